@@ -21,7 +21,7 @@ RANDOM = np.random.default_rng(0)
 def halved(model, inputs, ranges=()):
     """Checks the result in NumPy, which really computes in float16. ONNX Runtime's CPU kernels would hide faults."""
     half = simplify(model)
-    kept = to_half(half, ranges)
+    kept = [item.layer for item in to_half(half, ranges)]
     onnx.checker.check_model(ir.to_proto(half), full_check=True)
     (actual,) = ReferenceEvaluator(ir.to_proto(half)).run(None, inputs)
     (expected,) = Reference(model).run(inputs).values()

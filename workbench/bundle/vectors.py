@@ -4,21 +4,30 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx_ir as ir
 
 from workbench.bundle.manifest import SelfTest
 from workbench.data.samples import Samples
 from workbench.errors import InputError
 from workbench.network.graph import signature_of
 from workbench.network.onnx_file import read_onnx
-from workbench.network.reference import Reference
+from workbench.network.reference import CannotEvaluate, Reference
 from workbench.network.signature import Signature
 from workbench.network.tensors import Arrays
+from workbench.precision.retype import retype_all
 from workbench.precision.settings import Precision
 from workbench.repair.recording import Recording
 from workbench.targets.backend import MODEL_FILE
 
 # How far an engine may be from the expected outputs, as a share of the largest of them.
-TOLERANCES: dict[Precision, float] = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 2e-2, "int8": 5e-2}
+TOLERANCES: dict[Precision, float] = {
+    "fp64": 1e-4,
+    "fp32": 1e-4,
+    "tf32": 1e-2,
+    "fp16": 2e-2,
+    "bf16": 8e-2,
+    "int8": 5e-2,
+}
 _MOST_CASES, _MOST_INPUT_VALUES = 8, 2**20
 
 
@@ -31,7 +40,7 @@ class VectorSources:
 def write_vectors(bundle: Path, sources: VectorSources, batch: int, precision: Precision) -> SelfTest:
     """Recorded samples come first, and then the first of the others."""
     model = read_onnx(bundle / MODEL_FILE)
-    signature, reference, samples = signature_of(model), Reference(model), sources.samples
+    signature, reference, samples = signature_of(model), _reference(model), sources.samples
     values = sum(int(np.prod(tensor.sized(batch))) for tensor in signature.inputs)
     most = max(1, min(_MOST_CASES, _MOST_INPUT_VALUES // max(values, 1)))
     recorded = _batches(sources.recording, signature, batch, most) if sources.recording else []
@@ -54,6 +63,16 @@ def write_vectors(bundle: Path, sources: VectorSources, batch: int, precision: P
                 raise InputError(f"The {kind} '{tensor.name}' is not a tensor of numbers, which a bundle needs.")
             np.save(bundle / "vectors" / f"{kind}_{index}.npy", np.ascontiguousarray(stacked))
     return SelfTest(cases=len(inputs), recorded_cases=min(len(recorded), len(inputs)), tolerance=TOLERANCES[precision])
+
+
+def _reference(model: ir.Model) -> Reference:
+    """ONNX Runtime has few kernels for bf16 and double. Where it lacks one, the same weights run in fp32."""
+    try:
+        return Reference(model)
+    except CannotEvaluate:
+        for dtype in (ir.DataType.BFLOAT16, ir.DataType.DOUBLE):
+            retype_all(model, dtype, ir.DataType.FLOAT)
+        return Reference(model)
 
 
 def _batches(recording: Recording, signature: Signature, batch: int, most: int) -> list[tuple[Arrays, Arrays]]:

@@ -8,15 +8,15 @@ from workbench.errors import InputError
 from workbench.jobs.reporter import Reporter
 from workbench.network.graph import name_of, signature_of, source_layers
 from workbench.network.reference import Reference
-from workbench.network.simplify import simplify
 from workbench.precision.histogram import Histogram
 from workbench.precision.methods import limits_by_method
+from workbench.precision.mix import lowerable
 from workbench.precision.settings import TensorRange
 
 
 def calibrate(network: ir.Model, samples: Samples, reporter: Reporter) -> tuple[TensorRange, ...]:
     """The ranges of the fp32 tensors of the simplified network, which is what precisions are written into."""
-    signature, model = signature_of(network), simplify(network)
+    signature, model = signature_of(network), lowerable(network)
     layers = {value: name_of(value) for value in model.graph.inputs}
     layers |= {value: source_layers(node)[0] for node in model.graph for value in node.outputs if value.name}
     layers = {value: layer for value, layer in layers.items() if value.dtype == ir.DataType.FLOAT}

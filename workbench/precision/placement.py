@@ -1,12 +1,15 @@
 """Deciding which layers run in int8, and so which tensors are rounded."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 import numpy as np
 import onnx_ir as ir
 
-from workbench.network.graph import constant_of, name_of, operand
+from workbench.network.graph import computed_operands, constant_of, name_of, operand
+from workbench.precision.settings import Dialect
 
+WEIGHTED = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 # These pick or move values, so their result lies on their input's grid.
 _KEEPS_GRID = {"MaxPool", "Flatten", "Reshape", "Transpose", "Squeeze", "Unsqueeze"}
 # These have int8 kernels, which pay only when their operands are in int8 already.
@@ -20,43 +23,90 @@ class Placement:
     # The tensors that are rounded, each with the name of the tensor whose range it uses.
     tensors: dict[ir.Value, str] = field(default_factory=dict)
     # Every node that runs in int8, the activations fused into them included.
-    readers: set[ir.Node] = field(default_factory=set)
+    nodes: set[ir.Node] = field(default_factory=set)
+    # The convolutions that stay in float because their results are the network's.
+    heads: list[ir.Node] = field(default_factory=list)
 
 
-def place_pairs(graph: ir.Graph, calibrated: set[str]) -> Placement:
-    """Convolutions and dense layers run in int8, and what lies between them does if it can.
+def place_pairs(
+    graph: ir.Graph, calibrated: Collection[str], dialect: Dialect, allowed: Callable[[ir.Node], bool]
+) -> Placement:
+    """Convolutions and dense layers run in int8, and what leads from one to the next does if it can.
 
+    A result is rounded only for an int8 layer that reads it, or where the kernel has nothing else to give.
     The network's outputs are never rounded: 256 levels would tie classes and flatten small scores.
     """
-    placement = Placement()
-    for node in graph:
-        if node.domain or len(node.outputs) != 1 or node.outputs[0].name not in calibrated:
+    placement, heads = Placement(), _head_tensors(graph)
+    nodes = [node for node in graph if _is_candidate(node, calibrated) and all(map(allowed, with_activation(node)))]
+    for node in nodes:
+        if (axis := _channel_axis(node)) is None:
             continue
-        result = _after_activation(node)
-        rounds_result = not _only_leaves(result)
-        computed = [value for value in node.inputs if value is not None and constant_of(value) is None]
-        if not computed or any(value.name not in calibrated for value in computed[:1]):
-            continue
-
-        axis = _channel_axis(node)
-        # A dense kernel can give floats. A convolution cannot, and would fall back to fp32.
-        if axis is not None and (rounds_result or (node.op_type != "Conv" and result is node.outputs[0])):
-            placement.layers[node] = axis
-            placement.tensors.setdefault(computed[0], name_of(computed[0]))
-            range_name = name_of(result)
-        elif not rounds_result or not all(value in placement.tensors for value in computed):
-            continue
-        elif node.op_type in _KEEPS_GRID and computed[0] is node.inputs[0]:
-            result, range_name = node.outputs[0], placement.tensors[computed[0]]
-        elif node.op_type in _JOINS_INT8 and len(computed) == len(node.inputs):
-            range_name = name_of(result)
+        if node.op_type == "Conv" and not dialect.gives_floats and result_of(node) in heads:
+            placement.heads.append(node)
         else:
-            continue
-        placement.readers.add(node)
-        if rounds_result:
-            placement.tensors[result] = range_name
-            placement.readers.add(result.producer() or node)
+            placement.layers[node] = axis
+    branches = _fused_branches(nodes, placement.layers) if dialect.gives_floats else {}
+    for node in _running_in_int8(nodes, placement.layers, heads, branches):
+        placement.nodes.update(with_activation(node))
+        for value in (value for value in _data_of(node) if value is not branches.get(node)):
+            placement.tensors.setdefault(value, name_of(value))
+        if node.op_type in _KEEPS_GRID:
+            placement.tensors[result_of(node)] = placement.tensors[_data_of(node)[0]]
+        elif node.op_type == "Conv" and not dialect.gives_floats:
+            placement.tensors[result_of(node)] = name_of(result_of(node))
     return placement
+
+
+def with_activation(node: ir.Node) -> tuple[ir.Node, ...]:
+    """A ReLU or a ReLU6 costs nothing in int8: rounding to the range of its result does its work."""
+    readers = node.outputs[0].consumers()
+    if len(readers) != 1 or node.outputs[0].is_graph_output() or readers[0].domain or node.op_type in _KEEPS_GRID:
+        return (node,)
+    low = constant_of(operand(readers[0], 1))
+    clips_at_zero = readers[0].op_type == "Clip" and low is not None and low == 0
+    return (node, readers[0]) if readers[0].op_type == "Relu" or clips_at_zero else (node,)
+
+
+def result_of(node: ir.Node) -> ir.Value:
+    return with_activation(node)[-1].outputs[0]
+
+
+def _is_candidate(node: ir.Node, calibrated: Collection[str]) -> bool:
+    if node.domain or len(node.outputs) != 1 or node.op_type not in WEIGHTED | _KEEPS_GRID | _JOINS_INT8:
+        return False
+    data = node.inputs if node.op_type in _JOINS_INT8 else node.inputs[:1]
+    tensors = (*data, result_of(node))
+    return all(value is not None and value.dtype == ir.DataType.FLOAT and value.name in calibrated for value in tensors)
+
+
+def _data_of(node: ir.Node) -> list[ir.Value]:
+    return computed_operands(node) if node.op_type in _JOINS_INT8 else computed_operands(node)[:1]
+
+
+def _running_in_int8(
+    nodes: list[ir.Node], layers: Collection[ir.Node], heads: set[ir.Value], fused: Collection[ir.Node]
+) -> list[ir.Node]:
+    """The layers, and each node between two of them whose operands all come in int8."""
+    read = {_data_of(layer)[0] for layer in layers}
+    offered, fed = set(read), []
+    for node in nodes:
+        if node in layers or (node.op_type not in WEIGHTED and offered.issuperset(_data_of(node))):
+            fed.append(node)
+            if result_of(node) not in heads:
+                offered.add(result_of(node))
+    running = []
+    for node in reversed(fed):
+        if node in layers or node in fused or (result_of(node) in read and result_of(node) not in heads):
+            running.append(node)
+            read.update(_data_of(node))
+    return running[::-1]
+
+
+def _fused_branches(nodes: list[ir.Node], layers: Collection[ir.Node]) -> dict[ir.Node, ir.Value]:
+    """Each residual Add with the operand that its convolution hands over unrounded: of two, the later one."""
+    results = (node.outputs[0] for node in nodes if node in layers and node.op_type == "Conv")
+    only_read = (value for value in results if len(value.uses()) == 1 and not value.is_graph_output())
+    return {value.consumers()[0]: value for value in only_read if value.consumers()[0].op_type == "Add"}
 
 
 def _channel_axis(node: ir.Node) -> int | None:
@@ -69,31 +119,23 @@ def _channel_axis(node: ir.Node) -> int | None:
     if node.op_type == "Conv":
         return 0
     scaled = any(node.attributes.get_float(name, 1.0) != 1 for name in ("alpha", "beta"))
-    if weights.ndim != 2 or scaled or (bias is not None and bias.ndim == 2 and len(bias) > 1):
+    if weights.ndim != 2 or scaled or node.attributes.get_int("transA") == 1:
+        return None
+    if bias is not None and bias.ndim == 2 and len(bias) > 1:
         return None
     return 0 if node.attributes.get_int("transB", 0) else 1
 
 
-def _after_activation(node: ir.Node) -> ir.Value:
-    """A ReLU or a ReLU6 costs nothing in int8: rounding to the range of its result does its work."""
-    value = node.outputs[0]
-    readers = value.consumers()
-    if len(readers) != 1 or value.is_graph_output() or readers[0].domain:
-        return value
-    low = constant_of(operand(readers[0], 1))
-    clips_at_zero = readers[0].op_type == "Clip" and low is not None and low == 0
-    return readers[0].outputs[0] if readers[0].op_type == "Relu" or clips_at_zero else value
+def _head_tensors(graph: ir.Graph) -> set[ir.Value]:
+    """Those that become an output with no weighted layer on the way. A residual stream counts after its last reader."""
+    heads = set(graph.outputs)
+    for node in reversed(graph):
+        if node.op_type not in (*WEIGHTED, "Shape") and not heads.isdisjoint(node.outputs):
+            operands = computed_operands(node)
+            is_stream = node.op_type == "Add" and len(operands) == 2
+            heads.update(value for value in operands if not is_stream or not _is_read_by_a_layer(value))
+    return heads
 
 
-def _only_leaves(value: ir.Value) -> bool:
-    """Whether a tensor becomes an output of the network with no more weighted layers on the way."""
-    waiting, seen = [value], {value}
-    while waiting:
-        value = waiting.pop()
-        if value.is_graph_output():
-            return True
-        for node in value.consumers():
-            if node.op_type not in ("Conv", "ConvTranspose", "Gemm", "MatMul", "Shape"):
-                waiting.extend(output for output in node.outputs if output not in seen)
-                seen.update(node.outputs)
-    return False
+def _is_read_by_a_layer(value: ir.Value) -> bool:
+    return any(node.op_type in WEIGHTED for node in value.consumers())

@@ -7,6 +7,7 @@ from workbench.records import Record
 Precision = Literal["fp32", "tf32", "fp16", "bf16", "int8", "fp64"]
 Method = Literal["minmax", "percentile", "entropy", "mse"]
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
+LOWER_PRECISIONS: tuple[Precision, ...] = ("fp16", "bf16", "int8")
 METHODS: tuple[Method, ...] = get_args(Method)
 
 
@@ -25,6 +26,14 @@ class Dialect(Record):
     rest: Literal["fp32", "fp16"] = "fp32"
     # Kernels that multiply uint8 by int8 on AVX2 add pairs of products in 16 bits, which can saturate.
     sums_pairs_in_16_bits: bool = False
+
+
+class Kept(Record):
+    """A layer that is in a wider type than the rest of its engine."""
+
+    layer: str
+    precision: Precision
+    reason: str
 
 
 class TensorRange(Record):

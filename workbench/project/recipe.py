@@ -9,7 +9,7 @@ from workbench.data.preprocessing import PRESETS, Preprocessing
 from workbench.errors import unknown_name
 from workbench.measure.results import DataUsed
 from workbench.network.source import Attachment, Source
-from workbench.precision.settings import Method, Precision
+from workbench.precision.settings import LOWER_PRECISIONS, Method, Precision
 from workbench.records import Record, key_of
 from workbench.repair.edits import Edit, Replace
 
@@ -96,8 +96,8 @@ class Recipe(Record):
         return key_of(self.network.key, self.data.calibration.fingerprint, self.data.preprocessing)
 
     def calibration_key_for(self, spec: EngineSpec) -> str | None:
-        """int8 needs ranges. fp16 uses them, where there is data, to find what would overflow."""
-        return self.calibration_key if spec.precision in ("fp16", "int8") else None
+        """int8 needs ranges. fp16 and bf16 use them, where there is data, to find what would overflow."""
+        return self.calibration_key if spec.precision in LOWER_PRECISIONS else None
 
     def engine_key(self, spec: EngineSpec) -> str:
         method = self.calibration_method if spec.precision == "int8" else None

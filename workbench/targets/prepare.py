@@ -1,17 +1,17 @@
 """From a working network to a target's engine."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import onnx_ir as ir
 
+from workbench.errors import WorkbenchError
 from workbench.jobs.reporter import Reporter
 from workbench.network.onnx_file import write_onnx
 from workbench.network.shapes import fix_batch
 from workbench.network.simplify import fold_constants, simplify
-from workbench.network.upgrade import PER_CHANNEL_OPSET, upgrade
-from workbench.precision.half import to_half
-from workbench.precision.quantize import to_int8
-from workbench.precision.settings import Calibration
+from workbench.precision.mix import Mix, write_mix
+from workbench.precision.settings import Calibration, Kept, Precision
 from workbench.records import Record
 from workbench.targets.backend import MODEL_FILE, EngineSettings, load_backend
 from workbench.targets.spec import BuildOutcome, Target
@@ -24,25 +24,32 @@ def build_engine(
     folder: Path,
     reporter: Reporter,
     calibration: Calibration | None = None,
+    pins: Mapping[str, Precision] | None = None,
 ) -> BuildOutcome:
     """Write the network in its precision, and the engine built from that, into `folder`."""
     reporter.progress("Folding constants and batch normalization")
     model = simplify(network)
-    notes = []
-    if settings.precision == "fp16":
-        reporter.progress("Converting to fp16")
-        if kept := to_half(model, calibration.ranges if calibration else ()):
-            notes.append(f"Kept in fp32, because fp16 cannot hold or run them: {', '.join(kept)}.")
-    elif settings.precision == "int8":
-        assert calibration is not None and target.dialect is not None
-        reporter.progress("Converting to int8")
-        upgrade(model, PER_CHANNEL_OPSET)
-        fold_constants(model)
-        to_int8(model, calibration, target.dialect)
+    if settings.precision not in ("fp32", "tf32"):
+        reporter.progress(f"Converting to {settings.precision}")
+    written = write_mix(model, Mix(settings.precision, pins or {}, target.dialect, calibration))
+    if settings.precision == "int8" and not written.int8_layers:
+        raise WorkbenchError(
+            "No convolution or dense layer of the network can run in int8"
+            + (", with the pins that it has." if pins else ".")
+            + "".join(f" {note}" for note in _notes(written.kept)),
+            "Build it in another precision.",
+        )
     folder.mkdir(parents=True, exist_ok=True)
     write_onnx(model, folder / MODEL_FILE)
 
     fix_batch(model, settings.batch)
     fold_constants(model)
     outcome = load_backend(target).build(model, settings, folder, reporter)
-    return outcome.changed(notes=(*notes, *outcome.notes))
+    return outcome.changed(notes=(*_notes(written.kept), *outcome.notes))
+
+
+def _notes(kept: Iterable[Kept]) -> list[str]:
+    groups: dict[tuple[str, str], list[str]] = {}
+    for item in kept:
+        groups.setdefault((item.precision, item.reason), []).append(item.layer)
+    return [f"Kept in {precision}, as {reason}: {', '.join(layers)}." for (precision, reason), layers in groups.items()]
