@@ -1,6 +1,7 @@
 """The one interface that every target implements. It runs in workers only."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
@@ -8,12 +9,13 @@ from typing import Generic, Self, TypeVar
 
 import onnx_ir as ir
 
+from workbench.errors import WorkbenchError
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
 from workbench.network.tensors import Arrays
 from workbench.precision.settings import Precision
 from workbench.records import Record
-from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, Target
+from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, EngineLayer, Target
 
 Options = TypeVar("Options", bound=Record)
 
@@ -29,6 +31,15 @@ class EngineSettings(Generic[Options]):
     options: Options
 
 
+class LayersRefused(WorkbenchError):
+    """A build has found blockers that the check could not. The caller adds the replacements that fit."""
+
+    def __init__(self, target: str, findings: Sequence[Finding]) -> None:
+        lines = [f"  {found.layer} ({found.op}): {found.reason}" for found in findings]
+        super().__init__("\n".join([f"{target} cannot take these layers:", *lines]), "Replace or cut them.")
+        self.findings = tuple(findings)
+
+
 class Runner(ABC):
     """A loaded engine. It takes and returns whole batches, in the network's own layout and types."""
 
@@ -40,6 +51,10 @@ class Runner(ABC):
     @abstractmethod
     def time(self, inputs: Arrays, runs: int) -> list[float]:
         """The milliseconds of each of `runs` runs, with inputs and outputs already on the device."""
+
+    def profile(self, inputs: Arrays, runs: int) -> tuple[EngineLayer, ...]:
+        """The engine's steps, each with its mean time. Empty for a target that does not time them apart."""
+        return ()
 
     @abstractmethod
     def close(self) -> None: ...

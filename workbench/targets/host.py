@@ -1,6 +1,7 @@
-"""The processor that this program runs on."""
+"""The processor and the Python that this program runs on."""
 
 import platform
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,3 +12,9 @@ def cpu_name() -> str:
             if line.startswith("model name"):
                 return line.partition(":")[2].strip()
     return platform.processor() or platform.machine()
+
+
+def install_command(*requirements: str) -> str:
+    """The line that installs packages where this program will find them."""
+    words = [sys.executable, "-m", "pip", "install", *requirements]
+    return " ".join(f'"{word}"' if set(word) & set(" []<>&()") else word for word in words)

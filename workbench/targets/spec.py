@@ -1,6 +1,7 @@
 """What a target declares, and the records that it answers with. Importing this loads no runtime."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from workbench.precision.settings import Dialect, Precision
 from workbench.records import Record
@@ -21,13 +22,23 @@ class Target:
     backend: str
     default_device: str = "cpu"
     dialect: Dialect | None = None
+    # Why it does not have a precision that a user might look for.
+    lacks: Mapping[Precision, str] = field(default_factory=dict)
+    # The option that, when set, leaves the building to the bundle, so that this machine needs none of the libraries.
+    deferring_option: str = ""
 
 
 class Device(Record):
-    id: str  # As `--device` takes it: "cpu" or "cuda:0".
+    id: str  # As `--device` takes it: "cpu", "cuda:0", or "cuda:0@NAME" on a machine of a cluster.
     name: str
     memory_bytes: int = 0
     compute_capability: str = ""
+    # Those of the target's precisions that it cannot run, each with the reason.
+    cannot_run: dict[Precision, str] = {}
+
+    @property
+    def capability(self) -> tuple[int, ...]:
+        return tuple(int(part) for part in self.compute_capability.split(".") if part)
 
     def __str__(self) -> str:
         capability = f", compute capability {self.compute_capability}" if self.compute_capability else ""
@@ -42,12 +53,30 @@ class Availability(Record):
     versions: dict[str, str] = {}
     missing: str = ""
     fix: str = ""
+    # The shell command that installs what is missing, if one does.
+    command: str = ""
+    # Devices of its kind that it cannot use, each with the reason.
+    unusable: dict[str, str] = {}
+
+    @property
+    def advice(self) -> str:
+        return f"{self.fix} Run: {self.command}".strip() if self.command else self.fix
 
     @property
     def verdict(self) -> str:
         if not self.can_build:
             return "cannot build here"
         return "builds and runs here" if self.devices else "builds here, but cannot run here"
+
+
+class EngineLayer(Record):
+    """One step of a built engine, as its runtime reports it."""
+
+    name: str
+    layers: tuple[str, ...]  # The user's layers whose work it does.
+    precision: str = ""
+    on_cpu: bool = False  # In an engine for a GPU.
+    ms: float | None = None  # Under the profiler, which slows a run.
 
 
 class BuildOutcome(Record):
@@ -59,6 +88,7 @@ class BuildOutcome(Record):
     ran_in: str
     size_bytes: int
     notes: tuple[str, ...] = ()
+    layers: tuple[EngineLayer, ...] = ()
 
 
 class BundleNeeds(Record):
@@ -67,3 +97,7 @@ class BundleNeeds(Record):
     python_packages: tuple[str, ...]  # Lines of requirements.txt, beside NumPy.
     system: tuple[str, ...] = ()
     readme: str = ""  # Markdown sections for the bundle's README.
+    # Files that `run.py --rebuild` makes anew, in the bundle's folder `local`, by calling `rebuild` in `engine.py`.
+    rebuildable: tuple[str, ...] = ()
+    # The smallest and the largest shape of each input that takes more than one.
+    shape_ranges: dict[str, tuple[tuple[int, ...], tuple[int, ...]]] = {}

@@ -1,0 +1,91 @@
+"""The GPUs of this machine, as NVIDIA's driver lists them, and the precisions that each can run."""
+
+import ctypes
+import re
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from workbench.errors import InputError, unknown_name
+from workbench.precision.settings import Precision
+from workbench.targets.spec import Device
+
+NO_GPU = "This machine has no NVIDIA GPU."
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # Of CUdevice_attribute.
+_OLDEST_FOR: dict[Precision, tuple[int, int]] = {"tf32": (8, 0), "bf16": (8, 0)}
+
+
+@dataclass(frozen=True)
+class Driver:
+    """`version` is the newest CUDA that it runs, and (0, 0) where there is no driver."""
+
+    version: tuple[int, int] = (0, 0)
+    devices: tuple[Device, ...] = ()
+
+    def why_too_old(self, cuda_major: int) -> str:
+        if self.version[0] >= cuda_major:
+            return ""
+        return f"The NVIDIA driver is for CUDA {self.version[0]}; update it for CUDA {cuda_major}."
+
+
+def ask_driver() -> Driver:
+    try:
+        cuda = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return Driver()
+    version, count = ctypes.c_int(), ctypes.c_int()
+    cuda.cuDriverGetVersion(ctypes.byref(version))
+    if cuda.cuInit(0) == 0:
+        cuda.cuDeviceGetCount(ctypes.byref(count))
+    devices = tuple(_describe(cuda, index) for index in range(count.value))
+    return Driver((version.value // 1000, version.value % 1000 // 10), devices)
+
+
+def _describe(cuda: ctypes.CDLL, index: int) -> Device:
+    handle, major, minor, memory = ctypes.c_int(), ctypes.c_int(), ctypes.c_int(), ctypes.c_size_t()
+    name = ctypes.create_string_buffer(256)
+    cuda.cuDeviceGet(ctypes.byref(handle), index)
+    cuda.cuDeviceGetName(name, len(name), handle)
+    cuda.cuDeviceTotalMem_v2(ctypes.byref(memory), handle)
+    cuda.cuDeviceGetAttribute(ctypes.byref(major), _CAPABILITY_MAJOR, handle)
+    cuda.cuDeviceGetAttribute(ctypes.byref(minor), _CAPABILITY_MINOR, handle)
+    return Device(
+        id=f"cuda:{index}",
+        name=name.value.decode(errors="replace"),
+        memory_bytes=memory.value,
+        compute_capability=f"{major.value}.{minor.value}",
+    )
+
+
+def why_not_in(precision: Precision, capability: tuple[int, ...]) -> str:
+    """Why a GPU generation has no arithmetic of this kind. Empty if it has."""
+    oldest = _OLDEST_FOR.get(precision, (0, 0))
+    return "" if capability >= oldest else "{} needs compute capability {}.{} or later.".format(precision, *oldest)
+
+
+def with_limits(device: Device, precisions: Iterable[Precision]) -> Device:
+    """The device, with those of a target's precisions that its generation lacks."""
+    reasons = {precision: why_not_in(precision, device.capability) for precision in precisions}
+    return device.changed(cannot_run={precision: why for precision, why in reasons.items() if why} | device.cannot_run)
+
+
+def device_index(device: str) -> int:
+    found = re.fullmatch(r"cuda(?::([0-9]{1,4}))?", device)
+    if not found:
+        raise InputError(f"This target cannot run on '{device}'.", "Name an NVIDIA GPU, such as cuda:0.")
+    return int(found[1] or 0)
+
+
+def chosen_device(device: str, devices: tuple[Device, ...]) -> Device | None:
+    """None if the machine has no GPU and the first was asked for: the engine is then for another machine."""
+    index = device_index(device)
+    if index < len(devices):
+        return devices[index]
+    if devices:
+        raise unknown_name("device", device, (known.id for known in devices))
+    if index:
+        raise InputError(
+            f"There is no device named '{device}': this machine has no NVIDIA GPU.",
+            "Leave the device at cuda:0 to build the engine without running it.",
+        )
+    return None
