@@ -5,13 +5,19 @@ import math
 import numpy as np
 
 from workbench.codegen.arena import plan_arena
-from workbench.codegen.expressions import Apply, Load, Number, Select
+from workbench.codegen.expressions import BFLOAT16, Apply, Load, Number, Position, Select, kind_of
 from workbench.codegen.program import Loop
 
 FUNCTIONS = {
     "sub": np.subtract,
     "mul": np.multiply,
-    "div": np.divide,
+    "div": lambda a, b: (a - np.fmod(a, b)) // b if a.dtype.kind == "i" else a / b,
+    "remainder": np.fmod,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "shift_left": np.left_shift,
+    "shift_right": np.right_shift,
     "max": np.maximum,
     "min": np.minimum,
     "neg": np.negative,
@@ -20,6 +26,7 @@ FUNCTIONS = {
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "softplus": lambda x: np.logaddexp(x, 0),
     "round_to_half": lambda x: x.astype(np.float16),
+    "round_to_bfloat": lambda x: x.astype(BFLOAT16),
 }
 
 
@@ -48,7 +55,7 @@ def _run_loop(loop, memory):
     total = None
     if loop.reduction:
         terms = _values(loop.reduction.term, loop.shape + loop.reduction.extents, memory, None)
-        reduce = {"add": np.sum, "max": np.max, "min": np.min}[loop.reduction.reducer]
+        reduce = {"add": np.sum, "mul": np.prod, "max": np.max, "min": np.min}[loop.reduction.reducer]
         total = reduce(terms.reshape(*loop.shape, -1), axis=-1)
     return _values(loop.element, loop.shape, memory, total)
 
@@ -64,16 +71,22 @@ def _values(expression, shape, memory, total):
 
     def value(part):
         if isinstance(part, Load):
-            mask, result = inside(part.bounds), np.zeros(shape)
-            places = at(part.index)[mask]
+            mask, result = inside(part.bounds), np.zeros(shape, kind_of(part))
+            places = (at(part.index) + (0 if part.shift is None else value(part.shift)))[mask]
             assert places.min(initial=0) >= 0
             result[mask] = memory(part.buffer)[places]
+        elif isinstance(part, Position):
+            result = at(part.index)
+        elif isinstance(part, Apply) and part.function.startswith(("to_", "wrap_")):
+            result = value(part.arguments[0]).astype(part.function.partition("_")[2])
         elif isinstance(part, Apply):
+            kinds = {kind_of(argument) for argument in part.arguments[part.function == "where" :]}
+            assert len(kinds) == 1, part.function
             result = (FUNCTIONS.get(part.function) or getattr(np, part.function))(*map(value, part.arguments))
         elif isinstance(part, Select):
             result = np.where(inside(part.bounds), value(part.inside), value(part.outside))
         else:
             result = np.full(shape, part.value) if isinstance(part, Number) else total
-        return result.astype(np.float32)
+        return np.asarray(result).astype(kind_of(part))
 
     return value(expression)

@@ -50,12 +50,21 @@ class Net(NetworkBuilder):
             x, self.normal(outputs, inputs) / np.sqrt(inputs), self.normal(outputs), transB=1, **attributes
         )
 
+    def typed_input(self, name, sample_shape, dtype):
+        value = self.input(name, sample_shape)
+        value.dtype = ir.DataType.from_numpy(np.dtype(dtype))
+        return value
+
+    def several(self, op, count, *operands, **attributes):
+        """Append a layer with `count` outputs."""
+        first = getattr(self, op)(*operands, **attributes)
+        first.producer().resize_outputs(count)
+        for value in first.producer().outputs[1:]:
+            value.name = self.tensor_name(first.name)
+        return first.producer().outputs
+
     def split(self, x, sizes, axis):
-        node = ir.node("Split", [x, self._value(sizes)], {"axis": axis}, num_outputs=len(sizes), name="split")
-        for value in node.outputs:
-            value.name = self.tensor_name("part")
-        self.graph.append(node)
-        return node.outputs
+        return self.several("Split", len(sizes), x, sizes, axis=axis)
 
     def finish(self, *outputs):
         for value in outputs:
@@ -243,6 +252,82 @@ def wide_dense():
     return net.finish(y, net.dense(net.Reshape(y, [-1, 100]), 100, 90))
 
 
+def recurrent():
+    net = Net()
+    x = net.Transpose(net.input("x", [7, 5]), perm=[1, 0, 2])
+    lengths = net.Squeeze(net.Add(net.Mul(net.typed_input("longer", [1], np.int32), np.int32(3)), np.int32(4)), [1])
+
+    def weights(gates, directions=1, size=19):
+        shapes = ((gates * size, 5), (gates * size, size), (2 * gates * size,))
+        return [net.normal(directions, *shape) / 3 for shape in shapes]
+
+    both = {"hidden_size": 19, "direction": "bidirectional"}
+    return net.finish(
+        *net.several("LSTM", 3, x, *weights(4, 2), lengths, None, None, net.normal(2, 57), **both),
+        *net.several("LSTM", 2, x, *weights(4), hidden_size=19, clip=0.7, input_forget=1),
+        *net.several("GRU", 2, x, *weights(3, 2), linear_before_reset=1, **both),
+        net.GRU(x, *weights(3), lengths, hidden_size=19, direction="reverse"),
+        net.RNN(x, *weights(1, 2), activations=["Relu", "Tanh"], **both),
+    )
+
+
+def encoder():
+    net = Net(opset=20)
+    tokens, mask = net.typed_input("tokens", [13], np.int64), net.typed_input("mask", [13], np.int64)
+    places = net.CumSum(net.Add(mask, 1), 1)
+    x = net.Add(net.Gather(net.normal(50, 48), net.Mul(tokens, 7)), net.Gather(net.normal(30, 48), places))
+
+    def dense(x, inputs, outputs):
+        return net.Add(net.MatMul(x, net.normal(inputs, outputs) / np.sqrt(inputs)), net.normal(outputs))
+
+    def heads(x, order):
+        return net.Transpose(net.Reshape(dense(x, 48, 48), [0, 13, 4, 12]), perm=order)
+
+    scores = net.Div(net.MatMul(heads(x, [0, 2, 1, 3]), heads(x, [0, 2, 3, 1])), 12**0.5)
+    scores = net.Where(net.Unsqueeze(net.Cast(mask, to=9), [1, 2]), scores, -1e4)
+    mixed = net.Transpose(net.MatMul(net.Softmax(scores), heads(x, [0, 2, 1, 3])), perm=[0, 2, 1, 3])
+    x = net.LayerNormalization(net.Add(x, dense(net.Reshape(mixed, [0, 13, 48]), 48, 48)), net.normal(48))
+    x = net.Add(x, dense(net.Gelu(dense(x, 48, 100)), 100, 48))
+    return net.finish(x, net.Einsum(x, x, equation="bik,bjk->bij"), net.ArgMax(x, axis=-1))
+
+
+def segmentation():
+    net = Net()
+    x = net.same(net.input("image", [3, 18, 22]), 3, 16)
+    results = []
+    for window in (
+        {"kernel_shape": [2, 2], "strides": [2, 2]},
+        {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4},
+    ):
+        pooled, places = net.several("MaxPool", 2, x, **window)
+        unpooled = net.MaxUnpool(net.same(pooled, 16, 16), places, net.Shape(x), **window)
+        unpooled.type, unpooled.shape = ir.TensorType(ir.DataType.FLOAT), ir.Shape(["batch", 16, 18, 22])
+        results += [places, unpooled]
+    up = net.ConvTranspose(pooled, net.normal(16, 8, 4, 4), net.normal(8), strides=[2, 2], pads=[1] * 4)
+    smooth = net.Resize(pooled, None, [1.0, 1.0, 2.0, 2.0], mode="linear")
+    scores = net.same(net.Concat(net.Relu(up), smooth, x, axis=1), 40, 5)
+    return net.finish(*results, scores, net.Resize(scores, None, [1.0, 1.0, 0.6, 1.7], mode="cubic"))
+
+
+def detection_head():
+    net = Net()
+    x = net.Reshape(net.Transpose(net.same(net.input("features", [8, 6, 5]), 8, 14), perm=[0, 2, 3, 1]), [0, 60, 7])
+    boxes, classes = net.split(x, [4, 3], axis=2)
+    boxes = net.Add(net.Mul(net.Exp(boxes), net.normal(60, 4)), net.normal(60, 4))
+    scores, best = net.several("TopK", 2, net.Flatten(net.Sigmoid(classes)), [9])
+    rows = net.Tile(net.Unsqueeze(net.Div(best, 3), [2]), [1, 1, 4])
+    marked = net.ScatterElements(net.Flatten(classes), best, scores, axis=1)
+    return net.finish(scores, net.Mod(best, 3), net.GatherElements(boxes, rows, axis=1), marked)
+
+
+def quantized():
+    net = Net()
+    x = net.input("x", [4, 5, 11])
+    grids = ([0.02, np.uint8(131)], [0.03, np.int8(-5)], [[0.01, 0.02, 0.04, 0.3], np.int8([0, 3, -7, 1])])
+    levels = [net.QuantizeLinear(x, *grid) for grid in grids]
+    return net.finish(*levels, *(net.DequantizeLinear(level, *grid) for level, grid in zip(levels, grids, strict=True)))
+
+
 def random_cnn(seed):
     """A chain of convolutions with random sizes, strides, dilations, groups and padding."""
     net = Net(seed)
@@ -282,6 +367,11 @@ NETWORKS = {
         odd_convolutions,
         mobile_blocks,
         wide_dense,
+        recurrent,
+        encoder,
+        segmentation,
+        detection_head,
+        quantized,
     )
 }
 

@@ -4,7 +4,9 @@ import pytest
 
 from tests.codegen.evaluate import evaluate
 from tests.codegen.networks import NETWORKS, Net, assert_close, example_of, policy, prepared
+from tests.codegen.random_graphs import random_graph
 from workbench.codegen.lowering import Lowering
+from workbench.codegen.weights import plan_weights
 
 
 def findings_of(model):
@@ -59,28 +61,42 @@ def test_an_output_that_is_an_input_or_a_constant_is_copied():
 
 def test_every_layer_that_is_left_is_found_at_once():
     net = Net()
-    x = net.input("x", [2, 4, 4])
-    whole = net.Cast(x, to=int(ir.DataType.INT32), name="to_int")
+    x, scales = net.input("x", [2, 4, 4]), net.input("scales", [4])
     model = net.finish(
-        net.Relu(net.Hardmax(x, name="winner")),
-        net.Add(whole, whole, name="add_ints"),
-        net.Resize(x, None, [1.0, 1.0, 2.0, 2.0], mode="linear", name="smooth"),
-        net.Resize(x, None, [1.0, 1.0, 2.1, 2.1], name="uneven"),
-        net.Gather(x, net.ArgMax(x, name="best"), name="lookup"),
+        net.Relu(net.Det(x, name="determinant")),
+        net.Cast(x, to=int(ir.DataType.UINT64), name="too_wide"),
+        net.ReduceSum(x, net.ArgMax(scales, axis=1, keepdims=0), name="total"),
+        net.GridSample(x, net.normal(1, 3, 3, 2), mode="bicubic", name="sampled"),
     )
     found = findings_of(model)
-    assert set(found) == {"to_int", "winner", "add_ints", "smooth", "uneven", "best", "lookup"}
-    assert "no Hardmax" in found["winner"]
-    assert "int32" in found["add_ints"]
-    assert "must be a constant" in found["lookup"]
+    assert set(found) == {"determinant", "too_wide", "total", "sampled"}
+    assert "no Det" in found["determinant"]
+    assert "uint64" in found["too_wide"]
 
 
-def test_a_used_second_output_is_a_finding():
+@pytest.mark.sweep(15)
+@pytest.mark.parametrize("seed", range(300))
+def test_random_graphs(seed):
+    model = random_graph(seed)
+    inputs, expected = example_of(model, 2)
+    lowering = Lowering(prepared(model, 2))
+    program = lowering.run()
+    assert lowering.blockers() == []
+    assert_close(evaluate(program, inputs), expected, 1e-4)
+
+
+def test_an_index_that_leaves_its_axis_while_running_takes_the_nearer_end():
     net = Net()
-    node = ir.node("MaxPool", [net.input("x", [1, 4, 4])], {"kernel_shape": [2, 2]}, num_outputs=2, name="pool")
-    node.outputs[0].name, node.outputs[1].name = "values", "places"
-    net.graph.append(node)
-    assert "'places'" in findings_of(net.finish(*node.outputs))["pool"]
+    model = net.finish(net.Gather([10.0, 20.0, 30.0], net.typed_input("at", [5], np.int64)))
+    (result,) = evaluate(Lowering(prepared(model, 1)).run(), {"at": np.int64([[-9, -1, 1, 3, 2**40]])}).values()
+    np.testing.assert_array_equal(result, [[10, 30, 20, 30, 30]])
+
+
+def test_a_recurrent_layer_holds_its_weights_once():
+    net = Net()
+    x = net.Transpose(net.input("x", [9, 5]), perm=[1, 0, 2])
+    model = net.finish(net.GRU(x, net.normal(1, 21, 5), net.normal(1, 21, 7), hidden_size=7))
+    assert plan_weights(Lowering(prepared(model, 1)).run(), 1).size_bytes == 4 * 21 * (5 + 7)
 
 
 def test_a_shape_that_depends_on_the_data_is_a_finding():

@@ -28,10 +28,15 @@ def lifetimes(program: Program) -> dict[Buffer, range]:
     return spans
 
 
-def plan_arena(program: Program, alignment: int) -> Placement:
-    """Place the largest buffers first, each in the lowest gap that is free for all of its life."""
+def plan_arena(program: Program, alignment: int, with_ports: bool = True) -> Placement:
+    """Place the largest buffers first, each in the lowest gap that is free for all of its life.
+
+    Without ports, the inputs and outputs get no place: they stay in the caller's memory.
+    """
     spans = lifetimes(program)
     hosts = _overwritten(program, spans)
+    for port in () if with_ports else (*program.inputs, *program.outputs):
+        del spans[port.buffer]
     for guest, host in hosts.items():
         spans[host] = range(spans[host].start, spans.pop(guest).stop)
     offsets: dict[Buffer, int] = {}

@@ -2,21 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import onnx_ir as ir
 
-from workbench.codegen.expressions import FLOAT16, FLOAT32, DType, Expression
+from workbench.codegen.expressions import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, DType, Expression, kind_for
 from workbench.codegen.index import Shape
 from workbench.codegen.program import Program
 from workbench.codegen.tensor import Tensor, constant_tensor, layers_of
+from workbench.codegen.window import Window
 from workbench.network.graph import constant_of, name_of, operand, source_layers, static_shape
 from workbench.network.tensors import Array
 
-FLOATS = (FLOAT32, FLOAT16)
-# The types whose every value is a float32 too.
-EXACT_TYPES = (*FLOATS, np.dtype(np.uint8), np.dtype(np.int8), np.dtype(np.bool_))
+FLOATS = (FLOAT32, FLOAT64, FLOAT16, BFLOAT16)
+# uint64 is left out, since integers are computed in int64.
+INTEGERS: tuple[DType, ...] = tuple(map(np.dtype, ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64")))
+NUMBERS = (*FLOATS, *INTEGERS)
+ALL_TYPES = (*NUMBERS, BOOL)
 
 
 class Unsupported(Exception):
@@ -28,12 +31,23 @@ def dtype_of(value: ir.Value) -> DType | None:
     return value.dtype.numpy() if known and value.dtype is not None else None
 
 
+class Kernels(Protocol):
+    """The two sums that a target can have kernels for. Every rule that needs one goes through here."""
+
+    def product(self, layer: "Layer", rows: Tensor, columns: Tensor) -> Tensor:
+        """[..., m, k] by [..., n, k]."""
+
+    def convolve(self, layer: "Layer", x: Tensor, weights: Tensor, window: Window) -> Tensor:
+        """As ONNX's Conv with no bias. The number of groups follows from the shapes."""
+
+
 @dataclass(frozen=True)
 class Layer:
     node: ir.Node
     opset: int
     program: Program
     tensors: dict[ir.Value, Tensor]
+    kernels: Kernels
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -51,6 +65,16 @@ class Layer:
         assert dtype is not None
         return dtype
 
+    @property
+    def kind(self) -> DType:
+        """What the first output is computed in, and what its sums are held in."""
+        return kind_for(self.dtype)
+
+    def wants(self, index: int) -> bool:
+        """Whether something reads this output."""
+        outputs = self.node.outputs
+        return index < len(outputs) and bool(outputs[index].uses() or outputs[index].is_graph_output())
+
     def output_shape(self, index: int) -> Shape:
         shape = static_shape(self.node.outputs[index])
         assert shape is not None
@@ -66,7 +90,7 @@ class Layer:
             self.tensors[value] = constant_tensor(name_of(value), array)
         tensor = self.tensors[value]
         if tensor.dtype not in types:
-            raise Unsupported(f"It works on {tensor.dtype.name}; generated code computes in float32 and float16.")
+            raise Unsupported(f"It works on {tensor.dtype.name}, which generated code does not take here.")
         if tensor.count == 0:
             raise Unsupported(f"Its input '{name_of(value)}' is empty.")
         return tensor
@@ -109,4 +133,6 @@ class Layer:
         return replace(tensor, layers=tuple(dict.fromkeys(tensor.layers + self.names)))
 
 
-Rule = Callable[[Layer], Tensor | list[Tensor]]
+# A list has one entry for each output, as far as they are computed.
+Lowered = Tensor | list[Tensor]
+Rule = Callable[[Layer], Lowered]

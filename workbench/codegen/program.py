@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
-from typing import Literal, Protocol
+from typing import Literal, Protocol, get_args
 
-from workbench.codegen.expressions import Buffer, DType, Expression, Load, Total, loads_in, reindexed
+from workbench.codegen.expressions import Buffer, DType, Expression, Load, Total, kind_of, loads_in, reindexed
 from workbench.codegen.index import Index, NotAffine, Shape
 from workbench.codegen.tensor import Tensor
 
-Reducer = Literal["add", "max", "min"]
+Reducer = Literal["add", "mul", "max", "min"]
+REDUCERS: tuple[Reducer, ...] = get_args(Reducer)
 
 
 class Step(Protocol):
@@ -108,6 +109,8 @@ class Program:
     inputs: list[Port] = field(default_factory=list)
     outputs: list[Port] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
+    # Types that tensors between steps are held in, in place of their own.
+    held_as: dict[DType, DType] = field(default_factory=dict)
     _copies: dict[Tensor, Buffer] = field(default_factory=dict)
 
     def packed(self, tensor: Tensor) -> Buffer:
@@ -116,12 +119,12 @@ class Program:
         if (
             isinstance(load, Load)
             and load == Load(load.buffer, Index.packed(tensor.shape))
-            and (load.buffer.dtype, load.buffer.count) == (tensor.dtype, tensor.count)
+            and (load.buffer.dtype, load.buffer.count) == (self._held(tensor.dtype), tensor.count)
             and load.buffer.data is None
         ):
             return load.buffer
         if tensor not in self._copies:
-            self._copies[tensor] = self.write(tensor)
+            self._copies[tensor] = self.write(replace(tensor, dtype=self._held(tensor.dtype)))
         return self._copies[tensor]
 
     def remember(self, tensor: Tensor, buffer: Buffer) -> None:
@@ -156,10 +159,13 @@ class Program:
         order = [axis for axis in terms.natural_order() if axis < rank] if order is None else order
         moved = terms.transposed([*order, *range(rank, terms.rank)])
         shape = terms.shape[:rank]
-        buffer = Buffer(_name(terms.layers), dtype, prod(shape))
+        buffer = Buffer(_name(terms.layers), self._held(dtype), prod(shape))
         reduction = Reduction(reducer, moved.shape[rank:], moved.element)
-        self.steps.append(Loop(terms.layers, moved.shape[:rank], buffer, Total(), reduction))
+        self.steps.append(Loop(terms.layers, moved.shape[:rank], buffer, Total(kind_of(terms.element)), reduction))
         return Tensor(shape, dtype, Load(buffer, Index.packed(shape, order)))
+
+    def _held(self, dtype: DType) -> DType:
+        return self.held_as.get(dtype, dtype)
 
 
 def _name(layers: tuple[str, ...]) -> str:

@@ -7,13 +7,17 @@ from math import prod
 import numpy as np
 
 from workbench.codegen.expressions import (
+    INT64,
     Buffer,
     DType,
     Expression,
     Load,
     Number,
+    Position,
     guarded,
+    kind_for,
     loads_in,
+    number,
     reindexed,
 )
 from workbench.codegen.index import Bound, Index, Shape
@@ -39,7 +43,22 @@ class Tensor:
     @property
     def is_view(self) -> bool:
         """Whether reading it takes no arithmetic."""
-        return isinstance(self.element, Number) or (isinstance(self.element, Load) and not self.element.bounds)
+        element = self.element
+        if isinstance(element, Load):
+            return not element.bounds and element.shift is None
+        return isinstance(element, Number | Position)
+
+    @property
+    def constant(self) -> Array | None:
+        """Its numbers, if it is a view of a weight."""
+        element = self.element
+        if isinstance(element, Number):
+            return np.broadcast_to(np.asarray(element.value, element.kind), self.shape)
+        if not isinstance(element, Load) or not self.is_view or element.buffer.data is None:
+            return None
+        flat = np.ascontiguousarray(element.buffer.data).reshape(-1)
+        strides = [step * flat.itemsize for step in element.index.steps]
+        return np.lib.stride_tricks.as_strided(flat[element.index.offset :], self.shape, strides, writeable=False)
 
     def viewed(self, shape: Shape, coordinates: Sequence[Index]) -> "Tensor":
         """The tensor of `shape` whose elements are this one's at `coordinates`."""
@@ -70,6 +89,16 @@ class Tensor:
         coordinates = [Index.axis(self.rank, axis, offset=-amount) for axis, amount in enumerate(before)]
         return self.windowed(shape, coordinates, outside or Number(0.0))
 
+    def moved(self, axis: int, place: int) -> "Tensor":
+        order = list(range(self.rank))
+        order.insert(place % self.rank, order.pop(axis))
+        return self.transposed(order)
+
+    def with_axis(self, place: int) -> "Tensor":
+        """With a new axis of one element, which is number `place` of the result."""
+        place %= self.rank + 1
+        return self.reshaped((*self.shape[:place], 1, *self.shape[place:]))
+
     def reshaped(self, shape: Shape) -> "Tensor":
         """Raises NotAffine if it has to be copied first. Adding and splitting axes never needs that."""
         return replace(self, shape=shape, element=reindexed(self.element, lambda i: i.reshaped(self.shape, shape)))
@@ -90,8 +119,18 @@ def weight_buffer(name: str, array: Array) -> Buffer:
 
 def constant_tensor(name: str, array: Array) -> Tensor:
     if array.size == 1:
-        return Tensor(array.shape, array.dtype, Number(float(array.item())))
+        return filled(array.shape, array.dtype, array.item())
     return Tensor(array.shape, array.dtype, Load(weight_buffer(name, array), Index.packed(array.shape)))
+
+
+def filled(shape: Shape, dtype: DType, value: float) -> Tensor:
+    return Tensor(shape, dtype, number(value, kind_for(dtype)))
+
+
+def positions(shape: Shape, axis: int | None = None) -> Tensor:
+    """Each element's coordinate along `axis`, or else its place in row-major order."""
+    index = Index.packed(shape) if axis is None else Index.axis(len(shape), axis % len(shape)).over(shape)
+    return Tensor(shape, INT64, Position(index))
 
 
 def layers_of(*tensors: Tensor) -> tuple[str, ...]:

@@ -22,8 +22,8 @@ def plan_weights(program: Program, alignment: int) -> Placement:
     return Placement(offsets, size)
 
 
-def write_weights(placement: Placement, path: Path) -> str:
-    """Write the file, and return its fingerprint."""
+def write_weights(placement: Placement, path: Path, header_bytes: int = HEADER_BYTES) -> str:
+    """Write the file, and return its fingerprint. A longer header ends in zeros."""
     content = bytearray(placement.size_bytes)
     for buffer, offset in placement.offsets.items():
         assert buffer.data is not None
@@ -31,6 +31,6 @@ def write_weights(placement: Placement, path: Path) -> str:
         content[offset : offset + buffer.size_bytes] = little_endian.tobytes(order="C")
     fingerprint = hashlib.sha256(content).hexdigest()[:FINGERPRINT_LENGTH]
     with path.open("wb") as file:
-        file.write(MAGIC + fingerprint.encode())
+        file.write((MAGIC + fingerprint.encode()).ljust(header_bytes, b"\0"))
         file.write(content)
     return fingerprint

@@ -91,5 +91,5 @@ def test_check_folds_shape_arithmetic_on_an_open_batch():
 def test_check_sees_past_unknown_layers_and_open_shapes():
     net = Net()
     x = net.append("Mystery", "mystery", [net.input("x", [3, "height"])], domain="example")
-    findings = CudnnBackend().check(simplify(net.finish(net.Relu(net.Hardmax(net.Relu(x), name="winner")))))
-    assert [(finding.layer, finding.op) for finding in findings] == [("winner", "Hardmax")]
+    findings = CudnnBackend().check(simplify(net.finish(net.Relu(net.Det(net.Relu(x), name="winner")))))
+    assert [(finding.layer, finding.op) for finding in findings] == [("winner", "Det")]

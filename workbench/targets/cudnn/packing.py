@@ -8,9 +8,9 @@ import numpy as np
 from workbench.codegen.arena import round_up
 from workbench.codegen.expressions import FLOAT16, Buffer, DType, Load
 from workbench.codegen.index import Index, Shape
-from workbench.codegen.operators.window import Window
 from workbench.codegen.program import Program
 from workbench.codegen.tensor import Tensor
+from workbench.codegen.window import Window
 from workbench.network.tensors import Array
 from workbench.targets.cudnn.convolution import Geometry, Pair
 
