@@ -42,13 +42,14 @@ def decibels(actual, expected):
 
 
 @pytest.mark.parametrize("opset", [9, 17])
-def test_a_residual_network_runs_wholly_in_int8(tmp_path, opset):
+def test_a_residual_network_runs_in_int8_up_to_its_last_layer(tmp_path, opset):
     shapes = {"w1": (8, 3, 3, 3), "w2": (8, 8, 3, 3), "b2": (8,), "w3": (8, 5), "b3": (5,)}
     model = network(
         tmp_path, RESIDUAL, {name: RANDOM.normal(0, 0.2, shape) for name, shape in shapes.items()}, opset=opset
     )
     outcome, built, actual, expected = in_int8(tmp_path, model, RANDOM.normal(size=(32, 3, 8, 8)))
-    assert outcome.ran_in == "int8"
+    assert outcome.ran_in == "int8, 1 layer fp32"
+    assert "takes too little time" in outcome.notes[0]
     assert decibels(actual, expected) > 35
     assert built.graph.outputs[0].producer().op_type == "Gemm"
 
@@ -59,7 +60,7 @@ def test_weights_lose_a_bit_where_sixteen_bit_sums_would_saturate(tmp_path):
     )
     _, built, actual, expected = in_int8(tmp_path, model, RANDOM.uniform(0.8, 1, (16, 64)))
     (levels,) = (value.const_value.numpy() for name, value in built.graph.initializers.items() if "levels" in name)
-    assert 2 * 255 * int(levels.max()) < 2**15
+    assert 255 * (levels[1:].astype(int) + levels[:-1]).max() < 2**15
     assert decibels(actual, expected) > 50
 
 

@@ -45,6 +45,24 @@ def shape_text(shape: Sequence[Dimension] | None) -> str:
     return " × ".join("?" if size is None or str(size).startswith("unk__") else str(size) for size in shape) or "scalar"
 
 
+def channel_axis(shape: Sequence[int]) -> int | None:
+    """Where an output keeps its channels: classes, coordinates or actions. None if it has only one."""
+    if len(shape) < 2:
+        return 0 if shape else None
+    if len(shape) == 3:  # Boxes or steps come in greater numbers than what is said of each.
+        return 1 if 1 < shape[1] < shape[2] or shape[2] == 1 else 2
+    is_last = (
+        len(shape) > 3 and shape[-1] != shape[-2] and shape[-1] < shape[1] and (shape[1] == shape[2] or shape[-1] <= 4)
+    )
+    return len(shape) - 1 if is_last else 1
+
+
+def by_channel(array: Array) -> Array:
+    """A row for each channel."""
+    axis = channel_axis(array.shape)
+    return array.reshape(1, -1) if axis is None else np.moveaxis(array, axis, 0).reshape(array.shape[axis], -1)
+
+
 def parse_shape(text: str) -> tuple[int | str, ...]:
     """Read `1x3x224x224` or `batch x 3 x 224 x 224`. A word leaves its dimension open."""
     parts = re.split(r"\s*[×,]\s*|\s+x\s+|(?<=\d)x|x(?=\d)", text.strip())

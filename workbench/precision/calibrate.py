@@ -8,18 +8,20 @@ from workbench.errors import InputError
 from workbench.jobs.reporter import Reporter
 from workbench.network.graph import name_of, signature_of, source_layers
 from workbench.network.reference import Reference
+from workbench.precision.channels import ChannelSums, channel_axes
 from workbench.precision.histogram import Histogram
 from workbench.precision.methods import limits_by_method
 from workbench.precision.mix import lowerable
 from workbench.precision.settings import TensorRange
 
+_SHOWN_BINS = 96
+
 
 def calibrate(network: ir.Model, samples: Samples, reporter: Reporter) -> tuple[TensorRange, ...]:
     """The ranges of the fp32 tensors of the simplified network, which is what precisions are written into."""
     signature, model = signature_of(network), lowerable(network)
-    layers = {value: name_of(value) for value in model.graph.inputs}
-    layers |= {value: source_layers(node)[0] for node in model.graph for value in node.outputs if value.name}
-    layers = {value: layer for value, layer in layers.items() if value.dtype == ir.DataType.FLOAT}
+    layers = float_tensors(model)
+    channels = {value: ChannelSums(axis) for value, axis in channel_axes(model.graph).items()}
     model.graph.outputs.extend(
         [value for value in layers if not value.is_graph_input() and not value.is_graph_output()]
     )
@@ -31,6 +33,8 @@ def calibrate(network: ir.Model, samples: Samples, reporter: Reporter) -> tuple[
         tensors = inputs | reference.run(inputs)
         for value, histogram in histograms.items():
             values = tensors[name_of(value)]
+            if value in channels:
+                channels[value].add(values)
             if not (finite := np.isfinite(values)).all():
                 # Infinities can be meant, as in an attention mask.
                 if np.isnan(values).any():
@@ -46,14 +50,22 @@ def calibrate(network: ir.Model, samples: Samples, reporter: Reporter) -> tuple[
         TensorRange(
             tensor=name_of(value),
             layer=layers[value],
-            mean=_short(histogram.mean),
             limits={method: (_short(low), _short(high)) for method, (low, high) in limits_by_method(histogram).items()},
+            histogram=histogram.coarse(_SHOWN_BINS),
+            channels=channels[value].result() if value in channels else None,
         )
         for value, histogram in histograms.items()
         if histogram.size
     )
 
 
+def float_tensors(model: ir.Model) -> dict[ir.Value, str]:
+    """The inputs and the computed tensors that have a range, each with the layer that it is listed under."""
+    layers = {value: name_of(value) for value in model.graph.inputs}
+    layers |= {value: source_layers(node)[0] for node in model.graph for value in node.outputs if value.name}
+    return {value: layer for value, layer in layers.items() if value.dtype == ir.DataType.FLOAT}
+
+
 def _short(number: float) -> float:
-    """As many digits as fp32 has, to keep the project file readable."""
+    """As many digits as fp32 has."""
     return float(f"{number:.7g}")

@@ -18,15 +18,18 @@ class Histogram:
         self.reach = 0.0
         self.low, self.high = np.inf, -np.inf
         self.size = 0
-        self._sum = 0.0
-
-    @property
-    def mean(self) -> float:
-        return self._sum / self.size
 
     @property
     def edges(self) -> Array:
         return np.linspace(-self.reach, self.reach, BINS + 1)
+
+    def coarse(self, bins: int) -> tuple[int, ...]:
+        """The counts in fewer bins, which span the extremes exactly."""
+        if self.high <= self.low or not self.reach:
+            return ()
+        below = np.interp(np.linspace(self.low, self.high, bins + 1), self.edges, np.append(0, self.counts.cumsum()))
+        below[0], below[-1] = 0, self.counts.sum()
+        return tuple(int(count) for count in np.diff(np.rint(below)))
 
     def add(self, values: Array) -> None:
         """Count finite values."""
@@ -34,7 +37,6 @@ class Histogram:
             return
         self.low, self.high = min(self.low, float(values.min())), max(self.high, float(values.max()))
         self.size += values.size
-        self._sum += float(values.sum(dtype=np.float64))
         largest = max(-self.low, self.high)
         if largest < 1e-30:
             return

@@ -8,10 +8,13 @@ import onnx_ir as ir
 from workbench.network.graph import source_layers
 from workbench.network.simplify import fold_constants, simplify
 from workbench.network.upgrade import PER_CHANNEL_OPSET, upgrade
+from workbench.precision.fitting import fit
 from workbench.precision.half import BF16_OPSET, to_half
+from workbench.precision.placement import WEIGHTED
 from workbench.precision.quantize import to_int8
 from workbench.precision.retype import retype_all, widen_halves
 from workbench.precision.settings import LOWER_PRECISIONS, Calibration, Dialect, Kept, Precision
+from workbench.precision.spared import spared_layers
 
 _BITS = {"int8": 8, "bf16": 15, "fp16": 16}
 
@@ -35,6 +38,9 @@ class Mix:
         pinned = [self.pins[layer] for layer in source_layers(node) if layer in self.pins]
         return max(pinned, key=lambda precision: _BITS.get(precision, 32), default=self.precision)
 
+    def is_pinned(self, node: ir.Node) -> bool:
+        return not self.pins.keys().isdisjoint(source_layers(node))
+
     def float_of(self, node: ir.Node) -> Precision:
         """What a node runs in if int8 does not take it."""
         if (wanted := self.of(node)) != "int8":
@@ -55,6 +61,12 @@ def lowerable(network: ir.Model) -> ir.Model:
     return model
 
 
+def upgrade_for(model: ir.Model, mix: Mix) -> None:
+    if mix.precisions & {"int8", "bf16"}:
+        upgrade(model, BF16_OPSET if "bf16" in mix.precisions else PER_CHANNEL_OPSET)
+        fold_constants(model)
+
+
 def write_mix(model: ir.Model, mix: Mix) -> Written:
     """Rewrite a simplified network in place. Its inputs and outputs keep their types."""
     if mix.precision == "fp64":
@@ -64,26 +76,28 @@ def write_mix(model: ir.Model, mix: Mix) -> Written:
         return Written()
     if mix.precisions != {"fp16"}:
         widen_halves(model)
-    if mix.precisions & {"int8", "bf16"}:
-        upgrade(model, BF16_OPSET if "bf16" in mix.precisions else PER_CHANNEL_OPSET)
-        fold_constants(model)
-    in_int8: set[ir.Node] = set()
-    layers: list[str] = []
-    kept: list[Kept] = []
-    if "int8" in mix.precisions:
-        assert mix.calibration is not None and mix.dialect is not None
-        placement = to_int8(model, mix.calibration, mix.dialect, lambda node: _may_be_int8(node, mix))
-        in_int8, layers = placement.nodes, [source_layers(node)[0] for node in placement.layers]
-        reason = "rounding its result would round the network's output"
-        kept = [
-            Kept(layer=source_layers(node)[0], precision=mix.float_of(node), reason=reason) for node in placement.heads
-        ]
+    upgrade_for(model, mix)
+    in_int8, written = _write_int8(model, mix) if "int8" in mix.precisions else (set(), Written())
     ranges = mix.calibration.ranges if mix.calibration else ()
-    kept += to_half(model, ranges, lambda node: "fp32" if node in in_int8 else mix.float_of(node))
-    return Written(tuple(layers), tuple(kept))
+    kept = to_half(model, ranges, lambda node: "fp32" if node in in_int8 else mix.float_of(node))
+    return Written(written.int8_layers, (*written.kept, *kept))
 
 
-def _may_be_int8(node: ir.Node, mix: Mix) -> bool:
-    """What has no weights follows the layers around it, unless it is pinned itself."""
-    is_free = node.op_type not in ("Conv", "Gemm", "MatMul") and mix.pins.keys().isdisjoint(source_layers(node))
-    return is_free or mix.of(node) == "int8"
+def _write_int8(model: ir.Model, mix: Mix) -> tuple[set[ir.Node], Written]:
+    assert mix.calibration is not None and mix.dialect is not None
+    fitting = fit(model.graph, mix.calibration, mix.dialect)
+    spared = {node: why for node, why in spared_layers(model.graph, fitting).items() if not mix.is_pinned(node)}
+
+    def allowed(node: ir.Node) -> bool:
+        """What has no weights follows the layers around it, unless it is pinned itself."""
+        follows = node.op_type not in WEIGHTED and not mix.is_pinned(node)
+        return follows or (mix.of(node) == "int8" and node not in spared)
+
+    placement = to_int8(model, fitting, allowed)
+    reasons = spared | dict.fromkeys(placement.heads, "its rounded result would be the network's output")
+    kept = (
+        Kept(layer=source_layers(node)[0], precision=mix.float_of(node), reason=reasons[node])
+        for node in model.graph
+        if node in reasons and mix.of(node) == "int8"
+    )
+    return placement.nodes, Written(tuple(source_layers(node)[0] for node in placement.layers), tuple(kept))

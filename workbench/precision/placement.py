@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
-import numpy as np
 import onnx_ir as ir
 
 from workbench.network.graph import computed_operands, constant_of, name_of, operand
 from workbench.precision.settings import Dialect
+from workbench.precision.weights import Weights
 
 WEIGHTED = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 # These pick or move values, so their result lies on their input's grid.
@@ -18,8 +18,8 @@ _JOINS_INT8 = {"Add", "Concat", "AveragePool", "GlobalAveragePool"}
 
 @dataclass
 class Placement:
-    # The layers whose weights are rounded, each with the axis of its output channels.
-    layers: dict[ir.Node, int] = field(default_factory=dict)
+    # The layers whose weights are rounded.
+    layers: dict[ir.Node, Weights] = field(default_factory=dict)
     # The tensors that are rounded, each with the name of the tensor whose range it uses.
     tensors: dict[ir.Value, str] = field(default_factory=dict)
     # Every node that runs in int8, the activations fused into them included.
@@ -36,15 +36,15 @@ def place_pairs(
     A result is rounded only for an int8 layer that reads it, or where the kernel has nothing else to give.
     The network's outputs are never rounded: 256 levels would tie classes and flatten small scores.
     """
-    placement, heads = Placement(), _head_tensors(graph)
+    placement, heads = Placement(), head_tensors(graph)
     nodes = [node for node in graph if _is_candidate(node, calibrated) and all(map(allowed, with_activation(node)))]
     for node in nodes:
-        if (axis := _channel_axis(node)) is None:
+        if (weights := Weights.of(node)) is None:
             continue
         if node.op_type == "Conv" and not dialect.gives_floats and result_of(node) in heads:
             placement.heads.append(node)
         else:
-            placement.layers[node] = axis
+            placement.layers[node] = weights
     branches = _fused_branches(nodes, placement.layers) if dialect.gives_floats else {}
     for node in _running_in_int8(nodes, placement.layers, heads, branches):
         placement.nodes.update(with_activation(node))
@@ -109,24 +109,7 @@ def _fused_branches(nodes: list[ir.Node], layers: Collection[ir.Node]) -> dict[i
     return {value.consumers()[0]: value for value in only_read if value.consumers()[0].op_type == "Add"}
 
 
-def _channel_axis(node: ir.Node) -> int | None:
-    """The axis of the weights' output channels, if the node is a layer whose weights can be rounded."""
-    if node.op_type not in ("Conv", "Gemm", "MatMul") or constant_of(node.inputs[0]) is not None:
-        return None
-    weights, bias = constant_of(node.inputs[1]), constant_of(operand(node, 2))
-    if weights is None or weights.dtype != np.float32 or (bias is None and operand(node, 2) is not None):
-        return None
-    if node.op_type == "Conv":
-        return 0
-    scaled = any(node.attributes.get_float(name, 1.0) != 1 for name in ("alpha", "beta"))
-    if weights.ndim != 2 or scaled or node.attributes.get_int("transA") == 1:
-        return None
-    if bias is not None and bias.ndim == 2 and len(bias) > 1:
-        return None
-    return 0 if node.attributes.get_int("transB", 0) else 1
-
-
-def _head_tensors(graph: ir.Graph) -> set[ir.Value]:
+def head_tensors(graph: ir.Graph) -> set[ir.Value]:
     """Those that become an output with no weighted layer on the way. A residual stream counts after its last reader."""
     heads = set(graph.outputs)
     for node in reversed(graph):

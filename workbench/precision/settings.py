@@ -1,6 +1,9 @@
 """The choices that decide how a precision is written into a graph, and what calibration finds."""
 
-from typing import Literal, get_args
+import math
+from typing import Literal, Self, get_args
+
+from pydantic import FiniteFloat, NonNegativeInt, model_validator
 
 from workbench.records import Record
 
@@ -36,14 +39,40 @@ class Kept(Record):
     reason: str
 
 
+class ChannelRanges(Record):
+    """The values of each channel of a tensor."""
+
+    axis: Literal[1, -1]
+    lows: tuple[FiniteFloat, ...]
+    highs: tuple[FiniteFloat, ...]
+    # The largest magnitude in one sample, averaged over the samples.
+    usual_peaks: tuple[FiniteFloat, ...]
+    means: tuple[FiniteFloat, ...]
+    deviations: tuple[FiniteFloat, ...]
+
+    @model_validator(mode="after")
+    def _same_lengths(self) -> Self:
+        if not len(self.lows) == len(self.highs) == len(self.usual_peaks) == len(self.means) == len(self.deviations):
+            raise ValueError("its lists differ in length")
+        return self
+
+
 class TensorRange(Record):
-    """The values that one tensor took on the calibration data."""
+    """The values that one tensor took on the calibration data. A file from another tool gives only the limits."""
 
     tensor: str
     layer: str
-    mean: float
     # The lowest and highest value that each method keeps. Those of "minmax" are the true extremes.
-    limits: dict[Method, tuple[float, float]]
+    limits: dict[Method, tuple[FiniteFloat, FiniteFloat]]
+    # How many values other than 0 fell in each of some even bins between the extremes.
+    histogram: tuple[NonNegativeInt, ...] = ()
+    channels: ChannelRanges | None = None
+
+    @model_validator(mode="after")
+    def _has_every_method(self) -> Self:
+        if set(self.limits) != set(METHODS) or any(low > high for low, high in self.limits.values()):
+            raise ValueError(f"it needs a lowest and a highest value for each of {', '.join(METHODS)}")
+        return self
 
 
 class Calibration(Record):
@@ -51,3 +80,27 @@ class Calibration(Record):
 
     ranges: tuple[TensorRange, ...]
     method: Method
+
+
+class LayerEffect(Record):
+    """What the outputs lose when one layer alone is in a lower precision."""
+
+    layer: str
+    # The error's power over the signal's, averaged over the outputs' channels: 0 is exact, and 1 is all lost.
+    noise: float
+    largest: float  # The largest error in any output.
+    work: int  # Its multiplications for one sample.
+
+    @property
+    def snr_db(self) -> float | None:
+        return 10 * math.log10(1 / self.noise) if self.noise else None
+
+
+class Effects(Record):
+    precision: Precision
+    samples: int
+    layers: tuple[LayerEffect, ...]  # The worst first.
+
+    def share_of(self, effect: LayerEffect) -> float:
+        """Its percentage of all the layers' noise."""
+        return 100 * effect.noise / (sum(layer.noise for layer in self.layers) or 1)

@@ -32,11 +32,9 @@ def build_engine(
     if settings.precision not in ("fp32", "tf32"):
         reporter.progress(f"Converting to {settings.precision}")
     written = write_mix(model, Mix(settings.precision, pins or {}, target.dialect, calibration))
-    if settings.precision == "int8" and not written.int8_layers:
+    if settings.precision == "int8" and not (written.int8_layers or written.kept or pins):
         raise WorkbenchError(
-            "No convolution or dense layer of the network can run in int8"
-            + (", with the pins that it has." if pins else ".")
-            + "".join(f" {note}" for note in _notes(written.kept)),
+            "The network has no float convolution or dense layer that could run in int8.",
             "Build it in another precision.",
         )
     folder.mkdir(parents=True, exist_ok=True)
