@@ -4,11 +4,14 @@ import ctypes
 import os
 import subprocess
 import sys
+import threading
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 from workbench import InputError
 from workbench.jobs.request import Request
+from workbench.records import Record
 
 
 @dataclass(frozen=True)
@@ -34,3 +37,54 @@ def do(request, reporter):
         reporter.progress(f"pids {os.getpid()} {child.pid}")
         time.sleep(600)
     return os.getpid()
+
+
+@dataclass(frozen=True)
+class Listen(Request):
+    handler = "tests.jobs.chores:listen"
+    obeys: bool
+
+
+def listen(request, reporter):
+    stop = threading.Event()
+    reporter.on_cancel(stop.set)
+    reporter.progress("Listening")
+    stop.wait()
+    reporter.log("Asked to stop")
+    time.sleep(0 if request.obeys else 600)
+
+
+class Letter(Record):
+    location: str
+
+
+@dataclass(frozen=True)
+class Copy(Request):
+    """Reads a record's file and a folder, and writes into the folder."""
+
+    handler = "tests.jobs.chores:copy"
+    letters: dict
+    folder: Path
+
+
+def copy(request, reporter):
+    for name, letter in request.letters.items():
+        if not Path(letter.location).exists():
+            raise InputError(f"There is no {letter.location}.")
+        (request.folder / name).parent.mkdir(exist_ok=True)
+        (request.folder / name).write_bytes(Path(letter.location).read_bytes()[::-1])
+    return str(request.folder), sorted(path for path in request.folder.rglob("*") if path.is_file())
+
+
+@dataclass(frozen=True)
+class Hold(Request):
+    """Says that it has begun, and goes on until a file appears. Its name is text, so that it does not travel."""
+
+    handler = "tests.jobs.chores:hold"
+    until: str
+
+
+def hold(request, reporter):
+    reporter.progress("Holding")
+    while not Path(request.until).exists():
+        time.sleep(0.02)

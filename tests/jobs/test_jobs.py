@@ -5,7 +5,7 @@ import time
 import psutil
 import pytest
 
-from tests.jobs.chores import Chore
+from tests.jobs.chores import Chore, Hold, Listen
 from tests.support import ROOT
 from workbench import Cancelled, InputError, WorkbenchError
 from workbench.jobs.scheduler import Scheduler
@@ -97,7 +97,7 @@ def test_a_long_job_waits_for_earlier_quick_ones_but_does_not_hold_up_later_ones
 
 def test_no_worker_outlives_a_killed_parent(scheduler):
     script = (
-        "from tests.jobs.chores import Chore; from workbench.jobs.scheduler import Scheduler\n"
+        "from tests.jobs.chores import Chore, Hold, Listen; from workbench.jobs.scheduler import Scheduler\n"
         "job = Scheduler().submit('hang', lambda job: job.run(Chore('hang')))\n"
         "job.subscribe(lambda job: 'pids' in job.progress.message and print(job.progress.message, flush=True))\n"
         "job.result()"
@@ -107,3 +107,42 @@ def test_no_worker_outlives_a_killed_parent(scheduler):
         parent.kill()
     assert len(pids) == 2
     eventually(lambda: all(map(is_gone, pids)))
+
+
+@pytest.mark.parametrize("obeys", [True, False])
+def test_work_that_listens_for_a_cancel_is_asked_before_it_is_killed(scheduler, monkeypatch, obeys):
+    monkeypatch.setattr("workbench.jobs.process._GRACE_S", 600 if obeys else 1)
+    job = scheduler.submit("listen", lambda job: job.run(Listen(obeys)), long=True)
+    eventually(lambda: job.progress.message == "Listening")
+    job.cancel()
+    with pytest.raises(Cancelled):
+        job.result(60)
+    assert "Asked to stop" in job.log
+
+
+def test_builds_spread_over_devices_and_other_long_jobs_wait_for_them_all(scheduler, tmp_path):
+    def build(*devices):
+        def work(job):
+            with job.one_of(devices) as device:
+                job.run(Hold(str(tmp_path / device[-1])))
+            return device
+
+        return scheduler.submit("build", work, overlaps=True)
+
+    first, second, either = build("cuda:0"), build("cuda:0"), build("cuda:0", "cuda:1")
+    timing = scheduler.submit("time", lambda job: [each.state for each in (first, second, either)], long=True)
+    eventually(lambda: first.progress.message == either.progress.message == "Holding")
+    assert (second.progress.message, timing.state) == ("Waiting for cuda:0", "waiting")
+    (tmp_path / "1").touch()
+    assert either.result() == "cuda:1"
+    assert not first.has_ended
+    (tmp_path / "0").touch()
+    assert timing.result() == ["done"] * 3
+
+
+def test_a_part_that_fails_leaves_the_others_to_finish(scheduler):
+    parts = {kind: lambda job, kind=kind: job.run(Chore(kind)) for kind in ("refuse", "chatter")}
+    job = scheduler.submit("both", lambda job: job.together(parts), long=True)
+    assert isinstance(job.result()["refuse"], InputError)
+    assert is_gone(job.result()["chatter"])
+    assert "chatter: logged" in job.log

@@ -3,7 +3,8 @@
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Generic, Literal, cast
 
 from workbench.errors import Cancelled, WorkbenchError, unexpected
@@ -26,8 +27,8 @@ class Job(Generic[Result]):
         self._lock = threading.Lock()
         self._ended = threading.Event()
         self._listeners: list[Callable[[Job[Result]], None]] = []
-        self._cancelled = False
-        self._interrupt: Callable[[], None] | None = None
+        self._stop = threading.Event()
+        self._interrupts: list[Callable[[], None]] = []
         self._stage_began = (time.monotonic(), 0)
 
     @property
@@ -57,9 +58,9 @@ class Job(Generic[Result]):
     def cancel(self) -> None:
         """Stop the job and every process that it started. Does nothing once it has ended."""
         with self._lock:
-            self._cancelled = True
-            if self._interrupt is not None:
-                self._interrupt()
+            self._stop.set()
+            for interrupt in self._interrupts:
+                interrupt()
             was_waiting = self.state == "waiting"
             if was_waiting:
                 self.state, self.error = "cancelled", Cancelled()
@@ -82,19 +83,28 @@ class Job(Generic[Result]):
         try:
             self._value = work()
         except WorkbenchError as error:
-            self.error = Cancelled() if self._cancelled else error
+            self.error = Cancelled() if self._stop.is_set() else error
         except Exception as error:
             self.log.append(traceback.format_exc())
             self.error = unexpected(error)
-        self.state = "done" if self.error is None else "cancelled" if self._cancelled else "failed"
+        self.state = "done" if self.error is None else "cancelled" if self._stop.is_set() else "failed"
         self._end()
 
-    def _interrupt_with(self, interrupt: Callable[[], None] | None) -> None:
+    def _raise_if_cancelled(self) -> None:
+        if self._stop.is_set():
+            raise Cancelled
+
+    @contextmanager
+    def _interrupted_by(self, interrupt: Callable[[], None]) -> Iterator[None]:
         with self._lock:
-            self._interrupt = interrupt
-            if self._cancelled:
-                self._interrupt = None
-                raise Cancelled
+            self._raise_if_cancelled()
+            self._interrupts.append(interrupt)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._interrupts.remove(interrupt)
+        self._raise_if_cancelled()
 
     def _report(self, progress: Progress) -> None:
         if progress.total != self.progress.total or progress.done < self.progress.done:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from collections import deque
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import IO, cast
 
@@ -14,7 +15,10 @@ import psutil
 
 from workbench.errors import WorkbenchError
 from workbench.jobs.reporter import Reporter
-from workbench.jobs.request import LogLine, Outcome, Progress, Request, Result
+from workbench.jobs.request import LogLine, Outcome, Progress, Request, Result, Stoppable
+
+# How long work that listens for a cancel has to end by itself.
+_GRACE_S = 3
 
 
 def kill_descendants(pid: int) -> None:
@@ -27,17 +31,18 @@ def kill_descendants(pid: int) -> None:
 class WorkerProcess:
     """Started with `python -m`, since `multiprocessing` would run the user's script again."""
 
-    def __init__(self) -> None:
+    def __init__(self, variables: Mapping[str, str] | None = None) -> None:
         self._process = subprocess.Popen(
             # -P keeps the current folder, with whatever modules it holds, off the worker's path.
             [sys.executable, "-P", "-u", "-m", "workbench.jobs.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
+            env={**os.environ, **(variables or {})},
             start_new_session=True,  # Ctrl-C goes to the parent, which cancels in good order.
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
-        self._was_killed = False
+        self._was_killed = self._listens = False
         self._reporter = Reporter()
         self._last_printed: deque[str] = deque(maxlen=1)
         self._printing = threading.Thread(target=self._forward_prints, name="worker output", daemon=True)
@@ -59,6 +64,8 @@ class WorkerProcess:
                     reporter.progress(message.message, message.done, message.total)
                 elif isinstance(message, LogLine):
                     reporter.log(message.text)
+                elif isinstance(message, Stoppable):
+                    self._listens = message.listens
         except (EOFError, OSError, pickle.UnpicklingError) as error:
             raise self._crash() from error
         finally:
@@ -66,6 +73,17 @@ class WorkerProcess:
         if message.error is not None:
             raise message.error
         return cast(Result, message.value)
+
+    def stop(self) -> None:
+        """As `kill`, but work that listens for a cancel is asked first. Safe from any thread."""
+        if not self._listens:
+            return self.kill()
+        with suppress(OSError, ValueError):
+            pickle.dump(None, requests := cast(IO[bytes], self._process.stdin))
+            requests.flush()
+        deadline = threading.Timer(_GRACE_S, self.kill)
+        deadline.daemon = True
+        return deadline.start()
 
     def kill(self) -> None:
         """End the worker and all that it started. Safe from any thread."""

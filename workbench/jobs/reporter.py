@@ -1,5 +1,7 @@
 """How slow code tells whoever waits for it what it is doing."""
 
+from collections.abc import Callable
+
 
 class Reporter:
     """Takes progress and log lines. This one drops them; a job's passes them on."""
@@ -9,3 +11,6 @@ class Reporter:
 
     def log(self, line: str) -> None:
         """Add a line to the job's log."""
+
+    def on_cancel(self, stop: Callable[[], None] | None) -> None:
+        """Have a cancel call `stop`, and leave the work a moment to end by itself. None goes back to killing it."""

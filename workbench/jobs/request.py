@@ -26,6 +26,13 @@ class LogLine:
 
 
 @dataclass(frozen=True)
+class Stoppable:
+    """Whether the work now ends by itself when it is asked to."""
+
+    listens: bool
+
+
+@dataclass(frozen=True)
 class Outcome:
     """The last message of a request: its result, or the error that it ended with."""
 

@@ -1,36 +1,53 @@
-"""Running jobs in order, in worker processes on this machine."""
+"""Running jobs in order, in worker processes on this machine or on the machines of a cluster."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import Any
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from workbench.errors import WorkbenchError
+from workbench.jobs.cluster.cluster import Cluster
+from workbench.jobs.cluster.connection import Machine
+from workbench.jobs.devices import CPU, split_device
 from workbench.jobs.job import Job
 from workbench.jobs.process import WorkerProcess
 from workbench.jobs.reporter import Reporter
 from workbench.jobs.request import Progress, Request, Result
+from workbench.jobs.slots import Slots
 
 _POLL_S = 0.05
+_MOST_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class _Ticket:
+    job: Job[Any]
+    kind: Literal["quick", "long", "overlapping"]
+    # Set once the next overlapping job may start: when this one has ended, or needs only its own device.
+    lets_pass: threading.Event = field(default_factory=threading.Event)
 
 
 class JobContext(Reporter):
     """What the steps of a job are given: a place to report to, and workers to send requests to."""
 
-    def __init__(self, job: Job[Any], scheduler: "Scheduler") -> None:
-        self._job = job
-        self._scheduler = scheduler
-        self._logged = ""
+    def __init__(self, ticket: _Ticket, scheduler: "Scheduler", cluster: Cluster | None) -> None:
+        self._ticket, self._job, self._scheduler = ticket, ticket.job, scheduler
+        # The one that the job was submitted under.
+        self.cluster = cluster
+        self._logged = self._label = ""
+        self._is_shown: Callable[[], bool] = lambda: True
 
     def progress(self, message: str, done: int = 0, total: int = 0) -> None:
         if message != self._logged:
             self._logged = message
-            self._job.log.append(message)
-        self._job._report(Progress(message, done, total))
+            self._job.log.append(self._label + message)
+        if self._is_shown():
+            self._job._report(Progress(self._label + message, done, total))
 
     def log(self, line: str) -> None:
-        self._job._add_to_log(line)
+        self._job._add_to_log(self._label + line)
 
     def warn(self, message: str) -> None:
         """Tell the user something that they did not ask about and should know."""
@@ -42,70 +59,136 @@ class JobContext(Reporter):
         with self._turn():
             return self._send(self._scheduler.warm_worker(), request)
 
-    def run(self, request: Request[Result]) -> Result:
-        """Send a request to a new worker, so that a vendor's library starts clean and can crash alone."""
-        worker = WorkerProcess()
-        try:
+    def run(self, request: Request[Result], *devices: str) -> Result:
+        """Send a request to a new worker, so that a vendor's library starts clean and can crash alone.
+
+        It runs on the machine of the devices that it uses, which must all be of one. With none, that is this one.
+        """
+        return self._run(request, devices or (CPU,), is_timing=False)
+
+    def run_alone(self, request: Request[Result], *devices: str) -> Result:
+        """As `run`, with nothing else on those devices, and on this machine with the warm worker idle: for timing."""
+        return self._run(request, devices or (CPU,), is_timing=True)
+
+    def machines(self) -> list[Machine]:
+        """Those of the cluster. With no cluster, none."""
+        return self.cluster.machines(self, self._job._stop) if self.cluster else []
+
+    @contextmanager
+    def one_of(self, devices: Sequence[str]) -> Iterator[str]:
+        """The first of some devices that no other build is using. From here on, the next build may start too."""
+
+        def while_waiting() -> None:
+            self._job._raise_if_cancelled()
+            self._ticket.lets_pass.set()
+            self.progress(f"Waiting for {' or '.join(devices)}")
+
+        with self._scheduler.slots.one_of(devices, while_waiting) as device:
+            self._ticket.lets_pass.set()
+            yield device
+
+    def together(self, parts: dict[str, Callable[["JobContext"], Result]]) -> dict[str, Result | WorkbenchError]:
+        """Do parts of the job at once, each under its name. One that fails leaves the others to finish."""
+        active = list(parts)
+
+        def do(name: str) -> Result | WorkbenchError:
+            part = JobContext(self._ticket, self._scheduler, self.cluster)
+            if len(parts) > 1:  # The log has them all, and the progress bar follows the first that is not done.
+                part._label, part._is_shown = f"{name}: ", lambda: active[:1] == [name]
+            try:
+                return parts[name](part)
+            except WorkbenchError as error:
+                return error
+            finally:
+                active.remove(name)
+
+        with ThreadPoolExecutor(_MOST_AT_ONCE, "parts of jobs") as pool:
+            outcomes = dict(zip(parts, pool.map(do, parts), strict=True))
+        self._job._raise_if_cancelled()
+        return outcomes
+
+    def _run(self, request: Request[Result], devices: Sequence[str], is_timing: bool) -> Result:
+        (machine,) = {split_device(device)[1] for device in devices}
+        if machine:
+            self._job._raise_if_cancelled()
+            if self.cluster is None:
+                raise no_cluster(devices[0])
+            local = [split_device(device)[0] for device in devices]
+            return self.cluster.run(request, machine, local, is_timing, self, self._job._stop)
+        with self._turn() if is_timing else nullcontext(), closing(WorkerProcess()) as worker:
             return self._send(worker, request)
-        finally:
-            worker.close()
-
-    def run_alone(self, request: Request[Result]) -> Result:
-        """As `run`, with the warm worker held idle: for timing."""
-        with self._turn():
-            return self.run(request)
-
-    def wait_for(self, job: Job[Any]) -> None:
-        while not job.wait(_POLL_S):
-            self._job._interrupt_with(None)
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
         while not self._scheduler.warm_lock.acquire(timeout=_POLL_S):
-            self._job._interrupt_with(None)
+            self._job._raise_if_cancelled()
         try:
             yield
         finally:
             self._scheduler.warm_lock.release()
 
     def _send(self, worker: WorkerProcess, request: Request[Result]) -> Result:
-        self._job._interrupt_with(worker.kill)
-        try:
+        with self._job._interrupted_by(worker.stop):
             return worker.run(request, self)
-        finally:
-            self._job._interrupt_with(None)
+
+
+def no_cluster(device: str) -> WorkbenchError:
+    return WorkbenchError(
+        f"The device {device} is on a machine of a cluster, and no cluster is connected.",
+        "Connect to it under Devices in the window, or with --cluster ADDRESS.",
+    )
 
 
 class Scheduler:
     """Two queues, so that a long build does not hold up an edit.
 
-    Each runs its jobs one by one. A long job also waits for the quick ones that were submitted before it,
-    and so sees their edits.
+    Each runs its jobs one by one. A long job also waits for the quick ones that were submitted before it, and so
+    sees their edits. Overlapping jobs are long ones that run side by side once each has its device.
     """
 
     def __init__(self) -> None:
         self.warm_lock = threading.Lock()
+        self.slots = Slots()
         self._warm: WorkerProcess | None = None
+        self.cluster: Cluster | None = None
         self._quick = ThreadPoolExecutor(1, "quick jobs")
-        self._long = ThreadPoolExecutor(1, "long jobs")
-        self._open: list[tuple[Job[Any], bool]] = []
+        self._long = ThreadPoolExecutor(_MOST_AT_ONCE, "long jobs")
+        self._open: list[_Ticket] = []
         self._is_closed = False
 
-    def submit(self, title: str, work: Callable[[JobContext], Result], *, long: bool = False) -> Job[Result]:
+    def use(self, cluster: Cluster | None) -> None:
+        """For the jobs that are submitted from now on. Those before keep theirs, which is closed after them."""
+        former, jobs = self.cluster, [ticket.job for ticket in self._open]
+        self.cluster = cluster
+
+        def retire(cluster: Cluster) -> None:
+            for job in jobs:
+                job.wait()
+            cluster.close()
+
+        if former is not None:
+            self._long.submit(retire, former)
+
+    def submit(
+        self, title: str, work: Callable[[JobContext], Result], *, long: bool = False, overlaps: bool = False
+    ) -> Job[Result]:
         if self._is_closed:
             raise WorkbenchError("This workspace is closed.", "Open the project again.")
         job: Job[Result] = Job(title)
-        context = JobContext(job, self)
-        self._open = [(other, is_long) for other, is_long in self._open if not other.has_ended]
-        earlier = [other for other, is_long in self._open if long and not is_long]
-        self._open.append((job, long))
+        ticket = _Ticket(job, "overlapping" if overlaps else "long" if long else "quick")
+        context = JobContext(ticket, self, self.cluster)
+        earlier = self._open = [other for other in self._open if not other.job.has_ended]
+        self._open = [*earlier, ticket]
 
-        def in_turn() -> Result:
-            for other in earlier:
-                context.wait_for(other)
-            return work(context)
+        def in_turn() -> None:
+            for other in earlier if ticket.kind != "quick" else ():
+                turn = other.lets_pass if other.kind == ticket.kind == "overlapping" else other.job._ended
+                while not (turn.wait(_POLL_S) or other.job.has_ended or job.has_ended):
+                    pass
+            job._execute(lambda: work(context))
+            ticket.lets_pass.set()
 
-        (self._long if long else self._quick).submit(job._execute, in_turn)
+        (self._quick if ticket.kind == "quick" else self._long).submit(in_turn)
         return job
 
     def warm_worker(self) -> WorkerProcess:
@@ -119,10 +202,12 @@ class Scheduler:
     def close(self) -> None:
         """Cancel what has not ended, and leave no thread or process behind."""
         self._is_closed = True
-        for job, _ in reversed(self._open):
-            job.cancel()
+        for ticket in reversed(self._open):
+            ticket.job.cancel()
         self._quick.shutdown()
         self._long.shutdown()
+        if self.cluster is not None:
+            self.cluster.close()
         if self._warm is not None:
             self._warm.close()
             self._warm = None

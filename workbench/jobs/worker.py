@@ -6,6 +6,7 @@ import pickle
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from pkgutil import resolve_name
 from queue import SimpleQueue
 from typing import BinaryIO
@@ -13,7 +14,7 @@ from typing import BinaryIO
 from workbench.errors import WorkbenchError, unexpected
 from workbench.jobs.process import kill_descendants
 from workbench.jobs.reporter import Reporter
-from workbench.jobs.request import LogLine, Outcome, Progress, Request
+from workbench.jobs.request import LogLine, Outcome, Progress, Request, Stoppable
 
 _PROGRESS_INTERVAL_S = 0.05
 
@@ -23,8 +24,9 @@ class _PipeReporter(Reporter):
         self._pipe = pipe
         self._lock = threading.Lock()
         self._last = ("", 0.0)
+        self.stop: Callable[[], None] | None = None
 
-    def send(self, message: Progress | LogLine | Outcome) -> None:
+    def send(self, message: Progress | LogLine | Stoppable | Outcome) -> None:
         content = pickle.dumps(message)
         with self._lock:
             self._pipe.write(content)
@@ -39,6 +41,10 @@ class _PipeReporter(Reporter):
     def log(self, line: str) -> None:
         self.send(LogLine(line))
 
+    def on_cancel(self, stop: Callable[[], None] | None) -> None:
+        self.stop = stop
+        self.send(Stoppable(stop is not None))
+
 
 def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
     """Move the conversation off the standard streams, where libraries print and compilers read."""
@@ -48,11 +54,14 @@ def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
     return requests, replies
 
 
-def _listen(pipe: BinaryIO, queue: SimpleQueue[bytes]) -> None:
+def _listen(pipe: BinaryIO, queue: SimpleQueue[bytes], reporter: _PipeReporter) -> None:
     """The pipe closes however the parent ends, so no worker outlives it."""
     try:
         while True:
-            queue.put(pickle.load(pipe))
+            if (content := pickle.load(pipe)) is not None:
+                queue.put(content)
+            elif stop := reporter.stop:
+                stop()
     finally:
         kill_descendants(os.getpid())
         os._exit(0)
@@ -75,8 +84,8 @@ def main() -> None:
     gc.set_threshold(50_000)  # Graphs are many small objects, which the default would scan again and again.
     requests, replies = _take_pipes()
     queue: SimpleQueue[bytes] = SimpleQueue()
-    threading.Thread(target=_listen, args=(requests, queue), daemon=True).start()
     reporter = _PipeReporter(replies)
+    threading.Thread(target=_listen, args=(requests, queue, reporter), daemon=True).start()
     while True:
         reporter.send(_answer(queue.get(), reporter))
 

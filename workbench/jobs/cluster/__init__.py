@@ -1,0 +1,1 @@
+"""Running requests on the workers of a Dask cluster. Their files travel by content hash."""

@@ -1,0 +1,91 @@
+"""The files that a cluster's machine has been sent or has made, each under the hash of its content."""
+
+import os
+import shutil
+import time
+import uuid
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from workbench.errors import WorkbenchError
+from workbench.files import remove, sha256_of, shared_cache
+from workbench.jobs.cluster.parcel import Entry
+
+_KEPT_S = 14 * 24 * 3600
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Part of a file on its way. The pieces of one arrive in order."""
+
+    sha256: str
+    content: bytes
+    is_last: bool
+
+
+def folder(name: str) -> Path:
+    path = shared_cache() / "cluster" / name
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def stored(sha256: str) -> Path:
+    return folder("files") / sha256
+
+
+def lacking(sizes: dict[str, int]) -> list[str]:
+    """Which of these files must be sent. The others are marked as used, and those that have long been unused go."""
+    missing, files = [], folder("files")
+    for sha256, size in sizes.items():
+        if (path := files / sha256).is_file() and path.stat().st_size == size:
+            path.touch()
+        else:
+            missing.append(sha256)
+    for path in (*files.iterdir(), *folder("jobs").iterdir()):
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > _KEPT_S:
+                remove(path)
+    return missing
+
+
+def receive(sender: str, pieces: Iterable[Piece]) -> None:
+    files = folder("files")
+    for piece in pieces:
+        partial = files / f".{piece.sha256}.{sender}"
+        with partial.open("ab") as file:
+            file.write(piece.content)
+        if piece.is_last:
+            if sha256_of(partial) != piece.sha256:
+                partial.unlink()
+                raise WorkbenchError("A file changed while it was being sent to the cluster.", "Try again.")
+            partial.replace(files / piece.sha256)
+
+
+def read(ranges: Sequence[tuple[str, int, int]]) -> list[bytes]:
+    """For each hash, so many bytes from an offset on."""
+    contents = []
+    for sha256, offset, size in ranges:
+        with stored(sha256).open("rb") as file:
+            file.seek(offset)
+            contents.append(file.read(size))
+    return contents
+
+
+def lay_out(entry: Entry, path: Path, *, may_change: bool) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not may_change:
+        with suppress(OSError):
+            return os.link(stored(entry.sha256), path)
+    shutil.copyfile(stored(entry.sha256), path)
+    if entry.is_executable:
+        path.chmod(0o755)
+    return None
+
+
+def adopt(entry: Entry, path: Path) -> None:
+    """Keep what a job has made, so that an engine is never sent back to where it was built."""
+    partial = folder("files") / f".{entry.sha256}.{uuid.uuid4().hex}"
+    shutil.copyfile(path, partial)
+    partial.replace(stored(entry.sha256))

@@ -1,0 +1,22 @@
+"""The names of devices: `cpu`, `cuda:1`, and on a machine of a cluster `cuda:1@NAME`."""
+
+import os
+
+CPU = "cpu"
+
+
+def split_device(device: str) -> tuple[str, str]:
+    """The device as its own machine knows it, and that machine's name, which is empty for this one."""
+    local, _, machine = device.partition("@")
+    return local, machine
+
+
+def on_machine(local: str, machine: str) -> str:
+    return f"{local}@{machine}" if machine else local
+
+
+def physical_gpu(device: str) -> str:
+    """What `CUDA_VISIBLE_DEVICES` would call a GPU, since processes of one machine can each be shown other ones."""
+    index = device.partition(":")[2] or "0"
+    visible = [entry.strip() for entry in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if entry.strip()]
+    return visible[int(index)] if index.isdecimal() and int(index) < len(visible) else index
