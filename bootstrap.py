@@ -6,7 +6,7 @@
   python3 bootstrap.py lint            run the linter, the type checker and the import contracts
 
 The gpu extra (nvcc, cuDNN; about 2 GB) is added where there is an NVIDIA driver, and always for the tests,
-which compile generated CUDA with or without a GPU.
+which compile generated CUDA with or without a GPU. They also get TensorRT-RTX, which builds plans without one.
 """
 
 from __future__ import annotations
@@ -26,6 +26,12 @@ VENV = ROOT / ".venv"
 SCRIPTS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = SCRIPTS / ("python.exe" if os.name == "nt" else "python")
 OLDEST_PYTHON = (3, 11)
+# The tests hold our calls to these: the TensorRT of JetPack 6, the last of version 10, and the newest.
+TENSORRT_BINDINGS = (
+    "tensorrt-cu12-bindings==10.3.0",
+    "tensorrt-cu13-bindings==10.16.1.11",
+    "tensorrt-cu13-bindings==11.4.0.106",
+)
 
 # What Qt's wheels load from a Linux system, with the package of each on Debian and Ubuntu, Fedora, and Arch.
 QT_LIBRARIES = {
@@ -101,6 +107,19 @@ def install(extras: set[str]) -> None:
         stamp.write_text("\n".join(sorted({digest, *extras, *installed})))
 
 
+def bindings_folder(requirement: str, environment: Path = Path(sys.prefix)) -> Path:
+    """They share one module name, so each has a folder of its own, off the environment's path."""
+    return environment / "tensorrt-bindings" / requirement.partition("==")[2]
+
+
+def install_tensorrt_bindings() -> None:
+    for requirement in TENSORRT_BINDINGS:
+        folder = bindings_folder(requirement, VENV)
+        command = ("install", "--quiet", "--no-deps", "--only-binary", ":all:", "--target", folder, requirement)
+        if not folder.exists() and call(PYTHON, "-m", "pip", *command) != 0:
+            say(f"There is no {requirement} for this Python, so its test will be skipped.")
+
+
 def commands_to_install(libraries: list[str]) -> list[list[str]]:
     """Empty on a system whose package manager is none of those above."""
     for index, (first, command) in enumerate(PACKAGE_MANAGERS):
@@ -140,7 +159,11 @@ def run(arguments: list[str]) -> int:
 
 def test(arguments: list[str]) -> int:
     has_cuda_wheels = sys.platform == "linux" and platform.machine() in ("x86_64", "aarch64")
-    install({"test", "gpu"} if has_cuda_wheels or has_nvidia_driver() else {"test"})
+    has_tensorrt_wheels = has_cuda_wheels and platform.machine() == "x86_64"
+    extras = {"test", "gpu"} if has_cuda_wheels or has_nvidia_driver() else {"test"}
+    install(extras | {"tensorrt-rtx"} if has_tensorrt_wheels else extras)
+    if has_tensorrt_wheels:
+        install_tensorrt_bindings()
     os.chdir(ROOT)
     workers = str(min(os.cpu_count() or 1, 4))
     return call(PYTHON, "-m", "pytest", "-n", workers, *arguments) if provide_qt_libraries() else 1

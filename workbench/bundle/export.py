@@ -67,6 +67,8 @@ def write_folder(
         workbench_version=__version__,
         requires=requires,
         self_test=self_test,
+        rebuildable=needs.rebuildable,
+        shape_ranges=needs.shape_ranges,
         files={path.relative_to(bundle).as_posix(): sha256_of(path) for path in paths},
     )
     (bundle / MANIFEST_FILE).write_text(

@@ -24,6 +24,8 @@ class EngineFacts(Record):
     """The part of a manifest that the project knows."""
 
     name: str
+    # What the project files this engine's results under. Those measured from the bundle come back by it.
+    key: str = ""
     source: str
     source_sha256: str
     target: str
@@ -65,6 +67,9 @@ class Manifest(EngineFacts):
     workbench_version: str
     requires: Requirements
     self_test: SelfTest
+    # The files that `run.py --rebuild` makes anew, and the smallest and largest shape of each input that has a range.
+    rebuildable: tuple[str, ...] = ()
+    shape_ranges: dict[str, tuple[tuple[int, ...], tuple[int, ...]]] = {}
     files: dict[str, str]  # Every other file, with its SHA-256.
 
 

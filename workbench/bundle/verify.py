@@ -1,6 +1,7 @@
 """Checking a bundle's files, and running its self-test."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -11,11 +12,12 @@ from pathlib import Path
 
 from workbench.bundle.manifest import FORMAT_VERSION, MANIFEST_FILE, Verification
 from workbench.errors import InputError
+from workbench.jobs.devices import physical_gpu
 from workbench.jobs.reporter import Reporter
 from workbench_resources.bundle.run import CANNOT_RUN, damaged_files
 
 
-def verify_bundle(path: Path, reporter: Reporter) -> Verification:
+def verify_bundle(path: Path, reporter: Reporter, device: str = "cpu") -> Verification:
     """The test runs the bundle's own code, on a copy, so that the bundle stays as it is."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = path if path.is_dir() else _unpacked(path, Path(scratch) / "unpacked")
@@ -32,6 +34,8 @@ def verify_bundle(path: Path, reporter: Reporter) -> Verification:
         test = subprocess.run(
             [sys.executable, "-X", "utf8", "run.py", "--self-test"],
             cwd=copy,
+            # A bundle runs on the first GPU that it is shown.
+            env=os.environ | ({} if device == "cpu" else {"CUDA_VISIBLE_DEVICES": physical_gpu(device)}),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             encoding="utf-8",

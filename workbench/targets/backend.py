@@ -45,6 +45,11 @@ class Runner(ABC):
 
     device_name: str
 
+    @property
+    def ran_in(self) -> str:
+        """The arithmetic that the loaded engine reports. Empty for a target whose build already knows it."""
+        return ""
+
     @abstractmethod
     def run(self, inputs: Arrays) -> Arrays: ...
 

@@ -1,6 +1,6 @@
 """What a target declares, and the records that it answers with. Importing this loads no runtime."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from workbench.precision.settings import Dialect, Precision
@@ -26,6 +26,8 @@ class Target:
     lacks: Mapping[Precision, str] = field(default_factory=dict)
     # The option that, when set, leaves the building to the bundle, so that this machine needs none of the libraries.
     deferring_option: str = ""
+    # The inputs for which some options give a range of shapes. Their open axes stay open in the built network.
+    open_inputs: Callable[[Record], Collection[str]] = lambda options: ()
 
 
 class Device(Record):

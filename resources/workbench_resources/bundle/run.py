@@ -2,6 +2,7 @@
 
 python run.py --self-test
 python run.py --input in.npz --output out.npz
+python run.py --measure results.json
 
 The exit status is 0 when done, 1 if the test fails, 2 for bad input, and 3 if this machine cannot run the engine.
 """
@@ -13,7 +14,9 @@ import hashlib
 import importlib.util
 import json
 import os
+import platform
 import sys
+import time
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -22,6 +25,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 FAILED, BAD_INPUT, CANNOT_RUN = 1, 2, 3
 FOLDER = Path(__file__).resolve().parent
+WARM_UP_S, TIMING_S, MOST_RUNS, PROFILED_RUNS = 0.25, 1.5, 10_000, 20
 
 try:
     import numpy as np
@@ -38,12 +42,7 @@ class Network:
 
     def __init__(self) -> None:
         self.manifest = read_manifest()
-        # Loaded by path, so that one program can hold several bundles.
-        spec = importlib.util.spec_from_file_location(f"engine_{id(self)}", FOLDER / "engine.py")
-        assert spec is not None and spec.loader is not None
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        self.engine = module.Engine(FOLDER)
+        self.engine = engine_module().Engine(FOLDER)
 
     def predict(self, inputs: Arrays) -> Arrays:
         inputs = self._checked(inputs)
@@ -67,12 +66,28 @@ class Network:
             array = arrays[name] = np.asarray(given[name], tensor["dtype"], order="C")
             if array.dtype.kind != "f" and not np.array_equal(array, given[name]):
                 raise ValueError(f"The input '{name}' takes {array.dtype}, which cannot hold the values given.")
-            if array.ndim != len(wanted) or list(array.shape[skipped:]) != wanted[skipped:] or not array.size:
-                expected = ["samples"] * skipped + wanted[skipped:]
+            least, most = self.manifest.get("shape_ranges", {}).get(name, (wanted, wanted))
+            axes = list(zip(least, array.shape, most, strict=False))[skipped:]
+            if array.ndim != len(wanted) or not all(low <= size <= high for low, size, high in axes) or not array.size:
+                low, high = (["samples"] * skipped + shape[skipped:] for shape in (least, most))
+                expected = f"{low}" if low == high else f"from {low} to {high}"
                 raise ValueError(f"The input '{name}' has shape {list(array.shape)}, but must be {expected}.")
         if skipped and len({len(array) for array in arrays.values()}) > 1:
             raise ValueError("The inputs hold different numbers of samples.")
         return arrays
+
+
+def engine_module() -> Any:
+    """`engine.py`, loaded by path and as a package of its own, so that one program can hold several bundles."""
+    name = f"engine_{hashlib.sha256(bytes(FOLDER)).hexdigest()[:16]}"
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(
+            name, FOLDER / "engine.py", submodule_search_locations=[str(FOLDER)]
+        )
+        assert spec is not None and spec.loader is not None
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]
 
 
 def read_manifest() -> Any:
@@ -90,28 +105,99 @@ def damaged_files(folder: Path, digests: dict[str, str]) -> list[str]:
     return problems
 
 
-def self_test() -> bool:
+def files_are_whole(*, will_rebuild: bool = False) -> bool:
+    """A file that has been built anew on this machine, or is about to be, no longer counts."""
     manifest = read_manifest()
-    if problems := damaged_files(FOLDER, manifest["files"]):
-        print("\n".join(problems))
-        return False
+    rebuildable = manifest.get("rebuildable", [])
+    spared = [name for name in rebuildable if will_rebuild or (FOLDER / "local" / name).is_file()]
+    problems = damaged_files(FOLDER, {name: sha for name, sha in manifest["files"].items() if name not in spared})
+    if problems and all(problem.startswith(tuple(rebuildable)) for problem in problems):
+        problems.append("Build it again from the bundled network: python run.py --rebuild")
+    for problem in problems:
+        print(problem)
+    return not problems
 
-    def vectors(kind: str) -> Arrays:
-        tensors = enumerate(manifest[f"{kind}s"])
-        return {tensor["name"]: np.load(FOLDER / "vectors" / f"{kind}_{i}.npy") for i, tensor in tensors}
 
-    engine, inputs, cases = Network().engine, vectors("input"), manifest["self_test"]["cases"]
+def vectors(kind: str) -> Arrays:
+    tensors = enumerate(read_manifest()[f"{kind}s"])
+    return {tensor["name"]: np.load(FOLDER / "vectors" / f"{kind}_{i}.npy") for i, tensor in tensors}
+
+
+def self_test(engine: Any) -> tuple[bool, list[str]]:
+    """Whether it passed, and a line for each output."""
+    settings, inputs = read_manifest()["self_test"], vectors("input")
+    cases = settings["cases"]
     results = [engine.run({name: np.asarray(array[i]) for name, array in inputs.items()}) for i in range(cases)]
-    passed = True
+    passed, lines = True, []
     for name, stored in vectors("output").items():
         expected, actual = stored.astype(float), np.stack([result[name] for result in results]).astype(float)
         finite = np.isfinite(expected)
-        allowed = manifest["self_test"]["tolerance"] * np.abs(expected[finite]).max(initial=0)
+        allowed = settings["tolerance"] * np.abs(expected[finite]).max(initial=0)
         error = np.inf
         if actual.shape == expected.shape and np.array_equal(finite, np.isfinite(actual)):
             error = np.abs(actual[finite] - expected[finite]).max(initial=0)
         passed &= bool(error <= allowed)
-        print(f"{name}: largest error {error:.3g} in {cases} cases, {allowed:.3g} allowed")
+        lines.append(f"{name}: largest error {error:.3g} in {cases} cases, {allowed:.3g} allowed")
+    return passed, lines
+
+
+def timed(engine: Any, inputs: Arrays, seconds: float) -> list[float]:
+    """The milliseconds of as many runs as fit, and of a few at least. An engine on a GPU has its own clock."""
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while len(times) < 10 or (time.perf_counter() < end and len(times) < MOST_RUNS):
+        if hasattr(engine, "time"):
+            times += engine.time(inputs, 10)
+        else:
+            start = time.perf_counter()
+            engine.run(inputs)
+            times.append((time.perf_counter() - start) * 1000)
+    return times
+
+
+def processor_name() -> str:
+    listing = Path("/proc/cpuinfo")
+    lines = listing.read_text().splitlines() if listing.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return names[0] if names else platform.processor() or platform.machine()
+
+
+def measure(engine: Any, test_report: list[str], destination: Path) -> None:
+    """Time an engine that has passed its test, and write what `workbench import` takes into the project."""
+    manifest, inputs = read_manifest(), {name: np.asarray(array[0]) for name, array in vectors("input").items()}
+    warm_up, times = timed(engine, inputs, WARM_UP_S), timed(engine, inputs, TIMING_S)
+    results = {
+        "format": "network-workbench-results",
+        "format_version": 1,
+        "engine": manifest["name"],
+        "key": manifest.get("key", ""),
+        "machine": platform.node(),
+        "device": getattr(engine, "device_name", "") or processor_name(),
+        "versions": getattr(engine, "versions", {}),
+        "self_test": test_report,
+        "ran_in": getattr(engine, "ran_in", ""),
+        "size_bytes": getattr(engine, "size_bytes", 0),
+        "layers": engine.profile(inputs, PROFILED_RUNS) if hasattr(engine, "profile") else [],
+        "warm_up_runs": len(warm_up),
+        "times_ms": [float(f"{ms:.5g}") for ms in times],
+    }
+    destination.write_text(json.dumps(results) + "\n", encoding="utf-8")
+    p50, p99 = np.percentile(times, [50, 99])
+    print(f"One batch on {results['device']}: p50 {p50:.3g} ms and p99 {p99:.3g} ms, over {len(times)} runs.")
+    print(f"To add this to the project: workbench import PROJECT {destination.name}")
+
+
+def check(results: Path | None) -> bool:
+    if results and results.resolve() in [FOLDER / name for name in ("manifest.json", *read_manifest()["files"])]:
+        raise ValueError(f"The results would overwrite the bundle's {results.name}. Give --measure another file.")
+    passed = files_are_whole()
+    if passed:
+        engine = Network().engine
+        passed, lines = self_test(engine)
+        print("\n".join(lines))
+    print("Self-test passed." if passed else "Self-test FAILED.")
+    if passed and results:
+        measure(engine, lines, results)
     return passed
 
 
@@ -133,16 +219,25 @@ def main() -> int:
     parser.add_argument("--self-test", action="store_true", help="check the files, and the engine on the vectors")
     parser.add_argument("--input", type=Path, help="an .npz file with an array named after each input")
     parser.add_argument("--output", type=Path, help="the .npz file to write")
+    parser.add_argument("--measure", type=Path, metavar="FILE", help="test and time the engine, and write a .json")
+    parser.add_argument("--rebuild", action="store_true", help="first build a plan anew for this machine")
     arguments = parser.parse_args()
-    if not arguments.self_test and not (arguments.input and arguments.output):
-        parser.error("give --self-test, or both --input and --output")
+    rebuilds, checks = arguments.rebuild, arguments.self_test or arguments.measure
+    if bool(arguments.input) != bool(arguments.output) or not (rebuilds or checks or arguments.input):
+        parser.error("give --self-test, --measure, or both --input and --output")
     sys.dont_write_bytecode = True
     try:
-        if arguments.self_test:
-            passed = self_test()
-            print("Self-test passed." if passed else "Self-test FAILED.")
-            return 0 if passed else FAILED
-        run_file(arguments.input, arguments.output)
+        if rebuilds:
+            if not read_manifest().get("rebuildable"):
+                raise ValueError("This bundle holds no plan to rebuild.")
+            if not files_are_whole(will_rebuild=True):
+                return FAILED
+            engine_module().rebuild(FOLDER)
+            print("Built for this machine.")
+        if checks and not check(arguments.measure):
+            return FAILED
+        if arguments.input:
+            run_file(arguments.input, arguments.output)
     except RuntimeError as error:
         print(error, file=sys.stderr)
         return CANNOT_RUN

@@ -1,0 +1,1 @@
+"""What the `ort-cuda` target puts into a bundle."""

@@ -1,0 +1,43 @@
+"""`engine.json`: how the plan is built and run."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+SETTINGS_FILE = "engine.json"
+RTX = "tensorrt_rtx"
+
+
+@dataclass(frozen=True)
+class Settings:
+    module: str  # "tensorrt" or "tensorrt_rtx".
+    network: str = "model.onnx"
+    precision: str = "fp32"
+    # The smallest, the usual and the largest shape of each input.
+    shapes: dict[str, list[list[int]]] = field(default_factory=dict)
+    # NumPy's name for the type of each output. TensorRT itself narrows float64.
+    outputs: dict[str, str] = field(default_factory=dict)
+    workspace_mb: int = 0
+    optimization_level: int = 3
+    timing_cache: bool = False
+    version_compatible: bool = False
+    hardware_compatibility: str = "none"
+    compute_capabilities: list[str] = field(default_factory=list)
+    cuda_graph: bool = True
+    # The user's layers behind each node, and the nodes that multiply by weights.
+    sources: dict[str, list[str]] = field(default_factory=dict)
+    weighted: list[str] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        return "TensorRT-RTX" if self.module == RTX else "TensorRT"
+
+    @classmethod
+    def read(cls, folder: Path) -> Settings:
+        return cls(**json.loads((folder / SETTINGS_FILE).read_bytes()))
+
+    def write(self, folder: Path) -> None:
+        lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in asdict(self).items()]
+        (folder / SETTINGS_FILE).write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")

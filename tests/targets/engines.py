@@ -1,0 +1,75 @@
+"""Building engines in the test's own process, and the networks that the tests of all targets share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tests.support import network
+from workbench.bundle.export import write_folder
+from workbench.bundle.manifest import EngineFacts
+from workbench.bundle.vectors import VectorSources
+from workbench.data.samples import RandomSamples
+from workbench.jobs.reporter import Reporter
+from workbench.network.graph import signature_of
+from workbench.precision.calibrate import calibrate
+from workbench.precision.settings import Calibration
+from workbench.records import parse_settings
+from workbench.targets.backend import EngineSettings, load_backend
+from workbench.targets.prepare import build_engine
+
+
+def residual_cnn(folder, size="8,8"):
+    generator = np.random.default_rng(0)
+    shapes = {"w0": (16, 3, 3, 3), "w1": (16, 16, 3, 3), "w2": (16, 16, 3, 3), "w3": (16, 16), "w4": (16, 4)}
+    weights = {name: generator.normal(size=shape) / np.prod(shape[1:]) ** 0.5 for name, shape in shapes.items()}
+    weights |= {f"b{index}": generator.normal(size=16) / 10 for index in range(3)}
+    text = f"""g(float[N,3,{size}] image) => (float[N,4] scores) {{
+        [stem] a = Conv<pads=[1,1,1,1]>(image, w0, b0)  [stem_act] b = Relu(a)
+        [first] c = Conv<pads=[1,1,1,1]>(b, w1, b1)  [first_act] d = Relu(c)
+        [second] e = Conv<pads=[1,1,1,1]>(d, w2, b2)  [join] f = Add(e, b)  [join_act] h = Relu(f)
+        [pool] i = GlobalAveragePool(h)  [flat] j = Flatten(i)
+        [hidden] k = Gemm(j, w3)  [hidden_act] l = Relu(k)  [head] scores = Gemm(l, w4)
+    }}"""
+    return network(folder, text, weights)
+
+
+@dataclass
+class Built:
+    target: object
+    model: object
+    settings: EngineSettings
+    folder: Path
+    outcome: object
+
+    def open(self):
+        return load_backend(self.target).open(self.folder, self.settings)
+
+    def export(self, bundle):
+        signature, settings = signature_of(self.model), self.settings
+        sized = signature.at_batch(settings.batch)
+        facts = EngineFacts(
+            **dict.fromkeys(("name", "source", "source_sha256"), "test"),
+            **dict.fromkeys(("preprocessing", "recorded", "accuracy", "latency")),
+            **{"edits": (), "warnings": (), "inputs": sized.inputs, "outputs": sized.outputs},
+            target=self.target.name,
+            precision=settings.precision,
+            batch=settings.batch,
+            options=settings.options.model_dump(mode="json"),
+            ran_on=self.outcome.ran_on,
+            ran_in=self.outcome.ran_in,
+            batched=signature.is_batched,
+        )
+        sources = VectorSources(RandomSamples(signature, 4), None)
+        return write_folder(facts, self.folder, settings, sources, bundle, Reporter())
+
+
+def build(model, target, folder, precision="fp32", batch=1, reporter=None, device=None, **options):
+    calibration = None
+    if precision == "int8":
+        ranges = calibrate(model, RandomSamples(signature_of(model), 32), Reporter())
+        calibration = Calibration(ranges=ranges, method="minmax")
+    parsed = parse_settings(target.options, options, target.name)
+    settings = EngineSettings(precision, batch, device or target.default_device, parsed)
+    outcome = build_engine(model, target, settings, folder, reporter or Reporter(), calibration)
+    return Built(target, model, settings, folder, outcome)

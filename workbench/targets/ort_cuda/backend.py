@@ -1,0 +1,163 @@
+"""The `ort-cuda` target's side of the interface. A build finds out which of the fast settings the network allows."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+import onnxruntime as ort
+
+from workbench.errors import InputError, WorkbenchError
+from workbench.jobs.reporter import Reporter
+from workbench.network.findings import Finding
+from workbench.network.graph import inputs_of, name_of, signature_of, static_shape, subgraphs_of, tensor_info
+from workbench.network.tensors import Arrays, random_inputs
+from workbench.targets.backend import Backend, EngineSettings, LayersRefused, Runner
+from workbench.targets.gpus import device_index
+from workbench.targets.handover import FIXED_FILE, Handover, at_one_shape, written_network
+from workbench.targets.ort_cpu.check import refused_layers
+from workbench.targets.ort_cuda.machine import CUDA_MAJOR, REQUIREMENT, availability
+from workbench.targets.ort_cuda.runner import OrtCudaRunner
+from workbench.targets.ort_cuda.spec import TARGET, OrtCudaOptions
+from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, EngineLayer
+from workbench.wording import count
+from workbench_resources.ort_cuda import engine
+
+Settings = EngineSettings[OrtCudaOptions]
+_SPEED_UPS = ("cuda_graph", "prefer_nhwc", "fuse_conv_bias")
+# Another kernel rounds in another order. This share of the largest output tells that from a wrong result.
+_SAME_WITHIN = 2e-2
+
+
+class OrtCudaBackend(Backend[OrtCudaOptions]):
+    def probe(self) -> Availability:
+        return availability()
+
+    def check(self, model: ir.Model) -> list[Finding]:
+        # Which layers lack a CUDA kernel is known only to a session on a GPU, and so to the build.
+        return refused_layers(model)
+
+    def build(self, model: ir.Model, settings: Settings, folder: Path, reporter: Reporter) -> BuildOutcome:
+        device, options = self._device(settings), settings.options
+        network, plain = _describe(model, settings, folder)
+        inputs = random_inputs(inputs_of(model), settings.batch)
+        reporter.progress("Loading in ONNX Runtime")
+        with OrtCudaRunner(folder, device, plain) as runner:
+            placed = runner.engine.placement()
+            on_cpu = {name: (op, runner.engine.layers_behind(name)) for name, op, is_on_cpu in placed if is_on_cpu}
+            if on_cpu and not options.allow_cpu:
+                raise _cpu_error(on_cpu)
+            expected, ran_on = runner.run(inputs), runner.device_name
+        plain = replace(plain, uses_cpu=bool(on_cpu))
+
+        notes = [f"On the CPU: {(layers or [name])[0]} ({op})." for name, (op, layers) in on_cpu.items()]
+        wanted = [name for name in _SPEED_UPS if getattr(options, name)]
+        if options.cuda_graph and (reason := _why_no_graph(network, plain)):
+            wanted.remove("cuda_graph")
+            notes.append(f"cuda_graph is off: {reason}")
+        reporter.progress("Trying the fast settings")
+
+        def fault_with(names: list[str]) -> str:
+            return _fault(folder, device, _switched_on(plain, names), inputs, expected) if names else ""
+
+        if fault_with(wanted):
+            asked, wanted = wanted, []
+            for name in asked:
+                if fault := fault_with([*wanted, name]):
+                    notes.append(f"{name} is off: {fault}")
+                else:
+                    wanted.append(name)
+        _switched_on(plain, wanted).write(folder)
+        return BuildOutcome(
+            ran_on=ran_on,
+            ran_in=network.written_in(settings.precision)
+            + f", {count(len(on_cpu), 'layer')} on the CPU" * bool(on_cpu),
+            size_bytes=sum(path.stat().st_size for path in folder.glob(f"{network.file}*")),
+            notes=tuple(notes),
+            layers=tuple(EngineLayer(name=name, layers=layers, on_cpu=True) for name, (_, layers) in on_cpu.items()),
+        )
+
+    def open(self, folder: Path, settings: Settings, threads: int | None = None) -> Runner:
+        return OrtCudaRunner(folder, self._device(settings))
+
+    def add_to_bundle(self, folder: Path, settings: Settings, bundle: Path, tolerance: float) -> BundleNeeds:
+        for path in (Path(engine.__file__), folder / engine.SETTINGS_FILE, *folder.glob(f"{FIXED_FILE}*")):
+            shutil.copyfile(path, bundle / path.name)
+        release = ".".join(ort.__version__.split(".")[:2])
+        return BundleNeeds(
+            python_packages=(f"{REQUIREMENT}>={release}",),
+            system=("An NVIDIA GPU", f"An NVIDIA driver for CUDA {CUDA_MAJOR} or later"),
+        )
+
+    def _device(self, settings: Settings) -> int:
+        index, found = device_index(settings.device), self.probe()
+        if not found.devices:
+            raise WorkbenchError(f"ort-cuda cannot run here. {found.missing}", found.advice)
+        device = next((device for device in found.devices if device.id == f"cuda:{index}"), None)
+        if device is None:
+            choices = ", ".join(device.id for device in found.devices)
+            raise InputError(f"ort-cuda has no device '{settings.device}'.", f"Choose from: {choices}.")
+        if reason := device.cannot_run.get(settings.precision):
+            raise InputError(f"The {device.name} cannot run it: {reason}", "Choose fp32 or fp16.")
+        return index
+
+
+def _describe(model: ir.Model, settings: Settings, folder: Path) -> tuple[Handover, engine.Settings]:
+    """The engine with none of the fast settings, and free to use the CPU, so that the runtime says where it would."""
+    network, outputs = written_network(folder), {}
+    signature = signature_of(network.model)
+    # An open first axis that is no batch, such as time, is run at any length.
+    if signature.is_batched or not any(tensor.has_open_batch for tensor in signature.inputs):
+        network = at_one_shape(network, model, folder)
+        shapes = {value: static_shape(value) for value in model.graph.outputs}
+        # A shape that the file declares past a branch or a loop may hold for only some inputs.
+        if None not in shapes.values() and not any(map(subgraphs_of, model.graph)):
+            outputs = {name_of(value): (list(shape or ()), tensor_info(value).dtype) for value, shape in shapes.items()}
+    return network, engine.Settings(
+        network=network.file,
+        tf32=settings.precision == "tf32",
+        conv_search=settings.options.conv_search,
+        uses_cpu=True,
+        outputs=outputs,
+        sources=network.sources,
+    )
+
+
+def _cpu_error(on_cpu: dict[str, tuple[str, list[str]]]) -> WorkbenchError:
+    reason = "ONNX Runtime would run it on the CPU."
+    findings = [Finding(layer=(layers or [name])[0], op=op, reason=reason) for name, (op, layers) in on_cpu.items()]
+    error = LayersRefused(TARGET.title, findings)
+    error.fix = "Replace or cut them, or set allow_cpu=true to run them there."
+    return error
+
+
+def _why_no_graph(network: Handover, plain: engine.Settings) -> str:
+    if plain.uses_cpu:
+        return "some layers run on the CPU."
+    if any(map(subgraphs_of, network.model.graph)):
+        return "the network has branches or loops."
+    return "" if plain.outputs else "the shapes of the network can vary."
+
+
+def _switched_on(plain: engine.Settings, names: list[str]) -> engine.Settings:
+    switches: dict[str, Any] = dict.fromkeys(names, True)
+    return replace(plain, **switches)
+
+
+def _fault(folder: Path, device: int, settings: engine.Settings, inputs: Arrays, expected: Arrays) -> str:
+    """What goes wrong with these settings. Empty if the outputs are those without them."""
+    try:
+        with OrtCudaRunner(folder, device, settings) as runner:
+            # A graph that replays the wrong memory shows only once the inputs change.
+            runner.run({name: array * 0 if array.dtype.kind == "f" else array for name, array in inputs.items()})
+            actual = runner.run(inputs)
+    except WorkbenchError as error:
+        return error.problem
+    for name, array in expected.items():
+        wanted = array.astype(float)
+        allowed = _SAME_WITHIN * np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+        if actual[name].shape != array.shape or not np.allclose(actual[name], wanted, 0, allowed, equal_nan=True):
+            return f"it changes the output '{name}'."
+    return ""

@@ -1,0 +1,1 @@
+"""TensorRT and TensorRT-RTX: one back end over both modules."""
