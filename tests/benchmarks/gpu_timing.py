@@ -15,19 +15,21 @@ def as_graph(forward, x):
     return graph, output
 
 
-def median_milliseconds(launches, rounds=10, runs=50):
+def median_milliseconds(launches, rounds=10):
     """Each contender is timed by the same events, in turns, so that a change of clocks hits all alike."""
     times = [[] for _ in launches]
     for _ in range(rounds):
         for launch, found in zip(launches, times, strict=True):
-            events = [torch.cuda.Event(enable_timing=True) for _ in range(runs + 10)]
+            # A turn is 60 runs, or fewer where those would take over 60 ms. The first sixth warms up.
+            count = int(np.clip(60 / found[-1], 6, 60)) if found else 6
+            events = [torch.cuda.Event(enable_timing=True) for _ in range(count)]
             # The GPU is kept busy while the runs are queued, so that Python's speed is not what is measured.
             torch.cuda._sleep(5_000_000)
             for event in events:
                 launch()
                 event.record()
             torch.cuda.synchronize()
-            found += [start.elapsed_time(end) for start, end in pairwise(events[9:])]
+            found += [start.elapsed_time(end) for start, end in pairwise(events[count // 6 :])]
     return [float(np.median(found)) for found in times]
 
 

@@ -1,4 +1,4 @@
-"""Runs a generated CUDA engine through its C header. It needs NumPy, cuDNN 9 and an NVIDIA driver."""
+"""Runs a generated CUDA engine through its C header. It needs NumPy, cuDNN 9, cuBLASLt and an NVIDIA driver."""
 
 import ctypes
 import json
@@ -7,6 +7,7 @@ import platform
 import sys
 import tempfile
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from ctypes import POINTER, c_char_p, c_float, c_int, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,9 +39,11 @@ class _Options(ctypes.Structure):
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "create": (c_int, POINTER(_Options), POINTER(c_void_p)),
     "destroy": (None, c_void_p),
+    "select_batch": (c_int, c_void_p, c_int),
     "run": (c_int, c_void_p, c_void_p),
     "run_host": (c_int, c_void_p, POINTER(c_void_p), POINTER(c_void_p)),
     "time": (c_int, c_void_p, c_int, POINTER(c_float)),
+    "profile": (c_int, c_void_p, POINTER(c_char_p)),
     "tuning": (c_char_p, c_void_p),
     "device_name": (c_char_p, c_void_p),
     "last_error": (c_char_p,),
@@ -55,21 +58,41 @@ class Port:
 
 
 @dataclass(frozen=True)
+class Batch:
+    """The network at one batch size."""
+
+    size: int
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+
+
+@dataclass(frozen=True)
 class Description:
     name: str
     compute_capability: str
     cuda_major: int
     autotune: bool
-    inputs: tuple[Port, ...]
-    outputs: tuple[Port, ...]
+    batches: tuple[Batch, ...]  # An engine starts at the first.
+
+
+@dataclass(frozen=True)
+class StepTime:
+    microseconds: float
+    kernel: str
+    remark: str
+    layers: str
 
 
 def read_description(folder: Path) -> Description:
+    def ports(listed: list[dict[str, Any]]) -> tuple[Port, ...]:
+        return tuple(Port(port["name"], port["dtype"], tuple(port["shape"])) for port in listed)
+
     try:
         fields = json.loads((folder / DESCRIPTION_FILE).read_text(encoding="utf-8"))
-        for side in ("inputs", "outputs"):
-            fields[side] = tuple(Port(port["name"], port["dtype"], tuple(port["shape"])) for port in fields[side])
-        return Description(**fields)
+        batches = tuple(
+            Batch(each["size"], ports(each["inputs"]), ports(each["outputs"])) for each in fields["batches"]
+        )
+        return Description(**fields | {"batches": batches})
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise RuntimeError(f"{folder / DESCRIPTION_FILE} is missing or damaged. Build the engine again.") from error
 
@@ -79,11 +102,15 @@ def wheel_folders(package: str) -> list[Path]:
     return [folder for entry in sys.path if (folder := Path(entry, "nvidia", package).absolute()).is_dir()]
 
 
-def cudnn_folders() -> list[tuple[Path, Path]]:
-    """The folders of headers and of libraries where cuDNN may be, the most deliberate choice first."""
+def cublas_library(cuda_major: int) -> str:
+    return f"libcublasLt.so.{cuda_major}"
+
+
+def library_folders(package: str) -> list[tuple[Path, Path]]:
+    """The folders of headers and of libraries where "cudnn" or "cublas" may be, the most deliberate choice first."""
     named = [Path(os.environ[name]) for name in ("CUDNN_ROOT", "CUDA_HOME", "CONDA_PREFIX") if os.environ.get(name)]
     chosen, others = (named[:1], named[1:]) if os.environ.get("CUDNN_ROOT") else ([], named)
-    roots = [*chosen, *wheel_folders("cudnn"), *others, Path("/usr/local/cuda"), Path("/usr")]
+    roots = [*chosen, *wheel_folders(package), *wheel_folders("cu13"), *others, Path("/usr/local/cuda"), Path("/usr")]
     triplet = f"{platform.machine()}-linux-gnu"
     return [
         (root / include, root / lib)
@@ -93,18 +120,26 @@ def cudnn_folders() -> list[tuple[Path, Path]]:
     ]
 
 
-def _load(path: Path) -> ctypes.CDLL:
-    found = (file for _, folder in cudnn_folders() if (file := folder / CUDNN_LIBRARY).is_file())
+def _load_library(title: str, package: str, name: str, variable: str) -> None:
+    found = (file for _, folder in library_folders(package) if (file := folder / name).is_file())
     try:
         # One that the process already holds, such as PyTorch's, must be the only one.
-        ctypes.CDLL(CUDNN_LIBRARY, os.RTLD_NOLOAD)
+        ctypes.CDLL(name, os.RTLD_NOLOAD)
     except OSError:
         try:
-            ctypes.CDLL(str(next(found, CUDNN_LIBRARY)))
+            ctypes.CDLL(str(next(found, name)))
         except OSError as error:
             raise RuntimeError(
-                f"cuDNN 9 cannot be loaded ({error}). Install requirements.txt, or set CUDNN_ROOT to its folder."
+                f"{title} cannot be loaded ({error}). Install requirements.txt, or set {variable} to its folder."
             ) from error
+
+
+def _load(path: Path, cuda_major: int) -> ctypes.CDLL:
+    _load_library("cuBLASLt", "cublas", cublas_library(cuda_major), "CUDA_HOME")
+    _load_library("cuDNN 9", "cudnn", CUDNN_LIBRARY, "CUDNN_ROOT")
+    # cuDNN looks for this by name when it compiles an attention. Without it, another kernel does that layer.
+    with suppress(RuntimeError):
+        _load_library("NVRTC", "cuda_nvrtc", f"libnvrtc.so.{cuda_major}", "CUDA_HOME")
     # The loader knows a library by its path, and would hand back an earlier engine that was built in this place.
     with tempfile.TemporaryDirectory() as scratch:
         alias = Path(scratch, path.name)
@@ -130,10 +165,11 @@ class Engine:
         if sys.platform != "linux":
             raise RuntimeError("This engine runs on Linux only.")
         self.description = read_description(folder)
+        self.batch = self.description.batches[0]
         file = f"lib{self.description.name}.so"
         # A library that CMake has built here suits this machine better than the bundled one.
         rebuilt = folder / "build" / file
-        library = _load(rebuilt if rebuilt.is_file() else folder / file)
+        library = _load(rebuilt if rebuilt.is_file() else folder / file, self.description.cuda_major)
         self._functions = {name: library[f"{self.description.name}_{name}"] for name in _SIGNATURES}
         for name, (result, *parameters) in _SIGNATURES.items():
             self._functions[name].restype, self._functions[name].argtypes = result, parameters
@@ -148,11 +184,16 @@ class Engine:
         self.device_name: str = self._functions["device_name"](self._handle).decode()
         self.tuning: str = self._functions["tuning"](self._handle).decode()
 
+    def select_batch(self, size: int) -> None:
+        self._check(self._functions["select_batch"](self._handle, size))
+        self.batch = next(batch for batch in self.description.batches if batch.size == size)
+
     def run(self, inputs: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-        """Copy one batch to the GPU, run it, and copy the outputs back."""
-        arrays = [_checked(port, inputs) for port in self.description.inputs]
-        outputs = {port.name: np.empty(port.shape, port.dtype) for port in self.description.outputs}
-        ordered = [outputs[port.name] for port in self.description.outputs]
+        """Copy one batch to the GPU, run it, and copy the outputs back. The inputs' shapes select the batch size."""
+        self.select_batch(_batch_for(inputs, self.description.batches).size)
+        arrays = [np.asarray(inputs[port.name], port.dtype, order="C") for port in self.batch.inputs]
+        outputs = {port.name: np.empty(port.shape, port.dtype) for port in self.batch.outputs}
+        ordered = [outputs[port.name] for port in self.batch.outputs]
         self._check(self._functions["run_host"](self._handle, _addresses(arrays), _addresses(ordered)))
         return outputs
 
@@ -167,6 +208,13 @@ class Engine:
         self._check(self._functions["time"](self._handle, runs, milliseconds))
         return list(milliseconds)
 
+    def profile(self) -> list[StepTime]:
+        """Time each step alone. That overwrites the outputs on the GPU."""
+        text = c_char_p()
+        self._check(self._functions["profile"](self._handle, ctypes.byref(text)))
+        lines = (line.split("\t", 3) for line in (text.value or b"").decode(errors="replace").split("\n")[:-1])
+        return [StepTime(float(time), *rest) for time, *rest in lines]
+
     def close(self) -> None:
         if self._handle:
             self._functions["destroy"](self._handle)
@@ -180,13 +228,16 @@ class Engine:
             raise RuntimeError(self._functions["last_error"]().decode(errors="replace"))
 
 
-def _checked(port: Port, inputs: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
-    if port.name not in inputs:
-        raise ValueError(f"Input '{port.name}' is missing.")
-    array = np.asarray(inputs[port.name], port.dtype, order="C")
-    if array.shape != port.shape:
-        raise ValueError(f"Input '{port.name}' has shape {array.shape}, and the engine was built for {port.shape}.")
-    return array
+def _batch_for(inputs: Mapping[str, NDArray[Any]], batches: tuple[Batch, ...]) -> Batch:
+    for index, port in enumerate(batches[0].inputs):
+        if port.name not in inputs:
+            raise ValueError(f"Input '{port.name}' is missing.")
+        shape, shapes = np.shape(inputs[port.name]), dict.fromkeys(batch.inputs[index].shape for batch in batches)
+        if shape not in shapes:
+            built = " or ".join(map(str, shapes))
+            raise ValueError(f"Input '{port.name}' has shape {shape}, and the engine was built for {built}.")
+        batches = tuple(batch for batch in batches if batch.inputs[index].shape == shape)
+    return batches[0]
 
 
 def _addresses(arrays: list[NDArray[Any]]) -> "ctypes.Array[c_void_p]":

@@ -1,5 +1,5 @@
-# Finds nvcc and cuDNN, installed on the system or as NVIDIA's wheels in the Python on the PATH.
-# To choose others, pass -DCMAKE_CUDA_COMPILER=FILE and -DCUDNN_ROOT=FOLDER.
+# Finds nvcc, cuDNN and cuBLASLt, installed on the system or as NVIDIA's wheels in the Python on the PATH.
+# To choose others, pass -DCMAKE_CUDA_COMPILER=FILE, -DCUDNN_ROOT=FOLDER and -DCUBLAS_ROOT=FOLDER.
 
 function(nvidia_wheel_folders package result)
   find_program(WHEEL_PYTHON NAMES python3 python DOC "The Python whose NVIDIA wheels may be used")
@@ -35,6 +35,21 @@ function(find_cudnn)
   find_library(CUDNN_LIBRARY NAMES libcudnn.so.9 HINTS ${roots} PATH_SUFFIXES lib lib64)
   if(NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
     message(FATAL_ERROR "cuDNN 9 was not found. Pass -DCUDNN_ROOT=FOLDER, or install it with: "
+                        "python3 -m pip install -r requirements.txt")
+  endif()
+endfunction()
+
+# Sets CUBLAS_INCLUDE_DIR and CUBLAS_LIBRARY. Call this after the CUDA language is enabled.
+function(find_cublas)
+  string(REGEX MATCH "^[0-9]+" major "${CMAKE_CUDA_COMPILER_VERSION}")
+  get_filename_component(toolkit "${CMAKE_CUDA_COMPILER}/../.." ABSOLUTE)
+  nvidia_wheel_folders(cu${major} wheels)
+  nvidia_wheel_folders(cublas older_wheels)
+  set(roots ${CUBLAS_ROOT} ${wheels} ${older_wheels} ${toolkit} $ENV{CUDA_HOME} $ENV{CONDA_PREFIX} /usr/local/cuda)
+  find_path(CUBLAS_INCLUDE_DIR cublasLt.h HINTS ${roots} PATH_SUFFIXES include)
+  find_library(CUBLAS_LIBRARY NAMES libcublasLt.so.${major} HINTS ${roots} PATH_SUFFIXES lib lib64)
+  if(NOT CUBLAS_INCLUDE_DIR OR NOT CUBLAS_LIBRARY)
+    message(FATAL_ERROR "cuBLASLt was not found. Pass -DCUBLAS_ROOT=FOLDER, or install it with: "
                         "python3 -m pip install -r requirements.txt")
   endif()
 endfunction()

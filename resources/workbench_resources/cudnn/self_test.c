@@ -51,11 +51,25 @@ static double half_value(uint16_t bits) {
   return bits >> 15 ? -magnitude : magnitude;
 }
 
+static double bfloat_value(uint16_t high_bits) {
+  const uint32_t bits = (uint32_t)high_bits << 16;
+  float value;
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
 /* Reads the element at `*offset`, and moves past it. */
 static double next_value(const char *dtype, const char *elements, size_t *offset) {
   const void *element = elements + *offset;
   if (strcmp(dtype, "float32") == 0) return *offset += 4, *(const float *)element;
   if (strcmp(dtype, "float16") == 0) return *offset += 2, half_value(*(const uint16_t *)element);
+  if (strcmp(dtype, "float64") == 0) return *offset += 8, *(const double *)element;
+  if (strcmp(dtype, "int64") == 0) return *offset += 8, (double)*(const int64_t *)element;
+  if (strcmp(dtype, "int32") == 0) return *offset += 4, *(const int32_t *)element;
+  if (strcmp(dtype, "uint32") == 0) return *offset += 4, *(const uint32_t *)element;
+  if (strcmp(dtype, "int16") == 0) return *offset += 2, *(const int16_t *)element;
+  if (strcmp(dtype, "uint16") == 0) return *offset += 2, *(const uint16_t *)element;
+  if (strcmp(dtype, "bfloat16") == 0) return *offset += 2, bfloat_value(*(const uint16_t *)element);
   *offset += 1;
   return strcmp(dtype, "int8") == 0 ? *(const int8_t *)element : *(const uint8_t *)element;
 }

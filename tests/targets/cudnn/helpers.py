@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tests.targets.cudnn.networks import calibration_of
 from workbench.jobs.reporter import Reporter
 from workbench.targets.backend import EngineSettings
 from workbench.targets.cudnn.backend import CudnnBackend
@@ -26,10 +27,11 @@ class Log(Reporter):
 class Built:
     """An engine in `folder`."""
 
-    def __init__(self, model, folder, precision="fp32", batch=1, device="cuda:0", **options):
+    def __init__(self, model, folder, precision="fp32", batch=1, device="cuda:0", pins=None, **options):
         self.folder, self.log = folder, Log()
         self.settings = EngineSettings(precision, batch, device, CudnnOptions(**options))
-        self.outcome = build_engine(model, TARGET, self.settings, folder, self.log)
+        calibration = calibration_of(model) if precision == "int8" else None
+        self.outcome = build_engine(model, TARGET, self.settings, folder, self.log, calibration, pins)
 
     def open(self):
         return CudnnBackend().open(self.folder, self.settings)
@@ -41,22 +43,3 @@ class Built:
             for index, name in enumerate(cases[0]):
                 np.save(bundle / "vectors" / f"{side}_{index}.npy", np.stack([case[name] for case in cases]))
         return CudnnBackend().add_to_bundle(self.folder, self.settings, bundle, tolerance)
-
-
-def convolve(step, memory):
-    """A Convolution step in NumPy."""
-    g = step.geometry
-    x = memory(step.x).astype(np.float32).reshape(g.batch, *g.input, g.groups, -1)
-    x = np.pad(x, [(0, 0), *((amount, amount) for amount in g.padding), (0, 0), (0, 0)])
-    weights = memory(step.weights).astype(np.float32).reshape(g.groups, -1, *g.kernel, g.channels // g.groups)
-    y = 0
-    for r, s in np.ndindex(g.kernel):
-        rows, columns = r * g.dilation[0], s * g.dilation[1]
-        last_row, last_column = (g.kernel[0] - 1 - r) * g.dilation[0], (g.kernel[1] - 1 - s) * g.dilation[1]
-        taps = x[:, rows : x.shape[1] - last_row : g.stride[0], columns : x.shape[2] - last_column : g.stride[1]]
-        y = y + np.einsum("nhwgc,gkc->nhwgk", taps, weights[:, :, r, s], optimize=True)
-    assert y.shape[1:3] == g.output
-    y = y.reshape(-1, g.filters) + memory(step.bias)
-    if step.residual:
-        y += memory(step.residual).reshape(y.shape)
-    return np.clip(y, *{"none": (-np.inf, np.inf), "relu": (0, np.inf), "relu6": (0, 6)}[step.activation])

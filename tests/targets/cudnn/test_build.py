@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
-from tests.codegen.networks import NETWORKS, Net, policy
+from tests.codegen.networks import Net, policy
 from tests.targets.cudnn.helpers import Built, needs_no_gpu, needs_nvcc
+from tests.targets.cudnn.networks import NETWORKS
 from workbench.errors import InputError, WorkbenchError
 from workbench.records import parse_settings
 from workbench.targets.cudnn.backend import CudnnBackend
@@ -128,8 +129,8 @@ def test_what_the_machine_lacks_is_an_error(settings, message, tmp_path):
 @needs_nvcc
 def test_a_layer_that_is_left_stops_the_build(tmp_path):
     net = Net()
-    with pytest.raises(WorkbenchError, match=r"winner \(Hardmax\)"):
-        Built(net.finish(net.Hardmax(net.input("x", [4]), name="winner")), tmp_path)
+    with pytest.raises(WorkbenchError, match=r"winner \(Det\)"):
+        Built(net.finish(net.Det(net.input("x", [4, 4]), name="winner")), tmp_path)
 
 
 @needs_nvcc
@@ -143,14 +144,14 @@ def test_a_missing_host_compiler_is_reported_with_its_fix(monkeypatch, tmp_path)
 def test_a_missing_nvcc_is_reported_with_its_fix(monkeypatch, tmp_path):
     monkeypatch.setattr("workbench.targets.cudnn.toolchain._nvcc_candidates", lambda: [tmp_path / "nvcc"])
     availability = CudnnBackend().probe()
-    assert not availability.can_build and "nvcc" in availability.missing and "[gpu]" in availability.fix
+    assert not availability.can_build and "nvcc" in availability.missing and "[gpu]" in availability.command
 
 
 @needs_nvcc
 def test_a_missing_cudnn_is_reported_with_its_fix(monkeypatch, tmp_path):
-    monkeypatch.setattr("workbench.targets.cudnn.toolchain.cudnn_folders", lambda: [(tmp_path, tmp_path)])
+    monkeypatch.setattr("workbench.targets.cudnn.toolchain.library_folders", lambda _: [(tmp_path, tmp_path)])
     availability = CudnnBackend().probe()
-    assert not availability.can_build and "cuDNN" in availability.missing and "[gpu]" in availability.fix
+    assert not availability.can_build and "cuDNN" in availability.missing and "[gpu]" in availability.command
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,18 @@
 import pytest
 
 from tests.codegen.evaluate import evaluate
-from tests.codegen.networks import NETWORKS, Net, assert_close, example_of, policy, prepared, random_cnn
-from tests.targets.cudnn.helpers import convolve
+from tests.codegen.networks import Net, assert_close, example_of, policy, prepared, random_cnn
+from tests.targets.cudnn.evaluate import run_step
+from tests.targets.cudnn.networks import NETWORKS, transformer
 from workbench.codegen.arena import plan_arena
 from workbench.network.simplify import simplify
 from workbench.targets.cudnn.backend import CudnnBackend
 from workbench.targets.cudnn.convolution import Convolution
-from workbench.targets.cudnn.launches import plan_launches
+from workbench.targets.cudnn.launches import plan_launches, spread_of
 from workbench.targets.cudnn.lowering import CudnnLowering
 
 WITH_CONVOLUTIONS = ["byte_image", "mobile_blocks", "odd_convolutions", "pooling", "residual_blocks", "wide_dense"]
+WITH_CONVOLUTIONS += ["embeddings", "gates", "products", "transformer", "upsampling"]
 
 
 def check_against_onnx_runtime(model, half):
@@ -18,7 +20,7 @@ def check_against_onnx_runtime(model, half):
     lowering = CudnnLowering(prepared(model, 2, half))
     program = lowering.run()
     assert lowering.findings == [] and lowering.skipped == []
-    assert_close(evaluate(program, inputs, convolve), expected, 5e-3 if half else 1e-5)
+    assert_close(evaluate(program, inputs, run_step), expected, 5e-3 if half else 1e-5)
 
 
 @pytest.mark.parametrize("half", [False, True])
@@ -79,6 +81,37 @@ def test_a_result_with_a_second_reader_is_not_fused_away():
 def test_a_policy_is_one_kernel(widths, has_clusters, blocks):
     (launch,) = plan_launches(CudnnLowering(prepared(policy(widths), 1)).run(), has_clusters)
     assert launch.blocks == blocks
+
+
+def kinds_of(model, half=True):
+    return [type(step).__name__ for step in CudnnLowering(prepared(model, 2, half)).run().steps]
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_a_transformer_block_has_no_loops_inside(masked):
+    steps = kinds_of(transformer(masked=masked))[1:-1]
+    assert steps.count("Loop") <= masked
+    dense = "Convolution"
+    expected = [dense, dense, dense, "Attention", dense, "Rows", dense, dense, "Rows"]
+    assert [kind for kind in steps if kind != "Loop"] == expected
+
+
+def test_in_fp32_attention_is_two_products_and_a_softmax():
+    kinds = kinds_of(transformer(), half=False)
+    assert (kinds.count("Product"), kinds.count("Rows"), kinds.count("Attention")) == (2, 3, 0)
+
+
+@pytest.mark.parametrize("half", [False, True])
+def test_gelu_and_silu_join_a_convolution_however_they_are_spelled(half):
+    steps = CudnnLowering(prepared(NETWORKS["gates"](), 1, half)).run().steps
+    activations = sorted(step.activation for step in steps if isinstance(step, Convolution))
+    assert activations == ["gelu", "gelu_tanh", "gelu_tanh", "none", "none", "silu"]
+
+
+def test_positions_of_a_window_share_a_thread():
+    steps = CudnnLowering(prepared(NETWORKS["wide_windows"](), 3, half=True)).run().steps
+    windows = [spread_of(step) for step in steps if getattr(step, "reduction", None)]
+    assert len(windows) == 4 and all(spread.positions > 1 for spread in windows[:3])
 
 
 def test_check_folds_shape_arithmetic_on_an_open_batch():

@@ -1,25 +1,32 @@
 import numpy as np
 import pytest
 
-from tests.codegen.networks import NETWORKS, Net, assert_close, example_of, random_cnn
+from tests.codegen.networks import Net, assert_close, example_of, random_cnn
+from tests.codegen.random_graphs import random_graph
 from tests.targets.cudnn.helpers import Built
+from tests.targets.cudnn.networks import NETWORKS, as_written, assert_same_but_for_ties, transformer
 from workbench.errors import InputError, WorkbenchError
+from workbench.network.onnx_file import read_onnx
 from workbench.targets.cudnn.backend import CudnnBackend
+from workbench.targets.cudnn.tuning import remember_tuning
 
 pytestmark = pytest.mark.gpu
-TOLERANCES = {"fp32": 1e-5, "tf32": 5e-3, "fp16": 5e-3}
+TOLERANCES = {"fp32": 1e-5, "tf32": 5e-3, "fp16": 5e-3, "bf16": 4e-2, "fp64": 1e-5}
 
 
 def check_against_onnx_runtime(model, folder, precision, batch, **options):
     built = Built(model, folder, precision, batch, **options)
     assert built.outcome.ran_on
     # Tuning would pass over a wrong kernel of ours, and hide it.
-    assert not [line for line in built.log.lines if "hopper" in line and "not accurate" in line]
+    assert not [line for line in built.log.lines if "not accurate" in line and "cudnn" not in line]
     assert not [line for line in built.log.lines if "warning" in line]
     with built.open() as runner:
         for seed in range(2):
             inputs, expected = example_of(model, batch, seed)
-            assert_close(runner.run(inputs), expected, TOLERANCES[precision])
+            if precision == "int8":
+                assert_same_but_for_ties(runner.run(inputs), as_written(read_onnx(folder / "model.onnx"), inputs))
+            else:
+                assert_close(runner.run(inputs), expected, TOLERANCES[precision])
     return built
 
 
@@ -34,9 +41,80 @@ def test_random_convolutions(seed, tmp_path):
     check_against_onnx_runtime(random_cnn(seed), tmp_path, "fp16" if seed % 4 else "fp32", (1, 2, 24)[seed % 3])
 
 
-@pytest.mark.parametrize("name", ["policy", "residual_blocks"])
-def test_code_for_the_oldest_generation_runs_on_later_ones(name, tmp_path):
-    check_against_onnx_runtime(NETWORKS[name](), tmp_path, "fp16", 2, compute_capability="7.5")
+@pytest.mark.parametrize("seed", range(30))
+def test_random_graphs(seed, tmp_path):
+    check_against_onnx_runtime(random_graph(seed), tmp_path, "fp32", (1, 3, 16)[seed % 3])
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp64", "int8"])
+@pytest.mark.parametrize("name", ["policy", "residual_blocks", "mobile_blocks", "odd_convolutions", "transformer"])
+def test_the_other_precisions(name, precision, tmp_path):
+    if reason := CudnnBackend().probe().devices[0].cannot_run.get(precision):
+        pytest.skip(reason)
+    assert check_against_onnx_runtime(NETWORKS[name](), tmp_path, precision, 3).outcome.ran_in.startswith(precision)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_convolutions_in_int8(seed, tmp_path):
+    check_against_onnx_runtime(random_cnn(seed), tmp_path, "int8", (1, 2, 24)[seed % 3])
+
+
+def test_int8_with_layers_pinned_to_other_precisions(tmp_path):
+    pins = {"stem": "fp16", "conv_2": "fp32"}
+    outcome = check_against_onnx_runtime(NETWORKS["residual_blocks"](), tmp_path, "int8", 4, pins=pins).outcome
+    precisions = {
+        layer: step.precision for step in outcome.layers if "generated" not in step.name for layer in step.layers
+    }
+    assert {layer: precisions[layer] for layer in pins} == pins and outcome.ran_in.startswith("int8, ")
+
+
+def test_an_int8_layer_can_run_by_an_fp16_kernel_and_says_so(tmp_path):
+    model = NETWORKS["residual_blocks"]()
+    lines = [
+        line.split("\t") for line in (Built(model, tmp_path, "int8", 7).folder / "tuning.txt").read_text().splitlines()
+    ]
+    remember_tuning("".join(f"{machine}\t{shape}\tfp16 direct\t\n" for machine, shape, *_ in lines))
+    outcome = check_against_onnx_runtime(model, tmp_path, "int8", 7).outcome
+    assert "fp16" in outcome.ran_in and "Run by an fp16 kernel" in outcome.notes[-1]
+
+
+def test_fp64_keeps_the_bits_that_fp32_drops(tmp_path):
+    net = Net()
+    y = net.MatMul(net.Add(net.input("x", [256]), 2.0**30), np.eye(256))
+    x = np.full((512, 256), 0.375, np.float32)
+    with Built(net.finish(net.Sub(y, 2.0**30)), tmp_path, "fp64", 512).open() as runner:
+        np.testing.assert_array_equal(*runner.run({"x": x}).values(), x)
+
+
+@pytest.mark.parametrize(
+    ("tokens", "heads", "depth", "masked"),
+    [(197, 2, 64, False), (64, 1, 128, True), (300, 4, 32, False), (7, 5, 8, True), (130, 2, 80, False)],
+)
+def test_attention(tokens, heads, depth, masked, tmp_path):
+    built = check_against_onnx_runtime(transformer(tokens, heads, depth, masked), tmp_path, "fp16", 2)
+    assert " attention " in (built.folder / "tuning.txt").read_text()
+
+
+def test_several_batch_sizes_in_one_engine(tmp_path):
+    model = NETWORKS["residual_blocks"]()
+    with Built(model, tmp_path, "fp16", 2, batches="1,9").open() as runner:
+        for batch in (9, 1, 2, 9):
+            inputs, expected = example_of(model, batch)
+            assert_close(runner.run(inputs), expected, TOLERANCES["fp16"])
+        steps = runner.profile(inputs, 1)
+        assert "stem" in steps[1].layers and steps[1].ms > 0 and steps[1].precision == "fp16"
+        with pytest.raises(InputError, match=r"built for \(2, .* or \(1, .* or \(9, "):
+            runner.run(example_of(model, 3)[0])
+        with pytest.raises(RuntimeError, match="It was built for 2, 1, 9"):
+            runner.engine.select_batch(3)
+
+
+@pytest.mark.parametrize(
+    ("name", "precision"),
+    [("policy", "fp16"), ("residual_blocks", "fp16"), ("residual_blocks", "int8"), ("transformer", "fp16")],
+)
+def test_code_for_the_oldest_generation_runs_on_later_ones(name, precision, tmp_path):
+    check_against_onnx_runtime(NETWORKS[name](), tmp_path, precision, 2, compute_capability="7.5")
 
 
 @pytest.mark.parametrize(
@@ -51,11 +129,12 @@ def test_code_for_the_oldest_generation_runs_on_later_ones(name, tmp_path):
         (3, 96, (99, 99), 2, {"kernel": (11, 11), "strides": [4, 4], "pads": [2] * 4}),
     ],
 )
-def test_large_convolutions_with_a_residual(channels, filters, size, batch, attributes, tmp_path):
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_large_convolutions_with_a_residual(channels, filters, size, batch, attributes, precision, tmp_path):
     net = Net()
     x = net.input("x", [channels, *size])
     first, second = (net.conv(x, channels, filters, **attributes) for _ in range(2))
-    check_against_onnx_runtime(net.finish(net.Relu(net.Add(first, second))), tmp_path, "fp16", batch)
+    check_against_onnx_runtime(net.finish(net.Relu(net.Add(first, second))), tmp_path, precision, batch)
 
 
 def test_without_autotuning_nothing_is_timed(tmp_path):
@@ -85,7 +164,7 @@ def test_tuning_is_cached_and_done_again_for_another_gpu(tmp_path):
     assert sum("candidates" in line for line in first.log.lines) == 1
     assert not [line for line in second.log.lines if "candidates" in line]
     tuning = second.folder / "tuning.txt"
-    machine, shape, _ = tuning.read_text().split("\t")
+    machine, shape, *_ = tuning.read_text().split("\t")
     inputs, expected = example_of(model, 1)
     for line in (f"Another GPU\t{shape}\tdirect\n", f"{machine}\t{shape}\tcudnn fused 9999 1=x\n"):
         tuning.write_text(line)

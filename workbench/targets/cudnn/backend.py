@@ -2,35 +2,34 @@
 
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
 
 import onnx_ir as ir
 
-from workbench.codegen.expressions import FLOAT16
 from workbench.codegen.program import Program
 from workbench.errors import InputError, WorkbenchError
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
-from workbench.network.graph import source_layers
+from workbench.network.graph import signature_of
+from workbench.network.onnx_file import read_onnx
 from workbench.network.shapes import fix_batch
 from workbench.network.simplify import fold_constants
-from workbench.precision.settings import Precision
-from workbench.targets.backend import Backend, EngineSettings, Runner
+from workbench.targets.backend import MODEL_FILE, Backend, EngineSettings, LayersRefused, Runner
+from workbench.targets.cudnn import report
 from workbench.targets.cudnn.bundle import fill_bundle
 from workbench.targets.cudnn.compiler import compile_library
-from workbench.targets.cudnn.convolution import Convolution
-from workbench.targets.cudnn.devices import Driver, ask_driver, chosen_device, device_index
 from workbench.targets.cudnn.generate import generate
 from workbench.targets.cudnn.lowering import CudnnLowering
-from workbench.targets.cudnn.runner import CudnnRunner
-from workbench.targets.cudnn.spec import OLDEST_CAPABILITY, CudnnOptions, parse_capability
-from workbench.targets.cudnn.toolchain import Capability, Toolchain, find_toolchain
+from workbench.targets.cudnn.runner import CudnnRunner, write_steps
+from workbench.targets.cudnn.spec import OLDEST_CAPABILITY, TARGET, CudnnOptions, parse_capability
+from workbench.targets.cudnn.toolchain import Capability, MissingTool, Toolchain, find_toolchain
 from workbench.targets.cudnn.tuning import remember_tuning, tuning_cache
-from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, Device
-from workbench.wording import count
-from workbench_resources.cudnn.engine import TUNING_FILE, WEIGHTS_FILE
+from workbench.targets.gpus import NO_GPU, Driver, ask_driver, chosen_device, device_index, why_not_in, with_limits
+from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, Device, EngineLayer
+from workbench_resources.cudnn.engine import TUNING_FILE, WEIGHTS_FILE, StepTime
 
 Settings = EngineSettings[CudnnOptions]
-_OLDEST_FOR_TF32 = (8, 0)
+_REPORTED_RUNS = 9
 
 
 class CudnnBackend(Backend[CudnnOptions]):
@@ -38,54 +37,63 @@ class CudnnBackend(Backend[CudnnOptions]):
         driver = ask_driver()
         try:
             tools = find_toolchain()
-        except WorkbenchError as error:
-            return Availability(can_build=False, missing=error.problem, fix=error.fix)
-        usable = tuple(device for device in driver.devices if not _why_not_run(device, driver, tools))
-        if usable:
-            return Availability(can_build=True, devices=usable, versions=tools.versions)
-        return Availability(
-            can_build=True,
-            versions=tools.versions,
-            missing=_why_not_run(next(iter(driver.devices), None), driver, tools),
-            fix="Engines are generated and compiled here. Export one, and run it on a machine with a GPU.",
-        )
+        except MissingTool as error:
+            return Availability(can_build=False, missing=error.problem, fix=error.words, command=error.command)
+        reasons = [(device, _why_not_run(device, driver, tools)) for device in driver.devices]
+        usable = tuple(with_limits(device, TARGET.precisions) for device, reason in reasons if not reason)
+        unusable = {str(device): reason for device, reason in reasons if reason}
+        found = Availability(can_build=True, devices=usable, versions=tools.versions, unusable=unusable)
+        fix = "Engines are generated and compiled here. Export one, and run it on a machine with a GPU."
+        return found if usable else found.changed(missing=next(iter(unusable.values()), NO_GPU), fix=fix)
 
     def check(self, model: ir.Model) -> list[Finding]:
         # Other open dimensions are the caller's to report. The layers behind them are checked by name alone.
         with suppress(InputError):
             fix_batch(model, 1)
             fold_constants(model)
-        return _lower(model, complete=False)[1]
+        lowering = CudnnLowering(model)
+        lowering.run()
+        return lowering.findings
 
     def build(self, model: ir.Model, settings: Settings, folder: Path, reporter: Reporter) -> BuildOutcome:
         options, tools, driver = settings.options, find_toolchain(), ask_driver()
         device = chosen_device(settings.device, driver.devices)
         capability = _capability(settings, device, tools)
         reporter.progress("Generating CUDA")
-        program, findings = _lower(model, complete=True)
-        if findings:
-            lines = [f"  {found.layer} ({found.op}): {found.reason}" for found in findings]
-            raise WorkbenchError(
-                "\n".join(["The cudnn target cannot take these layers:", *lines]), "Replace or cut them."
-            )
-        generate(program, folder, options, capability, tools.cuda_version[0], tf32=settings.precision == "tf32")
+        programs = {settings.batch: _program(model)}
+        programs |= {size: _program(_at_batch(folder, size)) for size in options.batch_sizes if size not in programs}
+        generated = generate(programs, folder, options, capability, tools.cuda_version[0], settings.precision == "tf32")
         compile_library(folder, options.c_name, capability, tools, reporter)
 
         ran_on = tuning = ""
+        times: dict[int, list[StepTime]] = {}
+        runs: dict[int, float] = {}
         obstacle = _why_not_run(device, driver, tools, capability)
         if not obstacle:
             cache = tuning_cache() if options.autotune else None
             with CudnnRunner(folder, device_index(settings.device), cache, reporter) as runner:
                 ran_on, tuning = runner.device_name, runner.engine.tuning
+                reporter.progress("Timing each step")
+                for size in programs:
+                    milliseconds, times[size] = runner.rehearse(size, _REPORTED_RUNS)
+                    runs[size] = median(milliseconds)
             if options.autotune:
                 remember_tuning(tuning)
         (folder / TUNING_FILE).write_text(tuning, encoding="utf-8")
+        account = report.examine(generated, times, settings.precision)
+        report.write(folder, generated, account, ran_on, runs)
+        layers = {
+            size: tuple(EngineLayer(name=row.kernel, layers=row.layers, precision=row.precision) for row in rows)
+            for size, rows in account.rows.items()
+        }
+        write_steps(folder, layers)
         note = "Compiled for compute capability {}.{}, and not run. ".format(*capability) + obstacle
         return BuildOutcome(
             ran_on=ran_on,
-            ran_in=_arithmetic(program, settings.precision),
+            ran_in=account.ran_in,
             size_bytes=sum((folder / file).stat().st_size for file in (WEIGHTS_FILE, f"lib{options.c_name}.so")),
-            notes=(note,) if obstacle else (),
+            notes=(note,) if obstacle else account.notes,
+            layers=layers[settings.batch],
         )
 
     def open(self, folder: Path, settings: Settings, threads: int | None = None) -> Runner:
@@ -100,30 +108,39 @@ class CudnnBackend(Backend[CudnnOptions]):
         return fill_bundle(folder, bundle, tolerance)
 
 
-def _lower(model: ir.Model, complete: bool) -> tuple[Program, list[Finding]]:
-    """With `complete`, layers that had to be passed over are findings too."""
+def _program(model: ir.Model) -> Program:
     lowering = CudnnLowering(model)
     program = lowering.run()
-    reason = "It is outside ONNX's standard, or the shape of one of its tensors is unknown."
-    skipped = [Finding(layer=source_layers(node)[0], op=node.op_type, reason=reason) for node in lowering.skipped]
-    return program, lowering.findings or (skipped if complete else [])
+    if blockers := lowering.blockers():
+        raise LayersRefused("The cudnn target", blockers)
+    return program
+
+
+def _at_batch(folder: Path, size: int) -> ir.Model:
+    model = read_onnx(folder / MODEL_FILE)
+    if fixed := signature_of(model).fixed_batch:
+        raise InputError(
+            f"The network's batch size is fixed at {fixed}, so one engine cannot hold several.",
+            "Leave out the option batches, or give the inputs a shape whose first dimension is a name.",
+        )
+    fix_batch(model, size)
+    fold_constants(model)
+    return model
 
 
 def _why_not_run(
     device: Device | None, driver: Driver, tools: Toolchain, needed: Capability = OLDEST_CAPABILITY
 ) -> str:
     if device is None:
-        return "This machine has no NVIDIA GPU."
-    if parse_capability(device.compute_capability) < needed:
+        return NO_GPU
+    if device.capability < needed:
         return "The {} has compute capability {}, below {}.{}.".format(device.name, device.compute_capability, *needed)
-    if driver.version[0] < tools.cuda_version[0]:
-        return f"The NVIDIA driver is for CUDA {driver.version[0]}; update it for CUDA {tools.cuda_version[0]}."
-    return ""
+    return driver.why_too_old(tools.cuda_version[0])
 
 
 def _capability(settings: Settings, device: Device | None, tools: Toolchain) -> Capability:
-    least = _OLDEST_FOR_TF32 if settings.precision == "tf32" else OLDEST_CAPABILITY
     known = [capability for capability in tools.capabilities() if capability >= OLDEST_CAPABILITY]
+    least = min(capability for capability in known if not why_not_in(settings.precision, capability))
     asked = settings.options.compute_capability
     if asked == "auto" and device is None:
         return least
@@ -144,14 +161,3 @@ def _capability(settings: Settings, device: Device | None, tools: Toolchain) -> 
         choices = ", ".join("{}.{}".format(*choice) for choice in known)
         raise InputError(f"nvcc {tools.versions['nvcc']} has no compute capability {text}.", f"Choose from: {choices}.")
     return capability
-
-
-def _arithmetic(program: Program, precision: Precision) -> str:
-    convolutions = [step for step in program.steps if isinstance(step, Convolution)]
-    if precision == "tf32" and any(step.x.dtype != FLOAT16 for step in convolutions):
-        return "tf32"
-    halves = any(buffer.dtype == FLOAT16 for step in program.steps for buffer in (*step.reads, step.writes))
-    singles = sum(step.x.dtype != FLOAT16 for step in convolutions)
-    if not halves:
-        return "fp32"
-    return f"fp16, {count(singles, 'layer')} fp32" if singles else "fp16"

@@ -3,7 +3,8 @@
 import shutil
 from pathlib import Path
 
-from workbench.targets.cudnn.generate import RESOURCES, RUNTIME, render, rendered
+from workbench.codegen.report import REPORT_FILE
+from workbench.targets.cudnn.generate import RESOURCES, RUNTIME, TEMPLATES, runtime_sources
 from workbench.targets.cudnn.spec import parse_capability
 from workbench.targets.cudnn.toolchain import architectures
 from workbench.targets.spec import BundleNeeds
@@ -13,7 +14,7 @@ from workbench_resources.cudnn.engine import DESCRIPTION_FILE, TUNING_FILE, WEIG
 def fill_bundle(folder: Path, bundle: Path, tolerance: float) -> BundleNeeds:
     engine = read_description(folder)
     name = engine.name
-    for file in (f"{name}.h", f"{name}.cu", f"lib{name}.so", WEIGHTS_FILE, TUNING_FILE, DESCRIPTION_FILE):
+    for file in (f"{name}.h", f"{name}.cu", f"lib{name}.so", WEIGHTS_FILE, TUNING_FILE, DESCRIPTION_FILE, REPORT_FILE):
         shutil.copyfile(folder / file, bundle / file)
     shutil.copytree(folder / RUNTIME.name, bundle / RUNTIME.name, copy_function=shutil.copyfile)
     for file in ("engine.py", "self_test.c", "find_cuda.cmake"):
@@ -23,17 +24,20 @@ def fill_bundle(folder: Path, bundle: Path, tolerance: float) -> BundleNeeds:
         "name": name,
         "tolerance": tolerance,
         "architectures": architectures(parse_capability(engine.compute_capability)),
-        "runtime": sorted(path.name for path in (folder / RUNTIME.name).iterdir() if path.suffix in (".cu", ".cpp")),
+        "runtime": runtime_sources(folder),
     }
     for file in ("CMakeLists.txt", "self_test.h"):
-        render(file, bundle / file, **values)
+        TEMPLATES.write(file, bundle / file, **values)
     cuda = engine.cuda_major
     return BundleNeeds(
-        python_packages=(f"nvidia-cudnn-cu{cuda}>=9,<10",),
+        python_packages=(
+            f"nvidia-cudnn-cu{cuda}>=9,<10",
+            "nvidia-cublas-cu12" if cuda == 12 else f"nvidia-cublas=={cuda}.*",
+        ),
         system=(
             f"Linux, and an NVIDIA GPU of compute capability {engine.compute_capability} or later",
             f"An NVIDIA driver for CUDA {cuda} or later",
-            "To build from source: CMake 3.24, g++, nvcc and cuDNN 9",
+            "To build from source: CMake 3.24, g++, nvcc, cuDNN 9 and cuBLASLt",
         ),
-        readme=rendered("README.md", **values),
+        readme=TEMPLATES.text("README.md", **values),
     )

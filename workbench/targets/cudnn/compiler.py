@@ -11,22 +11,25 @@ from workbench.errors import WorkbenchError
 from workbench.files import sha256_of, shared_cache, staged
 from workbench.jobs.reporter import Reporter
 from workbench.records import key_of
-from workbench.targets.cudnn.generate import RUNTIME
+from workbench.targets.cudnn.generate import RUNTIME, runtime_sources
 from workbench.targets.cudnn.toolchain import Capability, Toolchain, architectures
 
 _FLAGS = ("-std=c++17", "-O2", "-Xcompiler=-fPIC,-fvisibility=hidden,-Wall,-Wextra")
+# Naming this folder again would hide the C library from the C++ library.
+_SYSTEM_HEADERS = Path("/usr/include")
 
 
 def compile_library(folder: Path, name: str, capability: Capability, tools: Toolchain, reporter: Reporter) -> None:
-    """Make lib<name>.so in `folder`. It holds the CUDA runtime, and needs only cuDNN and the driver."""
+    """Make lib<name>.so in `folder`. It holds the CUDA runtime, and needs only cuDNN, cuBLASLt and the driver."""
     flags = [*_FLAGS, *map(_gencode, architectures(capability))]
     sources = {path.name: sha256_of(path) for path in sorted(RUNTIME.iterdir())}
     cache = shared_cache() / "cudnn" / f"runtime-{key_of(sources, tools.versions, flags)}"
-    runtime = {path: cache / f"{path.name}.o" for path in sorted(RUNTIME.iterdir()) if path.suffix in (".cu", ".cpp")}
+    runtime = {RUNTIME / file: cache / f"{file}.o" for file in runtime_sources(folder)}
+    includes = [f"-isystem={library.include}" for library in tools.libraries if library.include != _SYSTEM_HEADERS]
 
     def compile_one(source: Path, destination: Path) -> str:
         with staged(destination) as partial:
-            return _nvcc(tools, [*flags, "-isystem", tools.cudnn_include, "-c", source, "-o", partial], source.name)
+            return _nvcc(tools, [*flags, *includes, "-c", source, "-o", partial], source.name)
 
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         generated = Path(scratch) / f"{name}.o"
@@ -39,9 +42,13 @@ def compile_library(folder: Path, name: str, capability: Capability, tools: Tool
                 reporter.log(line)
             reporter.progress("Compiling with nvcc", done, len(jobs))
         # The wheels keep their libraries in lib, where nvcc does not look, and have no unversioned names.
-        search = [f"-L{tools.nvcc.parent.parent / 'lib'}", f"-L{tools.cudnn_library.parent}"]
+        search = [f"-L{tools.nvcc.parent.parent / 'lib'}", *(f"-L{found.file.parent}" for found in tools.libraries)]
         linking = ["-shared", "--no-device-link", "-Xlinker=--exclude-libs=ALL,--no-undefined", *search]
-        objects: list[str | Path] = [generated, *runtime.values(), f"-l:{tools.cudnn_library.name}"]
+        objects: list[str | Path] = [
+            generated,
+            *runtime.values(),
+            *(f"-l:{found.file.name}" for found in tools.libraries),
+        ]
         _nvcc(tools, [*linking, *objects, "-o", folder / f"lib{name}.so"], f"lib{name}.so")
 
 

@@ -1,84 +1,100 @@
-"""Writing a program as a folder of source: header, CUDA, weights and the runtime."""
+"""Writing a network's programs, one for each batch size, as a folder of source: header, CUDA, weights and runtime."""
 
 import json
 import shutil
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
 import workbench_resources
-from workbench.codegen.arena import plan_arena
-from workbench.codegen.expressions import FLOAT16
-from workbench.codegen.names import comment, string_literal
-from workbench.codegen.program import Port, Program
-from workbench.codegen.weights import MAGIC, plan_weights, write_weights
-from workbench.network.tensors import shape_text
-from workbench.targets.cudnn.convolution import Convolution
+from workbench.codegen.arena import Placement
+from workbench.codegen.dialect import literal
+from workbench.codegen.expressions import DType
+from workbench.codegen.program import Program, Step
+from workbench.codegen.templates import Templates
+from workbench.codegen.weights import MAGIC, write_weights
+from workbench.targets.cudnn.families import families_for, sources_of
 from workbench.targets.cudnn.launches import Launch, plan_launches
-from workbench.targets.cudnn.loop_source import loop_statements
+from workbench.targets.cudnn.layout import shared_arena, shared_weights
+from workbench.targets.cudnn.loop_source import statements
 from workbench.targets.cudnn.spec import CudnnOptions
 from workbench.targets.cudnn.toolchain import Capability
-from workbench_resources.cudnn.engine import DESCRIPTION_FILE, WEIGHTS_FILE
+from workbench_resources.cudnn.engine import DESCRIPTION_FILE, WEIGHTS_FILE, Batch, Description, Port
 
 RESOURCES = workbench_resources.RESOURCES / "cudnn"
 RUNTIME = RESOURCES / "runtime"
-# cudaMalloc's own, which suits every kernel.
-ALIGNMENT = 256
+TEMPLATES = Templates(RESOURCES / "templates", literal=literal, kind=lambda step: type(step).__name__)
+_TYPES = {"float16": "fp16", "bfloat16": "bf16", "float32": "fp32", "float64": "fp64"}
 
 
-def rendered(template: str, **values: object) -> str:
-    environment = Environment(
-        loader=FileSystemLoader(RESOURCES / "templates"),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters.update(comment=comment, string_literal=string_literal, shape=shape_text)
-    environment.tests["launch"] = lambda step: isinstance(step, Launch)
-    return environment.get_template(f"{template}.jinja").render(values)
+@dataclass(frozen=True)
+class Generated:
+    description: Description
+    # By batch size.
+    steps: Mapping[int, list[Launch | Step]]
+    arena: Placement
+    weights: Placement
 
 
-def render(template: str, destination: Path, **values: object) -> None:
-    destination.write_text(rendered(template, **values), encoding="utf-8")
+def type_name(dtype: DType) -> str:
+    return _TYPES.get(dtype.name, dtype.name)
+
+
+def arithmetic_of(operation: Step, tf32: bool) -> str:
+    """That of a step which the runtime's kernels compete for. With `tf32`, float32 operands may be rounded to it."""
+    name = type_name(operation.reads[0].dtype)
+    return {"uint8": "int8", "fp32": "tf32" if tf32 else "fp32"}.get(name, name)
 
 
 def generate(
-    program: Program, folder: Path, options: CudnnOptions, capability: Capability, cuda_major: int, tf32: bool
-) -> None:
-    """With `tf32`, convolutions of float32 may round their operands to it."""
+    programs: Mapping[int, Program],
+    folder: Path,
+    options: CudnnOptions,
+    capability: Capability,
+    cuda_major: int,
+    tf32: bool,
+) -> Generated:
+    """An engine starts at the first of the batch sizes."""
     name = options.c_name
-    arena, weights = plan_arena(program, ALIGNMENT), plan_weights(program, ALIGNMENT)
+    arena, weights = shared_arena([*programs.values()]), shared_weights([*programs.values()])
     offsets = arena.offsets | weights.offsets
-    fingerprint = write_weights(weights, folder / WEIGHTS_FILE)
-
-    def arithmetic(step: Convolution) -> str:
-        return "fp16" if step.x.dtype == FLOAT16 else "tf32" if tf32 else "fp32"
-
+    steps = {size: plan_launches(program, has_clusters=capability >= (9, 0)) for size, program in programs.items()}
+    families = families_for(step for program in programs.values() for step in program.steps)
     values = {
         "name": name,
-        "program": program,
-        "steps": plan_launches(program, has_clusters=capability >= (9, 0)),
+        "programs": programs,
+        "steps": steps,
+        "families": families,
         "arena": arena,
         "weights": weights,
-        "weights_header": MAGIC.decode() + fingerprint,
+        "weights_header": MAGIC.decode() + write_weights(weights, folder / WEIGHTS_FILE),
         "offsets": offsets,
-        "statements": lambda spread: loop_statements(spread, offsets),
-        "arithmetic": arithmetic,
+        "statements": lambda part: statements(part, offsets),
+        "arithmetic": lambda step: arithmetic_of(step, tf32),
+        "type_name": type_name,
     }
-    render("network.h", folder / f"{name}.h", **values)
-    render("network.cu", folder / f"{name}.cu", **values)
-    shutil.copytree(RUNTIME, folder / RUNTIME.name, copy_function=shutil.copyfile, dirs_exist_ok=True)
-    description = {
-        "name": name,
-        "compute_capability": "{}.{}".format(*capability),
-        "cuda_major": cuda_major,
-        "autotune": options.autotune,
-        "inputs": [_described(port) for port in program.inputs],
-        "outputs": [_described(port) for port in program.outputs],
-    }
-    (folder / DESCRIPTION_FILE).write_text(json.dumps(description, indent=2) + "\n", encoding="utf-8")
+    TEMPLATES.write("network.h", folder / f"{name}.h", **values)
+    TEMPLATES.write("network.cu", folder / f"{name}.cu", **values)
+    sources = sources_of(families)
+    shutil.rmtree(folder / RUNTIME.name, ignore_errors=True)
+    (folder / RUNTIME.name).mkdir()
+    for path in RUNTIME.iterdir():
+        if path.name in sources or path.suffix in (".h", ".cuh"):
+            shutil.copyfile(path, folder / RUNTIME.name / path.name)
+    batches = tuple(_described(size, program) for size, program in programs.items())
+    description = Description(name, "{}.{}".format(*capability), cuda_major, options.autotune, batches)
+    (folder / DESCRIPTION_FILE).write_text(json.dumps(asdict(description), indent=2) + "\n", encoding="utf-8")
+    return Generated(description, steps, arena, weights)
 
 
-def _described(port: Port) -> dict[str, object]:
-    return {"name": port.name, "dtype": port.buffer.dtype.name, "shape": port.shape}
+def runtime_sources(folder: Path) -> list[str]:
+    """The files of the runtime that the engine in `folder` is compiled from."""
+    return sorted(path.name for path in (folder / RUNTIME.name).iterdir() if path.suffix in (".cu", ".cpp"))
+
+
+def _described(size: int, program: Program) -> Batch:
+    inputs, outputs = (
+        tuple(Port(port.name, port.buffer.dtype.name, port.shape) for port in ports)
+        for ports in (program.inputs, program.outputs)
+    )
+    return Batch(size, inputs, outputs)

@@ -1,19 +1,21 @@
 """How loops are spread over threads, and which of them share a kernel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from math import prod
 
 from workbench.codegen.arena import round_up
-from workbench.codegen.expressions import Load, loads_in
+from workbench.codegen.expressions import Apply, Expression, Load, Number, Position, Select, loads_in, walk
 from workbench.codegen.index import Bound
 from workbench.codegen.lowering import MOST_ELEMENTS
 from workbench.codegen.program import Loop, Program, Step
+from workbench.targets.cudnn.rows import Rows
 
 _WARP = 32
 _BLOCK = 256
 _LARGEST_BLOCK = 1024
 _CLUSTER = 8
+_WIDEST_WINDOW = 7
 # About as many threads as keep a large GPU busy.
 _ENOUGH_THREADS = 2**17
 # The elements that a single block, or a cluster, gets through in about the time of a launch.
@@ -29,6 +31,12 @@ class Spread:
     width: int
     packs_terms: bool = False
     team: int = 1
+    # Where a window slides along the last axis but one, a thread takes this many positions, which share loads.
+    positions: int = 1
+
+    @property
+    def layers(self) -> tuple[str, ...]:
+        return self.loop.layers
 
     @property
     def outputs(self) -> int:
@@ -37,7 +45,7 @@ class Spread:
 
     @property
     def threads(self) -> int:
-        return prod(self.loop.shape) // self.outputs * self.team
+        return prod(self.loop.shape) // (self.outputs * self.positions) * self.team
 
     @property
     def rounds(self) -> int:
@@ -50,13 +58,17 @@ class Spread:
 class Launch:
     """One kernel. With several loops, its blocks form a cluster and run them in turn."""
 
-    spreads: tuple[Spread, ...]
+    parts: tuple[Spread | Rows, ...]
     blocks: int
     threads: int
 
     @property
     def layers(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(layer for spread in self.spreads for layer in spread.loop.layers))
+        return tuple(dict.fromkeys(layer for step in self.steps for layer in step.layers))
+
+    @property
+    def steps(self) -> list[Loop | Rows]:
+        return [part.loop if isinstance(part, Spread) else part for part in self.parts]
 
 
 def holds_for_pack(bound: Bound, axis: int, width: int) -> bool:
@@ -66,7 +78,29 @@ def holds_for_pack(bound: Bound, axis: int, width: int) -> bool:
 
 def is_packed(load: Load, axis: int, width: int) -> bool:
     """Whether one instruction can load all lanes."""
+    if load.shift is not None and not _shifts_whole_packs(load.shift, axis, width):
+        return False
     return load.index.moves_in_packs(axis, width) and all(holds_for_pack(b, axis, width) for b in load.bounds)
+
+
+def _shifts_whole_packs(shift: Expression, axis: int, width: int) -> bool:
+    """True of a Gather of rows, whose shift is a multiple of their length and the same along each."""
+    indices = [part.index for part in walk(shift) if isinstance(part, Load | Position)]
+    indices += [bound.index for part in walk(shift) if isinstance(part, Load | Select) for bound in part.bounds]
+    return _is_multiple(shift, width) and not any(index.steps[axis] for index in indices)
+
+
+def _is_multiple(integer: Expression, of: int) -> bool:
+    if isinstance(integer, Apply) and integer.function in ("add", "mul"):
+        return (all if integer.function == "add" else any)(_is_multiple(part, of) for part in integer.arguments)
+    return isinstance(integer, Number) and integer.value % of == 0
+
+
+def stride_of(load: Load, rank: int) -> int | None:
+    """How many taps of the reduction's last axis a step along the loop's last axis but one is worth, if any."""
+    pairs = [(index.steps[rank - 2], index.steps[-1]) for index in (load.index, *(b.index for b in load.bounds))]
+    strides = (stride for stride in (0, 1, 2) if all(along == stride * tap for along, tap in pairs))
+    return next(strides, None) if load.shift is None else None
 
 
 def spread_of(loop: Loop) -> Spread:
@@ -95,7 +129,20 @@ def spread_of(loop: Loop) -> Spread:
         # A team reads scattered terms, so it is only for loops that would leave most of the GPU idle.
         most = min(spread.rounds // 3, _ENOUGH_THREADS // 4 // spread.threads) if spread.rounds > 9 else 1
     team = 1 << (max(1, min(most, _WARP)).bit_length() - 1)
-    return Spread(loop, spread.width, spread.packs_terms, team)
+    return replace(spread, team=team) if team > 1 or spread.packs_terms else _sliding(spread)
+
+
+def _sliding(spread: Spread) -> Spread:
+    loop, rank = spread.loop, len(spread.loop.shape)
+    assert loop.reduction is not None
+    if rank < 2 or spread.width == 1 or loop.reduction.extents[-1] > _WIDEST_WINDOW:
+        return spread
+    loads = loads_in(loop.reduction.term)
+    strides = {stride_of(load, rank) if is_packed(load, rank - 1, spread.width) else None for load in loads}
+    if not any(strides) or any(stride is None or stride >= loop.reduction.extents[-1] for stride in strides):
+        return spread
+    fitting = (n for n in (4, 7, 5, 3, 2) if loop.shape[-2] % n == 0 and spread.threads // n >= _ENOUGH_THREADS // 4)
+    return replace(spread, positions=next(fitting, 1))
 
 
 def plan_launches(program: Program, has_clusters: bool) -> list[Launch | Step]:
@@ -107,11 +154,12 @@ def plan_launches(program: Program, has_clusters: bool) -> list[Launch | Step]:
         if small and len(steps) > 1:
             launches.append(_chain([spread_of(step) for step in steps if isinstance(step, Loop)]))
         else:
-            launches.extend(_single(spread_of(step)) if isinstance(step, Loop) else step for step in steps)
+            parts = (spread_of(step) if isinstance(step, Loop) else step for step in steps)
+            launches.extend(_single(part) if isinstance(part, Spread | Rows) else part for part in parts)
     return launches
 
 
-def _single(spread: Spread) -> Launch:
+def _single(spread: Spread | Rows) -> Launch:
     # Few threads are dealt out in small blocks, to reach more multiprocessors.
     threads = _BLOCK if spread.threads >= _ENOUGH_THREADS // 4 else _BLOCK // 4
     return Launch((spread,), -(-spread.threads // threads), threads)

@@ -1,12 +1,13 @@
 """Putting a layer's input and weights into the layouts that the convolution kernels read."""
 
 from dataclasses import dataclass, replace
+from itertools import count
 from math import prod
 
 import numpy as np
 
 from workbench.codegen.arena import round_up
-from workbench.codegen.expressions import FLOAT16, Buffer, DType, Load
+from workbench.codegen.expressions import Buffer, DType, Load, Number
 from workbench.codegen.index import Index, Shape
 from workbench.codegen.program import Program
 from workbench.codegen.tensor import Tensor
@@ -27,6 +28,11 @@ class ChannelsLast:
     channels: int
 
     @property
+    def filters(self) -> int:
+        """The channels without their padding."""
+        return self.shape[self.axis]
+
+    @property
     def _order(self) -> list[int]:
         return [*(axis for axis in range(len(self.shape)) if axis != self.axis), self.axis]
 
@@ -38,9 +44,11 @@ class ChannelsLast:
         """The tensor whose row-major order is this layout."""
         return tensor.padded([0] * tensor.rank, self._padded_shape).transposed(self._order)
 
+    def load(self, buffer: Buffer) -> Load:
+        return Load(buffer, Index.packed(self._padded_shape, self._order).over(self.shape))
+
     def view(self, buffer: Buffer) -> Tensor:
-        index = Index.packed(self._padded_shape, self._order).over(self.shape)
-        return Tensor(self.shape, buffer.dtype, Load(buffer, index))
+        return Tensor(self.shape, buffer.dtype, self.load(buffer))
 
 
 @dataclass(frozen=True)
@@ -56,7 +64,7 @@ def _aligned(channels: int, dtype: DType) -> int:
     return round_up(channels, 16 // dtype.itemsize)
 
 
-def _grown(array: Array, shape: Shape) -> Array:
+def grown(array: Array, shape: Shape) -> Array:
     return np.pad(array, [(0, size - own) for size, own in zip(shape, array.shape, strict=True)])
 
 
@@ -70,16 +78,18 @@ def pack_dense(program: Program, x: Tensor, weights: Array) -> Packed:
     filters, channels = (_aligned(size, x.dtype) for size in weights.shape)
     buffer = program.packed(ChannelsLast(x.shape, x.rank - 1, channels).arranged(x))
     result = ChannelsLast((*x.shape[:-1], len(weights)), x.rank - 1, filters)
-    return Packed(Geometry(prod(x.shape[:-1]), channels, filters), buffer, _grown(weights, (filters, channels)), result)
+    return Packed(Geometry(prod(x.shape[:-1]), channels, filters), buffer, grown(weights, (filters, channels)), result)
 
 
-def pack_convolution(program: Program, x: Tensor, weights: Array, window: Window, groups: int) -> Packed:
+def pack_convolution(program: Program, x: Tensor, weights: Array, window: Window, zero: int = 0) -> Packed:
+    """`zero` is what padding holds. The kernels pad with 0, so any other is written out."""
+    groups = x.shape[1] // weights.shape[1]
     filters = _aligned(len(weights), x.dtype) if groups == 1 else len(weights)
     result = ChannelsLast((x.shape[0], len(weights), *window.positions), 1, filters)
-    if groups == 1 and x.dtype == FLOAT16 and x.shape[1] <= _THIN and window.dilations == (1, 1):
-        x, weights, window = _space_to_depth(program, x, weights, window)
-    elif not _is_symmetric(window, x.shape[2:]):
-        x = x.padded((0, 0, *window.before), (*x.shape[:2], *window.reach))
+    if groups == 1 and x.dtype.itemsize <= 2 and x.shape[1] <= _THIN and window.dilations == (1, 1):
+        x, weights, window = _space_to_depth(program, x, weights, window, zero)
+    elif not _is_symmetric(window, x.shape[2:]) or (zero and any(window.before)):
+        x = x.padded((0, 0, *window.before), (*x.shape[:2], *window.reach), Number(zero))
         window = replace(window, before=(0,) * len(window.before))
     channels = _aligned(x.shape[1], x.dtype) if groups == 1 else x.shape[1]
     geometry = Geometry(
@@ -95,7 +105,7 @@ def pack_convolution(program: Program, x: Tensor, weights: Array, window: Window
         dilation=_pair(window.dilations),
     )
     buffer = program.packed(ChannelsLast(x.shape, 1, channels).arranged(x))
-    weights = _grown(np.moveaxis(weights, 1, -1), (filters, *window.kernel, channels // groups))
+    weights = grown(np.moveaxis(weights, 1, -1), (filters, *window.kernel, channels // groups))
     return Packed(geometry, buffer, weights, result)
 
 
@@ -105,24 +115,24 @@ def _is_symmetric(window: Window, sizes: Shape) -> bool:
     return all(0 <= size + 2 * before - reach < stride for size, before, reach, stride in axes)
 
 
-def _space_to_depth(program: Program, x: Tensor, weights: Array, window: Window) -> tuple[Tensor, Array, Window]:
+def _space_to_depth(
+    program: Program, x: Tensor, weights: Array, window: Window, zero: int
+) -> tuple[Tensor, Array, Window]:
     """The same convolution with no stride or padding, on pixels that each hold a block of the input.
 
     A 7×7 stem of stride 2 on 3 channels becomes 4×4 on 16. The input is copied anyway, for its layout.
     """
     down, across = window.strides
-    channels = next(count for count in range(x.shape[1], 9) if count * down * across % 8 == 0)
+    channels = next(n for n in count(x.shape[1]) if n * down * across == _aligned(n * down * across, x.dtype))
     kernel = tuple(-(-size // stride) for size, stride in zip(window.kernel, window.strides, strict=True))
-    height, width = (count + size - 1 for count, size in zip(window.positions, kernel, strict=True))
+    height, width = (positions + size - 1 for positions, size in zip(window.positions, kernel, strict=True))
     batch, depth = x.shape[0], down * across * channels
+    # The copy moves packs along the last axis of a block, so the longer one goes there.
+    block = (1, 3, 5) if across >= channels else (3, 5, 1)
 
-    x = x.padded((0, 0, *window.before), (batch, channels, height * down, width * across))
-    x = x.reshaped((batch, channels, height, down, width, across)).transposed((0, 2, 4, 3, 5, 1))
+    x = x.padded((0, 0, *window.before), (batch, channels, height * down, width * across), Number(zero))
+    x = x.reshaped((batch, channels, height, down, width, across)).transposed((0, 2, 4, *block))
     x = program.stored(x, range(x.rank)).reshaped((batch, height, width, depth)).transposed((0, 3, 1, 2))
-    weights = _grown(weights, (len(weights), channels, kernel[0] * down, kernel[1] * across))
-    weights = weights.reshape(-1, channels, kernel[0], down, kernel[1], across).transpose(0, 3, 5, 1, 2, 4)
-    return (
-        x,
-        weights.reshape(-1, depth, *kernel),
-        Window(kernel, (1, 1), (1, 1), (0, 0), (0, 0), window.positions),
-    )
+    weights = grown(weights, (len(weights), channels, kernel[0] * down, kernel[1] * across))
+    weights = weights.reshape(-1, channels, kernel[0], down, kernel[1], across).transpose(0, *block, 2, 4)
+    return x, weights.reshape(-1, depth, *kernel), Window(kernel, (1, 1), (1, 1), (0, 0), (0, 0), window.positions)

@@ -4,10 +4,12 @@ import re
 
 from pydantic import Field, field_validator
 
+from workbench.precision.settings import Dialect
 from workbench.records import Record
 from workbench.targets.spec import Target
 
 OLDEST_CAPABILITY = (7, 5)
+_MOST_BATCH_SIZES = 16
 _TAKEN_NAMES = {
     "c",
     "m",
@@ -41,7 +43,13 @@ class CudnnOptions(Record):
         default="auto",
         title="Compute capability",
         description="The GPU generation to compile for, such as 8.6. "
-        "With auto it is the chosen device's, or 7.5 (8.0 for tf32) on a machine with no GPU.",
+        "With auto it is the chosen device's, or 7.5 (8.0 for tf32 and bf16) on a machine with no GPU.",
+    )
+    batches: str = Field(
+        default="",
+        title="More batch sizes",
+        description="Further batch sizes for the same engine, such as 1,8,32. They share its weights and its memory, "
+        "and each is tuned for itself.",
     )
     c_name: str = Field(
         default="network",
@@ -50,12 +58,26 @@ class CudnnOptions(Record):
         "hold several networks. Lower-case letters, digits and underscores.",
     )
 
+    @property
+    def batch_sizes(self) -> tuple[int, ...]:
+        return tuple(int(size) for size in self.batches.split(",") if size)
+
+    @field_validator("batches")
+    @classmethod
+    def _list_of_sizes(cls, text: str) -> str:
+        sizes = [size.strip() for size in text.split(",")] if text.strip() else []
+        if not all(re.fullmatch(r"[1-9][0-9]{0,8}", size) for size in sizes) or len(sizes) > _MOST_BATCH_SIZES:
+            raise ValueError(
+                f"it must be up to {_MOST_BATCH_SIZES} numbers above 0 with commas between, such as 1,8,32"
+            )
+        return ",".join(sorted(set(sizes), key=int))
+
     @field_validator("c_name")
     @classmethod
     def _free_identifier(cls, text: str) -> str:
         if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", text) or len(text) > 40:
             raise ValueError("it must be a C identifier of up to 40 characters, such as lane_keeper")
-        if text in _TAKEN_NAMES or text.startswith(("cuda", "cudnn")):
+        if text in _TAKEN_NAMES or text.startswith(("cuda", "cudnn", "cublas")):
             raise ValueError("a library or a header that the engine uses has that name")
         return text
 
@@ -74,8 +96,9 @@ TARGET = Target(
     name="cudnn",
     title="cuDNN",
     summary="Generated CUDA source with a C header, tuned for an NVIDIA GPU.",
-    precisions=("fp32", "tf32", "fp16"),
+    precisions=("fp32", "tf32", "fp16", "bf16", "int8", "fp64"),
     options=CudnnOptions,
     backend="workbench.targets.cudnn.backend:CudnnBackend",
     default_device="cuda:0",
+    dialect=Dialect(activations="uint8", gives_floats=True, rest="fp16"),
 )

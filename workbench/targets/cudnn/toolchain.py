@@ -1,4 +1,4 @@
-"""Finding nvcc, the host compiler and cuDNN, as NVIDIA's wheels or as a system's installation."""
+"""Finding nvcc, the host compiler, cuDNN and cuBLASLt, as NVIDIA's wheels or as a system's installation."""
 
 import os
 import re
@@ -9,12 +9,32 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.errors import WorkbenchError
-from workbench_resources.cudnn.engine import CUDNN_LIBRARY, cudnn_folders, wheel_folders
+from workbench.targets.host import install_command
+from workbench_resources.cudnn.engine import CUDNN_LIBRARY, cublas_library, library_folders, wheel_folders
 
 Capability = tuple[int, int]
 
-INSTALL = 'Install NVIDIA\'s compiler and cuDNN with: python -m pip install "network-workbench[gpu]"'
 _OLDEST_CUDA = (12, 8)
+
+
+class MissingTool(WorkbenchError):
+    """`words` say how to get it, and `command` does so, if one can."""
+
+    def __init__(self, problem: str, words: str, command: str = "") -> None:
+        super().__init__(problem, f"{words} Run: {command}" if command else words)
+        self.words, self.command = words, command
+
+
+def _not_installed(problem: str, alternative: str = "") -> MissingTool:
+    words = f"Install NVIDIA's compiler and libraries{alternative}."
+    return MissingTool(problem, words, install_command("network-workbench[gpu]"))
+
+
+@dataclass(frozen=True)
+class Library:
+    include: Path
+    file: Path
+    version: str
 
 
 @dataclass(frozen=True)
@@ -22,8 +42,7 @@ class Toolchain:
     nvcc: Path
     cuda_version: tuple[int, int]
     host_compiler: Path
-    cudnn_include: Path
-    cudnn_library: Path
+    libraries: tuple[Library, ...]
     versions: dict[str, str]
 
     def capabilities(self) -> list[Capability]:
@@ -32,23 +51,25 @@ class Toolchain:
 
 
 def find_toolchain() -> Toolchain:
-    """Raises WorkbenchError with what is missing and how to get it."""
+    """Raises MissingTool with what is missing and how to get it."""
     if sys.platform != "linux":
-        raise WorkbenchError("The cudnn target builds on Linux only.", "On Windows, run the workbench under WSL 2.")
+        raise MissingTool("The cudnn target builds on Linux only.", "On Windows, run the workbench under WSL 2.")
     nvcc, release = _find_nvcc()
     host = shutil.which(os.environ.get("NVCC_CCBIN") or "g++")
     if host is None:
-        raise WorkbenchError(
+        raise MissingTool(
             "nvcc needs a host compiler, and g++ was not found.",
             "Install it with: sudo apt-get install g++ (or: sudo dnf install gcc-c++)",
         )
-    include, library, cudnn = _find_cudnn()
+    cudnn = _find_library("cuDNN 9", "cudnn", CUDNN_LIBRARY, "cudnn_version.h", "CUDNN_ROOT")
+    cublas = _find_library("cuBLASLt", "cublas", cublas_library(release[0]), "cublas_api.h", "CUDA_HOME")
     versions = {
         "nvcc": ".".join(map(str, release)),
-        "cuDNN": cudnn,
+        "cuDNN": cudnn.version,
+        "cuBLASLt": cublas.version,
         "host compiler": _output(Path(host), "--version").partition("\n")[0],
     }
-    return Toolchain(nvcc, (release[0], release[1]), Path(host), include, library, versions)
+    return Toolchain(nvcc, (release[0], release[1]), Path(host), (cudnn, cublas), versions)
 
 
 def architectures(capability: Capability) -> list[str]:
@@ -81,13 +102,13 @@ def _find_nvcc() -> tuple[Path, tuple[int, ...]]:
             if release >= _OLDEST_CUDA:
                 return nvcc, release
             problem = "{} is of CUDA {}.{}, and {}.{} or later is needed.".format(nvcc, *release[:2], *_OLDEST_CUDA)
-    raise WorkbenchError(problem, INSTALL)
+    raise _not_installed(problem)
 
 
-def _find_cudnn() -> tuple[Path, Path, str]:
-    for include, libraries in cudnn_folders():
-        header, library = include / "cudnn_version.h", libraries / CUDNN_LIBRARY
-        if header.is_file() and library.is_file():
-            parts = re.findall(r"#define CUDNN_(?:MAJOR|MINOR|PATCHLEVEL) (\d+)", header.read_text(errors="replace"))
-            return include, library, ".".join(parts)
-    raise WorkbenchError("cuDNN 9 and its headers were not found.", f"{INSTALL}\nOr set CUDNN_ROOT to its folder.")
+def _find_library(title: str, package: str, file: str, header: str, variable: str) -> Library:
+    for include, libraries in library_folders(package):
+        if (include / header).is_file() and (libraries / file).is_file():
+            text = (include / header).read_text(errors="replace")
+            parts = re.findall(r"#define CU(?:DNN|BLAS_VER)_(?:MAJOR|MINOR|PATCH|PATCHLEVEL) (\d+)", text)
+            return Library(include, libraries / file, ".".join(parts))
+    raise _not_installed(f"{title} and its headers were not found.", f", or set {variable} to their folder")

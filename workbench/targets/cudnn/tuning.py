@@ -1,4 +1,4 @@
-"""The tuning results that a user's engines share. A line is a machine, a layer's shape and its kernel."""
+"""The tuning results that a user's engines share. A line is a machine, a layer's shape, its kernel and a remark."""
 
 from pathlib import Path
 
@@ -13,5 +13,5 @@ def remember_tuning(text: str) -> None:
     """Add an engine's lines. If two builds do so at once, one's shapes may be tuned again later."""
     path = tuning_cache()
     known = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
-    kernels = dict(line.rsplit("\t", 1) for line in f"{known}\n{text}".splitlines() if line.count("\t") == 2)
-    write_atomically(path, "".join(f"{key}\t{kernels[key]}\n" for key in sorted(kernels)).encode())
+    lines = {tuple(line.split("\t")[:2]): line for line in f"{known}\n{text}".splitlines() if line.count("\t") == 3}
+    write_atomically(path, "".join(f"{lines[key]}\n" for key in sorted(lines)).encode())

@@ -21,11 +21,13 @@ struct Engine;
 
 Status create(const Network& network, const Options& options, Engine** engine) noexcept;
 void destroy(Engine* engine) noexcept;
+Status select_batch(Engine* engine, int size) noexcept;
 void* input(Engine* engine, int index) noexcept;
 void* output(Engine* engine, int index) noexcept;
 Status run(Engine* engine, cudaStream_t stream) noexcept;
 Status run_host(Engine* engine, const void* const* inputs, void* const* outputs) noexcept;
 Status time(Engine* engine, int runs, float* milliseconds) noexcept;
+Status profile(Engine* engine, const char** text) noexcept;
 const char* tuning(const Engine* engine) noexcept;
 const char* device_name(const Engine* engine) noexcept;
 const char* last_error() noexcept;

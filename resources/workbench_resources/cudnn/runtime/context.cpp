@@ -1,3 +1,6 @@
+#include <cublasLt.h>
+#include <cudnn.h>
+
 #include "plan.h"
 
 namespace wb {
@@ -11,7 +14,8 @@ cudaDeviceProp properties_of(int device) {
 
 }  // namespace
 
-Context::Context(int device, Memory memory) : memory(memory), device(properties_of(device)) {}
+Context::Context(int device, Memory memory, List<const Family*> families)
+    : memory(memory), device(properties_of(device)), families(families) {}
 
 cudnnHandle_t Context::cudnn() {
   if (!cudnn_) {
@@ -22,15 +26,31 @@ cudnnHandle_t Context::cudnn() {
     if (status != CUDNN_STATUS_SUCCESS) {
       throw Error(kFailed, std::string("Cannot start cuDNN: ") + cudnnGetErrorString(status) + ".");
     }
-    cudnn_ = std::move(owner);
+    cudnn_ = {owner.release(), cudnnDestroy};
   }
   return cudnn_.get();
 }
 
+cublasLtHandle_t Context::cublas() {
+  if (!cublas_) {
+    cublasLtHandle_t handle = nullptr;
+    const cublasStatus_t status = cublasLtCreate(&handle);
+    if (status != CUBLAS_STATUS_SUCCESS) {
+      throw Error(kFailed, std::string("Cannot start cuBLASLt: ") + cublasLtGetStatusString(status) + ".");
+    }
+    cublas_ = {handle, cublasLtDestroy};
+  }
+  return cublas_.get();
+}
+
 void Context::resize_workspace(size_t size) {
   if (size == workspace_size_) return;
-  workspace_ = allocate(size, "cuDNN's workspace");
+  workspace_ = allocate(size, "the libraries' workspace");
   workspace_size_ = size;
+}
+
+std::string Context::libraries() {
+  return "cuDNN " + std::to_string(cudnnGetVersion()) + ", cuBLASLt " + std::to_string(cublasLtGetVersion());
 }
 
 }  // namespace wb

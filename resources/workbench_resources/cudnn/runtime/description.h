@@ -23,30 +23,113 @@ struct Memory {
   }
 };
 
-enum class Arithmetic { fp32, tf32, fp16 };
-enum class Activation { none, relu, relu6 };
+enum class Type { uint8, fp16, bf16, fp32, fp64 };
+enum class Arithmetic { int8, fp16, bf16, fp32, fp64, tf32 };
+enum class Activation { none, relu, relu6, gelu, gelu_tanh, silu };
+
+__host__ __device__ constexpr int bytes_of(Type type) {
+  return type == Type::uint8 ? 1 : type == Type::fp32 ? 4 : type == Type::fp64 ? 8 : 2;
+}
+
+// The work that several kernels compete for.
+struct Operation {
+  enum Kind { convolution, product, attention } kind;
+  Arithmetic arithmetic;
+
+  // Of the operands. In int8 the activations are unsigned and the weights signed.
+  __host__ __device__ Type type() const {
+    return arithmetic == Arithmetic::tf32 ? Type::fp32 : static_cast<Type>(arithmetic);
+  }
+  // Null if it is of another kind.
+  template <class Derived>
+  const Derived* as() const {
+    return kind == Derived::kKind ? static_cast<const Derived*>(this) : nullptr;
+  }
+};
 
 struct Pair {
   int h, w;
 };
 
+// What an int8 convolution does with its integer sums, in place of an activation:
+//   y = clamp(sums * scales + bias + residual * residual_scale, lowest, highest),
+// rounded to the nearest level if y is uint8. Scales and biases are fp32, and hold the zero points.
+struct Rescaling {
+  size_t scales;
+  Type residual_type, y_type;
+  float residual_scale;
+  // Rounding to uint8 saturates, which is all that most activations ask for.
+  bool clamps;
+  float lowest, highest;
+};
+
+// int8 weights come in whole blocks of this many filters.
+constexpr int kFilterBlock = 64;
+
+// The row of int8 weights that holds a filter. In this order, the 16 sums that tensor cores leave with one
+// thread are those of consecutive filters.
+__host__ __device__ constexpr int row_of_filter(int filter) {
+  return filter / kFilterBlock * kFilterBlock + filter % 16 / 2 * 8 + filter % kFilterBlock / 16 * 2 +
+         filter % 2;
+}
+
 // y = activation(x * weights + bias + residual). Tensors are NHWC and weights are KRSC, with no gaps.
-// `y` may be in the same place as `residual`.
-struct Convolution {
-  Arithmetic arithmetic;
+// `y` may be in the same place as `residual`. A dense layer is a 1x1 convolution.
+struct Convolution : Operation {
+  static constexpr Kind kKind = convolution;
+
   int batch, channels, filters, groups;
   Pair input, output, kernel, stride, padding, dilation;
   Activation activation;
   size_t x, weights, bias, residual, y;
   // The step before this one, if that is a 1x1 convolution whose only use is to be the residual here.
   const Convolution* shortcut;
+  Rescaling rescaling;
 
   __host__ __device__ int pixels() const { return batch * output.h * output.w; }
   __host__ __device__ int outputs() const { return pixels() * filters; }
   __host__ __device__ int inputs() const { return batch * input.h * input.w * channels; }
-  size_t element_bytes() const { return arithmetic == Arithmetic::fp16 ? 2 : 4; }
-  size_t output_bytes() const { return outputs() * element_bytes(); }
+  __host__ __device__ int terms() const { return kernel.h * kernel.w * channels / groups; }
+  Type y_type() const { return arithmetic == Arithmetic::int8 ? rescaling.y_type : type(); }
+  size_t output_bytes() const { return size_t(outputs()) * bytes_of(y_type()); }
   bool is_in_place() const { return residual == y; }
+  bool only_clamps() const { return activation <= Activation::relu6; }
+  // Whether its pixels are the rows of a plain matrix.
+  bool is_matrix() const {
+    return kernel.h * kernel.w * stride.h * stride.w * groups == 1 && padding.h + padding.w == 0;
+  }
+};
+
+// Matrices in the arena. The distances are in elements, and that of the rows or of the columns is 1.
+struct Matrices {
+  size_t offset;
+  int next_matrix, next_row, next_column;
+};
+
+// y = a * b for each of `batch` pairs of computed matrices. `y` has no gaps.
+struct Product : Operation {
+  static constexpr Kind kKind = product;
+
+  int batch, rows, columns, depth;
+  Matrices a, b;
+  size_t y;
+};
+
+// A tensor of [batch, head, row, column] in the arena. The distances are in elements; a column's is 1.
+struct Heads {
+  size_t offset;
+  int next_batch, next_head, next_row;
+
+  __host__ __device__ int start(int batch, int head) const { return batch * next_batch + head * next_head; }
+};
+
+// y = softmax(scale * q * transpose(k) + mask) * v, in fp16 or bf16. The mask is fp32, or at `kNone`.
+struct Attention : Operation {
+  static constexpr Kind kKind = attention;
+
+  int batch, heads, queries, keys, depth;
+  float scale;
+  Heads q, k, v, mask, y;
 };
 
 struct Kernel {
@@ -56,11 +139,11 @@ struct Kernel {
   bool is_cluster;
 };
 
-// A generated kernel, or else a convolution.
+// A generated kernel, or else an operation.
 struct Step {
   const char* layers;
   Kernel kernel;
-  const Convolution* convolution;
+  const Operation* operation;
 };
 
 struct Port {
@@ -76,11 +159,24 @@ struct List {
   const T* end() const { return items + count; }
 };
 
+// The network at one batch size. All sizes share the weights, the arena, and the places of the ports.
+struct Batch {
+  int size;
+  List<Port> inputs, outputs;
+  List<Step> steps;
+};
+
+// The kernels that compete. Each family has a file of its own, which only the networks that name it need.
+struct Family;
+extern const Family kCudnnConvolutions, kCudnnAttention, kCublas, kHopperFp16, kHopperBf16, kHopperInt8,
+    kMmaInt8, kMmaAttention, kWidened, kDirect;
+
 struct Network {
   size_t arena_size, weights_size;
   const char* weights_header;
-  List<Port> inputs, outputs;
-  List<Step> steps;
+  List<Batch> batches;
+  // With no timing, an operation takes the first kernel of these that suits it.
+  List<const Family*> families;
 };
 
 }  // namespace wb

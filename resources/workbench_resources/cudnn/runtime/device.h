@@ -16,6 +16,8 @@ struct Error : std::runtime_error {
   Status status;
 };
 
+constexpr int divide_up(int number, int divisor) { return (number + divisor - 1) / divisor; }
+
 // Throws if `result` is a failure. `action` completes the sentence "Cannot ...".
 void check(cudaError_t result, const std::string& action);
 
@@ -53,6 +55,13 @@ bool has_hopper_launch(const void* kernel);
 
 // Launches a kernel that takes one argument and calls `await_inputs` before it touches the arena.
 void launch(const void* kernel, const Launch& shape, cudaStream_t stream, const void* argument);
+
+// The same with one thread for each of `count` items.
+template <class Argument>
+void launch_each(void (*kernel)(Argument), int count, cudaStream_t stream, const Argument& argument) {
+  constexpr int kThreads = 256;
+  launch(reinterpret_cast<const void*>(kernel), {divide_up(count, kThreads), kThreads}, stream, &argument);
+}
 
 // Makes a device current, and gives the caller's back at the end of the scope.
 class DeviceScope {

@@ -2,9 +2,9 @@
 #include <cstdio>
 #include <cstring>
 #include <fstream>
-#include <optional>
 
 #include "api.h"
+#include "shapes.h"
 #include "tuner.h"
 
 namespace wb {
@@ -59,9 +59,14 @@ void check_device(const Network& network, int device) {
   }
   check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device),
         "read the GPU's properties");
-  for (const Step& step : network.steps) {
-    if (step.convolution && step.convolution->arithmetic == Arithmetic::tf32 && major < 8) {
-      throw Error(kNoDevice, "This engine is in tf32, which needs a GPU of compute capability 8.0 or later.");
+  for (const Batch& batch : network.batches) {
+    for (const Step& step : batch.steps) {
+      if (!step.operation || major >= 8) continue;
+      const Arithmetic arithmetic = step.operation->arithmetic;
+      if (arithmetic == Arithmetic::tf32 || arithmetic == Arithmetic::bf16) {
+        throw Error(kNoDevice, "This engine is in " + name_of(arithmetic) +
+                                   ", which needs a GPU of compute capability 8.0 or later.");
+      }
     }
   }
 }
@@ -74,20 +79,21 @@ struct Engine {
         device(options.device),
         arena(allocate(network.arena_size, "the tensors")),
         weights(allocate(network.weights_size, "the weights")),
-        context(device, {arena.get(), weights.get()}) {
+        context(device, {arena.get(), weights.get()}, network.families) {
     const cudaStream_t stream = context.stream();
     check(cudaMemcpyAsync(weights.get(), host_weights.data(), host_weights.size(), cudaMemcpyHostToDevice,
                           stream),
           "upload the weights");
     check(cudaStreamSynchronize(stream), "upload the weights");
-    schedule.emplace(choose_plans(network, options, context));
-    tuning = tuning_text(*schedule, context);
+    choices = choose_plans(network, options, context);
+    tuning = tuning_text(choices, context);
     check(cudaMemsetAsync(arena.get(), 0, network.arena_size, stream), "clear the tensors");
-    // The first launch loads the kernels, which cannot be done while a graph is recorded.
-    schedule->enqueue(context);
+    for (const Batch& each : network.batches) graphs.push_back(record(each.steps, choices, context));
     check(cudaStreamSynchronize(stream), "run the network");
-    graph = capture(stream, [&] { schedule->enqueue(context); });
   }
+
+  const Batch& batch() const { return network.batches.items[selected]; }
+  const Graph& graph() const { return graphs[selected]; }
 
   void* address(const List<Port>& ports, int index) const {
     return index >= 0 && index < ports.count ? arena.get() + ports.items[index].offset : nullptr;
@@ -97,9 +103,10 @@ struct Engine {
   const int device;
   const DeviceMemory arena, weights;
   Context context;
-  std::optional<Schedule> schedule;
-  std::string tuning;
-  Graph graph;
+  Choices choices;
+  std::string tuning, profile;
+  std::vector<Graph> graphs;  // One for each batch size.
+  int selected = 0;
 };
 
 Status create(const Network& network, const Options& options, Engine** engine) noexcept {
@@ -123,38 +130,54 @@ void destroy(Engine* engine) noexcept {
   });
 }
 
+Status select_batch(Engine* engine, int size) noexcept {
+  return guarded([&] {
+    require(engine, "The engine is null.");
+    std::string sizes;
+    for (const Batch& batch : engine->network.batches) {
+      if (batch.size == size) {
+        engine->selected = static_cast<int>(&batch - engine->network.batches.begin());
+        return;
+      }
+      sizes += (sizes.empty() ? "" : ", ") + std::to_string(batch.size);
+    }
+    throw Error(kBadArgument,
+                "The engine has no batch size " + std::to_string(size) + ". It was built for " + sizes + ".");
+  });
+}
+
 void* input(Engine* engine, int index) noexcept {
-  return engine ? engine->address(engine->network.inputs, index) : nullptr;
+  return engine ? engine->address(engine->batch().inputs, index) : nullptr;
 }
 
 void* output(Engine* engine, int index) noexcept {
-  return engine ? engine->address(engine->network.outputs, index) : nullptr;
+  return engine ? engine->address(engine->batch().outputs, index) : nullptr;
 }
 
 Status run(Engine* engine, cudaStream_t stream) noexcept {
   return guarded([&] {
     require(engine, "The engine is null.");
     const DeviceScope scope(engine->device);
-    check(cudaGraphLaunch(engine->graph.get(), stream), "launch the network");
+    check(cudaGraphLaunch(engine->graph().get(), stream), "launch the network");
   });
 }
 
 Status run_host(Engine* engine, const void* const* inputs, void* const* outputs) noexcept {
   return guarded([&] {
     require(engine && inputs && outputs, "The engine or a list of arrays is null.");
-    const Network& network = engine->network;
-    require(std::count(inputs, inputs + network.inputs.count, nullptr) == 0, "An input array is null.");
-    require(std::count(outputs, outputs + network.outputs.count, nullptr) == 0, "An output array is null.");
+    const Batch& batch = engine->batch();
+    require(std::count(inputs, inputs + batch.inputs.count, nullptr) == 0, "An input array is null.");
+    require(std::count(outputs, outputs + batch.outputs.count, nullptr) == 0, "An output array is null.");
     const DeviceScope scope(engine->device);
     const cudaStream_t stream = engine->context.stream();
-    for (int i = 0; i < network.inputs.count; ++i) {
-      check(cudaMemcpyAsync(input(engine, i), inputs[i], network.inputs.items[i].size, cudaMemcpyDefault,
+    for (int i = 0; i < batch.inputs.count; ++i) {
+      check(cudaMemcpyAsync(input(engine, i), inputs[i], batch.inputs.items[i].size, cudaMemcpyDefault,
                             stream),
             "copy an input");
     }
-    check(cudaGraphLaunch(engine->graph.get(), stream), "launch the network");
-    for (int i = 0; i < network.outputs.count; ++i) {
-      check(cudaMemcpyAsync(outputs[i], output(engine, i), network.outputs.items[i].size, cudaMemcpyDefault,
+    check(cudaGraphLaunch(engine->graph().get(), stream), "launch the network");
+    for (int i = 0; i < batch.outputs.count; ++i) {
+      check(cudaMemcpyAsync(outputs[i], output(engine, i), batch.outputs.items[i].size, cudaMemcpyDefault,
                             stream),
             "copy an output");
     }
@@ -167,8 +190,17 @@ Status time(Engine* engine, int runs, float* milliseconds) noexcept {
     require(engine && runs >= 0 && (milliseconds || runs == 0),
             "Timing needs an engine, and room for each run's time.");
     const DeviceScope scope(engine->device);
-    const std::vector<float> times = time_graph(engine->graph, engine->context.stream(), runs);
+    const std::vector<float> times = time_graph(engine->graph(), engine->context.stream(), runs);
     std::copy(times.begin(), times.end(), milliseconds);
+  });
+}
+
+Status profile(Engine* engine, const char** text) noexcept {
+  return guarded([&] {
+    require(engine && text, "Profiling needs an engine, and a place to put its text.");
+    const DeviceScope scope(engine->device);
+    engine->profile = profile_text(engine->batch().steps, engine->choices, engine->context);
+    *text = engine->profile.c_str();
   });
 }
 

@@ -1,12 +1,21 @@
-// The instructions of compute capability 9.0a that the convolution kernel uses. Shared memory is addressed by
+// The instructions of compute capability 9.0a that the convolution kernels use. Shared memory is addressed by
 // 32-bit offsets.
 #pragma once
 
 #include <cuda.h>
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
 
 #include <cstdint>
+#include <type_traits>
 
 namespace wb::hopper {
+
+// The same place in the shared memory of block `rank` of the cluster.
+__device__ inline uint32_t in_block(uint32_t address, int rank) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+  return address;
+}
 
 // A barrier in shared memory that counts arrivals and bytes, and flips its phase when it has all of both.
 struct Barrier {
@@ -18,6 +27,9 @@ struct Barrier {
   }
   __device__ void arrive() const {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
+  }
+  __device__ void arrive_in(int rank) const {
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(in_block(address, rank)) : "memory");
   }
   __device__ void arrive_expecting(int bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
@@ -86,6 +98,16 @@ __device__ inline void load_box(uint32_t to, const CUtensorMap& map, Barrier don
       : "memory");
 }
 
+// The same into both blocks of a pair.
+__device__ inline void load_box_for_pair(uint32_t to, const CUtensorMap& map, Barrier done, int channel, int tap,
+                                         int filter) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
+      "[%0], [%1, {%3, %4, %5}], [%2], %6;" ::"r"(to),
+      "l"(&map), "r"(done.address), "r"(channel), "r"(tap), "r"(filter), "h"(uint16_t{3})
+      : "memory");
+}
+
 // Loads one filter tap's input for a run of output pixels, whose first window has its corner at (h, w).
 __device__ inline void load_patches(uint32_t to, const CUtensorMap& map, Barrier done, int channel, int w,
                                     int h, int image, uint16_t tap_w, uint16_t tap_h) {
@@ -116,27 +138,24 @@ __device__ inline void store_matrices(uint32_t row, const uint32_t (&pairs)[4]) 
                : "memory");
 }
 
-__device__ inline uint32_t in_block(uint32_t address, int rank) {
-  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
-  return address;
-}
-
-// Sends four floats to the shared memory of block `rank` of the cluster, and counts them on its barrier.
-__device__ inline void send(int rank, uint32_t to, Barrier done, const float* values) {
+// Sends four sums to the shared memory of block `rank` of the cluster, and counts them on its barrier.
+template <class Sum>
+__device__ void send(int rank, uint32_t to, Barrier done, const Sum* sums) {
+  const auto bits = [&](int i) { return reinterpret_cast<const uint32_t&>(sums[i]); };
   asm volatile(
-      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(
           in_block(to, rank)),
-      "r"(in_block(done.address, rank)), "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3])
+      "r"(in_block(done.address, rank)), "r"(bits(0)), "r"(bits(1)), "r"(bits(2)), "r"(bits(3))
       : "memory");
 }
 
-__device__ inline float4 load_shared(uint32_t from) {
-  float4 v;
-  asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
-               : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
+template <class Word>
+__device__ void load_shared(Word* four, uint32_t from) {
+  const auto bits = [&](int i) -> uint32_t& { return reinterpret_cast<uint32_t&>(four[i]); };
+  asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(bits(0)), "=r"(bits(1)), "=r"(bits(2)), "=r"(bits(3))
                : "r"(from)
                : "memory");
-  return v;
 }
 
 __device__ inline float2 load_shared_pair(uint32_t from) {
@@ -149,10 +168,17 @@ __device__ inline void store_shared(uint32_t to, float value) {
   asm volatile("st.shared.f32 [%0], %1;" ::"r"(to), "f"(value) : "memory");
 }
 
-// Describes rows of 64 halves with the 128-byte swizzle: groups of 8 rows are 1024 bytes apart.
-// The swizzle follows from the address alone, so a matrix can start at any row.
-__device__ inline uint64_t matrix_at(uint32_t address) {
-  return (address & 0x3ffff) >> 4 | uint64_t{1} << 16 | uint64_t{1024 >> 4} << 32 | uint64_t{1} << 62;
+// Describes swizzled rows of 128 or 64 bytes. The swizzle follows from the address alone, so a matrix can
+// start at any row.
+template <int RowBytes>
+__device__ uint64_t matrix_at(uint32_t address) {
+  constexpr uint64_t kEightRows = 8 * RowBytes >> 4, kSwizzle = RowBytes == 128 ? 1 : 2;
+  return (address & 0x3ffff) >> 4 | uint64_t{1} << 16 | kEightRows << 32 | kSwizzle << 62;
+}
+
+__device__ inline float fast_tanh(float x) {
+  asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+  return x;
 }
 
 __device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -164,38 +190,53 @@ __device__ void wait_for_products() {
 
 // Keeps the compiler from moving uses of a sum across the instructions above, which do not name it.
 __device__ inline void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
+__device__ inline void pin(int& sum) { asm volatile("" : "+r"(sum)::"memory"); }
 
-#define WB_8_SUMS(i)                                                                          \
-  "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), "+f"(d[i + 4]), "+f"(d[i + 5]), \
-      "+f"(d[i + 6]), "+f"(d[i + 7])
-#define WB_32_SUMS(i) WB_8_SUMS(i), WB_8_SUMS(i + 8), WB_8_SUMS(i + 16), WB_8_SUMS(i + 24)
-#define WB_FIRST_32                                                        \
+#define WB_8_SUMS(c, i) \
+  c(d[i]), c(d[i + 1]), c(d[i + 2]), c(d[i + 3]), c(d[i + 4]), c(d[i + 5]), c(d[i + 6]), c(d[i + 7])
+#define WB_32_SUMS(c, i) WB_8_SUMS(c, i), WB_8_SUMS(c, i + 8), WB_8_SUMS(c, i + 16), WB_8_SUMS(c, i + 24)
+#define WB_SUMS_64(c) WB_32_SUMS(c, 0)
+#define WB_SUMS_128(c) WB_SUMS_64(c), WB_32_SUMS(c, 32)
+#define WB_SUMS_192(c) WB_SUMS_128(c), WB_32_SUMS(c, 64)
+#define WB_SUMS_256(c) WB_SUMS_192(c), WB_32_SUMS(c, 96)
+#define WB_NAMES_64 \
   "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
   "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define WB_SECOND_32                                                                 \
+#define WB_NAMES_128 \
+  WB_NAMES_64 ", " \
   "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
   "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define WB_NAMES_192 \
+  WB_NAMES_128 ", " \
+  "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, " \
+  "%80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
+#define WB_NAMES_256 \
+  WB_NAMES_192 ", " \
+  "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, " \
+  "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
+#define WB_MULTIPLY(columns, operands, types, constraint, options)                                     \
+  if constexpr (Columns == columns) {                                                                  \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns types " {" WB_NAMES_##columns "}, " operands \
+                 ", " options ";"                                                                      \
+                 : WB_SUMS_##columns(constraint)                                                       \
+                 : "l"(a), "l"(b));                                                                    \
+  }
+#define WB_ANY_COLUMNS(...)                   \
+  WB_MULTIPLY(64, "%32, %33", __VA_ARGS__)    \
+  WB_MULTIPLY(128, "%64, %65", __VA_ARGS__)   \
+  WB_MULTIPLY(192, "%96, %97", __VA_ARGS__)   \
+  WB_MULTIPLY(256, "%128, %129", __VA_ARGS__)
 
-// d += a * transpose(b), by four warps together: a is 64 x 16 and b is Columns x 16.
-template <int Columns>
-__device__ void multiply(float* d, uint64_t a, uint64_t b) {
-  if constexpr (Columns == 64) {
-    asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {" WB_FIRST_32
-                 "}, %32, %33, 1, 1, 1, 0, 0;"
-                 : WB_32_SUMS(0)
-                 : "l"(a), "l"(b));
+// d += a * transpose(b), by four warps together: a has 64 rows and b has `Columns`, each of 32 bytes.
+template <class Element, int Columns, class Sum>
+__device__ void multiply(Sum* d, uint64_t a, uint64_t b) {
+  if constexpr (std::is_same_v<Element, __half>) {
+    WB_ANY_COLUMNS("k16.f32.f16.f16", "+f", "1, 1, 1, 0, 0")
+  } else if constexpr (std::is_same_v<Element, __nv_bfloat16>) {
+    WB_ANY_COLUMNS("k16.f32.bf16.bf16", "+f", "1, 1, 1, 0, 0")
   } else {
-    asm volatile("wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {" WB_FIRST_32 ", " WB_SECOND_32
-                 "}, %64, %65, 1, 1, 1, 0, 0;"
-                 : WB_32_SUMS(0), WB_32_SUMS(32)
-                 : "l"(a), "l"(b));
-    if constexpr (Columns > 128) multiply<Columns - 128>(d + 64, a, b + (128 * 128 >> 4));
+    WB_ANY_COLUMNS("k32.s32.u8.s8", "+r", "1")
   }
 }
-
-#undef WB_8_SUMS
-#undef WB_32_SUMS
-#undef WB_FIRST_32
-#undef WB_SECOND_32
 
 }  // namespace wb::hopper

@@ -1,10 +1,13 @@
 // What generated loops are made of. A loop is a struct with `threads` and `run(memory, thread)`.
 #pragma once
 
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <cfloat>
 #include <cmath>
 #include <cstdint>
+#include <type_traits>
 
 #include "description.h"
 
@@ -19,12 +22,17 @@ __device__ inline void await_inputs() {
 #endif
 }
 
+// What elements of a type are computed in. Truth values are the floats 0 and 1.
+template <class T>
+using Kind = std::conditional_t<std::is_integral_v<T> && !std::is_same_v<T, bool>, int64_t,
+                                std::conditional_t<std::is_same_v<T, double>, double, float>>;
+
 // Consecutive elements that one instruction moves.
 template <class T, int Width>
 struct alignas(sizeof(T) * Width < 16 ? sizeof(T) * Width : 16) Pack {
   T lanes[Width];
 
-  __device__ float operator[](int lane) const { return static_cast<float>(lanes[lane]); }
+  __device__ Kind<T> operator[](int lane) const { return static_cast<Kind<T>>(lanes[lane]); }
 };
 
 template <int Size>
@@ -68,49 +76,85 @@ __device__ Pack<T, Width> load(const T* buffer, int index, bool inside = true) {
 }
 
 template <class T>
-__device__ float element(const T* buffer, int index, bool inside = true) {
-  return inside ? static_cast<float>(buffer[index]) : 0.0f;
+__device__ Kind<T> element(const T* buffer, int index, bool inside = true) {
+  return inside ? static_cast<Kind<T>>(buffer[index]) : 0;
 }
 
-template <int Width, class T>
-__device__ void store(T* buffer, int index, const float (&values)[Width]) {
+template <int Width, class T, class Value>
+__device__ void store(T* buffer, int index, const Value (&values)[Width]) {
   Pack<T, Width> pack;
 #pragma unroll
   for (int lane = 0; lane < Width; ++lane) pack.lanes[lane] = static_cast<T>(values[lane]);
   copy_pack<Pack<T, Width>>(buffer + index, &pack);
 }
 
-__device__ inline float round_to_half(float x) { return __half2float(__float2half_rn(x)); }
-
-// The three ways to reduce. Unlike fmaxf and fminf, these pass NaN on.
-__device__ inline float add(float a, float b) { return a + b; }
-
-__device__ inline float max(float a, float b) {
-#if __CUDA_ARCH__ >= 800
-  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-  return a;
-#else
-  return a > b || a != a ? a : b;
-#endif
+// Sets every element of an array, or of an array of arrays.
+template <class T, int Count, class Value>
+__device__ void fill(T (&values)[Count], Value value) {
+#pragma unroll
+  for (T& item : values) {
+    if constexpr (std::is_array_v<T>) {
+      fill(item, value);
+    } else {
+      item = value;
+    }
+  }
 }
 
-__device__ inline float min(float a, float b) {
+template <class T>
+__device__ float round_to(float x) {
+  return static_cast<float>(static_cast<T>(x));
+}
+
+// As the low bits of 2^23, a byte becomes a float faster than by conversion.
+__device__ inline float byte_as_float(int64_t byte) {
+  return __uint_as_float(0x4b000000 | static_cast<uint32_t>(byte)) - 8388608.0f;
+}
+
+// The ways to reduce. Integers wrap around, and unlike fmaxf and fminf, these pass NaN on.
+template <class T>
+using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+
+template <class T>
+__device__ T add(T a, T b) {
+  return static_cast<T>(static_cast<Wrapping<T>>(a) + static_cast<Wrapping<T>>(b));
+}
+
+template <class T>
+__device__ T mul(T a, T b) {
+  return static_cast<T>(static_cast<Wrapping<T>>(a) * static_cast<Wrapping<T>>(b));
+}
+
+template <class T>
+__device__ T max(T a, T b) {
 #if __CUDA_ARCH__ >= 800
-  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-  return a;
-#else
-  return a < b || a != a ? a : b;
+  if constexpr (std::is_same_v<T, float>) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+  } else
 #endif
+    return a > b || a != a ? a : b;
+}
+
+template <class T>
+__device__ T min(T a, T b) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (std::is_same_v<T, float>) {
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+  } else
+#endif
+    return a < b || a != a ? a : b;
 }
 
 // Combines the totals of `Team` neighbouring threads, and gives the result to each.
-template <int Team, float (*Combine)(float, float), int Width>
-__device__ void share(float (&totals)[Width]) {
+template <int Team, auto Combine, class T, int Width>
+__device__ void share(T (&totals)[Width]) {
   const unsigned members = (0xffffffffu >> (32 - Team)) << (threadIdx.x % 32 / Team * Team);
 #pragma unroll
   for (int distance = Team / 2; distance > 0; distance /= 2) {
 #pragma unroll
-    for (float& total : totals) total = Combine(total, __shfl_xor_sync(members, total, distance));
+    for (T& total : totals) total = Combine(total, __shfl_xor_sync(members, total, distance));
   }
 }
 

@@ -1,21 +1,23 @@
-// The ways to compute a convolution. Each has a name, under which it is written down and made again.
+// The ways to compute an operation. Each has a name, under which it is written down and made again.
 #pragma once
-
-#include <cudnn.h>
 
 #include <utility>
 
 #include "device.h"
+
+struct cudnnContext;
+struct cublasLtContext;
 
 namespace wb {
 
 // What plans run with.
 class Context {
  public:
-  Context(int device, Memory memory);
+  Context(int device, Memory memory, List<const Family*> families);
 
-  const Memory memory;
+  Memory memory;
   const cudaDeviceProp device;
+  const List<const Family*> families;
   // Whether the last step ended at its first pixels. The next starts at the end that is still in the cache.
   bool wrote_backwards = false;
 
@@ -26,47 +28,80 @@ class Context {
   }
 
   cudaStream_t stream() const { return stream_.get(); }
-  cudnnHandle_t cudnn();  // Made on first use: a network with no convolution never loads cuDNN's kernels.
+  // Made on first use: a network that needs neither library never loads its kernels.
+  cudnnContext* cudnn();
+  cublasLtContext* cublas();
+  static std::string libraries();
   char* workspace() const { return workspace_.get(); }
   void resize_workspace(size_t size);
   size_t workspace_size() const { return workspace_size_; }
 
  private:
   Stream stream_ = make_stream();
-  Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
+  std::shared_ptr<cudnnContext> cudnn_;
+  std::shared_ptr<cublasLtContext> cublas_;
   DeviceMemory workspace_;
   size_t workspace_size_ = 0;
 };
 
-// One plan serves all convolutions of the same shape.
+// One plan serves all operations of the same shape.
 class Plan {
  public:
   virtual ~Plan() = default;
-  virtual void enqueue(const Convolution& layer, Context& context) const = 0;
+  // The first call for each operation may load kernels and allocate, so it is never recorded in a graph.
+  virtual void enqueue(const Operation& operation, Context& context) const = 0;
   virtual size_t workspace_size() const { return 0; }
-  // Whether it also does the work of `layer.shortcut`, whose own step is then left out.
+  // Whether it also does the work of a convolution's shortcut, whose own step is then left out.
   virtual bool includes_shortcut() const { return false; }
 };
 
-struct Candidate {
-  std::string name;
-  // Throws if this machine cannot run it after all.
-  std::function<std::shared_ptr<Plan>()> make;
+template <class Kind>
+class PlanFor : public Plan {
+ public:
+  void enqueue(const Operation& operation, Context& context) const final {
+    run(static_cast<const Kind&>(operation), context);
+  }
+
+ private:
+  virtual void run(const Kind& layer, Context& context) const = 0;
 };
 
-// cuDNN's engines, in the order of its own estimate.
-std::vector<Candidate> cudnn_candidates(const Convolution& layer, Context& context);
-// The plan of that name without asking cuDNN for estimates, or null if the name is not one of cuDNN's.
-std::shared_ptr<Plan> restore_cudnn_plan(const std::string& name, const Convolution& layer, Context& context);
+struct Candidate {
+  std::string name;  // Its first word is its family's.
+  // Throws if this machine cannot run it after all.
+  std::function<std::shared_ptr<Plan>()> make;
+  // For an int8 layer that is run in fp16: the time without the conversions.
+  float fp16_microseconds = 0;
+};
 
-// Our fp16 kernels. They need compute capability 9.0 exactly, and to be compiled for sm_90a.
+struct Family {
+  const char* name;
+  // Empty for an operation that it has no kernel for.
+  std::vector<Candidate> (*candidates)(const Operation& operation, Context& context);
+  // Makes the plan of a name, or null. A family needs this if listing its candidates is slow.
+  std::shared_ptr<Plan> (*restore)(const std::string& name, const Operation& operation, Context& context);
+  // Its first candidate is no better a guess than any other.
+  bool needs_timing;
+};
+
+// The shortcut of an operation, or null.
+inline const Convolution* shortcut_of(const Operation* operation) {
+  const Convolution* layer = operation ? operation->as<Convolution>() : nullptr;
+  return layer ? layer->shortcut : nullptr;
+}
+
+// Whether the GPU has compute capability 9.0 exactly, and the runtime was compiled for sm_90a.
 bool has_hopper_kernels(const Context& context);
-std::vector<Candidate> hopper_candidates(const Convolution& layer, Context& context);
 
-// One thread for each output. It takes every convolution, and the others are checked against it.
-Candidate direct_candidate();
+// Computes every `stride`th output, each in one thread. All other plans are checked against this.
+void enqueue_direct(const Operation& operation, int stride, Context& context);
 
 // Applies bias, residual and activation to a bare convolution's `sums`, which may lie in the layer's output.
 void enqueue_epilogue(const Convolution& layer, const void* sums, Context& context);
+
+// Bare sums that would overwrite the residual take this much of the start of the workspace.
+inline size_t bare_sums_size(const Convolution& layer) {
+  return layer.is_in_place() ? (layer.output_bytes() + 255) / 256 * 256 : 0;
+}
 
 }  // namespace wb

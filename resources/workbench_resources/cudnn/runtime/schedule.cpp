@@ -1,63 +1,79 @@
 #include "schedule.h"
 
 #include <algorithm>
-#include <sstream>
+
+#include "shapes.h"
+#include "trial.h"
 
 namespace wb {
 namespace {
 
-std::ostream& operator<<(std::ostream& text, Pair pair) { return text << pair.h << "x" << pair.w; }
+const Convolution* convolution_of(const Step& step) {
+  return step.operation ? step.operation->as<Convolution>() : nullptr;
+}
 
-void enqueue_kernel(const Kernel& kernel, Context& context) {
-  const void* function = reinterpret_cast<const void*>(kernel.function);
-  Launch shape{kernel.blocks, kernel.threads};
-  if (kernel.is_cluster) shape.blocks = shape.cluster = has_hopper_launch(function) ? kernel.blocks : 1;
+void enqueue_step(const Step& step, const Choices& choices, Context& context) {
+  if (step.operation) return choices.at(shape_of(*step.operation)).plan->enqueue(*step.operation, context);
+  const void* function = reinterpret_cast<const void*>(step.kernel.function);
+  Launch shape{step.kernel.blocks, step.kernel.threads};
+  if (step.kernel.is_cluster) shape.blocks = shape.cluster = has_hopper_launch(function) ? shape.blocks : 1;
   launch(function, shape, context.stream(), &context.memory);
   context.wrote_backwards = false;
 }
 
-// Weights lie in the order of their use, and a convolution's bias follows them.
+bool is_done_by_next(const Step* step, const Step* end, const Choices& choices) {
+  if (!step->operation || step + 1 == end || shortcut_of(step[1].operation) != step->operation) return false;
+  return choices.at(shape_of(*step[1].operation)).plan->includes_shortcut();
+}
+
+// Weights mostly lie in the order of their use, and a convolution's bias follows them.
 void look_ahead(const Step* step, const Step* end, Context& context) {
   constexpr int kStepsAhead = 2;
   auto& [first, last] = context.upcoming_weights;
-  first = std::max(first, step->convolution->bias);
+  first = std::max(first, convolution_of(*step)->bias);
+  last = std::max(first, last);
   for (const Step* next = step; next != end && next - step <= kStepsAhead; ++next) {
-    if (next->convolution) last = std::max(last, next->convolution->bias);
+    if (convolution_of(*next)) last = std::max(last, convolution_of(*next)->bias);
   }
 }
 
-}  // namespace
-
-std::string shape_of(const Convolution& layer) {
-  static const char* const arithmetics[] = {"fp32", "tf32", "fp16"};
-  static const char* const activations[] = {"", " relu", " relu6"};
-  std::ostringstream shape;
-  shape.imbue(std::locale::classic());
-  shape << arithmetics[static_cast<int>(layer.arithmetic)] << " " << layer.batch << "x" << layer.input << "x"
-        << layer.channels << " to " << layer.filters << " kernel " << layer.kernel << " stride "
-        << layer.stride << " padding " << layer.padding << " dilation " << layer.dilation << " groups "
-        << layer.groups;
-  if (layer.residual != kNone) shape << (layer.is_in_place() ? " onto residual" : " residual");
-  if (layer.shortcut) shape << " (" << shape_of(*layer.shortcut) << ")";
-  return shape.str() + activations[static_cast<int>(layer.activation)];
-}
-
-void Schedule::enqueue(Context& context) const {
+void enqueue(const List<Step>& steps, const Choices& choices, Context& context) {
   context.wrote_backwards = false;
   context.upcoming_weights = {};
-  for (const Step& step : network.steps) {
+  for (const Step& step : steps) {
+    if (is_done_by_next(&step, steps.end(), choices)) continue;
+    if (convolution_of(step)) look_ahead(&step, steps.end(), context);
     try {
-      const Convolution* next = &step + 1 == network.steps.end() ? nullptr : (&step + 1)->convolution;
-      if (!step.convolution) {
-        enqueue_kernel(step.kernel, context);
-      } else if (!next || next->shortcut != step.convolution || !plan_of(*next).includes_shortcut()) {
-        look_ahead(&step, network.steps.end(), context);
-        plan_of(*step.convolution).enqueue(*step.convolution, context);
-      }
+      enqueue_step(step, choices, context);
     } catch (const Error& error) {
       throw Error(error.status, std::string(step.layers) + ": " + error.what());
     }
   }
+  context.upcoming_weights = {};
+}
+
+}  // namespace
+
+Graph record(const List<Step>& steps, const Choices& choices, Context& context) {
+  enqueue(steps, choices, context);
+  return capture(context.stream(), [&] { enqueue(steps, choices, context); });
+}
+
+std::string profile_text(const List<Step>& steps, const Choices& choices, Context& context) {
+  std::string text;
+  for (const Step& step : steps) {
+    const Choice choice = step.operation ? choices.at(shape_of(*step.operation)) : Choice{"generated", {}, {}};
+    if (is_done_by_next(&step, steps.end(), choices)) {
+      text += "0.0\tthe next step's\t";
+    } else {
+      const float time = time_alone([&] { enqueue_step(step, choices, context); }, context);
+      text += one_decimal(time) + "\t" + choice.name + "\t" + choice.remark;
+    }
+    std::string layers = step.layers;
+    std::replace(layers.begin(), layers.end(), '\n', ' ');
+    text += "\t" + layers + "\n";
+  }
+  return text;
 }
 
 }  // namespace wb

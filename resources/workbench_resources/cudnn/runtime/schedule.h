@@ -1,4 +1,4 @@
-// A network's steps with a plan for each convolution.
+// Running a network's steps with a plan for each operation.
 #pragma once
 
 #include <map>
@@ -7,20 +7,19 @@
 
 namespace wb {
 
-// The text that two convolutions have in common exactly when one plan serves both.
-std::string shape_of(const Convolution& layer);
-
 struct Choice {
   std::string name;
   std::shared_ptr<Plan> plan;
+  // What timing found that is worth keeping beside the name.
+  std::string remark;
 };
 
-struct Schedule {
-  const Network& network;
-  std::map<std::string, Choice> choices;  // By `shape_of`.
+using Choices = std::map<std::string, Choice>;  // By `shape_of`.
 
-  const Plan& plan_of(const Convolution& layer) const { return *choices.at(shape_of(layer)).plan; }
-  void enqueue(Context& context) const;
-};
+// Runs the steps once, and gives them as a graph.
+Graph record(const List<Step>& steps, const Choices& choices, Context& context);
+
+// A line for each step: "MICROSECONDS <tab> KERNEL <tab> REMARK <tab> LAYERS". Each is timed alone.
+std::string profile_text(const List<Step>& steps, const Choices& choices, Context& context);
 
 }  // namespace wb

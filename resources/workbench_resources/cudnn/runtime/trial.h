@@ -1,28 +1,36 @@
-// Trying plans for one convolution on random data, in the layer's own place in the arena.
+// Trying plans for one operation on random data, in its own place in the arena.
 #pragma once
 
 #include "plan.h"
+#include "shapes.h"
 
 namespace wb {
 
-// Fills `count` elements with seeded numbers from -1 to 1.
-void fill_randomly(void* tensor, size_t count, Arithmetic arithmetic, cudaStream_t stream);
+// Fills `count` elements with seeded numbers: floats from -1 to 1, or levels that are mostly low.
+void fill_randomly(void* tensor, size_t count, Type type, cudaStream_t stream);
 
-// The microseconds that a plan takes, on whatever the arena holds.
-float time_alone(const Plan& plan, const Convolution& layer, Context& context);
+// The microseconds that the work of `enqueue` takes, on whatever the arena holds.
+float time_alone(const std::function<void()>& enqueue, Context& context);
+
+// With a full stop in any locale.
+std::string one_decimal(float number);
 
 class Trial {
  public:
-  Trial(const Convolution& layer, Context& context);
+  Trial(const Operation& operation, Context& context);
 
-  // Whether the plan writes every output, as accurately as the layer's arithmetic allows.
+  // Whether the plan's outputs are as accurate as the operation's arithmetic allows.
   bool is_right(const Plan& plan);
+  // Whether the operation is so large that only an evenly spaced sample of its outputs is compared.
+  bool is_sampled() const { return stride_ > 1; }
 
  private:
   void copy_output(void* to, const void* from);
 
-  const Convolution& layer_;
+  const Operation& operation_;
   Context& context_;
+  const Footprint footprint_;
+  const int stride_;
   DeviceMemory before_, expected_, extremes_;
 };
 

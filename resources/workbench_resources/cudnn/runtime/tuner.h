@@ -1,4 +1,4 @@
-// Choosing the plans. A line of tuning text is "MACHINE <tab> SHAPE <tab> PLAN".
+// Choosing the plans. A line of tuning text is "MACHINE <tab> SHAPE <tab> PLAN <tab> REMARK".
 #pragma once
 
 #include "schedule.h"
@@ -6,8 +6,8 @@
 namespace wb {
 
 // Takes each plan from the tuning file if that has one for this machine, and finds the others.
-Schedule choose_plans(const Network& network, const Options& options, Context& context);
+Choices choose_plans(const Network& network, const Options& options, Context& context);
 
-std::string tuning_text(const Schedule& schedule, const Context& context);
+std::string tuning_text(const Choices& choices, const Context& context);
 
 }  // namespace wb

@@ -1,0 +1,78 @@
+// LayerNormalization and Softmax in one pass: `Team` threads hold a row in their registers.
+#pragma once
+
+#include "loops.cuh"
+
+namespace wb {
+
+template <class T, int Length, int Width, int Team>
+class Row {
+ public:
+  __device__ explicit Row(unsigned thread) : start_(thread / Team * Length), member_(thread % Team) {}
+
+  __device__ void normalize(const T* x, const T* scale, const T* bias, T* y, float epsilon) {
+    Pack<T, Width> scales[kPasses], biases[kPasses];
+    read(x);
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass) {
+      scales[pass] = load<Width>(scale, column(pass), has(pass));
+      biases[pass] = load<Width>(bias, column(pass), has(pass));
+    }
+    const float mean = reduced<add<float>>(0, [](float& value) { return value; }) / Length;
+    const float squares = reduced<add<float>>(0, [&](float& value) { return value -= mean, value * value; });
+    const float gain = 1 / sqrtf(squares / Length + epsilon);
+    write(y, [&](int pass, int lane) { return values_[pass][lane] * gain * scales[pass][lane] + biases[pass][lane]; });
+  }
+
+  __device__ void softmax(const T* x, T* y) {
+    read(x);
+    const float largest = reduced<max<float>>(-INFINITY, [](float& value) { return value; });
+    const float gain = 1 / reduced<add<float>>(0, [&](float& value) { return value = expf(value - largest); });
+    write(y, [&](int pass, int lane) { return values_[pass][lane] * gain; });
+  }
+
+ private:
+  static constexpr int kPasses = (Length - 1) / (Width * Team) + 1;
+
+  __device__ int column(int pass) const { return (pass * Team + member_) * Width; }
+  __device__ bool has(int pass) const { return (pass + 1) * Team * Width <= Length || column(pass) < Length; }
+
+  __device__ void read(const T* x) {
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass) {
+      const auto pack = load<Width>(x, start_ + column(pass), has(pass));
+#pragma unroll
+      for (int lane = 0; lane < Width; ++lane) values_[pass][lane] = pack[lane];
+    }
+  }
+
+  // `term` may change the value that it is given.
+  template <auto Combine, class Term>
+  __device__ float reduced(float start, const Term& term) {
+    float total[] = {start};
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass) {
+      if (!has(pass)) continue;
+#pragma unroll
+      for (float& value : values_[pass]) total[0] = Combine(total[0], term(value));
+    }
+    share<Team, Combine>(total);
+    return total[0];
+  }
+
+  template <class Result>
+  __device__ void write(T* y, const Result& result) const {
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass) {
+      float results[Width];
+#pragma unroll
+      for (int lane = 0; lane < Width; ++lane) results[lane] = result(pass, lane);
+      if (has(pass)) store(y, start_ + column(pass), results);
+    }
+  }
+
+  const int start_, member_;
+  float values_[kPasses][Width];
+};
+
+}  // namespace wb

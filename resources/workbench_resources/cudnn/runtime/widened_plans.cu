@@ -1,0 +1,161 @@
+// An int8 convolution by the fastest fp16 kernel, between two conversions. Its name is "fp16 KERNEL".
+//
+// Levels are exact in fp16. They are scaled to below 1, so that their sums cannot overflow.
+#include <map>
+
+#include "contest.h"
+#include "rescale.cuh"
+#include "trial.h"
+
+namespace wb {
+namespace {
+
+constexpr float kLevelUnit = 1.0f / 256, kWeightUnit = 1.0f / 128;
+constexpr int kWidth = 8, kMostTerms = 65504;
+const std::string kPrefix = "fp16 ";
+
+struct Arguments {
+  Convolution layer;
+  Memory memory;
+  __half* halves;
+  Rescaler rescaler;
+};
+
+__device__ int first_index() { return (blockIdx.x * blockDim.x + threadIdx.x) * kWidth; }
+
+template <class Level>
+__device__ void widen(const Level* from, __half* to, float unit) {
+  const auto levels = load<kWidth>(from, 0);
+  float values[kWidth];
+#pragma unroll
+  for (int i = 0; i < kWidth; ++i) values[i] = levels[i] * unit;
+  store(to, 0, values);
+}
+
+__global__ void widen_weights(Arguments arguments) {
+  await_inputs();
+  const int index = first_index(), terms = arguments.layer.terms();
+  if (index >= arguments.layer.filters * terms) return;
+  const int8_t* row = arguments.memory.weight<int8_t>(arguments.layer.weights) + row_of_filter(index / terms) * terms;
+  widen(row + index % terms, arguments.halves + index, kWeightUnit);
+}
+
+__global__ void widen_input(Arguments arguments) {
+  await_inputs();
+  const int index = first_index();
+  if (index >= arguments.layer.inputs()) return;
+  widen(arguments.memory.tensor<uint8_t>(arguments.layer.x) + index, arguments.halves + index, kLevelUnit);
+}
+
+__global__ void rescale(Arguments arguments) {
+  await_inputs();
+  const Rescaler& rescaler = arguments.rescaler;
+  const int index = first_index(), filter = index % arguments.layer.filters;
+  if (index >= arguments.layer.outputs()) return;
+  const auto sums = load<kWidth>(arguments.halves, index);
+  const auto scales = load<kWidth>(rescaler.scales, filter), bias = load<kWidth>(rescaler.bias, filter);
+  float values[kWidth];
+#pragma unroll
+  for (int i = 0; i < kWidth; ++i) values[i] = fmaf(sums[i] / (kLevelUnit * kWeightUnit), scales[i], bias[i]);
+  rescaler.finish(values, rescaler.fetch<kWidth>(index, true), index);
+}
+
+size_t aligned_halves(size_t count) { return (2 * count + 255) / 256 * 256; }
+
+// The bare convolution in fp16, with memory of its own.
+class Twin {
+ public:
+  explicit Twin(const Convolution& original) : layer(original) {
+    layer.arithmetic = Arithmetic::fp16;
+    layer.residual = kNone, layer.shortcut = nullptr;
+    layer.x = 0, layer.y = aligned_halves(layer.inputs());
+    layer.weights = 0, layer.bias = aligned_halves(size_t(layer.filters) * layer.terms());
+    arena_ = allocate(layer.y + layer.output_bytes(), "an int8 layer in fp16");
+  }
+
+  __half* tensor(size_t offset) const { return reinterpret_cast<__half*>(arena_.get() + offset); }
+
+  // Calls `action` while the context points at this memory, with the weights of `original`.
+  template <class Action>
+  void stand_in_for(const Convolution& original, Context& context, const Action& action) {
+    const Memory own{arena_.get(), weights_of(original, context)};
+    struct Restore {
+      Context& context;
+      Memory memory;
+      ~Restore() { context.memory = memory; }
+    } restore{context, std::exchange(context.memory, own)};
+    context.take_upcoming_weights();
+    action();
+  }
+
+  Convolution layer;
+
+ private:
+  const char* weights_of(const Convolution& original, Context& context) {
+    DeviceMemory& weights = weights_[original.weights];
+    if (!weights) {
+      const size_t size = layer.bias + aligned_halves(layer.filters);
+      weights = allocate(size, "int8 weights in fp16");
+      check(cudaMemsetAsync(weights.get(), 0, size, context.stream()), "clear a bias");
+      launch_each(widen_weights, layer.filters * layer.terms() / kWidth, context.stream(),
+                  {original, context.memory, reinterpret_cast<__half*>(weights.get()), {}});
+      // Kernels start to load their weights before the kernel in front of them has ended.
+      check(cudaStreamSynchronize(context.stream()), "convert weights");
+    }
+    return weights.get();
+  }
+
+  DeviceMemory arena_;
+  std::map<size_t, DeviceMemory> weights_;
+};
+
+class WidenedPlan : public PlanFor<Convolution> {
+ public:
+  WidenedPlan(std::shared_ptr<Twin> twin, std::shared_ptr<Plan> inner) : twin_(twin), inner_(inner) {}
+
+  size_t workspace_size() const override { return inner_->workspace_size(); }
+
+ private:
+  void run(const Convolution& layer, Context& context) const override {
+    launch_each(widen_input, layer.inputs() / kWidth, context.stream(),
+                {layer, context.memory, twin_->tensor(twin_->layer.x), {}});
+    twin_->stand_in_for(layer, context, [&] { inner_->enqueue(twin_->layer, context); });
+    launch_each(rescale, layer.outputs() / kWidth, context.stream(),
+                {layer, context.memory, twin_->tensor(twin_->layer.y), Rescaler::of(layer, context.memory)});
+    context.wrote_backwards = false;
+  }
+
+  std::shared_ptr<Twin> twin_;
+  std::shared_ptr<Plan> inner_;
+};
+
+const Convolution* suitable(const Operation& operation) {
+  const auto* layer = operation.as<Convolution>();
+  return layer && layer->arithmetic == Arithmetic::int8 && layer->terms() <= kMostTerms ? layer : nullptr;
+}
+
+std::vector<Candidate> candidates(const Operation& operation, Context& context) {
+  const Convolution* layer = suitable(operation);
+  if (!layer) return {};
+  const auto twin = std::make_shared<Twin>(*layer);
+  Contest contest;
+  twin->stand_in_for(*layer, context, [&] { contest = hold_contest(twin->layer, true, 0, context); });
+  if (contest.entrants.empty()) return {};
+  const Entrant best = contest.entrants.front();
+  // The twin adds no residual, so its time says nothing of a layer that does.
+  return {{kPrefix + best.choice.name, [=] { return std::make_shared<WidenedPlan>(twin, best.choice.plan); },
+           layer->residual == kNone ? best.microseconds : 0}};
+}
+
+std::shared_ptr<Plan> restore(const std::string& name, const Operation& operation, Context& context) {
+  if (!suitable(operation) || name.size() <= kPrefix.size()) return nullptr;
+  const auto twin = std::make_shared<Twin>(*suitable(operation));
+  const std::shared_ptr<Plan> inner = restore_plan(name.substr(kPrefix.size()), twin->layer, context);
+  return inner ? std::make_shared<WidenedPlan>(twin, inner) : nullptr;
+}
+
+}  // namespace
+
+const Family kWidened = {"fp16", candidates, restore, true};
+
+}  // namespace wb

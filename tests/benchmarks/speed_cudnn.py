@@ -1,0 +1,164 @@
+"""The `cudnn` target beside a hand-fused PyTorch CUDA graph and `torch.compile`, on one GPU, in one run.
+
+    python -m tests.benchmarks.speed_cudnn [--rows resnet50:int8:32 ...] [--no-peers] [--builds] [--keep FOLDER]
+
+It needs PyTorch with CUDA. All get the same seeded weights, and every output is checked against fp32. The peers
+run in fp16 (the policy in fp32) from an input in that type and in NHWC; ours starts from float32 in NCHW, and ends
+in float32. Each row compiles in a process of its own. They then take turns on the GPU to tune and to time.
+"""
+
+import argparse
+import multiprocessing
+import os
+import sys
+import tempfile
+import time
+import traceback
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import torch
+
+from tests.benchmarks import networks_cudnn
+from tests.benchmarks.gpu_timing import as_graph, median_milliseconds, relative_error
+from tests.benchmarks.peers_cudnn import HandFused, Plain, compiled
+from workbench.data.samples import HeldSamples
+from workbench.jobs.reporter import Reporter
+from workbench.precision.calibrate import calibrate
+from workbench.precision.settings import Calibration
+from workbench.targets.backend import EngineSettings, load_backend
+from workbench.targets.cudnn.spec import TARGET, CudnnOptions
+from workbench.targets.prepare import build_engine
+
+# Each with the least speed over the faster peer that passes.
+ROWS = {
+    "resnet50:fp16:1": 1.15,
+    "resnet50:fp16:32": 1.15,
+    "resnet50:int8:32": 1.3,
+    **{f"{name}:fp16:{batch}": 1.0 for name in ("alexnet", "segnet", "vit_base") for batch in (1, 32)},
+    "policy:fp32:1": 1.5,
+}
+LARGEST_ERRORS = {"fp32": 1e-5, "tf32": 5e-3, "fp16": 5e-3, "bf16": 4e-2, "int8": 5e-2, "fp64": 1e-5}
+
+
+class Turns(Reporter):
+    """Holds a build back when it comes to the GPU, until all rows are compiled and no other is using it."""
+
+    def __init__(self, everyone, gpu, stack):
+        self.everyone, self.gpu, self.stack, self.has_turn, self.lines = everyone, gpu, stack, False, []
+
+    def log(self, line):
+        self.lines.append(line)
+
+    def progress(self, message, done=0, total=0):
+        if message.startswith(("Choosing a kernel", "Timing")):
+            self.wait()
+
+    def wait(self):
+        if not self.has_turn:
+            self.has_turn = True
+            self.everyone.wait()
+            self.stack.enter_context(self.gpu)
+
+
+def build(network, graph, precision, batch, folder, reporter):
+    calibration = None
+    if precision == "int8":
+        samples = HeldSamples({"x": networks_cudnn.example(network, 8, seed=1)})
+        calibration = Calibration(ranges=calibrate(graph.model, samples, Reporter()), method="minmax")
+    settings = EngineSettings(precision, batch, "cuda:0", CudnnOptions())
+    build_engine(graph.model, TARGET, settings, folder, reporter, calibration)
+    return settings
+
+
+def compare(row, with_peers, folder, turns):
+    name, precision, batch = row.split(":")
+    network = getattr(networks_cudnn, name)
+    graph, sample = networks_cudnn.Graph(network), networks_cudnn.example(network, int(batch))
+    x = torch.from_numpy(sample).cuda()
+    x = x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x
+    reference = Plain(network, graph.weights, torch.float32)
+    expected = reference(x).cpu().numpy()
+    mistaken = relative_error(reference(x.roll(1, 0 if len(x) > 1 else 1)).cpu().numpy(), expected)
+    x = x.float() if precision == "fp32" else x.half()
+    peers = {}
+    if with_peers:
+        peers["hand-fused"] = HandFused(network, graph.weights, x.dtype)
+        peers["torch.compile"] = compiled(Plain(network, graph.weights, x.dtype))
+    settings = build_after(peers, x, lambda: build(network, graph, precision, int(batch), folder, turns))
+
+    turns.wait()
+    torch.backends.cudnn.benchmark = True
+    graphs = {title: as_graph(forward, x) for title, forward in peers.items()}
+    with load_backend(TARGET).open(folder, settings) as runner:
+        runner.run({"x": sample})
+        ours, *theirs = median_milliseconds([runner.engine.launch, *(graph.replay for graph, _ in graphs.values())])
+        error = relative_error(runner.run({"x": sample})["y"], expected)
+        steps = [f"{step.microseconds}\t{step.kernel}\t{step.layers}" for step in runner.engine.profile()]
+    (folder / "log.txt").write_text("\n".join([*turns.lines, *steps, ""]), encoding="utf-8")
+    errors = [relative_error(output.float().cpu().numpy(), expected) for _, output in graphs.values()]
+    # Where rounding changes which pixel a pooling picks, as in SegNet, no fp16 engine comes close to fp32.
+    allowed = max(LARGEST_ERRORS[precision], 1.25 * min(errors, default=0) if name == "segnet" else 0)
+    is_right = max([error, *errors]) <= allowed < mistaken / 2
+    speed = min(theirs, default=float("nan")) / ours
+    line = f"{row}: ours {ours:.4f} ms (error {error:.1e}, of mixed-up inputs {mistaken:.1e})"
+    line += "".join(f", {title} {ms:.4f} ms ({e:.1e})" for title, ms, e in zip(graphs, theirs, errors, strict=True))
+    print(line + f", {speed:.2f}x" * with_peers + " WRONG" * (not is_right), flush=True)
+    return is_right and not speed < ROWS.get(row, 0)
+
+
+def build_after(peers, x, build_ours):
+    """The peers compile on a thread of their own, since PyTorch keeps each thread's first choice of cuDNN kernels."""
+    with ThreadPoolExecutor(1) as thread:
+        for forward in peers.values():
+            thread.submit(torch.no_grad()(forward), x).result()
+    torch.cuda.synchronize()
+    return build_ours()
+
+
+def run_row(row, with_peers, folder, everyone, gpu):
+    torch.backends.cudnn.allow_tf32 = False
+    with ExitStack() as stack, torch.no_grad():
+        turns = Turns(everyone, gpu, stack)
+        try:
+            return compare(row, with_peers, folder / row.replace(":", "_"), turns)
+        except Exception:
+            print(f"{row}: {traceback.format_exc()}", flush=True)
+            return False
+        finally:
+            turns.wait()
+            torch.cuda.empty_cache()
+
+
+def time_builds(folder):
+    graph = networks_cudnn.Graph(networks_cudnn.resnet50)
+    for state in ("empty", "filled"):
+        started = time.monotonic()
+        build(networks_cudnn.resnet50, graph, "fp16", 32, folder / state, Reporter())
+        print(f"ResNet-50 builds in {time.monotonic() - started:.0f} s with its caches {state}", flush=True)
+    (folder / "cache" / "cudnn" / "tuning.txt").unlink()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--rows", nargs="+", default=list(ROWS), metavar="NETWORK:PRECISION:BATCH")
+    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--builds", action="store_true", help="first time a build with empty and with filled caches")
+    parser.add_argument("--keep", type=Path, help="a folder for the engines, their reports and their tuning logs")
+    arguments = parser.parse_args()
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}")
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+    rows, spawn = arguments.rows, multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as scratch, spawn.Manager() as shared:
+        if arguments.builds:
+            os.environ["WORKBENCH_CACHE"] = str(Path(scratch, "cache"))
+            time_builds(Path(scratch))
+        common = not arguments.no_peers, arguments.keep or Path(scratch), shared.Barrier(len(rows)), shared.Lock()
+        with ProcessPoolExecutor(len(rows), spawn) as pool:
+            jobs = [pool.submit(run_row, row, *common) for row in rows]
+        return 0 if all(job.result() for job in jobs) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

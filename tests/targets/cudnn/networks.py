@@ -1,0 +1,126 @@
+"""Seeded graphs that are large enough to reach the runtime's own steps."""
+
+import numpy as np
+import onnx_ir as ir
+
+from tests.codegen.networks import NETWORKS as SHARED
+from tests.codegen.networks import Net
+from workbench.data.samples import HeldSamples
+from workbench.jobs.reporter import Reporter
+from workbench.network.graph import inputs_of
+from workbench.network.reference import Reference, unoptimized
+from workbench.network.shapes import fix_batch
+from workbench.network.simplify import fold_constants, simplify
+from workbench.network.tensors import random_inputs
+from workbench.precision.calibrate import calibrate
+from workbench.precision.mix import Mix, write_mix
+from workbench.precision.settings import Calibration
+from workbench.targets.cudnn.spec import TARGET
+
+
+def linear(net, x, inputs, outputs):
+    return net.Add(net.MatMul(x, net.normal(inputs, outputs) / inputs**0.5), net.normal(outputs) / 4)
+
+
+def transformer(tokens=83, heads=3, depth=40, masked=True):
+    """A block as BERT's exports have it, with a mask that only float32 holds."""
+    net, width = Net(), heads * depth
+    x = net.input("x", [tokens, width])
+    q, k, v = (
+        net.Transpose(net.Reshape(linear(net, x, width, width), [0, 0, heads, depth]), perm=order)
+        for order in ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3])
+    )
+    scores = net.Div(net.MatMul(q, k), depth**0.5)
+    if masked:
+        is_hidden = net.Cast(net.Greater(net.input("padding", [1, 1, tokens]), 0.5), to=1)
+        scores = net.Add(scores, net.Mul(is_hidden, float(np.finfo(np.float32).min)))
+    y = net.Transpose(net.MatMul(net.Softmax(scores, axis=-1), v), perm=[0, 2, 1, 3])
+    y = net.Add(linear(net, net.Reshape(y, [0, 0, width]), width, width), x)
+    x = net.LayerNormalization(y, net.normal(width), net.normal(width))
+    y = linear(net, x, width, 264)
+    y = net.Mul(net.Mul(y, net.Add(net.Erf(net.Div(y, 2**0.5)), 1.0)), 0.5)
+    return net.finish(net.Softmax(net.Add(linear(net, y, 264, width), x)))
+
+
+def gates():
+    """GELU and SiLU in several spellings, and two lookalikes."""
+    net = Net(opset=20)
+    x = net.input("x", [24, 20, 20])
+    a, b, c, d, e, f = (net.same(x, 24, 40) for _ in range(6))
+    cubic = net.Mul(net.Add(d, net.Mul(net.Pow(d, 3.0), 0.044715)), (2 / np.pi) ** 0.5)
+    return net.finish(
+        net.Gelu(a),
+        net.Gelu(b, approximate="tanh"),
+        net.Mul(net.Sigmoid(c), c),
+        net.Mul(net.Mul(d, 0.5), net.Add(net.Tanh(cubic), 1.0)),
+        net.Mul(e, net.Sigmoid(net.Mul(e, 1.702))),
+        net.Mul(net.Add(f, 1.0), net.Sigmoid(f)),
+    )
+
+
+def products():
+    net = Net()
+    a, b = net.input("a", [3, 70, 50]), net.input("b", [1, 50, 90])
+    return net.finish(
+        net.MatMul(a, b),
+        net.MatMul(net.Transpose(a, perm=[0, 1, 3, 2]), net.Tanh(a)),
+        net.MatMul(net.Slice(a, [8], [48], [3]), net.Transpose(net.Slice(a, [1], [41], [3]), perm=[0, 1, 3, 2])),
+    )
+
+
+def wide_windows():
+    """Large enough that a thread takes several positions of a window."""
+    net = Net()
+    x = net.Relu(net.conv(net.input("x", [8, 140, 140]), 8, 128, (1, 1)))
+    y = net.HardSwish(net.same(x, 128, 128, group=128))
+    return net.finish(
+        net.conv(y, 128, 128, (5, 5), group=128, pads=[2] * 4, strides=[2, 2]),
+        net.MaxPool(y, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4),
+        net.AveragePool(x, kernel_shape=[1, 3]),
+    )
+
+
+def embeddings():
+    net = Net()
+    words = ir.val("words", ir.DataType.INT64, ir.Shape(["batch", 9]))
+    net.graph.inputs.append(words)
+    rows = net.Gather(net.normal(50, 24), net.Add(net.Mul(words, [7]), np.arange(9)))
+    return net.finish(net.Tanh(rows), net.ArgMax(rows, axis=2))
+
+
+def upsampling():
+    net = Net()
+    x = net.ConvTranspose(net.input("x", [32, 18, 22]), net.normal(32, 24, 4, 4) / 11, strides=[2, 2], pads=[1] * 4)
+    x = net.Resize(net.Relu(x), None, [1.0, 1.0, 1.5, 2.0], mode="linear")
+    return net.finish(net.same(x, 24, 5))
+
+
+NETWORKS = SHARED | {
+    make.__name__: make for make in (transformer, gates, products, wide_windows, embeddings, upsampling)
+}
+
+
+def calibration_of(model):
+    samples = HeldSamples(random_inputs(inputs_of(model), 4, 0))
+    return Calibration(ranges=calibrate(model, samples, Reporter()), method="minmax")
+
+
+def written(model, precision, batch, pins=None, dialect=TARGET.dialect):
+    """As the backend receives it."""
+    calibration = calibration_of(model) if precision == "int8" else None
+    model = simplify(model)
+    write_mix(model, Mix(precision, pins or {}, dialect, calibration))
+    fix_batch(model, batch)
+    fold_constants(model)
+    return model
+
+
+def as_written(model, inputs):
+    """The outputs of a graph with roundings in it, computed just as they stand."""
+    return Reference(model, unoptimized()).run(inputs)
+
+
+def assert_same_but_for_ties(actual, expected):
+    """A sum that falls between two levels may round either way, and later layers spread that."""
+    for name, wanted in expected.items():
+        assert np.linalg.norm(actual[name] - wanted) <= 1e-2 * np.linalg.norm(wanted), name

@@ -1,0 +1,71 @@
+"""The int8 steps against the graph that they come from, in NumPy."""
+
+import numpy as np
+import pytest
+
+from tests.codegen.evaluate import evaluate
+from tests.codegen.networks import Net, example_of, random_cnn
+from tests.targets.cudnn.evaluate import run_step
+from tests.targets.cudnn.networks import NETWORKS, as_written, assert_same_but_for_ties, written
+from workbench.precision.settings import Dialect
+from workbench.targets.cudnn.convolution import Convolution
+from workbench.targets.cudnn.lowering import CudnnLowering
+
+
+def check(model, **choices):
+    inputs, _ = example_of(model, 2)
+    model = written(model, "int8", 2, **choices)
+    expected, lowering = as_written(model, inputs), CudnnLowering(model)
+    program = lowering.run()
+    assert lowering.blockers() == []
+    assert_same_but_for_ties(evaluate(program, inputs, run_step), expected)
+    return program.steps
+
+
+@pytest.mark.parametrize("name", ["mobile_blocks", "odd_convolutions", "policy", "wide_dense"])
+def test_it_computes_what_the_graph_does(name):
+    assert any(getattr(step, "rescaling", None) for step in check(NETWORKS[name]()))
+
+
+@pytest.mark.sweep(3)
+@pytest.mark.parametrize("seed", range(16))
+def test_random_convolutions(seed):
+    check(random_cnn(seed))
+
+
+def test_tensors_stay_in_int8_from_layer_to_layer():
+    steps = check(NETWORKS["residual_blocks"]())
+    kinds = "".join("C" if isinstance(step, Convolution) else "l" for step in steps)
+    assert kinds.startswith("lClCCCCCCCC")
+    shortcuts = {step.residual for step in steps if isinstance(step, Convolution)}
+    assert all(step.writes.dtype == np.uint8 or step.writes in shortcuts for step in steps[:10])
+
+
+def test_signed_activations_and_pinned_layers():
+    dialect = Dialect(activations="int8", gives_floats=True, rest="fp16")
+    steps = check(NETWORKS["residual_blocks"](), dialect=dialect, pins={"stem": "fp16", "conv_2": "fp32"})
+    inputs = [step.x.dtype.name for step in steps if isinstance(step, Convolution)]
+    assert inputs[:4] == ["float16", "uint8", "float32", "uint8"]
+
+
+@pytest.mark.parametrize("zero", [0, 77])
+def test_each_level_is_the_graphs_own(zero):
+    """With scales that are powers of two, nothing is rounded on the way."""
+    net = Net()
+
+    def rounded(x, scale, zero):
+        return net.DequantizeLinear(net.QuantizeLinear(x, scale, np.uint8(zero)), scale, np.uint8(zero))
+
+    def conv(x, size):
+        levels = net.random.integers(-127, 128, (24, 20, size, size)).astype(np.int8)
+        weights = net.DequantizeLinear(levels, 2.0 ** net.random.integers(-11, -8, 24), axis=0)
+        return net.Conv(x, weights, net.random.integers(-9, 9, 24) / 8, pads=[size // 2] * 4)
+
+    x = rounded(net.input("x", [20, 9, 11]), 2.0**-5, zero)
+    y = net.Add(conv(x, 3), rounded(conv(x, 1), 2.0**-4, 128))
+    model = written(net.finish(net.QuantizeLinear(net.Clip(y, -1.0, 3.0), 2.0**-4, np.uint8(30))), "fp32", 2)
+    inputs, _ = example_of(model, 2)
+    (expected,) = as_written(model, inputs).values()
+    (actual,) = evaluate(CudnnLowering(model).run(), inputs, run_step).values()
+    np.testing.assert_array_equal(actual, expected)
+    assert (expected.min(), expected.max()) == (14, 78)

@@ -1,0 +1,34 @@
+"""ONNX's own test of each operator, on the GPU."""
+
+import pytest
+
+from tests.codegen.node_tests import node_tests
+from workbench.codegen.lowering import RULES
+from workbench.jobs.reporter import Reporter
+from workbench.targets.backend import EngineSettings
+from workbench.targets.cudnn.backend import CudnnBackend
+from workbench.targets.cudnn.lowering import CudnnLowering
+from workbench.targets.cudnn.spec import CudnnOptions
+
+pytestmark = pytest.mark.gpu
+# These have no rule, and are written out from ONNX's definitions.
+WRITTEN_OUT = ["Attention", "GroupNormalization", "RMSNormalization", "RotaryEmbedding"]
+
+
+def is_taken(test):
+    lowering = CudnnLowering(test.network()[0])
+    lowering.run()
+    return not lowering.blockers()
+
+
+@pytest.mark.parametrize("op", sorted({*RULES, *WRITTEN_OUT}))
+def test_the_largest_case_that_the_target_takes(op, tmp_path):
+    cases = [test for test in node_tests().values() if test.op == op]
+    cases.sort(key=lambda test: (-sum(array.size for array in test.given.values()), test.name))
+    test = next(filter(is_taken, cases), None)
+    if test is None:
+        pytest.skip(f"ONNX has no test of {op} with fixed shapes and plain types.")
+    (model, inputs), settings = test.network(), EngineSettings("fp32", 1, "cuda:0", CudnnOptions())
+    CudnnBackend().build(model, settings, tmp_path, Reporter())
+    with CudnnBackend().open(tmp_path, settings) as runner:
+        test.check(runner.run(inputs))

@@ -1,0 +1,39 @@
+"""Where an engine's tensors and weights lie. Its batch sizes share both, and the places of their ports."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from workbench.codegen.arena import Placement, plan_arena, round_up
+from workbench.codegen.expressions import Buffer
+from workbench.codegen.program import Program
+
+# cudaMalloc's own, which suits every kernel.
+ALIGNMENT = 256
+
+
+def shared_arena(programs: Sequence[Program]) -> Placement:
+    """The ports come first, each with room for the largest batch."""
+    offsets: dict[Buffer, int] = {}
+    start = 0
+    for ports in zip(*((*program.inputs, *program.outputs) for program in programs), strict=True):
+        offsets |= {port.buffer: start for port in ports}
+        start += round_up(max(port.buffer.size_bytes for port in ports), ALIGNMENT)
+    placements = [plan_arena(program, ALIGNMENT, with_ports=False) for program in programs]
+    offsets |= {buffer: start + offset for found in placements for buffer, offset in found.offsets.items()}
+    return Placement(offsets, start + max(found.size_bytes for found in placements))
+
+
+def shared_weights(programs: Sequence[Program]) -> Placement:
+    """In the order of their first use. Arrays of the same bytes are stored once."""
+    offsets: dict[Buffer, int] = {}
+    places: dict[bytes, int] = {}
+    size = 0
+    for buffer in (buffer for program in programs for step in program.steps for buffer in step.reads):
+        if buffer.data is not None and buffer not in offsets:
+            content = hashlib.sha256(np.ascontiguousarray(buffer.data).reshape(-1).view(np.uint8).data).digest()
+            if content not in places:
+                places[content], size = size, size + round_up(buffer.size_bytes, ALIGNMENT)
+            offsets[buffer] = places[content]
+    return Placement(offsets, size)

@@ -1,0 +1,120 @@
+"""What each step of an engine does, runs in and costs: for the HTML report and for the build's outcome."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from workbench.codegen.program import Loop, Step
+from workbench.codegen.report import Row, loop_operations, row_of, write_report
+from workbench.precision.settings import Precision
+from workbench.targets.cudnn.attention import Attention
+from workbench.targets.cudnn.convolution import Convolution
+from workbench.targets.cudnn.generate import Generated, arithmetic_of, type_name
+from workbench.targets.cudnn.launches import Launch
+from workbench.targets.cudnn.products import Product
+from workbench.targets.cudnn.rows import Rows
+from workbench.wording import count, duration, scaled
+from workbench_resources.cudnn.engine import StepTime
+
+# Timings closer than this are a tie.
+_CLEARLY_SLOWER = 1.1
+_NOTES = (
+    "A row is one launch, and the layers in it are fused. A generated kernel computes in fp32, or in fp64 where its "
+    "tensors are; its precision is that of what it reads and writes.",
+    "Each step is timed alone, with its data in the cache, so the times need not add up to that of a run.",
+)
+
+
+@dataclass(frozen=True)
+class Account:
+    rows: Mapping[int, list[Row]]  # By batch size.
+    ran_in: str
+    notes: tuple[str, ...]
+
+
+def examine(generated: Generated, times: Mapping[int, Sequence[StepTime]], precision: Precision) -> Account:
+    """`times` is empty if the engine has not run."""
+    rows: dict[int, list[Row]] = {}
+    notes: list[str] = []
+    for size, steps in generated.steps.items():
+        timed = list(zip(steps, times.get(size) or [None] * len(steps), strict=True))
+        rows[size] = [_row(step, time, precision == "tf32") for step, time in timed]
+        where = f" at batch {size}" if len(generated.steps) > 1 else ""
+        notes += _int8_notes([(step.layers[0], time) for step, time in timed if time and step.layers], where)
+    size, steps = next(iter(generated.steps.items()))
+    return Account(rows, _ran_in(steps, rows[size], precision), tuple(notes))
+
+
+def write(folder: Path, generated: Generated, account: Account, device: str, runs: Mapping[int, float]) -> None:
+    """`runs` are the milliseconds at each batch size."""
+    description = generated.description
+    totals = {
+        "Runs in": account.ran_in,
+        "Device": device or f"Not run; for compute capability {description.compute_capability}",
+        **{
+            f"Batch {size}": duration(runs[size]) if runs else count(len(rows), "step")
+            for size, rows in account.rows.items()
+        },
+        "Weights": scaled(generated.weights.size_bytes, "B"),
+        "Tensors": scaled(generated.arena.size_bytes, "B"),
+    }
+    rows = [
+        replace(row, kernel=f"Batch {size}: {row.kernel}") if len(account.rows) > 1 else row
+        for size, own in account.rows.items()
+        for row in own
+    ]
+    write_report(folder, f"{description.name}, generated for CUDA", totals, rows, (*account.notes, *_NOTES))
+
+
+def _row(step: Launch | Step, time: StepTime | None, tf32: bool) -> Row:
+    milliseconds = time.microseconds / 1000 if time else None
+    if isinstance(step, Launch):
+        return _generated_row(step, milliseconds)
+    assert isinstance(step, Convolution | Product | Attention)
+    kernel = time.kernel if time else f"{type(step).__name__.lower()}, chosen on the GPU"
+    is_widened = kernel.startswith("fp16 ")
+    return row_of(step, kernel, "fp16" if is_widened else arithmetic_of(step, tf32), step.operations, milliseconds)
+
+
+def _generated_row(launch: Launch, milliseconds: float | None) -> Row:
+    steps = launch.steps
+    parts = [row_of(s, "", "", loop_operations(s) if isinstance(s, Loop) else s.operations) for s in steps]
+    kernel = "generated loop" if len(steps) == 1 else f"{len(steps)} generated loops in turn"
+    read = [type_name(buffer.dtype) for buffer in steps[0].reads if buffer.data is None]
+    return Row(
+        launch.layers,
+        f"generated {steps[0].function}" if isinstance(steps[0], Rows) else kernel,
+        " to ".join(dict.fromkeys([*read[:1], type_name(steps[-1].writes.dtype)])),
+        sum(part.operations for part in parts),
+        sum(part.weight_bytes for part in parts),
+        sum(part.read_bytes for part in parts),
+        sum(part.written_bytes for part in parts),
+        milliseconds,
+    )
+
+
+def _int8_notes(timed: Sequence[tuple[str, StepTime]], where: str) -> list[str]:
+    widened = [layer for layer, time in timed if time.kernel.startswith("fp16 ")]
+    slower = []
+    for layer, time in timed:
+        found = re.fullmatch(r"([0-9.]+) us; ([0-9.]+) us between fp16 tensors", time.remark)
+        if found and layer not in widened and float(found[1]) > _CLEARLY_SLOWER * float(found[2]):
+            slower.append(f"{layer} ({found[1]} against {found[2]} µs)")
+    notes = {
+        f"Run by an fp16 kernel between int8 tensors{where}, which timing found faster: {{}}.": widened,
+        f"Slower in int8 than in fp16{where}, but by less than converting their tensors would cost: {{}}.": slower,
+    }
+    return [note.format(", ".join(layers)) for note, layers in notes.items() if layers]
+
+
+def _ran_in(steps: Sequence[Launch | Step], rows: Sequence[Row], asked: Precision) -> str:
+    """What was asked for if anything runs in it, and how many of the large layers run in something else."""
+    large = Counter(row.precision for step, row in zip(steps, rows, strict=True) if not isinstance(step, Launch))
+    loops = [part for step in steps if isinstance(step, Launch) for part in step.steps]
+    held = {type_name(buffer.dtype) for loop in loops for buffer in (*loop.reads, loop.writes)}
+    ranked = [name for name in (asked, "fp16", "bf16", "fp64", "tf32") if name in large or name in held]
+    main = next(iter(ranked), "fp32")
+    others = [f"{count(number, 'layer')} {name}" for name, number in large.items() if name != main]
+    return ", ".join([main, *others])
