@@ -1,0 +1,142 @@
+"""Runs a generated C network through its header. It needs NumPy alone."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from ctypes import c_char_p, c_int, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+DESCRIPTION_FILE = "engine.json"
+WEIGHTS_FILE = "weights.bin"
+_ALIGNMENT = 64
+# Reading the clock takes some tens of nanoseconds, so shorter runs than this are timed in groups.
+_SHORTEST_TIMED_MS = 0.005
+
+Array = NDArray[Any]
+
+
+def aligned_bytes(size: int) -> Array:
+    memory = np.zeros(size + _ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % _ALIGNMENT :][:size]
+
+
+def _load(folder: Path, name: str) -> ctypes.CDLL:
+    advice = "Build it in the bundle's folder: cmake -S . -B build && cmake --build build"
+    path = next((path for path in (folder / "build" / f"{name}.so", folder / f"{name}.so") if path.is_file()), None)
+    if path is None:
+        raise RuntimeError(f"The network has not been compiled for this machine. {advice}")
+    try:
+        if sys.platform == "win32":
+            return ctypes.CDLL(str(path.resolve()))
+        # The loader knows a library by its path, and would hand back an older one that lay there.
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                return ctypes.CDLL(str(shutil.copy(path, scratch)))
+            except OSError:  # Some systems run nothing from their temporary folder.
+                return ctypes.CDLL(str(path.resolve()))
+    except OSError as error:
+        raise RuntimeError(f"{path.name} was compiled for another kind of machine. {advice}") from error
+
+
+def _pointers(arrays: Sequence[Array]) -> ctypes.Array[c_void_p]:
+    return (c_void_p * max(1, len(arrays)))(*(array.ctypes.data for array in arrays))
+
+
+class Engine:
+    """One arena. Use an Engine from one thread at a time."""
+
+    def __init__(self, folder: Path, threads: int | None = None) -> None:
+        self._workers = None
+        self.description = json.loads((folder / DESCRIPTION_FILE).read_text(encoding="utf-8"))
+        self._library = _load(folder, self.description["name"])
+        self._run = self._function("run_steps", c_int, c_void_p, c_void_p, c_void_p, c_int, c_int)
+        self._arena, self._weights = aligned_bytes(self.description["arena_bytes"]), aligned_bytes(0)
+        if self.description["weight_file_bytes"]:
+            try:
+                with (folder / WEIGHTS_FILE).open("rb") as file:
+                    self._weights = aligned_bytes(os.fstat(file.fileno()).st_size)
+                    file.readinto(self._weights.data)
+            except OSError as error:
+                raise RuntimeError(f"Cannot read {WEIGHTS_FILE}: {error.strerror}.") from error
+        init = self._function("init", c_int, c_void_p, c_size_t, c_void_p, c_size_t)
+        self._check(init(self._arena.ctypes.data, self._arena.size, self._weights.ctypes.data, self._weights.size))
+        self.threads = min(threads or self.description["threads"], self.description["threads"])
+        if self.threads > 1:
+            self._library.wb_workers_start.restype = c_void_p
+            self._workers = c_void_p(self._library.wb_workers_start(self.threads))
+            use_threads = self._function("use_threads", None, c_void_p, c_void_p, c_void_p)
+            if self._workers:
+                use_threads(self._arena.ctypes.data, self._library.wb_workers_spread, self._workers)
+
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """One batch in, one batch out, both by name."""
+        given, outputs = self._checked(inputs), self._empty_outputs()
+        steps = len(self.description["steps"])
+        self._check(self._run(self._arena.ctypes.data, _pointers(given), _pointers(outputs), 0, steps))
+        return {port["name"]: array for port, array in zip(self.description["outputs"], outputs, strict=True)}
+
+    def time(self, inputs: Mapping[str, Array], runs: int) -> list[float]:
+        """The milliseconds of each of `runs` runs, called from C."""
+        tensors, steps = (self._checked(inputs), self._empty_outputs()), range(len(self.description["steps"]))
+        times = self.time_steps(*tensors, steps, runs)
+        if times and min(times) < _SHORTEST_TIMED_MS:
+            return self.time_steps(*tensors, steps, runs, repeats=int(_SHORTEST_TIMED_MS / max(min(times), 1e-4)) + 1)
+        return times
+
+    def profile(self, inputs: Mapping[str, Array], runs: int) -> list[float]:
+        """The median milliseconds of each step, with the caches as a whole run leaves them."""
+        tensors, steps = (self._checked(inputs), self._empty_outputs()), range(len(self.description["steps"]))
+        times = [[self.time_steps(*tensors, range(step, step + 1), 1)[0] for step in steps] for _ in range(runs)]
+        return [float(median) for median in np.median(times, axis=0)]
+
+    def time_steps(
+        self, inputs: Sequence[Array], outputs: Sequence[Array], steps: range, runs: int, repeats: int = 1
+    ) -> list[float]:
+        """Nothing is checked: the arrays must have the sizes that the header gives."""
+        times = (ctypes.c_double * runs)()
+        tensors = c_void_p(self._arena.ctypes.data), _pointers(inputs), _pointers(outputs)
+        self._library.wb_time(self._run, *tensors, steps.start, steps.stop, repeats, runs, times)
+        return list(times)
+
+    def close(self) -> None:
+        """Ends its threads. It can still run, on the caller's."""
+        if self._workers:
+            self._function("use_threads", None, c_void_p, c_void_p, c_void_p)(self._arena.ctypes.data, None, None)
+            self._library.wb_workers_stop(self._workers)
+            self._workers = None
+
+    def __del__(self) -> None:
+        self.close()
+
+    def _function(self, name: str, result: Any, *parameters: Any) -> Any:
+        function = getattr(self._library, f"{self.description['name']}_{name}")
+        function.restype, function.argtypes = result, parameters
+        return function
+
+    def _check(self, status: int) -> None:
+        if status:
+            raise RuntimeError(self._function("status_text", c_char_p, c_int)(status).decode())
+
+    def _empty_outputs(self) -> list[Array]:
+        return [np.empty(port["shape"], port["dtype"]) for port in self.description["outputs"]]
+
+    def _checked(self, inputs: Mapping[str, Array]) -> list[Array]:
+        arrays = []
+        for port in self.description["inputs"]:
+            name = port["name"]
+            if name not in inputs:
+                raise ValueError(f"The input '{name}' is missing.")
+            arrays.append(np.require(inputs[name], port["dtype"], ["C", "A"]))
+            if list(arrays[-1].shape) != port["shape"]:
+                raise ValueError(f"The input '{name}' has shape {list(arrays[-1].shape)}, but must be {port['shape']}.")
+        return arrays

@@ -1,0 +1,142 @@
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests.codegen.networks import prepared
+from workbench.data.samples import HeldSamples
+from workbench.jobs.reporter import Reporter
+from workbench.network.onnx_file import read_onnx
+from workbench.network.reference import Reference
+from workbench.precision.calibrate import calibrate
+from workbench.precision.settings import Calibration
+from workbench.targets.backend import MODEL_FILE, EngineSettings
+from workbench.targets.c.backend import CBackend, planned
+from workbench.targets.c.generate import generate
+from workbench.targets.c.instructions import INSTRUCTIONS, host_family, instructions_named
+from workbench.targets.c.spec import TARGET, COptions
+from workbench.targets.prepare import build_engine
+
+STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
+
+
+def need(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            pytest.skip(f"needs {program}")
+
+
+def run(*command, cwd, status=0):
+    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True, check=False)
+    assert done.returncode == status, (done.stdout + done.stderr)[:4000]
+    return done
+
+
+class Built:
+    """An engine in `folder`, as the workbench builds it."""
+
+    def __init__(self, model, folder, precision="fp32", batch=1, samples=None, pins=None, reporter=None, **options):
+        self.folder = folder
+        self.settings = EngineSettings(precision, batch, "cpu", COptions(**{"autotune": False} | options))
+        calibration = None
+        if samples:
+            calibration = Calibration(ranges=calibrate(model, HeldSamples(samples), Reporter()), method="minmax")
+        self.outcome = build_engine(model, TARGET, self.settings, folder, reporter or Reporter(), calibration, pins)
+
+    def open(self, threads=None):
+        return CBackend().open(self.folder, self.settings, threads)
+
+    def run(self, inputs):
+        with self.open() as runner:
+            return runner.run(inputs)
+
+    def expected(self, inputs):
+        """From the network in its precision."""
+        return Reference(read_onnx(self.folder / MODEL_FILE)).run(inputs)
+
+    def export(self, bundle, examples, tolerance=1e-4):
+        """`examples` are pairs of inputs and outputs."""
+        (bundle / "vectors").mkdir(parents=True)
+        for side, cases in zip(("input", "output"), zip(*examples, strict=True), strict=True):
+            for index, name in enumerate(cases[0]):
+                np.save(bundle / "vectors" / f"{side}_{index}.npy", np.stack([case[name] for case in cases]))
+        return CBackend().add_to_bundle(self.folder, self.settings, bundle, tolerance)
+
+
+def program_of(model, batch=1, **options):
+    options = COptions(**options)
+    return planned(prepared(model, batch), options, instructions_named(options.instructions), None, Reporter())
+
+
+class Batch:
+    """Many networks in one strictly compiled program. Each tensor has memory of its own, for the sanitizer to watch."""
+
+    def __init__(self, folder, instructions="auto", **options):
+        self.folder, self.instructions, self._options = folder, instructions_named(instructions), options
+        self._cases = []
+        self.is_emulated = self.instructions.family == "aarch64" != host_family()
+        if self.is_emulated:
+            need("aarch64-linux-gnu-gcc", "qemu-aarch64")
+        elif not self.instructions.runs_here:
+            pytest.skip(f"needs a CPU with {self.instructions.title}")
+
+    def add(self, model, inputs, program=None):
+        """`model` is as a backend receives it."""
+        name = f"n{len(self._cases)}"
+        options = COptions(c_name=name, weights="embedded", **self._options)
+        program = program or planned(model, options, self.instructions, None, Reporter())
+        generate(program, self.folder, options, self.instructions)
+        for number, port in enumerate(program.inputs):
+            (self.folder / f"{name}_in{number}").write_bytes(np.ascontiguousarray(inputs[port.name]).tobytes())
+        self._cases.append((name, program))
+
+    def run(self, *flags, compiler="cc"):
+        """The outputs of each network."""
+        lines = [f'#include "{name}.c"' for name, _ in self._cases] + [_DRIVER, "int main(void) {"]
+        for name, program in self._cases:
+            sizes = ", ".join(str(port.buffer.size_bytes) for port in (*program.inputs, *program.outputs))
+            counts = f"{len(program.inputs)}, {len(program.outputs)}"
+            lines.append(f"{{ const size_t sizes[] = {{{sizes}}}; RUN({name}, {name.upper()}, {counts}); }}")
+        (self.folder / "all.c").write_text("\n".join([*lines, "return 0; }\n"]), encoding="utf-8")
+        compiler = "aarch64-linux-gnu-gcc" if self.is_emulated else compiler
+        run(compiler, "-std=c99", *STRICT, *(flags or ["-O2"]), "all.c", "-lm", "-o", "all", cwd=self.folder)
+        run(*(QEMU if self.is_emulated else []), "./all", cwd=self.folder)
+        return [
+            {
+                port.name: np.fromfile(self.folder / f"{name}_out{number}", port.buffer.dtype).reshape(port.shape)
+                for number, port in enumerate(program.outputs)
+            }
+            for name, program in self._cases
+        ]
+
+
+# The arena starts out as NaN, and at an odd address.
+_DRIVER = r"""
+#include <stdio.h>
+#include <stdlib.h>
+static void *tensors[256];
+static void move(const char *name, const char *side, int first, int count, const size_t *sizes) {
+  for (int n = 0; n < count; ++n) {
+    char path[64];
+    FILE *file;
+    void *tensor = tensors[first + n];
+    sprintf(path, "%s_%s%d", name, side, n);
+    file = fopen(path, *side == 'i' ? "rb" : "wb");
+    if (!(*side == 'i' ? fread(tensor, sizes[first + n], 1, file) : fwrite(tensor, sizes[first + n], 1, file))) exit(9);
+    fclose(file);
+  }
+}
+#define RUN(name, NAME, inputs, outputs) {                                                         \
+  char *arena = (char *)memset(malloc(NAME##_ARENA_BYTES + 1), 255, NAME##_ARENA_BYTES + 1);       \
+  for (int n = 0; n < inputs + outputs; ++n) tensors[n] = memset(malloc(sizes[n]), 255, sizes[n]); \
+  move(#name, "in", 0, inputs, sizes);                                                             \
+  if (name##_init(arena + 1, NAME##_ARENA_BYTES, NULL, 0)) return 8;                               \
+  name##_run_steps(arena + 1, (const void *const *)tensors, tensors + inputs, 0, NAME##_STEPS);    \
+  move(#name, "out", inputs, outputs, sizes);                                                      \
+  for (int n = 0; n < inputs + outputs; ++n) free(tensors[n]);                                     \
+  free(arena); }
+"""
+ALL_INSTRUCTIONS = list(INSTRUCTIONS)

@@ -1,0 +1,1 @@
+"""The `c` target: a network as C99 with no dependencies."""

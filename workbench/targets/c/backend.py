@@ -1,0 +1,133 @@
+"""The `c` target's side of the interface."""
+
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import onnx_ir as ir
+import psutil
+
+from workbench.codegen.program import Program
+from workbench.errors import InputError, WorkbenchError
+from workbench.jobs.reporter import Reporter
+from workbench.network.findings import Finding
+from workbench.network.graph import inputs_of
+from workbench.network.shapes import fix_batch
+from workbench.network.simplify import fold_constants
+from workbench.network.tensors import random_inputs
+from workbench.targets.backend import Backend, EngineSettings, LayersRefused, Runner
+from workbench.targets.c.bundle import fill_bundle
+from workbench.targets.c.convolution import Convolution
+from workbench.targets.c.generate import generate
+from workbench.targets.c.instructions import Instructions, host_family, instructions_named
+from workbench.targets.c.lowering import CLowering
+from workbench.targets.c.packing import KernelCall, Packer
+from workbench.targets.c.plans import plans_for
+from workbench.targets.c.report import describe
+from workbench.targets.c.runner import CRunner
+from workbench.targets.c.spec import TARGET, COptions
+from workbench.targets.c.steps import precision_of
+from workbench.targets.c.toolchain import Compiler, compile_library, find_compiler
+from workbench.targets.c.tuning import tuned
+from workbench.targets.host import cpu_name, install_command
+from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, Device, EngineLayer
+from workbench.wording import count
+
+Settings = EngineSettings[COptions]
+
+
+class CBackend(Backend[COptions]):
+    def probe(self) -> Availability:
+        compiler = find_compiler()
+        if compiler is None:
+            fix = "Install GCC or Clang, or the ziglang wheel, which holds one."
+            missing = "This machine has no C compiler."
+            return Availability(can_build=False, missing=missing, fix=fix, command=install_command("ziglang"))
+        device = Device(id="cpu", name=cpu_name(), memory_bytes=psutil.virtual_memory().total)
+        versions = {"compiler": compiler.version, "instructions": instructions_named("auto").name}
+        return Availability(can_build=True, devices=(device,), versions=versions)
+
+    def check(self, model: ir.Model) -> list[Finding]:
+        # Other open dimensions are the caller's to report. The layers behind them are checked by name alone.
+        with suppress(InputError):
+            fix_batch(model, 1)
+            fold_constants(model)
+        lowering = CLowering(model, instructions_named("portable"))
+        lowering.run()
+        return lowering.findings
+
+    def build(self, model: ir.Model, settings: Settings, folder: Path, reporter: Reporter) -> BuildOutcome:
+        if settings.device != "cpu":
+            raise InputError(f"The c target has no device '{settings.device}'.", "Leave the device out, or give cpu.")
+        options, instructions = settings.options, instructions_named(settings.options.instructions)
+        compiler = find_compiler(instructions.family)
+        if compiler is None and instructions.family in ("", host_family()):
+            machine = self.probe()
+            raise WorkbenchError(machine.missing, machine.advice)
+        reporter.progress("Generating C")
+        program = planned(model, options, instructions, compiler if instructions.runs_here else None, reporter)
+        generated = generate(program, folder, options, instructions)
+        footprint = times = None
+        if compiler:
+            reporter.progress(f"Compiling with {compiler.version}")
+            footprint = compile_library(folder, options.c_name, compiler)
+        if instructions.runs_here:
+            with CRunner(folder) as runner:
+                inputs = random_inputs(inputs_of(model), settings.batch)
+                is_slow = runner.time(inputs, 1)[0] > 500
+                times = runner.engine.profile(inputs, 1 if is_slow else 5)
+        facts = [f"The code and the stack are as {compiler.version} compiles them with -O2."] if compiler else []
+        facts += [f"Each step was timed apart, on {cpu_name()}."] if times else []
+        describe(folder, program, generated, options, instructions, footprint, times, facts)
+        done = "Compiled" if compiler else f"Generated, with no compiler for {instructions.family} at hand,"
+        compiled = footprint.object_bytes if footprint else 0
+        return BuildOutcome(
+            ran_on=cpu_name() if times else "",
+            ran_in=_arithmetic(program),
+            size_bytes=compiled + (0 if generated.embeds_weights and footprint else generated.weight_bytes),
+            notes=() if times else (f"{done} and not run: this CPU does not have {instructions.title}.",),
+            layers=tuple(EngineLayer(**step) for step in generated.layers),
+        )
+
+    def open(self, folder: Path, settings: Settings, threads: int | None = None) -> Runner:
+        instructions = instructions_named(settings.options.instructions)
+        if not instructions.runs_here:
+            raise WorkbenchError(
+                f"The engine needs {instructions.title}, which this CPU ({cpu_name()}) does not have.",
+                "Export it and run the bundle on such a CPU, or build with instructions=auto.",
+            )
+        return CRunner(folder, threads)
+
+    def add_to_bundle(self, folder: Path, settings: Settings, bundle: Path, tolerance: float) -> BundleNeeds:
+        return fill_bundle(folder, bundle, tolerance)
+
+
+def planned(
+    model: ir.Model, options: COptions, instructions: Instructions, compiler: Compiler | None, reporter: Reporter
+) -> Program:
+    """The program with a kernel chosen for each convolution. Autotuning needs a compiler whose code runs here."""
+    lowering = CLowering(model, instructions)
+    program = lowering.run()
+    if findings := lowering.blockers():
+        raise LayersRefused(f"The {TARGET.name} target", findings)
+    plans = {
+        step: plans_for(step, instructions, options.winograd) for step in program.steps if isinstance(step, Convolution)
+    }
+    chosen = {step: each[0] for step, each in plans.items()}
+    if options.autotune and compiler:
+        chosen |= tuned(plans, options, instructions, compiler, reporter)
+    packer = Packer(instructions, options.threads)
+    program.steps = [
+        packer.call(step, chosen[step]) if isinstance(step, Convolution) else step for step in program.steps
+    ]
+    return program
+
+
+def _arithmetic(program: Program) -> str:
+    """What the weighted layers run in, or the other steps where there are none."""
+    kernels = Counter(precision_of(step) for step in program.steps if isinstance(step, KernelCall))
+    if kernels["int8"]:
+        return f"int8, {count(kernels['fp32'], 'layer')} fp32" if kernels["fp32"] else "int8"
+    if "fp64" not in map(precision_of, program.steps):
+        return "fp32"
+    return f"fp64, {count(kernels['fp32'], 'layer')} fp32" if kernels["fp32"] else "fp64"

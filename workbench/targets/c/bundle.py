@@ -1,0 +1,47 @@
+"""What a `c` bundle holds beside the engine: its loader, a CMake project, an example and a self-test in C."""
+
+import json
+import shutil
+from pathlib import Path
+
+from workbench.codegen.report import REPORT_FILE
+from workbench.targets.c.functions import RESOURCES, TEMPLATES
+from workbench.targets.c.generate import KERNELS, ports_of
+from workbench.targets.c.instructions import INSTRUCTIONS
+from workbench.targets.c.toolchain import HOST
+from workbench.targets.spec import BundleNeeds
+from workbench_resources.c.engine import DESCRIPTION_FILE, WEIGHTS_FILE
+
+
+def fill_bundle(folder: Path, bundle: Path, tolerance: float) -> BundleNeeds:
+    description = json.loads((folder / DESCRIPTION_FILE).read_text(encoding="utf-8"))
+    name, instructions = description["name"], INSTRUCTIONS[description["instructions"]]
+    for file in (
+        f"{name}.h",
+        f"{name}.c",
+        f"{name}_weights.h",
+        f"{name}.so",
+        WEIGHTS_FILE,
+        DESCRIPTION_FILE,
+        REPORT_FILE,
+    ):
+        if (folder / file).is_file():
+            shutil.copyfile(folder / file, bundle / file)
+    for source in (folder / KERNELS, HOST):
+        shutil.copytree(source, bundle / source.name, copy_function=shutil.copyfile)
+    shutil.copyfile(RESOURCES / "engine.py", bundle / "engine.py")
+    values = description | {
+        "instructions": instructions,
+        "ports": ports_of(description),
+        "tolerance": tolerance,
+        "has_library": (folder / f"{name}.so").is_file(),
+    }
+    for file in ("CMakeLists.txt", "example.c", "self_test.c"):
+        TEMPLATES.write(file, bundle / file, **values)
+    cpu = [f"An {instructions.family} CPU that has {instructions.title}"] if instructions.family else []
+    compiler = "GCC or Clang" if instructions.family else "a C99 compiler"
+    return BundleNeeds(
+        python_packages=(),
+        system=(*cpu, f"To build from source: {compiler}, and CMake 3.16 or any other build system"),
+        readme=TEMPLATES.text("README.md", **values),
+    )

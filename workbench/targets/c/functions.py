@@ -1,0 +1,117 @@
+"""The C functions of a program's steps. Steps that differ only in their operands share one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from workbench.codegen.dialect import literal
+from workbench.codegen.expressions import Buffer, Expression
+from workbench.codegen.program import Loop, Step
+from workbench.codegen.templates import Templates
+from workbench.network.graph import Namer
+from workbench.targets.c.convolution import Grid
+from workbench.targets.c.loop_source import loop_source
+from workbench.targets.c.packing import KernelCall
+from workbench.targets.c.plans import Form
+from workbench.targets.c.scalars import Scalars
+from workbench.targets.c.vectors import Vectors
+from workbench_resources import RESOURCES as ALL_RESOURCES
+
+RESOURCES = ALL_RESOURCES / "c"
+TEMPLATES = Templates(RESOURCES / "templates", literal=literal)
+# Stands for a function's name until it is known whether the function is new.
+_OWN_NAME = "@"
+
+
+@dataclass(frozen=True)
+class StepSource:
+    title: str
+    function: str
+    arguments: tuple[str, ...]
+    parts: int
+    uses_vectors: bool = True
+
+
+@dataclass(frozen=True)
+class _GridSource:
+    type: str
+    zero: int = 0
+    scale: float = 1.0
+
+
+def _grid(grid: Grid | None, exists: bool = True) -> _GridSource:
+    return _GridSource("WB_BYTES", grid.zero, grid.scale) if grid else _GridSource("WB_FLOATS" if exists else "WB_NONE")
+
+
+class Functions:
+    """`address(buffer, element)` gives the text of a pointer."""
+
+    def __init__(self, prefix: str, lanes: int, threads: int, address: Callable[[Buffer, int], str]) -> None:
+        self.definitions: list[str] = []
+        self.headers: set[str] = set()
+        self._prefix, self._lanes, self._threads, self._address = prefix, lanes, threads, address
+        self._names: dict[str, str] = {}
+        self._namer = Namer()
+
+    def source_of(self, step: Step) -> StepSource:
+        title = ", ".join(step.layers) or "Copy"
+        if isinstance(step, Loop):
+            source = loop_source(step, self._lanes, self._threads)
+            text = TEMPLATES.text(
+                "function.c", head=f"WB_FUNCTION void {_OWN_NAME}", parameters=source.parameters, lines=source.lines
+            )
+            arguments = [self._address(*operand) for operand in ((step.writes, 0), *source.operands)]
+            arguments += ["part"] * (source.parts > 1)
+            if "float16(" in text:
+                self.headers.add("halves.h")
+            return StepSource(title, self._defined("loop", text), tuple(arguments), source.parts, source.uses_vectors)
+        assert isinstance(step, KernelCall)
+        arguments = [self._address(buffer, 0) if buffer else "NULL" for buffer in step.operands]
+        return StepSource(title, self._layer(step), (*arguments, "part"), step.parts)
+
+    def _defined(self, kind: str, text: str) -> str:
+        if text not in self._names:
+            name = self._names[text] = self._namer(f"{self._prefix}_{kind}")
+            self.definitions.append(text.replace(_OWN_NAME, name).rstrip())
+        return self._names[text]
+
+    def _instance(self, kind: str, *arguments: object) -> str:
+        listed = ", ".join(map(str, arguments))
+        return self._defined(
+            f"{kind}_kernel", TEMPLATES.text("instances.c", kind=kind, function=_OWN_NAME, arguments=listed)
+        )
+
+    def _activation(self, expression: Expression) -> str:
+        scalars = Scalars({}, [])
+        result = Vectors(scalars, 0, self._lanes, "x").value(expression)
+        lines, head = [*scalars.statements, f"return {result};"], f"static inline WB_TARGET wb_vector {_OWN_NAME}"
+        return self._defined(
+            "activation", TEMPLATES.text("function.c", head=head, parameters=["wb_vector x"], lines=lines)
+        )
+
+    def _layer(self, call: KernelCall) -> str:
+        step, plan = call.convolution, call.plan
+        self.headers.add(f"{plan.kernel}.h")
+        form, residual, output = (
+            f"WB_OF_{plan.form.name}",
+            _grid(step.residual_grid, bool(step.residual)),
+            _grid(step.grid),
+        )
+        sums = "REAL" if plan.form == Form.FLOATS else "WHOLE" if plan.kernel == "depthwise" else "INTEGER"
+        finish = (f"WB_{sums}_SUMS", residual.type, output.type, int(step.activation is not None))
+        # These two are compiled once for all shapes, and the others for each.
+        is_general = plan.kernel in ("direct", "winograd")
+        tile = plan.tile if plan.kernel == "winograd" else ()
+        text = TEMPLATES.text(
+            "layer.c",
+            function=_OWN_NAME,
+            call=call,
+            input=_grid(step.x_grid),
+            residual=residual,
+            output=output,
+            activate=self._activation(step.activation) if step.activation else "NULL",
+            multiply=self._instance("multiply", plan.vectors, form) if is_general else "NULL",
+            finish="NULL" if plan.kernel == "matvec" else self._instance("finish", *finish),
+            kernel=self._instance(plan.kernel, form, *tile) if is_general else f"wb_{plan.kernel}",
+            arguments="" if is_general else f", {form}",
+        )
+        return self._defined(plan.kernel, text)

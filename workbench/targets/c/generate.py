@@ -1,0 +1,151 @@
+"""Writing a program as a folder of source: header, C, kernels and weights."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from workbench.codegen.arena import plan_arena
+from workbench.codegen.dialect import literal
+from workbench.codegen.expressions import Buffer, kind_for
+from workbench.codegen.index import Shape
+from workbench.codegen.names import identifier
+from workbench.codegen.program import Program
+from workbench.codegen.weights import MAGIC, plan_weights, write_weights
+from workbench.network.graph import Namer
+from workbench.targets.c.functions import RESOURCES, TEMPLATES, Functions
+from workbench.targets.c.instructions import Instructions
+from workbench.targets.c.packing import ALIGNMENT
+from workbench.targets.c.scalars import HALVES, c_type
+from workbench.targets.c.spec import COptions
+from workbench.targets.c.steps import kernel_of, precision_of
+from workbench_resources.c.engine import DESCRIPTION_FILE, WEIGHTS_FILE
+
+KERNELS = "kernels"
+_MOST_EMBEDDED_BYTES = 2_000_000
+_NUMBERS_A_LINE = 8
+
+
+@dataclass(frozen=True)
+class PortSource:
+    name: str
+    dtype: str
+    shape: Shape
+    variable: str
+    is_input: bool
+
+    @property
+    def type(self) -> str:
+        return c_type(np.dtype(self.dtype))
+
+    @property
+    def count(self) -> int:
+        return int(np.prod(self.shape))
+
+    @property
+    def declaration(self) -> str:
+        return f"{'const ' * self.is_input}{self.type} *{self.variable}"
+
+
+@dataclass(frozen=True)
+class Generated:
+    # The fields of an EngineLayer, for each step.
+    layers: list[dict[str, Any]]
+    arena_bytes: int
+    weight_bytes: int
+    embeds_weights: bool
+
+
+def ports_of(description: dict[str, Any]) -> list[PortSource]:
+    """The inputs and then the outputs of an engine, from its description."""
+    namer = Namer()
+    return [
+        PortSource(**port, variable=namer(f"{side}_{identifier(port['name']).lower()}"), is_input=side == "in")
+        for side in ("in", "out")
+        for port in description[f"{side}puts"]
+    ]
+
+
+def generate(program: Program, folder: Path, options: COptions, instructions: Instructions) -> Generated:
+    name = options.c_name
+    arena, weights = plan_arena(program, ALIGNMENT, with_ports=False), plan_weights(program, ALIGNMENT)
+    embeds = not weights.offsets or {"embedded": True, "file": False}.get(
+        options.weights, weights.size_bytes <= _MOST_EMBEDDED_BYTES
+    )
+    namer = Namer()
+    arrays = {buffer: namer(f"{name}_w_{identifier(buffer.name)}") for buffer in weights.offsets} if embeds else {}
+    places = {buffer: f"(void *)(job->tensors + {offset})" for buffer, offset in arena.offsets.items()}
+    places |= {buffer: f"(const void *)(job->weights + {offset})" for buffer, offset in weights.offsets.items()}
+    places |= {port.buffer: f"job->inputs[{number}]" for number, port in enumerate(program.inputs)}
+    places |= {port.buffer: f"job->outputs[{number}]" for number, port in enumerate(program.outputs)}
+    used: set[Buffer] = set()
+
+    def address(buffer: Buffer, element: int) -> str:
+        used.add(buffer)
+        constant = "const " * places[buffer].startswith(("(const", "job->inputs"))
+        pointer = arrays.get(buffer) or f"({constant}{c_type(buffer.dtype)} *){places[buffer]}"
+        return f"{pointer} + {element}" if element else pointer
+
+    functions = Functions(name, instructions.lanes, options.threads, address)
+    steps = [functions.source_of(step) for step in program.steps]
+    fingerprint = "" if embeds else write_weights(weights, folder / WEIGHTS_FILE, header_bytes=ALIGNMENT)
+    description: dict[str, Any] = {
+        "name": name,
+        "instructions": instructions.name,
+        "threads": options.threads,
+        # The state comes first, at the next multiple of the alignment.
+        "arena_bytes": arena.size_bytes + 2 * ALIGNMENT,
+        "weight_file_bytes": 0 if embeds else ALIGNMENT + weights.size_bytes,
+        "inputs": [{"name": x.name, "dtype": x.buffer.dtype.name, "shape": x.shape} for x in program.inputs],
+        "outputs": [{"name": x.name, "dtype": x.buffer.dtype.name, "shape": x.shape} for x in program.outputs],
+        "steps": [
+            {"name": kernel_of(step, source.uses_vectors), "layers": step.layers, "precision": precision_of(step)}
+            for step, source in zip(program.steps, steps, strict=True)
+        ],
+    }
+    text = json.dumps(description, indent=1)
+    (folder / DESCRIPTION_FILE).write_text(text + "\n", encoding="utf-8")
+    values = description | {
+        "instructions": instructions,
+        "ports": ports_of(description),
+        "steps": steps,
+        "definitions": functions.definitions,
+        "headers": sorted(functions.headers),
+        "embedded": [_embedded(buffer, variable) for buffer, variable in arrays.items() if buffer in used],
+        "alignment": ALIGNMENT,
+        "weights_header": MAGIC.decode() + fingerprint,
+        "stamp": hashlib.sha256((text + fingerprint).encode()).hexdigest()[:16],
+    }
+    TEMPLATES.write("network.h", folder / f"{name}.h", **values)
+    TEMPLATES.write("network.c", folder / f"{name}.c", **values)
+    if values["embedded"]:
+        TEMPLATES.write("weights.h", folder / f"{name}_weights.h", **values)
+    shutil.copytree(RESOURCES / KERNELS, folder / KERNELS, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    return Generated(description["steps"], description["arena_bytes"], weights.size_bytes, embeds)
+
+
+def _embedded(buffer: Buffer, variable: str) -> dict[str, object]:
+    assert buffer.data is not None
+    flat = np.ascontiguousarray(buffer.data).ravel()
+    texts: Iterable[str]
+    if buffer.dtype in HALVES or (buffer.dtype.kind != "f" and buffer.dtype.itemsize < 4):
+        texts = map(str, (flat.view(np.uint16) if buffer.dtype in HALVES else flat.astype(int)).tolist())
+    elif buffer.dtype == np.float32 and np.isfinite(flat).all():
+        texts = np.char.add(flat.astype(str), "f").tolist()
+    else:
+        texts = (literal(number, kind_for(buffer.dtype)) for number in flat.tolist())
+    numbers = list(texts)
+    rows = (", ".join(numbers[at : at + _NUMBERS_A_LINE]) for at in range(0, len(numbers), _NUMBERS_A_LINE))
+    listed = ",\n".join(f"  {row}" for row in rows)
+    return {
+        "title": buffer.name,
+        "type": c_type(buffer.dtype),
+        "variable": variable,
+        "count": buffer.count,
+        "numbers": listed,
+    }

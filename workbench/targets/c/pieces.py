@@ -1,0 +1,71 @@
+"""Cutting a loop where its padding and its concatenations begin and end, so that the pieces test nothing."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise, product
+from math import prod
+
+import numpy as np
+
+from workbench.codegen.expressions import Expression, Load, Select, kind_of, number, reindexed, rewritten, walk
+from workbench.codegen.index import Bound, Index, Shape
+from workbench.codegen.program import Loop, Reduction
+
+_MOST_PIECES = 40
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A box of a loop's elements, whose coordinates start at 0. `place` is where each is written."""
+
+    shape: Shape
+    place: Index
+    element: Expression
+    reduction: Reduction | None
+
+
+def pieces_of(loop: Loop) -> list[Piece]:
+    bounds = {bound for part in walk(loop.element) if isinstance(part, Load | Select) for bound in part.bounds}
+    spans = [[(0, size)] for size in loop.shape]
+    for axis in reversed(range(len(spans))):
+        cuts = {0, loop.shape[axis]}.union(*(_cuts(bound, axis, loop.shape[axis]) for bound in bounds))
+        if (len(cuts) - 1) * prod(map(len, spans)) <= _MOST_PIECES:
+            spans[axis] = list(pairwise(sorted(cuts)))
+    return [_piece(loop, box) for box in product(*spans)]
+
+
+def _cuts(bound: Bound, axis: int, size: int) -> list[int]:
+    """The coordinates at which a bound that depends on this axis alone starts or ceases to hold."""
+    steps = bound.index.steps
+    if not steps[axis] or np.count_nonzero(steps) > 1:
+        return []
+    values = np.arange(size) * steps[axis] + bound.index.offset
+    return [int(at) + 1 for at in np.flatnonzero(np.diff((values >= 0) & (values < bound.limit)))]
+
+
+def _piece(loop: Loop, box: tuple[tuple[int, int], ...]) -> Piece:
+    shape = tuple(end - start for start, end in box)
+
+    def moved(index: Index) -> Index:
+        return Index(
+            index.steps, index.offset + sum(step * start for step, (start, _) in zip(index.steps, box, strict=False))
+        )
+
+    reduction = loop.reduction
+    if reduction:
+        reduction = replace(reduction, term=_settled(reindexed(reduction.term, moved), shape + reduction.extents))
+    return Piece(shape, moved(Index.packed(loop.shape)), _settled(reindexed(loop.element, moved), shape), reduction)
+
+
+def _settled(expression: Expression, shape: Shape) -> Expression:
+    """Without the bounds that always hold, and the parts whose bounds never do."""
+
+    def settle(part: Expression) -> Expression:
+        if not isinstance(part, Load | Select) or not part.bounds:
+            return part
+        extremes = ((*bound.index.extremes(shape), bound.limit) for bound in part.bounds)
+        if any(high < 0 or low >= limit for low, high, limit in extremes):
+            return part.outside if isinstance(part, Select) else number(0, kind_of(part))
+        open_ = tuple(dict.fromkeys(bound for bound in part.bounds if not bound.always_holds(shape)))
+        return part.inside if isinstance(part, Select) and not open_ else replace(part, bounds=open_)
+
+    return rewritten(expression, settle)

@@ -1,0 +1,58 @@
+"""What the report says of a `c` engine."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from workbench.codegen.program import Loop, Program, Step
+from workbench.codegen.report import Row, loop_operations, row_of, write_report
+from workbench.targets.c.footprint import Footprint
+from workbench.targets.c.generate import Generated
+from workbench.targets.c.instructions import Instructions
+from workbench.targets.c.packing import KernelCall
+from workbench.targets.c.spec import COptions
+from workbench.wording import scaled
+
+
+def _row(step: Step, layer: dict[str, Any], milliseconds: float | None) -> Row:
+    if isinstance(step, Loop):
+        return row_of(step, layer["name"], layer["precision"], loop_operations(step), milliseconds)
+    assert isinstance(step, KernelCall)
+    row = row_of(step, layer["name"], layer["precision"], 2 * step.convolution.geometry.products, milliseconds)
+    return replace(row, read_bytes=row.read_bytes - (step.scratch.size_bytes if step.scratch else 0))
+
+
+def describe(
+    folder: Path,
+    program: Program,
+    generated: Generated,
+    options: COptions,
+    instructions: Instructions,
+    footprint: Footprint | None,
+    times: Sequence[float | None] | None,
+    notes: Sequence[str],
+) -> None:
+    """`footprint` is None if it was not compiled, and `times` if it was not run."""
+    steps = zip(program.steps, generated.layers, times or [None] * len(program.steps), strict=True)
+    rows = [_row(*step) for step in steps]
+    ports = sum(port.buffer.size_bytes for port in (*program.inputs, *program.outputs))
+    code = max(0, footprint.object_bytes - generated.weight_bytes * generated.embeds_weights) if footprint else 0
+    stack = footprint.stack_bytes if footprint else None
+    totals = {
+        "Flash": scaled(code + generated.weight_bytes, "B") + ("" if footprint else " and the code"),
+        "RAM": scaled(generated.arena_bytes + ports, "B"),
+        "Stack": f"at most {scaled(stack, 'B')}" if stack else "not known",
+        "Operations": scaled(sum(row.operations for row in rows)),
+        "Instructions": instructions.title,
+        "Threads": str(options.threads),
+    }
+    place = "compiled in" if generated.embeds_weights else "in weights.bin"
+    explained = [
+        f"Flash is {generated.weight_bytes:,} bytes of weights, {place}"
+        + (f", and {code:,} of code." if footprint else "."),
+        f"RAM is the arena of {generated.arena_bytes:,} bytes, and {ports:,} for the inputs and outputs.",
+        "The stack is the sum of the largest frames at each depth of calls, without the C library's.",
+        "A convolution's operations are those of its definition. Winograd's method does fewer, with more weights.",
+    ]
+    write_report(folder, f"{options.c_name}: generated C", totals, rows, [*explained, *notes])

@@ -1,0 +1,71 @@
+"""What the `c` target declares."""
+
+import re
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from workbench.precision.settings import Dialect
+from workbench.records import Record
+from workbench.targets.spec import Target
+
+# The headers that generated code includes, the libraries that it is linked with, and the bundle's own names.
+_TAKEN_NAMES = """all arm_neon c clean cpuid example features float help host immintrin install kernels limits m math
+pthread sched self_test stddef stdint stdio stdlib string strings test time wb windows"""
+
+
+class COptions(Record):
+    instructions: Literal["auto", "portable", "avx2", "avx2-vnni", "avx512", "avx512-vnni", "neon", "neon-dot"] = Field(
+        default="auto",
+        title="Instructions",
+        description="The vector instructions to generate for. With auto they are the best that this machine has. "
+        "portable is plain C99, for any CPU and compiler.",
+    )
+    threads: int = Field(
+        default=1, ge=1, le=256, title="Threads", description="How many threads can share the large layers of one run."
+    )
+    autotune: bool = Field(
+        default=True,
+        title="Autotune",
+        description="Time the candidate kernels of each large layer on this machine and keep the fastest. "
+        "When off, an estimate chooses, and the same network always gives the same source.",
+    )
+    winograd: bool = Field(
+        default=True,
+        title="Winograd",
+        description="Allow Winograd's method for 3×3 convolutions. It is two to three times as fast, "
+        "and their weights take up to four times the room, or eight in int8.",
+    )
+    weights: Literal["auto", "embedded", "file"] = Field(
+        default="auto",
+        title="Weights",
+        description="Whether the weights are compiled in, or in a file that the program loads. "
+        "With auto they are compiled in up to 2 MB.",
+    )
+    c_name: str = Field(
+        default="network",
+        title="C name",
+        description="Names the generated files and starts each C function's name, so that one program can "
+        "hold several networks. Lower-case letters, digits and underscores.",
+    )
+
+    @field_validator("c_name")
+    @classmethod
+    def _free_identifier(cls, text: str) -> str:
+        if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", text) or len(text) > 40:
+            raise ValueError("it must be a C identifier of up to 40 characters, such as lane_keeper")
+        if text in _TAKEN_NAMES.split() or text.startswith("wb_"):
+            raise ValueError("a header, a library or a program of the bundle has that name")
+        return text
+
+
+TARGET = Target(
+    name="c",
+    title="C",
+    summary="Generated C99 with no dependencies, for any CPU.",
+    precisions=("fp32", "int8", "fp64"),
+    options=COptions,
+    backend="workbench.targets.c.backend:CBackend",
+    dialect=Dialect(gives_floats=True, sums_pairs_in_16_bits=True),
+    lacks={"fp16": "Its kernels compute in fp32, so fp16 would be no faster.", "bf16": "Its kernels compute in fp32."},
+)

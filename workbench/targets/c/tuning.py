@@ -1,0 +1,109 @@
+"""Choosing among the plans of each large layer by timing them on this machine."""
+
+import tempfile
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from workbench.codegen.arena import round_up
+from workbench.codegen.expressions import FLOAT32, Buffer
+from workbench.codegen.program import Port, Program
+from workbench.jobs.reporter import Reporter
+from workbench.targets.c.convolution import Convolution
+from workbench.targets.c.generate import generate
+from workbench.targets.c.instructions import Instructions
+from workbench.targets.c.packing import ALIGNMENT, KernelCall, Packer
+from workbench.targets.c.plans import Form, Plan
+from workbench.targets.c.spec import COptions
+from workbench.targets.c.toolchain import Compiler, compile_library
+from workbench_resources.c.engine import Engine, aligned_bytes
+
+# Smaller layers take a few microseconds, whatever their plan.
+_LEAST_TUNED_PRODUCTS = 2**20
+_ROUNDS = 7
+# The estimate's choice stands unless another is faster by more than the noise of the clock.
+_MARGIN = 0.985
+
+
+def tuned(
+    plans: Mapping[Convolution, list[Plan]],
+    options: COptions,
+    instructions: Instructions,
+    compiler: Compiler,
+    reporter: Reporter,
+) -> dict[Convolution, Plan]:
+    """The fastest plan of each step that is worth timing."""
+    large = [step for step in plans if len(plans[step]) > 1 and step.geometry.products >= _LEAST_TUNED_PRODUCTS]
+    distinct = {_likeness(step, plans[step]): step for step in large}
+    if not distinct:
+        return {}
+    trials = [(step, plan) for step in distinct.values() for plan in plans[step]]
+    program = _trial_program(trials, Packer(instructions, options.threads), instructions)
+    reporter.progress("Compiling the candidate kernels")
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        generate(program, Path(scratch), options, instructions)
+        compile_library(Path(scratch), options.c_name, compiler)
+        engine = Engine(Path(scratch))
+        all_weights = sum(_weight_bytes(step, each[0], instructions) for step, each in plans.items())
+        times = _times(
+            engine, program, [_weight_bytes(*trial, instructions) for trial in trials], all_weights, reporter
+        )
+        engine.close()
+    taken = dict(zip(trials, times, strict=True))
+    winners = {}
+    for likeness, step in distinct.items():
+        first, best = plans[step][0], min(plans[step], key=lambda plan, step=step: taken[step, plan])  # type: ignore[misc]
+        winners[likeness] = best if taken[step, best] < _MARGIN * taken[step, first] else first
+        for plan in plans[step]:
+            reporter.log(
+                f"{step.layers[0]}: {plan}: {taken[step, plan]:.3f} ms{', kept' * (plan == winners[likeness])}"
+            )
+    return {step: winners[_likeness(step, plans[step])] for step in large}
+
+
+def _likeness(step: Convolution, plans: list[Plan]) -> Hashable:
+    """Equal for steps that take the same time."""
+    return step.geometry, step.residual and step.residual.dtype, step.writes.dtype, step.activation, tuple(plans)
+
+
+def _weight_bytes(step: Convolution, plan: Plan, instructions: Instructions) -> int:
+    """No fewer than the packed weights have."""
+    g = step.geometry
+    if isinstance(step.weights, Buffer):
+        return step.weights.size_bytes
+    filters = g.groups * round_up(g.filters // g.groups, plan.vectors * instructions.lanes)
+    if plan.kernel == "winograd":
+        return filters * g.channels * plan.points * plan.form
+    return filters * (g.depth * 4 if plan.form == Form.FLOATS else g.depth + 3 * g.kernel[0] * g.kernel[1])
+
+
+def _trial_program(trials: list[tuple[Convolution, Plan]], packer: Packer, instructions: Instructions) -> Program:
+    """One step for each trial, all on the same tensors. The time of a kernel does not depend on its numbers."""
+    count = max(max(step.x.count, step.writes.count) for step, _ in trials) + ALIGNMENT
+    x, numbers, y = (Buffer(name, FLOAT32, count) for name in ("x", "numbers", "y"))
+    weights = Buffer("weights", FLOAT32, max(_weight_bytes(*trial, instructions) for trial in trials) // 4 + 1)
+
+    def call(step: Convolution, plan: Plan) -> KernelCall:
+        step = replace(step, x=x, writes=y, residual=y if step.residual else None)
+        return replace(packer.unpacked(step, plan, weights), start=numbers, scale=numbers, bias=numbers)
+
+    ports = [Port(buffer.name, (buffer.count,), buffer) for buffer in (x, numbers, weights, y)]
+    return Program(ports[:3], ports[3:], [call(*trial) for trial in trials])
+
+
+def _times(engine: Engine, program: Program, sizes: list[int], all_weights: int, reporter: Reporter) -> list[float]:
+    """The least of each. Weights come in turn from as much memory as the network's, so they are as cold."""
+    x, numbers, y = (aligned_bytes(port.buffer.size_bytes) for port in (*program.inputs[:2], *program.outputs))
+    pool = aligned_bytes(max(all_weights, *sizes) + ALIGNMENT)
+    for memory in (x, numbers, y, pool):
+        memory.fill(0)  # Pages that were never written would all be the same one.
+    times, at = np.empty((_ROUNDS, len(sizes))), 0
+    for round_ in range(_ROUNDS):
+        reporter.progress("Timing the candidate kernels", round_, _ROUNDS)
+        for step, size in enumerate(sizes):
+            at = at if at + size <= pool.size else 0
+            (times[round_, step],) = engine.time_steps([x, numbers, pool[at:]], [y], range(step, step + 1), 1)
+            at += round_up(size, ALIGNMENT)
+    return [float(least) for least in times.min(axis=0)]
