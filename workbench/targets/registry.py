@@ -3,9 +3,12 @@
 from workbench.errors import unknown_name
 from workbench.targets.cudnn.spec import TARGET as CUDNN
 from workbench.targets.ort_cpu.spec import TARGET as ORT_CPU
+from workbench.targets.ort_cuda.spec import TARGET as ORT_CUDA
 from workbench.targets.spec import Target
+from workbench.targets.tensorrt.spec import RTX_TARGET as TENSORRT_RTX
+from workbench.targets.tensorrt.spec import TARGET as TENSORRT
 
-TARGETS = {target.name: target for target in (ORT_CPU, CUDNN)}
+TARGETS = {target.name: target for target in (ORT_CPU, ORT_CUDA, TENSORRT, TENSORRT_RTX, CUDNN)}
 
 
 def target_named(name: str) -> Target:
