@@ -42,7 +42,13 @@ WB_INLINE wb_vector wb_at_least(wb_vector a, wb_vector low) { return _mm512_mask
 WB_INLINE wb_vector wb_at_most(wb_vector a, wb_vector high) { return _mm512_maskz_min_ps(WB_ALL, high, a); }
 WB_INLINE wb_vector wb_to_integer(wb_vector a) { return (wb_vector)_mm512_maskz_cvtps_epi32(WB_ALL, a); }
 
-/* In assembly, because with every register in use a compiler that parts the instructions spills the sums. */
+/* These are in assembly because the kernels use every register, and compilers that are left a choice spill sums. */
+#define WB_HAS_DOT32
+WB_INLINE wb_vector wb_dot32(wb_vector sum, wb_vector x, wb_vector w) {
+  __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
+  return sum;
+}
+
 WB_INLINE wb_vector wb_dot16(wb_vector sum, wb_vector x, wb_vector w) {
 #if WB_USES_DOT
   __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));

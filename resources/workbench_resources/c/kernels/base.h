@@ -15,7 +15,10 @@
 #define WB_RESTRICT __restrict
 #define WB_ALIGNED __attribute__((aligned(64)))
 #define WB_PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 2)
+/* The compiler forgets what it knows of the variable, and so derives no others from it that would need registers. */
+#define WB_FORGET(variable) __asm__ volatile("" : "+r"(variable))
 #else
+#define WB_FORGET(variable) ((void)0)
 #define WB_INLINE static inline
 #define WB_FUNCTION static
 #define WB_RESTRICT

@@ -55,7 +55,7 @@ WB_INLINE void wb_direct(const wb_layer *layer, const wb_operands *at, int part,
 
   strip.width = g->out_width;
   strip.pixel_step = g->stride_x * pixel_bytes;
-  strip.row_step = g->stride_y * row_bytes;
+  strip.row_gap = g->stride_y * row_bytes - g->out_width * strip.pixel_step;
   strip.taps_y = g->kernel_height;
   strip.taps_x = joins_taps ? 1 : g->kernel_width;
   strip.depth = WB_CEILING((joins_taps ? g->kernel_width : 1) * group_channels * size, 4);
@@ -74,6 +74,8 @@ WB_INLINE void wb_direct(const wb_layer *layer, const wb_operands *at, int part,
     const size_t place = pixel * (size_t)g->filters + (size_t)filter;
     const char *const all_weights = (const char *)at->weights + (size_t)image * layer->image_weight_bytes;
     const char *const weights = all_weights + (size_t)number * panel_bytes;
+    const int finishes = form == WB_OF_FLOATS && filters == panel && !layer->activate &&
+                         layer->output.type == WB_FLOATS && layer->residual.type != WB_BYTES;
 
     if (layer->staged_bytes && band != staged_band)
       wb_stage_band(layer, at->x, staged, image, first_row, rows, width, form);
@@ -87,13 +89,12 @@ WB_INLINE void wb_direct(const wb_layer *layer, const wb_operands *at, int part,
         wb_store(widened + 2 * n, wb_load_signed16((const int8_t *)weights + n));
     wb_fetch_ahead(&strip, number + 1 < panels ? weights + panel_bytes : all_weights, panel_bytes, layer->vectors);
     strip.start = at->start ? (const float *)at->start + filter : NULL;
-    strip.finishes = form == WB_OF_FLOATS && filters == panel && !layer->activate && layer->output.type == WB_FLOATS &&
-                     layer->residual.type != WB_BYTES;
-    strip.residual = strip.finishes && at->residual ? (const float *)at->residual + place : NULL;
-    strip.y = strip.finishes ? (float *)at->y + place : sums;
-    strip.y_step = strip.finishes ? g->filters : panel;
+    strip.clamps = finishes && (layer->low > -INFINITY || layer->high < INFINITY);
+    strip.residual = finishes && at->residual ? (const float *)at->residual + place : NULL;
+    strip.y = finishes ? (float *)at->y + place : sums;
+    strip.y_step = finishes ? g->filters : panel;
     layer->multiply(&strip);
-    if (!strip.finishes) {
+    if (!finishes) {
       const wb_block block = {sums, panel, 0, pixel, 1, strip.pixels, filter, filters};
       layer->finish(layer, at, &block);
     }

@@ -60,6 +60,9 @@ WB_INLINE wb_vector wb_multiply_add(wb_vector sum, wb_vector x, wb_vector w, con
 #ifdef WB_HAS_DOT8
   if (form == WB_OF_BYTES) return wb_dot8(sum, x, w);
 #endif
+#ifdef WB_HAS_DOT32
+  if (form == WB_OF_FLOATS) return wb_dot32(sum, x, w);
+#endif
   return form == WB_OF_FLOATS ? wb_fma(x, w, sum) : wb_dot16(sum, x, w);
 }
 

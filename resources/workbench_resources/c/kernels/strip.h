@@ -14,7 +14,7 @@
 typedef struct wb_strip {
   const char *x;
   int pixels, width;
-  ptrdiff_t pixel_step, row_step;
+  ptrdiff_t pixel_step, row_gap; /* After `width` pixels comes the gap. */
   int taps_y, taps_x, depth;
   ptrdiff_t tap_y_step, tap_x_step;
   const char *weights;
@@ -22,8 +22,8 @@ typedef struct wb_strip {
   float *y;
   ptrdiff_t y_step;
   /* For floats that go straight to the output. */
-  int finishes;
   const float *residual;
+  int clamps;
   float low, high;
   /* The weights that come next, which are fetched evenly while this strip is computed. */
   uintptr_t ahead, ahead_step;
@@ -46,70 +46,94 @@ WB_INLINE void wb_tile_step(wb_vector sums[WB_MOST_ROWS][WB_MOST_VECTORS], const
   }
 }
 
-/* `count` tiles of `rows` pixels. `strip` moves past them, and `column` with it. */
-WB_INLINE void wb_tiles(wb_strip *strip, int *column, int count, const int rows, const int vectors,
-                        const int form) {
+/* Where the next tile starts. Offsets count from the strip's pointers. */
+typedef struct {
+  ptrdiff_t x, y;
+  int left_in_row;
+  uintptr_t ahead;
+} wb_cursor;
+
+WB_INLINE void wb_tile(const wb_strip *strip, wb_cursor *cursor, const int rows, const int vectors, const int form) {
   const int panel_step = vectors * WB_VECTOR_BYTES;
-  for (; count > 0; --count) {
-    wb_vector sums[WB_MOST_ROWS][WB_MOST_VECTORS];
-    const char *x[WB_MOST_ROWS], *weights = strip->weights;
-    uintptr_t ahead = strip->ahead;
+  wb_vector sums[WB_MOST_ROWS][WB_MOST_VECTORS];
+  const char *x[WB_MOST_ROWS], *weights = strip->weights;
+  ptrdiff_t tap_row = 0, y;
+  int taps_y = strip->taps_y;
+  if (cursor->left_in_row > rows) {
+    cursor->left_in_row -= rows;
+    WB_UNROLL for (int r = 0; r < rows; ++r, cursor->x += strip->pixel_step) x[r] = strip->x + cursor->x;
+  } else {
     WB_UNROLL for (int r = 0; r < rows; ++r) {
-      if (*column == strip->width) {
-        *column = 0;
-        strip->x += strip->row_step;
+      x[r] = strip->x + cursor->x;
+      cursor->x += strip->pixel_step;
+      if (--cursor->left_in_row == 0) {
+        cursor->left_in_row = strip->width;
+        cursor->x += strip->row_gap;
       }
-      x[r] = strip->x + (*column)++ * strip->pixel_step;
     }
-    WB_UNROLL for (int v = 0; v < vectors; ++v) {
-      const wb_vector start = strip->start ? wb_load((const char *)strip->start + v * WB_VECTOR_BYTES) : wb_zero();
-      WB_UNROLL for (int r = 0; r < rows; ++r) sums[r][v] = start;
-    }
-    for (int tap_y = 0; tap_y < strip->taps_y; ++tap_y)
-      for (int tap_x = 0; tap_x < strip->taps_x; ++tap_x) {
-        ptrdiff_t at = tap_y * strip->tap_y_step + tap_x * strip->tap_x_step;
-        const ptrdiff_t end = at + 4 * (ptrdiff_t)strip->depth, last = end - 16;
-        for (; at <= last; at += 16, weights += 4 * panel_step) {
-          WB_UNROLL for (int n = 0; n < 4; ++n) {
-            if (n % 2 == 0) {
-              WB_PREFETCH(ahead);
-              ahead += strip->ahead_step;
-            }
-            wb_tile_step(sums, x, at + 4 * n, weights + n * panel_step, rows, vectors, form);
+  }
+  WB_UNROLL for (int v = 0; v < vectors; ++v) {
+    const wb_vector start = strip->start ? wb_load((const char *)strip->start + v * WB_VECTOR_BYTES) : wb_zero();
+    WB_UNROLL for (int r = 0; r < rows; ++r) sums[r][v] = start;
+  }
+  do {
+    ptrdiff_t tap = tap_row;
+    int taps_x = strip->taps_x;
+    do {
+      const char *const fours_end = weights + (ptrdiff_t)(strip->depth & ~3) * panel_step;
+      ptrdiff_t at = tap;
+      for (; weights != fours_end; at += 16, weights += 4 * panel_step) {
+        WB_FORGET(at);
+        WB_UNROLL for (int n = 0; n < 4; ++n) {
+          if (n % 2 == 0) {
+            WB_PREFETCH(cursor->ahead);
+            cursor->ahead += strip->ahead_step;
           }
+          wb_tile_step(sums, x, at + 4 * n, weights + n * panel_step, rows, vectors, form);
         }
-        for (; at < end; at += 4, weights += panel_step) wb_tile_step(sums, x, at, weights, rows, vectors, form);
       }
-    strip->ahead = ahead;
-    if (form == WB_OF_FLOATS && strip->finishes) {
-      if (strip->residual) {
-        WB_UNROLL for (int r = 0; r < rows; ++r) {
-          WB_UNROLL for (int v = 0; v < vectors; ++v)
-            sums[r][v] = wb_add(sums[r][v], wb_load(strip->residual + r * strip->y_step + v * WB_LANES));
-        }
-        if (strip->pixels > rows) strip->residual += rows * strip->y_step;
+      for (int n = strip->depth & 3; n > 0; --n, at += 4, weights += panel_step) {
+        WB_FORGET(at);
+        wb_tile_step(sums, x, at, weights, rows, vectors, form);
       }
+      tap += strip->tap_x_step;
+    } while (--taps_x);
+    tap_row += strip->tap_y_step;
+  } while (--taps_y);
+
+  WB_FORGET(strip);
+  {
+    const ptrdiff_t y_step = strip->y_step;
+    float *const out = strip->y;
+    if (form == WB_OF_FLOATS && strip->residual) {
+      y = cursor->y;
+      WB_UNROLL for (int r = 0; r < rows; ++r, y += y_step) {
+        WB_UNROLL for (int v = 0; v < vectors; ++v)
+          sums[r][v] = wb_add(sums[r][v], wb_load(strip->residual + y + v * WB_LANES));
+      }
+    }
+    if (form == WB_OF_FLOATS && strip->clamps) {
       WB_UNROLL for (int r = 0; r < rows; ++r) {
         WB_UNROLL for (int v = 0; v < vectors; ++v) sums[r][v] = wb_clamp(sums[r][v], strip->low, strip->high);
       }
     }
-    WB_UNROLL for (int r = 0; r < rows; ++r) {
-      WB_UNROLL for (int v = 0; v < vectors; ++v) wb_store(strip->y + r * strip->y_step + v * WB_LANES, sums[r][v]);
+    WB_UNROLL for (int r = 0; r < rows; ++r, cursor->y += y_step) {
+      WB_UNROLL for (int v = 0; v < vectors; ++v) wb_store(out + cursor->y + v * WB_LANES, sums[r][v]);
     }
-    strip->pixels -= rows;
-    if (strip->pixels) strip->y += rows * strip->y_step;
   }
 }
 
 /* The tiles differ by one row at most, so that the last one is not too thin to keep the multipliers busy. */
-WB_INLINE void wb_multiply(const wb_strip *given, const int vectors, const int form) {
-  wb_strip strip = *given;
-  const int tiles = WB_CEILING(strip.pixels, WB_TILE_ROWS(vectors));
-  const int thin = strip.pixels / tiles, thick_tiles = strip.pixels % tiles;
-  int column = 0;
+WB_INLINE void wb_multiply(const wb_strip *strip, const int vectors, const int form) {
+  const int tiles = WB_CEILING(strip->pixels, WB_TILE_ROWS(vectors));
+  const int thin = strip->pixels / tiles, thick_tiles = strip->pixels % tiles;
+  wb_cursor cursor;
+  cursor.x = cursor.y = 0;
+  cursor.left_in_row = strip->row_gap ? strip->width : strip->pixels + 1;
+  cursor.ahead = strip->ahead;
   WB_UNROLL for (int rows = WB_TILE_ROWS(vectors); rows > 0; --rows)
-    wb_tiles(&strip, &column, rows == thin + 1 ? thick_tiles : rows == thin ? tiles - thick_tiles : 0, rows, vectors,
-             form);
+    for (int count = rows == thin + 1 ? thick_tiles : rows == thin ? tiles - thick_tiles : 0; count > 0; --count)
+      wb_tile(strip, &cursor, rows, vectors, form);
 }
 
 #endif

@@ -1,0 +1,166 @@
+"""The `c` target beside ONNX Runtime's CPU provider: one thread, batch 1, in turns, with the outputs compared.
+
+python -m tests.benchmarks.peer_c [NAME...] [--photos PHOTOS] [--set KEY=VALUE]... [--steps]
+
+PHOTOS holds the folders `calibration` and `validation`. The int8 row needs it.
+"""
+
+import argparse
+import os
+import tempfile
+import time
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import numpy as np
+import onnxruntime as ort
+
+from tests.codegen.networks import Net
+from workbench.data.loading import open_samples
+from workbench.data.preprocessing import preset_named
+from workbench.jobs.reporter import Reporter
+from workbench.network.graph import inputs_of, signature_of
+from workbench.network.readers import read_network
+from workbench.network.reference import Reference
+from workbench.network.tensors import random_inputs
+from workbench.precision.calibrate import calibrate
+from workbench.precision.settings import Calibration
+from workbench.records import parse_settings
+from workbench.targets.backend import MODEL_FILE, EngineSettings, load_backend
+from workbench.targets.c.instructions import instructions_named
+from workbench.targets.c.spec import TARGET, COptions
+from workbench.targets.host import cpu_name
+from workbench.targets.ort_cpu.spec import TARGET as ORT_CPU
+from workbench.targets.prepare import build_engine
+from workbench.wording import duration
+
+TURNS, SECONDS_A_TURN = 15, 0.1
+
+
+def policy(widths, activation):
+    net = Net()
+    x = net.input("observation", [widths[0]])
+    for inputs, outputs in pairwise(widths[:-1]):
+        x = getattr(net, activation)(net.dense(x, inputs, outputs))
+    return net.finish(net.dense(x, *widths[-2:]))
+
+
+def mobilenet():
+    """The layers of MobileNetV2, with random weights."""
+    net = Net()
+
+    def relu6(x):
+        return net.Clip(x, 0.0, 6.0)
+
+    x, channels = relu6(net.same(net.input("image", [3, 224, 224]), 3, 32, strides=[2, 2])), 32
+    stages = [(1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1), (6, 160, 3, 2), (6, 320, 1, 1)]
+    for growth, filters, blocks, stride in stages:
+        for block in range(blocks):
+            wide = channels * growth
+            y = relu6(net.conv(x, channels, wide, (1, 1))) if growth > 1 else x
+            y = relu6(net.same(y, wide, wide, group=wide, strides=[1 if block else stride] * 2))
+            y = net.conv(y, wide, filters, (1, 1))
+            x, channels = net.Add(x, y) if block else y, filters
+    x = net.GlobalAveragePool(relu6(net.conv(x, channels, 1280, (1, 1))))
+    return net.finish(net.dense(net.Flatten(x), 1280, 1000))
+
+
+def pretrained(name):
+    return read_network(f"pretrained:{name}", Reporter(), may_download=True)[0]
+
+
+NETWORKS = {
+    "policy-small": partial(policy, (4, 64, 64, 1), "Tanh"),
+    "policy-large": partial(policy, (48, 512, 256, 128, 12), "Elu"),
+    "resnet18": partial(pretrained, "resnet18"),
+    "resnet50": partial(pretrained, "resnet50"),
+    "mobilenet": mobilenet,
+    "resnet50-int8": partial(pretrained, "resnet50"),
+}
+
+
+class Peer:
+    """ONNX Runtime with all its optimizations, and with its tensors bound in advance."""
+
+    def __init__(self, path, inputs):
+        options = ort.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 3
+        self.session = ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        self._binding, (self._output,) = self.session.io_binding(), self.session.run(None, inputs)
+        for name, array in inputs.items():
+            self._binding.bind_cpu_input(name, array)
+        self._binding.bind_ortvalue_output(self.session.get_outputs()[0].name, ort.OrtValue.ortvalue_from_numpy(self._output))
+
+    def time(self, runs, repeats):
+        run, binding, times = self.session.run_with_iobinding, self._binding, []
+        for _ in range(runs):
+            start = time.perf_counter()
+            for _ in range(repeats):
+                run(binding)
+            times.append((time.perf_counter() - start) * 1000 / repeats)
+        return times
+
+
+def in_turns(runner, peer, inputs):
+    """The median milliseconds of each. The first run of a turn finds the other's data in the caches, and is dropped."""
+    once = min(peer.time(3, 1))
+    repeats = max(1, int(0.2 / once))
+    runs, ours, theirs = max(3, int(SECONDS_A_TURN * 1000 / once / repeats)), [], []
+    for _ in range(TURNS):
+        ours += runner.time(inputs, runs)[1:]
+        theirs += peer.time(runs, repeats)[1:]
+    return np.median(ours), np.median(theirs)
+
+
+def agreement(run, model, samples):
+    """The percentage of photos whose top class is that of the fp32 network."""
+    reference = Reference(model)
+    same = [run(x).argmax() == next(iter(reference.run(x).values())).argmax() for _, x in samples.chunks(1)]
+    return 100 * np.mean(same)
+
+
+def compare(name, options, photos, shows_steps, folder):
+    model, precision, calibration = NETWORKS[name](), "int8" if name.endswith("int8") else "fp32", None
+    inputs = random_inputs(inputs_of(model), 1)
+    if precision == "int8":
+        sets = (open_samples(str(photos / part), signature_of(model), preset_named("imagenet")) for part in ("calibration", "validation"))
+        calibration, validation = Calibration(ranges=calibrate(model, next(sets), Reporter()), method="mse"), next(sets)
+        inputs = validation.read(0, 1)
+    settings, start = EngineSettings(precision, 1, "cpu", options), time.perf_counter()
+    build_engine(model, TARGET, settings, folder / "c", Reporter(), calibration)
+    seconds = time.perf_counter() - start
+    build_engine(model, ORT_CPU, EngineSettings(precision, 1, "cpu", ORT_CPU.options()), folder / "ort", Reporter(), calibration)
+    peer = Peer(folder / "ort" / MODEL_FILE, inputs)
+    with load_backend(TARGET).open(folder / "c", settings) as runner:
+        ours, theirs = in_turns(runner, peer, inputs)
+        runs = (lambda x: next(iter(runner.run(x).values()))), (lambda x: peer.session.run(None, x)[0])
+        if precision == "int8":
+            check = "agreement with fp32 {:.1f}% and {:.1f}%".format(*(agreement(run, model, validation) for run in runs))
+        else:
+            error = np.abs(runs[0](inputs) - runs[1](inputs)).max() / np.abs(runs[1](inputs)).max()
+            assert error < 1e-4, error
+            check = f"outputs differ by {error:.0e} of the largest"
+        print(f"{name}: {duration(ours)} against {duration(theirs)}, {theirs / ours:.2f}×; {check}; built in {seconds:.0f} s")
+        for step in runner.profile(inputs, 9) if shows_steps else ():
+            print(f"  {duration(step.ms):>9}  {step.name:24} {', '.join(step.layers)}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NETWORKS))
+    parser.add_argument("--photos", type=Path)
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="an option of the c target")
+    parser.add_argument("--steps", action="store_true", help="also time each step")
+    arguments = parser.parse_args()
+    options = parse_settings(COptions, dict(pair.split("=") for pair in arguments.set), "c")
+    print(f"{cpu_name()}, {instructions_named(options.instructions).title}, ONNX Runtime {ort.__version__}")
+    for name in arguments.names or [name for name in NETWORKS if arguments.photos or "int8" not in name]:
+        with tempfile.TemporaryDirectory() as folder:
+            compare(name, options, arguments.photos, arguments.steps, Path(folder))
+
+
+if __name__ == "__main__":
+    main()
