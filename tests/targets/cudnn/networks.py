@@ -23,7 +23,7 @@ def linear(net, x, inputs, outputs):
 
 
 def transformer(tokens=83, heads=3, depth=40, masked=True):
-    """A block as BERT's exports have it, with a mask that only float32 holds."""
+    """A block as BERT's exports have it, with a mask that only float32 holds and a normalization written out."""
     net, width = Net(), heads * depth
     x = net.input("x", [tokens, width])
     q, k, v = (
@@ -36,7 +36,13 @@ def transformer(tokens=83, heads=3, depth=40, masked=True):
         scores = net.Add(scores, net.Mul(is_hidden, float(np.finfo(np.float32).min)))
     y = net.Transpose(net.MatMul(net.Softmax(scores, axis=-1), v), perm=[0, 2, 1, 3])
     y = net.Add(linear(net, net.Reshape(y, [0, 0, width]), width, width), x)
-    x = net.LayerNormalization(y, net.normal(width), net.normal(width))
+    scale, bias = 0.5 + net.normal(width) / 8, net.normal(width) / 4
+    if masked:
+        centred = net.Sub(y, net.ReduceMean(y, axes=[-1]))
+        x = net.Div(centred, net.Sqrt(net.Add(net.ReduceMean(net.Pow(centred, 2.0), axes=[-1]), 1e-12)))
+        x = net.Add(net.Mul(x, scale), bias)
+    else:
+        x = net.LayerNormalization(y, scale, bias)
     y = linear(net, x, width, 264)
     y = net.Mul(net.Mul(y, net.Add(net.Erf(net.Div(y, 2**0.5)), 1.0)), 0.5)
     return net.finish(net.Softmax(net.Add(linear(net, y, 264, width), x)))
@@ -88,6 +94,13 @@ def embeddings():
     return net.finish(net.Tanh(rows), net.ArgMax(rows, axis=2))
 
 
+def long_sequence(steps=60, width=128):
+    net = Net()
+    x = net.Transpose(net.input("x", [steps, 40]), perm=[1, 0, 2])
+    weights = net.normal(1, 4 * width, 40) / 40**0.5, net.normal(1, 4 * width, width) / width**0.5
+    return net.finish(net.Transpose(net.LSTM(x, *weights, hidden_size=width), perm=[2, 0, 1, 3]))
+
+
 def upsampling():
     net = Net()
     x = net.ConvTranspose(net.input("x", [32, 18, 22]), net.normal(32, 24, 4, 4) / 11, strides=[2, 2], pads=[1] * 4)
@@ -96,7 +109,7 @@ def upsampling():
 
 
 NETWORKS = SHARED | {
-    make.__name__: make for make in (transformer, gates, products, wide_windows, embeddings, upsampling)
+    make.__name__: make for make in (transformer, gates, products, wide_windows, embeddings, long_sequence, upsampling)
 }
 
 

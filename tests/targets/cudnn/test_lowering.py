@@ -3,13 +3,16 @@ import pytest
 from tests.codegen.evaluate import evaluate
 from tests.codegen.networks import Net, assert_close, example_of, policy, prepared, random_cnn
 from tests.targets.cudnn.evaluate import run_step
-from tests.targets.cudnn.networks import NETWORKS, transformer
+from tests.targets.cudnn.networks import NETWORKS, long_sequence, transformer
 from workbench.codegen.arena import plan_arena
 from workbench.network.simplify import simplify
 from workbench.targets.cudnn.backend import CudnnBackend
 from workbench.targets.cudnn.convolution import Convolution
-from workbench.targets.cudnn.launches import plan_launches, spread_of
+from workbench.targets.cudnn.kernels import calls_of
+from workbench.targets.cudnn.launches import plan_launches
+from workbench.targets.cudnn.layout import shared_arena, shared_weights
 from workbench.targets.cudnn.lowering import CudnnLowering
+from workbench.targets.cudnn.spreads import spread_of
 
 WITH_CONVOLUTIONS = ["byte_image", "mobile_blocks", "odd_convolutions", "pooling", "residual_blocks", "wide_dense"]
 WITH_CONVOLUTIONS += ["embeddings", "gates", "products", "transformer", "upsampling"]
@@ -76,7 +79,7 @@ def test_a_result_with_a_second_reader_is_not_fused_away():
 
 
 @pytest.mark.parametrize(
-    ("widths", "has_clusters", "blocks"), [((4, 64, 64, 1), False, 1), ((48, 512, 256, 12), True, 8)]
+    ("widths", "has_clusters", "blocks"), [((4, 64, 64, 1), False, 1), ((48, 512, 256, 12), True, 16)]
 )
 def test_a_policy_is_one_kernel(widths, has_clusters, blocks):
     (launch,) = plan_launches(CudnnLowering(prepared(policy(widths), 1)).run(), has_clusters)
@@ -112,6 +115,18 @@ def test_positions_of_a_window_share_a_thread():
     steps = CudnnLowering(prepared(NETWORKS["wide_windows"](), 3, half=True)).run().steps
     windows = [spread_of(step) for step in steps if getattr(step, "reduction", None)]
     assert len(windows) == 4 and all(spread.positions > 1 for spread in windows[:3])
+
+
+@pytest.mark.parametrize("batch", [1, 32])
+def test_the_time_steps_of_a_recurrent_layer_share_their_kernels(batch):
+    def kernels(steps):
+        program = CudnnLowering(prepared(long_sequence(steps), batch)).run()
+        offsets = shared_arena([program]).offsets | shared_weights([program]).offsets
+        calls = calls_of(plan_launches(program, has_clusters=True), offsets).values()
+        return len(calls), sum(len(call.sources) for call in calls)
+
+    (few, short), (many, long) = kernels(40), kernels(160)
+    assert many > 3 * few and long < 1.5 * short
 
 
 def test_check_folds_shape_arithmetic_on_an_open_batch():

@@ -52,5 +52,5 @@ def families_for(steps: Iterable[Step]) -> list[str]:
     return [family for family in _SOURCES if family in needed]
 
 
-def sources_of(families: Iterable[str]) -> list[str]:
+def files_of(families: Iterable[str]) -> list[str]:
     return sorted({*_CORE, *(file for family in families for file in _SOURCES[family])})

@@ -13,10 +13,10 @@ from workbench.codegen.expressions import DType
 from workbench.codegen.program import Program, Step
 from workbench.codegen.templates import Templates
 from workbench.codegen.weights import MAGIC, write_weights
-from workbench.targets.cudnn.families import families_for, sources_of
+from workbench.targets.cudnn.families import families_for, files_of
+from workbench.targets.cudnn.kernels import calls_of
 from workbench.targets.cudnn.launches import Launch, plan_launches
 from workbench.targets.cudnn.layout import shared_arena, shared_weights
-from workbench.targets.cudnn.loop_source import statements
 from workbench.targets.cudnn.spec import CudnnOptions
 from workbench.targets.cudnn.toolchain import Capability
 from workbench_resources.cudnn.engine import DESCRIPTION_FILE, WEIGHTS_FILE, Batch, Description, Port
@@ -69,13 +69,13 @@ def generate(
         "weights": weights,
         "weights_header": MAGIC.decode() + write_weights(weights, folder / WEIGHTS_FILE),
         "offsets": offsets,
-        "statements": lambda part: statements(part, offsets),
+        "calls_of": lambda steps: calls_of(steps, offsets),
         "arithmetic": lambda step: arithmetic_of(step, tf32),
         "type_name": type_name,
     }
     TEMPLATES.write("network.h", folder / f"{name}.h", **values)
     TEMPLATES.write("network.cu", folder / f"{name}.cu", **values)
-    sources = sources_of(families)
+    sources = files_of(families)
     shutil.rmtree(folder / RUNTIME.name, ignore_errors=True)
     (folder / RUNTIME.name).mkdir()
     for path in RUNTIME.iterdir():

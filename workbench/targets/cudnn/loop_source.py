@@ -1,114 +1,159 @@
-"""The CUDA statements of one loop, in terms of the helpers in the runtime's loops.cuh and rows.cuh."""
+"""The CUDA source of one kernel's loops, in terms of the helpers in the runtime's loops.cuh and rows.cuh."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
 
-from workbench.codegen.dialect import KIND_NAMES, STARTING_TOTALS, Dialect, bounds_text, literal
-from workbench.codegen.expressions import Apply, Buffer, DType, Expression, Load, Select, kind_of
-from workbench.codegen.index import Shape, coordinates_of
+from workbench.codegen.dialect import KIND_NAMES, STARTING_TOTALS, literal
+from workbench.codegen.expressions import Buffer, kind_of
+from workbench.codegen.index import Index, Shape, coordinates_of
 from workbench.codegen.names import identifier
 from workbench.codegen.program import Reduction
 from workbench.network.graph import Namer
-from workbench.targets.cudnn.launches import Spread, is_packed, stride_of
+from workbench.targets.cudnn.lanes import Held, Lanes, SlidingLanes, at_position, block, c_type, is_byte, unrolled
+from workbench.targets.cudnn.launches import Launch
 from workbench.targets.cudnn.rows import Rows
+from workbench.targets.cudnn.spreads import SECTOR_BYTES, Spread
 
-_TYPES = {"float32": "float", "float16": "__half", "bfloat16": "__nv_bfloat16", "float64": "double", "bool": "bool"}
 _MOST_UNROLLED = 16
+# The registers of a block and the most of one thread, and those that are left for a loop's own work.
+_BLOCK_REGISTERS, _THREAD_REGISTERS, _WORKING_REGISTERS = 2**16, 224, 64
 
 
-def c_type(dtype: DType) -> str:
-    return _TYPES.get(dtype.name, f"{dtype.name}_t")
+@dataclass(frozen=True)
+class Source:
+    """The bodies of a loop's functions. In a chain, `fetch` fills the `members` that `run` reads."""
+
+    run: list[str]
+    fetch: Sequence[str] = ()
+    members: Sequence[str] = ()
 
 
-class _Lanes(Dialect):
-    """Statements for one lane of a pack along `axis`. `packs` are the loads that serve all lanes at once."""
-
-    functions = {
-        "max": "wb::max({0}, {1})",
-        "min": "wb::min({0}, {1})",
-        "round_to_half": "wb::round_to<__half>({0})",
-        "round_to_bfloat": "wb::round_to<__nv_bfloat16>({0})",
-    }
-
-    def __init__(
-        self, pointers: Mapping[Buffer, str], coordinates: Sequence[str], axis: int, width: int, total: str = ""
-    ) -> None:
-        of_lane = [f"({name} + lane)" if at == axis and width > 1 else name for at, name in enumerate(coordinates)]
-        super().__init__(of_lane, total)
-        self.packs: list[str] = []
-        self._pointers, self._of_pack, self._axis, self._width = pointers, coordinates, axis, width
-        self._pack_count = 0
-
-    def value(self, expression: Expression) -> str:
-        if isinstance(expression, Apply) and expression.function == "to_float32" and _is_byte(expression.arguments[0]):
-            return f"wb::byte_as_float({super().value(expression.arguments[0])})"
-        return super().value(expression)
-
-    def load(self, load: Load) -> str:
-        if self._width == 1 or not is_packed(load, self._axis, self._width):
-            return f"wb::element({self._arguments(load, self.coordinates)})"
-        name, self._pack_count = f"pack{self._pack_count}", self._pack_count + 1
-        if load.shift is None:
-            return self._pack(name, load)
-        # The shift is the same for all lanes, and is worked out once in a scope of its own.
-        once = _Lanes(self._pointers, self._of_pack, self._axis, 1)
-        last = f"return wb::load<{self._width}>({once._arguments(load, self._of_pack)});"
-        self.packs += _block(f"const auto {name} = [&]", [*once.statements, last], "}();")
-        return f"{name}[lane]"
-
-    def _pack(self, name: str, load: Load) -> str:
-        self.packs.append(f"const auto {name} = wb::load<{self._width}>({self._arguments(load, self._of_pack)});")
-        return f"{name}[lane]"
-
-    def _arguments(self, load: Load, coordinates: Sequence[str]) -> str:
-        text = f"{self._pointers[load.buffer]}, {self.address(load, coordinates)}"
-        return f"{text}, {bounds_text(load.bounds, coordinates)}" if load.bounds else text
-
-    def lanes(self, last: str) -> list[str]:
-        return _unrolled("lane", self._width, [*self.statements, last])
+def sources_of(launch: Launch, places: Mapping[Buffer, str]) -> list[Source]:
+    """One for each of its parts. `places` are the offsets of what is not in shared memory."""
+    addresses = {x: f"shared.tensor<{c_type(x.dtype)}>({offset})" for x, offset in launch.local.items()}
+    for x, place in places.items():
+        addresses[x] = f"memory.{'tensor' if x.data is None else 'weight'}<{c_type(x.dtype)}>({place})"
+    sources: list[Source] = []
+    registers = min(_BLOCK_REGISTERS // launch.threads, _THREAD_REGISTERS) - _WORKING_REGISTERS
+    registers = registers if len(launch.parts) > 1 else 0
+    for part in launch.parts:
+        held = Held(registers, takes_tensors=not sources)
+        sources.append(
+            _rows(part, addresses) if isinstance(part, Rows) else _LoopWriter(part, addresses, held).source()
+        )
+        registers = held.registers
+    return sources
 
 
-class _SlidingLanes(_Lanes):
-    """For the terms of several positions of a window. Each pack that they share is loaded once, into an array."""
-
-    def __init__(self, pointers: Mapping[Buffer, str], outer: list[str], inner: list[str], spread: Spread) -> None:
-        super().__init__(pointers, [*outer, *inner, "tap"], len(outer) - 1, spread.width)
-        self.coordinates = [*_at_position(self.coordinates[: len(outer)]), *inner, "tap"]
-        self._spread = spread
-
-    def _pack(self, name: str, load: Load) -> str:
-        loop = self._spread.loop
-        stride = stride_of(load, len(loop.shape))
-        assert stride is not None and loop.reduction is not None
-        count = stride * (self._spread.positions - 1) + loop.reduction.extents[-1]
-        self.packs.append(f"wb::Pack<{c_type(load.buffer.dtype)}, {self._width}> {name}[{count}];")
-        filling = f"{name}[tap] = wb::load<{self._width}>({self._arguments(load, self._of_pack)});"
-        self.packs += _unrolled("tap", count, [filling])
-        return f"{name}[{f'{stride} * position + ' if stride else ''}tap][lane]"
+def _rows(rows: Rows, addresses: Mapping[Buffer, str]) -> Source:
+    arguments = [addresses[buffer] for buffer in (*rows.reads, rows.writes)]
+    arguments += [literal(rows.epsilon)] if rows.function == "normalize" else []
+    row = f"wb::Row<{c_type(rows.x.dtype)}, {rows.length}, {rows.width}, {rows.team}>"
+    return Source([f"{row}(thread).{rows.function}({', '.join(arguments)});"])
 
 
-def _is_byte(integer: Expression) -> bool:
-    """Whether it is read from uint8, or else is the level that pads such a tensor."""
-    inside = integer.inside if isinstance(integer, Select) else integer
-    is_padded = not isinstance(integer, Select) or 0 <= getattr(integer.outside, "value", -1) < 256
-    return isinstance(inside, Load) and inside.buffer.dtype.name == "uint8" and is_padded
+class _LoopWriter:
+    def __init__(self, spread: Spread, addresses: Mapping[Buffer, str], held: Held) -> None:
+        self._spread, self._loop, self._addresses, self._held = spread, spread.loop, addresses, held
+        namer = Namer()
+        self._pointers = {x: namer(f"{'t' if x.data is None else 'w'}_{identifier(x.name)}") for x in self._loop.reads}
+        self._coordinates = [f"i{axis}" for axis in range(len(self._loop.shape))]
+
+    def source(self) -> Source:
+        spread, reduction = self._spread, self._loop.reduction
+        if reduction and spread.positions > 1:
+            results, _ = self._results(at_position(self._coordinates), "totals[position][lane]")
+            return Source(self._function(self._windows(reduction) + unrolled("position", spread.positions, results)))
+        sums, fetches = self._sums(reduction) if reduction else ([], [])
+        results, more = self._results(self._coordinates, "totals[lane]")
+        return Source(self._function(sums + results), self._function(fetches + more), self._held.members)
+
+    def _function(self, body: list[str]) -> list[str]:
+        """`body`, after the names that it uses."""
+        body = _with_coordinates("first", self._coordinates, self._loop.shape, body)
+        words = _words_of(body)
+        names = [f"const auto* {name} = {self._addresses[x]};" for x, name in self._pointers.items() if name in words]
+        return names + [f"const unsigned first = {self._first()};"] * ("first" in words) + body
+
+    def _first(self) -> str:
+        """The place in the result of a thread's first output."""
+        spread, shape = self._spread, self._loop.shape
+        packs = shape[-1] // spread.outputs
+        if spread.positions > 1:
+            return f"thread / {packs} * {spread.positions * shape[-1]} + thread % {packs} * {spread.width}"
+        if spread.across is None:
+            return "thread" + f" / {spread.team}" * (spread.team > 1) + f" * {spread.outputs}" * (spread.outputs > 1)
+        # Enough neighbours to fill a sector of the result stay together.
+        pack_bytes = spread.width * self._loop.writes.dtype.itemsize
+        together = next(n for n in (8, 4, 2, 1) if n == 1 or (packs % n == 0 and n * pack_bytes <= SECTOR_BYTES))
+        axes = list(zip(shape[:-1], Index.packed(shape).steps, strict=False))
+        across = axes.pop(spread.across)
+        axes += [(packs // together, together * spread.width), across, (together, spread.width)]
+        sizes = [size for size, _ in axes]
+        terms = [f"thread / {prod(sizes[at + 1 :])} % {n} * {step}" for at, (n, step) in enumerate(axes) if n > 1]
+        return " + ".join(terms)
+
+    def _results(self, coordinates: Sequence[str], total: str) -> tuple[list[str], list[str]]:
+        """The statements that finish and store the outputs, and those that fetch for them."""
+        spread, loop = self._spread, self._loop
+        lanes = Lanes(self._pointers, coordinates, len(coordinates) - 1, spread.outputs, total)
+        lanes.hold_in(self._held)
+        result = lanes.value(loop.element)
+        place = f"first + position * {loop.shape[-1]}" if spread.positions > 1 else "first"
+        return [
+            f"{KIND_NAMES[kind_of(loop.element)]} results[{spread.outputs}];",
+            *lanes.packs,
+            *lanes.lanes(f"results[lane] = {result};"),
+            f"wb::store({self._addresses[loop.writes]}, {place}, results);",
+        ], lanes.fetches
+
+    def _sums(self, reduction: Reduction) -> tuple[list[str], list[str]]:
+        """The statements that fill `totals`, and those that fetch for them."""
+        spread, outer = self._spread, self._coordinates
+        inner = [f"r{axis}" for axis in range(len(reduction.extents))]
+        # The number of passes is the same for all of a team, so the compiler can start their loads together.
+        team, passes = spread.team, -(-spread.rounds // spread.team)
+        turn = f"(pass * {team} + thread % {team})" if team > 1 else "pass"
+        counter = f"{turn} * {spread.width}" if spread.packs_terms and spread.width > 1 else turn
+
+        def each_pass(body: list[str]) -> list[str]:
+            body = _with_coordinates(counter, inner, reduction.extents, body)
+            body = block(f"if ({turn} < {spread.rounds})", body) if spread.rounds % team else body
+            unrolling = f"#pragma unroll {passes if passes <= _MOST_UNROLLED else 8}"
+            return [unrolling, *block(f"for (unsigned pass = 0; pass < {passes}; ++pass)", body)]
+
+        lanes = Lanes(
+            self._pointers, outer + inner, len(outer + inner if spread.packs_terms else outer) - 1, spread.width
+        )
+        lanes.hold_in(self._held if passes <= _MOST_UNROLLED else None, passes)
+        adding = _accumulation(reduction, lanes, "totals[0]" if spread.packs_terms else "totals[lane]")
+        lines = _starting_totals(reduction, f"[{spread.outputs}]") + each_pass(lanes.packs + adding)
+        if team > 1:
+            lines += [f"wb::share<{team}, {_combiner(reduction)}>(totals);", f"if (thread % {team} != 0) return;"]
+        return lines, each_pass(lanes.fetches) if lanes.fetches else []
+
+    def _windows(self, reduction: Reduction) -> list[str]:
+        spread, (*extents, taps) = self._spread, reduction.extents
+        inner, passes = [f"r{axis}" for axis in range(len(extents))], spread.rounds // taps
+        lanes = SlidingLanes(self._pointers, self._coordinates, inner, spread)
+        adding = unrolled("tap", taps, _accumulation(reduction, lanes, "totals[position][lane]"))
+        body = lanes.packs + unrolled("position", spread.positions, adding)
+        return [
+            *_starting_totals(reduction, f"[{spread.positions}][{spread.width}]"),
+            f"#pragma unroll {passes if passes <= 3 else 1}",
+            *block(f"for (int pass = 0; pass < {passes}; ++pass)", _with_coordinates("pass", inner, (*extents,), body)),
+        ]
 
 
-def _at_position(coordinates: Sequence[str]) -> list[str]:
-    return [*coordinates[:-2], f"({coordinates[-2]} + position)", coordinates[-1]]
-
-
-def _block(head: str, body: Iterable[str], end: str = "}") -> list[str]:
-    return [f"{head} {{", *(f"  {line}" for line in body), end]
-
-
-def _unrolled(name: str, count: int, body: Iterable[str]) -> list[str]:
-    return ["#pragma unroll", *_block(f"for (int {name} = 0; {name} < {count}; ++{name})", body)]
+def _words_of(lines: Sequence[str]) -> set[str]:
+    return set(re.findall(r"\w+", "\n".join(lines)))
 
 
 def _with_coordinates(counter: str, names: Sequence[str], shape: Shape, body: list[str]) -> list[str]:
     """`body`, after the coordinates that it uses have been taken out of a row-major counter."""
-    words, lines = set(re.findall(r"\w+", "\n".join(body))), []
+    words, lines = _words_of(body), []
     for name, (divisor, modulus) in zip(names, coordinates_of(shape), strict=True):
         if name in words:
             text = counter + (f" / {divisor}" if divisor > 1 else "") + (f" % {modulus}" if modulus else "")
@@ -116,53 +161,13 @@ def _with_coordinates(counter: str, names: Sequence[str], shape: Shape, body: li
     return lines + body
 
 
-def _address(buffer: Buffer, offsets: Mapping[Buffer, int]) -> str:
-    return f"memory.{'tensor' if buffer.data is None else 'weight'}<{c_type(buffer.dtype)}>({offsets[buffer]})"
-
-
-def statements(part: Spread | Rows, offsets: Mapping[Buffer, int]) -> list[str]:
-    """The body of `run(wb::Memory memory, unsigned thread)`."""
-    if isinstance(part, Spread):
-        return _loop_statements(part, offsets)
-    arguments = [_address(buffer, offsets) for buffer in (*part.reads, part.writes)]
-    arguments += [literal(part.epsilon)] if part.function == "normalize" else []
-    row = f"wb::Row<{c_type(part.x.dtype)}, {part.length}, {part.width}, {part.team}>"
-    return [f"{row}(thread).{part.function}({', '.join(arguments)});"]
-
-
-def _loop_statements(spread: Spread, offsets: Mapping[Buffer, int]) -> list[str]:
-    loop, namer = spread.loop, Namer()
-    pointers = {x: namer(f"{'t' if x.data is None else 'w'}_{identifier(x.name)}") for x in loop.reads}
-    lines = [f"const auto* {name} = {_address(buffer, offsets)};" for buffer, name in pointers.items()]
-    coordinates, slides = [f"i{axis}" for axis in range(len(loop.shape))], spread.positions > 1
-    first = "thread" + (f" / {spread.team}" if spread.team > 1 else "")
-    first += f" * {spread.outputs}" if spread.outputs > 1 else ""
-    if slides:
-        packs = loop.shape[-1] // spread.width
-        first = f"thread / {packs} * {spread.positions * loop.shape[-1]} + thread % {packs} * {spread.width}"
-    lines.append(f"const unsigned first = {first};")
-
-    at, total = (_at_position(coordinates), "totals[position][lane]") if slides else (coordinates, "totals[lane]")
-    lanes = _Lanes(pointers, at, len(coordinates) - 1, spread.outputs, total)
-    result = lanes.value(loop.element)
-    place = f"first + position * {loop.shape[-1]}" if slides else "first"
-    body = [
-        f"{KIND_NAMES[kind_of(loop.element)]} results[{spread.outputs}];",
-        *lanes.packs,
-        *lanes.lanes(f"results[lane] = {result};"),
-        f"wb::store({_address(loop.writes, offsets)}, {place}, results);",
-    ]
-    if loop.reduction and slides:
-        body = _windows(spread, loop.reduction, pointers, coordinates) + _unrolled("position", spread.positions, body)
-    elif loop.reduction:
-        body = _reduction(spread, loop.reduction, pointers, coordinates) + body
-    return lines + _with_coordinates("first", coordinates, loop.shape, body)
-
-
 def _total_type(reduction: Reduction) -> str:
     """Bytes are compared as ints, which takes half the instructions of int64_t."""
-    is_narrow = reduction.reducer == "max" and _is_byte(reduction.term)
-    return "int" if is_narrow else KIND_NAMES[kind_of(reduction.term)]
+    return "int" if reduction.reducer == "max" and is_byte(reduction.term) else KIND_NAMES[kind_of(reduction.term)]
+
+
+def _combiner(reduction: Reduction) -> str:
+    return f"wb::{reduction.reducer}<{_total_type(reduction)}>"
 
 
 def _starting_totals(reduction: Reduction, sizes: str) -> list[str]:
@@ -171,43 +176,6 @@ def _starting_totals(reduction: Reduction, sizes: str) -> list[str]:
     return [f"{held} totals{sizes};", f"wb::fill(totals, {start});"]
 
 
-def _accumulation(reduction: Reduction, lanes: _Lanes, total: str) -> list[str]:
+def _accumulation(reduction: Reduction, lanes: Lanes, total: str) -> list[str]:
     term = lanes.value(reduction.term)
-    return lanes.lanes(f"{total} = wb::{reduction.reducer}<{_total_type(reduction)}>({total}, {term});")
-
-
-def _reduction(spread: Spread, reduction: Reduction, pointers: Mapping[Buffer, str], outer: list[str]) -> list[str]:
-    inner = [f"r{axis}" for axis in range(len(reduction.extents))]
-    axis = len(outer + inner if spread.packs_terms else outer) - 1
-    lanes = _Lanes(pointers, outer + inner, axis, spread.width)
-    adding = _accumulation(reduction, lanes, "totals[0]" if spread.packs_terms else "totals[lane]")
-
-    # The number of passes is the same for all of a team, so the compiler can start their loads together.
-    team, passes = spread.team, -(-spread.rounds // spread.team)
-    turn = f"(pass * {team} + thread % {team})" if team > 1 else "pass"
-    counter = f"{turn} * {spread.width}" if spread.packs_terms and spread.width > 1 else turn
-    body = _with_coordinates(counter, inner, reduction.extents, lanes.packs + adding)
-    if spread.rounds % team:
-        body = _block(f"if ({turn} < {spread.rounds})", body)
-    lines = [
-        *_starting_totals(reduction, f"[{spread.outputs}]"),
-        f"#pragma unroll {passes if passes <= _MOST_UNROLLED else 8}",
-        *_block(f"for (unsigned pass = 0; pass < {passes}; ++pass)", body),
-    ]
-    if team > 1:
-        combine = f"wb::{reduction.reducer}<{_total_type(reduction)}>"
-        lines += [f"wb::share<{team}, {combine}>(totals);", f"if (thread % {team} != 0) return;"]
-    return lines
-
-
-def _windows(spread: Spread, reduction: Reduction, pointers: Mapping[Buffer, str], outer: list[str]) -> list[str]:
-    *extents, taps = reduction.extents
-    inner, passes = [f"r{axis}" for axis in range(len(extents))], spread.rounds // taps
-    lanes = _SlidingLanes(pointers, outer, inner, spread)
-    adding = _unrolled("tap", taps, _accumulation(reduction, lanes, "totals[position][lane]"))
-    body = lanes.packs + _unrolled("position", spread.positions, adding)
-    return [
-        *_starting_totals(reduction, f"[{spread.positions}][{spread.width}]"),
-        f"#pragma unroll {passes if passes <= 3 else 1}",
-        *_block(f"for (int pass = 0; pass < {passes}; ++pass)", _with_coordinates("pass", inner, (*extents,), body)),
-    ]
+    return lanes.lanes(f"{total} = {_combiner(reduction)}({total}, {term});")

@@ -12,7 +12,7 @@ from workbench.targets.cudnn.attention import attention
 from workbench.targets.cudnn.float_layers import FloatLayers
 from workbench.targets.cudnn.int8_layers import Int8Layers
 from workbench.targets.cudnn.products import batched_product
-from workbench.targets.cudnn.rows import rows
+from workbench.targets.cudnn.rows import normalization, softmax, spelled_normalization
 
 # The operators that a GELU or a SiLU can end with.
 _ENDS_A_GATE = ("Gelu", "Swish", "Mul", "Div")
@@ -26,18 +26,18 @@ class CudnnLowering(Lowering):
         floats, int8 = self._floats, self._int8 = FloatLayers(self.program), Int8Layers(self.program)
         # For each operator, the first of these that gives a tensor has lowered the layer.
         self._own: dict[str, list[Callable[[Layer], Tensor | None]]] = {
-            "Add": [int8.add, floats.add],
+            "Add": [int8.add, floats.add, spelled_normalization],
             "Cast": [int8.cast],
             "Clip": [int8.clamp, floats.clamp],
             "Conv": [int8.convolution, int8.depthwise, self._convolution],
             "DequantizeLinear": [int8.dequantize],
             "Gemm": [int8.dense, floats.dense],
-            "LayerNormalization": [rows],
+            "LayerNormalization": [normalization],
             "MatMul": [int8.dense, attention, floats.dense],
             "MaxPool": [int8.max_pool],
             "QuantizeLinear": [int8.quantize],
             "Relu": [int8.clamp, floats.clamp],
-            "Softmax": [rows],
+            "Softmax": [softmax],
             "Sum": [int8.add, floats.add],
         }
 

@@ -132,11 +132,22 @@ struct Attention : Operation {
   Heads q, k, v, mask, y;
 };
 
+template <class T>
+struct List {
+  const T* items;
+  int count;
+
+  const T* begin() const { return items; }
+  const T* end() const { return items + count; }
+};
+
 struct Kernel {
-  void (*function)(Memory);
+  // It takes a Memory, followed by `places` if there are any.
+  const void* function;
   int blocks, threads;
-  // Its blocks wait for each other, so they form one cluster. A GPU without clusters runs a single block.
+  // Its blocks wait for each other, so they form one cluster. It also works with fewer, down to one.
   bool is_cluster;
+  List<size_t> places;
 };
 
 // A generated kernel, or else an operation.
@@ -148,15 +159,6 @@ struct Step {
 
 struct Port {
   size_t offset, size;
-};
-
-template <class T>
-struct List {
-  const T* items;
-  int count;
-
-  const T* begin() const { return items; }
-  const T* end() const { return items + count; }
 };
 
 // The network at one batch size. All sizes share the weights, the arena, and the places of the ports.

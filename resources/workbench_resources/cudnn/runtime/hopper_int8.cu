@@ -102,7 +102,7 @@ class Int8Worker : public Pipeline<S> {
   }
 
  private:
-  [[maybe_unused]] static constexpr int kBoxes = kColumns / kFilterBlock, kRows = 2 * kBlocks;
+  enum : int { kBoxes = kColumns / kFilterBlock, kRows = 2 * kBlocks };
   enum Table { kScales, kBiases, kRatios };
 
   // Pieces of four columns are dealt out so that the lanes of a quad read neighbouring ones.

@@ -158,36 +158,17 @@ __device__ void share(T (&totals)[Width]) {
   }
 }
 
-template <class Loop>
-__global__ void __launch_bounds__(256) single(Memory memory) {
+// The argument of a kernel that several steps share, each with offsets of its own.
+template <int Count>
+struct Placed : Memory {
+  size_t places[Count];
+};
+
+template <class Places, class Loop>
+__global__ void __launch_bounds__(256) single(const __grid_constant__ Places memory) {
   await_inputs();
   const unsigned thread = blockIdx.x * blockDim.x + threadIdx.x;
   if (thread < Loop::threads) Loop::run(memory, thread);
-}
-
-template <class Loop, class... Rest>
-__device__ void run_in_turn(Memory memory) {
-  for (unsigned thread = blockIdx.x * blockDim.x + threadIdx.x; thread < Loop::threads;
-       thread += gridDim.x * blockDim.x) {
-    Loop::run(memory, thread);
-  }
-  if constexpr (sizeof...(Rest) > 0) {
-    if (gridDim.x == 1) {
-      __syncthreads();
-    } else {
-#if __CUDA_ARCH__ >= 900
-      asm volatile("barrier.cluster.arrive.release;\nbarrier.cluster.wait.acquire;" ::: "memory");
-#endif
-    }
-    run_in_turn<Rest...>(memory);
-  }
-}
-
-// Small loops one after the other in one block or cluster, where a barrier costs less than a launch.
-template <class... Loops>
-__global__ void __launch_bounds__(1024) chain(Memory memory) {
-  await_inputs();
-  run_in_turn<Loops...>(memory);
 }
 
 }  // namespace wb

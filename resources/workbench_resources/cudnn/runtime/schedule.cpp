@@ -1,6 +1,7 @@
 #include "schedule.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "shapes.h"
 #include "trial.h"
@@ -14,10 +15,14 @@ const Convolution* convolution_of(const Step& step) {
 
 void enqueue_step(const Step& step, const Choices& choices, Context& context) {
   if (step.operation) return choices.at(shape_of(*step.operation)).plan->enqueue(*step.operation, context);
-  const void* function = reinterpret_cast<const void*>(step.kernel.function);
+  const void* function = step.kernel.function;
+  static_assert(sizeof(Memory) == 2 * sizeof(size_t));
+  std::vector<size_t> argument(2);
+  std::memcpy(argument.data(), &context.memory, sizeof(Memory));
+  argument.insert(argument.end(), step.kernel.places.begin(), step.kernel.places.end());
   Launch shape{step.kernel.blocks, step.kernel.threads};
-  if (step.kernel.is_cluster) shape.blocks = shape.cluster = has_hopper_launch(function) ? shape.blocks : 1;
-  launch(function, shape, context.stream(), &context.memory);
+  if (step.kernel.is_cluster) shape.blocks = shape.cluster = largest_cluster(function, shape);
+  launch(function, shape, context.stream(), argument.data());
   context.wrote_backwards = false;
 }
 

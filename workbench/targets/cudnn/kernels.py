@@ -1,0 +1,77 @@
+"""The kernels that a program's launches need. The time steps of a recurrent layer share theirs."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from workbench.codegen.expressions import Buffer, Expression, Load, rewritten
+from workbench.codegen.index import Index
+from workbench.codegen.program import Step
+from workbench.targets.cudnn.launches import Launch
+from workbench.targets.cudnn.loop_source import Source, sources_of
+from workbench.targets.cudnn.spreads import WIDEST_PACK, Spread
+
+# A kernel's parameters take up to 4 KB.
+_MOST_PLACES = 480
+
+
+@dataclass(frozen=True)
+class Call:
+    """A launch of kernel number `kernel`. One that several launches share is told its tensors' offsets."""
+
+    kernel: int
+    sources: Sequence[Source]  # Empty if an earlier launch has defined the kernel.
+    places: tuple[int, ...] = ()
+
+
+def calls_of(steps: Sequence[Launch | Step], offsets: Mapping[Buffer, int]) -> dict[int, Call]:
+    """For each launch, by its number among the steps, from 1."""
+    launches = {number: step for number, step in enumerate(steps, 1) if isinstance(step, Launch)}
+    same_layers = Counter(launch.layers for launch in launches.values())
+    movable = {n: _movable(launch, offsets) for n, launch in launches.items() if same_layers[launch.layers] > 1}
+    forms = {n: repr((sources, _launch_shape(launches[n]))) for n, (sources, _) in movable.items()}
+    uses, firsts = Counter(forms.values()), {form: number for number, form in reversed(forms.items())}
+    calls = {}
+    for number, launch in launches.items():
+        if number in forms and uses[forms[number]] > 1 and 0 < len(movable[number][1]) <= _MOST_PLACES:
+            (sources, places), first = movable[number], firsts[forms[number]]
+            calls[number] = Call(first, sources if first == number else (), places)
+        else:
+            places_of = {buffer: str(offsets[buffer]) for buffer in _buffers(launch)}
+            calls[number] = Call(number, sources_of(launch, places_of))
+    return calls
+
+
+def _launch_shape(launch: Launch) -> tuple[object, ...]:
+    parts = [(part.threads, part.team) for part in launch.parts]
+    results = [(launch.local.get(step.writes), step.writes.size_bytes) for step in launch.steps]
+    return launch.layers, launch.blocks, launch.threads, parts, results
+
+
+def _buffers(launch: Launch) -> list[Buffer]:
+    every = (buffer for step in launch.steps for buffer in (*step.reads, step.writes))
+    return [buffer for buffer in dict.fromkeys(every) if buffer not in launch.local]
+
+
+def _movable(launch: Launch, offsets: Mapping[Buffer, int]) -> tuple[list[Source], tuple[int, ...]]:
+    """Its source with every offset left open, and those offsets. They include where in a tensor it starts to read."""
+    buffers, written = _buffers(launch), {step.writes for step in launch.steps}
+    loads = [load for part in launch.parts if isinstance(part, Spread) for load in part.loop.loads]
+    starts = dict.fromkeys(buffers, 0)
+    for buffer in {load.buffer for load in loads} - written:
+        lowest = min(load.index.offset for load in loads if load.buffer is buffer)
+        starts[buffer] = max(0, lowest) // WIDEST_PACK * WIDEST_PACK
+
+    def moved(part: Expression) -> Expression:
+        if not isinstance(part, Load):
+            return part
+        return replace(part, index=Index(part.index.steps, part.index.offset - starts.get(part.buffer, 0)))
+
+    def from_starts(spread: Spread) -> Spread:
+        loop = spread.loop
+        reduction = loop.reduction and replace(loop.reduction, term=rewritten(loop.reduction.term, moved))
+        return replace(spread, loop=replace(loop, element=rewritten(loop.element, moved), reduction=reduction))
+
+    parts = tuple(from_starts(part) if isinstance(part, Spread) else part for part in launch.parts)
+    sources = sources_of(replace(launch, parts=parts), {x: f"memory.places[{at}]" for at, x in enumerate(buffers)})
+    return sources, tuple(offsets[buffer] + starts[buffer] * buffer.dtype.itemsize for buffer in buffers)
