@@ -3,8 +3,8 @@
 ABSENT = "–"
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
 
 
 def significant(number: float, digits: int = 3) -> str:
@@ -32,3 +32,7 @@ def percent(number: float | None) -> str:
 
 def error_size(number: float) -> str:
     return "not finite" if number == float("inf") else f"{number:.2g}"
+
+
+def decibels(ratio: float | None) -> str:
+    return "exact" if ratio is None else f"{ratio:.1f} dB"

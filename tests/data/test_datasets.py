@@ -69,9 +69,9 @@ def test_labels_from_any_spreadsheet(folder, content):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a.png,1\nc.png,1", r"no row for 1 of the 2 images, such as é b.PNG. It names 1 .* c.png"),
+        ("a.png,1\nc.png,1", r"no row for 1 of the 2 files, such as é b.PNG. It names 1 .* c.png"),
         ("0,a.png,1", "Line 1 .* several numbers"),
-        ("a.png,cat", "Line 1 .* has no class number"),
+        ("a.png,cat\né b.PNG,1", "Line 1 .* has no class number"),
         ("a.png,1\na.png,2", "Line 2 .* a second class"),
     ],
 )
@@ -105,8 +105,7 @@ def test_bad_folders_are_refused(folder, tmp_path):
     with pytest.raises(InputError, match="is for colour images"):
         scan(folder, takes(x=(1, 4, 4)), "imagenet")
     (folder / "a.png").write_bytes((folder / "a.png").read_bytes()[:45])
-    with pytest.raises(InputError, match=r"a\.png cannot be read"):
-        scan(folder)
+    assert [(item.name, item.fault) for item in scan(folder).skipped] == [("a.png", "cannot be read as an image")]
 
 
 def test_arrays_for_several_inputs_with_labels(tmp_path):
@@ -121,7 +120,6 @@ def test_arrays_for_several_inputs_with_labels(tmp_path):
     [
         ({"x": np.ones((5, 3))}, "shape 5 × 3, but the network needs samples × 2"),
         ({"a": np.ones((5, 2)), "b": np.ones((5, 2))}, "holds a, b, but the network takes x"),
-        ({"x": [[0, 0], [0, 0], [np.inf, 0]]}, "row 2 of 'x' holds inf or NaN"),
         ({"x": np.ones((5, 2)), "labels": [1]}, "different numbers of samples"),
         ({"x": np.array([{}], object)}, "cannot be read as NumPy arrays"),
     ],

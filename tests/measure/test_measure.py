@@ -6,7 +6,7 @@ from workbench import InputError
 from workbench.data.array_samples import ArraySamples
 from workbench.data.preprocessing import PRESETS
 from workbench.jobs.reporter import Reporter
-from workbench.measure.accuracy import Candidate, measure_accuracy
+from workbench.measure.accuracy import Candidate, Examination, measure_accuracy
 from workbench.measure.latency import summarize_times
 from workbench.network.graph import signature_of
 from workbench.targets.backend import EngineSettings, load_backend
@@ -25,7 +25,7 @@ def accuracy_of(tmp_path, shift, **arrays):
     np.savez(tmp_path / "data.npz", x=SCORES, **arrays)
     samples = ArraySamples(tmp_path / "data.npz", signature_of(model), PRESETS["none"])
     with load_backend(TARGET).open(tmp_path / "engine", settings) as runner:
-        return measure_accuracy(model, [Candidate(runner, 2)], samples, "validation", Reporter())[0]
+        return measure_accuracy(model, [Candidate(runner, 2)], Examination(samples, "validation"), Reporter())[0]
 
 
 def test_agreement_top1_and_error(tmp_path):

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QApplication, QLineEdit, QMessageBox
 
 from tests.support import real_file, workbench
 from workbench.network.builtin import SAMPLES
+from workbench.targets.registry import TARGETS
 
 
 def test_a_matlab_agent_becomes_a_bundle_that_gives_its_actions(user, tmp_path):
@@ -17,7 +18,7 @@ def test_a_matlab_agent_becomes_a_bundle_that_gives_its_actions(user, tmp_path):
     user.open(real_file(f"matlab/{name}"))
     assert user.standing("Repair") == ("attention", "1 blocker")
     user.click("Next: Repair")
-    assert user.cells(user.page.table) == [["ActorScaling", "ScalingLayer", "✕", "✕", "Affine"]]
+    assert user.cells(user.page.table) == [["ActorScaling", "ScalingLayer", *["✕"] * len(TARGETS), "Affine"]]
     assert [field.text() for field in user.page.details.findChildren(QLineEdit) if field.isVisible()] == ["3", "0"]
     user.click("Repair all")
     assert "Largest difference 0 " in user.text_in(user.page.details)
@@ -43,20 +44,20 @@ def test_a_classifier_is_calibrated_built_measured_and_exported(user, tmp_path):
     user.click("Next: Data")
     for card, folder in ((user.page.calibration, "calibration"), (user.page.validation, "validation")):
         user.will_answer(SAMPLES / "digits" / folder)
-        user.click("Images…", card)
+        user.click("Folder…", card)
         assert card.samples.item(3).text() == "class 3"
     assert user.standing("Data") == ("done", "100 + 200 images")
 
     user.click("Next: Precision")
     user.click("int8")
     user.click("Calibrate", user.page)
-    assert user.cells(user.page.table)[0][:2] == ["image", "0 to 1"]
+    assert user.cells(user.page.table)[0][:3] == ["image", "", "0 to 1"]
     user.click("Next: Build")
     user.click("Build", user.page)
     user.choose(user.page.form.precision, "fp32")
     user.click("Build", user.page)
     assert [row[:3] for row in user.cells(user.page.table)] == [
-        ["ort-cpu-int8", "ORT CPU", "int8"],
+        ["ort-cpu-int8", "ORT CPU", "int8, 1 layer fp32"],
         ["ort-cpu-fp32", "ORT CPU", "fp32"],
     ]
 

@@ -102,7 +102,7 @@ def test_bad_input_changes_nothing(policy, tmp_path):
         (policy.set_data(preprocess="bgr"), "no preprocessing preset named 'bgr'"),
         (policy.calibrate("best"), "no calibration method named 'best'"),
         (policy.build("abacus"), "no target named 'abacus'"),
-        (policy.build("ort-cpu", "fp16"), "or build fp16 for cudnn"),
+        (policy.build("ort-cpu", "fp16"), "or build fp16 for .*cudnn"),
         (policy.build("ort-cpu", "int8"), "int8 needs calibration data"),
         (policy.build("ort-cpu", batch=0), "A batch of 0"),
         (policy.build("ort-cpu", device="cuda:0"), "no device 'cuda:0'"),

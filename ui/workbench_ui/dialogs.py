@@ -16,6 +16,12 @@ def ask_network(parent: QWidget) -> str:
     return QFileDialog.getOpenFileName(parent, "Choose a network", filter=f"Networks ({_NETWORKS});;All files (*)")[0]
 
 
+def ask_samples(parent: QWidget, title: str) -> str:
+    return QFileDialog.getOpenFileName(parent, title, filter="Arrays and tables (*.npy *.npz *.mat *.csv *.tsv *.txt)")[
+        0
+    ]
+
+
 def ask_arrays(parent: QWidget, title: str) -> str:
     return QFileDialog.getOpenFileName(parent, title, filter="Arrays (*.npy *.npz *.mat)")[0]
 
@@ -29,9 +35,24 @@ def ask_folder(parent: QWidget, title: str, start: Path | None = None) -> str:
 
 
 def ask_project_name(parent: QWidget, suggestion: Path) -> Path | None:
-    dialog = QFileDialog(parent, "Save the project", str(suggestion), "Projects (*.wbproj)")
+    return _ask_name(parent, "Save the project", suggestion, "Projects (*.wbproj)")
+
+
+def ask_calibration(parent: QWidget) -> str:
+    kinds = "Calibration results (*.json *.mat *.cache *.table *.calib);;All files (*)"
+    return QFileDialog.getOpenFileName(parent, "Load a calibration result file", filter=kinds)[0]
+
+
+def ask_calibration_name(parent: QWidget, suggestion: Path) -> Path | None:
+    return _ask_name(parent, "Save the calibration", suggestion, "JSON (*.json);;MATLAB table (*.mat)")
+
+
+def _ask_name(parent: QWidget, title: str, suggestion: Path, kinds: str) -> Path | None:
+    """A name that is typed with no suffix gets that of the chosen kind."""
+    dialog = QFileDialog(parent, title, str(suggestion), kinds)
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-    dialog.setDefaultSuffix("wbproj")
+    dialog.setDefaultSuffix(kinds.partition("*.")[2].partition(")")[0])
+    dialog.filterSelected.connect(lambda kind: dialog.setDefaultSuffix(kind.partition("*.")[2].rstrip(")")))
     chosen = Path(dialog.selectedFiles()[0]) if dialog.exec() else None
     dialog.deleteLater()
     return chosen

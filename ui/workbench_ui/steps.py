@@ -57,9 +57,9 @@ def _precision(document: Document) -> Standing:
     project = document.project
     if latest(project.results.calibrations, project.recipe.calibration_key):
         return "done", f"{document.precision}, calibrated"
-    if project.results.calibrations and project.recipe.data.calibration:
+    if project.results.calibrations and project.recipe.calibration_key:
         return "stale", "calibration is stale"
-    if document.precision == "int8" and project.recipe.data.calibration is None:
+    if document.precision == "int8" and project.recipe.calibration_key is None:
         return "attention", "int8 needs data"
     return "done" if document.workspace.engines else "to do", document.precision
 

@@ -10,6 +10,7 @@ from typer import Argument, Option
 from workbench.errors import InputError
 from workbench.network.tensors import parse_shape
 from workbench.targets.registry import TARGETS
+from workbench.workspace.status import Engine
 from workbench.workspace.workspace import Workspace
 
 TARGET_HELP = f"One of {', '.join(TARGETS)}."
@@ -46,3 +47,9 @@ def parse_pairs(texts: list[str] | None, form: str = "KEY=VALUE") -> dict[str, s
 
 def parse_shapes(texts: list[str] | None) -> dict[str, tuple[int | str, ...]]:
     return {name: parse_shape(text) for name, text in parse_pairs(texts, "NAME=1x3x224x224").items()}
+
+
+def identity_of(engine: Engine) -> dict[str, object]:
+    """The keys that every command's JSON gives an engine."""
+    ran_in = engine.build.outcome.ran_in if engine.build else None
+    return engine.spec.model_dump(include={"name", "target", "precision", "batch"}) | {"ran_in": ran_in}

@@ -1,57 +1,59 @@
-"""Commands for data and calibration."""
+"""The command that chooses data."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from workbench import wording
-from workbench.cli.common import AsJson, ProjectPath, Verbose, opened
+from workbench.cli.common import AsJson, ProjectPath, Verbose, opened, parse_pairs
 from workbench.cli.terminal import Terminal
-from workbench.data.dataset import Purpose
-from workbench.data.preprocessing import PRESETS
-from workbench.precision.settings import METHODS
+from workbench.data.dataset import PLACES, Purpose
+from workbench.data.preprocessing import PRESETS, Preprocessing
 
-_PLACE = "A folder of images, or a .npy, .npz or .mat file."
+_STEPS = f"Changes one step of the preprocessing: {', '.join(Preprocessing.model_fields)}. Can be repeated."
 
 
 def data(
     project: ProjectPath,
-    calibration: Annotated[Path | None, Option(metavar="PATH", help=f"What int8 is fitted to. {_PLACE}")] = None,
-    validation: Annotated[Path | None, Option(metavar="PATH", help=f"What engines are judged on. {_PLACE}")] = None,
+    calibration: Annotated[Path | None, Option(metavar="PATH", help=f"What int8 is fitted to: {PLACES}.")] = None,
+    validation: Annotated[Path | None, Option(metavar="PATH", help="What engines are judged on, likewise.")] = None,
     preprocess: Annotated[str | None, Option(metavar="PRESET", help=f"One of {', '.join(PRESETS)}.")] = None,
+    steps: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help=_STEPS)] = None,
+    skip_bad: Annotated[
+        bool, Option("--skip-bad", help="Do without samples that are unreadable or not finite.")
+    ] = False,
+    answers: Annotated[
+        str | None, Option(metavar="KIND", help="What agreement counts: auto, classes, pixels, boxes or values.")
+    ] = None,
+    min_score: Annotated[float | None, Option(metavar="S", help="Boxes count from this score. At first 0.5.")] = None,
+    overlap: Annotated[
+        float | None, Option(metavar="IOU", help="Boxes are suppressed above it. At first 0.45.")
+    ] = None,
+    anchors: Annotated[str | None, Option(metavar="FILE.npy", help="An SSD's anchors. '' takes them away.")] = None,
     remove: Annotated[Purpose | None, Option(help="Do without one of the two.")] = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
-    """Choose the calibration and validation data. With no options, show them."""
-    terminal = Terminal(as_json, verbose)
+    """Choose the calibration and validation data, and how it is prepared and judged. With no options, show them."""
+    terminal, edits = Terminal(as_json, verbose), parse_pairs(steps)
+    judging = {"answers": answers, "min_score": min_score, "overlap": overlap, "anchors": anchors}
     with opened(project) as workspace:
+        if given := {key: value for key, value in judging.items() if value is not None}:
+            terminal.wait(workspace.set_judging(given))
         if remove is not None:
             workspace.remove_data(remove)
         chosen = terminal.wait(
-            workspace.set_data(calibration=calibration, validation=validation, preprocess=preprocess)
+            workspace.set_data(
+                calibration=calibration, validation=validation, preprocess=preprocess, steps=edits, skip_bad=skip_bad
+            )
         )
     for purpose, dataset in (("Calibration", chosen.calibration), ("Validation", chosen.validation)):
         terminal.say(f"{purpose}: {f'{dataset} in {dataset.location}' if dataset else 'none'}")
-    if chosen.has_images:
+    if chosen.calibration_file:
+        terminal.say(f"Ranges come from {chosen.calibration_file.location}")
+    if chosen.has_images or edits or preprocess:
         terminal.say(f"Preprocessing ({chosen.preprocessing.preset}): {chosen.preprocessing.in_words()}")
+    if given:
+        found = chosen.judging
+        terminal.say(f"Answers: {found.answers}. Boxes count from a score of {found.min_score:g}.")
     terminal.result(dict(chosen))
-
-
-def calibrate(
-    project: ProjectPath,
-    method: Annotated[str | None, Option(metavar="M", help=f"One of {', '.join(METHODS)}. At first it is mse.")] = None,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
-) -> None:
-    """Find the range of each tensor on the calibration data."""
-    terminal = Terminal(as_json, verbose)
-    with opened(project) as workspace:
-        found = terminal.wait(workspace.calibrate(method))
-    terminal.say(f"Calibrated {wording.count(len(found.ranges), 'tensor')} by {found.method}.")
-    ranges = [
-        {"tensor": item.tensor, "layer": item.layer, "seen": item.limits["minmax"], "kept": item.limits[found.method]}
-        for item in found.ranges
-    ]
-    terminal.result({"method": found.method, "ranges": ranges})

@@ -15,6 +15,7 @@ from workbench.cli.common import (
     ProjectPath,
     Settings,
     Verbose,
+    identity_of,
     opened,
     parse_pairs,
 )
@@ -35,6 +36,15 @@ def build(
     name: Annotated[str | None, Option(metavar="N", help="The default is TARGET-PRECISION.")] = None,
     batch: Annotated[int | None, Option(metavar="B", help="The default is the network's own, or 1.")] = None,
     device: Annotated[str | None, Option(metavar="D", help="Such as cuda:0.")] = None,
+    min_agreement: Annotated[
+        float | None, Option(metavar="PERCENT", help="Search for the fastest mix that agrees with fp32 this often.")
+    ] = None,
+    max_error: Annotated[
+        float | None, Option(metavar="SIZE", help="Search for the fastest mix whose outputs are this close to fp32's.")
+    ] = None,
+    calibration_file: Annotated[
+        Path | None, Option(metavar="FILE", help="Load a calibration result file first, in place of data.")
+    ] = None,
     settings: Settings = None,
     force: Annotated[bool, Option("--force", help="Build even what the cache holds.")] = False,
     as_json: AsJson = False,
@@ -42,14 +52,26 @@ def build(
 ) -> None:
     """Build an engine, calibrating first if needed. With no --target, rebuild the stale ones."""
     terminal = Terminal(as_json, verbose)
-    if target is None and any(given is not None for given in (precision, name, batch, device, settings)):
+    if target is None and any(
+        given is not None for given in (precision, name, batch, device, min_agreement, max_error, settings)
+    ):
         raise InputError("These options describe a new engine, which needs a target.", f"Add --target. {TARGET_HELP}")
     with opened(project) as workspace:
         known = [engine.build for engine in workspace.engines]
+        options = parse_pairs(settings)
+        if calibration_file is not None:
+            terminal.wait(workspace.load_calibration(calibration_file))
         if target is not None:
-            options = parse_pairs(settings)
             job = workspace.build(
-                target, precision or "fp32", name=name, batch=batch, device=device, options=options, force=force
+                target,
+                precision,
+                name=name,
+                batch=batch,
+                device=device,
+                options=options,
+                min_agreement=min_agreement,
+                max_error=max_error,
+                force=force,
             )
             engines: Sequence[Engine] = [terminal.wait(job)]
         elif not (engines := terminal.wait(workspace.rebuild(force=force))):
@@ -59,7 +81,7 @@ def build(
             terminal.say(f"{engine.name} is up to date. --force builds it again.")
         else:
             show_build(terminal, engine)
-    terminal.result({"engines": [_identity(e) | (dict(e.build.outcome) if e.build else {}) for e in engines]})
+    terminal.result({"engines": [identity_of(engine) | _build_keys(engine) for engine in engines]})
 
 
 def remove(project: ProjectPath, engine: EngineName, as_json: AsJson = False) -> None:
@@ -92,15 +114,6 @@ def run(
     terminal.result({"outputs": [{"name": n, "dtype": a.dtype.name, "shape": a.shape} for n, a in outputs.items()]})
 
 
-def validate(project: ProjectPath, engine: AnyEngine = None, as_json: AsJson = False, verbose: Verbose = False) -> None:
-    """Compare engines with the fp32 network."""
-    terminal = Terminal(as_json, verbose)
-    with opened(project) as workspace:
-        engines = terminal.wait(workspace.validate(engine))
-    show_accuracy(terminal, engines)
-    terminal.result({"engines": [_identity(e) | dict(e.accuracy or ()) for e in engines]})
-
-
 def bench(
     project: ProjectPath,
     engine: AnyEngine = None,
@@ -113,7 +126,11 @@ def bench(
     with opened(project) as workspace:
         engines = terminal.wait(workspace.bench(engine, threads=threads))
     show_latency(terminal, engines)
-    timed = [_identity(e) | e.latency.model_dump(exclude={"quantiles_ms"}) for e in engines if e.latency]
+    timed = [
+        identity_of(e) | {"slower": e.slower} | e.latency.model_dump(exclude={"quantiles_ms"})
+        for e in engines
+        if e.latency
+    ]
     terminal.result({"engines": timed})
 
 
@@ -122,25 +139,12 @@ def show_build(terminal: Terminal, engine: Engine) -> None:
         outcome = engine.build.outcome
         where = f"It ran on {outcome.ran_on}." if outcome.ran_on else "It was not run."
         terminal.say(f"Built {engine.name}: {outcome.ran_in}, {wording.scaled(outcome.size_bytes, 'B')}. {where}")
-        for note in outcome.notes:
+        search = engine.build.search
+        raised = (
+            [f"Kept in {item.precision}: {item.layer}, as {item.reason}." for item in search.raised] if search else []
+        )
+        for note in (*(search.sentences if search else ()), *raised, *outcome.notes):
             terminal.say(f"  {note}")
-
-
-def show_accuracy(terminal: Terminal, engines: Sequence[Engine]) -> None:
-    terminal.table(
-        ["Engine", "Data", "Agreement", "Top-1", "Top-1 of fp32", "Largest error"],
-        [
-            [
-                engine.name,
-                f"{found.samples} {found.data} samples",
-                *map(wording.percent, (found.agreement, found.top1, found.reference_top1)),
-                wording.error_size(found.largest_error),
-            ]
-            for engine in engines
-            if (found := engine.accuracy)
-        ],
-        numbers_from=2,
-    )
 
 
 def show_latency(terminal: Terminal, engines: Sequence[Engine]) -> None:
@@ -156,8 +160,12 @@ def show_latency(terminal: Terminal, engines: Sequence[Engine]) -> None:
         ],
         numbers_from=3,
     )
+    for engine in (engine for engine in engines if engine.slower):
+        terminal.say(f"{engine.name} is slower. {engine.slower}", "yellow")
 
 
-def _identity(engine: Engine) -> dict[str, object]:
-    ran_in = engine.build.outcome.ran_in if engine.build else None
-    return engine.spec.model_dump(include={"name", "target", "precision", "batch"}) | {"ran_in": ran_in}
+def _build_keys(engine: Engine) -> dict[str, object]:
+    if (built := engine.build) is None:
+        return {}
+    kept = (*(built.search.raised if built.search else ()), *built.written.kept)
+    return dict(built.outcome) | {"kept": kept, "search": built.search}

@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from workbench.cli import bundle, data, demo, doctor, edits, engines, network, repair, window
+from workbench.cli import accuracy, bundle, data, demo, doctor, edits, engines, network, precision, repair, window
 from workbench.cli.terminal import Terminal, tell
 from workbench.errors import WorkbenchError, unexpected
 from workbench.network.builtin import is_builtin
@@ -31,11 +31,13 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     edits.undo,
     edits.record,
     data.data,
-    data.calibrate,
+    precision.calibrate,
+    precision.effects,
+    precision.pin,
     engines.build,
     engines.remove,
     engines.run,
-    engines.validate,
+    accuracy.validate,
     engines.bench,
     bundle.export,
     bundle.verify,

@@ -3,38 +3,38 @@
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
+from workbench.data.dataset import Thumbnail
 from workbench.data.images import ImageInput
 from workbench.data.preprocessing import Preprocessing
-from workbench.data.samples import Samples
+from workbench.data.samples import BadSample, Samples
 from workbench.data.stored import read_stored
 from workbench.errors import InputError
 from workbench.network.signature import Signature, as_type_of
 from workbench.network.tensors import Array, Arrays, TensorInfo, shape_text
 
-_LABELS = "labels"
+LABELS = "labels"
 
 
 class ArraySamples(Samples):
     """An array for each input, with a row for each sample, and optionally their `labels`.
 
-    Values go to the network as they are, except uint8 pictures, which are normalized like image files.
+    Values go to the network as they are, except uint8 pictures, which are prepared like image files.
     """
 
-    def __init__(self, path: Path, signature: Signature, steps: Preprocessing) -> None:
-        self._path, self._signature, self._steps = path, signature, steps
-        self._image = ImageInput.of(signature)
+    def __init__(self, path: Path, signature: Signature, steps: Preprocessing, stored: Arrays | None = None) -> None:
+        self._path, self._signature = path, signature
         names = [tensor.name for tensor in signature.inputs]
-        stored = read_stored(path, names[0] if names else "")
-        labels = None if _LABELS in names else stored.pop(_LABELS, None)
-        if len(names) == len(stored) == 1:
-            stored = {names[0]: next(iter(stored.values()))}
-        if not names or set(names) - set(stored):
-            raise InputError(
-                f"{path} holds {', '.join(stored) or 'no arrays'}, but the network takes {', '.join(names)}.",
-                "Save an .npz file with an array named after each input.",
-            )
-        self._arrays = {tensor.name: self._rows(tensor, stored[tensor.name]) for tensor in signature.inputs}
+        stored = dict(read_stored(path, names[0] if names else "") if stored is None else stored)
+        labels = None if LABELS in names else stored.pop(LABELS, None)
+        stored = by_input(stored, names, path)
+        self._image = ImageInput.of(signature, steps)
+        self._pictures = self._picture_rows(stored[names[0]])
+        if self._pictures is not None:
+            self._arrays = {names[0]: self._pictures}
+        else:
+            self._arrays = {tensor.name: self._rows(tensor, stored[tensor.name]) for tensor in signature.inputs}
         counts = {len(array) for array in self._arrays.values()} | (set() if labels is None else {labels.size})
         if len(counts) > 1:
             raise InputError(
@@ -48,26 +48,75 @@ class ArraySamples(Samples):
             self.labels = labels.ravel().astype(np.int64)
 
     def read(self, start: int, stop: int) -> Arrays:
+        if self._image is not None and self._pictures is not None:
+            return {self._image.name: self._image.rows([self._fitted(index) for index in range(start, stop)])}
         arrays = {}
         for tensor in self._signature.inputs:
             rows = self._arrays[tensor.name][start:stop]
-            if self._image is not None and rows.dtype == np.uint8:
-                rows = self._image.normalized(rows, self._steps)
-            arrays[tensor.name] = rows = as_type_of(tensor, rows)
+            if rows.dtype.kind != "f" or np.dtype(tensor.dtype).kind == "f":
+                rows = as_type_of(tensor, rows)
             if not (finite := np.isfinite(rows).reshape(len(rows), -1).all(axis=1)).all():
-                raise InputError(
-                    f"In {self._path}, row {start + finite.argmin()} of '{tensor.name}' holds inf or NaN.",
-                    "Correct that sample, or take it out.",
-                )
+                name = self.name_of(start + int(finite.argmin()))
+                raise BadSample(self._path, name, f"holds inf or NaN for '{tensor.name}'")
+            arrays[tensor.name] = as_type_of(tensor, rows)
         return arrays
+
+    def thumbnail(self, index: int) -> Thumbnail:
+        if self._image is None or self._pictures is None:
+            return super().thumbnail(index)
+        return self._image.thumbnail(self._fitted(index), self.name_of(index), self.label_of(index))
+
+    def _fitted(self, index: int) -> Image.Image:
+        """A picture that has the input's size is taken to be cropped already."""
+        assert self._image is not None and self._pictures is not None
+        pixels, picture = self._pictures[index], self._image.picture
+        image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else np.ascontiguousarray(pixels))
+        if image.size == (picture.width, picture.height):
+            return image.convert("L" if picture.channels == 1 else "RGB")
+        return picture.fitted(image)
+
+    def _picture_rows(self, array: Array) -> Array | None:
+        """Samples × height × width × channels, if the array holds uint8 pictures for a network that takes them."""
+        if self._image is None or array.dtype != np.uint8 or not array.size:
+            return None
+        self._image.check_steps()
+        picture, is_matlab = self._image.picture, self._path.suffix.lower() == ".mat"
+        array = array[:, 0] if array.ndim == 5 and array.shape[1] == 1 else array
+        size = (picture.height, picture.width)
+        if array.ndim == 3:
+            array = (np.moveaxis(array, 2, 0) if is_matlab and array.shape[1:] != size else array)[..., None]
+        if array.ndim != 4:
+            return None
+        orders = [(0, 2, 3, 1), (0, 1, 2, 3)][:: 1 if picture.channels_first else -1] + [(3, 0, 1, 2)] * is_matlab
+        views = [view for order in orders if (view := array.transpose(order)).shape[3] in (1, 3)]
+        return next((view for view in views if view.shape[1:3] == size), views[0] if views else None)
 
     def _rows(self, tensor: TensorInfo, array: Array) -> Array:
         """Axes of size 1 may differ, since they cannot change the order of the values."""
-        wanted = self._signature.sample_shape(tensor)
-        if not array.ndim or not len(array) or [n for n in array.shape[1:] if n != 1] != [n for n in wanted if n != 1]:
-            raise InputError(
-                f"The array for '{tensor.name}' in {self._path} has shape {shape_text(array.shape)}, but the "
-                f"network needs {shape_text(('samples', *wanted))}.",
-                "Save it with one row per sample, and at least one row.",
-            )
-        return array.reshape(len(array), *wanted)
+        wanted = self._signature.sample_sizes(tensor)
+        if None in wanted and array.ndim == len(wanted) + 1:
+            wanted = tuple(size or given for size, given in zip(wanted, array.shape[1:], strict=True))
+        views = [array]
+        if self._path.suffix.lower() == ".mat" and array.ndim:  # MATLAB counts samples last, and channels before them.
+            views.append(np.moveaxis(array, -1, 0))
+            views += [array.transpose(3, 2, 0, 1)] if array.ndim == 4 else []
+        for view in views:
+            if view.ndim and len(view) and [n for n in view.shape[1:] if n != 1] == [n for n in wanted if n != 1]:
+                return view.reshape(len(view), *(size or 1 for size in wanted))
+        raise InputError(
+            f"The array for '{tensor.name}' in {self._path} has shape {shape_text(array.shape)}, but the "
+            f"network needs {shape_text(('samples', *wanted))}.",
+            "Save it with one row per sample, and at least one row.",
+        )
+
+
+def by_input(stored: Arrays, names: list[str], path: Path) -> Arrays:
+    """The only array goes to the only input, whatever its name."""
+    if len(names) == len(stored) == 1:
+        return {names[0]: next(iter(stored.values()))}
+    if not names or set(names) - set(stored):
+        raise InputError(
+            f"{path} holds {', '.join(stored) or 'no arrays'}, but the network takes {', '.join(names)}.",
+            "Name an array after each input.",
+        )
+    return stored

@@ -1,5 +1,6 @@
 """Where a set of samples is kept, and what that place held."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
@@ -10,25 +11,43 @@ from workbench.network.builtin import path_of
 from workbench.records import Record, key_of
 from workbench.wording import count
 
-IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-LABEL_FILES = ("labels.csv", "labels.tsv")
+IMAGE_SUFFIXES = {".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+ARRAY_SUFFIXES = {".npy", ".npz", ".mat"}
+TABLE_SUFFIXES = {".csv", ".tsv", ".txt"}
+PLACES = "a folder of images or of arrays, a .npy, .npz or .mat file, or a .csv or .tsv table"
+_LABEL_FILE = re.compile(r"(?!\.)(.*(label|truth|annotation).*\.[ct]sv)", re.IGNORECASE)
 
 Purpose = Literal["calibration", "validation"]
+
+
+class Skipped(Record):
+    """A sample that cannot be used, and that the user has said to do without."""
+
+    index: int
+    name: str
+    fault: str
 
 
 class Dataset(Record):
     location: str  # A path, or a place among the samples such as `sample:digits/validation`.
     fingerprint: str
     kind: Literal["images", "arrays"]
-    count: int
+    count: int  # Without those that are skipped.
     labelled: bool
+    skipped: tuple[Skipped, ...] = ()
+    notes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return count(self.count, "labelled " * self.labelled + ("image" if self.kind == "images" else "sample"))
+        samples = count(self.count, "labelled " * self.labelled + ("image" if self.kind == "images" else "sample"))
+        return f"{samples} ({len(self.skipped)} skipped)" if self.skipped else samples
 
     @property
     def is_missing(self) -> bool:
         return not path_of(self.location).exists()
+
+    def files(self) -> list[Path]:
+        """All that is read."""
+        return _files_at(path_of(self.location))
 
     def has_changed(self) -> bool:
         """Whether it now holds something else. If it is missing, that is for whoever reads it to report."""
@@ -36,46 +55,61 @@ class Dataset(Record):
 
 
 class Thumbnail(Record):
-    """One sample for the eye: an image as the network sees it, or the first numbers of an array."""
+    """One sample for the eye: an image as it is fitted to the network, or the first numbers of an array."""
 
     name: str
     label: int | None
     png: bytes = b""
+    # For an image, the lowest and the highest value that the network gets.
     numbers: tuple[float, ...] = ()
+    remark: str = ""
+
+
+class Preview(Record):
+    thumbnails: tuple[Thumbnail, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 def existing_path(location: str) -> Path:
     path = path_of(location)
     if not path.exists():
-        raise InputError(
-            f"There is no folder or file {path}.", "Give a folder of images, or a .npy, .npz or .mat file."
-        )
+        raise InputError(f"There is no folder or file {path}.", f"Give {PLACES}.")
     return path
 
 
-def image_files(folder: Path) -> list[Path]:
-    """The images at any depth and through links, in the same order on every system. Hidden ones are left out."""
+def sample_files(folder: Path) -> list[Path]:
+    """The images, or if there are none the files of arrays: at any depth, and in the same order on every system."""
 
     def walk(place: Path, above: frozenset[Path]) -> Iterator[Path]:
-        for path in (path for path in place.iterdir() if not path.name.startswith(".")):
+        for path in (path for path in place.iterdir() if not path.name.startswith((".", "__MACOSX"))):
             if not path.is_dir():
-                yield from [path] if path.suffix.lower() in IMAGE_SUFFIXES else []
+                yield path
             elif path.resolve() not in above:  # A link may lead back up.
                 yield from walk(path, above | {path.resolve()})
 
     try:
-        return sorted(walk(folder, frozenset([folder.resolve()])), key=Path.as_posix)
+        files = sorted(walk(folder, frozenset([folder.resolve()])), key=Path.as_posix)
     except OSError as error:
         raise unreadable(Path(error.filename or folder), error) from error
+    images = [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
+    return images or [path for path in files if path.suffix.lower() in ARRAY_SUFFIXES]
 
 
 def label_file(folder: Path) -> Path | None:
-    return next((path for path in sorted(folder.iterdir()) if path.name.lower() in LABEL_FILES), None)
+    """`labels.csv` or `labels.tsv`, or else a table whose name says as much, such as `ground_truth.csv`."""
+    found = [path for path in sorted(folder.iterdir()) if _LABEL_FILE.fullmatch(path.name) and path.is_file()]
+    return min(found, key=lambda path: path.stem.lower() != "labels", default=None)
+
+
+def _files_at(path: Path) -> list[Path]:
+    return [*sample_files(path), *filter(None, [label_file(path)])] if path.is_dir() else [path]
 
 
 def fingerprint_of(path: Path) -> str:
     """A key of the content, which stays the same when the folder or file is moved."""
     if not path.is_dir():
         return key_of(sha256_of(path))
-    files = [*image_files(path), *filter(None, [label_file(path)])]
-    return key_of([(file.relative_to(path).as_posix(), sha256_of(file)) for file in files])
+    # A link to nowhere is a bad sample, which is for whoever reads it to report.
+    return key_of(
+        [(file.relative_to(path).as_posix(), sha256_of(file) if file.exists() else "") for file in _files_at(path)]
+    )

@@ -1,85 +1,119 @@
-"""The class of each image in a folder."""
+"""The class of each file in a folder."""
 
-import codecs
-import csv
-import io
 import re
 import unicodedata
+from collections import Counter
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from workbench.data.dataset import IMAGE_SUFFIXES, label_file
+from workbench.data.dataset import label_file
+from workbench.data.sheets import CLASS_HEADING, Line, read_sheet
 from workbench.errors import InputError
 from workbench.network.tensors import Array
+from workbench.wording import count
 
-_FORMAT = "Each row has an image's file name, and its class as a number from 0. Head that column `class` or `label`."
-_CLASS_HEADING = re.compile(r"(class|label|target)[ _-]?(index|idx|id|number)?", re.IGNORECASE)
+_FORMAT = "Each row has a file's name and its class, as a number from 0. Head that column `class` or `label`."
+_BY_NAME = "Classes are numbered in the order of their names ({}), which must be the order of the network's scores."
 
 
-def labels_of(folder: Path, images: list[Path]) -> Array | None:
-    """From `labels.csv`, or else from a folder per class: by their numbers, or in the order of their names."""
-    names = [image.relative_to(folder).as_posix() for image in images]
+def labels_of(folder: Path, files: list[Path]) -> tuple[Array | None, tuple[str, ...]]:
+    """From a label file, or else from a folder per class; and what the user should know of them."""
+    names = [file.relative_to(folder).as_posix() for file in files]
     if (path := label_file(folder)) is not None:
-        return _matched(_read_table(path), names, path)
-    if not all("/" in name for name in names):
-        return None
-    folders = [name.partition("/")[0] for name in names]
-    if all(name.isdecimal() for name in folders):
-        return np.array([int(name) for name in folders])
-    classes, labels = np.unique(folders, return_inverse=True)
-    return labels if len(classes) > 1 else None
+        return _from_table(path, names)
+    classes = [name.partition("/")[0] for name in names]
+    if not all("/" in name for name in names) or (len(set(classes)) == 1 and not classes[0].isdecimal()):
+        return None, ()
+    return _numbered(classes, set(classes))
 
 
-def _read_table(path: Path) -> dict[str, int]:
-    """Rows that name no image, such as titles, are passed over. One that is missed is reported as unlabelled."""
-    lines = _text_of(path).splitlines()
-    first = next((line for line in lines if any(suffix in line.lower() for suffix in IMAGE_SUFFIXES)), "")
-    rows = csv.reader(io.StringIO("\n".join(lines)), delimiter=max(",;\t", key=first.count), skipinitialspace=True)
-    table: dict[str, int] = {}
-    named_column = None
-    for row in rows:
-        cells = [cell.strip() for cell in row]
-        name = next((cell for cell in cells if PurePosixPath(cell).suffix.lower() in IMAGE_SUFFIXES), None)
-        if name is None:
-            headings = [index for index, cell in enumerate(cells) if _CLASS_HEADING.fullmatch(cell)]
-            named_column = headings[-1] if headings and not table else named_column
-            continue
-        numbers = {index: number for index, cell in enumerate(cells) if (number := _whole_number(cell)) is not None}
-        column = next(iter(numbers)) if len(numbers) == 1 and named_column is None else named_column
-        if column is None or column not in numbers:
-            found = "several numbers, and no header says which is the class" if len(numbers) > 1 else "no class number"
-            raise InputError(f"Line {rows.line_num} of {path} has {found}: {','.join(row)}", _FORMAT)
-        if table.setdefault(_comparable(name), numbers[column]) != numbers[column]:
-            raise InputError(f"Line {rows.line_num} of {path} gives {name} a second class.", "Keep one of them.")
+def _numbered(classes: list[str], known: set[str]) -> tuple[Array, tuple[str, ...]]:
+    if all(_whole_number(name) is not None for name in known):
+        return np.array([_whole_number(name) for name in classes]), ()
+    ordered = sorted(known)
+    return np.searchsorted(ordered, classes), (_BY_NAME.format(", ".join(ordered[:3]) + ", …" * (len(ordered) > 3)),)
+
+
+def _from_table(path: Path, names: list[str]) -> tuple[Array, tuple[str, ...]]:
+    table = _read_table(path, _Matcher(names))
+    unused = sorted(table.keys() - names)
+    extra = f"It names {count(len(unused), 'file')} not in the folder, such as {unused[0]}." if unused else ""
+    if unlabelled := [name for name in names if name not in table]:
+        problem = f"{path} has no row for {len(unlabelled)} of the {len(names)} files, such as {unlabelled[0]}."
+        raise InputError(f"{problem} {extra}".strip(), _FORMAT)
+    labels, notes = _numbered([table[name] for name in names], set(table.values()))
+    return labels, (*notes, *([f"{path.name} does not match its folder. {extra}"] if unused else []))
+
+
+class _Matcher:
+    """Finds a file by its path, or where that is clear by its name, in any case and with or without its extension."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.suffixes = {PurePosixPath(name).suffix.lower() for name in names} | {".jpg", ".jpeg", ".png"}
+        pairs = [(key, name) for name in names for key in dict.fromkeys(self._keys(name, with_stems=True))]
+        counts = Counter(key for key, _ in pairs)
+        self._files = {key: name for key, name in pairs if counts[key] == 1} | {name: name for name in names}
+
+    def file_of(self, cell: str) -> str | None:
+        """For a cell that looks like a file's name and is none of them, the cell itself."""
+        found = next((self._files[key] for key in self._keys(cell, with_stems=False) if key in self._files), None)
+        return found or (cell if PurePosixPath(cell).suffix.lower() in self.suffixes else None)
+
+    def _keys(self, text: str, *, with_stems: bool) -> list[str]:
+        exact = unicodedata.normalize("NFC", text.replace("\\", "/").removeprefix("./"))
+        parts = exact.lower().split("/")
+        tails = ["/".join(parts[start:]) for start in range(len(parts))]
+        return [exact, *tails, *(tail.rpartition(".")[0] for tail in tails if with_stems)]
+
+
+def _read_table(path: Path, matcher: _Matcher) -> dict[str, str]:
+    """Rows that name no file, such as titles, are passed over. A file that is missed is reported as unlabelled."""
+    lines = read_sheet(path)
+    width = max((len(line.cells) for line in lines), default=0)
+    naming = [
+        {matcher.file_of(cell) for line in lines for cell in line.cells[i : i + 1] if cell} - {None}
+        for i in range(width)
+    ]
+    column = max(range(width), key=lambda index: (len(naming[index]), -index), default=0)
+    rows = [
+        (line, name) for line in lines if len(line.cells) > column and (name := matcher.file_of(line.cells[column]))
+    ]
+    if not rows:
+        return {}
+    classes = _class_column(
+        [line for line in lines if line.number < rows[0][0].number], [line for line, _ in rows], column, path
+    )
+    cells = [(line, name, "".join(line.cells[classes : classes + 1])) for line, name in rows]
+    are_numbers = any(re.fullmatch(r"[-+]?[\d.,]+", cell) for _, _, cell in cells)
+    table: dict[str, str] = {}
+    for line, name, cell in cells:
+        if not cell or (are_numbers and _whole_number(cell) is None):
+            raise InputError(f"Line {line.number} of {path} has no class number: {','.join(line.cells)}", _FORMAT)
+        value = str(_whole_number(cell)) if are_numbers else cell
+        if table.setdefault(name, value) != value:
+            raise InputError(f"Line {line.number} of {path} gives {name} a second class.", "Keep one of them.")
     return table
 
 
-def _matched(table: dict[str, int], names: list[str], path: Path) -> Array:
-    keys = [_comparable(name) for name in names]
-    unlabelled = [name for name, key in zip(names, keys, strict=True) if key not in table]
-    if unlabelled:
-        unused = sorted(set(table) - set(keys))
-        extra = f" It names {len(unused)} files that are not there, such as {unused[0]}." if unused else ""
-        raise InputError(
-            f"{path} has no row for {len(unlabelled)} of the {len(names)} images, such as {unlabelled[0]}.{extra}",
-            _FORMAT,
-        )
-    return np.array([table[key] for key in keys])
-
-
-def _text_of(path: Path) -> str:
-    content = path.read_bytes()
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
-
-
-def _comparable(name: str) -> str:
-    return unicodedata.normalize("NFC", name.replace("\\", "/").removeprefix("./"))
+def _class_column(above: list[Line], rows: list[Line], file_column: int, path: Path) -> int:
+    """The one with a class's heading, or else the only other one of numbers, or else the only other one."""
+    filled = [index for index, cell in enumerate(rows[0].cells) if cell and index != file_column]
+    numeric = [index for index in filled if _whole_number(rows[0].cells[index]) is not None]
+    headed = [index for line in above for index, cell in enumerate(line.cells) if CLASS_HEADING.fullmatch(cell)]
+    for choice in (
+        [index for index in headed if index in numeric][-1:],
+        [index for index in headed if index != file_column][-1:],
+        numeric or filled,
+    ):
+        if len(choice) == 1:
+            return choice[0]
+    found = (
+        f"several {'numbers' if numeric else 'columns'}, and no header says which is the class"
+        if filled
+        else "no class"
+    )
+    raise InputError(f"Line {rows[0].number} of {path} has {found}: {','.join(rows[0].cells)}", _FORMAT)
 
 
 def _whole_number(text: str) -> int | None:

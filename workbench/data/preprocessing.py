@@ -1,21 +1,71 @@
 """How an image becomes a network's input. It is stored once, for calibration, validation and the bundle."""
 
+import re
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, FiniteFloat
+
 from workbench.errors import unknown_name
-from workbench.records import Record
+from workbench.records import Record, parse_settings
+
+
+def _one_or_three(given: object) -> object:
+    numbers = re.split(r"[\s,;]+", given.strip(" []()")) if isinstance(given, str) else given
+    numbers = [numbers] if isinstance(numbers, int | float) else numbers
+    if isinstance(numbers, list | tuple) and len(numbers) not in (1, 3):
+        raise ValueError("it needs one number, or three")
+    return numbers
+
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Preprocessing(Record):
-    """Resize, then `(pixel / divisor - mean) / deviation` in RGB order. The input's shape gives size and layout."""
+    """Resize, order the channels, then `(pixel / divisor - mean) / deviation`. The input's shape gives the size."""
 
-    preset: str
-    # The share of the resized image that the centre crop keeps. None stretches the whole image to fit.
-    crop_fraction: float | None = None
-    divisor: float = 1.0
-    mean: tuple[float, ...] = (0.0,)
-    deviation: tuple[float, ...] = (1.0,)
+    resize: Literal["stretch", "crop", "letterbox"] = Field(
+        default="stretch",
+        title="Resize",
+        description="stretch changes the proportions; crop keeps the centre; letterbox keeps all, between bars.",
+    )
+    crop_fraction: float = Field(
+        default=1.0, ge=0.1, le=1, title="Crop keeps", description="The share of the short side that crop keeps."
+    )
+    padding: int = Field(default=114, ge=0, le=255, title="Bars", description="The grey level of letterbox's bars.")
+    interpolation: Literal["bilinear", "bicubic", "nearest"] = Field(
+        default="bilinear", title="Interpolation", description="Use the one that the network was trained with."
+    )
+    order: Literal["rgb", "bgr"] = Field(
+        default="rgb", title="Channel order", description="Networks from Caffe and OpenCV mostly take bgr."
+    )
+    layout: Literal["auto", "chw", "hwc"] = Field(
+        default="auto", title="Layout", description="Channels first or last. auto reads it from the input's shape."
+    )
+    divisor: Positive = Field(default=1.0, title="Divide by", description="255 brings pixels to between 0 and 1.")
+    mean: Annotated[tuple[FiniteFloat, ...], BeforeValidator(_one_or_three)] = Field(
+        default=(0.0,), title="Mean", description="Subtracted next: one number, or three in the channels' order."
+    )
+    deviation: Annotated[tuple[Positive, ...], BeforeValidator(_one_or_three)] = Field(
+        default=(1.0,), title="Deviation", description="Divided by last: one number, or three in the channels' order."
+    )
+
+    @property
+    def preset(self) -> str:
+        return next((name for name, steps in PRESETS.items() if steps == self), "custom")
+
+    def edited(self, settings: Mapping[str, object]) -> "Preprocessing":
+        return parse_settings(Preprocessing, dict(self) | dict(settings), "preprocessing")
 
     def in_words(self) -> str:
-        steps = [f"Resize and keep the centre {self.crop_fraction:.1%}" if self.crop_fraction else "Resize to fit"]
+        fitting = {
+            "stretch": "Resize to fit",
+            "crop": f"Resize and keep the centre {self.crop_fraction:.1%}",
+            "letterbox": f"Resize to fit between bars of level {self.padding}",
+        }
+        steps = [f"{fitting[self.resize]} ({self.interpolation})"]
+        if self.order == "bgr":
+            steps.append("order as BGR")
         if self.divisor != 1:
             steps.append(f"divide by {self.divisor:g}")
         if any(self.mean):
@@ -27,15 +77,13 @@ class Preprocessing(Record):
 
 PRESETS = {
     "imagenet": Preprocessing(
-        preset="imagenet",
-        crop_fraction=224 / 256,
-        divisor=255,
-        mean=(0.485, 0.456, 0.406),
-        deviation=(0.229, 0.224, 0.225),
+        resize="crop", crop_fraction=0.875, divisor=255, mean=(0.485, 0.456, 0.406), deviation=(0.229, 0.224, 0.225)
     ),
-    "unit": Preprocessing(preset="unit", divisor=255),
-    "signed": Preprocessing(preset="signed", divisor=255, mean=(0.5,), deviation=(0.5,)),
-    "none": Preprocessing(preset="none"),
+    "unit": Preprocessing(divisor=255),
+    "signed": Preprocessing(divisor=255, mean=(0.5,), deviation=(0.5,)),
+    "caffe": Preprocessing(resize="crop", crop_fraction=0.875, order="bgr", mean=(104, 117, 123)),
+    "yolo": Preprocessing(resize="letterbox", divisor=255),
+    "none": Preprocessing(),
 }
 
 

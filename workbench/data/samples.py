@@ -1,13 +1,23 @@
 """Samples in the form that a network takes them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from workbench.data.dataset import Thumbnail
+from workbench.errors import InputError
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array, Arrays, random_inputs
+
+
+class BadSample(InputError):
+    """One sample cannot be used, and the others may be."""
+
+    def __init__(self, place: Path, name: str, fault: str) -> None:
+        super().__init__(f"In {place}, {name} {fault}.", "Correct that sample, or take it out.")
+        self.fault = fault
 
 
 class Samples(ABC):
@@ -15,10 +25,12 @@ class Samples(ABC):
 
     count: int
     labels: Array | None = None
+    # What the user should know of how they were read.
+    notes: tuple[str, ...] = ()
 
     @abstractmethod
     def read(self, start: int, stop: int) -> Arrays:
-        """An array for each input, with a row for each sample."""
+        """An array for each input, with a row for each sample. Where their sizes are open, read one at a time."""
 
     def name_of(self, index: int) -> str:
         return f"row {index}"
@@ -56,3 +68,22 @@ class HeldSamples(Samples):
 
     def read(self, start: int, stop: int) -> Arrays:
         return {name: array[start:stop] for name, array in self._arrays.items()}
+
+
+class SomeSamples(Samples):
+    """Those of a set that have these indices, under the names that they have there."""
+
+    def __init__(self, whole: Samples, indices: Sequence[int]) -> None:
+        self._whole, self._indices = whole, indices
+        self.count, self.notes = len(indices), whole.notes
+        self.labels = None if whole.labels is None else whole.labels[list(indices)]
+
+    def read(self, start: int, stop: int) -> Arrays:
+        rows = [self._whole.read(index, index + 1) for index in self._indices[start:stop]]
+        return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+
+    def name_of(self, index: int) -> str:
+        return self._whole.name_of(self._indices[index])
+
+    def thumbnail(self, index: int) -> Thumbnail:
+        return self._whole.thumbnail(self._indices[index])

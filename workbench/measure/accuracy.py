@@ -1,20 +1,27 @@
 """Comparing engines with the fp32 network."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import onnx_ir as ir
 
-from workbench.data.images import ImageInput
 from workbench.data.samples import Samples
-from workbench.errors import InputError, WorkbenchError
+from workbench.errors import InputError
 from workbench.jobs.reporter import Reporter
-from workbench.measure.results import Accuracy, DataUsed, OutputError
+from workbench.measure.confidence import interval_of
+from workbench.measure.judges import ClassJudge, Judge, Verdict, judge_for
+from workbench.measure.judging import Judging
+from workbench.measure.output_errors import ErrorSums
+from workbench.measure.results import Accuracy, BoxCounts, ChangedSample, DataUsed
 from workbench.network.graph import signature_of
 from workbench.network.reference import Reference
-from workbench.network.tensors import Array, Arrays, shape_text
+from workbench.network.signature import Signature
+from workbench.network.tensors import Arrays
 from workbench.targets.backend import Runner
+
+_MOST_CHANGED = 60
+_SUSPECT_TOP1, _SUSPECT_OVER_CHANCE = 20, 1.25
 
 
 @dataclass(frozen=True)
@@ -23,105 +30,126 @@ class Candidate:
     batch: int
 
 
+@dataclass(frozen=True)
+class Examination:
+    """The samples that engines are compared on, and how."""
+
+    samples: Samples
+    data: DataUsed
+    judging: Judging = field(default_factory=Judging)
+    # A budget of agreement says that the network has answers, as labels do.
+    expects_classes: bool = False
+
+    def judge(self, network: ir.Model, example: Arrays) -> Judge:
+        expects = self.expects_classes or self.samples.labels is not None
+        return judge_for(network, example, self.judging, expects_classes=expects)
+
+
 def measure_accuracy(
-    network: ir.Model, candidates: Sequence[Candidate], samples: Samples, data: DataUsed, reporter: Reporter
+    network: ir.Model, candidates: Sequence[Candidate], examination: Examination, reporter: Reporter
 ) -> list[Accuracy]:
     """One pass over the samples serves all the engines."""
-    signature, reference = signature_of(network), Reference(network)
-    classifies = samples.labels is not None or _looks_like_a_classifier(network)
-    errors = [{tensor.name: _ErrorSums() for tensor in signature.outputs} for _ in candidates]
-    classes: list[list[Array | None]] = [[] for _ in range(len(candidates) + 1)]
-    step = max(8, *(candidate.batch for candidate in candidates)) if signature.is_batched else 1
-    for start, chunk in samples.chunks(step):
+    signature, reference, samples = signature_of(network), Reference(network), examination.samples
+    comparisons: list[Comparison] = []
+    for start, chunk in samples.chunks(max(8, *(candidate.batch for candidate in candidates))):
         reporter.progress("Comparing with fp32", start, samples.count)
-        count = min(step, samples.count - start)
-        expected = signature.run_samples(reference.run, chunk, signature.fixed_batch or 1)
-        classes[-1].append(_top_classes(expected, count, samples) if classifies else None)
-        for candidate, sums, chosen in zip(candidates, errors, classes, strict=False):
-            actual = signature.run_samples(candidate.runner.run, chunk, candidate.batch)
-            chosen.append(_top_classes(actual, count, samples) if classifies else None)
-            for name, output in sums.items():
-                output.add(name, expected[name], actual[name])
-
-    *engine_classes, reference_classes = map(_joined, classes)
+        expected = run_each(signature, reference.run, chunk, signature.fixed_batch or 1)
+        if not comparisons:
+            judge = examination.judge(network, expected[0])
+            comparisons = [Comparison(judge, examination) for _ in candidates]
+        for candidate, comparison in zip(candidates, comparisons, strict=True):
+            actual = run_each(signature, candidate.runner.run, chunk, candidate.batch)
+            for index, pair in enumerate(zip(expected, actual, strict=True), start):
+                comparison.add(index, *pair)
     return [
-        Accuracy(
-            device=candidate.runner.device_name,
-            data=data,
-            samples=samples.count,
-            agreement=_percent_equal(chosen, reference_classes),
-            top1=_percent_equal(chosen, samples.labels),
-            reference_top1=_percent_equal(reference_classes, samples.labels),
-            outputs=tuple(output.result(name) for name, output in sums.items()),
-        )
-        for candidate, sums, chosen in zip(candidates, errors, engine_classes, strict=True)
+        found.result(candidate.runner.device_name) for candidate, found in zip(candidates, comparisons, strict=True)
     ]
 
 
-def _looks_like_a_classifier(network: ir.Model) -> bool:
-    """A policy also gives a vector for each sample, but its largest element means nothing."""
-    last = network.graph.outputs[0].producer()
-    ends_in_softmax = last is not None and last.op_type in ("Softmax", "LogSoftmax")
-    return ends_in_softmax or ImageInput.of(signature_of(network)) is not None
-
-
-def _top_classes(outputs: Arrays, count: int, samples: Samples) -> Array | None:
-    """Each sample's class by the first output, or None if that is not one vector of scores for each."""
-    scores = next(iter(outputs.values()))
-    if scores.shape[:1] != (count,) or sum(size > 1 for size in scores.shape[1:]) != 1 or scores.dtype.kind == "O":
-        return None
-    scores = scores.reshape(count, -1)
-    if samples.labels is not None and samples.labels.max() >= scores.shape[1]:
-        worst = int(samples.labels.argmax())
-        raise InputError(
-            f"{samples.name_of(worst)} is labelled {samples.labels[worst]}, but the network has only "
-            f"{scores.shape[1]} classes.",
-            "Number the classes from 0, in the order of the network's scores.",
-        )
-    return np.where(np.isnan(scores).any(axis=1), -1, scores.argmax(axis=1))
-
-
-def _joined(pieces: list[Array | None]) -> Array | None:
-    arrays = [piece for piece in pieces if piece is not None]
-    return np.concatenate(arrays) if len(arrays) == len(pieces) else None
-
-
-def _percent_equal(one: Array | None, other: Array | None) -> float | None:
-    return None if one is None or other is None else 100 * int((one == other).sum()) / len(one)
-
-
-@dataclass
-class _ErrorSums:
-    count: int = 0
-    not_finite: int = 0
-    largest: float = 0.0
-    total: float = 0.0
-    noise: float = 0.0
-    signal: float = 0.0
-
-    def add(self, name: str, expected: Array, actual: Array) -> None:
-        if expected.shape != actual.shape:
-            raise WorkbenchError(
-                f"The output '{name}' has shape {shape_text(actual.shape)} from an engine but "
-                f"{shape_text(expected.shape)} from the fp32 network, so the two cannot be compared."
+def run_each(signature: Signature, run: Callable[[Arrays], Arrays], rows: Arrays, batch: int) -> list[Arrays]:
+    """Each sample's outputs, as a run on it alone would give them."""
+    count, results = min(map(len, rows.values()), default=1), []
+    for start in range(0, count, batch):
+        outputs = run(signature.one_batch({name: array[start : start + batch] for name, array in rows.items()}, batch))
+        has_rows = {name: batch > 1 and array.shape[:1] == (batch,) for name, array in outputs.items()}
+        for row in range(min(batch, count - start)):
+            results.append(
+                {name: np.array(item[row : row + 1] if has_rows[name] else item) for name, item in outputs.items()}
             )
-        if expected.dtype.kind not in "biuf":
-            expected, actual = np.ones(expected.shape), expected == actual
-        expected, actual = expected.astype(np.float64), actual.astype(np.float64)
-        self.not_finite += int((np.isfinite(expected) != np.isfinite(actual)).sum())
-        finite = np.isfinite(expected) & np.isfinite(actual)
-        error = np.abs(expected[finite] - actual[finite])
-        self.count += error.size
-        self.largest = max(self.largest, float(error.max(initial=0)))
-        self.total += float(error.sum())
-        self.noise += float((error**2).sum())
-        self.signal += float((expected[finite] ** 2).sum())
+    return results
 
-    def result(self, name: str) -> OutputError:
-        return OutputError(
-            name=name,
-            largest=self.largest,
-            mean=self.total / max(self.count, 1),
-            snr_db=float(10 * np.log10(self.signal / self.noise)) if self.noise and self.signal else None,
-            not_finite=self.not_finite,
+
+class Comparison:
+    """One engine against the fp32 network, a sample at a time and in any order."""
+
+    def __init__(self, judge: Judge, examination: Examination) -> None:
+        self._judge, self._samples, self._data = judge, examination.samples, examination.data
+        self._errors: dict[str, ErrorSums] = {}
+        self._counts: list[tuple[int, int, int, int]] = []
+        self._changed: list[tuple[float, int, Verdict]] = []
+        self._changed_count = self._classes = 0
+        # For the engine and for the fp32 network: how often the label was the best class, and among the best five.
+        self._hits = np.zeros((2, 2), int)
+
+    @property
+    def largest_error(self) -> float:
+        return max((sums.largest for sums in self._errors.values()), default=0)
+
+    def add(self, index: int, expected: Arrays, actual: Arrays) -> Verdict:
+        for name, array in expected.items():
+            self._errors.setdefault(name, ErrorSums(name)).add(array, actual[name])
+        verdict = self._judge.compare(expected, actual)
+        self._counts.append((verdict.agreed, verdict.total, verdict.expected, verdict.found))
+        if verdict.agreed < verdict.total:
+            self._changed_count += 1
+            self._changed.append((verdict.agreed / verdict.total, index, verdict))
+            self._changed = sorted(self._changed, key=lambda item: item[:2])[:_MOST_CHANGED]
+        if isinstance(self._judge, ClassJudge) and (label := self._samples.label_of(index)) is not None:
+            self._classes = self._check_label(index, label, next(iter(expected.values())).size)
+            rankings = self._judge.ranking(actual), self._judge.ranking(expected)
+            self._hits += [[label == ranking[0], label in ranking] for ranking in rankings]
+        return verdict
+
+    def result(self, device: str) -> Accuracy:
+        agreed, totals, expected, found = np.array(self._counts).T.tolist()
+        top1, top5, reference_top1, reference_top5 = (100 * self._hits.ravel() / len(totals)).tolist()
+        warnings = list(self._judge.warnings)
+        if self._classes and reference_top1 < max(_SUSPECT_TOP1, _SUSPECT_OVER_CHANCE * 100 / self._classes):
+            warnings.append(
+                f"The fp32 network itself gets only {reference_top1:.1f}% right, where chance gets "
+                f"{100 / self._classes:.3g}%. Check the preprocessing, the order of the channels and the labels."
+            )
+        has_boxes = self._judge.answers == "boxes"
+        if has_boxes and not sum(totals):
+            warnings.append("The fp32 network finds no box in the data. Lower the least score, or use other images.")
+        return Accuracy(
+            device=device,
+            data=self._data,
+            samples=len(totals),
+            answers=self._judge.answers,
+            agreement=100 * sum(agreed) / sum(totals) if sum(totals) else None,
+            interval=interval_of(agreed, totals) if sum(totals) else None,
+            top1=top1 if self._classes else None,
+            reference_top1=reference_top1 if self._classes else None,
+            top5=top5 if self._classes > 5 else None,
+            reference_top5=reference_top5 if self._classes > 5 else None,
+            boxes=BoxCounts(reference=sum(expected), kept=sum(agreed), added=sum(found) - sum(agreed))
+            if has_boxes
+            else None,
+            outputs=[sums.result() for sums in self._errors.values()],
+            changed_count=self._changed_count,
+            changed_samples=[
+                ChangedSample(index=index, name=self._samples.name_of(index), **verdict.change)
+                for _, index, verdict in self._changed
+            ],
+            warnings=warnings,
         )
+
+    def _check_label(self, index: int, label: int, scores: int) -> int:
+        """Returns the number of classes. A network that gives one number does not tell it, and is taken to have two."""
+        if label >= scores > 1:
+            raise InputError(
+                f"{self._samples.name_of(index)} is labelled {label}, but the network has only {scores} classes.",
+                "Number the classes from 0, in the order of the network's scores.",
+            )
+        return max(scores, 2)

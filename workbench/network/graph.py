@@ -15,6 +15,7 @@ from workbench.network.tensors import Array, Dimension, TensorInfo
 OWN_DOMAIN = "workbench"
 MIXES_ROWS = "workbench.mixes_rows"
 _PINNED = "workbench.shape"
+_ONCE_OPEN = "workbench.once_open"
 _SOURCES = "workbench.sources"
 _NOTES = "workbench.notes"
 
@@ -89,6 +90,13 @@ def pin_shape(value: ir.Value, shape: Sequence[int | str]) -> None:
     value.metadata_props[_PINNED] = json.dumps(list(shape))
 
 
+def note_open_axes(value: ir.Value) -> None:
+    """Before an input is given a shape: samples of other sizes along these axes are still the network's."""
+    axes = [axis for axis, size in enumerate(shape_of(value) or ()) if axis and not isinstance(size, int)]
+    if axes and _ONCE_OPEN not in value.metadata_props:
+        value.metadata_props[_ONCE_OPEN] = json.dumps(axes)
+
+
 def is_pinned(value: ir.Value) -> bool:
     return _PINNED in value.metadata_props
 
@@ -120,7 +128,13 @@ def outputs_of(model: ir.Model) -> tuple[TensorInfo, ...]:
 
 
 def signature_of(model: ir.Model) -> Signature:
-    return Signature(inputs=inputs_of(model), outputs=outputs_of(model), mixes_rows=MIXES_ROWS in model.metadata_props)
+    noted = (value for value in model.graph.inputs if _ONCE_OPEN in value.metadata_props)
+    return Signature(
+        inputs=inputs_of(model),
+        outputs=outputs_of(model),
+        mixes_rows=MIXES_ROWS in model.metadata_props,
+        once_open={name_of(value): json.loads(value.metadata_props[_ONCE_OPEN]) for value in noted},
+    )
 
 
 class Namer:

@@ -12,6 +12,7 @@ from workbench.network.graph import (
     constant_of,
     is_pinned,
     name_of,
+    note_open_axes,
     operand,
     pin_shape,
     shape_of,
@@ -67,6 +68,7 @@ def set_input_shape(model: ir.Model, name: str, shape: Sequence[int | str]) -> b
     inputs = {name_of(value): value for value in model.graph.inputs}
     if name not in inputs:
         raise unknown_name("input", name, inputs)
+    note_open_axes(inputs[name])
     own = tensor_info(inputs[name]).shape
     if own is not None and len(own) != len(shape):
         raise InputError(

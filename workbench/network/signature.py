@@ -15,6 +15,8 @@ class Signature(Record):
     outputs: tuple[TensorInfo, ...]
     # The rows of the first axis affect each other, as steps in time do.
     mixes_rows: bool = False
+    # By input, the axes after the first that the network left open and that have since been given a size.
+    once_open: dict[str, tuple[int, ...]] = {}
 
     @property
     def is_batched(self) -> bool:
@@ -36,6 +38,13 @@ class Signature(Record):
 
     def sample_shape(self, tensor: TensorInfo) -> tuple[int, ...]:
         return tensor.sized()[1:] if self.is_batched else tensor.sized()
+
+    def sample_sizes(self, tensor: TensorInfo) -> tuple[int | None, ...]:
+        """As `sample_shape`, with None for a size that is open."""
+        if tensor.shape is None:
+            return self.sample_shape(tensor)
+        sizes = [size if isinstance(size, int) else None for size in tensor.shape]
+        return tuple(sizes[1:] if self.is_batched or not sizes else [sizes[0] or 1, *sizes[1:]])
 
     def at_batch(self, batch: int) -> "Signature":
         def sized(tensor: TensorInfo) -> TensorInfo:

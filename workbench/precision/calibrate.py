@@ -1,18 +1,23 @@
 """Finding the range of every tensor, in one pass over the calibration data."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import onnx_ir as ir
 
+from workbench.data.preprocessing import Preprocessing
 from workbench.data.samples import Samples
 from workbench.errors import InputError
 from workbench.jobs.reporter import Reporter
 from workbench.network.graph import name_of, signature_of, source_layers
 from workbench.network.reference import Reference
+from workbench.precision.calibration_file import CalibrationFile
 from workbench.precision.channels import ChannelSums, channel_axes
 from workbench.precision.histogram import Histogram
+from workbench.precision.identity import layer_digests, weight_ranges
 from workbench.precision.methods import limits_by_method
 from workbench.precision.mix import lowerable
-from workbench.precision.settings import TensorRange
+from workbench.precision.settings import DEFAULT_METHOD, TensorRange
 
 _SHOWN_BINS = 96
 
@@ -56,6 +61,20 @@ def calibrate(network: ir.Model, samples: Samples, reporter: Reporter) -> tuple[
         )
         for value, histogram in histograms.items()
         if histogram.size
+    )
+
+
+def describe(
+    network: ir.Model, ranges: Iterable[TensorRange], *, samples: int | None, preprocessing: Preprocessing | None
+) -> CalibrationFile:
+    """The ranges, with what ties them to this network."""
+    return CalibrationFile(
+        ranges=tuple(ranges),
+        method=DEFAULT_METHOD,
+        samples=samples,
+        preprocessing=preprocessing,
+        layers=layer_digests(network),
+        weights=[found for found, _ in weight_ranges(lowerable(network))],
     )
 
 

@@ -27,6 +27,7 @@ from workbench.precision.weights import Weights
 _MOST_WORK, _MOST_STAGE_RUNS = 6e11, 4e5
 _FEWEST_SAMPLES = 4
 _MOST_THREADS = 8
+_LEADING_CLASSES = 10
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def measure_effects(network: ir.Model, mix: Mix, samples: Samples, classifies: b
             exact = pipeline.run(signature.one_batch(samples.read(start, min(start + batch, samples.count)), batch))
             for total, found in zip(sums, pool.map(pipeline.rerun, units, [exact] * len(units)), strict=True):
                 for name in judged[:1] if classifies else judged:
-                    total.add(name, exact[name], found[name], is_one_channel=classifies)
+                    total.add(name, exact[name], found[name], are_scores=classifies)
     layers = (
         LayerEffect(layer=source_layers(unit.nodes[0])[0], noise=total.noise, largest=total.largest, work=unit.work)
         for unit, total in zip(units, sums, strict=True)
@@ -151,6 +152,13 @@ class _Pipeline:
         return {name: changed.get(name, exact[name]) for name in self._judged}
 
 
+def _leading(values: Array, scores: Array) -> Array:
+    """What decides a class: how the values of the best few classes differ from each other."""
+    rows = (-1, max(scores.shape[1:] or scores.shape or (1,)))
+    best = np.take_along_axis(values.reshape(rows), np.argsort(-scores.reshape(rows))[:, :_LEADING_CLASSES], 1)
+    return np.reshape(best - best.mean(axis=1, keepdims=True) * (best.shape[1] > 1), (1, -1))
+
+
 class _Sums:
     """By channel, so that large boxes do not hide what happens to small scores beside them."""
 
@@ -158,14 +166,14 @@ class _Sums:
         self.largest = 0.0
         self._powers: dict[tuple[str, int], Array] = {}
 
-    def add(self, name: str, exact: Any, found: Any, *, is_one_channel: bool) -> None:
+    def add(self, name: str, exact: Any, found: Any, *, are_scores: bool) -> None:
         if not isinstance(exact, np.ndarray) or exact.dtype.kind not in "biuf" or not exact.size:
             return
         exact = np.nan_to_num(exact.astype(np.float64), posinf=0, neginf=0)
         # An output that changes its size, or stops being finite, counts as lost.
         error = np.where(np.isfinite(found), found - exact, exact) if found.shape == exact.shape else exact
         self.largest = max(self.largest, float(np.abs(error).max()))
-        rows = (array.reshape(1, -1) if is_one_channel else by_channel(array) for array in (error, exact))
+        rows = (_leading(array, exact) if are_scores else by_channel(array) for array in (error, exact))
         powers = np.array([np.square(array).sum(axis=1) for array in rows])
         self._powers[name, powers.shape[1]] = self._powers.get((name, powers.shape[1]), 0) + powers
 

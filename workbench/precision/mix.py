@@ -13,8 +13,9 @@ from workbench.precision.half import BF16_OPSET, to_half
 from workbench.precision.placement import WEIGHTED
 from workbench.precision.quantize import to_int8
 from workbench.precision.retype import retype_all, widen_halves
-from workbench.precision.settings import LOWER_PRECISIONS, Calibration, Dialect, Kept, Precision
+from workbench.precision.settings import LOWER_PRECISIONS, Calibration, Dialect, Kept, Precision, Written
 from workbench.precision.spared import spared_layers
+from workbench.precision.weights import Weights, values_in
 
 _BITS = {"int8": 8, "bf16": 15, "fp16": 16}
 
@@ -48,12 +49,6 @@ class Mix:
         return self.dialect.rest if self.dialect and self.precision == "int8" else self.precision
 
 
-@dataclass(frozen=True)
-class Written:
-    int8_layers: tuple[str, ...] = ()
-    kept: tuple[Kept, ...] = ()
-
-
 def lowerable(network: ir.Model) -> ir.Model:
     """The copy that calibration measures and that int8 is written into: simplified, and computing in fp32."""
     model = simplify(network)
@@ -80,7 +75,7 @@ def write_mix(model: ir.Model, mix: Mix) -> Written:
     in_int8, written = _write_int8(model, mix) if "int8" in mix.precisions else (set(), Written())
     ranges = mix.calibration.ranges if mix.calibration else ()
     kept = to_half(model, ranges, lambda node: "fp32" if node in in_int8 else mix.float_of(node))
-    return Written(written.int8_layers, (*written.kept, *kept))
+    return written.changed(kept=(*written.kept, *kept))
 
 
 def _write_int8(model: ir.Model, mix: Mix) -> tuple[set[ir.Node], Written]:
@@ -93,6 +88,7 @@ def _write_int8(model: ir.Model, mix: Mix) -> tuple[set[ir.Node], Written]:
         follows = node.op_type not in WEIGHTED and not mix.is_pinned(node)
         return follows or (mix.of(node) == "int8" and node not in spared)
 
+    work = sum(weights.work for node in model.graph if (weights := Weights.of(node)))
     placement = to_int8(model, fitting, allowed)
     reasons = spared | dict.fromkeys(placement.heads, "its rounded result would be the network's output")
     kept = (
@@ -100,4 +96,10 @@ def _write_int8(model: ir.Model, mix: Mix) -> tuple[set[ir.Node], Written]:
         for node in model.graph
         if node in reasons and mix.of(node) == "int8"
     )
-    return placement.nodes, Written(tuple(source_layers(node)[0] for node in placement.layers), tuple(kept))
+    return placement.nodes, Written(
+        int8_layers=[source_layers(node)[0] for node in placement.layers],
+        kept=tuple(kept),
+        work=work,
+        int8_work=sum(weights.work for weights in placement.layers.values()),
+        rounded_values=sum(map(values_in, placement.tensors)),
+    )

@@ -11,7 +11,7 @@ from workbench.precision.weights import Weights
 
 WEIGHTED = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 # These pick or move values, so their result lies on their input's grid.
-_KEEPS_GRID = {"MaxPool", "Flatten", "Reshape", "Transpose", "Squeeze", "Unsqueeze"}
+KEEPS_GRID = {"MaxPool", "Flatten", "Reshape", "Transpose", "Squeeze", "Unsqueeze"}
 # These have int8 kernels, which pay only when their operands are in int8 already.
 _JOINS_INT8 = {"Add", "Concat", "AveragePool", "GlobalAveragePool"}
 
@@ -45,12 +45,12 @@ def place_pairs(
             placement.heads.append(node)
         else:
             placement.layers[node] = weights
-    branches = _fused_branches(nodes, placement.layers) if dialect.gives_floats else {}
+    branches = _fused_branches(nodes, placement.layers, dialect) if dialect.gives_floats else {}
     for node in _running_in_int8(nodes, placement.layers, heads, branches):
         placement.nodes.update(with_activation(node))
-        for value in (value for value in _data_of(node) if value is not branches.get(node)):
+        for value in (value for value in _data_of(node) if value not in branches.get(node, ())):
             placement.tensors.setdefault(value, name_of(value))
-        if node.op_type in _KEEPS_GRID:
+        if node.op_type in KEEPS_GRID:
             placement.tensors[result_of(node)] = placement.tensors[_data_of(node)[0]]
         elif node.op_type == "Conv" and not dialect.gives_floats:
             placement.tensors[result_of(node)] = name_of(result_of(node))
@@ -60,7 +60,7 @@ def place_pairs(
 def with_activation(node: ir.Node) -> tuple[ir.Node, ...]:
     """A ReLU or a ReLU6 costs nothing in int8: rounding to the range of its result does its work."""
     readers = node.outputs[0].consumers()
-    if len(readers) != 1 or node.outputs[0].is_graph_output() or readers[0].domain or node.op_type in _KEEPS_GRID:
+    if len(readers) != 1 or node.outputs[0].is_graph_output() or readers[0].domain or node.op_type in KEEPS_GRID:
         return (node,)
     low = constant_of(operand(readers[0], 1))
     clips_at_zero = readers[0].op_type == "Clip" and low is not None and low == 0
@@ -72,7 +72,7 @@ def result_of(node: ir.Node) -> ir.Value:
 
 
 def _is_candidate(node: ir.Node, calibrated: Collection[str]) -> bool:
-    if node.domain or len(node.outputs) != 1 or node.op_type not in WEIGHTED | _KEEPS_GRID | _JOINS_INT8:
+    if node.domain or len(node.outputs) != 1 or node.op_type not in WEIGHTED | KEEPS_GRID | _JOINS_INT8:
         return False
     data = node.inputs if node.op_type in _JOINS_INT8 else node.inputs[:1]
     tensors = (*data, result_of(node))
@@ -102,11 +102,17 @@ def _running_in_int8(
     return running[::-1]
 
 
-def _fused_branches(nodes: list[ir.Node], layers: Collection[ir.Node]) -> dict[ir.Node, ir.Value]:
-    """Each residual Add with the operand that its convolution hands over unrounded: of two, the later one."""
+def _fused_branches(
+    nodes: list[ir.Node], layers: Collection[ir.Node], dialect: Dialect
+) -> dict[ir.Node, list[ir.Value]]:
+    """Each residual Add with the operands that convolutions hand over unrounded. TensorRT's int8 takes only one."""
     results = (node.outputs[0] for node in nodes if node in layers and node.op_type == "Conv")
     only_read = (value for value in results if len(value.uses()) == 1 and not value.is_graph_output())
-    return {value.consumers()[0]: value for value in only_read if value.consumers()[0].op_type == "Add"}
+    branches: dict[ir.Node, list[ir.Value]] = {}
+    for value in only_read:
+        if (reader := value.consumers()[0]).op_type == "Add":
+            branches[reader] = [*(branches.get(reader, []) if dialect.activations == "uint8" else []), value]
+    return branches
 
 
 def head_tensors(graph: ir.Graph) -> set[ir.Value]:

@@ -6,12 +6,17 @@ from typing import Literal, Self, get_args
 from pydantic import FiniteFloat, NonNegativeInt, model_validator
 
 from workbench.records import Record
+from workbench.wording import scaled
 
 Precision = Literal["fp32", "tf32", "fp16", "bf16", "int8", "fp64"]
 Method = Literal["minmax", "percentile", "entropy", "mse"]
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 LOWER_PRECISIONS: tuple[Precision, ...] = ("fp16", "bf16", "int8")
 METHODS: tuple[Method, ...] = get_args(Method)
+PINS: tuple[Precision, ...] = ("fp32", *LOWER_PRECISIONS)
+DEFAULT_METHOD: Method = "mse"
+
+_TINY_WORK, _LITTLE_WORK_PER_VALUE = 10**6, 100
 
 
 class Dialect(Record):
@@ -37,6 +42,38 @@ class Kept(Record):
     layer: str
     precision: Precision
     reason: str
+
+
+class Written(Record):
+    """What a precision did to a network."""
+
+    int8_layers: tuple[str, ...] = ()
+    kept: tuple[Kept, ...] = ()
+    # For one sample: the multiplications of the layers that int8 could take, of those that it took, and the number
+    # of values that are rounded.
+    work: int = 0
+    int8_work: int = 0
+    rounded_values: int = 0
+
+    @property
+    def why_slower(self) -> str:
+        """What most likely keeps this engine from beating fp32."""
+        if not self.int8_layers:
+            return "Its values are converted on the way in and out, and its layers gain nothing from fewer bits."
+        if self.work < _TINY_WORK:
+            return (
+                f"The network is so small ({scaled(self.work)} multiplications) that converting to int8 and back "
+                "takes longer than its layers do."
+            )
+        if self.int8_work < self.work / 2:
+            share = self.int8_work / self.work
+            return f"Only {share:.0%} of its arithmetic is in int8, and each change of type costs time."
+        if (per_value := self.int8_work // max(self.rounded_values, 1)) < _LITTLE_WORK_PER_VALUE:
+            return (
+                f"Its layers do only {per_value} multiplications for each value that is rounded, as depthwise and "
+                "narrow ones do, so rounding costs more than int8 saves."
+            )
+        return "This device's int8 kernels are no faster than its float ones for layers of these shapes."
 
 
 class ChannelRanges(Record):
@@ -101,6 +138,8 @@ class Effects(Record):
     samples: int
     layers: tuple[LayerEffect, ...]  # The worst first.
 
-    def share_of(self, effect: LayerEffect) -> float:
-        """Its percentage of all the layers' noise."""
-        return 100 * effect.noise / (sum(layer.noise for layer in self.layers) or 1)
+    @property
+    def shares(self) -> dict[str, float]:
+        """Each layer's percentage of the noise of them all."""
+        whole = sum(effect.noise for effect in self.layers) or 1
+        return {effect.layer: 100 * effect.noise / whole for effect in self.layers}

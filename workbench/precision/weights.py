@@ -57,10 +57,8 @@ class Weights:
 
     @property
     def work(self) -> int:
-        """Multiplications for one sample. An open dimension counts as 1."""
-        sizes = (shape_of(self.node.outputs[0]) or ())[1:]
-        places = sizes[1:] if self.node.op_type == "Conv" else sizes[:-1]
-        return int(self.values.size * math.prod(size for size in places if isinstance(size, int)))
+        """Multiplications for one sample."""
+        return int(self.values[0].size * max(values_in(self.node.outputs[0]), len(self.values)))
 
     def spread(self, by_input: Array) -> Array:
         """A number for each input channel, shaped to multiply `values`."""
@@ -83,3 +81,8 @@ class Weights:
         self.node.replace_input_with(1, editor.weight(f"{name}.weight", self.as_stored(values.astype(np.float32))))
         if bias is not None:
             self.node.replace_input_with(2, editor.weight(f"{name}.bias", bias.astype(np.float32)))
+
+
+def values_in(tensor: ir.Value) -> int:
+    """For one sample. An open dimension counts as 1."""
+    return math.prod(size for size in (shape_of(tensor) or ())[1:] if isinstance(size, int))

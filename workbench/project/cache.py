@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.files import partial_path, remove, staged, unwritable
+from workbench.files import partial_path, remove, staged, unwritable, write_atomically
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,13 @@ class Cache:
 
     def engine(self, key: str) -> Path:
         return self.folder / "engines" / key
+
+    def calibration(self, key: str) -> Path:
+        return self.folder / "calibrations" / f"{key}.json"
+
+    def keep_calibration(self, key: str, content: bytes) -> None:
+        write_atomically(self.calibration(key), content)
+        write_atomically(self.folder / ".gitignore", b"*\n")
 
     def file_sizes(self, key: str) -> dict[str, int]:
         """Of the files at the top of an engine's folder: enough to tell that one is missing or cut short."""
@@ -42,8 +49,10 @@ class Cache:
             shutil.move(built, partial)
 
     def adopt(self, other: "Cache", keys: Iterable[str]) -> None:
-        """Take over engines when a project is saved under a new name."""
+        """Take over engines and calibrations when a project is saved under a new name."""
         for key in keys:
+            if other.calibration(key).is_file():
+                self.keep_calibration(key, other.calibration(key).read_bytes())
             if other.engine(key).is_dir() and not self.engine(key).is_dir():
                 scratch = self.scratch_for(key)
                 try:

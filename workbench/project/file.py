@@ -93,7 +93,7 @@ def _relocated(project: Project, move: Callable[[str], str]) -> Project:
     return project.changed(
         recipe=recipe.changed(
             network=recipe.network.with_attachments(moved).changed(source=moved(recipe.network.source)),
-            data=data.changed(
+            data=data.with_attachments(moved).changed(
                 calibration=data.calibration and moved(data.calibration),
                 validation=data.validation and moved(data.validation),
             ),

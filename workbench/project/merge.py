@@ -19,6 +19,7 @@ def merged(base: Project, ours: Project, theirs: Project) -> Project:
         network=_pick("the network", *(recipe.network for recipe in sides)),
         data=_pick("the data", *(recipe.data for recipe in sides)),
         calibration_method=_pick("the calibration method", *(recipe.calibration_method for recipe in sides)),
+        pins=_pick("the pins", *(recipe.pins for recipe in sides)),
         engines=tuple(spec for spec in chosen if spec is not None),
     )
     results = {

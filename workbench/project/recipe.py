@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 from pydantic import Field, JsonValue
 
-from workbench.data.dataset import Dataset
+from workbench.data.dataset import Dataset, Purpose
 from workbench.data.preprocessing import PRESETS, Preprocessing
 from workbench.errors import unknown_name
+from workbench.measure.judging import Budget, Judging
 from workbench.measure.results import DataUsed
 from workbench.network.source import Attachment, Source
-from workbench.precision.settings import LOWER_PRECISIONS, Method, Precision
+from workbench.precision.settings import DEFAULT_METHOD, LOWER_PRECISIONS, Dialect, Method, Precision
 from workbench.records import Record, key_of
 from workbench.repair.edits import Edit, Replace
 
@@ -48,10 +49,30 @@ class Data(Record):
     calibration: Dataset | None = None
     validation: Dataset | None = None
     preprocessing: Preprocessing = PRESETS["unit"]
+    judging: Judging = Judging()
+    # Ranges that were found elsewhere. While there is one, it takes the place of calibrating on data.
+    calibration_file: Attachment | None = None
+
+    @property
+    def datasets(self) -> dict[Purpose, Dataset]:
+        both: dict[Purpose, Dataset | None] = {"calibration": self.calibration, "validation": self.validation}
+        return {purpose: dataset for purpose, dataset in both.items() if dataset is not None}
+
+    @property
+    def measuring_key(self) -> str:
+        judging = self.with_attachments(lambda file: file.changed(location="")).judging
+        return key_of(self.key_of_set(self.for_measuring[0]), judging)
+
+    def key_of_set(self, dataset: Dataset | None) -> str | None:
+        return key_of(dataset.fingerprint, self.preprocessing) if dataset else None
+
+    def with_attachments(self, change: Callable[[Attachment], Attachment]) -> "Data":
+        judging = self.judging.changed(anchors=self.judging.anchors and change(self.judging.anchors))
+        return self.changed(judging=judging, calibration_file=self.calibration_file and change(self.calibration_file))
 
     @property
     def has_images(self) -> bool:
-        return any(dataset and dataset.kind == "images" for dataset in (self.calibration, self.validation))
+        return any(dataset.kind == "images" for dataset in self.datasets.values())
 
     @property
     def for_measuring(self) -> tuple[Dataset | None, DataUsed]:
@@ -67,12 +88,20 @@ class EngineSpec(Record):
     batch: int = Field(gt=0)
     device: str
     options: dict[str, JsonValue]
+    budget: Budget | None = None
+
+    @property
+    def as_ordered(self) -> "EngineSpec":
+        """The search for a budget may end in a wider precision than it starts from."""
+        return self.changed(precision=self.budget.lowest) if self.budget else self
 
 
 class Recipe(Record):
     network: WorkingNetwork
     data: Data = Data()
-    calibration_method: Method = "mse"
+    calibration_method: Method = DEFAULT_METHOD
+    # By layer, for every engine below fp32.
+    pins: dict[str, Precision] = {}
     engines: tuple[EngineSpec, ...] = ()
 
     def engine(self, name: str) -> EngineSpec:
@@ -89,20 +118,45 @@ class Recipe(Record):
         return self.changed(engines=tuple(engines.values()))
 
     @property
+    def locations(self) -> set[str]:
+        """Of the files and folders that the project reads."""
+        files: list[Attachment | Dataset] = [self.network.source, *self.data.datasets.values()]
+
+        def noted(file: Attachment) -> Attachment:
+            files.append(file)
+            return file
+
+        self.network.with_attachments(noted)
+        self.data.with_attachments(noted)
+        return {file.location for file in files}
+
+    @property
     def calibration_key(self) -> str | None:
         """Leaves out the method: one pass over the data finds the limits of them all."""
-        if self.data.calibration is None:
-            return None
-        return key_of(self.network.key, self.data.calibration.fingerprint, self.data.preprocessing)
+        data = self.data
+        origin = data.calibration_file.sha256 if data.calibration_file else data.key_of_set(data.calibration)
+        return origin and key_of(self.network.key, origin)
+
+    def pins_for(self, spec: EngineSpec) -> dict[str, Precision]:
+        return self.pins if spec.precision in LOWER_PRECISIONS else {}
+
+    def has_int8(self, spec: EngineSpec) -> bool:
+        return "int8" in (spec.precision, *self.pins_for(spec).values())
 
     def calibration_key_for(self, spec: EngineSpec) -> str | None:
-        """int8 needs ranges. fp16 and bf16 use them, where there is data, to find what would overflow."""
+        """int8 needs ranges. fp16 and bf16 use them, where there are any, to find what would overflow."""
         return self.calibration_key if spec.precision in LOWER_PRECISIONS else None
 
+    def effects_key(self, precision: Precision, dialect: Dialect | None) -> str:
+        ranked_on = self.data.changed(validation=self.data.calibration or self.data.validation).measuring_key
+        int8 = (dialect, self.calibration_method) if precision == "int8" else None
+        return key_of(self.network.key, self.calibration_key, ranked_on, precision, int8)
+
     def engine_key(self, spec: EngineSpec) -> str:
-        method = self.calibration_method if spec.precision == "int8" else None
-        return key_of(self.network.key, spec.changed(name=""), self.calibration_key_for(spec), method)
+        spec = spec.as_ordered.changed(name="")
+        method = self.calibration_method if self.has_int8(spec) else None
+        judged_on = spec.budget and self.data.measuring_key
+        return key_of(self.network.key, spec, self.calibration_key_for(spec), method, self.pins_for(spec), judged_on)
 
     def accuracy_key(self, spec: EngineSpec) -> str:
-        dataset, _ = self.data.for_measuring
-        return key_of(self.engine_key(spec), dataset and (dataset.fingerprint, self.data.preprocessing))
+        return key_of(self.engine_key(spec), self.data.measuring_key)

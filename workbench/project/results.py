@@ -8,9 +8,10 @@ from pydantic import Field
 
 from workbench.measure.results import Accuracy, Latency
 from workbench.network.signature import Signature
-from workbench.precision.settings import TensorRange
+from workbench.precision.settings import Effects, Written
 from workbench.records import Record
 from workbench.repair.edits import Evidence
+from workbench.search.report import BudgetReport
 from workbench.targets.spec import BuildOutcome
 
 
@@ -24,14 +25,22 @@ class EvidenceResult(Result):
 
 
 class CalibrationResult(Result):
-    samples: int
-    ranges: tuple[TensorRange, ...]
+    """The ranges themselves are in the cache."""
+
+    samples: int | None  # None for ranges that another tool found.
+    size: int  # Of the file there.
+
+
+class EffectsResult(Result):
+    effects: Effects
 
 
 class BuildResult(Result):
     engine: str
     signature: Signature
     outcome: BuildOutcome
+    written: Written
+    search: BudgetReport | None = None
     files: dict[str, int]  # Those in the cache, with their sizes.
 
 
@@ -48,6 +57,7 @@ class LatencyResult(Result):
 class Results(Record):
     evidence: tuple[EvidenceResult, ...] = ()
     calibrations: tuple[CalibrationResult, ...] = ()
+    effects: tuple[EffectsResult, ...] = ()
     builds: tuple[BuildResult, ...] = ()
     accuracies: tuple[AccuracyResult, ...] = ()
     latencies: tuple[LatencyResult, ...] = ()
@@ -60,6 +70,7 @@ class Results(Record):
 _FIELDS = {
     EvidenceResult: "evidence",
     CalibrationResult: "calibrations",
+    EffectsResult: "effects",
     BuildResult: "builds",
     AccuracyResult: "accuracies",
     LatencyResult: "latencies",

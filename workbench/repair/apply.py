@@ -4,7 +4,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedFunctionsPass, RemoveUnusedNodesPass, RemoveUnusedOpsetsPass
 
 from workbench.errors import InputError, unknown_name
-from workbench.network.graph import MIXES_ROWS, name_of, outer_operands, pin_shape
+from workbench.network.graph import MIXES_ROWS, name_of, note_open_axes, outer_operands, pin_shape
 from workbench.network.reference import CannotEvaluate, Reference
 from workbench.network.shapes import infer_afresh, set_input_shape
 from workbench.network.simplify import simplify
@@ -48,7 +48,8 @@ def _with_shape(model: ir.Model, edit: SetShape) -> ir.Model:
         return shaped
     # ONNX Runtime checks every branch against fixed sizes, and refuses over one that would never be taken.
     pinned = model.clone()
-    pin_shape(tensor_named(pinned.graph, edit.input), edit.shape)
+    note_open_axes(value := tensor_named(pinned.graph, edit.input))
+    pin_shape(value, edit.shape)
     return pinned
 
 

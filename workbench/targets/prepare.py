@@ -11,7 +11,7 @@ from workbench.network.onnx_file import write_onnx
 from workbench.network.shapes import fix_batch
 from workbench.network.simplify import fold_constants, simplify
 from workbench.precision.mix import Mix, write_mix
-from workbench.precision.settings import Calibration, Kept, Precision
+from workbench.precision.settings import Calibration, Kept, Precision, Written
 from workbench.records import Record
 from workbench.targets.backend import MODEL_FILE, EngineSettings, load_backend
 from workbench.targets.spec import BuildOutcome, Target
@@ -27,12 +27,20 @@ def build_engine(
     pins: Mapping[str, Precision] | None = None,
 ) -> BuildOutcome:
     """Write the network in its precision, and the engine built from that, into `folder`."""
+    mix = Mix(settings.precision, pins or {}, target.dialect, calibration)
+    return build_mix(network, target, settings, mix, folder, reporter)[0]
+
+
+def build_mix(
+    network: ir.Model, target: Target, settings: EngineSettings[Record], mix: Mix, folder: Path, reporter: Reporter
+) -> tuple[BuildOutcome, Written]:
+    """The same, with what became of each layer."""
     reporter.progress("Folding constants and batch normalization")
     model = simplify(network)
-    if settings.precision not in ("fp32", "tf32"):
-        reporter.progress(f"Converting to {settings.precision}")
-    written = write_mix(model, Mix(settings.precision, pins or {}, target.dialect, calibration))
-    if settings.precision == "int8" and not (written.int8_layers or written.kept or pins):
+    if mix.precision not in ("fp32", "tf32"):
+        reporter.progress(f"Converting to {mix.precision}")
+    written = write_mix(model, mix)
+    if mix.precision == "int8" and not written.work:
         raise WorkbenchError(
             "The network has no float convolution or dense layer that could run in int8.",
             "Build it in another precision.",
@@ -43,7 +51,7 @@ def build_engine(
     fix_batch(model, settings.batch)
     fold_constants(model)
     outcome = load_backend(target).build(model, settings, folder, reporter)
-    return outcome.changed(notes=(*_notes(written.kept), *outcome.notes))
+    return outcome.changed(notes=(*_notes(written.kept), *outcome.notes)), written
 
 
 def _notes(kept: Iterable[Kept]) -> list[str]:

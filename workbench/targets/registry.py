@@ -1,6 +1,7 @@
 """The targets, by name."""
 
 from workbench.errors import unknown_name
+from workbench.targets.c.spec import TARGET as C
 from workbench.targets.cudnn.spec import TARGET as CUDNN
 from workbench.targets.ort_cpu.spec import TARGET as ORT_CPU
 from workbench.targets.ort_cuda.spec import TARGET as ORT_CUDA
@@ -8,7 +9,7 @@ from workbench.targets.spec import Target
 from workbench.targets.tensorrt.spec import RTX_TARGET as TENSORRT_RTX
 from workbench.targets.tensorrt.spec import TARGET as TENSORRT
 
-TARGETS = {target.name: target for target in (ORT_CPU, ORT_CUDA, TENSORRT, TENSORRT_RTX, CUDNN)}
+TARGETS = {target.name: target for target in (ORT_CPU, ORT_CUDA, TENSORRT, TENSORRT_RTX, CUDNN, C)}
 
 
 def target_named(name: str) -> Target:

@@ -4,19 +4,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.bundle.manifest import EngineFacts, Manifest, Verification
-from workbench.data.dataset import Dataset, Thumbnail
+from workbench.data.dataset import Dataset, Preview, Purpose, Thumbnail
 from workbench.data.preprocessing import Preprocessing
 from workbench.jobs.request import Request
-from workbench.measure.results import Accuracy, Latency
+from workbench.measure.results import Accuracy, ChangedSample, Latency
 from workbench.network.findings import Finding
 from workbench.network.signature import Signature
-from workbench.network.source import Source
+from workbench.network.source import Attachment, Source
 from workbench.network.summary import NetworkSummary
 from workbench.network.tensors import Arrays
-from workbench.precision.settings import Calibration, TensorRange
+from workbench.precision.settings import Dialect, Effects, Method, Precision
 from workbench.project.recipe import Data, EngineSpec, WorkingNetwork
 from workbench.repair.edits import Evidence, Offer
-from workbench.targets.spec import Availability, BuildOutcome
+from workbench.search.report import Made
+from workbench.targets.spec import Availability
 
 _TASKS = "workbench.workspace.tasks"
 
@@ -26,6 +27,12 @@ class BuiltEngine:
     spec: EngineSpec
     signature: Signature
     folder: Path
+
+
+@dataclass(frozen=True)
+class StoredCalibration:
+    path: Path
+    method: Method
 
 
 @dataclass(frozen=True)
@@ -85,19 +92,56 @@ class ScanData(Request[Dataset]):
 
 
 @dataclass(frozen=True)
-class PreviewData(Request[tuple[Thumbnail, ...]]):
+class PreviewData(Request[Preview]):
     handler = f"{_TASKS}.data:preview"
+    network: WorkingNetwork
+    data: Data
+    purpose: Purpose
+
+
+@dataclass(frozen=True)
+class ShowChanged(Request[tuple[Thumbnail, ...]]):
+    handler = f"{_TASKS}.data:show_changed"
+    signature: Signature
+    data: Data
+    changed: tuple[ChangedSample, ...]
+
+
+@dataclass(frozen=True)
+class Calibrate(Request[bytes]):
+    """Gives a calibration result file."""
+
+    handler = f"{_TASKS}.precision:calibrate_network"
     network: WorkingNetwork
     dataset: Dataset
     preprocessing: Preprocessing
 
 
 @dataclass(frozen=True)
-class Calibrate(Request[tuple[TensorRange, ...]]):
-    handler = f"{_TASKS}.data:calibrate_network"
+class ImportCalibration(Request[tuple[bytes, list[str]]]):
+    """Gives a calibration result file, and warnings."""
+
+    handler = f"{_TASKS}.precision:import_file"
     network: WorkingNetwork
-    dataset: Dataset
-    preprocessing: Preprocessing
+    data: Data
+    file: Attachment
+
+
+@dataclass(frozen=True)
+class SaveCalibration(Request[None]):
+    handler = f"{_TASKS}.precision:save_file"
+    calibration: StoredCalibration
+    destination: Path
+
+
+@dataclass(frozen=True)
+class MeasureEffects(Request[Effects]):
+    handler = f"{_TASKS}.precision:measure_layer_effects"
+    network: WorkingNetwork
+    data: Data
+    precision: Precision
+    dialect: Dialect | None
+    calibration: StoredCalibration | None
 
 
 @dataclass(frozen=True)
@@ -107,12 +151,16 @@ class Probe(Request[Availability]):
 
 
 @dataclass(frozen=True)
-class Build(Request[BuildOutcome]):
+class Build(Request[Made]):
     handler = f"{_TASKS}.build:build"
     network: WorkingNetwork
     spec: EngineSpec
-    calibration: Calibration | None
+    calibration: StoredCalibration | None
+    pins: dict[str, Precision]
     folder: Path
+    # Given when the spec's budget is to be searched for, with the layers' effects if they are known.
+    data: Data | None = None
+    effects: Effects | None = None
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,9 @@ class State:
                 self.current, self._saved = merged(self._saved, self.project, theirs), theirs
         project = self.project
         if path != self.path:
-            Cache.beside(path).adopt(self.cache, {build.key for build in project.results.builds})
+            Cache.beside(path).adopt(
+                self.cache, {result.key for result in (*project.results.builds, *project.results.calibrations)}
+            )
         write_project(path, project)
         self.path, self._saved = path, project
         self._notify()

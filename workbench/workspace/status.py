@@ -5,10 +5,13 @@ from typing import Literal
 
 from workbench.bundle.manifest import ProvedEdit
 from workbench.measure.results import Accuracy, Latency
+from workbench.precision.settings import LOWER_PRECISIONS
 from workbench.project.file import Project
 from workbench.project.recipe import EngineSpec
 from workbench.project.results import BuildResult, latest
 from workbench.repair.edits import OTHERS_KEEP_THEIR_BATCH, Evidence, SetShape
+
+_SURELY_SLOWER = 1.03
 
 EngineState = Literal["built", "not run", "stale"]
 
@@ -22,6 +25,8 @@ class Engine:
     build: BuildResult | None
     accuracy: Accuracy | None
     latency: Latency | None
+    # Set if it was timed slower than an fp32 engine of the same target, device and batch: by how much, and why.
+    slower: str = ""
 
     @property
     def name(self) -> str:
@@ -42,13 +47,38 @@ def engine_of(project: Project, spec: EngineSpec) -> Engine:
     recipe, results = project.recipe, project.results
     key = recipe.engine_key(spec)
     accuracy, latency = latest(results.accuracies, recipe.accuracy_key(spec)), latest(results.latencies, key)
+    build = latest(results.builds, key)
+    spec = as_built(spec, build)
     return Engine(
         spec,
         key,
-        latest(results.builds, key),
+        build,
         accuracy.accuracy if accuracy else None,
         latency.latency if latency else None,
+        _slower_than_fp32(project, spec, build, latency.latency) if build and latency else "",
     )
+
+
+def as_built(spec: EngineSpec, build: BuildResult | None) -> EngineSpec:
+    """With the precision that the search for its budget ended in."""
+    return spec.changed(precision=build.search.precision) if build and build.search else spec
+
+
+def _slower_than_fp32(project: Project, spec: EngineSpec, build: BuildResult, latency: Latency) -> str:
+    recipe, ratio = project.recipe, build.search.time_over_fp32 if build.search else None
+    for other in recipe.engines:
+        is_peer = (other.target, other.device, other.batch, other.precision) == (
+            spec.target,
+            spec.device,
+            spec.batch,
+            "fp32",
+        )
+        timed = latest(project.results.latencies, recipe.engine_key(other)) if is_peer else None
+        if timed and (timed.latency.device, timed.latency.threads) == (latency.device, latency.threads):
+            ratio = latency.p50_ms / max(timed.latency.p50_ms, 1e-9)
+    if spec.precision not in LOWER_PRECISIONS or ratio is None or ratio < _SURELY_SLOWER:
+        return ""
+    return f"It takes {ratio:.2f} times as long as fp32. {build.written.why_slower}"
 
 
 def recorded_evidence(project: Project) -> Evidence | None:

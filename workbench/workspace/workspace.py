@@ -7,14 +7,16 @@ from typing import Self, get_args
 from numpy.typing import ArrayLike
 
 from workbench.bundle.manifest import ProvedEdit, Verification
-from workbench.data.dataset import Purpose, Thumbnail
+from workbench.data.dataset import Preview, Purpose, Thumbnail
 from workbench.errors import unknown_name
 from workbench.jobs.job import Job
 from workbench.jobs.scheduler import JobContext, Scheduler
+from workbench.measure.judging import Judging
 from workbench.network.findings import Finding
 from workbench.network.summary import NetworkSummary
 from workbench.network.tensors import Arrays
-from workbench.precision.settings import Calibration
+from workbench.precision.calibration_file import CalibrationFile
+from workbench.precision.settings import Effects, Precision
 from workbench.project.file import Project
 from workbench.project.recipe import Data, Recipe
 from workbench.repair.edits import Cut, Edit, Evidence, Offer, Rename
@@ -22,7 +24,7 @@ from workbench.targets.registry import TARGETS
 from workbench.targets.spec import Availability
 from workbench.workspace import requests, status
 from workbench.workspace.state import State
-from workbench.workspace.steps import build, data, export, measure, network, repair
+from workbench.workspace.steps import build, data, export, measure, network, precision, repair
 from workbench.workspace.steps.export import ExportReport
 from workbench.workspace.steps.repair import RepairReport
 
@@ -189,11 +191,24 @@ class Workspace:
         calibration: str | Path | None = None,
         validation: str | Path | None = None,
         preprocess: str | None = None,
+        steps: Mapping[str, object] | None = None,
+        skip_bad: bool = False,
     ) -> Job[Data]:
-        """Choose image folders or `.npy`, `.npz` and `.mat` files, and a preset. What is left out stays as it is."""
+        """Choose folders, arrays or tables, and how images are prepared. What is left out stays as it is.
+
+        `steps` changes parts of the preprocessing, after the preset `preprocess` if one is named. A sample that cannot
+        be read or is not finite is an error, unless `skip_bad`.
+        """
         given: dict[Purpose, str | Path | None] = {"calibration": calibration, "validation": validation}
         places = {purpose: network.location_of(place) for purpose, place in given.items() if place is not None}
-        return self._jobs.submit("Read the data", lambda job: data.set_data(self._state, job, places, preprocess))
+        edits = dict(steps or {})
+        return self._jobs.submit(
+            "Read the data", lambda job: data.set_data(self._state, job, places, preprocess, edits, skip_bad=skip_bad)
+        )
+
+    def set_judging(self, settings: Mapping[str, object]) -> Job[Judging]:
+        """Say what agreement counts. The keys are answers, and for detectors min_score, overlap and anchors."""
+        return self._jobs.submit("Set the answers", lambda _: data.set_judging(self._state, settings))
 
     def remove_data(self, purpose: Purpose) -> None:
         """Do without the calibration or the validation data."""
@@ -203,13 +218,38 @@ class Workspace:
             f"Remove {purpose} data", lambda recipe: recipe.changed(data=recipe.data.changed(**{str(purpose): None}))
         )
 
-    def preview_data(self, purpose: Purpose) -> Job[tuple[Thumbnail, ...]]:
-        """The first samples of the calibration or the validation data."""
+    def preview_data(self, purpose: Purpose) -> Job[Preview]:
+        """The first samples of the calibration or the validation data, and what is amiss with it."""
         return self._jobs.submit("Preview the data", lambda job: data.preview(self._state, job, purpose))
 
-    def calibrate(self, method: str | None = None) -> Job[Calibration]:
-        """Find each tensor's range. `method` is minmax, percentile, entropy or mse, and stays chosen."""
-        return self._jobs.submit("Calibrate", lambda job: data.calibrate(self._state, job, method), long=True)
+    def calibrate(self, method: str | None = None) -> Job[CalibrationFile]:
+        """Find each tensor's range, unless it is known. `method` is minmax, percentile, entropy or mse, and stays."""
+        return self._jobs.submit("Calibrate", lambda job: precision.calibrate(self._state, job, method), long=True)
+
+    def calibration(self) -> Job[CalibrationFile | None]:
+        """The current ranges if they are at hand. Unlike `calibrate`, this never runs the network."""
+        return self._jobs.submit("Read the calibration", lambda _: precision.known_calibration(self._state))
+
+    def save_calibration(self, path: str | Path) -> Job[Path]:
+        """Write the calibration result file: `.json`, or `.mat` for a table with MATLAB's columns."""
+        place = Path(network.location_of(Path(path)))
+        return self._jobs.submit("Save the calibration", lambda job: precision.save(self._state, job, place), long=True)
+
+    def load_calibration(self, path: str | Path | None) -> Job[None]:
+        """Take the ranges from a calibration result file or TensorRT's cache. With None, from the data again."""
+        place = None if path is None else network.location_of(Path(path))
+        return self._jobs.submit("Load a calibration", lambda job: precision.load(self._state, job, place))
+
+    def pin(self, layers: str | Sequence[str], to: str | None) -> Job[dict[str, Precision]]:
+        """Hold layers in a precision, in every engine below fp32. None frees them. A name may have `*` in it."""
+        names = [layers] if isinstance(layers, str) else list(layers)
+        return self._jobs.submit("Pin layers", lambda job: precision.pin(self._state, job, names, to))
+
+    def effects(self, of: str = "int8", *, target: str | None = None) -> Job[Effects]:
+        """Rank the layers by what the outputs lose when each alone is in a lower precision."""
+        return self._jobs.submit(
+            f"Rank the layers in {of}", lambda job: precision.effects(self._state, job, of, target), long=True
+        )
 
     # Build
 
@@ -222,18 +262,24 @@ class Workspace:
     def build(
         self,
         target: str,
-        precision: str = "fp32",
+        precision: str | None = None,
         *,
         name: str | None = None,
         batch: int | None = None,
         device: str | None = None,
         options: Mapping[str, object] | None = None,
+        min_agreement: float | None = None,
+        max_error: float | None = None,
         force: bool = False,
     ) -> Job[status.Engine]:
-        """Build an engine, calibrating first if needed. One that the cache holds is reused, unless `force`."""
-        order = build.Order(target, precision, name, batch, device, dict(options or {}))
+        """Build an engine, calibrating first if needed. One that the cache holds is reused, unless `force`.
+
+        The precision is fp32 unless one is named. A budget, `min_agreement` in percent or `max_error`, searches for
+        the fastest mix that meets it: from the precision named upward, or else among all of the target's.
+        """
+        order = build.Order(target, precision, name, batch, device, dict(options or {}), min_agreement, max_error)
         return self._jobs.submit(
-            f"Build {name or f'{target} {precision}'}",
+            f"Build {name or ' '.join(filter(None, [target, precision]))}",
             lambda job: build.build(self._state, job, order, force=force),
             long=True,
         )
@@ -258,6 +304,12 @@ class Workspace:
     def validate(self, engine: str | None = None) -> Job[tuple[status.Engine, ...]]:
         """Compare an engine with the fp32 network. With no name, every engine that can run here."""
         return self._jobs.submit("Validate", lambda job: measure.validate(self._state, job, engine), long=True)
+
+    def changed_samples(self, engine: str) -> Job[tuple[Thumbnail, ...]]:
+        """The samples on which an engine's answer is not the fp32 network's. Validates it first if needed."""
+        return self._jobs.submit(
+            "Show the changed samples", lambda job: measure.changed_samples(self._state, job, engine), long=True
+        )
 
     def bench(self, engine: str | None = None, *, threads: int | None = None) -> Job[tuple[status.Engine, ...]]:
         """Time an engine. With no name, every engine that can run here, taking turns."""

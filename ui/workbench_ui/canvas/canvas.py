@@ -1,9 +1,12 @@
 """The graph with its search field, zoom buttons and minimap, and the way in and out of subgraphs."""
 
+from collections.abc import Mapping
+
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QComboBox, QFrame, QLineEdit
 
 from workbench.network.summary import GraphSummary, NetworkSummary, Path
+from workbench_ui.canvas.items import Heat
 from workbench_ui.canvas.minimap import Minimap
 from workbench_ui.canvas.view import GraphView
 from workbench_ui.document import Document, Selection
@@ -18,6 +21,7 @@ class Canvas(QFrame):
         self._graphs: dict[Path, GraphSummary] = {}
         self._homes: dict[Selection, Path] = {}
         self._path: Path = ()
+        self._heat: Mapping[str, Heat] = {}
         self._shown: tuple[GraphSummary | None, set[str]] = (None, set())
         self.view = GraphView()
         self.view.picked.connect(document.select)
@@ -56,6 +60,12 @@ class Canvas(QFrame):
         if selection in self._homes and selection not in _boxes(self._graphs[self._path]):
             self._path = self._homes[selection]
         self._show(is_another=self._path != before)
+
+    def show_heat(self, heat: Mapping[str, Heat]) -> None:
+        self.view.show_heat(heat)
+        if heat != self._heat:
+            self._heat = heat
+            self._minimap.redraw()
 
     def _index(self, summary: NetworkSummary) -> None:
         self._summary, self._graphs = summary, dict(summary.walk())

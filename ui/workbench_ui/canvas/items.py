@@ -16,12 +16,19 @@ COLUMN, ROW = 240, 72
 # Below these zooms, text and then outlines are too small to be worth their time.
 _TEXT_ZOOM, _OUTLINE_ZOOM = 0.4, 0.12
 _STUB = 22
+_HOTTEST = 0.5  # How far a box's colour may go toward red and leave its text legible.
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 
 
 def scene_point(point: Point) -> QPointF:
     return QPointF(point[0] * COLUMN, point[1] * ROW)
+
+
+def mixed(one: str, other: str, share: float) -> QColor:
+    start, end = QColor(one), QColor(other)
+    parts = ((start.redF(), end.redF()), (start.greenF(), end.greenF()), (start.blueF(), end.blueF()))
+    return QColor.fromRgbF(*(first + (last - first) * share for first, last in parts))
 
 
 def _font(pixels: int, weight: QFont.Weight = QFont.Weight.Normal) -> QFont:
@@ -38,11 +45,18 @@ class BoxLook:
     series: int | None  # The colour of its stripe. None is grey.
 
 
+@dataclass(frozen=True)
+class Heat:
+    level: float  # From 0 to 1.
+    text: str  # Takes the place of the box's details.
+
+
 class BoxItem(QGraphicsItem):
     def __init__(self, look: BoxLook, *, ghost_tone: str = "", tied_to: float = 0) -> None:
         super().__init__()
         self.look = look
         self.is_blocker = self.is_current = False
+        self.heat: Heat | None = None
         self._ghost_tone = ghost_tone  # Set for one that is drawn beside a layer, and is not in the network.
         self._tied_to = tied_to  # How far across that layer is.
         self.setZValue(1)
@@ -53,6 +67,8 @@ class BoxItem(QGraphicsItem):
     def paint(self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None) -> None:
         colours, zoom = theme.colours(), painter.worldTransform().m11()
         stripe = colours.muted if self.look.series is None else theme.series_colour(self.look.series)
+        if self.heat is not None:
+            stripe = mixed(colours.border, colours.bad, self.heat.level).name()
         if zoom < _OUTLINE_ZOOM:
             painter.fillRect(BOX, QColor(colours.bad if self.is_blocker else stripe))
             return
@@ -63,16 +79,25 @@ class BoxItem(QGraphicsItem):
             painter.setPen(pen)
             painter.drawLine(QPointF(self._tied_to, 0), QPointF())
         painter.setPen(pen)
-        painter.setBrush(QColor(colours.selected if self.is_current else colours.field))
+        painter.setBrush(
+            mixed(
+                colours.selected if self.is_current else colours.field,
+                colours.bad,
+                _HOTTEST * (self.heat.level if self.heat else 0),
+            )
+        )
         painter.drawRoundedRect(BOX, 7, 7)
         if not self._ghost_tone:
             painter.setPen(Qt.PenStyle.NoPen)
             painter.setBrush(QColor(colours.bad if self.is_blocker else stripe))
             painter.drawRoundedRect(QRectF(BOX.left() + 8, -13, 4, 26), 2, 2)
         if zoom >= _TEXT_ZOOM:
-            subtitle = f"{self.look.subtitle.partition(' · ')[0]} · blocker" if self.is_blocker else self.look.subtitle
+            remark = "blocker" if self.is_blocker else self.heat.text if self.heat else ""
+            subtitle = f"{self.look.subtitle.partition(' · ')[0]} · {remark}" if remark else self.look.subtitle
             self._write(painter, self.look.title, -18, _font(13, QFont.Weight.DemiBold), colours.text)
-            self._write(painter, subtitle, 0, _font(11), colours.muted)
+            self._write(
+                painter, subtitle, 0, _font(11), colours.text if self.heat and self.heat.level else colours.muted
+            )
 
     def _write(self, painter: QPainter, text: str, top: float, font: QFont, colour: str) -> None:
         area = QRectF(BOX.left() + 20, top, BOX.width() - 28, 18)

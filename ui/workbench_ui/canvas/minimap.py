@@ -5,7 +5,7 @@ from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPix
 from PySide6.QtWidgets import QWidget
 
 from workbench_ui import theme
-from workbench_ui.canvas.items import BOX
+from workbench_ui.canvas.items import BOX, BoxItem, mixed
 from workbench_ui.canvas.view import GraphView
 
 _WIDTH, _INSET = 56, 6
@@ -69,10 +69,12 @@ class Minimap(QWidget):
         picture.fill(Qt.GlobalColor.transparent)
         to_strip, colours = self._to_strip(), theme.colours()
         with QPainter(picture) as painter:
-            for item in sorted(self._view.boxes.values(), key=lambda item: item.is_blocker):
+            for item in sorted(self._view.boxes.values(), key=_alarm):
                 area = to_strip.mapRect(BOX.translated(item.pos()))
-                area.setSize(
-                    area.size().expandedTo(QSizeF(2, 3 if item.is_blocker else 1)).boundedTo(QSizeF(_WIDTH, 8))
-                )
-                painter.fillRect(area, QColor(colours.bad if item.is_blocker else colours.border))
+                area.setSize(area.size().expandedTo(QSizeF(2, 3 if _alarm(item) else 1)).boundedTo(QSizeF(_WIDTH, 8)))
+                painter.fillRect(area, mixed(colours.border, colours.bad, _alarm(item)))
         return picture
+
+
+def _alarm(item: BoxItem) -> float:
+    return 1 if item.is_blocker else item.heat.level if item.heat else 0

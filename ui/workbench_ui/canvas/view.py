@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from PySide6.QtCore import QPoint, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QResizeEvent, QTransform, QWheelEvent
@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QApplication, QGraphicsScene, QGraphicsView
 
 from workbench.network.summary import Family, GraphSummary
 from workbench.network.tensors import shape_text
-from workbench_ui.canvas.items import BOX, COLUMN, ArrowItem, BoxItem, BoxLook, scene_point
+from workbench_ui.canvas.items import BOX, COLUMN, ArrowItem, BoxItem, BoxLook, Heat, scene_point
 from workbench_ui.document import Selection
 from workbench_ui.widgets.basics import tooltip
 
@@ -85,6 +85,12 @@ class GraphView(QGraphicsView):
     def mark_blockers(self, names: Collection[str]) -> None:
         for (role, name), item in self.boxes.items():
             item.is_blocker = role != "output" and name in names
+        self.viewport().update()
+
+    def show_heat(self, heat: Mapping[str, Heat]) -> None:
+        """By layer. While any has one, the others lose their colours too."""
+        for (role, name), item in self.boxes.items():
+            item.heat = (heat.get(name) if role == "layer" else None) or (Heat(0, "") if heat else None)
         self.viewport().update()
 
     def follow(self, selection: Selection | None) -> None:

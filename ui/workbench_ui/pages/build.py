@@ -2,9 +2,11 @@
 
 from PySide6.QtWidgets import QSizePolicy
 
-from workbench import wording
+from workbench import WorkbenchError, wording
 from workbench.workspace.status import Engine
+from workbench.workspace.steps.budget import BudgetMissed
 from workbench_ui.document import Document
+from workbench_ui.pages.accuracy_details import add_search
 from workbench_ui.pages.build_form import BuildForm
 from workbench_ui.pages.engines import engine_caption, ran_in, size_text, state_cell, target_title
 from workbench_ui.pages.page import Page
@@ -61,7 +63,16 @@ class BuildPage(Page):
             self._show_details(engine)
 
     def _build(self) -> None:
-        self.start(self.form.build(), lambda engine: self.document.select_engine(engine.name))
+        self.start(self.form.build(), lambda engine: self.document.select_engine(engine.name), self._offer_the_closest)
+
+    def _offer_the_closest(self, error: WorkbenchError) -> None:
+        if isinstance(error, BudgetMissed) and (closest := error.report.closest):
+
+            def build() -> None:
+                self.form.budget.show_budget(closest)
+                self._build()
+
+            self.banner.offer("Build the closest", build)
 
     def _show_details(self, engine: Engine | None) -> None:
         if engine is None:
@@ -81,6 +92,8 @@ class BuildPage(Page):
                 ("Built", built),
             ]
             self.details.facts("Engine", facts)
+            if engine.build.search:
+                add_search(self.details, engine.build.search)
             if engine.build.outcome.notes:
                 self.details.text("Notes", *engine.build.outcome.notes)
         options = {
@@ -92,8 +105,8 @@ class BuildPage(Page):
         arguments = [
             "--target",
             spec.target,
-            "--precision",
-            spec.precision,
+            *(() if spec.budget and spec.budget.may_leave_it else ("--precision", spec.as_ordered.precision)),
+            *(spec.budget.flags if spec.budget else ()),
             "--batch",
             str(spec.batch),
             "--device",

@@ -5,11 +5,13 @@ from PySide6.QtWidgets import QComboBox, QFrame, QGridLayout, QLineEdit, QSizePo
 
 from workbench import Job
 from workbench.network.signature import Signature
+from workbench.precision.settings import LOWER_PRECISIONS
 from workbench.targets.registry import TARGETS
 from workbench.targets.spec import Target
 from workbench.workspace.status import Engine
 from workbench.workspace.steps.build import LARGEST_BATCH, default_name
 from workbench_ui.document import Document
+from workbench_ui.pages.budget_fields import BudgetFields
 from workbench_ui.widgets.basics import ElidedLabel, column, enable, frame, label, restyle
 from workbench_ui.widgets.options_form import OptionFields
 
@@ -29,6 +31,7 @@ class BuildForm(QFrame):
         self.batch, self.name = QSpinBox(minimum=1, maximum=LARGEST_BATCH), QLineEdit()
         self.device.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self._remark = label(tone="muted", wrap=True)
+        self.budget = BudgetFields(self)
         grid = QGridLayout()
         common: dict[str, QWidget] = {
             "Target": self.target,
@@ -36,6 +39,8 @@ class BuildForm(QFrame):
             "Batch": self.batch,
             "Name": self.name,
             "Device": self.device,
+            "Accuracy budget": self.budget.kind,
+            "Limit": self.budget.limit,
         }
         for index, field in enumerate(common.items()):
             grid.addWidget(_captioned(*field), *divmod(index, _COLUMNS))
@@ -52,6 +57,7 @@ class BuildForm(QFrame):
         self.target.currentIndexChanged.connect(self._show_target)
         self.precision.currentIndexChanged.connect(self.changed)
         self.batch.valueChanged.connect(self.changed)
+        self.budget.changed.connect(self._follow_budget)
 
     @property
     def chosen(self) -> Target:
@@ -66,9 +72,11 @@ class BuildForm(QFrame):
             return f"The network has blockers for {target.title}. Mend them on the Repair page."
         if found is not None and not found.can_build:
             return f"{found.missing} {found.fix}"
-        if self.precision.currentText() == "int8" and document.project.recipe.data.calibration is None:
+        if self.precision.currentText() == "int8" and document.project.recipe.calibration_key is None:
             return "int8 needs calibration data. Add it on the Data page."
-        return None
+        if self.budget.is_set and self.precision.currentText() not in LOWER_PRECISIONS:
+            return "A budget searches from a lower precision upward. Choose int8, fp16 or bf16."
+        return self.budget.why_not
 
     def build(self) -> Job[Engine]:
         return self._document.workspace.build(
@@ -78,6 +86,8 @@ class BuildForm(QFrame):
             batch=self.batch.value() if self.batch.isEnabled() else None,
             device=self.device.currentData(),
             options=self._options[self.chosen.name].changed_values(),
+            min_agreement=self.budget.min_agreement,
+            max_error=self.budget.max_error,
         )
 
     def refresh(self) -> None:
@@ -95,7 +105,11 @@ class BuildForm(QFrame):
             enable(
                 self.batch, f"The network fixes it at {fixed}." if fixed else None, "How many samples one run takes."
             )
-        self.name.setPlaceholderText(default_name(self.chosen.name, self.precision.currentText(), self.batch.value()))
+        self.name.setPlaceholderText(
+            default_name(
+                self.chosen.name, self.precision.currentText(), self.batch.value(), has_budget=self.budget.is_set
+            )
+        )
         found = document.machine.get(self.chosen.name)
         devices = {f"{device.id} · {device.name}": device.id for device in found.devices} if found else {}
         if [self.device.itemText(index) for index in range(self.device.count())] != list(devices or ["None here"]):
@@ -108,6 +122,11 @@ class BuildForm(QFrame):
         )
         self._remark.setText(self.why_not or f"{self.chosen.summary} {caution}")
         restyle(self._remark, tone="warning" if self.why_not else "muted")
+
+    def _follow_budget(self) -> None:
+        if self.budget.is_set and self.precision.currentText() not in LOWER_PRECISIONS:
+            self.precision.setCurrentText("int8")
+        self.changed.emit()
 
     def _show_target(self) -> None:
         kept = self.precision.currentText()

@@ -1,125 +1,93 @@
-"""The Data page: what int8 is fitted to, and what engines are judged on."""
+"""The Data page: what int8 is fitted to, what engines are judged on, and how."""
 
-from collections.abc import Sequence
+from typing import Any
 
-from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QIcon, QPixmap
-from PySide6.QtWidgets import QComboBox, QFrame, QListView, QListWidget, QListWidgetItem
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QComboBox, QLabel
 
-from workbench.data.dataset import Dataset, Purpose, Thumbnail
-from workbench.data.preprocessing import PRESETS
+from workbench import Job, WorkbenchError
+from workbench.data.preprocessing import PRESETS, Preprocessing
+from workbench.measure.judging import Judging
 from workbench_ui import dialogs
 from workbench_ui.document import Document
+from workbench_ui.pages.dataset_card import DatasetCard
 from workbench_ui.pages.page import Page
-from workbench_ui.widgets.basics import ElidedLabel, IconButton, button, column, label, named, row, tooltip
-from workbench_ui.widgets.details import form
-from workbench_ui.widgets.messages import EmptyState
+from workbench_ui.widgets.basics import ElidedLabel, IconButton, button, column, explain, frame, label, named, row
+from workbench_ui.widgets.record_editor import RecordEditor
+from workbench_ui.widgets.thumbnails import picture_of
 
-_PICTURE = 72
-_ADVICE: dict[Purpose, str] = {
-    "calibration": "int8 needs this. About a hundred typical inputs are enough, and they need no labels.",
-    "validation": "Engines are compared with the fp32 network on this. Without any data, random inputs serve.",
-}
-_FORMATS = (
-    "Images: a folder of them, at any depth. For top-1, add a labels.csv with a file name and a class number on "
-    "each row, or keep a folder per class.",
-    "Arrays: an .npy file, or an .npz or .mat with an array named after each input and a row for each sample. An array "
-    "named labels gives the classes.",
-)
-
-
-class DatasetCard(QFrame):
-    def __init__(self, page: Page, purpose: Purpose) -> None:
-        super().__init__()
-        self._page, self._purpose = page, purpose
-        self._shown: object = None
-        self.setProperty("look", "card")
-        self.summary, self._place = label(), ElidedLabel(look="small", middle=True)
-        self.folder_button = button("Images…", self.choose_folder)
-        self.file_button = button("Arrays…", self.choose_file)
-        self._remove = IconButton("close", f"Remove the {purpose} data", self._remove_data)
-        self._empty = EmptyState("image-multiple-outline", f"No {purpose} data", _ADVICE[purpose], look="")
-        self.samples = named(QListWidget(), f"The first {purpose} samples")
-        self.samples.setSelectionMode(QListWidget.SelectionMode.NoSelection)
-        self.samples.setResizeMode(QListView.ResizeMode.Adjust)
-        self.samples.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.samples.setIconSize(QSize(_PICTURE, _PICTURE))
-        title = label(purpose.capitalize(), "strong")
-        heading = row(title, self.summary, self._place, None, self.folder_button, self.file_button, self._remove, gap=8)
-        self.setLayout(column(heading, self._empty, self.samples, gap=8, pad=12))
-
-    def choose_folder(self) -> None:
-        self._use(dialogs.ask_folder(self, f"Choose the folder of {self._purpose} images"))
-
-    def choose_file(self) -> None:
-        self._use(dialogs.ask_arrays(self, f"Choose the file of {self._purpose} arrays"))
-
-    def show_dataset(self, dataset: Dataset | None) -> None:
-        document = self._page.document
-        self._empty.setVisible(dataset is None)
-        for widget in (self.samples, self._remove):
-            widget.setVisible(dataset is not None)
-        self.summary.setText(str(dataset or ""))
-        self._place.setText(dataset.location if dataset else "")
-        shown = (dataset, document.project.recipe.data.preprocessing, document.project.recipe.network.key)
-        if shown != self._shown:
-            self._shown = shown
-            self.samples.clear()
-            if dataset is not None:
-                document.jobs.watch(
-                    document.workspace.preview_data(self._purpose),
-                    lambda thumbnails: self._show_samples(thumbnails) if shown == self._shown else None,
-                    self._page.banner.show_error,
-                    routine=True,
-                )
-
-    def _use(self, place: str) -> None:
-        if place:
-            self._page.start(self._page.document.workspace.set_data(**{str(self._purpose): place}))
-
-    def _remove_data(self) -> None:
-        self._page.document.workspace.remove_data(self._purpose)
-
-    def _show_samples(self, thumbnails: Sequence[Thumbnail]) -> None:
-        are_pictures = any(thumbnail.png for thumbnail in thumbnails)
-        self.samples.clear()
-        self.samples.setViewMode(QListView.ViewMode.IconMode if are_pictures else QListView.ViewMode.ListMode)
-        self.samples.setMovement(QListView.Movement.Static)
-        self.samples.setGridSize(QSize(_PICTURE + 12, _PICTURE + 30) if are_pictures else QSize())
-        for thumbnail in thumbnails:
-            known_class = "" if thumbnail.label is None else f"class {thumbnail.label}"
-            item = QListWidgetItem(known_class, self.samples)
-            item.setToolTip(tooltip(thumbnail.name))
-            if are_pictures:
-                picture = QPixmap()
-                picture.loadFromData(thumbnail.png)
-                item.setIcon(QIcon(picture.scaled(2 * _PICTURE, 2 * _PICTURE, Qt.AspectRatioMode.KeepAspectRatio)))
-            else:
-                numbers = ",  ".join(f"{number:.4g}" for number in thumbnail.numbers)
-                item.setText(f"{thumbnail.name}:  {numbers}    {known_class}")
+_PREVIEW = 104
+_UNUSED = {"stretch": ("crop_fraction", "padding"), "crop": ("padding",), "letterbox": ("crop_fraction",)}
 
 
 class DataPage(Page):
     def __init__(self, document: Document) -> None:
         super().__init__(document, "Data")
         self.calibration, self.validation = DatasetCard(self, "calibration"), DatasetCard(self, "validation")
-        self.body.addWidget(self.calibration, 1)
-        self.body.addWidget(self.validation, 1)
-        self.preset = QComboBox()
+        for card in (self.calibration, self.validation):
+            card.previewed.connect(self._show_preview)
+            self.body.addWidget(card, 1)
+
+        self.preset = named(QComboBox(placeholderText="custom"), "Preset")
         self.preset.addItems(list(PRESETS))
-        self.preset.textActivated.connect(lambda name: self.start(document.workspace.set_data(preprocess=name)))
-        self._steps = label(tone="muted", wrap=True)
-        self.details.begin("Preprocessing", "Stored once, for calibration, validation and the bundle.")
-        self.details.section("Images", form([("Preset", self.preset)]), self._steps)
-        self.details.text("What can be read", *_FORMATS)
+        self.preset.textActivated.connect(lambda name: self._edit(document.workspace.set_data(preprocess=name)))
+        self.steps = RecordEditor(Preprocessing, list(Preprocessing.model_fields))
+        self.steps.edited.connect(lambda name, text: self._edit(document.workspace.set_data(steps={name: text})))
+        self.picture = named(QLabel(alignment=Qt.AlignmentFlag.AlignCenter), "The first image, as it is fitted")
+        self.picture.setFixedSize(_PREVIEW, _PREVIEW)
+        self.values, self.problem = label(look="small", wrap=True), label(tone="bad", wrap=True)
+        self.problem.hide()
+        self.judging = RecordEditor(Judging, ["answers", "min_score", "overlap"])
+        self.judging.edited.connect(lambda name, text: self._edit(document.workspace.set_judging({name: text})))
+        self._anchors = ElidedLabel(look="small", middle=True)
+        self._no_anchors = IconButton("close", "Remove the anchors", lambda: self._set_anchors(None))
+        choose = button("Anchors…", lambda: self._set_anchors(dialogs.ask_file(self, ".npy")))
+        explain(choose, "For an SSD that gives offsets: a row for each box, with its anchor's centre and size.")
+        self._anchor_row = frame(row(choose, self._anchors, None, self._no_anchors, gap=6))
+
+        self.details.begin("Preprocessing", "For calibration, validation and the bundle.")
+        preset = column(label("Preset", "small"), self.preset, self.values, None, gap=4)
+        self.details.add(4, row(self.picture, preset), self.problem, self.steps)
+        self.details.section("Agreement with fp32", self.judging, self._anchor_row)
 
     def refresh(self) -> None:
         data = self.document.project.recipe.data
-        self.calibration.show_dataset(data.calibration)
-        self.validation.show_dataset(data.validation)
+        self.calibration.refresh()
+        self.validation.refresh()
         if not self.is_busy:
-            self.preset.setCurrentText(data.preprocessing.preset)
-        self._steps.setText(data.preprocessing.in_words())
-        has_data = data.calibration or data.validation
-        self.subtitle.setText("As the network sees it" if has_data else "Optional, except for int8")
+            self.preset.setCurrentIndex(self.preset.findText(data.preprocessing.preset))
+            self.steps.show_record(data.preprocessing, _UNUSED[data.preprocessing.resize])
+            found = (engine.accuracy.answers for engine in self.document.workspace.engines if engine.accuracy)
+            has_boxes = "boxes" in (data.judging.answers, *found) or data.judging != Judging(
+                answers=data.judging.answers
+            )
+            self.judging.show_record(data.judging, () if has_boxes else ("min_score", "overlap"))
+            self._anchor_row.setVisible(has_boxes)
+        self._anchors.setText(data.judging.anchors.title if data.judging.anchors else "")
+        self._no_anchors.setVisible(data.judging.anchors is not None)
+        self.subtitle.setText("As the network sees it" if data.datasets else "Optional, except for int8")
         self.set_main_to_next("Precision")
+
+    def _edit(self, job: Job[Any]) -> None:
+        """A slip in a field is shown beside it."""
+
+        def failed(error: WorkbenchError) -> None:
+            self.banner.hide()
+            self.problem.setText(str(error))
+            self.problem.show()
+
+        self.start(job, lambda _: self.problem.hide(), on_error=failed)
+
+    def _set_anchors(self, path: str | None) -> None:
+        if path != "":
+            self.start(self.document.workspace.set_judging({"anchors": path}))
+
+    def _show_preview(self) -> None:
+        thumbnails = (*self.calibration.preview.thumbnails, *self.validation.preview.thumbnails)
+        first = next((thumbnail for thumbnail in thumbnails if thumbnail.png), None)
+        self.picture.setVisible(first is not None)
+        if first is None:
+            self.values.setText("It applies to images. Other arrays and tables go in as they are.")
+        else:
+            self.picture.setPixmap(picture_of(first, _PREVIEW))
+            self.values.setText("The network gets values from {:.3g} to {:.3g}.".format(*first.numbers))

@@ -8,7 +8,7 @@ from workbench_ui.widgets.table import Cell
 _STATES = {
     "built": Cell("✓ Built", "good", "Built, and run on its device"),
     "not run": Cell("Built, not run", "warning", "It has never run: there was no device for it where it was built"),
-    "stale": Cell("↻ Stale", "warning", "Its network, data or calibration has changed since it was built"),
+    "stale": Cell("↻ Stale", "warning", "Its network, data, calibration or pins have changed since it was built"),
 }
 
 

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 
 from workbench import wording
-from workbench.measure.results import Accuracy, Latency
+from workbench.measure.results import Latency
 from workbench.workspace.status import Engine
 from workbench_ui import theme
 from workbench_ui.charts.chart import Series
 from workbench_ui.charts.distribution import DistributionChart
 from workbench_ui.charts.latency import LatencyChart
 from workbench_ui.document import Document
+from workbench_ui.pages.accuracy_details import add_accuracy
 from workbench_ui.pages.engines import engine_caption, ran_in, size_text, state_cell
+from workbench_ui.pages.gallery import Gallery
 from workbench_ui.pages.page import Page
-from workbench_ui.widgets.basics import button, card, frame, row
+from workbench_ui.widgets.basics import button, card, enable, frame, row
 from workbench_ui.widgets.details import copy_command_button
 from workbench_ui.widgets.messages import EmptyState
 from workbench_ui.widgets.table import Cell, Column, Row, Table
@@ -23,7 +25,7 @@ _COLUMNS = (
     Column("p50", True, "Half of the runs were faster than this"),
     Column("p99", True, "One run in a hundred was slower than this"),
     Column("Speed-up", True, "Samples a second, over those of the first measured fp32 engine"),
-    Column("Agreement", True, "How often the top class is the fp32 network’s"),
+    Column("Agreement", True, "The share of the fp32 network’s classes, pixels or boxes that it keeps"),
     Column("Error", True, "The largest difference from the fp32 network’s outputs"),
     Column("Size", True),
 )
@@ -43,6 +45,10 @@ class MeasurePage(Page):
         self._to_build = button("Go to Build", lambda: self.leads_to.emit("Build"))
         self._empty = EmptyState("speedometer", "", "", self._to_build)
         self._series_shown: object = None
+        self.gallery, self._show_gallery = Gallery(self), button("Changed samples", self.refresh)
+        self._show_gallery.setCheckable(True)
+        self.tools.addWidget(self._show_gallery)
+        self.body.addWidget(self.gallery, 1)
         self.body.addWidget(self._charts, 1)
         self.body.addWidget(self._empty, 1)
         self.body.addWidget(self._table_card)
@@ -58,8 +64,14 @@ class MeasurePage(Page):
             if engine.latency
         ]
         self.subtitle.setText(" and ".join(dict.fromkeys(item.latency.device for item in series)))
-        self._charts.setVisible(bool(series))
-        self._empty.setVisible(not series)
+        has_changes = bool(selected and selected.accuracy and selected.accuracy.changed_count)
+        enable(self._show_gallery, None if has_changes else "Select a validated engine that changes some answer.")
+        self._show_gallery.setVisible(any(engine.accuracy and engine.accuracy.interval for engine in engines))
+        if (shows_gallery := has_changes and self._show_gallery.isChecked()) and selected:
+            self.gallery.show_engine(selected)
+        self.gallery.setVisible(shows_gallery)
+        self._charts.setVisible(bool(series) and not shows_gallery)
+        self._empty.setVisible(not series and not shows_gallery)
         self._to_build.setVisible(not runnable)
         if runnable:
             self._empty.say(
@@ -92,12 +104,12 @@ class MeasurePage(Page):
         self.details.begin(engine.name, engine_caption(engine))
         if engine.state != "built":
             self.details.text("Not measured", f"{state_cell(engine).tip}.")
+        if engine.slower:
+            self.details.text("Slower than fp32", engine.slower)
         if engine.latency:
             self.details.facts(f"Latency on {engine.latency.device}", _latency_facts(engine.latency, engine.spec.batch))
-        if accuracy := engine.accuracy:
-            self.details.facts(
-                f"Against fp32, on {accuracy.samples:,} {accuracy.data} samples", _accuracy_facts(accuracy)
-            )
+        if engine.accuracy:
+            add_accuracy(self.details, engine.accuracy)
         if engine.state != "stale":
             export = button("Export…", lambda: self.leads_to.emit("Export"))
             copy = copy_command_button(lambda: self.document.command("bench", "--engine", engine.name))
@@ -116,13 +128,14 @@ def _baseline(engines: Sequence[Engine]) -> float | None:
 def _row(index: int, engine: Engine, baseline: float | None) -> Row:
     latency, accuracy, rate, absent = engine.latency, engine.accuracy, _per_second(engine), wording.ABSENT
     times = [wording.duration(latency.p50_ms), wording.duration(latency.p99_ms)] if latency else [absent] * 2
+    speed_up = f"{wording.significant(rate / baseline, 2)}×" if rate and baseline else absent
     return Row(
         engine.name,
         [
             Cell(engine.name, dot=index),
             ran_in(engine) if engine.state == "built" else state_cell(engine),
             *times,
-            f"{wording.significant(rate / baseline, 2)}×" if rate and baseline else absent,
+            Cell(f"{speed_up}, slower", "warning", engine.slower) if engine.slower else speed_up,
             wording.percent(accuracy.agreement if accuracy else None),
             wording.error_size(accuracy.largest_error) if accuracy else absent,
             size_text(engine),
@@ -138,14 +151,3 @@ def _latency_facts(latency: Latency, batch: int) -> list[tuple[str, str]]:
         ("Runs", f"{latency.runs:,} after {latency.warm_up_runs:,} to warm up"),
         *([("Threads", str(latency.threads))] if latency.threads else []),
     ]
-
-
-def _accuracy_facts(accuracy: Accuracy) -> list[tuple[str, str]]:
-    shares = (("Agreement", accuracy.agreement), ("Top-1", accuracy.top1), ("Top-1 of fp32", accuracy.reference_top1))
-    facts = [(name, wording.percent(share)) for name, share in shares if share is not None]
-    for output in accuracy.outputs:
-        of = f" of {output.name}" if len(accuracy.outputs) > 1 else ""
-        facts += [(f"Largest error{of}", wording.error_size(output.largest))]
-        facts += [(f"Signal to noise{of}", f"{output.snr_db:.0f} dB")] if output.snr_db is not None else []
-        facts += [(f"Not finite{of}", f"{output.not_finite:,} values")] if output.not_finite else []
-    return facts

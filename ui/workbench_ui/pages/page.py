@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
-from workbench import Job
+from workbench import Job, WorkbenchError
 from workbench_ui import theme
 from workbench_ui.document import Document
+from workbench_ui.job_monitor import OnError
 from workbench_ui.widgets.basics import ElidedLabel, button, column, enable, label, row
 from workbench_ui.widgets.details import Details
 from workbench_ui.widgets.messages import Banner
@@ -56,8 +57,15 @@ class Page(QWidget):
         is_outdated, self._details_shown = shown != self._details_shown, shown
         return is_outdated
 
-    def start(self, job: Job[Result], on_done: Callable[[Result], object] | None = None) -> None:
-        """Follow a job that the user started here. Its error appears on this page."""
+    def start(
+        self, job: Job[Result], on_done: Callable[[Result], object] | None = None, on_error: OnError | None = None
+    ) -> None:
+        """Follow a job that the user started here. Its error appears on this page, and then goes to `on_error`."""
+
+        def failed(error: WorkbenchError) -> None:
+            self.banner.show_error(error)
+            if on_error is not None:
+                on_error(error)
 
         def ended() -> None:
             self._running.remove(job)
@@ -65,5 +73,5 @@ class Page(QWidget):
 
         self.banner.hide()
         self._running.append(job)
-        self.document.jobs.watch(job, on_done, self.banner.show_error, on_end=ended)
+        self.document.jobs.watch(job, on_done, failed, on_end=ended)
         self.refresh()

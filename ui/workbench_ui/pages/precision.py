@@ -1,131 +1,152 @@
-"""The Precision page: which arithmetic the next engine uses, and the ranges that int8 is fitted to."""
+"""The Precision page: which arithmetic the next engine uses, what int8 keeps, and where its error comes from."""
 
-from PySide6.QtWidgets import QComboBox
+import math
 
-from workbench.precision.settings import METHODS, PRECISIONS, Method, Precision
-from workbench.project.results import CalibrationResult, latest
-from workbench.targets.registry import TARGETS
+from workbench import wording
+from workbench.precision.calibration_file import CalibrationFile
+from workbench.precision.settings import LOWER_PRECISIONS, Effects, Precision, TensorRange
+from workbench.project.results import latest
+from workbench.workspace.steps.precision import target_for
+from workbench_ui.canvas.canvas import Canvas
+from workbench_ui.canvas.items import Heat
 from workbench_ui.document import Document
 from workbench_ui.pages.page import Page
-from workbench_ui.pages.range_bars import RangeBars
-from workbench_ui.widgets.basics import ElidedLabel, Tile, add_to, button, card, column, enable, label, row
-from workbench_ui.widgets.details import form
+from workbench_ui.pages.precision_details import PRECISION_WORDS, describe_layer, describe_precision, targets_of
+from workbench_ui.pages.range_table import RangeTable, results_by_layer
+from workbench_ui.widgets.basics import ElidedLabel, Tile, add_to, button, card, column, enable, explain, label, row
 from workbench_ui.widgets.messages import EmptyState
-from workbench_ui.widgets.table import Column, Row, Table
 
-_PRECISIONS: dict[Precision, tuple[str, str]] = {
-    "fp32": ("As trained", "True 32-bit arithmetic. The other precisions are compared with it."),
-    "tf32": ("Tensor cores", "fp32 storage, with products rounded to 10 bits on tensor cores. Needs Ampere or later."),
-    "fp16": (
-        "Half the size",
-        "16-bit weights and activations. Layers that would overflow stay in fp32; calibration data helps to find them.",
-    ),
-    "int8": (
-        "A quarter the size",
-        "8-bit weights and activations, fitted to the ranges seen on calibration data. The outputs stay in fp32.",
-    ),
-}
-_METHODS: dict[Method, str] = {
-    "minmax": "Keeps every value that was seen. One outlier makes all the steps coarse.",
-    "percentile": "Clips the rarest 0.001% of the values on each side.",
-    "entropy": "Clips where the rounded values lose the least information.",
-    "mse": "Clips where rounding and clipping together make the least squared error.",
-}
-_NO_DATA = "Add calibration data on the Data page first."
+_NO_DATA = "Add calibration data on the Data page, or load a calibration result file."
+_HEAT_SPAN_DB = 15  # A layer whose error is this far below the worst one's is drawn cold.
 
 
 class PrecisionPage(Page):
     def __init__(self, document: Document) -> None:
         super().__init__(document, "Precision")
-        self.tiles = {precision: self._tile(precision) for precision in PRECISIONS}
-        tiles = row(*self.tiles.values())
+        self._calibration: CalibrationFile | None = None
+        self._results: dict[str, TensorRange] = {}
+        self._asked_for: object = None
+        self.tiles = {precision: self._tile(precision) for precision in PRECISION_WORDS}
+        tiles = row(*self.tiles.values(), gap=8)
         for index in range(len(self.tiles)):
             tiles.setStretch(index, 1)
-        self.table = Table(
-            "Ranges",
-            [
-                Column("Layer"),
-                Column("Seen", True, "The lowest and highest value on the calibration data"),
-                Column("Kept", True, "The range that int8 covers. Values outside it are clipped"),
-                Column("", stretches=True),
-            ],
-        )
-        self._bars = RangeBars(self.table)
-        self.table.setItemDelegateForColumn(3, self._bars)
+        self.table, self.canvas = RangeTable(), Canvas(document)
         self.table.chosen.connect(lambda layer: document.select(("layer", layer)))
         self._ranges = card(self.table, pad=5)
         self._add_data = button("Add data", lambda: self.leads_to.emit("Data"))
         self._calibrate = button("Calibrate", self._start_calibration)
         self._empty = EmptyState("tune-variant", "", "", self._add_data, self._calibrate)
+        self._rank = button("Rank layers", lambda: self.start(document.workspace.effects(self._ranked_precision)))
+        self._show_map = button("Heat map", self.refresh)
+        self._show_map.setCheckable(True)
+        explain(self._show_map, "Show the graph, with each layer tinted by its effect. Any layer can be pinned there.")
+        add_to(self.tools, self._show_map, self._rank)
         add_to(self.body, tiles)
-        self.body.addWidget(self._ranges, 1)
-        self.body.addWidget(self._empty, 1)
+        for view in (self._ranges, self.canvas, self._empty):
+            self.body.addWidget(view, 1)
+
+    @property
+    def _ranked_precision(self) -> Precision:
+        return self.document.precision if self.document.precision in LOWER_PRECISIONS else "int8"
+
+    @property
+    def _effects(self) -> Effects | None:
+        project, precision = self.document.project, self._ranked_precision
+        found = latest(project.results.effects, project.recipe.effects_key(precision, target_for(precision).dialect))
+        return found.effects if found else None
 
     def refresh(self) -> None:
         document, recipe = self.document, self.document.project.recipe
-        result = latest(document.project.results.calibrations, recipe.calibration_key)
-        has_data = recipe.data.calibration is not None
-        why_not = "It is being calibrated." if self.is_busy else None if has_data else _NO_DATA
+        self._fetch_calibration()
+        calibration, effects, has_source = self._calibration, self._effects, recipe.calibration_key is not None
+        why_not = "It is being worked on." if self.is_busy else None if has_source else _NO_DATA
         self.tiles[document.precision].setChecked(True)
-        self._ranges.setVisible(result is not None)
-        self._empty.setVisible(result is None)
-        self._add_data.setVisible(not has_data)
-        self._calibrate.setVisible(has_data)
+        shows_map = self._show_map.isChecked() and document.summary is not None
+        self.canvas.setVisible(shows_map)
+        self._ranges.setVisible(not shows_map and calibration is not None)
+        self._empty.setVisible(not shows_map and calibration is None)
+        self._add_data.setVisible(not has_source)
+        self._calibrate.setVisible(has_source)
         enable(self._calibrate, why_not)
-        if result is not None:
-            self.subtitle.setText(f"Calibrated on {recipe.data.calibration}")
-            self._show_ranges(result, recipe.calibration_method)
+        self._rank.setVisible(effects is None)
+        enable(
+            self._rank, why_not, f"Measure what the outputs lose when each layer alone is in {self._ranked_precision}."
+        )
+        if shows_map:
+            self.canvas.refresh()
+            self.canvas.show_heat(_heat_of(effects, recipe.pins))
+        elif calibration is not None:
+            self.table.show_ranges(calibration, self._results, effects, recipe.pins)
+            self.table.follow(document.selection[1] if document.selection else None)
         else:
-            self.subtitle.setText("Choose the arithmetic of the next engine")
-            advice = (
-                f"Calibration finds the range of each layer on {recipe.data.calibration}." if has_data else _NO_DATA
-            )
+            advice = "Calibration finds the range of each layer." if has_source else _NO_DATA
             self._empty.say("Not calibrated", f"Only int8 needs it. {advice}")
-        if document.precision == "int8" and result is None:
+        self.subtitle.setText(self._subtitle(effects))
+        if document.precision == "int8" and calibration is None:
             self.set_main("Calibrate", self._start_calibration, why_not)
         else:
             self.set_main_to_next("Build")
-        if self.details_are_outdated(document.precision, recipe.calibration_method, why_not):
-            self._show_details(document.precision, recipe.calibration_method, why_not)
+        shown = (recipe.calibration_method, recipe.pins, recipe.data.calibration_file, id(calibration), effects)
+        if self.details_are_outdated(document.precision, document.selection, why_not, *shown):
+            role, name = document.selection or (None, "")
+            if layer := document.summary.layer(name) if document.summary and role == "layer" else None:
+                describe_layer(self, layer, calibration, self._results, effects)
+            else:
+                describe_precision(self, why_not)
+
+    def _subtitle(self, effects: Effects | None) -> str:
+        data = self.document.project.recipe.data
+        if effects is not None:
+            return f"Each layer alone in {effects.precision}, on {wording.count(effects.samples, 'sample')}"
+        if self._calibration is None:
+            return "Choose the arithmetic of the next engine"
+        return f"From {data.calibration_file.title}" if data.calibration_file else f"Calibrated on {data.calibration}"
+
+    def _fetch_calibration(self) -> None:
+        document, recipe = self.document, self.document.project.recipe
+        result = latest(document.project.results.calibrations, recipe.calibration_key)
+        if (wanted := (result, recipe.calibration_method, id(document.summary))) == self._asked_for:
+            return
+
+        def take(calibration: CalibrationFile | None) -> None:
+            if wanted == self._asked_for:
+                self._calibration = calibration
+                self._results = results_by_layer(calibration, document.summary) if calibration else {}
+                self.refresh()
+
+        self._asked_for = wanted
+        if result is None:
+            self._calibration, self._results = None, {}
+        else:
+            document.jobs.watch(document.workspace.calibration(), take, self.banner.show_error, routine=True)
 
     def _tile(self, precision: Precision) -> Tile:
-        words = (
-            label(precision, "title"),
-            ElidedLabel(_PRECISIONS[precision][0]),
-            ElidedLabel(_targets(precision), "small"),
+        words = column(
+            label(precision, "title"), ElidedLabel(PRECISION_WORDS[precision][0], "small"), gap=1, pad=(12, 8)
         )
-        tile = Tile(precision, column(*words, gap=2, pad=(14, 10)))
+        tile = Tile(precision, words)
+        explain(tile, f"Builds for {targets_of(precision)}")
         tile.setCheckable(True)
         tile.setAutoExclusive(True)
-        tile.clicked.connect(lambda: self.document.choose_precision(precision))
+        tile.clicked.connect(lambda: self._choose(precision))
         return tile
 
-    def _start_calibration(self, method: str | None = None) -> None:
-        self.start(self.document.workspace.calibrate(method))
+    def _choose(self, precision: Precision) -> None:
+        self.document.select(None)
+        self.document.choose_precision(precision)
 
-    def _show_ranges(self, result: CalibrationResult, method: Method) -> None:
-        spans = [(found.limits["minmax"], found.limits[method]) for found in result.ranges]
-        self._bars.show_spans(spans)
-        self.table.show_rows(
-            [
-                Row(found.layer, [found.layer, *(f"{low:.3g} to {high:.3g}" for low, high in pair), ""])
-                for found, pair in zip(result.ranges, spans, strict=True)
-            ]
+    def _start_calibration(self) -> None:
+        self._asked_for = None  # Its file may have gone from the cache, and come back the same.
+        self.start(self.document.workspace.calibrate())
+
+
+def _heat_of(effects: Effects | None, pins: dict[str, Precision]) -> dict[str, Heat]:
+    heat = {layer: Heat(0, f"pinned to {precision}") for layer, precision in pins.items()}
+    shares = effects.shares if effects else {}
+    worst = max(shares.values(), default=0)
+    for layer, share in shares.items():
+        level = max(0.0, 1 + 10 * math.log10(share / worst) / _HEAT_SPAN_DB) if share else 0.0
+        heat[layer] = Heat(
+            level, f"{share:.1f}% · {heat[layer].text}" if layer in pins else f"{share:.1f}% of the error"
         )
-        self.table.follow(self.document.selection[1] if self.document.selection else None)
-
-    def _show_details(self, precision: Precision, method: Method, why_not: str | None) -> None:
-        self.details.begin(precision, f"Builds for {_targets(precision)}")
-        self.details.text("What it is", _PRECISIONS[precision][1])
-        choice = QComboBox()
-        choice.addItems(METHODS)
-        choice.setCurrentText(method)
-        choice.textActivated.connect(self._start_calibration)
-        enable(choice, why_not)
-        self.details.section(
-            "Calibration for int8", form([("Method", choice)]), label(_METHODS[method], tone="muted", wrap=True)
-        )
-
-
-def _targets(precision: Precision) -> str:
-    return ", ".join(target.title for target in TARGETS.values() if precision in target.precisions)
+    return heat

@@ -1,10 +1,12 @@
 """Errors, warnings, and what an empty page says."""
 
+from collections.abc import Callable
+
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QFrame
 
 from workbench import WorkbenchError
-from workbench_ui.widgets.basics import IconButton, IconLabel, Part, column, label, restyle, row
+from workbench_ui.widgets.basics import IconButton, IconLabel, Part, button, column, label, restyle, row
 
 
 class Banner(QFrame):
@@ -18,7 +20,9 @@ class Banner(QFrame):
         for text in (self._problem, self._fix):
             text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         copy = IconButton("content-copy", "Copy this message", lambda: QApplication.clipboard().setText(self.text))
-        words = column(self._problem, self._fix, gap=3, pad=(0, 6))
+        self._action: Callable[[], object] = self.hide
+        self._offer = button("", lambda: self._action())
+        words = column(self._problem, self._fix, row(self._offer, None), gap=3, pad=(0, 6))
         buttons = row(copy, IconButton("close", "Dismiss", self.hide), gap=0)
         layout = row(column(6, self._icon, None, gap=0), words, column(buttons, None, gap=0), pad=(10, 4))
         layout.setStretch(1, 1)
@@ -36,7 +40,14 @@ class Banner(QFrame):
     def show_warning(self, text: str) -> None:
         self._show("alert", "warning", text, "")
 
+    def offer(self, text: str, action: Callable[[], object]) -> None:
+        """Add a button that carries out the fix of the message shown."""
+        self._action = action
+        self._offer.setText(text)
+        self._offer.show()
+
     def _show(self, icon: str, tone: str, problem: str, fix: str) -> None:
+        self._offer.hide()
         self._icon.show_icon(icon, tone)
         self._problem.setText(problem)
         self._fix.setText(fix)

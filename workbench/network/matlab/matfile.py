@@ -1,6 +1,8 @@
-"""Loading a MAT-file, and reading the objects in it. The only module that knows mat-io."""
+"""Loading and saving MAT-files, and reading the objects in them. The only module that knows mat-io."""
 
 import re
+import shutil
+import tempfile
 import warnings
 from enum import Enum
 from pathlib import Path
@@ -9,11 +11,12 @@ from unittest.mock import patch
 
 import matio
 import numpy as np
+import pandas  # type: ignore[import-untyped]
 from matio.subsystem import MatSubsystem
 from matio.utils.matclass import MatlabOpaque, MatlabOpaqueArray
 
 from workbench.errors import InputError
-from workbench.files import unreadable
+from workbench.files import staged, unreadable
 from workbench.network.tensors import Array
 
 
@@ -42,6 +45,28 @@ def load_variables(path: Path) -> dict[str, Any]:
             "Save or copy it again.",
         ) from error
     return {name: value for name, value in variables.items() if not name.startswith("__")}
+
+
+class Columns(dict[str, list[Any]]):
+    """A table to be saved."""
+
+
+def save_variables(path: Path, variables: dict[str, Array | Columns]) -> None:
+    stored = {name: pandas.DataFrame(item) if isinstance(item, Columns) else item for name, item in variables.items()}
+    with staged(path) as partial, tempfile.TemporaryDirectory() as scratch:
+        matio.save_to_mat(whole := f"{scratch}/variables.mat", stored, version="v7")
+        shutil.move(whole, partial)
+
+
+def table_columns(item: Any) -> dict[str, list[Any]]:
+    """Those of a table, and none for anything else. Cells that hold one string or number give it."""
+
+    def plain(cell: Any) -> Any:
+        while isinstance(cell, np.ndarray | np.generic) and cell.size == 1:
+            cell = cell.item()
+        return cell
+
+    return {str(name): list(map(plain, item[name])) for name in item} if isinstance(item, pandas.DataFrame) else {}
 
 
 def is_object_array(item: Any) -> bool:

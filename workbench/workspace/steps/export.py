@@ -68,7 +68,7 @@ def _facts(project: Project, built: BuiltEngine) -> EngineFacts:
         source=source.title,
         source_sha256=source.sha256,
         target=spec.target,
-        precision=spec.precision,
+        precision=engine.spec.precision,
         batch=spec.batch,
         options=spec.options,
         ran_on=engine.ran_on,

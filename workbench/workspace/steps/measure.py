@@ -4,19 +4,19 @@ from collections.abc import Mapping
 
 from numpy.typing import ArrayLike
 
+from workbench.data.dataset import Thumbnail
 from workbench.errors import InputError, WorkbenchError
 from workbench.jobs.scheduler import JobContext
 from workbench.network.tensors import Arrays
 from workbench.project.recipe import EngineSpec, Recipe
 from workbench.project.results import AccuracyResult, LatencyResult
-from workbench.workspace.requests import Bench, Probe, Run, Validate
+from workbench.workspace.requests import Bench, Probe, Run, ShowChanged, Validate
 from workbench.workspace.state import State
 from workbench.workspace.status import Engine, engine_of
 from workbench.workspace.steps.build import built_engine, stale_error
 from workbench.workspace.steps.data import current_recipe, require
 
 _MOST_THREADS = 1024
-_SUSPECT_TOP1 = 20
 
 
 def run(state: State, job: JobContext, name: str, inputs: Mapping[str, ArrayLike]) -> Arrays:
@@ -34,11 +34,21 @@ def validate(state: State, job: JobContext, name: str | None) -> tuple[Engine, .
     if used != "validation":
         job.warn(f"The project has no validation data, so engines are compared on {used} inputs.")
     accuracies = job.run(Validate(recipe.network, engines, recipe.data))
-    if (top1 := accuracies[0].reference_top1) is not None and top1 < _SUSPECT_TOP1:
-        job.warn(f"The fp32 network itself gets only {top1:.1f}% right. Check the preprocessing and the labels.")
+    for warning in accuracies[0].warnings:
+        job.warn(warning)
     found = zip(specs, accuracies, strict=True)
     state.record(*(AccuracyResult(key=recipe.accuracy_key(s), engine=s.name, accuracy=item) for s, item in found))
     return tuple(engine_of(state.project.changed(recipe=recipe), spec) for spec in specs)
+
+
+def changed_samples(state: State, job: JobContext, name: str) -> tuple[Thumbnail, ...]:
+    recipe = current_recipe(state, job)
+    engine = engine_of(state.project, recipe.engine(name))
+    if engine.accuracy is None:
+        (engine,) = validate(state, job, name)
+    assert engine.build is not None and engine.accuracy is not None
+    require(recipe.data, engine.accuracy.data)
+    return job.ask(ShowChanged(engine.build.signature, recipe.data, engine.accuracy.changed_samples))
 
 
 def bench(state: State, job: JobContext, name: str | None, threads: int | None) -> tuple[Engine, ...]:

@@ -90,8 +90,8 @@ def _as_on_disk(network: WorkingNetwork, job: JobContext) -> WorkingNetwork:
 
 def _warn_if_data_does_not_fit(job: JobContext, recipe: Recipe) -> None:
     try:
-        for dataset in filter(None, (recipe.data.calibration, recipe.data.validation)):
-            job.ask(PreviewData(recipe.network, dataset, recipe.data.preprocessing))
+        for purpose in recipe.data.datasets:
+            job.ask(PreviewData(recipe.network, recipe.data, purpose))
     except InputError as error:
         job.warn(f"The project's data does not suit this network. {error.problem}")
 

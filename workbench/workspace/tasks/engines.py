@@ -14,7 +14,7 @@ from workbench.targets.backend import EngineSettings, Runner, load_backend
 from workbench.targets.registry import target_named
 from workbench.targets.spec import Availability
 from workbench.workspace.requests import Bench, BuiltEngine, Probe, Run, Validate
-from workbench.workspace.tasks.data import samples_for_measuring
+from workbench.workspace.tasks.data import examination_of, range_warnings, samples_for_measuring
 from workbench.workspace.tasks.network import model_of
 
 
@@ -39,12 +39,14 @@ def run(request: Run, reporter: Reporter) -> Arrays:
 
 def validate(request: Validate, reporter: Reporter) -> list[Accuracy]:
     model = model_of(request.network, reporter)
-    samples = samples_for_measuring(request.data, signature_of(model))
+    examination = examination_of(request.data, signature_of(model), *(engine.spec for engine in request.engines))
+    warnings = range_warnings(request.data, signature_of(model))
     with ExitStack() as stack:
         candidates = [
             Candidate(stack.enter_context(_open(engine, reporter)), engine.spec.batch) for engine in request.engines
         ]
-        return measure_accuracy(model, candidates, samples, request.data.for_measuring[1], reporter)
+        accuracies = measure_accuracy(model, candidates, examination, reporter)
+    return [accuracy.changed(warnings=(*warnings, *accuracy.warnings)) for accuracy in accuracies]
 
 
 def bench(request: Bench, reporter: Reporter) -> list[Latency]:

@@ -1,0 +1,93 @@
+"""From an image to a network's input. The workbench calibrates and validates through this same code."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+
+@dataclass(frozen=True)
+class PictureInput:
+    """An input that takes pictures. `steps` is the `preprocessing` of a manifest."""
+
+    steps: Mapping[str, Any]
+    dtype: str
+    channels: int
+    channels_first: bool
+    # None where the network takes any size.
+    height: int | None
+    width: int | None
+
+    @classmethod
+    def of(cls, shape: Sequence[int | None], dtype: str, steps: Mapping[str, Any]) -> PictureInput | None:
+        """None if one sample of this shape is no grey or colour picture in the layout that `steps` allow."""
+        sizes = list(shape[1:] if len(shape) == 4 and shape[0] == 1 else shape)
+        if len(sizes) == 2 and None not in sizes and steps["layout"] != "auto":
+            sizes = [1, *sizes] if steps["layout"] == "chw" else [*sizes, 1]
+        if len(sizes) != 3:
+            return None
+        for layout, channels, sides in (("chw", sizes[0], sizes[1:]), ("hwc", sizes[2], sizes[:2])):
+            if steps["layout"] in ("auto", layout) and channels in (1, 3) and 1 not in sides:
+                return cls(steps, dtype, channels or 0, layout == "chw", *sides)
+        return None
+
+    def load(self, path: str | Path) -> NDArray[Any]:
+        """One sample's values. Raises OSError for a file that is no whole image."""
+        return self.values(self.fitted(decoded(path)))
+
+    def fitted(self, image: Image.Image) -> Image.Image:
+        """In the input's size and number of channels."""
+        image = image.convert("L" if self.channels == 1 else "RGB")
+        if self.width is None and self.height is None:
+            return image
+        width = self.width or max(1, round(image.width * (self.height or 0) / image.height))
+        height = self.height or max(1, round(image.height * width / image.width))
+        method, zooms = (
+            Image.Resampling[self.steps["interpolation"].upper()],
+            (width / image.width, height / image.height),
+        )
+        if self.steps["resize"] == "stretch":
+            return image.resize((width, height), method)
+        if self.steps["resize"] == "letterbox":
+            inner = image.resize([max(1, round(side * min(zooms))) for side in image.size], method)
+            canvas = Image.new(image.mode, (width, height), (self.steps["padding"],) * self.channels)
+            canvas.paste(inner, ((width - inner.width) // 2, (height - inner.height) // 2))
+            return canvas
+        zoom = max(zooms) / self.steps["crop_fraction"]
+        image = image.resize((int(image.width * zoom + 1e-6), int(image.height * zoom + 1e-6)), method)
+        left, top = round((image.width - width) / 2), round((image.height - height) / 2)
+        return image.crop((left, top, left + width, top + height))
+
+    def values(self, image: Image.Image) -> NDArray[Any]:
+        """Of a fitted image. An integer input takes the pixels themselves."""
+        pixels = np.atleast_3d(np.asarray(image))
+        pixels = pixels[..., ::-1] if self.steps["order"] == "bgr" else pixels
+        if np.dtype(self.dtype).kind == "f":
+            mean, deviation = (np.asarray(self.steps[name], np.float32) for name in ("mean", "deviation"))
+            pixels = (pixels.astype(np.float32) / self.steps["divisor"] - mean) / deviation
+        return np.ascontiguousarray(pixels.transpose(2, 0, 1) if self.channels_first else pixels, self.dtype)
+
+
+def decoded(path: str | Path) -> Image.Image:
+    """Upright, in 8 bits, and without transparency."""
+    try:
+        with Image.open(path) as stored:
+            image = ImageOps.exif_transpose(stored)
+            if image.mode.startswith("I"):  # Converting 16 bits directly would clip them instead of scaling.
+                image = Image.fromarray((np.asarray(image).clip(0, 65535) // 257).astype(np.uint8))
+            elif image.mode == "F":
+                levels = np.asarray(image)
+                if not np.isfinite(levels).all():
+                    raise ValueError("it holds inf or NaN")
+                image = Image.fromarray(
+                    np.rint(levels * (255 if levels.max() <= 1 else 1)).clip(0, 255).astype(np.uint8)
+                )
+            return (image.convert("RGBA") if image.mode in ("P", "PA") else image).convert("RGB")
+    except (ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise OSError(f"{path} cannot be read as an image: {error}") from error

@@ -1,0 +1,56 @@
+"""The accuracy budget of a new engine."""
+
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtWidgets import QComboBox, QLineEdit
+
+from workbench.measure.judging import Budget
+from workbench_ui.widgets.basics import enable, explain
+
+_NONE, _AGREEMENT, _ERROR = "None", "Least agreement, %", "Largest error"
+_SUGGESTED = {_NONE: "", _AGREEMENT: "99", _ERROR: "0.01"}
+
+
+class BudgetFields(QObject):
+    changed = Signal()
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.kind, self.limit = QComboBox(), QLineEdit()
+        self.kind.addItems(list(_SUGGESTED))
+        explain(self.kind, "Searches for the fastest mix of precisions that holds this on the validation data.")
+        self._suggest()
+        self.kind.currentIndexChanged.connect(self._suggest)
+        self.limit.textChanged.connect(self.changed)
+
+    @property
+    def is_set(self) -> bool:
+        return self.kind.currentText() != _NONE
+
+    @property
+    def min_agreement(self) -> float | None:
+        return self._number if self.kind.currentText() == _AGREEMENT else None
+
+    @property
+    def max_error(self) -> float | None:
+        return self._number if self.kind.currentText() == _ERROR else None
+
+    @property
+    def why_not(self) -> str | None:
+        if self.is_set and self._number is None:
+            return f"The budget's limit must be a number, such as {_SUGGESTED[self.kind.currentText()]}."
+        return None
+
+    @property
+    def _number(self) -> float | None:
+        try:
+            return float(self.limit.text().strip(" %").replace(",", "."))
+        except ValueError:
+            return None
+
+    def show_budget(self, budget: Budget) -> None:
+        self.kind.setCurrentText(_ERROR if budget.min_agreement is None else _AGREEMENT)
+        self.limit.setText(budget.flags[1])
+
+    def _suggest(self) -> None:
+        self.limit.setText(_SUGGESTED[self.kind.currentText()])
+        enable(self.limit, None if self.is_set else "Choose a kind of budget first.")

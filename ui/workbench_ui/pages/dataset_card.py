@@ -1,0 +1,101 @@
+"""One of the project's two datasets, with its first samples."""
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QFrame
+
+from workbench import WorkbenchError
+from workbench.data.dataset import Preview, Purpose
+from workbench.workspace.steps.data import BadSamples
+from workbench_ui import dialogs
+from workbench_ui.pages.page import Page
+from workbench_ui.widgets.basics import ElidedLabel, IconButton, button, column, explain, label, row
+from workbench_ui.widgets.messages import EmptyState
+from workbench_ui.widgets.thumbnails import Thumbnails
+
+_ADVICE: dict[Purpose, str] = {
+    "calibration": "int8 needs this. About a hundred typical inputs are enough, and they need no labels.",
+    "validation": "Engines are compared with the fp32 network on this. Without any data, random inputs serve.",
+}
+_FOLDERS = (
+    "Images at any depth, or a .npy, .npz or .mat file for each sample. For top-1, add a labels.csv with a file name "
+    "and a class on each row, or keep a folder per class."
+)
+_FILES = (
+    "A CSV or TSV table with a row for each sample, an .npy file, or an .npz or .mat with an array named after each "
+    "input. A column or an array named labels gives the classes."
+)
+
+
+class DatasetCard(QFrame):
+    previewed = Signal()
+
+    def __init__(self, page: Page, purpose: Purpose) -> None:
+        super().__init__()
+        self._page, self._purpose = page, purpose
+        self._shown: object = None
+        self.preview = Preview()
+        self.setProperty("look", "card")
+        self.summary, self._place = label(), ElidedLabel(look="small", middle=True)
+        self.warnings = label(tone="warning", wrap=True)
+        folder, file = button("Folder…", self._choose_folder), button("File…", self._choose_file)
+        explain(folder, _FOLDERS)
+        explain(file, _FILES)
+        self._remove = IconButton("close", f"Remove the {purpose} data", self._remove_data)
+        self._empty = EmptyState("image-multiple-outline", f"No {purpose} data", _ADVICE[purpose], look="")
+        self.samples = Thumbnails(f"The first {purpose} samples", 72)
+        title = label(purpose.capitalize(), "strong")
+        heading = row(title, self.summary, self._place, None, folder, file, self._remove, gap=8)
+        self.setLayout(column(heading, self.warnings, self._empty, self.samples, gap=8, pad=12))
+
+    def refresh(self) -> None:
+        document = self._page.document
+        recipe = document.project.recipe
+        dataset = recipe.data.datasets.get(self._purpose)
+        self._empty.setVisible(dataset is None)
+        for widget in (self.samples, self._remove):
+            widget.setVisible(dataset is not None)
+        self.summary.setText(str(dataset or ""))
+        explain(
+            self.summary, " ".join(f"{item.name} {item.fault}." for item in dataset.skipped[:10]) if dataset else ""
+        )
+        self._place.setText(dataset.location if dataset else "")
+        shown = (dataset, recipe.data.calibration, recipe.data.preprocessing, recipe.network.key)
+        if shown != self._shown:
+            self._shown = shown
+            if dataset is None:
+                self._show(Preview())
+                return
+            document.jobs.watch(
+                document.workspace.preview_data(self._purpose),
+                lambda preview: self._show(preview) if shown == self._shown else None,
+                lambda error: self._show(Preview(warnings=(str(error),))) if shown == self._shown else None,
+                routine=True,
+            )
+
+    def _choose_folder(self) -> None:
+        self._use(dialogs.ask_folder(self, f"Choose the folder of {self._purpose} samples"))
+
+    def _choose_file(self) -> None:
+        self._use(dialogs.ask_samples(self, f"Choose the file of {self._purpose} samples"))
+
+    def _use(self, place: str, *, skip_bad: bool = False) -> None:
+        def offer(error: WorkbenchError) -> None:
+            if isinstance(error, BadSamples):
+                self._page.banner.offer("Skip them", lambda: self._use(place, skip_bad=True))
+
+        if place:
+            calibration, validation = (place, None) if self._purpose == "calibration" else (None, place)
+            workspace = self._page.document.workspace
+            self._page.start(
+                workspace.set_data(calibration=calibration, validation=validation, skip_bad=skip_bad), on_error=offer
+            )
+
+    def _remove_data(self) -> None:
+        self._page.document.workspace.remove_data(self._purpose)
+
+    def _show(self, preview: Preview) -> None:
+        self.preview = preview
+        self.samples.show_samples(preview.thumbnails)
+        self.warnings.setText("\n".join(preview.warnings))
+        self.warnings.setVisible(bool(preview.warnings))
+        self.previewed.emit()

@@ -1,0 +1,116 @@
+"""The details of the Precision page: of the chosen precision, or of the selected layer."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from PySide6.QtWidgets import QComboBox
+
+from workbench import wording
+from workbench.network.summary import LayerInfo
+from workbench.precision.calibration_file import CalibrationFile
+from workbench.precision.settings import METHODS, PINS, Effects, Method, Precision, TensorRange
+from workbench.targets.registry import TARGETS
+from workbench_ui import dialogs
+from workbench_ui.charts.histogram import Histogram
+from workbench_ui.pages.page import Page
+from workbench_ui.pages.range_table import span_text
+from workbench_ui.widgets.basics import ElidedLabel, IconButton, button, enable, label, row
+from workbench_ui.widgets.details import form
+
+PRECISION_WORDS: dict[Precision, tuple[str, str]] = {
+    "fp64": ("Double", "64-bit arithmetic, for networks that were trained in it or need it. It is the slowest."),
+    "fp32": ("As trained", "True 32-bit arithmetic. The other precisions are compared with it."),
+    "tf32": ("Tensor cores", "fp32 storage, with products rounded to 10 bits on tensor cores. Needs Ampere or later."),
+    "fp16": (
+        "Half the size",
+        "16-bit weights and activations. Layers that would overflow stay in fp32; calibration data helps to find them.",
+    ),
+    "bf16": ("Wide range", "16 bits with fp32's range, so nothing overflows, but with three bits fewer than fp16."),
+    "int8": (
+        "A quarter",
+        "8-bit weights and activations, fitted to the ranges seen on calibration data. The outputs stay in fp32.",
+    ),
+}
+_METHODS: dict[Method, str] = {
+    "minmax": "Keeps every value that was seen. One outlier makes all the steps coarse.",
+    "percentile": "Clips the rarest 0.001% of the values on each side.",
+    "entropy": "Clips where the rounded values lose the least information.",
+    "mse": "Clips where rounding and clipping together make the least squared error.",
+}
+_FREE = "Not pinned"
+_MOST_PINS_LISTED = 30
+
+
+def targets_of(precision: Precision) -> str:
+    return ", ".join(target.title for target in TARGETS.values() if precision in target.precisions)
+
+
+def describe_precision(page: Page, why_not: str | None) -> None:
+    """`why_not` says why the project cannot be calibrated now."""
+    details, workspace, precision = page.details, page.document.workspace, page.document.precision
+    recipe = page.document.project.recipe
+    details.begin(precision, f"Builds for {targets_of(precision)}")
+    details.text("What it is", PRECISION_WORDS[precision][1])
+    method = QComboBox()
+    method.addItems(METHODS)
+    method.setCurrentText(recipe.calibration_method)
+    method.textActivated.connect(lambda chosen: page.start(workspace.calibrate(chosen)))
+    enable(method, why_not)
+    advice = label(_METHODS[recipe.calibration_method], tone="muted", wrap=True)
+    details.section("Calibration for int8", form([("Method", method)]), advice)
+
+    def save() -> None:
+        if path := dialogs.ask_calibration_name(page, Path(f"{page.document.stem}-calibration.json")):
+            page.start(workspace.save_calibration(path))
+
+    def load() -> None:
+        if path := dialogs.ask_calibration(page):
+            page.start(workspace.load_calibration(path))
+
+    save_button = button("Save…", save)
+    enable(save_button, why_not, "As JSON, or as a MAT-file with MATLAB's table.")
+    load_button = button("Load…", load)
+    enable(load_button, None, "A saved result, MATLAB's table or TensorRT's cache. It takes the place of data.")
+    details.section("Calibration result file", row(save_button, load_button, None, gap=6))
+    if file := recipe.data.calibration_file:
+        unload = IconButton("close", "Stop using this file", lambda: page.start(workspace.load_calibration(None)))
+        details.add(row(ElidedLabel(f"In use: {file.title}", middle=True), None, unload))
+    details.facts("Pinned layers", list(recipe.pins.items())[:_MOST_PINS_LISTED])
+    if recipe.pins:
+        details.add(row(button("Unpin all", lambda: page.start(workspace.pin(list(recipe.pins), None))), None))
+
+
+def describe_layer(
+    page: Page,
+    layer: LayerInfo,
+    calibration: CalibrationFile | None,
+    results: Mapping[str, TensorRange],
+    effects: Effects | None,
+) -> None:
+    details, document = page.details, page.document
+    details.begin(layer.name, " · ".join(filter(None, (layer.op, layer.detail))))
+    pin = QComboBox()
+    pin.addItems([_FREE, *PINS])
+    pin.setCurrentText(document.project.recipe.pins.get(layer.name, _FREE))
+    pin.textActivated.connect(lambda to: page.start(document.workspace.pin(layer.name, None if to == _FREE else to)))
+    enable(pin, None, "Holds this layer in a precision, in every engine below fp32.")
+    details.add(6, form([("Pin to", pin)]))
+    if effects and (effect := next((each for each in effects.layers if each.layer == layer.name), None)):
+        facts = [
+            ("Rank", f"{effects.layers.index(effect) + 1} of {len(effects.layers)}"),
+            ("Share of the error", wording.percent(effects.shares[layer.name])),
+            ("Signal to noise", wording.decibels(effect.snr_db)),
+            ("Largest error", wording.error_size(effect.largest)),
+        ]
+        details.facts(f"The outputs, with this layer alone in {effects.precision}", facts)
+    if calibration is not None:
+        read = next(
+            (found for found in calibration.ranges for tensor in layer.inputs[:1] if found.tensor == tensor.name), None
+        )
+        for heading, found in (("Reads", read), ("Gives", results.get(layer.name))):
+            if found is not None:
+                picture = [Histogram(found, calibration.method)] if found.histogram else []
+                details.section(f"{heading} values kept from {span_text(found.limits[calibration.method])}", *picture)
+        own = (found for found in calibration.weights if found.layer == layer.name)
+        details.facts("Parameters", [(found.part, span_text((found.low, found.high))) for found in own])
+    details.add(8, row(button("Back to calibration", lambda: document.select(None), "quiet"), None))

@@ -1,0 +1,53 @@
+"""Samples side by side: as pictures where they are, and else as lines of numbers."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QIcon, QPixmap
+from PySide6.QtWidgets import QListView, QListWidget, QListWidgetItem
+
+from workbench.data.dataset import Thumbnail
+from workbench_ui.widgets.basics import tooltip
+
+
+def picture_of(thumbnail: Thumbnail, side: int) -> QPixmap:
+    """At twice the size, for dense screens. Few pixels stay square, as the network gets them."""
+    picture = QPixmap()
+    picture.loadFromData(thumbnail.png)
+    mode = Qt.TransformationMode
+    smoothness = mode.SmoothTransformation if picture.width() > side else mode.FastTransformation
+    picture = picture.scaled(2 * side, 2 * side, Qt.AspectRatioMode.KeepAspectRatio, smoothness)
+    picture.setDevicePixelRatio(2)
+    return picture
+
+
+class Thumbnails(QListWidget):
+    def __init__(self, name: str, side: int, caption_lines: int = 1) -> None:
+        super().__init__()
+        self._side, self._caption_lines = side, caption_lines
+        self.setAccessibleName(name)
+        self.setSelectionMode(QListWidget.SelectionMode.NoSelection)
+        self.setResizeMode(QListView.ResizeMode.Adjust)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setIconSize(QSize(side, side))
+
+    def show_samples(self, thumbnails: Sequence[Thumbnail]) -> None:
+        are_pictures = any(thumbnail.png for thumbnail in thumbnails)
+        self.clear()
+        self.setViewMode(QListView.ViewMode.IconMode if are_pictures else QListView.ViewMode.ListMode)
+        self.setMovement(QListView.Movement.Static)
+        self.setGridSize(
+            QSize(self._side + 12, self._side + 12 + 18 * self._caption_lines) if are_pictures else QSize()
+        )
+        for thumbnail in thumbnails:
+            known_class = (
+                "" if thumbnail.label is None else f"{'labelled' if thumbnail.remark else 'class'} {thumbnail.label}"
+            )
+            captions = list(filter(None, (thumbnail.remark, known_class)))
+            item = QListWidgetItem("\n".join(captions), self)
+            item.setToolTip(tooltip(" · ".join([thumbnail.name, *captions])))
+            if are_pictures:
+                item.setIcon(QIcon(picture_of(thumbnail, self._side)))
+            else:
+                numbers = ",  ".join(f"{number:.4g}" for number in thumbnail.numbers)
+                item.setText(f"{thumbnail.name}:  {numbers}    {', '.join(captions)}")

@@ -1,0 +1,83 @@
+"""The command that compares engines with the fp32 network."""
+
+import base64
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import jinja2
+from typer import Option
+
+from workbench import wording
+from workbench.cli.common import AnyEngine, AsJson, ProjectPath, Verbose, identity_of, opened
+from workbench.cli.terminal import Terminal
+from workbench.errors import InputError
+from workbench.files import write_atomically
+from workbench.measure.results import Accuracy
+from workbench.workspace.status import Engine
+from workbench_resources import RESOURCES
+
+_CHANGES_SHOWN = 3
+
+
+def validate(
+    project: ProjectPath,
+    engine: AnyEngine = None,
+    gallery: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Write a page of the samples whose answer changed.")
+    ] = None,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> None:
+    """Compare engines with the fp32 network."""
+    terminal = Terminal(as_json, verbose)
+    if gallery is not None and gallery.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{gallery} is not the name of a page.", "End it in .html.")
+    with opened(project) as workspace:
+        engines = terminal.wait(workspace.validate(engine))
+        shown = [(each, terminal.wait(workspace.changed_samples(each.name))) for each in engines if gallery]
+    show_accuracy(terminal, engines)
+    for each in engines:
+        if each.accuracy and (lines := _details(each.accuracy)):
+            terminal.say("\n  ".join([f"\n{each.name}:", *lines]))
+    if gallery is not None:
+        page = jinja2.Template((RESOURCES / "gallery.html.jinja").read_text("utf-8"), autoescape=True)
+        write_atomically(
+            gallery, page.render(engines=shown, encoded=lambda png: base64.b64encode(png).decode()).encode()
+        )
+        terminal.say(f"Wrote {gallery}.")
+    terminal.result({"engines": [identity_of(each) | dict(each.accuracy or ()) for each in engines]})
+
+
+def show_accuracy(terminal: Terminal, engines: Sequence[Engine]) -> None:
+    terminal.table(
+        ["Engine", "Data", "Agreement", "Top-1", "Top-5", "Top-1 of fp32", "Largest error"],
+        [
+            [
+                engine.name,
+                f"{found.samples} {found.data} samples",
+                *map(wording.percent, (found.agreement, found.top1, found.top5, found.reference_top1)),
+                wording.error_size(found.largest_error),
+            ]
+            for engine in engines
+            if (found := engine.accuracy)
+        ],
+        numbers_from=2,
+    )
+
+
+def _details(accuracy: Accuracy) -> list[str]:
+    lines = [f"Agrees on {accuracy.agreement_in_words}."] if accuracy.changed_count else []
+    if boxes := accuracy.boxes:
+        lines.append(
+            f"Keeps {boxes.kept:,} of {wording.count(boxes.reference, 'box', 'boxes')}, and adds {boxes.added:,}."
+        )
+    if accuracy.changed_count:
+        first = "; ".join(f"{item.name} ({item.change})" for item in accuracy.changed_samples[:_CHANGES_SHOWN])
+        lines.append(f"Changed on {wording.count(accuracy.changed_count, 'sample')}, such as {first}.")
+    for output in (output for output in accuracy.outputs if output.snr_db is not None or output.other_sizes):
+        worst = output.worst_channel if accuracy.answers != "classes" else None
+        channel = "" if worst is None else f", and {wording.decibels(output.channel_snr_db[worst])} in channel {worst}"
+        sizes = f" It has another size on {wording.count(output.other_sizes, 'sample')}." if output.other_sizes else ""
+        lines.append(f"'{output.name}': signal to noise {wording.decibels(output.snr_db)}{channel}.{sizes}")
+    return lines

@@ -1,0 +1,99 @@
+"""Commands for calibration, pins, and where the error comes from."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from workbench import wording
+from workbench.cli.common import AsJson, ProjectPath, Verbose, opened
+from workbench.cli.terminal import Terminal
+from workbench.errors import InputError
+from workbench.precision.settings import DEFAULT_METHOD, LOWER_PRECISIONS, METHODS, PINS
+
+
+def calibrate(
+    project: ProjectPath,
+    method: Annotated[
+        str | None, Option(metavar="M", help=f"One of {', '.join(METHODS)}. At first it is {DEFAULT_METHOD}.")
+    ] = None,
+    save: Annotated[Path | None, Option(metavar="FILE", help="Write the result, as .json or as a .mat table.")] = None,
+    load: Annotated[
+        Path | None, Option(metavar="FILE", help="Use a saved result, or TensorRT's cache, in place of data.")
+    ] = None,
+    unload: Annotated[bool, Option("--unload", help="Go back from a loaded file to the data.")] = False,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> None:
+    """Find the range of each tensor on the calibration data, or take the ranges from a file."""
+    terminal = Terminal(as_json, verbose)
+    with opened(project) as workspace:
+        if load or unload:
+            terminal.wait(workspace.load_calibration(load))
+        if unload and workspace.project and workspace.project.recipe.calibration_key is None:
+            terminal.say("The project now has no calibration.")
+            terminal.result({"method": None, "ranges": []})
+            return
+        found = terminal.wait(workspace.calibrate(method))
+        saved = terminal.wait(workspace.save_calibration(save)) if save else None
+    tensors = wording.count(len(found.ranges), "tensor")
+    terminal.say(f"Loaded the ranges of {tensors} from {load}." if load else f"Calibrated {tensors} by {found.method}.")
+    if saved:
+        terminal.say(f"Wrote {saved}.")
+    ranges = [
+        {"tensor": item.tensor, "layer": item.layer, "seen": item.limits["minmax"], "kept": item.limits[found.method]}
+        for item in found.ranges
+    ]
+    terminal.result({"method": found.method, "ranges": ranges, "weights": found.weights})
+
+
+def pin(
+    project: ProjectPath,
+    layers: Annotated[list[str] | None, Argument(metavar="[LAYER]...", help="Names, which may have * in them.")] = None,
+    to: Annotated[str | None, Option(metavar="X", help=f"One of {', '.join(PINS)}.")] = None,
+    remove: Annotated[bool, Option("--remove", help="Free the layers.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Hold layers in a precision, in every engine below fp32. With no layers, list the pins."""
+    terminal = Terminal(as_json)
+    if bool(layers) != ((to is not None) + remove == 1) or (to and remove):
+        raise InputError(
+            "Pinning takes layers, and either --to or --remove.", "For example: workbench pin PROJECT conv1 --to fp32"
+        )
+    with opened(project) as workspace:
+        if layers:
+            terminal.wait(workspace.pin(layers, to))
+        pins = workspace.project.recipe.pins if workspace.project else {}
+    if pins:
+        terminal.table(["Layer", "Pinned to"], pins.items())
+    else:
+        terminal.say("No layer is pinned.")
+    terminal.result({"pins": pins})
+
+
+def effects(
+    project: ProjectPath,
+    precision: Annotated[str, Option(metavar="X", help=f"One of {', '.join(LOWER_PRECISIONS)}.")] = "int8",
+    target: Annotated[str | None, Option(metavar="T", help="Whose int8 to measure. The default is ort-cpu's.")] = None,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> None:
+    """Rank the layers by what the outputs lose when each alone is in a lower precision."""
+    terminal = Terminal(as_json, verbose)
+    with opened(project) as workspace:
+        found = terminal.wait(workspace.effects(precision, target=target))
+    shares = found.shares
+    terminal.say(f"Each layer alone in {found.precision}, on {wording.count(found.samples, 'sample')}:")
+    terminal.table(
+        ["Layer", "Share of the error", "Signal to noise", "Largest error", "Multiplications"],
+        [
+            [
+                *(effect.layer, wording.percent(shares[effect.layer]), wording.decibels(effect.snr_db)),
+                *(wording.error_size(effect.largest), wording.scaled(effect.work)),
+            ]
+            for effect in found.layers
+        ],
+        numbers_from=1,
+    )
+    layers = [dict(effect) | {"share": shares[effect.layer], "snr_db": effect.snr_db} for effect in found.layers]
+    terminal.result({"precision": found.precision, "samples": found.samples, "layers": layers})

@@ -1,0 +1,62 @@
+"""A folder with a file of arrays for each sample."""
+
+from pathlib import Path
+
+import numpy as np
+
+from workbench.data.array_samples import by_input
+from workbench.data.labels import labels_of
+from workbench.data.samples import BadSample, Samples
+from workbench.data.stored import read_stored
+from workbench.errors import InputError
+from workbench.network.signature import Signature, as_type_of
+from workbench.network.tensors import Array, Arrays, TensorInfo, shape_text
+
+
+class FileSamples(Samples):
+    """They may differ in size along axes that the network left open.
+
+    An engine has one size. Once such an axis is given it, each sample is cropped to its centre or repeated to fit.
+    """
+
+    def __init__(self, folder: Path, files: list[Path], signature: Signature) -> None:
+        self._folder, self._files, self._signature = folder, files, signature
+        self.count = len(files)
+        self.labels, self.notes = labels_of(folder, files)
+
+    def name_of(self, index: int) -> str:
+        return self._files[index].relative_to(self._folder).as_posix()
+
+    def read(self, start: int, stop: int) -> Arrays:
+        rows = [self._sample(index) for index in range(start, stop)]
+        return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+
+    def _sample(self, index: int) -> Arrays:
+        names, path = [tensor.name for tensor in self._signature.inputs], self._files[index]
+        try:
+            stored = by_input(read_stored(path, names[0]), names, path)
+            arrays = {tensor: as_type_of(tensor, stored[tensor.name]) for tensor in self._signature.inputs}
+        except InputError as error:
+            fault = f"cannot be used: {error.problem.replace(str(path), 'it').rstrip('.')}"
+            raise BadSample(self._folder, self.name_of(index), fault) from error
+        for tensor, array in arrays.items():
+            if not np.isfinite(array).all():
+                raise BadSample(self._folder, self.name_of(index), f"holds inf or NaN for '{tensor.name}'")
+        return {tensor.name: self._fitted(tensor, array, index) for tensor, array in arrays.items()}
+
+    def _fitted(self, tensor: TensorInfo, stored: Array, index: int) -> Array:
+        wanted, array = self._signature.sample_sizes(tensor), stored
+        while array.ndim > len(wanted) and len(array) == 1:
+            array = array[0]
+        array = array.reshape((1,) * (len(wanted) - array.ndim) + array.shape)
+        flexible = [axis - self._signature.is_batched for axis in self._signature.once_open.get(tensor.name, ())]
+        differing = [axis for axis, size in enumerate(wanted[: array.ndim]) if size not in (None, array.shape[axis])]
+        if array.ndim != len(wanted) or not array.size or not set(differing) <= set(flexible):
+            fault = f"has shape {shape_text(stored.shape)}, but '{tensor.name}' takes {shape_text(wanted)}"
+            raise BadSample(self._folder, self.name_of(index), fault)
+        for axis in differing:
+            size, given = wanted[axis] or 0, array.shape[axis]
+            array = array.take(np.arange(size) + max(given - size, 0) // 2, axis, mode="wrap")
+        note = f"Samples are cropped or repeated to the size of '{tensor.name}', {shape_text(wanted)}."
+        self.notes += (note,) if differing and note not in self.notes else ()
+        return array

@@ -1,0 +1,22 @@
+"""How sure a measured share is."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+_Z = 1.959964  # 95%, on both sides.
+
+
+def interval_of(agreed: Sequence[int], totals: Sequence[int]) -> tuple[float, float]:
+    """Wilson's interval in percent, from each sample's counts.
+
+    The pixels or boxes of one sample stand or fall together, so they count as only so many independent trials as the
+    spread between the samples shows.
+    """
+    hits, trials = np.asarray(agreed, np.float64), np.asarray(totals, np.float64)
+    share = hits.sum() / trials.sum()
+    variance = np.square(hits - share * trials).sum() / trials.sum() ** 2
+    count = min(share * (1 - share) / variance, trials.sum()) if variance > 1e-20 else np.count_nonzero(trials)
+    centre = (share + _Z**2 / (2 * count)) / (1 + _Z**2 / count)
+    half = _Z * np.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2)) / (1 + _Z**2 / count)
+    return round(100 * max(centre - half, 0), 2), round(100 * min(centre + half, 1), 2)

@@ -1,0 +1,1 @@
+"""Finding the fastest engine that holds an accuracy."""

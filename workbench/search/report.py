@@ -1,0 +1,82 @@
+"""What the search for a budget found."""
+
+import math
+from dataclasses import dataclass
+
+from workbench import wording
+from workbench.measure.judging import Budget
+from workbench.measure.results import Accuracy
+from workbench.precision.settings import Effects, Kept, Precision, Written
+from workbench.records import Record
+from workbench.targets.spec import BuildOutcome
+
+
+class BudgetReport(Record):
+    """Of the fastest candidate that meets the budget, or else of the closest."""
+
+    budget: Budget
+    is_met: bool
+    precision: Precision
+    # The layers that the search took out of that precision, the most harmful first.
+    raised: tuple[Kept, ...]
+    # How many candidates ran on the validation data. The more, the more the chosen one may owe to luck.
+    tried: int
+    data: str
+    agreement: float | None
+    interval: tuple[float, float] | None
+    largest_error: float | None  # None if an output is not finite.
+    time_over_fp32: float | None
+    remark: str = ""
+
+    @classmethod
+    def of(cls, accuracy: Accuracy, **fields: object) -> "BudgetReport":
+        return cls(
+            data=f"{accuracy.samples:,} {accuracy.data} samples",
+            agreement=accuracy.agreement,
+            interval=accuracy.interval,
+            largest_error=accuracy.largest_error if math.isfinite(accuracy.largest_error) else None,
+            **fields,
+        )
+
+    @property
+    def reached(self) -> str:
+        error = (
+            f"a largest error of {wording.error_size(math.inf if self.largest_error is None else self.largest_error)}"
+        )
+        if self.agreement is None or self.interval is None:
+            return f"{error} on {self.data}"
+        low, high = self.interval
+        return f"{self.agreement:.2f}% agreement (95% confidence: {low:.1f} to {high:.1f}) and {error} on {self.data}"
+
+    @property
+    def sentences(self) -> list[str]:
+        tried = f"{wording.count(self.tried, 'candidate')} {'was' if self.tried == 1 else 'were'} tried on that data."
+        time = [f"It takes {self.time_over_fp32:.2f} of fp32's time."] if self.time_over_fp32 else []
+        return [
+            f"It meets the budget of {self.budget}, with {self.reached}.",
+            tried,
+            *time,
+            *filter(None, [self.remark]),
+        ]
+
+    @property
+    def closest(self) -> Budget | None:
+        """The strictest budget in round numbers that this candidate meets."""
+        if self.largest_error is None:
+            return None
+        budget, step = self.budget, 10.0 ** (math.floor(math.log10(self.largest_error or 1)) - 1)
+        agreement = budget.min_agreement and min(budget.min_agreement, math.floor((self.agreement or 0) * 100) / 100)
+        error = float(f"{math.ceil(self.largest_error / step) * step:.3g}")
+        error_limit = None if budget.max_error is None else max(budget.max_error, error)
+        return None if agreement == 0 else budget.changed(min_agreement=agreement, max_error=error_limit)
+
+
+@dataclass(frozen=True)
+class Made:
+    """An engine that a worker has built. One with a budget has been validated as well."""
+
+    outcome: BuildOutcome
+    written: Written
+    report: BudgetReport | None = None
+    accuracy: Accuracy | None = None
+    effects: Effects | None = None

@@ -1,0 +1,169 @@
+"""Calibrating, calibration files, pins, and each layer's effect."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from workbench.errors import InputError, unknown_name
+from workbench.jobs.scheduler import JobContext
+from workbench.network.source import Attachment
+from workbench.precision.calibration_file import CalibrationFile, parse_calibration, read_calibration
+from workbench.precision.settings import LOWER_PRECISIONS, METHODS, PINS, Effects, Precision
+from workbench.project.recipe import Recipe
+from workbench.project.results import CalibrationResult, EffectsResult, latest
+from workbench.targets.registry import TARGETS, target_named
+from workbench.targets.spec import Target
+from workbench.workspace.requests import (
+    Calibrate,
+    Describe,
+    ImportCalibration,
+    MeasureEffects,
+    SaveCalibration,
+    StoredCalibration,
+)
+from workbench.workspace.state import State
+from workbench.workspace.steps.data import current_recipe, require
+from workbench.workspace.steps.network import current_network
+
+_SUFFIXES = (".json", ".mat")
+
+
+def calibrate(state: State, job: JobContext, method: str | None) -> CalibrationFile:
+    if method is not None and method not in METHODS:
+        raise unknown_name("calibration method", method, METHODS)
+    recipe = current_recipe(state, job)
+    stored = calibration_for(state, job, recipe.changed(calibration_method=method or recipe.calibration_method))
+    calibration = read_calibration(stored.path).changed(method=stored.method)
+    if method and calibration.samples is None:
+        job.warn("The calibration file has one range for each tensor, so every method gives the same.")
+    state.edit("Set calibration method", lambda recipe: recipe.changed(calibration_method=stored.method))
+    return calibration
+
+
+def known_calibration(state: State) -> CalibrationFile | None:
+    recipe = state.recipe
+    path = _cached(state, recipe.calibration_key)
+    return read_calibration(path).changed(method=recipe.calibration_method) if path else None
+
+
+def calibration_for(state: State, job: JobContext, recipe: Recipe) -> StoredCalibration:
+    """The ranges in the cache, or new ones."""
+    data, key = recipe.data, recipe.calibration_key
+    if key is None:
+        raise InputError(
+            "int8 needs calibration data, and the project has none. Random inputs would give wrong ranges.",
+            "Add it on the Data page, or with `workbench data PROJECT --calibration PATH`. Or load a calibration "
+            "result file.",
+        )
+    if _cached(state, key) is None:
+        if data.calibration_file is not None:
+            state.record(_imported(state, job, recipe)[0])
+        elif data.calibration is not None:
+            require(data, "calibration")
+            state.record(_kept(state, key, job.run(Calibrate(recipe.network, data.calibration, data.preprocessing)))[0])
+    return StoredCalibration(state.cache.calibration(key), recipe.calibration_method)
+
+
+def load(state: State, job: JobContext, location: str | None) -> None:
+    if location is None:
+        state.edit("Unload calibration", lambda now: now.changed(data=now.data.changed(calibration_file=None)))
+        return
+    file, recipe = Attachment.of(location), current_recipe(state, job)
+    result, calibration = _imported(state, job, recipe.changed(data=recipe.data.changed(calibration_file=file)))
+    state.edit(
+        "Load calibration",
+        lambda now: now.changed(data=now.data.changed(calibration_file=file), calibration_method=calibration.method),
+        result,
+    )
+
+
+def save(state: State, job: JobContext, destination: Path) -> Path:
+    if destination.suffix.lower() not in _SUFFIXES:
+        raise InputError(f"{destination} is not the name of a calibration result file.", "End it in .json or .mat.")
+    recipe = current_recipe(state, job)
+    if str(destination) in recipe.locations:
+        raise InputError(f"The project reads {destination}, so it will not be written over.", "Choose another name.")
+    job.run(SaveCalibration(calibration_for(state, job, recipe), destination))
+    return destination
+
+
+def pin(state: State, job: JobContext, patterns: Sequence[str], precision: str | None) -> dict[str, Precision]:
+    if precision is not None and precision not in PINS:
+        raise unknown_name("precision to pin to", precision, PINS)
+    names = [layer.name for layer in job.ask(Describe(current_network(state, job))).layers]
+    known = dict.fromkeys([*names, *state.recipe.pins] if precision is None else names)
+    chosen: list[str] = []
+    for pattern in patterns:
+        matches = [pattern] if pattern in known else [name for name in known if fnmatchcase(name, pattern)]
+        if not matches:
+            raise unknown_name("layer", pattern, known)
+        chosen += matches
+
+    def change(recipe: Recipe) -> Recipe:
+        pins = {**recipe.pins, **dict.fromkeys(chosen, precision)}
+        return recipe.changed(pins={layer: pinned for layer, pinned in pins.items() if pinned is not None})
+
+    state.edit(f"{'Pin' if precision else 'Unpin'} {', '.join(patterns)}", change)
+    return state.recipe.pins
+
+
+def effects(state: State, job: JobContext, precision: str, target_name: str | None) -> Effects:
+    lower = next((known for known in LOWER_PRECISIONS if known == precision), None)
+    if lower is None:
+        raise unknown_name("lower precision", precision, LOWER_PRECISIONS)
+    target = target_named(target_name) if target_name else target_for(lower)
+    if lower not in target.precisions:
+        raise InputError(f"{target.name} has no precision '{lower}'.", f"Choose from {', '.join(target.precisions)}.")
+    recipe = current_recipe(state, job)
+    key = recipe.effects_key(lower, target.dialect)
+    if (known := latest(state.project.results.effects, key)) is not None:
+        return known.effects
+    calibration = calibration_for(state, job, recipe) if lower == "int8" or recipe.calibration_key else None
+    require_ranking_data(job, recipe)
+    found = job.run(MeasureEffects(recipe.network, recipe.data, lower, target.dialect, calibration))
+    state.record(EffectsResult(key=key, effects=found))
+    return found
+
+
+def target_for(precision: Precision) -> Target:
+    """Whose way of writing a precision is measured when the user names no target."""
+    return next(target for target in TARGETS.values() if precision in target.precisions)
+
+
+def require_ranking_data(job: JobContext, recipe: Recipe) -> None:
+    if not recipe.data.datasets:
+        raise InputError(
+            "Layers are ranked on real inputs, and the project has no data.",
+            "Add some on the Data page, or with `workbench data PROJECT --calibration PATH`.",
+        )
+    require(recipe.data, next(iter(recipe.data.datasets)))
+    if recipe.data.calibration is None:
+        job.warn("The project has no calibration data, so layers are ranked on the validation data.")
+
+
+def _cached(state: State, key: str | None) -> Path | None:
+    if (known := latest(state.project.results.calibrations, key)) is None:
+        return None
+    path = state.cache.calibration(known.key)
+    return path if path.is_file() and path.stat().st_size == known.size else None
+
+
+def _imported(state: State, job: JobContext, recipe: Recipe) -> tuple[CalibrationResult, CalibrationFile]:
+    file, key = recipe.data.calibration_file, recipe.calibration_key
+    assert file is not None and key is not None
+    if not Path(file.location).is_file():
+        raise InputError(
+            f"The project's calibration file is no longer at {file.location}.",
+            "Load it again on the Precision page, or with `workbench calibrate PROJECT --load FILE`. "
+            "`--unload` does without it.",
+        )
+    content, warnings = job.run(ImportCalibration(recipe.network, recipe.data, file))
+    for warning in warnings:
+        job.warn(warning)
+    return _kept(state, key, content)
+
+
+def _kept(state: State, key: str, content: bytes) -> tuple[CalibrationResult, CalibrationFile]:
+    calibration = parse_calibration(content, state.cache.calibration(key))
+    state.cache.keep_calibration(key, content)
+    return CalibrationResult(key=key, samples=calibration.samples, size=len(content)), calibration

@@ -1,0 +1,78 @@
+"""Calibrating, calibration files, and each layer's effect."""
+
+from pathlib import Path
+
+import onnx_ir as ir
+
+from workbench.data.loading import open_dataset
+from workbench.data.spans import disagreements, spans_of
+from workbench.files import write_atomically
+from workbench.jobs.reporter import Reporter
+from workbench.measure.accuracy import run_each
+from workbench.network.graph import signature_of
+from workbench.network.reference import Reference
+from workbench.precision.calibrate import calibrate, describe
+from workbench.precision.calibration_file import CalibrationFile, read_calibration
+from workbench.precision.effects import measure_effects
+from workbench.precision.importing import import_calibration
+from workbench.precision.mix import Mix
+from workbench.precision.settings import Effects
+from workbench.project.recipe import Data
+from workbench.workspace.requests import (
+    Calibrate,
+    ImportCalibration,
+    MeasureEffects,
+    SaveCalibration,
+    StoredCalibration,
+)
+from workbench.workspace.tasks.data import examination_of
+from workbench.workspace.tasks.network import model_of
+
+
+def calibrate_network(request: Calibrate, reporter: Reporter) -> bytes:
+    model, dataset = model_of(request.network, reporter), request.dataset
+    ranges = calibrate(model, open_dataset(dataset, signature_of(model), request.preprocessing), reporter)
+    steps = request.preprocessing if dataset.kind == "images" else None
+    return describe(model, ranges, samples=dataset.count, preprocessing=steps).as_json()
+
+
+def import_file(request: ImportCalibration, reporter: Reporter) -> tuple[bytes, list[str]]:
+    model, data, path = model_of(request.network, reporter), request.data, Path(request.file.location)
+    calibration, warnings = import_calibration(model, path)
+    if calibration.preprocessing and calibration.preprocessing != data.preprocessing:
+        warnings.append(f"{path.name} was made with other preprocessing: {calibration.preprocessing.in_words()}")
+    if data.validation is not None and not data.validation.is_missing and calibration.samples:
+        seen = {found.tensor: found.limits["minmax"] for found in calibration.ranges}
+        warnings += disagreements(
+            seen, spans_of(open_dataset(data.validation, signature_of(model), data.preprocessing))
+        )
+    return calibration.as_json(), warnings
+
+
+def save_file(request: SaveCalibration, reporter: Reporter) -> None:
+    calibration = calibration_of(request.calibration)
+    if request.destination.suffix.lower() == ".mat":
+        from workbench.precision.matlab_table import write_table  # Slow to import, and seldom needed.
+
+        write_table(request.destination, calibration)
+    else:
+        write_atomically(request.destination, calibration.as_json())
+
+
+def measure_layer_effects(request: MeasureEffects, reporter: Reporter) -> Effects:
+    calibration = calibration_of(request.calibration) if request.calibration else None
+    mix = Mix(request.precision, {}, request.dialect, calibration)
+    return effects_on(model_of(request.network, reporter), mix, request.data, reporter)
+
+
+def effects_on(model: ir.Model, mix: Mix, data: Data, reporter: Reporter) -> Effects:
+    """On the calibration data. With only a calibration file, the validation data has to serve."""
+    signature = signature_of(model)
+    examination = examination_of(data.changed(validation=data.calibration or data.validation), signature)
+    samples = examination.samples
+    (example,) = run_each(signature, Reference(model).run, samples.read(0, 1), signature.fixed_batch or 1)
+    return measure_effects(model, mix, samples, examination.judge(model, example).answers == "classes", reporter)
+
+
+def calibration_of(stored: StoredCalibration) -> CalibrationFile:
+    return read_calibration(stored.path).changed(method=stored.method)
