@@ -92,7 +92,9 @@ class Peer:
         self._binding, (self._output,) = self.session.io_binding(), self.session.run(None, inputs)
         for name, array in inputs.items():
             self._binding.bind_cpu_input(name, array)
-        self._binding.bind_ortvalue_output(self.session.get_outputs()[0].name, ort.OrtValue.ortvalue_from_numpy(self._output))
+        self._binding.bind_ortvalue_output(
+            self.session.get_outputs()[0].name, ort.OrtValue.ortvalue_from_numpy(self._output)
+        )
 
     def time(self, runs, repeats):
         run, binding, times = self.session.run_with_iobinding, self._binding, []
@@ -126,24 +128,33 @@ def compare(name, options, photos, shows_steps, folder):
     model, precision, calibration = NETWORKS[name](), "int8" if name.endswith("int8") else "fp32", None
     inputs = random_inputs(inputs_of(model), 1)
     if precision == "int8":
-        sets = (open_samples(str(photos / part), signature_of(model), preset_named("imagenet")) for part in ("calibration", "validation"))
+        sets = (
+            open_samples(str(photos / part), signature_of(model), preset_named("imagenet"))
+            for part in ("calibration", "validation")
+        )
         calibration, validation = Calibration(ranges=calibrate(model, next(sets), Reporter()), method="mse"), next(sets)
         inputs = validation.read(0, 1)
     settings, start = EngineSettings(precision, 1, "cpu", options), time.perf_counter()
     build_engine(model, TARGET, settings, folder / "c", Reporter(), calibration)
     seconds = time.perf_counter() - start
-    build_engine(model, ORT_CPU, EngineSettings(precision, 1, "cpu", ORT_CPU.options()), folder / "ort", Reporter(), calibration)
+    build_engine(
+        model, ORT_CPU, EngineSettings(precision, 1, "cpu", ORT_CPU.options()), folder / "ort", Reporter(), calibration
+    )
     peer = Peer(folder / "ort" / MODEL_FILE, inputs)
     with load_backend(TARGET).open(folder / "c", settings) as runner:
         ours, theirs = in_turns(runner, peer, inputs)
         runs = (lambda x: next(iter(runner.run(x).values()))), (lambda x: peer.session.run(None, x)[0])
         if precision == "int8":
-            check = "agreement with fp32 {:.1f}% and {:.1f}%".format(*(agreement(run, model, validation) for run in runs))
+            check = "agreement with fp32 {:.1f}% and {:.1f}%".format(
+                *(agreement(run, model, validation) for run in runs)
+            )
         else:
             error = np.abs(runs[0](inputs) - runs[1](inputs)).max() / np.abs(runs[1](inputs)).max()
             assert error < 1e-4, error
             check = f"outputs differ by {error:.0e} of the largest"
-        print(f"{name}: {duration(ours)} against {duration(theirs)}, {theirs / ours:.2f}×; {check}; built in {seconds:.0f} s")
+        print(
+            f"{name}: {duration(ours)} against {duration(theirs)}, {theirs / ours:.2f}×; {check}; built in {seconds:.0f} s"
+        )
         for step in runner.profile(inputs, 9) if shows_steps else ():
             print(f"  {duration(step.ms):>9}  {step.name:24} {', '.join(step.layers)}")
 

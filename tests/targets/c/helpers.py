@@ -11,7 +11,7 @@ from workbench.network.onnx_file import read_onnx
 from workbench.network.reference import Reference
 from workbench.precision.calibrate import calibrate
 from workbench.precision.settings import Calibration
-from workbench.targets.backend import MODEL_FILE, EngineSettings
+from workbench.targets.backend import MODEL_FILE, EngineSettings, LayersRefused
 from workbench.targets.c.backend import CBackend, planned
 from workbench.targets.c.generate import generate
 from workbench.targets.c.instructions import INSTRUCTIONS, host_family, instructions_named
@@ -140,3 +140,22 @@ static void move(const char *name, const char *side, int first, int count, const
   free(arena); }
 """
 ALL_INSTRUCTIONS = list(INSTRUCTIONS)
+
+
+def run_node_tests(tests, folder):
+    """Those that pass, and those that are refused before the build. A wrong value is an AssertionError."""
+    batch, taken, refused, wrong = Batch(folder), [], [], []
+    for test in tests:
+        try:
+            batch.add(*test.network())
+            taken.append(test)
+        except LayersRefused:
+            assert CBackend().check(test.network()[0]), test.name
+            refused.append(test)
+    for test, outputs in zip(taken, batch.run(), strict=True):
+        try:
+            test.check(outputs)
+        except AssertionError as error:
+            wrong.append(f"{test.name}: {error}")
+    assert not wrong, "\n".join(wrong)
+    return taken, refused

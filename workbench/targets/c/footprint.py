@@ -10,14 +10,14 @@ _ALLOCATED = 2
 _UNREPORTED_BYTES = 128 + 64
 # The kinds of generated function, by how deep they lie in a call. None calls one of its own depth.
 _DEPTHS = (
-    "run$",
-    "run_steps$",
-    "steps$",
-    "task$",
-    r"(loop|direct|winograd|depthwise|matvec)(_\d+)?$",
-    "(direct|winograd)_kernel",
-    "(multiply|finish)_kernel",
-    "activation",
+    "{0}_run",
+    "{0}_run_steps",
+    "{0}_steps",
+    "{0}_task",
+    r"{0}_(loop|direct|winograd|depthwise|matvec)(_\d+)?",
+    r"wb_(direct|winograd)_\w+",
+    r"wb_(multiply|finish)_\w+",
+    r"{0}_activation\w*",
 )
 
 
@@ -43,6 +43,8 @@ def _loaded_bytes(content: bytes) -> int:
 
 
 def _stack_bytes(path: Path, name: str) -> int | None:
-    frames = re.findall(rf":{name}_(\w+)[\w.]*\t(\d+)", path.read_text(errors="replace")) if path.is_file() else []
-    largest = ([int(size) for function, size in frames if re.match(depth, function)] for depth in _DEPTHS)
+    frames = re.findall(r":(\w+)[\w.]*\t(\d+)", path.read_text(errors="replace")) if path.is_file() else []
+    largest = (
+        [int(size) for function, size in frames if re.fullmatch(depth.format(name), function)] for depth in _DEPTHS
+    )
     return sum(max(sizes) + _UNREPORTED_BYTES for sizes in largest if sizes) or None

@@ -1,5 +1,6 @@
 """The C functions of a program's steps. Steps that differ only in their operands share one."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -75,10 +76,13 @@ class Functions:
         return self._names[text]
 
     def _instance(self, kind: str, *arguments: object) -> str:
-        listed = ", ".join(map(str, arguments))
-        return self._defined(
-            f"{kind}_kernel", TEMPLATES.text("instances.c", kind=kind, function=_OWN_NAME, arguments=listed)
-        )
+        """Named by its arguments, so that networks in one translation unit share it."""
+        words = [str(argument) for argument in arguments]
+        name = "_".join(["wb", kind, *(re.sub("^WB_(OF_)?", "", word).lower() for word in words)])
+        if name not in self._names:
+            self._names[name] = name
+            self.definitions.append(TEMPLATES.text("instances.c", kind=kind, function=name, arguments=words).rstrip())
+        return name
 
     def _activation(self, expression: Expression) -> str:
         scalars = Scalars({}, [])
