@@ -152,9 +152,8 @@ def compare(name, options, photos, shows_steps, folder):
             error = np.abs(runs[0](inputs) - runs[1](inputs)).max() / np.abs(runs[1](inputs)).max()
             assert error < 1e-4, error
             check = f"outputs differ by {error:.0e} of the largest"
-        print(
-            f"{name}: {duration(ours)} against {duration(theirs)}, {theirs / ours:.2f}×; {check}; built in {seconds:.0f} s"
-        )
+        speed = f"{duration(ours)} against {duration(theirs)}, {theirs / ours:.2f}×"
+        print(f"{name}: {speed}; {check}; built in {seconds:.0f} s")
         for step in runner.profile(inputs, 9) if shows_steps else ():
             print(f"  {duration(step.ms):>9}  {step.name:24} {', '.join(step.layers)}")
 

@@ -301,7 +301,6 @@ def segmentation():
     ):
         pooled, places = net.several("MaxPool", 2, x, **window)
         unpooled = net.MaxUnpool(net.same(pooled, 16, 16), places, net.Shape(x), **window)
-        unpooled.type, unpooled.shape = ir.TensorType(ir.DataType.FLOAT), ir.Shape(["batch", 16, 18, 22])
         results += [places, unpooled]
     up = net.ConvTranspose(pooled, net.normal(16, 8, 4, 4), net.normal(8), strides=[2, 2], pads=[1] * 4)
     smooth = net.Resize(pooled, None, [1.0, 1.0, 2.0, 2.0], mode="linear")

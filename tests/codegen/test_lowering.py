@@ -92,6 +92,18 @@ def test_an_index_that_leaves_its_axis_while_running_takes_the_nearer_end():
     np.testing.assert_array_equal(result, [[10, 30, 20, 30, 30]])
 
 
+def test_unpooling_that_is_spelled_as_a_scatter_compares_no_pairs():
+    net = Net()
+    x = net.input("x", [4, 15, 21])
+    pooled, places = net.several("MaxPool", 2, x, kernel_shape=[2, 2], strides=[2, 2])
+    lines = [net.Reshape(value, [-1]) for value in (net.ConstantOfShape(net.Shape(x)), places, net.Tanh(pooled))]
+    model = net.finish(net.Reshape(net.ScatterElements(*lines), net.Shape(x)))
+    inputs, expected = example_of(model, 2)
+    program = Lowering(prepared(model, 2)).run()
+    assert max(step.work for step in program.steps) < 2 * inputs["x"].size
+    assert_close(evaluate(program, inputs), expected, 1e-6)
+
+
 def test_a_recurrent_layer_holds_its_weights_once():
     net = Net()
     x = net.Transpose(net.input("x", [9, 5]), perm=[1, 0, 2])

@@ -1,4 +1,4 @@
-"""Writing out the operators that have no rule, where ONNX defines them in terms of others."""
+"""What is done to a graph before it is lowered."""
 
 from collections.abc import Container
 from typing import Any
@@ -7,7 +7,7 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
-from workbench.network.graph import OWN_DOMAIN, set_source_layers, source_layers, static_shape
+from workbench.network.graph import OWN_DOMAIN, constant_of, operand, set_source_layers, source_layers, static_shape
 from workbench.network.shapes import infer_shapes
 from workbench.network.simplify import fold_constants
 from workbench.network.versions import schema_of
@@ -16,7 +16,18 @@ from workbench.network.versions import schema_of
 _MOST_DEPTH = 3
 
 
+def settle_unpooling(model: ir.Model) -> None:
+    """ONNX infers no shape for a MaxUnpool that is told its size, and so none for what follows it."""
+    for node in [node for node in model.graph if (node.domain, node.op_type) == ("", "MaxUnpool")]:
+        size, result = constant_of(operand(node, 2)), node.outputs[0]
+        if size is not None and static_shape(result) is None:
+            result.shape = ir.Shape(size.tolist())
+            infer_shapes(model)
+            fold_constants(model)
+
+
 def expand_functions(model: ir.Model, known: Container[str]) -> None:
+    """Write out the operators that have no rule, where ONNX defines them in terms of others."""
     for depth in range(_MOST_DEPTH):
         nodes = [node for node in model.graph if node.domain == "" and node.op_type not in known]
         bodies = {node: body for node in nodes if (body := _definition(node, model))}

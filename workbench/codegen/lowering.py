@@ -6,7 +6,7 @@ from math import prod
 
 import onnx_ir as ir
 
-from workbench.codegen.expansion import expand_functions
+from workbench.codegen.expansion import expand_functions, settle_unpooling
 from workbench.codegen.expressions import Buffer, Load, size_of
 from workbench.codegen.fusion import LARGEST_EXPRESSION, fuse_loops
 from workbench.codegen.index import Index
@@ -23,6 +23,7 @@ from workbench.codegen.operators import (
     recurrent,
     reductions,
     resampling,
+    unpooling,
 )
 from workbench.codegen.program import Port, Program
 from workbench.codegen.tensor import Tensor, constant_tensor
@@ -42,6 +43,7 @@ RULES: dict[str, Rule] = {
     **recurrent.RULES,
     **reductions.RULES,
     **resampling.RULES,
+    **unpooling.RULES,
 }
 # Indices are 32-bit, and threads are counted in them too.
 MOST_ELEMENTS = 2**31 - 2**16
@@ -65,6 +67,7 @@ class Lowering:
 
     def run(self) -> Program:
         """The program is complete only if there are no findings and nothing was skipped."""
+        settle_unpooling(self._model)
         expand_functions(self._model, self._rules)
         for value in self._graph.inputs:
             self._add_input(value)

@@ -141,6 +141,11 @@ def test_a_dense_layer_is_one_step_with_its_activation():
     ]
 
 
+def test_the_last_kernel_writes_the_output_itself():
+    net = Net()
+    assert kernels_of(net.finish(net.dense(net.input("x", [4]), 4, 3))) == [("matvec", ("gemm",))]
+
+
 def test_a_residual_and_an_activation_that_reads_twice_join_their_convolution():
     net = Net()
     x = net.Relu(net.same(net.input("x", [64, 28, 28]), 64, 64, name="first"))

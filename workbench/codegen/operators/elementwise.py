@@ -77,10 +77,9 @@ def _celu(x: Expression, layer: Layer) -> Expression:
 def _gelu(x: Expression, layer: Layer) -> Expression:
     if layer.attribute("approximate", "none") == "tanh":
         cubic = call("add", x, call("mul", call("mul", call("mul", x, x), x), 0.044715))
-        curve = call("tanh", call("mul", cubic, math.sqrt(2 / math.pi)))
-    else:
-        curve = call("erf", call("mul", x, math.sqrt(0.5)))
-    return call("mul", call("mul", x, 0.5), call("add", curve, 1))
+        # This is (1 + tanh) / 2, without the loss of digits where tanh is close to -1.
+        return call("mul", x, call("sigmoid", call("mul", cubic, 2 * math.sqrt(2 / math.pi))))
+    return call("mul", call("mul", x, 0.5), call("add", call("erf", call("mul", x, math.sqrt(0.5))), 1))
 
 
 def _prelu(layer: Layer) -> Tensor:

@@ -9,6 +9,7 @@ from workbench.codegen.expressions import INT64, Expression, Number, call, conve
 from workbench.codegen.index import Index
 from workbench.codegen.layer import ALL_TYPES, INTEGERS, NUMBERS, Layer, Rule, Unsupported
 from workbench.codegen.operators.selection import along, looked_up, scattered, table, taken, within
+from workbench.codegen.operators.unpooling import scattered_by_pooling
 from workbench.codegen.tensor import Tensor, filled, positions
 
 
@@ -56,6 +57,8 @@ def _gather_nd(layer: Layer) -> Tensor:
 
 
 def _scatter_elements(layer: Layer) -> Tensor:
+    if unpooled := scattered_by_pooling(layer):
+        return unpooled
     x, places, axis = _operands(layer)
     updates = layer.input(2, ALL_TYPES)
     shape = (*x.shape[:axis], places.shape[axis], *x.shape[axis + 1 :])

@@ -1,19 +1,18 @@
-"""Pooling over windows, and its inverse."""
+"""Pooling over windows."""
 
 import math
 from functools import partial, reduce
 
 import numpy as np
 
-from workbench.codegen.expressions import BOOL, INT64, Expression, Number, Position, call
+from workbench.codegen.expressions import BOOL, INT64, Expression, Position, call
 from workbench.codegen.index import Index
-from workbench.codegen.layer import INTEGERS, NUMBERS, Layer, Rule, Unsupported
+from workbench.codegen.layer import NUMBERS, Layer, Rule, Unsupported
 from workbench.codegen.operators.reductions import is_match, power, root
-from workbench.codegen.operators.selection import looked_up, scattered, table, within
+from workbench.codegen.operators.selection import looked_up, table, within
 from workbench.codegen.operators.window import window_of
 from workbench.codegen.tensor import Tensor, constant_tensor, filled, positions
 from workbench.codegen.window import Window
-from workbench.network.graph import static_shape
 
 
 def _pooling_window(layer: Layer) -> tuple[Tensor, Window]:
@@ -78,61 +77,8 @@ def _lp_pool(layer: Layer) -> Tensor:
     return layer.combined(partial(root, layer), layer.program.reduced("add", terms, len(window.kernel), layer.kind))
 
 
-def _max_unpool(layer: Layer) -> Tensor:
-    x, places = layer.input(0), layer.input(1, INTEGERS)
-    window = _window_undone(layer)
-    if window is not None:
-        return _unpooled(layer, layer.program.stored(x), places, window)
-    kernel = layer.attribute("kernel_shape")
-    strides, pads = layer.attribute("strides", [1] * len(kernel)), layer.attribute("pads", [0] * 2 * len(kernel))
-    own = [(n - 1) * strides[a] + kernel[a] - pads[a] - pads[a + len(kernel)] for a, n in enumerate(x.shape[2:])]
-    if list(layer.shape[2:]) != own:
-        raise Unsupported("It is given an output shape, and runtimes differ on which shape its indices count in.")
-    x, places = (layer.program.reshaped(tensor, (1, x.count)) for tensor in (x, places))
-    empty = filled((math.prod(layer.shape),), x.dtype, 0)
-    return layer.program.reshaped(scattered(layer, empty, places, x, "none"), layer.shape)
-
-
-def _window_undone(layer: Layer) -> Window | None:
-    """That of the MaxPool that gave the indices, if it pooled a tensor of this layer's shape."""
-    indices = layer.node.inputs[1]
-    pool = indices.producer() if indices is not None else None
-    if pool is None or pool.op_type != "MaxPool" or pool.attributes.get_int("storage_order"):
-        return None
-    if pool.inputs[0] is None or static_shape(pool.inputs[0]) != layer.shape:
-        return None
-    pooling = Layer(pool, layer.opset, layer.program, layer.tensors, layer.kernels)
-    window = window_of(pooling, layer.shape[2:], tuple(pooling.attribute("kernel_shape")))
-    return window if max(window.dilations) == 1 else None
-
-
-def _unpooled(layer: Layer, x: Tensor, places: Tensor, window: Window) -> Tensor:
-    """Each output looks at the few windows that cover it. The last one that chose it gives its value."""
-    # An axis is split into the window that starts last before an element, and the distance from that start.
-    sizes = zip(layer.shape[2:], window.before, window.strides, strict=True)
-    split = (*x.shape[:2], *(n for size, before, stride in sizes for n in (-(-(size + before) // stride), stride)))
-    rank, steps = len(split), Index.packed(layer.shape).steps
-    own = Index((*steps[:2], *(0,) * (rank - 2)))
-    for axis, (stride, before) in enumerate(zip(window.strides, window.before, strict=True)):
-        step = steps[2 + axis]
-        own += Index.axis(rank, 2 + 2 * axis, stride * step) + Index.axis(rank, 3 + 2 * axis, step, -before * step)
-    leading = [Index.axis(rank, 0), Index.axis(rank, 1)]
-    order = [part for axis in x.natural_order() for part in ([axis] if axis < 2 else [2 * axis - 2, 2 * axis - 1])]
-    result = filled(split, x.dtype, 0)
-    overlaps = [-(-size // stride) for size, stride in zip(window.kernel, window.strides, strict=True)]
-    for earlier in reversed(list(np.ndindex(*overlaps))):
-        at = leading + [Index.axis(rank, 2 + 2 * axis, offset=-back) for axis, back in enumerate(earlier)]
-        chose = call("equal", places.windowed(split, at, Number(-1)).element, Position(own.over(split)))
-        value = x.windowed(split, at, Number(0))
-        element = call("where", chose, value.element, result.element)
-        result = layer.program.stored(layer.claimed(Tensor(split, x.dtype, element)), order)
-    result = result.reshaped((*x.shape[:2], *(split[axis] * split[axis + 1] for axis in range(2, rank, 2))))
-    return result.padded([0, 0, *(-before for before in window.before)], layer.shape)
-
-
 RULES: dict[str, Rule] = {
     "AveragePool": _average_pool,
     "LpPool": _lp_pool,
     "MaxPool": _max_pool,
-    "MaxUnpool": _max_unpool,
 }

@@ -1,5 +1,6 @@
 """The shared lowering, with Convolution steps for the convolutions and matrix products in float32 and int8."""
 
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -11,6 +12,7 @@ from workbench.codegen.expressions import BFLOAT16, FLOAT16, FLOAT32, Buffer, Lo
 from workbench.codegen.index import Index, Shape
 from workbench.codegen.layer import INTEGERS, Layer, Lowered
 from workbench.codegen.lowering import Lowering
+from workbench.codegen.program import Loop, Program
 from workbench.codegen.tensor import Tensor, filled
 from workbench.codegen.window import Window
 from workbench.network.tensors import Array
@@ -32,6 +34,31 @@ class CLowering(Lowering):
         self._endings = Endings()
         # A recurrent layer multiplies by the same weights at each time step.
         self._matrices: dict[Tensor, Array] = {}
+
+    def run(self) -> Program:
+        """A kernel whose result is only copied to an output writes there itself."""
+        program = super().run()
+        readers, outputs = Counter(x for step in program.steps for x in step.reads), {x.buffer for x in program.outputs}
+        kernels = {step.writes: at for at, step in enumerate(program.steps) if isinstance(step, Convolution)}
+        copies = set()
+        for at, copy in enumerate(program.steps):
+            if not isinstance(copy, Loop) or copy.writes not in outputs or not isinstance(copy.element, Load):
+                continue
+            source = copy.element.buffer
+            is_same = (source.dtype, source.count) == (copy.writes.dtype, copy.writes.count)
+            if (
+                source in kernels
+                and readers[source] == 1
+                and is_same
+                and copy.element == Load(source, Index.packed(copy.shape))
+            ):
+                step = program.steps[kernels[source]]
+                assert isinstance(step, Convolution)
+                layers = tuple(dict.fromkeys(step.layers + copy.layers))
+                program.steps[kernels[source]] = replace(step, layers=layers, writes=copy.writes)
+                copies.add(at)
+        program.steps = [step for at, step in enumerate(program.steps) if at not in copies]
+        return program
 
     def lower(self, layer: Layer) -> Lowered:
         if layer.node.op_type == "QuantizeLinear":
