@@ -62,18 +62,18 @@ class Turns(Reporter):
             self.stack.enter_context(self.gpu)
 
 
-def build(network, graph, precision, batch, folder, reporter):
+def build(network, graph, precision, batch, folder, reporter, capability="auto"):
     calibration = None
     if precision == "int8":
         samples = HeldSamples({"x": networks_cudnn.example(network, 8, seed=1)})
         calibration = Calibration(ranges=calibrate(graph.model, samples, Reporter()), method="minmax")
-    settings = EngineSettings(precision, batch, "cuda:0", CudnnOptions())
+    settings = EngineSettings(precision, batch, "cuda:0", CudnnOptions(compute_capability=capability))
     build_engine(graph.model, TARGET, settings, folder, reporter, calibration)
     return settings
 
 
 def compare(row, with_peers, folder, turns):
-    name, precision, batch = row.split(":")
+    name, precision, batch, *capability = row.split(":")
     network = getattr(networks_cudnn, name)
     graph, sample = networks_cudnn.Graph(network), networks_cudnn.example(network, int(batch))
     x = torch.from_numpy(sample).cuda()
@@ -86,7 +86,7 @@ def compare(row, with_peers, folder, turns):
     if with_peers:
         peers["hand-fused"] = HandFused(network, graph.weights, x.dtype)
         peers["torch.compile"] = compiled(Plain(network, graph.weights, x.dtype))
-    settings = build_after(peers, x, lambda: build(network, graph, precision, int(batch), folder, turns))
+    settings = build_after(peers, x, lambda: build(network, graph, precision, int(batch), folder, turns, *capability))
 
     turns.wait()
     torch.backends.cudnn.benchmark = True
@@ -142,7 +142,7 @@ def time_builds(folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--rows", nargs="+", default=list(ROWS), metavar="NETWORK:PRECISION:BATCH")
+    parser.add_argument("--rows", nargs="+", default=list(ROWS), metavar="NETWORK:PRECISION:BATCH[:CAPABILITY]")
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--builds", action="store_true", help="first time a build with empty and with filled caches")
     parser.add_argument("--keep", type=Path, help="a folder for the engines, their reports and their tuning logs")

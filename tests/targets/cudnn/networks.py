@@ -32,7 +32,7 @@ def transformer(tokens=83, heads=3, depth=40, masked=True):
     )
     scores = net.Div(net.MatMul(q, k), depth**0.5)
     if masked:
-        is_hidden = net.Cast(net.Greater(net.input("padding", [1, 1, tokens]), 0.5), to=1)
+        is_hidden = net.Cast(net.Greater(net.input("padding", [1, 1, tokens]), 0.0), to=1)
         scores = net.Add(scores, net.Mul(is_hidden, float(np.finfo(np.float32).min)))
     y = net.Transpose(net.MatMul(net.Softmax(scores, axis=-1), v), perm=[0, 2, 1, 3])
     y = net.Add(linear(net, net.Reshape(y, [0, 0, width]), width, width), x)
@@ -86,6 +86,13 @@ def wide_windows():
     )
 
 
+def long_sums():
+    net = Net()
+    x = net.input("x", [8, 96, 100])
+    y = net.conv(x, 8, 16, (1, 1))
+    return net.finish(net.GlobalAveragePool(y), net.ReduceMax(x), net.ReduceL2(y, axes=[2, 3]), net.Transpose(y))
+
+
 def embeddings():
     net = Net()
     words = ir.val("words", ir.DataType.INT64, ir.Shape(["batch", 9]))
@@ -109,7 +116,8 @@ def upsampling():
 
 
 NETWORKS = SHARED | {
-    make.__name__: make for make in (transformer, gates, products, wide_windows, embeddings, long_sequence, upsampling)
+    make.__name__: make
+    for make in (transformer, gates, products, wide_windows, long_sums, embeddings, long_sequence, upsampling)
 }
 
 

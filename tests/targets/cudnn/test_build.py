@@ -1,6 +1,7 @@
 """Generating, compiling and linking with the real nvcc. None of this needs a GPU."""
 
 import ctypes
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from tests.codegen.networks import Net, policy
 from tests.targets.cudnn.helpers import Built, needs_no_gpu, needs_nvcc
 from tests.targets.cudnn.networks import NETWORKS
 from workbench.errors import InputError, WorkbenchError
+from workbench.network.shapes import set_input_shape
 from workbench.records import parse_settings
 from workbench.targets.cudnn.backend import CudnnBackend
 from workbench.targets.cudnn.runner import CudnnRunner
@@ -24,7 +26,15 @@ def built(tmp_path_factory):
     net = Net()
     x = net.Relu(net.same(net.input(HOSTILE_NAME, [8, 24, 24]), 8, 16, name="first conv"), name=HOSTILE_NAME)
     model = net.finish(net.Softmax(net.dense(net.Flatten(net.GlobalAveragePool(x)), 16, 4)))
-    return Built(model, tmp_path_factory.mktemp("engine"), "fp16", 2, compute_capability="9.0", c_name="lane_keeper")
+    return Built(
+        model,
+        tmp_path_factory.mktemp("engine"),
+        "fp16",
+        2,
+        compute_capability="9.0",
+        c_name="lane_keeper",
+        batches="5, 1",
+    )
 
 
 @needs_nvcc
@@ -116,6 +126,7 @@ def test_with_no_gpu_it_is_built_and_not_run(built):
     ("settings", "message"),
     [
         ({"precision": "tf32", "compute_capability": "7.5"}, "tf32 needs 8.0"),
+        ({"precision": "bf16", "compute_capability": "7.5"}, "bf16 needs 8.0"),
         ({"compute_capability": "9.7"}, "no compute capability 9.7"),
         ({"device": "cuda:77"}, "no device named 'cuda:77'"),
         ({"device": "cpu"}, "cannot run on 'cpu'"),
@@ -155,8 +166,62 @@ def test_a_missing_cudnn_is_reported_with_its_fix(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "setting", ["compute_capability=86", "compute_capability=6.1", "c_name=../x", "c_name=2fast", "c_name=math"]
+    "setting",
+    [
+        "compute_capability=86",
+        "compute_capability=6.1",
+        "c_name=../x",
+        "c_name=2fast",
+        "c_name=math",
+        "batches=0",
+        "batches=1;2",
+    ],
 )
 def test_bad_options(setting):
     with pytest.raises(InputError, match="cannot take"):
         parse_settings(CudnnOptions, dict([setting.split("=")]), "cudnn")
+
+
+@needs_nvcc
+@pytest.mark.sweep(1)
+@pytest.mark.parametrize(
+    ("name", "precision", "capability"),
+    [
+        ("transformer", "fp16", "9.0"),
+        ("transformer", "bf16", "8.6"),
+        ("wide_windows", "int8", "9.0"),
+        ("mobile_blocks", "int8", "7.5"),
+        ("products", "fp64", "12.0"),
+    ],
+)
+def test_the_other_families_of_kernels_compile(name, precision, capability, tmp_path):
+    built = Built(NETWORKS[name](), tmp_path, precision, 2, compute_capability=capability)
+    assert [line for line in built.log.lines if "warning" in line.lower() or "ptxas" in line] == []
+    assert built.outcome.ran_in.startswith(precision)
+
+
+@needs_nvcc
+def test_batch_sizes_share_their_weights_and_their_ports(built):
+    header = (built.folder / "lane_keeper.h").read_text(encoding="utf-8")
+    assert "#define LANE_KEEPER_BATCH_SIZES {2, 1, 5}" in header
+    assert f"LANE_KEEPER_BATCH_5_INPUT_0_BYTES ((size_t){5 * 8 * 24 * 24 * 4})" in header
+    source = (built.folder / "lane_keeper.cu").read_text(encoding="utf-8")
+    for pattern in (r"/\*weights\*/ (\d+)", r"kOutputs\[\] = \{\s*\{(\d+),"):
+        offsets = re.findall(pattern, source)
+        assert len(offsets) == 3 and len(set(offsets)) == 1
+
+
+@needs_nvcc
+def test_the_report_lists_each_step_and_escapes_names(built):
+    page = (built.folder / "report.html").read_text(encoding="utf-8")
+    assert page.count("first conv") == 3 and '"层"' not in page and "层" in page
+    step = next(step for step in built.outcome.layers if HOSTILE_NAME in step.layers and step.precision == "fp16")
+    assert step.layers == ("first conv", HOSTILE_NAME)
+
+
+@needs_nvcc
+def test_more_batch_sizes_need_an_open_batch(tmp_path):
+    model = policy((2, 3))
+    set_input_shape(model, "observation", [1, 2])
+    with pytest.raises(InputError, match="batch size is fixed at 1"):
+        Built(model, tmp_path, batches="4")

@@ -5,6 +5,7 @@ from tests.codegen.networks import Net, assert_close, example_of, policy, prepar
 from tests.targets.cudnn.evaluate import run_step
 from tests.targets.cudnn.networks import NETWORKS, long_sequence, transformer
 from workbench.codegen.arena import plan_arena
+from workbench.codegen.program import Loop
 from workbench.network.simplify import simplify
 from workbench.targets.cudnn.backend import CudnnBackend
 from workbench.targets.cudnn.convolution import Convolution
@@ -15,7 +16,7 @@ from workbench.targets.cudnn.lowering import CudnnLowering
 from workbench.targets.cudnn.spreads import spread_of
 
 WITH_CONVOLUTIONS = ["byte_image", "mobile_blocks", "odd_convolutions", "pooling", "residual_blocks", "wide_dense"]
-WITH_CONVOLUTIONS += ["embeddings", "gates", "products", "transformer", "upsampling"]
+WITH_CONVOLUTIONS += ["embeddings", "gates", "long_sums", "products", "transformer", "upsampling"]
 
 
 def check_against_onnx_runtime(model, half):
@@ -121,12 +122,20 @@ def test_positions_of_a_window_share_a_thread():
 def test_the_time_steps_of_a_recurrent_layer_share_their_kernels(batch):
     def kernels(steps):
         program = CudnnLowering(prepared(long_sequence(steps), batch)).run()
-        offsets = shared_arena([program]).offsets | shared_weights([program]).offsets
-        calls = calls_of(plan_launches(program, has_clusters=True), offsets).values()
+        launches = plan_launches(program, has_clusters=True)
+        offsets = shared_arena([program], [launches]).offsets | shared_weights([program]).offsets
+        calls = calls_of(launches, offsets).values()
         return len(calls), sum(len(call.sources) for call in calls)
 
-    (few, short), (many, long) = kernels(40), kernels(160)
+    (few, short), (many, long) = kernels(24), kernels(96)
     assert many > 3 * few and long < 1.5 * short
+
+
+def test_no_thread_is_left_with_a_long_sum():
+    spreads = [
+        spread_of(s) for s in CudnnLowering(prepared(NETWORKS["long_sums"](), 2)).run().steps if isinstance(s, Loop)
+    ]
+    assert max(spread.rounds // spread.team for spread in spreads) <= 48
 
 
 def test_check_folds_shape_arithmetic_on_an_open_batch():

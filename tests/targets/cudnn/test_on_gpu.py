@@ -97,6 +97,11 @@ def test_attention(tokens, heads, depth, masked, tmp_path):
     assert " attention " in (built.folder / "tuning.txt").read_text()
 
 
+def test_large_products_go_to_cublas(tmp_path):
+    built = check_against_onnx_runtime(NETWORKS["products"](), tmp_path, "fp32", 64)
+    assert [step.name.split()[0] for step in built.outcome.layers if "generated" not in step.name] == ["cublas"] * 3
+
+
 def test_several_batch_sizes_in_one_engine(tmp_path):
     model = NETWORKS["residual_blocks"]()
     with Built(model, tmp_path, "fp16", 2, batches="1,9").open() as runner:

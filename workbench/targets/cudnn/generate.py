@@ -56,9 +56,9 @@ def generate(
 ) -> Generated:
     """An engine starts at the first of the batch sizes."""
     name = options.c_name
-    arena, weights = shared_arena([*programs.values()]), shared_weights([*programs.values()])
-    offsets = arena.offsets | weights.offsets
     steps = {size: plan_launches(program, has_clusters=capability >= (9, 0)) for size, program in programs.items()}
+    arena, weights = shared_arena([*programs.values()], [*steps.values()]), shared_weights([*programs.values()])
+    offsets = arena.offsets | weights.offsets
     families = families_for(step for program in programs.values() for step in program.steps)
     values = {
         "name": name,

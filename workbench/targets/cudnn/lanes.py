@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from workbench.codegen.dialect import Dialect, bounds_text
-from workbench.codegen.expressions import Apply, Buffer, DType, Expression, Load, Select
+import numpy as np
+
+from workbench.codegen.dialect import Dialect, bounds_text, literal
+from workbench.codegen.expressions import FLOAT32, Apply, Buffer, DType, Expression, Load, Number, Select, kind_of
 from workbench.targets.cudnn.spreads import Spread, is_packed, stride_of
 
 _TYPES = {"float32": "float", "float16": "__half", "bfloat16": "__nv_bfloat16", "float64": "double", "bool": "bool"}
@@ -50,6 +52,7 @@ class Lanes(Dialect):
         self.packs: list[str] = []
         self._pointers, self._of_pack, self._axis, self._width = pointers, coordinates, axis, width
         self._pack_count = 0
+        self._own_names: dict[Expression, str] = {}
         # The loads that `hold_in` has moved ahead.
         self.fetches: list[str] = []
         self._held: Held | None = None
@@ -59,9 +62,29 @@ class Lanes(Dialect):
         self._held, self._passes = held, passes
 
     def value(self, expression: Expression) -> str:
-        if isinstance(expression, Apply) and expression.function == "to_float32" and is_byte(expression.arguments[0]):
-            return f"wb::byte_as_float({super().value(expression.arguments[0])})"
+        """Divisions and conversions are many times slower than other arithmetic, so the usual ones are avoided."""
+        match expression:
+            case Apply("to_float32", (byte,)) if is_byte(byte):
+                return f"wb::byte_as_float({self.value(byte)})"
+            case Apply("div", (x, Number(divisor, kind))) if kind == FLOAT32 and 1e-18 < abs(divisor) < 1e18:
+                numbers = literal(divisor), literal(1 / float(np.float32(divisor)))
+                return self._named(expression, "float", f"wb::divide({self.value(x)}, {', '.join(numbers)})")
+            case Apply("to_int64", (Apply("min", (Apply("max", (level, Number(low))), Number(high))),)):
+                match level:
+                    case Apply("add", (Apply("round", (x,)), Number(zero))) if _is_level(x, low, high, zero):
+                        limited = f"fminf(fmaxf({self.value(x)}, {literal(low - zero)}), {literal(high - zero)})"
+                        return self._named(expression, "int", f"wb::nearest({limited}) + {int(zero)}")
         return super().value(expression)
+
+    def _named(self, expression: Expression, c_kind: str, text: str) -> str:
+        if expression not in self._own_names:
+            self._own_names[expression] = f"u{len(self._own_names)}"
+            self.statements.append(f"const {c_kind} {self._own_names[expression]} = {text};")
+        return self._own_names[expression]
+
+    def be_rough(self) -> None:
+        """For a result of 16 bits or fewer, the hardware's own approximations are exact enough."""
+        self.functions = self.functions | {"sigmoid": "__fdividef(1.0f, 1.0f + __expf(-{0}))"}
 
     def load(self, load: Load) -> str:
         is_whole = self._width == 1 or is_packed(load, self._axis, self._width)
@@ -109,6 +132,10 @@ class SlidingLanes(Lanes):
         filling = f"{name}[tap] = wb::load<{self._width}>({self._arguments(load, self._of_pack)});"
         self.packs += unrolled("tap", count, [filling])
         return f"{name}[{f'{stride} * position + ' if stride else ''}tap][lane]"
+
+
+def _is_level(x: Expression, *limits: float) -> bool:
+    return kind_of(x) == FLOAT32 and all(abs(limit) < 2**20 and limit == int(limit) for limit in limits)
 
 
 def is_byte(integer: Expression) -> bool:

@@ -2,27 +2,52 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from workbench.codegen.arena import Placement, plan_arena, round_up
 from workbench.codegen.expressions import Buffer
-from workbench.codegen.program import Program
+from workbench.codegen.program import Program, Step
+from workbench.targets.cudnn.launches import Launch
 
 # cudaMalloc's own, which suits every kernel.
 ALIGNMENT = 256
 
 
-def shared_arena(programs: Sequence[Program]) -> Placement:
+@dataclass(frozen=True)
+class _Reading:
+    """A step that only keeps buffers alive."""
+
+    reads: tuple[Buffer, ...]
+    writes: Buffer
+    layers: tuple[str, ...] = ()
+    may_overwrite: None = None
+
+
+def shared_arena(programs: Sequence[Program], launches: Sequence[Sequence[Launch | Step]]) -> Placement:
     """The ports come first, each with room for the largest batch."""
     offsets: dict[Buffer, int] = {}
     start = 0
     for ports in zip(*((*program.inputs, *program.outputs) for program in programs), strict=True):
         offsets |= {port.buffer: start for port in ports}
         start += round_up(max(port.buffer.size_bytes for port in ports), ALIGNMENT)
-    placements = [plan_arena(program, ALIGNMENT, with_ports=False) for program in programs]
+    placements = [
+        plan_arena(replace(program, steps=_repeatable(own)), ALIGNMENT, with_ports=False)
+        for program, own in zip(programs, launches, strict=True)
+    ]
     offsets |= {buffer: start + offset for found in placements for buffer, offset in found.offsets.items()}
     return Placement(offsets, start + max(found.size_bytes for found in placements))
+
+
+def _repeatable(launches: Sequence[Launch | Step]) -> list[Step]:
+    """The steps, with a chain's inputs kept to its end. It is timed by running it again and again."""
+    steps: list[Step] = []
+    for launch in launches:
+        own: Sequence[Step] = launch.steps if isinstance(launch, Launch) else [launch]
+        inputs = {buffer for step in own for buffer in step.reads} - {step.writes for step in own}
+        steps += [*own, _Reading(tuple(inputs), own[-1].writes)] if len(own) > 1 else own
+    return steps
 
 
 def shared_weights(programs: Sequence[Program]) -> Placement:

@@ -100,6 +100,8 @@ class _LoopWriter:
         spread, loop = self._spread, self._loop
         lanes = Lanes(self._pointers, coordinates, len(coordinates) - 1, spread.outputs, total)
         lanes.hold_in(self._held)
+        if loop.writes.dtype.itemsize <= 2:
+            lanes.be_rough()
         result = lanes.value(loop.element)
         place = f"first + position * {loop.shape[-1]}" if spread.positions > 1 else "first"
         return [
@@ -131,7 +133,10 @@ class _LoopWriter:
         adding = _accumulation(reduction, lanes, "totals[0]" if spread.packs_terms else "totals[lane]")
         lines = _starting_totals(reduction, f"[{spread.outputs}]") + each_pass(lanes.packs + adding)
         if team > 1:
-            lines += [f"wb::share<{team}, {_combiner(reduction)}>(totals);", f"if (thread % {team} != 0) return;"]
+            lines += [
+                f"wb::share<{team}, {_combiner(reduction)}, threads % 32 == 0>(totals);",
+                f"if (thread % {team} != 0) return;",
+            ]
         return lines, each_pass(lanes.fetches) if lanes.fetches else []
 
     def _windows(self, reduction: Reduction) -> list[str]:

@@ -6,11 +6,13 @@ import onnx_ir as ir
 
 from workbench.codegen.layer import Layer, Lowered
 from workbench.codegen.lowering import Lowering
+from workbench.codegen.program import Program
 from workbench.codegen.tensor import Tensor
 from workbench.codegen.window import Window
 from workbench.targets.cudnn.attention import attention
 from workbench.targets.cudnn.float_layers import FloatLayers
 from workbench.targets.cudnn.int8_layers import Int8Layers
+from workbench.targets.cudnn.long_sums import split_long_sums
 from workbench.targets.cudnn.products import batched_product
 from workbench.targets.cudnn.rows import normalization, softmax, spelled_normalization
 
@@ -40,6 +42,11 @@ class CudnnLowering(Lowering):
             "Softmax": [softmax],
             "Sum": [int8.add, floats.add],
         }
+
+    def run(self) -> Program:
+        program = super().run()
+        split_long_sums(program)
+        return program
 
     def lower(self, layer: Layer) -> Lowered:
         for rule in self._own.get(layer.node.op_type, ()):

@@ -111,6 +111,15 @@ __device__ inline float byte_as_float(int64_t byte) {
   return __uint_as_float(0x4b000000 | static_cast<uint32_t>(byte)) - 8388608.0f;
 }
 
+// x / divisor with the reciprocal worked out in advance. A step of refinement gives the rounded quotient.
+__device__ inline float divide(float x, float divisor, float reciprocal) {
+  const float quotient = x * reciprocal, refined = fmaf(fmaf(-quotient, divisor, x), reciprocal, quotient);
+  return refined == refined ? refined : quotient;
+}
+
+// The nearest integer to x, which is within 2^22 of 0: adding 1.5 * 2^23 leaves it in the low bits.
+__device__ inline int nearest(float x) { return __float_as_int(x + 12582912.0f) - 0x4b400000; }
+
 // The ways to reduce. Integers wrap around, and unlike fmaxf and fminf, these pass NaN on.
 template <class T>
 using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
@@ -147,10 +156,11 @@ __device__ T min(T a, T b) {
     return a < b || a != a ? a : b;
 }
 
-// Combines the totals of `Team` neighbouring threads, and gives the result to each.
-template <int Team, auto Combine, class T, int Width>
+// Combines the totals of `Team` neighbouring threads, and gives the result to each. That is quicker if it is
+// known that all threads of each warp come here.
+template <int Team, auto Combine, bool WholeWarps = false, class T, int Width>
 __device__ void share(T (&totals)[Width]) {
-  const unsigned members = (0xffffffffu >> (32 - Team)) << (threadIdx.x % 32 / Team * Team);
+  const unsigned members = WholeWarps ? 0xffffffffu : (0xffffffffu >> (32 - Team)) << (threadIdx.x % 32 / Team * Team);
 #pragma unroll
   for (int distance = Team / 2; distance > 0; distance /= 2) {
 #pragma unroll

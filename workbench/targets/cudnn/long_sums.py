@@ -1,0 +1,44 @@
+"""Reductions of many terms to few results, in two stages so that the whole GPU shares the first."""
+
+from dataclasses import replace
+from math import prod
+
+from workbench.codegen.expressions import Buffer, Load, Total, kind_of
+from workbench.codegen.index import Index
+from workbench.codegen.program import Loop, Program, Reduction, Step
+from workbench.codegen.tensor import Tensor
+from workbench.targets.cudnn.spreads import ENOUGH_THREADS, spread_of
+
+# A thread waits for memory once in every few passes. Up to this many, that costs less than a second launch.
+_MOST_PASSES = 48
+
+
+def split_long_sums(program: Program) -> None:
+    program.steps = [stage for step in program.steps for stage in _stages(step)]
+
+
+def _stages(step: Step) -> list[Step]:
+    if not isinstance(step, Loop) or (reduction := step.reduction) is None:
+        return [step]
+    spread, (first, *rest) = spread_of(step), reduction.extents
+    passes = spread.rounds // spread.team
+    if passes <= _MOST_PASSES or spread.threads > ENOUGH_THREADS // 4:
+        return [step]
+    # Parts of whole packs come first.
+    divisors = [n for n in range(2, min(passes // 4, 1024) + 1) if first % n == 0]
+    parts = max(
+        divisors, key=lambda n: (not spread.packs_terms or bool(rest) or first // n % spread.width == 0, n), default=1
+    )
+    if parts == 1:
+        return [step]
+    rank, kind, extents = len(step.shape), kind_of(reduction.term), (first // parts, *rest)
+    terms = Tensor(step.shape + reduction.extents, kind, reduction.term).reshaped((*step.shape, parts, *extents))
+    partial = Buffer(f"{step.writes.name}.parts", kind, parts * prod(step.shape))
+    early = Reduction(reduction.reducer, extents, terms.moved(rank, 0).element)
+    late = Reduction(
+        reduction.reducer, (parts,), Load(partial, Index.packed((*step.shape, parts), (rank, *range(rank))))
+    )
+    return [
+        Loop(step.layers, (parts, *step.shape), partial, Total(kind), early).coalesced(),
+        replace(step, reduction=late),
+    ]
