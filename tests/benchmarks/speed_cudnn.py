@@ -99,7 +99,8 @@ def compare(row, with_peers, folder, turns):
     (folder / "log.txt").write_text("\n".join([*turns.lines, *steps, ""]), encoding="utf-8")
     errors = [relative_error(output.float().cpu().numpy(), expected) for _, output in graphs.values()]
     # Where rounding changes which pixel a pooling picks, as in SegNet, no fp16 engine comes close to fp32.
-    allowed = max(LARGEST_ERRORS[precision], 1.25 * min(errors, default=0) if name == "segnet" else 0)
+    rounding = relative_error(Plain(network, graph.weights, x.dtype)(x).float().cpu().numpy(), expected)
+    allowed = max(LARGEST_ERRORS[precision], 1.25 * rounding if name == "segnet" else 0)
     is_right = max([error, *errors]) <= allowed < mistaken / 2
     speed = min(theirs, default=float("nan")) / ours
     line = f"{row}: ours {ours:.4f} ms (error {error:.1e}, of mixed-up inputs {mistaken:.1e})"

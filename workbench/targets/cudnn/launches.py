@@ -12,8 +12,9 @@ from workbench.targets.cudnn.rows import Rows
 from workbench.targets.cudnn.spreads import ENOUGH_THREADS, WARP, Spread, spread_of
 
 _BLOCK = 256
-_CHAIN_BLOCK = 512
-_CLUSTER = 16
+_CHAIN_BLOCK = 256
+# A large cluster fetches weights sooner, but its kernel is compiled twice: not every GPU can run it.
+_CLUSTER, _LARGE_CLUSTER = 8, 16
 # The elements that a single block, or a cluster, gets through in about the time of a launch.
 _BLOCK_WORK = 2**15
 _CLUSTER_WORK = 2**18
@@ -81,9 +82,11 @@ def _single(part: Spread | Rows) -> Launch:
 
 
 def _chain(spreads: Sequence[Spread], readers: Mapping[Buffer, int]) -> Launch:
-    blocks = _CLUSTER if any(spread.loop.work > _BLOCK_WORK for spread in spreads) else 1
-    spreads = [_in_chain(spread, blocks * _CHAIN_BLOCK) for spread in spreads]
-    threads = min(_CHAIN_BLOCK, round_up(-(-max(spread.threads for spread in spreads) // blocks), WARP))
+    work = max(spread.loop.work for spread in spreads)
+    blocks = _LARGE_CLUSTER if work > _CLUSTER_WORK // 4 else _CLUSTER if work > _BLOCK_WORK else 1
+    most = _CHAIN_BLOCK if blocks > 1 else 2 * _CHAIN_BLOCK
+    spreads = [_in_chain(spread, blocks * most) for spread in spreads]
+    threads = min(most, round_up(-(-max(spread.threads for spread in spreads) // blocks), WARP))
     inside = Counter(buffer for spread in spreads for buffer in spread.loop.reads)
     local, size = {}, 0
     for buffer in (spread.loop.writes for spread in spreads):

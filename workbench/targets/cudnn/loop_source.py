@@ -130,8 +130,12 @@ class _LoopWriter:
             self._pointers, outer + inner, len(outer + inner if spread.packs_terms else outer) - 1, spread.width
         )
         lanes.hold_in(self._held if passes <= _MOST_UNROLLED else None, passes)
-        adding = _accumulation(reduction, lanes, "totals[0]" if spread.packs_terms else "totals[lane]")
-        lines = _starting_totals(reduction, f"[{spread.outputs}]") + each_pass(lanes.packs + adding)
+        # Each lane of a pack of terms has a total of its own, so that their additions need not wait for each other.
+        name = "parts" if spread.packs_terms else "totals"
+        adding = _accumulation(reduction, lanes, f"{name}[lane]")
+        lines = _starting_totals(reduction, name, f"[{spread.width}]") + each_pass(lanes.packs + adding)
+        if spread.packs_terms:
+            lines.append(f"{_total_type(reduction)} totals[] = {{wb::combined<{_combiner(reduction)}>(parts)}};")
         if team > 1:
             lines += [
                 f"wb::share<{team}, {_combiner(reduction)}, threads % 32 == 0>(totals);",
@@ -146,7 +150,7 @@ class _LoopWriter:
         adding = unrolled("tap", taps, _accumulation(reduction, lanes, "totals[position][lane]"))
         body = lanes.packs + unrolled("position", spread.positions, adding)
         return [
-            *_starting_totals(reduction, f"[{spread.positions}][{spread.width}]"),
+            *_starting_totals(reduction, "totals", f"[{spread.positions}][{spread.width}]"),
             f"#pragma unroll {passes if passes <= 3 else 1}",
             *block(f"for (int pass = 0; pass < {passes}; ++pass)", _with_coordinates("pass", inner, (*extents,), body)),
         ]
@@ -175,10 +179,10 @@ def _combiner(reduction: Reduction) -> str:
     return f"wb::{reduction.reducer}<{_total_type(reduction)}>"
 
 
-def _starting_totals(reduction: Reduction, sizes: str) -> list[str]:
+def _starting_totals(reduction: Reduction, name: str, sizes: str) -> list[str]:
     held = _total_type(reduction)
     start = "0" if held == "int" else literal(STARTING_TOTALS[reduction.reducer], kind_of(reduction.term))
-    return [f"{held} totals{sizes};", f"wb::fill(totals, {start});"]
+    return [f"{held} {name}{sizes};", f"wb::fill({name}, {start});"]
 
 
 def _accumulation(reduction: Reduction, lanes: Lanes, total: str) -> list[str]:

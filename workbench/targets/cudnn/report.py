@@ -20,6 +20,7 @@ from workbench_resources.cudnn.engine import StepTime
 
 # Timings closer than this are a tie.
 _CLEARLY_SLOWER = 1.1
+_MOST_NAMED = 8
 _NOTES = (
     "A row is one launch, and the layers in it are fused. A generated kernel computes in fp32, or in fp64 where its "
     "tensors are; its precision is that of what it reads and writes.",
@@ -74,8 +75,11 @@ def _row(step: Launch | Step, time: StepTime | None, tf32: bool) -> Row:
         return _generated_row(step, milliseconds)
     assert isinstance(step, Convolution | Product | Attention)
     kernel = time.kernel if time else f"{type(step).__name__.lower()}, chosen on the GPU"
+    if isinstance(step, Convolution) and not kernel.endswith("with shortcut"):
+        step = replace(step, shortcut=None)
     is_widened = kernel.startswith("fp16 ")
-    return row_of(step, kernel, "fp16" if is_widened else arithmetic_of(step, tf32), step.operations, milliseconds)
+    row = row_of(step, kernel, "fp16" if is_widened else arithmetic_of(step, tf32), step.operations, milliseconds)
+    return replace(row, kernel=f"{kernel} ({time.remark})") if time and _is_slower_than_fp16(time) else row
 
 
 def _generated_row(launch: Launch, milliseconds: float | None) -> Row:
@@ -95,18 +99,24 @@ def _generated_row(launch: Launch, milliseconds: float | None) -> Row:
     )
 
 
+def _is_slower_than_fp16(time: StepTime) -> bool:
+    found = re.fullmatch(r"([0-9.]+) us; ([0-9.]+) us between fp16 tensors", time.remark)
+    return found is not None and float(found[1]) > _CLEARLY_SLOWER * float(found[2])
+
+
 def _int8_notes(timed: Sequence[tuple[str, StepTime]], where: str) -> list[str]:
     widened = [layer for layer, time in timed if time.kernel.startswith("fp16 ")]
-    slower = []
-    for layer, time in timed:
-        found = re.fullmatch(r"([0-9.]+) us; ([0-9.]+) us between fp16 tensors", time.remark)
-        if found and layer not in widened and float(found[1]) > _CLEARLY_SLOWER * float(found[2]):
-            slower.append(f"{layer} ({found[1]} against {found[2]} µs)")
+    slower = [layer for layer, time in timed if _is_slower_than_fp16(time) and layer not in widened]
     notes = {
         f"Run by an fp16 kernel between int8 tensors{where}, which timing found faster: {{}}.": widened,
         f"Slower in int8 than in fp16{where}, but by less than converting their tensors would cost: {{}}.": slower,
     }
-    return [note.format(", ".join(layers)) for note, layers in notes.items() if layers]
+    return [note.format(_first_few(layers)) for note, layers in notes.items() if layers]
+
+
+def _first_few(names: Sequence[str]) -> str:
+    rest = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def _ran_in(steps: Sequence[Launch | Step], rows: Sequence[Row], asked: Precision) -> str:

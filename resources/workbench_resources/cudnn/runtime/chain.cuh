@@ -131,12 +131,16 @@ class Chain {
   const unsigned block_, member_;
 };
 
-// Before compute capability 9.0 there are no clusters, and one block does it all.
+// Not every GPU with clusters has them larger than `kSafeCluster`. Before compute capability 9.0 there are
+// none, and one block does it all.
 template <int Blocks, int Threads, int SharedBytes, class Places, class... Loops>
 __global__ void __launch_bounds__(Threads, 1) chain(const __grid_constant__ Places memory) {
   __shared__ __align__(16) char shared[SharedBytes];
   __shared__ uint64_t barriers[sizeof...(Loops)];
 #if __CUDA_ARCH__ >= 900
+  if constexpr (Blocks > kSafeCluster) {
+    if (gridDim.x < Blocks) return Chain<kSafeCluster, Threads>(shared, barriers).run(memory, Loops{}...);
+  }
   Chain<Blocks, Threads>(shared, barriers).run(memory, Loops{}...);
 #else
   Chain<1, Threads>(shared, barriers).run(memory, Loops{}...);

@@ -141,11 +141,14 @@ struct List {
   const T* end() const { return items + count; }
 };
 
+// The most blocks that every GPU with clusters can join.
+constexpr int kSafeCluster = 8;
+
 struct Kernel {
   // It takes a Memory, followed by `places` if there are any.
   const void* function;
   int blocks, threads;
-  // Its blocks wait for each other, so they form one cluster. It also works with fewer, down to one.
+  // Its blocks wait for each other, so they form one cluster. The GPU may allow only a safe one, or none.
   bool is_cluster;
   List<size_t> places;
 };

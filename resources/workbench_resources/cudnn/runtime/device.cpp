@@ -91,10 +91,9 @@ int largest_cluster(const void* kernel, const Launch& shape) {
   if (shape.blocks == 1 || !has_hopper_launch(kernel)) return 1;
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1), "allow a cluster");
   const cudaLaunchConfig_t config{dim3(shape.blocks), dim3(shape.threads), 0, nullptr, nullptr, 0};
-  int most = 1, size = shape.blocks;
+  int most = 1;
   check(cudaOccupancyMaxPotentialClusterSize(&most, kernel, &config), "find the largest cluster");
-  while (size > std::max(most, 1)) size /= 2;
-  return size;
+  return most >= shape.blocks ? shape.blocks : kSafeCluster;
 }
 
 void launch(const void* kernel, const Launch& shape, cudaStream_t stream, const void* argument) {

@@ -53,7 +53,7 @@ struct Launch {
 // Whether `kernel` was compiled for a GPU with clusters and overlapping launches: compute capability 9.0.
 bool has_hopper_launch(const void* kernel);
 
-// The largest cluster of at most `shape.blocks`, a power of 2, that this GPU can run `kernel` in.
+// `shape.blocks` if this GPU can run `kernel` in so large a cluster, and else `kSafeCluster` or 1.
 int largest_cluster(const void* kernel, const Launch& shape);
 
 // Launches a kernel that takes one argument and calls `await_inputs` before it touches the arena.

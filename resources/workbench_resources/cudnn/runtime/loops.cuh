@@ -156,6 +156,17 @@ __device__ T min(T a, T b) {
     return a < b || a != a ? a : b;
 }
 
+// One thread's totals, combined in pairs.
+template <auto Combine, class T, int Width>
+__device__ T combined(T (&parts)[Width]) {
+#pragma unroll
+  for (int half = Width / 2; half > 0; half /= 2) {
+#pragma unroll
+    for (int i = 0; i < half; ++i) parts[i] = Combine(parts[i], parts[i + half]);
+  }
+  return parts[0];
+}
+
 // Combines the totals of `Team` neighbouring threads, and gives the result to each. That is quicker if it is
 // known that all threads of each warp come here.
 template <int Team, auto Combine, bool WholeWarps = false, class T, int Width>

@@ -4,6 +4,7 @@
 // runs along: when a larger score turns up, what has been summed so far is scaled down.
 #include <algorithm>
 
+#include "mma_tiles.cuh"
 #include "plan.h"
 #include "types.cuh"
 
@@ -17,45 +18,6 @@ struct Arguments {
   Attention layer;
   Memory memory;
 };
-
-// Copies 16 bytes to shared memory, or zeros. From compute capability 8.0 on it does so in the background.
-__device__ void start_copy(uint32_t to, const void* from, bool inside) {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(inside ? 16 : 0)
-               : "memory");
-#else
-  *static_cast<uint4*>(__cvta_shared_to_generic(to)) = inside ? *static_cast<const uint4*>(from) : uint4{};
-#endif
-}
-
-__device__ void end_group_of_copies() {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.commit_group;" ::: "memory");
-#endif
-}
-
-template <int Pending>
-__device__ void wait_for_copies() {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
-#endif
-}
-
-// Four 8x8 matrices. Each lane gives the address of one row.
-template <bool Transposed>
-__device__ void load_matrices(uint32_t (&pairs)[4], uint32_t row) {
-  if constexpr (Transposed) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
-                 : "r"(row)
-                 : "memory");
-  } else {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
-                 : "r"(row)
-                 : "memory");
-  }
-}
 
 // d += a * b, for 16 x 16 by 16 x 8.
 template <class T>
@@ -130,10 +92,6 @@ class Warp {
 
   __device__ static int lane() { return threadIdx.x % 32; }
 
-  // Where 8 columns of a row lie, swizzled against bank conflicts.
-  __device__ static uint32_t piece_at(uint32_t tile, int row, int piece) {
-    return tile + (row * kPieces + (piece ^ (kPieces < 8 ? row / 2 % 4 : row % 8))) * 16;
-  }
   __device__ uint32_t stage_of(int tile) const { return shared_ + tile % kStages * 2 * kTileBytes; }
 
   template <class Element = T>
@@ -147,7 +105,7 @@ class Warp {
     for (int row = threadIdx.x / kPieces; row < rows; row += blockDim.x / kPieces) {
       const bool inside = first + row < layer_.keys && piece * 8 < layer_.depth;
       const int key = inside ? first + row : 0, column = inside ? piece * 8 : 0;
-      const uint32_t to = piece_at(stage_of(tile), row, piece);
+      const uint32_t to = piece_at<kPieces>(stage_of(tile), row, piece);
       start_copy(to, row_of(layer_.k, key) + column, inside);
       start_copy(to + kTileBytes, row_of(layer_.v, key) + column, inside);
     }
@@ -173,7 +131,7 @@ class Warp {
 #pragma unroll
       for (int group = 0; group < Keys / 8; group += 2) {
         uint32_t k[4];
-        load_matrices<false>(k, piece_at(tile, 8 * group + lane() / 16 * 8 + lane() % 8, 2 * step + lane() / 8 % 2));
+        load_matrices<false>(k, piece_at<kPieces>(tile, 8 * group + lane() / 16 * 8 + lane() % 8, 2 * step + lane() / 8 % 2));
         multiply<T>(scores[group], queries_[step], k[0], k[1]);
         multiply<T>(scores[group + 1], queries_[step], k[2], k[3]);
       }
@@ -190,7 +148,7 @@ class Warp {
 #pragma unroll
       for (int piece = 0; piece < kPieces; piece += 2) {
         uint32_t v[4];
-        load_matrices<true>(v, piece_at(tile + kTileBytes, 8 * group + lane() % 16, piece + lane() / 16));
+        load_matrices<true>(v, piece_at<kPieces>(tile + kTileBytes, 8 * group + lane() % 16, piece + lane() / 16));
         multiply<T>(results_[piece], weights, v[0], v[1]);
         multiply<T>(results_[piece + 1], weights, v[2], v[3]);
       }
@@ -240,7 +198,7 @@ class Warp {
 #pragma unroll
       for (int piece = 0; piece < kPieces; ++piece) {
         const float* pair = results_[piece] + 2 * half;
-        void* to = __cvta_shared_to_generic(piece_at(own, lane() / 4 + 8 * half, piece) + lane() % 4 * 4);
+        void* to = __cvta_shared_to_generic(piece_at<kPieces>(own, lane() / 4 + 8 * half, piece) + lane() % 4 * 4);
         *static_cast<uint32_t*>(to) = bits_of(Two<T>::rounded(pair[0] * inverse, pair[1] * inverse));
       }
     }
@@ -250,7 +208,7 @@ class Warp {
       const int row = (32 * pass + lane()) / kPieces, piece = lane() % kPieces;
       if (first_query_ + row >= layer_.queries || piece * 8 >= layer_.depth) continue;
       *reinterpret_cast<uint4*>(row_of(layer_.y, first_query_ + row) + piece * 8) =
-          *static_cast<const uint4*>(__cvta_shared_to_generic(piece_at(own, row, piece)));
+          *static_cast<const uint4*>(__cvta_shared_to_generic(piece_at<kPieces>(own, row, piece)));
     }
   }
 

@@ -1,14 +1,17 @@
-// int8 convolution on the tensor cores of any GPU from compute capability 7.5 on.
+// int8 convolution as a matrix product, on the tensor cores of any GPU from compute capability 7.5 on.
 //
-// The order of the terms of a sum is free. So each lane loads 16 consecutive bytes of a pixel and of a filter
-// straight into the registers that the instructions read, and the cache does the work of shared memory.
+// A step multiplies 64 consecutive terms of the sums, which may belong to several taps. The pixels and the
+// weights of the next few steps are on their way to shared memory meanwhile.
+#include <algorithm>
+
+#include "mma_tiles.cuh"
 #include "plan.h"
 #include "rescale.cuh"
 
 namespace wb {
 namespace {
 
-constexpr int kPiece = 16, kStep = 4 * kPiece;
+constexpr int kPiece = 16, kPieces = 4, kStep = kPieces * kPiece;
 
 struct Arguments {
   Convolution layer;
@@ -16,122 +19,198 @@ struct Arguments {
   Rescaler rescaler;
 };
 
-// Adds 32 terms to the sums of two rows, 8 apart, and two columns.
-__device__ void multiply(int (&upper)[2], int (&lower)[2], uint2 upper_x, uint2 lower_x, uint2 weights) {
+// Adds 32 terms to the sums of 16 pixels and 8 filters.
+__device__ void multiply(int (&d)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
 #if __CUDA_ARCH__ >= 800
   asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
       "{%0, %1, %2, %3};"
-      : "+r"(upper[0]), "+r"(upper[1]), "+r"(lower[0]), "+r"(lower[1])
-      : "r"(upper_x.x), "r"(lower_x.x), "r"(upper_x.y), "r"(lower_x.y), "r"(weights.x), "r"(weights.y));
+      : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 #else
-  const auto quarter = [](int (&sums)[2], uint32_t x, uint32_t w) {
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
     asm("mma.sync.aligned.m8n8k16.row.col.s32.u8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
-        : "+r"(sums[0]), "+r"(sums[1])
-        : "r"(x), "r"(w));
-  };
-  quarter(upper, upper_x.x, weights.x), quarter(lower, lower_x.x, weights.x);
-  quarter(upper, upper_x.y, weights.y), quarter(lower, lower_x.y, weights.y);
+        : "+r"(d[i % 2 * 2]), "+r"(d[i % 2 * 2 + 1])
+        : "r"(a[i]), "r"(i < 2 ? b0 : b1));
+  }
 #endif
 }
 
-__device__ uint4 piece_at(const void* address, bool inside) {
-  return inside ? *static_cast<const uint4*>(address) : uint4{};
-}
+// A block has `Down` by `Across` warps, each of which computes `WarpPixels` pixels of one block of filters.
+template <int WarpPixels, int Down, int Across>
+class Tile {
+ public:
+  enum : int {
+    kPixels = WarpPixels * Down,
+    kFilters = kFilterBlock * Across,
+    kThreads = 32 * Down * Across,
+    kStageBytes = (kPixels + kFilters) * kStep,
+    kStages = kStageBytes > 12 * 1024 ? 3 : 4,
+  };
 
-// A warp computes one block of filters for `8 * Rows` pixels, and each lane has a part in `Rows` of them.
-template <int Rows>
-__global__ void __launch_bounds__(128) convolve(Arguments arguments) {
-  const Convolution& layer = arguments.layer;
-  const int blocks = (layer.filters + kFilterBlock - 1) / kFilterBlock, terms = layer.terms();
-  const int quad = threadIdx.x % 32 / 4, part = threadIdx.x % 4;
-  const int first_filter = blockIdx.x % blocks * kFilterBlock;
-  const int first_pixel = (blockIdx.x / blocks * blockDim.x + threadIdx.x) / 32 * 8 * Rows + quad;
-  const uint8_t* x = arguments.memory.tensor<uint8_t>(layer.x);
-  const int8_t* weights = arguments.memory.weight<int8_t>(layer.weights) + size_t(first_filter + quad) * terms;
-
-  int tops[Rows], lefts[Rows], corners[Rows];
+  __device__ Tile(const Arguments& arguments, uint32_t shared)
+      : layer_(arguments.layer), memory_(arguments.memory), rescaler_(arguments.rescaler), shared_(shared) {
+    const int columns = (layer_.filters - 1) / kFilters + 1;
+    first_filter_ = blockIdx.x % columns * kFilters, first_pixel_ = blockIdx.x / columns * kPixels;
 #pragma unroll
-  for (int row = 0; row < Rows; ++row) {
-    const int pixel = ::min(first_pixel + 8 * row, layer.pixels() - 1), line = pixel / layer.output.w;
-    tops[row] = line % layer.output.h * layer.stride.h - layer.padding.h;
-    lefts[row] = pixel % layer.output.w * layer.stride.w - layer.padding.w;
-    corners[row] = (line / layer.output.h * layer.input.h + tops[row]) * layer.input.w + lefts[row];
+    for (int i = 0; i < kPixelLoads; ++i) {
+      const int pixel = ::min(first_pixel_ + loaded_row(i), layer_.pixels() - 1), line = pixel / layer_.output.w;
+      tops_[i] = line % layer_.output.h * layer_.stride.h - layer_.padding.h;
+      lefts_[i] = pixel % layer_.output.w * layer_.stride.w - layer_.padding.w;
+      corners_[i] = (line / layer_.output.h * layer_.input.h + tops_[i]) * layer_.input.w + lefts_[i];
+    }
   }
-  await_inputs();
 
-  int sums[Rows][8][2] = {};
-  int channel = part * kPiece, r = 0, s = 0;
-  for (int first = 0; first < terms; first += kStep, channel += kStep) {
-    for (; channel >= layer.channels; channel -= layer.channels) {
-      if (++s == layer.kernel.w) s = 0, ++r;
+  __device__ void run() {
+    await_inputs();
+#pragma unroll 1
+    for (int stage = 0; stage < kStages - 1; ++stage) load_step(stage);
+    int sums[kBlocks][8][4] = {};
+#pragma unroll 1
+    for (int term = 0, stage = 0; term < terms_; term += kStep, stage = stage + 1 == kStages ? 0 : stage + 1) {
+      wait_for_copies<kStages - 2>();
+      __syncthreads();
+      load_step(stage ? stage - 1 : kStages - 1);
+      multiply_step(sums, shared_ + stage * kStageBytes);
     }
-    const int term = first + part * kPiece, down = r * layer.dilation.h, across = s * layer.dilation.w;
-    uint4 pixels[Rows];
-#pragma unroll
-    for (int row = 0; row < Rows; ++row) {
-      const bool inside = term < terms && unsigned(tops[row] + down) < unsigned(layer.input.h) &&
-                          unsigned(lefts[row] + across) < unsigned(layer.input.w);
-      pixels[row] = piece_at(x + (corners[row] + down * layer.input.w + across) * layer.channels + channel, inside);
+    finish(sums);
+  }
+
+ private:
+  enum : int {
+    kBlocks = WarpPixels / 16,
+    kLoadedRows = kThreads / kPieces,
+    kPixelLoads = kPixels / kLoadedRows,
+    kFilterLoads = kFilters / kLoadedRows,
+  };
+
+  __device__ static int lane() { return threadIdx.x % 32; }
+  __device__ static int warp_pixel() { return threadIdx.x / 32 / Across * WarpPixels; }
+  __device__ static int warp_filter() { return threadIdx.x / 32 % Across * kFilterBlock; }
+  __device__ static int loaded_row(int i) { return i * kLoadedRows + threadIdx.x / kPieces; }
+
+  __device__ void load_step(int stage) {
+    if (term_ - int(threadIdx.x) % kPieces * kPiece < terms_) {
+      for (; channel_ >= layer_.channels; channel_ -= layer_.channels) {
+        if (++tap_.w == layer_.kernel.w) tap_.w = 0, ++tap_.h;
+      }
+      load_pixels(shared_ + stage * kStageBytes);
+      load_weights(shared_ + stage * kStageBytes + kPixels * kStep);
+      term_ += kStep, channel_ += kStep;
     }
+    end_group_of_copies();
+  }
+
+  __device__ void load_pixels(uint32_t tile) const {
+    const int down = tap_.h * layer_.dilation.h, across = tap_.w * layer_.dilation.w;
+    const uint8_t* x = reinterpret_cast<const uint8_t*>(memory_.arena + layer_.x);
 #pragma unroll
-    for (int column = 0; column < 8; ++column) {
-      const uint4 w = piece_at(weights + 8 * column * terms + term, term < terms);
+    for (int i = 0; i < kPixelLoads; ++i) {
+      const bool inside = term_ < terms_ && unsigned(tops_[i] + down) < unsigned(layer_.input.h) &&
+                          unsigned(lefts_[i] + across) < unsigned(layer_.input.w);
+      const int index = inside ? (corners_[i] + down * layer_.input.w + across) * layer_.channels + channel_ : 0;
+      start_copy(piece_at<kPieces>(tile, loaded_row(i), threadIdx.x % kPieces), x + index, inside);
+    }
+  }
+
+  __device__ void load_weights(uint32_t tile) const {
 #pragma unroll
-      for (int row = 0; row < Rows; row += 2) {
-        const uint4 &a = pixels[row], &b = pixels[row + 1];
-        multiply(sums[row][column], sums[row + 1][column], {a.x, a.y}, {b.x, b.y}, {w.x, w.y});
-        multiply(sums[row][column], sums[row + 1][column], {a.z, a.w}, {b.z, b.w}, {w.z, w.w});
+    for (int i = 0; i < kFilterLoads; ++i) {
+      const int row = first_filter_ + loaded_row(i);
+      const bool inside = term_ < terms_ && row / kFilterBlock * kFilterBlock < layer_.filters;
+      const char* from = memory_.weights + layer_.weights + (inside ? size_t(row) * terms_ + term_ : 0);
+      start_copy(piece_at<kPieces>(tile, loaded_row(i), threadIdx.x % kPieces), from, inside);
+    }
+  }
+
+  __device__ static void multiply_step(int (&sums)[kBlocks][8][4], uint32_t tile) {
+#pragma unroll
+    for (int piece = 0; piece < kPieces; piece += 2) {
+      uint32_t pixels[kBlocks][4];
+#pragma unroll
+      for (int block = 0; block < kBlocks; ++block) {
+        const int row = warp_pixel() + 16 * block + lane() % 16;
+        load_matrices<false>(pixels[block], piece_at<kPieces>(tile, row, piece + lane() / 16));
+      }
+#pragma unroll
+      for (int column = 0; column < 8; column += 2) {
+        uint32_t weights[4];
+        const int row = kPixels + warp_filter() + 8 * column + lane() / 16 * 8 + lane() % 8;
+        load_matrices<false>(weights, piece_at<kPieces>(tile, row, piece + lane() / 8 % 2));
+#pragma unroll
+        for (int block = 0; block < kBlocks; ++block) {
+          multiply(sums[block][column], pixels[block], weights[0], weights[1]);
+          multiply(sums[block][column + 1], pixels[block], weights[2], weights[3]);
+        }
       }
     }
   }
 
-  const Rescaler& rescaler = arguments.rescaler;
-  const int filter = first_filter + 16 * part;
-  if (filter >= layer.filters) return;
-  const auto scales = load<16>(rescaler.scales, filter), bias = load<16>(rescaler.bias, filter);
+  // A lane holds 16 consecutive filters of every eighth pixel.
+  __device__ void finish(const int (&sums)[kBlocks][8][4]) const {
+    const int filter = first_filter_ + warp_filter() + 16 * (lane() % 4);
+    const int pixel = first_pixel_ + warp_pixel() + lane() / 4;
+    if (filter >= layer_.filters) return;
+    const auto index = [&](int row) { return (pixel + 8 * row) * layer_.filters + filter; };
+    Rescaler::Levels<16> levels[2 * kBlocks];
 #pragma unroll
-  for (int row = 0; row < Rows; ++row) {
-    if (first_pixel + 8 * row >= layer.pixels()) return;
-    const int index = (first_pixel + 8 * row) * layer.filters + filter;
-    float values[16];
+    for (int row = 0; row < 2 * kBlocks; ++row) {
+      levels[row] = rescaler_.fetch<16>(index(row), pixel + 8 * row < layer_.pixels());
+    }
+    const auto scales = load<16>(rescaler_.scales, filter), bias = load<16>(rescaler_.bias, filter);
 #pragma unroll
-    for (int i = 0; i < 16; ++i) values[i] = fmaf(float(sums[row][i / 2][i % 2]), scales[i], bias[i]);
-    rescaler.finish(values, rescaler.fetch<16>(index, true), index);
+    for (int row = 0; row < 2 * kBlocks; ++row) {
+      float values[16];
+#pragma unroll
+      for (int i = 0; i < 16; ++i) {
+        values[i] = fmaf(float(sums[row / 2][i / 2][row % 2 * 2 + i % 2]), scales[i], bias[i]);
+      }
+      if (pixel + 8 * row < layer_.pixels()) rescaler_.finish(values, levels[row], index(row));
+    }
   }
+
+  const Convolution& layer_;
+  const Memory& memory_;
+  const Rescaler& rescaler_;
+  const uint32_t shared_;
+  const int terms_ = layer_.kernel.h * layer_.kernel.w * layer_.channels;
+  int first_filter_, first_pixel_;
+  // The windows of the pixels that this thread loads, and its piece of the next step.
+  int tops_[kPixelLoads], lefts_[kPixelLoads], corners_[kPixelLoads];
+  int term_ = threadIdx.x % kPieces * kPiece, channel_ = term_;
+  Pair tap_{};
+};
+
+template <class T>
+__global__ void __launch_bounds__(T::kThreads) convolve(const __grid_constant__ Arguments arguments) {
+  extern __shared__ __align__(128) char shared[];
+  T(arguments, static_cast<uint32_t>(__cvta_generic_to_shared(shared))).run();
 }
 
-struct Variant {
-  void (*kernel)(Arguments);
-  int warp_pixels, warps;
-};
-
+template <class T>
 class MmaPlan : public PlanFor<Convolution> {
- public:
-  explicit MmaPlan(const Variant& variant) : variant_(variant) {}
-
- private:
   void run(const Convolution& layer, Context& context) const override {
     const Arguments arguments{layer, context.memory, Rescaler::of(layer, context.memory)};
-    const int blocks = divide_up(layer.pixels(), variant_.warp_pixels * variant_.warps) *
-                       divide_up(layer.filters, kFilterBlock);
-    launch(reinterpret_cast<const void*>(variant_.kernel), {blocks, 32 * variant_.warps}, context.stream(),
-           &arguments);
+    const int blocks = divide_up(layer.pixels(), T::kPixels) * divide_up(layer.filters, T::kFilters);
+    // A short sum leaves stages unused, and their room to more blocks.
+    const size_t bytes = std::min<int>(T::kStages, divide_up(layer.terms(), kStep)) * T::kStageBytes;
+    launch(reinterpret_cast<const void*>(convolve<T>), {blocks, T::kThreads, 1, bytes}, context.stream(), &arguments);
     context.wrote_backwards = false;
   }
-
-  Variant variant_;
 };
 
+template <int WarpPixels, int Down, int Across>
+Candidate candidate() {
+  using T = Tile<WarpPixels, Down, Across>;
+  return {"mma " + std::to_string(T::kPixels) + "x" + std::to_string(T::kFilters) + " warps " +
+              std::to_string(Down * Across),
+          [] { return std::make_shared<MmaPlan<T>>(); }};
+}
+
 std::vector<Candidate> candidates(const Operation& operation, Context&) {
-  std::vector<Candidate> found;
-  if (operation.arithmetic != Arithmetic::int8) return found;
-  const Variant variants[] = {
-      {convolve<4>, 32, 4}, {convolve<8>, 64, 4}, {convolve<2>, 16, 4}, {convolve<2>, 16, 1}};
-  for (const Variant& variant : variants) {
-    found.push_back({"mma " + std::to_string(variant.warp_pixels) + "x64 warps " + std::to_string(variant.warps),
-                     [variant] { return std::make_shared<MmaPlan>(variant); }});
-  }
-  return found;
+  if (operation.arithmetic != Arithmetic::int8) return {};
+  return {candidate<32, 4, 1>(), candidate<64, 2, 2>(), candidate<32, 4, 2>(),
+          candidate<32, 2, 2>(), candidate<16, 4, 1>(), candidate<16, 2, 1>()};
 }
 
 }  // namespace
