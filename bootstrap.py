@@ -3,6 +3,7 @@
 
   python3 bootstrap.py run [FILE]      open the window; with no display, run the demo in the terminal
   python3 bootstrap.py test [ARGS...]  run the tests, passing ARGS to pytest
+  python3 bootstrap.py gpu [ARGS...]   install TensorRT too, and run every target on this machine's GPU
   python3 bootstrap.py lint            run the linter, the type checker and the import contracts
 
 The gpu extra (nvcc, cuDNN; about 2 GB) is added where there is an NVIDIA driver, and always for the tests,
@@ -169,6 +170,15 @@ def test(arguments: list[str]) -> int:
     return call(PYTHON, "-m", "pytest", "-n", workers, *arguments) if provide_qt_libraries() else 1
 
 
+def gpu(arguments: list[str]) -> int:
+    if not has_nvidia_driver():
+        sys.exit("This machine has no NVIDIA driver, so there is no GPU to check. `bootstrap.py test` needs none.")
+    install({"test", "gpu", "tensorrt", "tensorrt-rtx"})
+    os.chdir(ROOT)
+    tests = ("tests/targets/test_contract.py", "tests/targets/tensorrt/test_on_gpu.py")
+    return call(PYTHON, "-m", "pytest", "--whole-sweeps", *tests, *arguments)
+
+
 def lint(_: list[str]) -> int:
     install({"lint"})
     os.chdir(ROOT)
@@ -179,7 +189,7 @@ def lint(_: list[str]) -> int:
 def main() -> int:
     if sys.version_info < OLDEST_PYTHON:
         sys.exit(f"Network Workbench needs Python 3.11 or later, and this is {platform.python_version()}.")
-    action = {"run": run, "test": test, "lint": lint}.get(sys.argv[1] if len(sys.argv) > 1 else "")
+    action = {"run": run, "test": test, "gpu": gpu, "lint": lint}.get(sys.argv[1] if len(sys.argv) > 1 else "")
     if action is None:
         say(__doc__ or "")
         return 0 if sys.argv[1:] in (["-h"], ["--help"]) else 2

@@ -68,7 +68,7 @@ def test_progress_log_prints_and_errors_arrive_as_they_do_locally(scheduler):
     assert (raised.value.problem, raised.value.fix) == ("On a: That will not do.", "Do something else.")
     with pytest.raises(WorkbenchError, match="On a: The worker process was ended by a signal"):
         send(scheduler, Chore("crash")).result()
-    with pytest.raises(WorkbenchError, match=r"has no machine 'c'\. It has a, b\."):
+    with pytest.raises(MachineLost):
         send(scheduler, Chore("pid"), "cpu@c").result()
 
 

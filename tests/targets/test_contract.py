@@ -85,6 +85,8 @@ def test_an_engine_gives_the_networks_outputs_here_and_from_its_bundle(target, p
         times = runner.time(inputs, 5)
         assert len(times) == 5
         assert min(times) > 0
+        layers = runner.profile(inputs, 2)
+        assert not layers or any("first" in layer.layers and layer.ms > 0 for layer in layers)
     built.export(tmp_path / "bundle")
     command = [sys.executable, "run.py", "--measure", tmp_path / "results.json"]
     done = subprocess.run(command, cwd=tmp_path / "bundle", capture_output=True, text=True)

@@ -67,7 +67,7 @@ ACTIONS = {
         for number, step in enumerate(STEPS, 1)
     },
     "log": Action("Log", "View", lambda window: window.jobs_bar.log_button.toggle(), "Ctrl+L"),
-    "machine": Action("This computer…", "View", lambda window: window.show_machine()),
+    "devices": Action("Devices…", "View", lambda window: window.show_devices(), "Ctrl+D"),
     "light": Action("Light theme", "View", lambda window: window.set_theme("light")),
     "dark": Action("Dark theme", "View", lambda window: window.set_theme("dark")),
     "system": Action("The system’s theme", "View", lambda window: window.set_theme("system")),

@@ -15,6 +15,7 @@ from workbench.precision.settings import Precision
 from workbench.project.file import SUFFIX, Project
 from workbench.targets.registry import TARGETS
 from workbench.targets.spec import Availability
+from workbench.workspace.machines import Machine, joined
 from workbench.workspace.status import Engine
 from workbench_ui.job_monitor import JobMonitor, OnError
 
@@ -40,7 +41,11 @@ class Document(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.jobs = JobMonitor(self)
+        # This computer and the cluster's workers, and by target what they can do between them.
+        self.machines: tuple[Machine, ...] = ()
         self.machine: dict[str, Availability] = {}
+        self.cluster: str | None = None
+        self._looking: Job[tuple[Machine, ...]] | None = None
         self._opening: Workspace | None = None
         self._project_changed.connect(self._follow_project, Qt.ConnectionType.QueuedConnection)
         self._adopt(Workspace())
@@ -106,8 +111,35 @@ class Document(QObject):
         """The command line that does the same as an action."""
         return shlex.join(["workbench", verb, str(self.workspace.path or f"{self.stem}{SUFFIX}"), *arguments])
 
-    def look_at_machine(self) -> None:
-        self.jobs.watch(self.workspace.doctor(), self._set_machine, routine=True)
+    @property
+    def is_looking(self) -> bool:
+        return self._looking is not None
+
+    def look_at_machines(self, on_error: OnError | None = None) -> None:
+        """A cluster that does not answer is left, so that the list never shows devices that cannot be had."""
+        if self._looking is not None:
+            self._looking.cancel()
+        job = self._looking = self.workspace.machines()
+
+        def ended() -> None:
+            if job is not self._looking:
+                return
+            self._looking = None
+            if job.state == "done":
+                self.machines = job.result()
+                self.machine = joined(self.machines)
+            elif self.cluster:
+                self.connect_to(None)
+            self.changed.emit()
+
+        self.jobs.watch(job, None, on_error, on_end=ended, routine=True)
+        self.changed.emit()
+
+    def connect_to(self, cluster: str | None, on_error: OnError | None = None) -> None:
+        """It holds for every project that this window opens, until it is left."""
+        self.cluster = cluster
+        self.workspace.use_cluster(cluster)
+        self.look_at_machines(on_error)
 
     def open(self, location: str, on_error: OnError) -> None:
         """Open a project or a network. The present one stays unless that succeeds."""
@@ -168,6 +200,7 @@ class Document(QObject):
 
     def _adopt(self, workspace: Workspace) -> None:
         self.workspace = workspace
+        workspace.use_cluster(self.cluster)
         self.summary = self.failure = self.selection = None
         self.findings, self.precision = {}, "fp32"
         self._engine = self._network_key = ""
@@ -183,8 +216,8 @@ class Document(QObject):
             self.reload(summary)
         self.replaced.emit()
         self._follow_project()
-        if not self.machine:
-            self.look_at_machine()
+        if not self.machines or self.is_looking:
+            self.look_at_machines()
 
     def _stop_opening(self) -> None:
         if self._opening is not None:
@@ -199,10 +232,6 @@ class Document(QObject):
             return  # Its summary is on the way.
         if self.is_open and self.project.recipe.network.key != self._network_key:
             self.reload()
-        self.changed.emit()
-
-    def _set_machine(self, machine: dict[str, Availability]) -> None:
-        self.machine = machine
         self.changed.emit()
 
     def _set_summary(self, summary: NetworkSummary) -> None:

@@ -1,11 +1,11 @@
 """Opening, saving and closing projects, without losing the user's work."""
 
+import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from PySide6.QtCore import QEventLoop, Qt
-from PySide6.QtWidgets import QApplication, QMessageBox, QWidget
+from PySide6.QtWidgets import QApplication, QMessageBox, QProgressDialog, QWidget
 
 from workbench import WorkbenchError
 from workbench.network.builtin import is_builtin
@@ -15,6 +15,7 @@ from workbench_ui.document import Document
 from workbench_ui.preferences import Preferences
 
 _Button = QMessageBox.StandardButton
+_SHORT_SAVE_S = 0.4
 
 
 class Files:
@@ -72,15 +73,24 @@ class Files:
         return answer
 
     def _save_to(self, path: Path) -> bool:
-        # A new name on another disk copies the engines, so the window goes on drawing meanwhile.
-        with ThreadPoolExecutor(1) as pool:
-            saving = pool.submit(self._document.workspace.save, path)
-            while not wait([saving], 0.02).done:
-                QApplication.processEvents(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
-        try:
-            saving.result()
-        except WorkbenchError as error:
-            self._on_error(error)
+        job = self._document.workspace.start_saving(path)
+        dialog = QProgressDialog(f"Saving {path.name}…", "Cancel", 0, 0, self._window, autoReset=False, modal=True)
+        dialog.reset()  # Or it would show itself, after a delay of its own.
+        dialog.canceled.connect(job.cancel)
+        shown_from = time.monotonic() + _SHORT_SAVE_S
+        while not job.wait(0.02):
+            if time.monotonic() > shown_from and not dialog.wasCanceled():
+                dialog.show()
+                dialog.setMaximum(job.progress.total)
+                dialog.setValue(job.progress.done)
+            # Until the dialog holds them back, clicks could change the project that is being saved.
+            flags = QEventLoop.ProcessEventsFlag
+            QApplication.processEvents(flags.AllEvents if dialog.isVisible() else flags.ExcludeUserInputEvents)
+        dialog.hide()
+        dialog.deleteLater()
+        if job.error is not None:
+            if job.state == "failed":
+                self._on_error(job.error)
             return False
         self._remember()
         return True

@@ -23,6 +23,15 @@ class Preferences:
         self._settings.setValue("theme", choice)
 
     @property
+    def cluster(self) -> str:
+        """The last address that the user connected to. It is offered again, and never connected to unasked."""
+        return str(self._settings.value("cluster", ""))
+
+    @cluster.setter
+    def cluster(self, address: str) -> None:
+        self._settings.setValue("cluster", address)
+
+    @property
     def geometry(self) -> QByteArray:
         stored = self._settings.value("geometry")
         return stored if isinstance(stored, QByteArray) else QByteArray()

@@ -12,8 +12,8 @@ from workbench_ui import theme
 from workbench_ui.actions import ACTIONS
 from workbench_ui.document import Document
 from workbench_ui.files import Files
+from workbench_ui.frame.devices import DevicesDialog
 from workbench_ui.frame.jobs_bar import JobsBar
-from workbench_ui.frame.machine import MachineDialog
 from workbench_ui.frame.rail import Rail
 from workbench_ui.frame.top_bar import TopBar
 from workbench_ui.pages.page import Page
@@ -62,7 +62,7 @@ class Window(QMainWindow):
         self.document.jobs.warned.connect(self._show_warning)
         QApplication.styleHints().colorSchemeChanged.connect(self._follow_system_theme)
         self._start_over()
-        self.document.look_at_machine()
+        self.document.look_at_machines()
 
     @property
     def page(self) -> Page | StartPage:
@@ -82,8 +82,8 @@ class Window(QMainWindow):
     def show_export(self) -> None:
         ExportWizard(self.document, self.files.folder, self).open()
 
-    def show_machine(self) -> None:
-        MachineDialog(self.document, self).open()
+    def show_devices(self) -> None:
+        DevicesDialog(self.document, self.preferences, self).open()
 
     def show_error(self, error: WorkbenchError) -> None:
         self.page.banner.show_error(error)

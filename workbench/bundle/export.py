@@ -56,9 +56,11 @@ def write_folder(
     self_test = write_vectors(bundle, sources, facts.batch, facts.precision)
     reporter.progress("Writing the bundle")
     needs = load_backend(target_named(facts.target)).add_to_bundle(folder, settings, bundle, self_test.tolerance)
-    requires = Requirements(python_packages=("numpy", *needs.python_packages), system=needs.system)
+    for_images = ("pillow",) if facts.preprocessing else ()
+    requires = Requirements(python_packages=("numpy", *for_images, *needs.python_packages), system=needs.system)
     (bundle / "requirements.txt").write_text("\n".join(requires.python_packages) + "\n", "utf-8")
-    shutil.copyfile(_TEMPLATES / "run.py", bundle / "run.py")
+    for script in ("run.py", "pictures.py") if for_images else ("run.py",):
+        shutil.copyfile(_TEMPLATES / script, bundle / script)
     (bundle / "README.md").write_text(_readme(facts, requires, self_test, needs.readme), "utf-8")
 
     paths = sorted((path for path in bundle.rglob("*") if path.is_file()), key=Path.as_posix)

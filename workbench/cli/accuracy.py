@@ -9,7 +9,7 @@ import jinja2
 from typer import Option
 
 from workbench import wording
-from workbench.cli.common import AnyEngine, AsJson, ProjectPath, Verbose, identity_of, opened
+from workbench.cli.common import AnyEngine, AsJson, Cluster, ProjectPath, Verbose, identity_of, opened
 from workbench.cli.terminal import Terminal
 from workbench.errors import InputError
 from workbench.files import write_atomically
@@ -26,6 +26,7 @@ def validate(
     gallery: Annotated[
         Path | None, Option(metavar="FILE.html", help="Write a page of the samples whose answer changed.")
     ] = None,
+    cluster: Cluster = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
@@ -33,7 +34,7 @@ def validate(
     terminal = Terminal(as_json, verbose)
     if gallery is not None and gallery.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{gallery} is not the name of a page.", "End it in .html.")
-    with opened(project) as workspace:
+    with opened(project, cluster) as workspace:
         engines = terminal.wait(workspace.validate(engine))
         shown = [(each, terminal.wait(workspace.changed_samples(each.name))) for each in engines if gallery]
     show_accuracy(terminal, engines)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from workbench import wording
-from workbench.cli.common import AsJson, EngineName, ProjectPath, Verbose, opened
+from workbench.cli.common import AsJson, Cluster, EngineName, ProjectPath, Verbose, opened
 from workbench.cli.terminal import Terminal, tell
 from workbench.workspace.steps.export import ExportReport
 from workbench.workspace.workspace import Workspace
@@ -16,12 +16,13 @@ def export(
     project: ProjectPath,
     engine: EngineName,
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="A new folder, or a name ending in .zip.")],
+    cluster: Cluster = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
     """Write an engine as a bundle that runs without the workbench, and test it."""
     terminal = Terminal(as_json, verbose)
-    with opened(project) as workspace:
+    with opened(project, cluster) as workspace:
         report = terminal.wait(workspace.export(engine, output))
     show_export(terminal, report, str(output))
     terminal.result({"bundle": str(output), "files": list(report.manifest.files), "self_test": report.self_test})

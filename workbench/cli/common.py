@@ -20,14 +20,17 @@ TargetName = Annotated[str, Option("--target", metavar="T", help=TARGET_HELP)]
 EngineName = Annotated[str, Option("--engine", metavar="NAME", help="An engine of the project.")]
 AnyEngine = Annotated[str | None, Option("--engine", metavar="NAME", help="One engine. The default is all of them.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting. Can be repeated.")]
+Cluster = Annotated[
+    str | None, Option("--cluster", metavar="ADDRESS", help="Use the workers of a Dask scheduler that you trust.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="Print the log of each job.")]
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Workspace]:
+def opened(path: Path, cluster: str | None = None) -> Iterator[Workspace]:
     """A project that is saved afterwards if it has changed. Work that ended before a failure is kept."""
-    with Workspace(path) as workspace:
+    with Workspace(path, cluster=cluster) as workspace:
         try:
             yield workspace
         finally:
@@ -52,4 +55,4 @@ def parse_shapes(texts: list[str] | None) -> dict[str, tuple[int | str, ...]]:
 def identity_of(engine: Engine) -> dict[str, object]:
     """The keys that every command's JSON gives an engine."""
     ran_in = engine.build.outcome.ran_in if engine.build else None
-    return engine.spec.model_dump(include={"name", "target", "precision", "batch"}) | {"ran_in": ran_in}
+    return engine.spec.model_dump(include={"name", "target", "precision", "batch", "device"}) | {"ran_in": ran_in}

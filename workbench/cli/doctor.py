@@ -1,25 +1,54 @@
-"""The command that looks at this machine."""
+"""The command that looks at this machine, and at those of a cluster."""
 
 import platform
 
-from workbench.cli.common import AsJson, Verbose
+from workbench import wording
+from workbench.cli.common import AsJson, Cluster, Verbose
 from workbench.cli.terminal import Terminal
 from workbench.targets.registry import TARGETS
 from workbench.version import __version__
+from workbench.workspace.machines import Machine, details_of, joined, precisions_of
 from workbench.workspace.workspace import Workspace
 
 
-def doctor(as_json: AsJson = False, verbose: Verbose = False) -> None:
+def doctor(cluster: Cluster = None, as_json: AsJson = False, verbose: Verbose = False) -> None:
     """Show the devices, libraries and compilers, which targets work here, and how to get the others."""
     terminal = Terminal(as_json, verbose)
-    with Workspace() as workspace:
-        found = terminal.wait(workspace.doctor())
-    terminal.say(
-        f"Network Workbench {__version__}, Python {platform.python_version()}, {platform.system()} {platform.machine()}"
+    with Workspace(cluster=cluster) as workspace:
+        machines = terminal.wait(workspace.machines())
+    system = f"{platform.system()} {platform.machine()}"
+    terminal.say(f"Network Workbench {__version__}, Python {platform.python_version()}, {system}\n")
+    terminal.table(
+        ["Device", "Name", "Memory", "Capability", "Runs"],
+        [
+            [
+                *(device.id, device.name, wording.scaled(device.memory_bytes, "B")),
+                *(device.compute_capability or wording.ABSENT, ", ".join(machine.targets_on(device))),
+            ]
+            for machine in machines
+            for device in machine.devices
+        ],
     )
-    for name, availability in found.items():
-        terminal.say(f"\n{name} ({', '.join(TARGETS[name].precisions)}): {availability.verdict}", "bold")
-        lines = [f"{part} {version}" for part, version in availability.versions.items()]
-        for line in filter(None, (*map(str, availability.devices), *lines, availability.missing, availability.fix)):
+    for machine in machines:
+        _show(terminal, machine)
+    if cluster and len(machines) == 1:
+        terminal.say(f"\nThe cluster has no workers. Start one with: dask worker {cluster} --name NAME")
+    terminal.result(
+        {
+            "version": __version__,
+            "targets": [{"name": name, **dict(found)} for name, found in joined(machines).items()],
+            "devices": [device for machine in machines for device in machine.devices],
+            "machines": machines,
+        }
+    )
+
+
+def _show(terminal: Terminal, machine: Machine) -> None:
+    if not machine.is_local:
+        terminal.say(f"\nThe machine {machine.name}", "bold underline")
+    if machine.problem:
+        terminal.say(f"  {machine.problem}")
+    for name, found in machine.targets.items():
+        terminal.say(f"\n{name} ({', '.join(precisions_of(TARGETS[name], found))}): {found.verdict}", "bold")
+        for line in filter(None, (*details_of(TARGETS[name], found), found.missing, found.fix, found.command)):
             terminal.say(f"  {line}")
-    terminal.result({"version": __version__, "targets": [{"name": name, **dict(item)} for name, item in found.items()]})

@@ -1,6 +1,7 @@
 """Commands that build, run and measure engines."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,7 @@ from workbench.cli.common import (
     TARGET_HELP,
     AnyEngine,
     AsJson,
+    Cluster,
     EngineName,
     ProjectPath,
     Settings,
@@ -19,9 +21,10 @@ from workbench.cli.common import (
     opened,
     parse_pairs,
 )
-from workbench.cli.terminal import Terminal
+from workbench.cli.terminal import Terminal, tell
 from workbench.data.arrays import read_arrays, write_arrays
-from workbench.errors import InputError
+from workbench.errors import InputError, WorkbenchError
+from workbench.jobs.job import Job
 from workbench.network.tensors import shape_text
 from workbench.precision.settings import PRECISIONS
 from workbench.workspace.status import Engine
@@ -31,11 +34,14 @@ def build(
     project: ProjectPath,
     target: Annotated[str | None, Option(metavar="T", help=TARGET_HELP)] = None,
     precision: Annotated[
-        str | None, Option(metavar="X", help=f"One of {', '.join(PRECISIONS)}. The default is fp32.")
+        str | None,
+        Option(metavar="X", help=f"One of {', '.join(PRECISIONS)}. The default is fp32. Several can be listed."),
     ] = None,
     name: Annotated[str | None, Option(metavar="N", help="The default is TARGET-PRECISION.")] = None,
     batch: Annotated[int | None, Option(metavar="B", help="The default is the network's own, or 1.")] = None,
-    device: Annotated[str | None, Option(metavar="D", help="Such as cuda:0.")] = None,
+    device: Annotated[
+        str | None, Option(metavar="D", help="Such as cuda:1, cuda:0@MACHINE or any. Several can be listed.")
+    ] = None,
     min_agreement: Annotated[
         float | None, Option(metavar="PERCENT", help="Search for the fastest mix that agrees with fp32 this often.")
     ] = None,
@@ -47,6 +53,8 @@ def build(
     ] = None,
     settings: Settings = None,
     force: Annotated[bool, Option("--force", help="Build even what the cache holds.")] = False,
+    engine_name: Annotated[str | None, Option("--engine", metavar="NAME", help="Rebuild only this engine.")] = None,
+    cluster: Cluster = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
@@ -56,25 +64,24 @@ def build(
         given is not None for given in (precision, name, batch, device, min_agreement, max_error, settings)
     ):
         raise InputError("These options describe a new engine, which needs a target.", f"Add --target. {TARGET_HELP}")
-    with opened(project) as workspace:
+    if target is not None and engine_name is not None:
+        raise InputError("--engine rebuilds an engine that the project has.", "To name a new one, give --name.")
+    wanted = [(each, place) for each in _listed(precision or "") for place in _listed(device or "")]
+    if name is not None and len(wanted) > 1:
+        raise InputError("One name cannot serve several engines.", "Leave --name out, or build them one by one.")
+    with opened(project, cluster) as workspace:
         known = [engine.build for engine in workspace.engines]
         options = parse_pairs(settings)
         if calibration_file is not None:
             terminal.wait(workspace.load_calibration(calibration_file))
         if target is not None:
-            job = workspace.build(
-                target,
-                precision,
-                name=name,
-                batch=batch,
-                device=device,
-                options=options,
-                min_agreement=min_agreement,
-                max_error=max_error,
-                force=force,
-            )
-            engines: Sequence[Engine] = [terminal.wait(job)]
-        elif not (engines := terminal.wait(workspace.rebuild(force=force))):
+            order = partial(workspace.build, target, name=name, batch=batch, options=options, force=force)
+            jobs = [
+                order(each or None, device=place, min_agreement=min_agreement, max_error=max_error)
+                for each, place in wanted
+            ]
+            engines: Sequence[Engine] = _wait_for_all(terminal, jobs)
+        elif not (engines := terminal.wait(workspace.rebuild(engine_name, force=force))):
             terminal.say("Every engine is up to date." if workspace.engines else "There are no engines. Add --target.")
     for engine in engines:
         if engine.build in known and not force:
@@ -98,6 +105,7 @@ def run(
     engine: EngineName,
     input_path: Annotated[Path, Option("--input", metavar="IN.npz", help="An array named after each input.")],
     output_path: Annotated[Path, Option("--output", metavar="OUT.npz", help="Gets an array for each output.")],
+    cluster: Cluster = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
@@ -105,7 +113,7 @@ def run(
     terminal = Terminal(as_json, verbose)
     if output_path.resolve() in (input_path.resolve(), project.resolve()):
         raise InputError(f"The outputs would overwrite {output_path}.", "Give --output another file.")
-    with opened(project) as workspace:
+    with opened(project, cluster) as workspace:
         inputs = [t.name for e in workspace.engines if e.name == engine and e.build for t in e.build.signature.inputs]
         outputs = terminal.wait(workspace.run(engine, read_arrays(input_path, next(iter(inputs), ""))))
     write_arrays(output_path, outputs)
@@ -118,12 +126,13 @@ def bench(
     project: ProjectPath,
     engine: AnyEngine = None,
     threads: Annotated[int | None, Option(metavar="N", help="Threads for engines on the CPU.")] = None,
+    cluster: Cluster = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
     """Time engines, after warming them up."""
     terminal = Terminal(as_json, verbose)
-    with opened(project) as workspace:
+    with opened(project, cluster) as workspace:
         engines = terminal.wait(workspace.bench(engine, threads=threads))
     show_latency(terminal, engines)
     timed = [
@@ -162,6 +171,27 @@ def show_latency(terminal: Terminal, engines: Sequence[Engine]) -> None:
     )
     for engine in (engine for engine in engines if engine.slower):
         terminal.say(f"{engine.name} is slower. {engine.slower}", "yellow")
+
+
+def _listed(text: str) -> list[str]:
+    return list(dict.fromkeys(part.strip() for part in text.split(",")))
+
+
+def _wait_for_all(terminal: Terminal, jobs: Sequence[Job[Engine]]) -> list[Engine]:
+    """A build that fails leaves the others to finish, and they are kept."""
+    engines, errors = [], []
+    for job in jobs:
+        try:
+            engines.append(terminal.wait(job))
+        except WorkbenchError as error:
+            errors.append(error)
+    for engine in engines if errors else ():
+        show_build(terminal, engine)
+    for failure in errors[1:]:
+        tell(f"Error: {failure}", "red")
+    if errors:
+        raise errors[0]
+    return engines
 
 
 def _build_keys(engine: Engine) -> dict[str, object]:

@@ -10,7 +10,20 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from workbench.cli import accuracy, bundle, data, demo, doctor, edits, engines, network, precision, repair, window
+from workbench.cli import (
+    accuracy,
+    bundle,
+    data,
+    demo,
+    doctor,
+    edits,
+    engines,
+    layers,
+    network,
+    precision,
+    repair,
+    window,
+)
 from workbench.cli.terminal import Terminal, tell
 from workbench.errors import WorkbenchError, unexpected
 from workbench.network.builtin import is_builtin
@@ -39,8 +52,10 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     engines.run,
     accuracy.validate,
     engines.bench,
+    layers.profile,
     bundle.export,
     bundle.verify,
+    layers.import_,
     doctor.doctor,
 )
 
@@ -48,7 +63,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
 )
 for command in COMMANDS:
-    app.command()(command)
+    app.command(command.__name__.removesuffix("_"))(command)
 
 
 def _show_version(asked: bool) -> None:
@@ -87,7 +102,7 @@ def main() -> None:
 
 
 def _names_a_file(word: str) -> bool:
-    if word.startswith("-") or word in (command.__name__ for command in COMMANDS):
+    if word.startswith("-") or word in (command.__name__.removesuffix("_") for command in COMMANDS):
         return False
     return is_builtin(word) or bool(Path(word).suffix) or Path(word).is_file()
 

@@ -1,14 +1,14 @@
-"""The names of devices: `cpu`, `cuda:1`, and on a machine of a cluster `cuda:1@NAME`."""
+"""The names of devices: `cpu`, `cuda:1`, on a machine of a cluster `cuda:1@NAME`, and on this one `cuda:1@local`."""
 
 import os
 
-CPU = "cpu"
+CPU, ANY, LOCAL = "cpu", "any", "local"
 
 
 def split_device(device: str) -> tuple[str, str]:
     """The device as its own machine knows it, and that machine's name, which is empty for this one."""
     local, _, machine = device.partition("@")
-    return local, machine
+    return local, "" if machine == LOCAL else machine
 
 
 def on_machine(local: str, machine: str) -> str:

@@ -1,7 +1,7 @@
 """Running jobs in order, in worker processes on this machine or on the machines of a cluster."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from workbench.errors import WorkbenchError
 from workbench.jobs.cluster.cluster import Cluster
-from workbench.jobs.cluster.connection import Machine
+from workbench.jobs.cluster.connection import Worker
 from workbench.jobs.devices import CPU, split_device
 from workbench.jobs.job import Job
 from workbench.jobs.process import WorkerProcess
@@ -19,12 +19,13 @@ from workbench.jobs.slots import Slots
 
 _POLL_S = 0.05
 _MOST_AT_ONCE = 64
+_Kind = Literal["quick", "long", "overlapping", "apart"]
 
 
 @dataclass(frozen=True)
 class _Ticket:
     job: Job[Any]
-    kind: Literal["quick", "long", "overlapping"]
+    kind: _Kind
     # Set once the next overlapping job may start: when this one has ended, or needs only its own device.
     lets_pass: threading.Event = field(default_factory=threading.Event)
 
@@ -54,6 +55,10 @@ class JobContext(Reporter):
         self._job.warnings.append(message)
         self.log(message)
 
+    def stop_if_cancelled(self) -> None:
+        """For a step that works in the job's own thread, where no worker can be killed to stop it."""
+        self._job._raise_if_cancelled()
+
     def ask(self, request: Request[Result]) -> Result:
         """Send a request to the warm worker, which keeps its imports and its last networks."""
         with self._turn():
@@ -70,9 +75,14 @@ class JobContext(Reporter):
         """As `run`, with nothing else on those devices, and on this machine with the warm worker idle: for timing."""
         return self._run(request, devices or (CPU,), is_timing=True)
 
-    def machines(self) -> list[Machine]:
+    def workers(self) -> list[Worker]:
         """Those of the cluster. With no cluster, none."""
-        return self.cluster.machines(self, self._job._stop) if self.cluster else []
+        return self.cluster.workers(self, self._job._stop) if self.cluster else []
+
+    def note_on(self, worker: Worker, note: str) -> None:
+        """Leave a note with the scheduler, which later clients find in the worker's `note`."""
+        assert self.cluster is not None
+        self.cluster.note_on(worker, note, self, self._job._stop)
 
     @contextmanager
     def one_of(self, devices: Sequence[str]) -> Iterator[str]:
@@ -87,7 +97,7 @@ class JobContext(Reporter):
             self._ticket.lets_pass.set()
             yield device
 
-    def together(self, parts: dict[str, Callable[["JobContext"], Result]]) -> dict[str, Result | WorkbenchError]:
+    def together(self, parts: Mapping[str, Callable[["JobContext"], Result]]) -> dict[str, Result | WorkbenchError]:
         """Do parts of the job at once, each under its name. One that fails leaves the others to finish."""
         active = list(parts)
 
@@ -169,19 +179,27 @@ class Scheduler:
         if former is not None:
             self._long.submit(retire, former)
 
+    def submit_apart(self, title: str, work: Callable[[JobContext], Result]) -> Job[Result]:
+        """For work that needs no turn: it waits for no job, and none waits for it."""
+        return self._submit(title, work, "apart")
+
     def submit(
         self, title: str, work: Callable[[JobContext], Result], *, long: bool = False, overlaps: bool = False
     ) -> Job[Result]:
+        return self._submit(title, work, "overlapping" if overlaps else "long" if long else "quick")
+
+    def _submit(self, title: str, work: Callable[[JobContext], Result], kind: _Kind) -> Job[Result]:
         if self._is_closed:
             raise WorkbenchError("This workspace is closed.", "Open the project again.")
         job: Job[Result] = Job(title)
-        ticket = _Ticket(job, "overlapping" if overlaps else "long" if long else "quick")
+        ticket = _Ticket(job, kind)
         context = JobContext(ticket, self, self.cluster)
-        earlier = self._open = [other for other in self._open if not other.job.has_ended]
-        self._open = [*earlier, ticket]
+        still_open = [other for other in self._open if not other.job.has_ended]
+        earlier = [other for other in still_open if other.kind != "apart" and kind in ("long", "overlapping")]
+        self._open = [*still_open, ticket]
 
         def in_turn() -> None:
-            for other in earlier if ticket.kind != "quick" else ():
+            for other in earlier:
                 turn = other.lets_pass if other.kind == ticket.kind == "overlapping" else other.job._ended
                 while not (turn.wait(_POLL_S) or other.job.has_ended or job.has_ended):
                     pass

@@ -23,7 +23,8 @@ def read_network(
     if part is not None and (is_builtin(location) or not _is_mat_file(Path(location))):
         raise InputError(f"{location} holds one network, so there is no '{part}' to choose.", "Leave the choice out.")
     if location.startswith("pretrained:"):
-        from workbench.network.pretrained import read_pretrained, weights_file
+        from workbench.network.hub import weights_file
+        from workbench.network.pretrained import read_pretrained
 
         path = weights_file(location, reporter, may_download=may_download)
         reporter.progress(f"Assembling {location}")

@@ -2,11 +2,13 @@
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.files import partial_path, remove, staged, unwritable, write_atomically
+
+_PIECE_BYTES = 8 * 2**20
 
 
 @dataclass(frozen=True)
@@ -48,15 +50,27 @@ class Cache:
         with staged(self.engine(key)) as partial:
             shutil.move(built, partial)
 
-    def adopt(self, other: "Cache", keys: Iterable[str]) -> None:
-        """Take over engines and calibrations when a project is saved under a new name."""
+    def adopt(self, other: "Cache", keys: Collection[str], progress: Callable[[int, int], None]) -> None:
+        """Take over engines and calibrations when a project is saved under a new name.
+
+        `progress` is told the bytes that are done and the total, and can raise to stop.
+        """
+        sizes = (path.stat().st_size for key in keys for path in other.engine(key).rglob("*") if path.is_file())
+        total, done = sum(sizes), 0
+
+        def link_or_copy(source: str, destination: str) -> None:
+            nonlocal done
+            for size in _link_or_copy(Path(source), Path(destination)):
+                done += size
+                progress(done, total)
+
         for key in keys:
             if other.calibration(key).is_file():
                 self.keep_calibration(key, other.calibration(key).read_bytes())
             if other.engine(key).is_dir() and not self.engine(key).is_dir():
                 scratch = self.scratch_for(key)
                 try:
-                    shutil.copytree(other.engine(key), scratch, copy_function=_link_or_copy, dirs_exist_ok=True)
+                    shutil.copytree(other.engine(key), scratch, copy_function=link_or_copy, dirs_exist_ok=True)
                     self.keep(key, scratch)
                 except OSError as error:
                     raise unwritable(self.folder, error) from error
@@ -64,8 +78,14 @@ class Cache:
                     remove(scratch)
 
 
-def _link_or_copy(source: str, destination: str) -> None:
+def _link_or_copy(source: Path, destination: Path) -> Iterator[int]:
+    """Yields the size of each piece that is done."""
     try:
         os.link(source, destination)
     except OSError:
-        shutil.copy2(source, destination)
+        with source.open("rb") as reading, destination.open("wb") as writing:
+            while piece := reading.read(_PIECE_BYTES):
+                yield writing.write(piece)
+        shutil.copystat(source, destination)
+    else:
+        yield source.stat().st_size

@@ -80,6 +80,11 @@ class Data(Record):
             return self.validation, "validation"
         return (self.calibration, "calibration") if self.calibration is not None else (None, "random")
 
+    @property
+    def measured_on(self) -> "Data":
+        """Without the data that measuring does not read, which then need not travel to another machine."""
+        return self.changed(calibration=None if self.validation else self.calibration, calibration_file=None)
+
 
 class EngineSpec(Record):
     name: str

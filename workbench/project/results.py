@@ -42,6 +42,7 @@ class BuildResult(Result):
     written: Written
     search: BudgetReport | None = None
     files: dict[str, int]  # Those in the cache, with their sizes.
+    machine: str = ""  # Of the cluster that it was built on. Empty for the user's own.
 
 
 class AccuracyResult(Result):

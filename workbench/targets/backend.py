@@ -36,7 +36,7 @@ class LayersRefused(WorkbenchError):
 
     def __init__(self, target: str, findings: Sequence[Finding]) -> None:
         lines = [f"  {found.layer} ({found.op}): {found.reason}" for found in findings]
-        super().__init__("\n".join([f"{target} cannot take these layers:", *lines]), "Replace or cut them.")
+        super().__init__("\n".join([f"{target} cannot take these layers:", *lines]))
         self.findings = tuple(findings)
 
 

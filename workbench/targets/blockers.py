@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from workbench.errors import InputError
+from workbench.errors import InputError, WorkbenchError
 from workbench.network.definitions import MATLAB_DOMAIN, PLACEHOLDER, definition_of
 from workbench.network.findings import Finding
 from workbench.network.graph import inputs_of, name_of, operand, rank_of, source_layers
@@ -11,7 +11,7 @@ from workbench.network.simplify import fold_constants, simplify
 from workbench.network.upgrade import opset_needed
 from workbench.network.versions import schema_at, schema_of
 from workbench.repair.catalogue import entries_for
-from workbench.targets.backend import load_backend
+from workbench.targets.backend import LayersRefused, load_backend
 from workbench.targets.spec import Target
 
 
@@ -37,6 +37,17 @@ def find_blockers(network: ir.Model, target: Target) -> tuple[Finding, ...]:
     ]
     others = {finding.layer: finding for finding in found if finding.layer in reasons}
     return tuple(({finding.layer: finding for finding in inputs} | others).values()) + tuple(layers)
+
+
+def with_replacements(refusal: LayersRefused, network: ir.Model) -> WorkbenchError:
+    """What a build has refused, with the replacements that fit each layer."""
+    nodes, lines = {node.name: node for node in network.graph.all_nodes()}, refusal.problem.splitlines()[:1]
+    for finding in refusal.findings:
+        offered = _with_offers(nodes[finding.layer], network, "").replacements if finding.layer in nodes else ()
+        lines.append(f"  {finding.layer} ({finding.op}): {finding.reason}")
+        lines += [f"    Replacements: {', '.join(offered)}."] if offered else []
+    how = "Replace a layer on the Repair page, or with `workbench replace PROJECT LAYER --with NAME`."
+    return WorkbenchError("\n".join(lines), f"{refusal.fix} {how}".strip())
 
 
 def _with_offers(node: ir.Node, model: ir.Model, reason: str) -> Finding:

@@ -17,4 +17,4 @@ def cpu_name() -> str:
 def install_command(*requirements: str) -> str:
     """The line that installs packages where this program will find them."""
     words = [sys.executable, "-m", "pip", "install", *requirements]
-    return " ".join(f'"{word}"' if set(word) & set(" []<>&()") else word for word in words)
+    return " ".join(f'"{word}"' if set(word) & set(" []<>&()*") else word for word in words)

@@ -80,6 +80,10 @@ class EngineLayer(Record):
     on_cpu: bool = False  # In an engine for a GPU.
     ms: float | None = None  # Under the profiler, which slows a run.
 
+    @property
+    def runs_in(self) -> str:
+        return f"{self.precision} on the CPU".strip() if self.on_cpu else self.precision
+
 
 class BuildOutcome(Record):
     """What a backend knows of the engine that it has just built."""

@@ -17,7 +17,7 @@ from workbench.precision.settings import Dialect, Effects, Method, Precision
 from workbench.project.recipe import Data, EngineSpec, WorkingNetwork
 from workbench.repair.edits import Evidence, Offer
 from workbench.search.report import Made
-from workbench.targets.spec import Availability
+from workbench.targets.spec import Availability, BuildOutcome
 
 _TASKS = "workbench.workspace.tasks"
 
@@ -151,6 +151,11 @@ class Probe(Request[Availability]):
 
 
 @dataclass(frozen=True)
+class Survey(Request[dict[str, Availability]]):
+    handler = f"{_TASKS}.engines:survey"
+
+
+@dataclass(frozen=True)
 class Build(Request[Made]):
     handler = f"{_TASKS}.build:build"
     network: WorkingNetwork
@@ -187,6 +192,23 @@ class Bench(Request[list[Latency]]):
 
 
 @dataclass(frozen=True)
+class Profile(Request[BuildOutcome]):
+    """Its answer has what a run shows: the device, the arithmetic if the engine reports that, and the layers."""
+
+    handler = f"{_TASKS}.engines:profile"
+    engine: BuiltEngine
+    data: Data
+
+
+@dataclass(frozen=True)
+class Summarize(Request[Latency]):
+    handler = f"{_TASKS}.engines:summarize"
+    times_ms: tuple[float, ...]
+    warm_up_runs: int
+    device: str
+
+
+@dataclass(frozen=True)
 class Export(Request[Manifest]):
     handler = f"{_TASKS}.bundle:export"
     engine: BuiltEngine
@@ -202,3 +224,4 @@ class Export(Request[Manifest]):
 class Verify(Request[Verification]):
     handler = f"{_TASKS}.bundle:verify"
     path: Path
+    device: str = "cpu"  # As its own machine calls it.

@@ -79,7 +79,7 @@ class State:
             self.current = self.project.changed(recipe=recipe)
         self._notify()
 
-    def save(self, path: Path | None) -> Path:
+    def save(self, path: Path | None, progress: Callable[[int, int], None] = lambda done, total: None) -> Path:
         path = path or self.path
         if path is None:
             raise InputError("The project has no file yet.", f"Give a path that ends in {SUFFIX}.")
@@ -95,9 +95,8 @@ class State:
                 self.current, self._saved = merged(self._saved, self.project, theirs), theirs
         project = self.project
         if path != self.path:
-            Cache.beside(path).adopt(
-                self.cache, {result.key for result in (*project.results.builds, *project.results.calibrations)}
-            )
+            keys = {result.key for result in (*project.results.builds, *project.results.calibrations)}
+            Cache.beside(path).adopt(self.cache, keys, progress)
         write_project(path, project)
         self.path, self._saved = path, project
         self._notify()

@@ -49,6 +49,11 @@ def engine_of(project: Project, spec: EngineSpec) -> Engine:
     accuracy, latency = latest(results.accuracies, recipe.accuracy_key(spec)), latest(results.latencies, key)
     build = latest(results.builds, key)
     spec = as_built(spec, build)
+    # An engine that has been built again for another GPU is not the one that was measured.
+    if build and build.outcome.ran_on and spec.device.startswith("cuda"):
+        device = build.outcome.ran_on
+        accuracy = None if accuracy and accuracy.time < build.time and accuracy.accuracy.device != device else accuracy
+        latency = None if latency and latency.time < build.time and latency.latency.device != device else latency
     return Engine(
         spec,
         key,

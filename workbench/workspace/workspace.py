@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from workbench.bundle.manifest import ProvedEdit, Verification
 from workbench.data.dataset import Preview, Purpose, Thumbnail
-from workbench.errors import unknown_name
+from workbench.errors import InputError, unknown_name
+from workbench.jobs.cluster.cluster import Cluster
 from workbench.jobs.job import Job
 from workbench.jobs.scheduler import JobContext, Scheduler
 from workbench.measure.judging import Judging
@@ -20,11 +21,12 @@ from workbench.precision.settings import Effects, Precision
 from workbench.project.file import Project
 from workbench.project.recipe import Data, Recipe
 from workbench.repair.edits import Cut, Edit, Evidence, Offer, Rename
-from workbench.targets.registry import TARGETS
 from workbench.targets.spec import Availability
 from workbench.workspace import requests, status
+from workbench.workspace.machines import Machine, joined
+from workbench.workspace.shipping import luggage_of
 from workbench.workspace.state import State
-from workbench.workspace.steps import build, data, export, measure, network, precision, repair
+from workbench.workspace.steps import build, data, devices, export, layers, measure, network, precision, repair
 from workbench.workspace.steps.export import ExportReport
 from workbench.workspace.steps.repair import RepairReport
 
@@ -36,10 +38,11 @@ class Workspace:
     Nothing is written to the project's file until `save`.
     """
 
-    def __init__(self, path: str | Path | None = None) -> None:
+    def __init__(self, path: str | Path | None = None, *, cluster: str | None = None) -> None:
         """Open a `.wbproj` file, which runs nothing. With no path, start empty: `set_source` comes next."""
         self._state = State(None if path is None else Path(path))
         self._jobs = Scheduler()
+        self.use_cluster(cluster)
 
     def __enter__(self) -> Self:
         return self
@@ -83,6 +86,18 @@ class Workspace:
 
     def save(self, path: str | Path | None = None) -> Path:
         return self._state.save(None if path is None else Path(path))
+
+    def start_saving(self, path: str | Path | None = None) -> Job[Path]:
+        """As `save`, with progress and cancel: a new name on another disk copies every engine."""
+
+        def work(job: JobContext) -> Path:
+            def progress(done: int, total: int) -> None:
+                job.progress("Copying the engines", done // 1024, total // 1024)
+                job.stop_if_cancelled()
+
+            return self._state.save(None if path is None else Path(path), progress)
+
+        return self._jobs.submit_apart("Save", work)
 
     def subscribe(self, listener: Callable[[], None]) -> None:
         """Call `listener` after each change to the project, from the thread that made it."""
@@ -251,13 +266,30 @@ class Workspace:
             f"Rank the layers in {of}", lambda job: precision.effects(self._state, job, of, target), long=True
         )
 
-    # Build
+    # Devices
+
+    @property
+    def cluster(self) -> str | None:
+        return self._jobs.cluster.address if self._jobs.cluster else None
+
+    def use_cluster(self, address: str | None) -> None:
+        """Send later builds and measurements to the workers of a Dask scheduler, or with None do them here.
+
+        The first job that needs it connects. A scheduler and its clients run each other's code.
+        """
+        if address is not None and not (isinstance(address, str) and address.strip()):
+            raise InputError(f"{address!r} is not the address of a cluster.", "Give one such as tcp://HOST:8786.")
+        self._jobs.use(None if address is None else Cluster(address.strip(), luggage_of))
+
+    def machines(self) -> Job[tuple[Machine, ...]]:
+        """This machine and each worker of the cluster, with their devices and what each target can do on them."""
+        return self._jobs.submit_apart("Look at the devices", devices.machines)
 
     def doctor(self) -> Job[dict[str, Availability]]:
-        """What each target can do on this machine."""
-        return self._jobs.submit(
-            "Look at this machine", lambda job: {name: job.ask(requests.Probe(name)) for name in TARGETS}
-        )
+        """What each target can do on this machine, with the devices of the cluster added to its own."""
+        return self._jobs.submit_apart("Look at the devices", lambda job: joined(devices.machines(job)))
+
+    # Build
 
     def build(
         self,
@@ -276,17 +308,21 @@ class Workspace:
 
         The precision is fp32 unless one is named. A budget, `min_agreement` in percent or `max_error`, searches for
         the fastest mix that meets it: from the precision named upward, or else among all of the target's.
+
+        `device` is such as "cuda:1", "cuda:1@NAME" or "any". Builds on different devices run side by side.
         """
         order = build.Order(target, precision, name, batch, device, dict(options or {}), min_agreement, max_error)
         return self._jobs.submit(
             f"Build {name or ' '.join(filter(None, [target, precision]))}",
             lambda job: build.build(self._state, job, order, force=force),
             long=True,
+            # A search times its candidates, and so waits for the machine to be quiet.
+            overlaps=min_agreement is None and max_error is None,
         )
 
-    def rebuild(self, *, force: bool = False) -> Job[tuple[status.Engine, ...]]:
-        """Build the stale engines again, or with `force` all of them."""
-        return self._jobs.submit("Rebuild", lambda job: build.rebuild(self._state, job, force=force), long=True)
+    def rebuild(self, engine: str | None = None, *, force: bool = False) -> Job[tuple[status.Engine, ...]]:
+        """Build an engine again, or with no name all of them: if stale, or with `force` in any case."""
+        return self._jobs.submit("Rebuild", lambda job: build.rebuild(self._state, job, engine, force=force), long=True)
 
     def remove_engine(self, name: str) -> None:
         def without(recipe: Recipe) -> Recipe:
@@ -316,6 +352,15 @@ class Workspace:
         return self._jobs.submit(
             "Time the engines", lambda job: measure.bench(self._state, job, engine, threads), long=True
         )
+
+    def profile(self, engine: str) -> Job[status.Engine]:
+        """Time each layer of an engine, and read what it computes in. They are in its `build.outcome.layers`."""
+        return self._jobs.submit(f"Profile {engine}", lambda job: layers.profile(self._state, job, engine), long=True)
+
+    def import_results(self, path: str | Path) -> Job[status.Engine]:
+        """Add what `python run.py --measure FILE` found in an exported bundle, on whatever machine."""
+        file = Path(network.location_of(Path(path)))
+        return self._jobs.submit("Import results", lambda job: layers.import_results(self._state, job, file), long=True)
 
     def export(self, engine: str, destination: str | Path) -> Job[ExportReport]:
         """Write a bundle to a new folder, or to a `.zip`, and run its self-test."""

@@ -2,6 +2,7 @@
 
 python run.py --self-test
 python run.py --input in.npz --output out.npz
+python run.py --image FILE... [--output out.npz]
 python run.py --measure results.json
 
 The exit status is 0 when done, 1 if the test fails, 2 for bad input, and 3 if this machine cannot run the engine.
@@ -18,6 +19,7 @@ import platform
 import sys
 import time
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +44,7 @@ class Network:
 
     def __init__(self) -> None:
         self.manifest = read_manifest()
-        self.engine = engine_module().Engine(FOLDER)
+        self.engine = own_module("engine").Engine(FOLDER)
 
     def predict(self, inputs: Arrays) -> Arrays:
         inputs = self._checked(inputs)
@@ -56,6 +58,24 @@ class Network:
             kept = count - start if count - start < batch else None
             pieces.append({name: array[:kept] for name, array in outputs.items()})
         return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+    def predict_images(self, paths: Sequence[str | Path]) -> Arrays:
+        """Prepare image files as the manifest says, and run them. Each output has a row for each."""
+        manifest = self.manifest
+        steps, tensor = manifest["preprocessing"], manifest["inputs"][0]
+        shape, picture = tensor["shape"][int(manifest["batched"]) :], None
+        if steps and len(manifest["inputs"]) == 1:
+            try:
+                picture = own_module("pictures").PictureInput.of(shape, tensor["dtype"], steps)
+            except ImportError as error:
+                raise RuntimeError("Reading images needs Pillow. Run: pip install -r requirements.txt") from error
+        if picture is None or not paths:
+            raise ValueError("No images were given." if picture else "This network takes no images. Give it arrays.")
+        samples = [picture.load(path).reshape(shape) for path in paths]
+        if manifest["batched"]:
+            return self.predict({tensor["name"]: np.stack(samples)})
+        results = [self.predict({tensor["name"]: sample}) for sample in samples]
+        return {name: np.stack([result[name] for result in results]) for name in results[0]}
 
     def _checked(self, given: Arrays) -> Arrays:
         arrays, skipped = {}, int(self.manifest["batched"])
@@ -77,16 +97,19 @@ class Network:
         return arrays
 
 
-def engine_module() -> Any:
-    """`engine.py`, loaded by path and as a package of its own, so that one program can hold several bundles."""
-    name = f"engine_{hashlib.sha256(bytes(FOLDER)).hexdigest()[:16]}"
+def own_module(stem: str) -> Any:
+    """A file of this bundle, loaded by path and as a package of its own, so that a program can hold several bundles."""
+    name = f"{stem}_{hashlib.sha256(bytes(FOLDER)).hexdigest()[:16]}"
     if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(
-            name, FOLDER / "engine.py", submodule_search_locations=[str(FOLDER)]
-        )
+        path = FOLDER / f"{stem}.py"
+        spec = importlib.util.spec_from_file_location(name, path, submodule_search_locations=[str(FOLDER)])
         assert spec is not None and spec.loader is not None
         sys.modules[name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[name])
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
     return sys.modules[name]
 
 
@@ -207,7 +230,22 @@ def run_file(source: Path, destination: Path) -> None:
     stored = np.load(source)
     if isinstance(stored, np.ndarray):
         stored = {read_manifest()["inputs"][0]["name"]: stored}
-    outputs = Network().predict(dict(stored))
+    write_arrays(destination, Network().predict(dict(stored)))
+
+
+def run_images(paths: list[Path], destination: Path | None) -> None:
+    if destination and destination.resolve() in [path.resolve() for path in paths]:
+        raise ValueError("The outputs would overwrite an image. Give --output another file.")
+    outputs = Network().predict_images(paths)
+    name, first = next(iter(outputs.items()))
+    for path, row in zip(paths, first, strict=False):
+        is_vector = row.size > 1 and row.size in row.shape
+        print(f"{path}: class {row.argmax()}" if is_vector else f"{path}: {name} of shape {list(row.shape)}")
+    if destination:
+        write_arrays(destination, outputs)
+
+
+def write_arrays(destination: Path, outputs: Arrays) -> None:
     with zipfile.ZipFile(destination, "w") as archive:
         for name, array in outputs.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -218,13 +256,17 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--self-test", action="store_true", help="check the files, and the engine on the vectors")
     parser.add_argument("--input", type=Path, help="an .npz file with an array named after each input")
+    parser.add_argument("--image", type=Path, nargs="+", metavar="FILE", help="images, in place of --input")
     parser.add_argument("--output", type=Path, help="the .npz file to write")
     parser.add_argument("--measure", type=Path, metavar="FILE", help="test and time the engine, and write a .json")
     parser.add_argument("--rebuild", action="store_true", help="first build a plan anew for this machine")
     arguments = parser.parse_args()
     rebuilds, checks = arguments.rebuild, arguments.self_test or arguments.measure
-    if bool(arguments.input) != bool(arguments.output) or not (rebuilds or checks or arguments.input):
-        parser.error("give --self-test, --measure, or both --input and --output")
+    if arguments.input and arguments.image:
+        parser.error("give --input or --image, and not both")
+    is_paired = bool(arguments.input) == bool(arguments.output)
+    if not arguments.image and not (is_paired and (rebuilds or checks or arguments.input)):
+        parser.error("give --self-test, --measure, --image, or both --input and --output")
     sys.dont_write_bytecode = True
     try:
         if rebuilds:
@@ -232,12 +274,14 @@ def main() -> int:
                 raise ValueError("This bundle holds no plan to rebuild.")
             if not files_are_whole(will_rebuild=True):
                 return FAILED
-            engine_module().rebuild(FOLDER)
+            own_module("engine").rebuild(FOLDER)
             print("Built for this machine.")
         if checks and not check(arguments.measure):
             return FAILED
         if arguments.input:
             run_file(arguments.input, arguments.output)
+        if arguments.image:
+            run_images(arguments.image, arguments.output)
     except RuntimeError as error:
         print(error, file=sys.stderr)
         return CANNOT_RUN

@@ -19,7 +19,7 @@ from .build import Watcher, build_plan
 from .gpu import Buffer, Gpu, Graph
 from .layers import arithmetic, read_layers
 from .library import load_library
-from .plan import PLAN_FILE, Unfit, check_gpu, read_plan, write_plan
+from .plan import PLAN_FILE, Unfit, check_gpu, covers, read_plan, write_plan
 from .settings import RTX, Settings
 
 Arrays = dict[str, NDArray[Any]]
@@ -38,7 +38,7 @@ def rebuild(folder: Path, device: int = 0) -> None:
             if settings.module != RTX:
                 raise
             gpu = None
-        if gpu and settings.module == RTX:
+        if gpu and settings.module == RTX and not covers(settings.compute_capabilities, gpu.capability):
             settings = replace(settings, compute_capabilities=["{}.{}".format(*gpu.capability)])
         shown = [-1]
 

@@ -36,6 +36,7 @@ def exercise(real, folder):
         shapes={"x": [[1, 4], [2, 4], [8, 4]]},
         outputs={"y": "float32", "at": "int64"},
         workspace_mb=64,
+        compute_capabilities=["12.0"],
         optimization_level=5,
         timing_cache=True,
         version_compatible=True,

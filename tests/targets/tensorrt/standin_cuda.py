@@ -10,8 +10,9 @@ OK = real.CUresult.CUDA_SUCCESS
 class Driver:
     """Each function must be in the real bindings, with as many arguments."""
 
-    def __init__(self, name="Stand-in GPU", capability=(8, 6)):
-        self.name, self.capability = name, capability
+    def __init__(self, *others):
+        """`others` are the name and the capability of each GPU after the first."""
+        self.name, self.capability, self.others = "Stand-in GPU", (8, 6), others
         self.memory, self.queue, self.recording = {}, [], None
         self.launches = 0
 
@@ -32,13 +33,16 @@ class Driver:
         (self.queue if self.recording is None else self.recording).append(work)
 
     def _cuDeviceGetCount(self):
-        return 1
+        return 1 + len(self.others)
+
+    def _cuDeviceGet(self, index):
+        return [(self.name, self.capability), *self.others][index]
 
     def _cuDeviceGetName(self, length, device):
-        return self.name.encode().ljust(length, b"\0")
+        return device[0].encode().ljust(length, b"\0")
 
     def _cuDeviceGetAttribute(self, attribute, device):
-        return self.capability[attribute.name.endswith("MINOR")]
+        return device[1][attribute.name.endswith("MINOR")]
 
     def _cuStreamCreate(self, flags):
         return 7

@@ -145,7 +145,7 @@ def test_a_bundle_builds_checks_and_times_its_own_plan(board, tmp_path, monkeypa
     bundle = tmp_path / "bundle"
     build(residual_cnn(tmp_path), TARGET, tmp_path / "engine", "fp16", on_board=True).export(bundle)
     script = runpy.run_path(str(bundle / "run.py"))
-    package = script["engine_module"]().__name__
+    package = script["own_module"]("engine").__name__
     monkeypatch.setattr(sys.modules[f"{package}.gpu"], "load_driver", lambda: board)
     monkeypatch.setattr(sys, "argv", ["run.py", "--measure", str(tmp_path / "results.json")])
     monkeypatch.setattr(sys, "dont_write_bytecode", True)

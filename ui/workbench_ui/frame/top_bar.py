@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QMenu, QPushButton
 
+from workbench.wording import count
 from workbench_ui.actions import ACTIONS
 from workbench_ui.document import Document
 from workbench_ui.widgets.basics import ElidedLabel, IconButton, button, label, row
@@ -29,8 +30,8 @@ class TopBar(QFrame):
             for name in ("open", "save", "undo", "redo")
         }
         left = list(self.buttons.values())
-        self.buttons |= {name: button(ACTIONS[name].text, actions[name].trigger) for name in ("machine", "export")}
-        right = self.buttons["machine"], 6, self.buttons["export"]
+        self.buttons |= {name: button(ACTIONS[name].text, actions[name].trigger) for name in ("devices", "export")}
+        right = self.buttons["devices"], 6, self.buttons["export"]
         self.setLayout(
             row(self._menu_button, 6, self._title, 6, self._unsaved, 12, *left, None, *right, gap=2, pad=(10, 7))
         )
@@ -42,11 +43,17 @@ class TopBar(QFrame):
         for name, widget in self.buttons.items():
             widget.setEnabled(self._actions[name].isEnabled())
             widget.setToolTip(self._actions[name].toolTip())
-            widget.setVisible(document.is_open or name in ("open", "machine"))
-        devices = {device.id: device for target in document.machine.values() for device in target.devices}
-        gpus = [device.name for device in devices.values() if device.id != "cpu"]
-        found = f" · {gpus[0] if gpus else 'CPU'}" if devices else ""
-        self.buttons["machine"].setText(f"This computer{found}")
+            widget.setVisible(document.is_open or name in ("open", "devices"))
+        self.buttons["devices"].setText(_devices_in_brief(document))
 
     def _show_menu(self) -> None:
         self._menu.popup(self._menu_button.mapToGlobal(self._menu_button.rect().bottomLeft()))
+
+
+def _devices_in_brief(document: Document) -> str:
+    machines = document.machines
+    gpus = [device.name for machine in machines for device in machine.devices if device.compute_capability]
+    if document.cluster:
+        return f"Cluster · {count(len(machines) - 1, 'worker')}" if len(machines) > 1 else "Cluster"
+    found = count(len(gpus), "GPU") if len(gpus) > 1 else gpus[0] if gpus else "CPU"
+    return f"This computer · {found}" if machines else "This computer"

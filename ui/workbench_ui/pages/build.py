@@ -5,12 +5,14 @@ from PySide6.QtWidgets import QSizePolicy
 from workbench import WorkbenchError, wording
 from workbench.workspace.status import Engine
 from workbench.workspace.steps.budget import BudgetMissed
+from workbench_ui import dialogs
 from workbench_ui.document import Document
 from workbench_ui.pages.accuracy_details import add_search
 from workbench_ui.pages.build_form import BuildForm
+from workbench_ui.pages.engine_layers import LayersDialog
 from workbench_ui.pages.engines import engine_caption, ran_in, size_text, state_cell, target_title
 from workbench_ui.pages.page import Page
-from workbench_ui.widgets.basics import button, card, enable, row
+from workbench_ui.widgets.basics import button, card, enable, explain, row
 from workbench_ui.widgets.details import copy_command_button
 from workbench_ui.widgets.messages import EmptyState
 from workbench_ui.widgets.table import Cell, Column, Row, Table
@@ -38,6 +40,9 @@ class BuildPage(Page):
         self._empty.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)  # The form comes first.
         self.rebuild_button = button("Rebuild stale", lambda: self.start(document.workspace.rebuild()))
         self._next = button("Next: Measure", lambda: self.leads_to.emit("Measure"))
+        self.import_button = button("Import results…", self._import)
+        explain(self.import_button, "Add what `python run.py --measure` found in an exported bundle")
+        self.tools.addWidget(self.import_button)
         self.tools.addWidget(self.rebuild_button)
         self.tools.addWidget(self._next)
         self.body.addWidget(self.form)
@@ -55,6 +60,7 @@ class BuildPage(Page):
         self.rebuild_button.setVisible(stale > 0)
         enable(self.rebuild_button, "A build is running." if self.is_busy else None)
         self._next.setVisible(len(engines) > stale)
+        self.import_button.setVisible(bool(engines))
         self._engines.setVisible(bool(engines))
         self._empty.setVisible(not engines)
         self.table.show_rows([_row(index, each) for index, each in enumerate(engines)])
@@ -74,6 +80,11 @@ class BuildPage(Page):
 
             self.banner.offer("Build the closest", build)
 
+    def _import(self) -> None:
+        if path := dialogs.ask_file(self, ".json"):
+            job = self.document.workspace.import_results(path)
+            self.start(job, lambda engine: self.document.select_engine(engine.name))
+
     def _show_details(self, engine: Engine | None) -> None:
         if engine is None:
             self.details.begin(
@@ -87,6 +98,7 @@ class BuildPage(Page):
             built = engine.build.time.astimezone().strftime("%d %b %Y, %H:%M")
             facts = [
                 ("Runs in", ran_in(engine)),
+                ("Device", engine.spec.device),
                 ("Ran on", engine.ran_on or "Not run"),
                 ("Size", size_text(engine)),
                 ("Built", built),
@@ -99,6 +111,7 @@ class BuildPage(Page):
         options = {
             key: str(value).lower() if isinstance(value, bool) else str(value)
             for key, value in engine.spec.options.items()
+            if value != ""
         }
         self.details.facts("Options", options.items())
         spec = engine.spec
@@ -115,7 +128,10 @@ class BuildPage(Page):
         arguments += ["--name", spec.name, *(word for pair in options.items() for word in ("--set", "=".join(pair)))]
         remove = button("Remove", lambda: self.document.workspace.remove_engine(engine.name))
         copy = copy_command_button(lambda: self.document.command("build", *arguments))
-        self.details.add(12, row(remove, copy, None, gap=4))
+        rebuild = button("Rebuild", lambda: self.start(self.document.workspace.rebuild(engine.name, force=True)))
+        layers = button("Layers…", lambda: LayersDialog(self.document, engine.name, self).open())
+        enable(layers, "Rebuild it first." if engine.build is None else None, "Each layer's precision and time")
+        self.details.add(12, row(layers, rebuild, remove, None, gap=4), row(copy, None))
 
 
 def _row(index: int, engine: Engine) -> Row:

@@ -4,12 +4,14 @@ from PySide6.QtCore import QSignalBlocker, Signal
 from PySide6.QtWidgets import QComboBox, QFrame, QGridLayout, QLineEdit, QSizePolicy, QSpinBox, QWidget
 
 from workbench import Job
+from workbench.jobs.devices import ANY, LOCAL, split_device
 from workbench.network.signature import Signature
 from workbench.precision.settings import LOWER_PRECISIONS
 from workbench.targets.registry import TARGETS
 from workbench.targets.spec import Target
 from workbench.workspace.status import Engine
 from workbench.workspace.steps.build import LARGEST_BATCH, default_name
+from workbench_ui import theme
 from workbench_ui.document import Document
 from workbench_ui.pages.budget_fields import BudgetFields
 from workbench_ui.widgets.basics import ElidedLabel, column, enable, frame, label, restyle
@@ -32,7 +34,8 @@ class BuildForm(QFrame):
         self.device.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self._remark = label(tone="muted", wrap=True)
         self.budget = BudgetFields(self)
-        grid = QGridLayout()
+        grid = self._grid = QGridLayout()
+        grid.setSpacing(theme.GAP)
         common: dict[str, QWidget] = {
             "Target": self.target,
             "Precision": self.precision,
@@ -49,15 +52,16 @@ class BuildForm(QFrame):
         self._option_boxes = {
             name: [_captioned(*field) for field in fields.titled()] for name, fields in self._options.items()
         }
-        for boxes in self._option_boxes.values():
-            for index, box in enumerate(boxes, len(common)):
-                grid.addWidget(box, *divmod(index, _COLUMNS))
+        self._first_option = len(common)
         self.setLayout(column(label("New engine", "strong"), grid, self._remark, pad=14))
         self._show_target()
         self.target.currentIndexChanged.connect(self._show_target)
         self.precision.currentIndexChanged.connect(self.changed)
         self.batch.valueChanged.connect(self.changed)
         self.budget.changed.connect(self._follow_budget)
+        self.device.currentIndexChanged.connect(self.changed)
+        for fields in self._options.values():
+            fields.on_switch(self.changed.emit)
 
     @property
     def chosen(self) -> Target:
@@ -70,13 +74,23 @@ class BuildForm(QFrame):
         found = document.machine.get(target.name)
         if document.findings.get(target.name):
             return f"The network has blockers for {target.title}. Mend them on the Repair page."
-        if found is not None and not found.can_build:
-            return f"{found.missing} {found.fix}"
+        if found is not None and not found.can_build and not self._is_left_to_bundle:
+            instead = " Or tick Build on the board." * bool(target.deferring_option)
+            return f"{found.missing} The Devices list says how to get what is missing.{instead}"
+        chosen = [device for device in found.devices if device.id == self.device.currentData()] if found else []
+        for device in chosen if not self._is_left_to_bundle else ():
+            for precision, reason in device.cannot_run.items():
+                if precision == self.precision.currentText():
+                    return f"The {device.name} cannot run it: {reason}"
         if self.precision.currentText() == "int8" and document.project.recipe.calibration_key is None:
             return "int8 needs calibration data. Add it on the Data page."
         if self.budget.is_set and self.precision.currentText() not in LOWER_PRECISIONS:
             return "A budget searches from a lower precision upward. Choose int8, fp16 or bf16."
         return self.budget.why_not
+
+    @property
+    def _is_left_to_bundle(self) -> bool:
+        return bool(self._options[self.chosen.name].changed_values().get(self.chosen.deferring_option))
 
     def build(self) -> Job[Engine]:
         return self._document.workspace.build(
@@ -84,7 +98,7 @@ class BuildForm(QFrame):
             self.precision.currentText(),
             name=self.name.text().strip() or None,
             batch=self.batch.value() if self.batch.isEnabled() else None,
-            device=self.device.currentData(),
+            device=None if self._is_left_to_bundle else self.device.currentData(),
             options=self._options[self.chosen.name].changed_values(),
             min_agreement=self.budget.min_agreement,
             max_error=self.budget.max_error,
@@ -105,21 +119,21 @@ class BuildForm(QFrame):
             enable(
                 self.batch, f"The network fixes it at {fixed}." if fixed else None, "How many samples one run takes."
             )
+        self._show_devices()
         self.name.setPlaceholderText(
             default_name(
-                self.chosen.name, self.precision.currentText(), self.batch.value(), has_budget=self.budget.is_set
+                self.chosen.name,
+                self.precision.currentText(),
+                self.batch.value(),
+                self.device.currentData(),
+                has_budget=self.budget.is_set,
             )
         )
-        found = document.machine.get(self.chosen.name)
-        devices = {f"{device.id} · {device.name}": device.id for device in found.devices} if found else {}
-        if [self.device.itemText(index) for index in range(self.device.count())] != list(devices or ["None here"]):
-            self.device.clear()
-            for text, device in (devices or {"None here": ""}).items():
-                self.device.addItem(text, device)
-        enable(self.device, None if devices else found.missing if found else "Still looking.")
-        caution = (
-            "This computer cannot run it, so the engine will be built and not run." if found and not devices else ""
-        )
+        found, caution = document.machine.get(self.chosen.name), ""
+        if self._is_left_to_bundle:
+            caution = "The exported bundle will build it, on the machine that it is taken to."
+        elif found and not found.devices:
+            caution = "No device here can run it, so the engine will be built and not run."
         self._remark.setText(self.why_not or f"{self.chosen.summary} {caution}")
         restyle(self._remark, tone="warning" if self.why_not else "muted")
 
@@ -128,6 +142,27 @@ class BuildForm(QFrame):
             self.precision.setCurrentText("int8")
         self.changed.emit()
 
+    def _show_devices(self) -> None:
+        document = self._document
+        found = document.machine.get(self.chosen.name)
+        devices = {f"{device.id} · {device.name}": device.id for device in found.devices} if found else {}
+        if any(split_device(device)[1] for device in devices.values()):
+            devices = {"Any of the cluster": ANY} | devices
+        elif len(devices) > 1 and not document.cluster:
+            devices |= {"Any that is free": ANY}
+        # With no device, one that can only be built is built here, whether or not there is a cluster.
+        shown = devices or {"None here": f"@{LOCAL}" if document.cluster else ""}
+        if [(self.device.itemText(i), self.device.itemData(i)) for i in range(self.device.count())] != [*shown.items()]:
+            with QSignalBlocker(self.device):
+                kept = self.device.currentData()
+                self.device.clear()
+                for text, device in shown.items():
+                    self.device.addItem(text, device)
+                self.device.setCurrentIndex(max(self.device.findData(kept), 0))
+            self.device.view().setMinimumWidth(self.device.view().sizeHintForColumn(0) + 24)
+        why_not = None if devices else found.missing if found else "Still looking."
+        enable(self.device, "The board chooses it." if self._is_left_to_bundle else why_not)
+
     def _show_target(self) -> None:
         kept = self.precision.currentText()
         with QSignalBlocker(self.precision):
@@ -135,7 +170,12 @@ class BuildForm(QFrame):
             self.precision.addItems(self.chosen.precisions)
             self.precision.setCurrentText(kept)
         for name, boxes in self._option_boxes.items():
-            for box in boxes:
+            for index, box in enumerate(boxes, self._first_option):
+                # Hidden boxes leave the grid, which would otherwise drop the gap under their row.
+                self._grid.removeWidget(box)
+                box.setParent(self)
+                if name == self.chosen.name:
+                    self._grid.addWidget(box, *divmod(index, _COLUMNS))
                 box.setVisible(name == self.chosen.name)
         self.changed.emit()
 

@@ -1,5 +1,6 @@
 """Fields made from a target's model of its options."""
 
+from collections.abc import Callable
 from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
@@ -17,6 +18,11 @@ class OptionFields:
     def titled(self) -> list[tuple[str, QWidget]]:
         return [(self._model.model_fields[name].title or name, widget) for name, widget in self._widgets.items()]
 
+    def on_switch(self, listener: Callable[[], object]) -> None:
+        for widget in self._widgets.values():
+            if isinstance(widget, QCheckBox):
+                widget.toggled.connect(lambda _: listener())
+
     def changed_values(self) -> dict[str, object]:
         """Those that differ from their defaults."""
         values = {name: _value_of(widget) for name, widget in self._widgets.items()}
@@ -29,13 +35,14 @@ def _widget_for(field: FieldInfo) -> QWidget:
         widget = box = QCheckBox()
         box.setChecked(field.default)
     elif field.annotation is int:
-        widget = QSpinBox(maximum=2**31 - 1, value=field.default)
+        most = next((limit.le for limit in field.metadata if hasattr(limit, "le")), 2**31 - 1)
+        widget = QSpinBox(maximum=most, value=field.default)
     elif get_origin(field.annotation) is Literal:
         widget = choice = QComboBox()
         choice.addItems(get_args(field.annotation))
         choice.setCurrentText(field.default)
     else:
-        widget = QLineEdit(str(field.default))
+        widget = QLineEdit(str(field.default), placeholderText=next(iter(field.examples or ()), ""))
     explain(widget, field.description or "")
     return widget
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from typing import cast
 
-from workbench.errors import Cancelled, WorkbenchError
-from workbench.jobs.cluster.connection import Connection, Machine
+from workbench.errors import Cancelled
+from workbench.jobs.cluster.connection import Connection, MachineLost, Worker
 from workbench.jobs.cluster.parcel import LuggageOf, pack
 from workbench.jobs.reporter import Reporter
 from workbench.jobs.request import Request, Result
@@ -23,8 +23,11 @@ class Cluster:
         self._lock = threading.Lock()
         self._is_closed = False
 
-    def machines(self, reporter: Reporter, stop: threading.Event) -> list[Machine]:
-        return _stoppable(lambda: self._connected(reporter).machines(), stop)
+    def workers(self, reporter: Reporter, stop: threading.Event) -> list[Worker]:
+        return _stoppable(lambda: self._connected(reporter).workers_with_notes(), stop)
+
+    def note_on(self, worker: Worker, note: str, reporter: Reporter, stop: threading.Event) -> None:
+        _stoppable(lambda: self._connected(reporter).note_on(worker, note), stop)
 
     def run(
         self,
@@ -39,9 +42,9 @@ class Cluster:
             connection = self._connected(reporter)
             from workbench.jobs.cluster.trip import Trip  # It imports Dask, which the connection has just found.
 
-            machines = {each.name: each for each in connection.machines()}
+            machines = {each.name: each for each in connection.workers()}
             if machine not in machines:
-                raise absent(machine, list(machines), self.address)
+                raise MachineLost(machine)
             parcel = pack(request, self._luggage_of)
             return Trip(connection, machines[machine], reporter, stop).run(parcel, devices, is_timing)
 
@@ -63,14 +66,6 @@ class Cluster:
                 self._connection.close()
                 raise Cancelled
             return self._connection
-
-
-def absent(machine: str, present: Sequence[str], address: str) -> WorkbenchError:
-    others = f"It has {', '.join(present)}." if present else "It has no workers."
-    return WorkbenchError(
-        f"The cluster at {address} has no machine '{machine}'. {others}",
-        "Start a worker of that name, or build the engine on another device.",
-    )
 
 
 def _stoppable(work: Callable[[], Result], stop: threading.Event) -> Result:

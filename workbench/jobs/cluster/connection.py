@@ -9,12 +9,15 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from workbench.errors import InputError, WorkbenchError
+from workbench.jobs.devices import LOCAL
+from workbench.version import __version__
 
 _CONNECT_S = 10
+_NOTES = f"workbench-{__version__}"
 
 
 class MachineLost(WorkbenchError):
@@ -28,11 +31,13 @@ class MachineLost(WorkbenchError):
 
 
 @dataclass(frozen=True)
-class Machine:
-    """One Dask worker. Its name outlasts a restart, which its address does not."""
+class Worker:
+    """One Dask worker. Its name, which is that of its machine, outlasts a restart. Its id and its note do not."""
 
     name: str
     address: str
+    id: str
+    note: str = ""
 
 
 class Connection:
@@ -41,13 +46,7 @@ class Connection:
         self.address = address
         distributed = _import_dask()
         try:
-            with warnings.catch_warnings():
-                # Only the workbench's own version has to match, and each machine is asked for that.
-                warnings.simplefilter("ignore", distributed.versions.VersionMismatchWarning)
-                # Through the scheduler, since a laptop can often reach no other machine of a cluster.
-                self.client: Any = distributed.Client(
-                    address, timeout=_CONNECT_S, set_as_default=False, direct_to_workers=False
-                )
+            self.client = _client_of(distributed, address)
         except (ValueError, TypeError) as error:
             raise InputError(
                 f"Cannot use '{address}' as the address of a cluster: {str(error).rstrip('.')}.",
@@ -63,29 +62,37 @@ class Connection:
         # Who waits for the events of each errand, by its token.
         self.listeners: dict[str, Callable[[list[Any]], None]] = {}
         # Files go to a machine for one job at a time, so that two jobs do not both send the same one.
-        self.sending: defaultdict[Machine, threading.Lock] = defaultdict(threading.Lock)
-        self.checked: set[Machine] = set()
+        self.sending: defaultdict[Worker, threading.Lock] = defaultdict(threading.Lock)
+        self.checked: set[Worker] = set()
         self.client.subscribe_topic(self.topic, self._hear)
 
     @property
     def is_open(self) -> bool:
         return bool(self.client.status == "running")
 
-    def machines(self) -> list[Machine]:
-        """A worker that was given no name goes by its host, or by its address if the host has several."""
-        try:
-            workers = self.client.scheduler_info(n_workers=-1)["workers"] if self.is_open else None
-        except (OSError, KeyError):
-            workers = None
-        if workers is None:
-            raise self.lost()
-        names = {a: info["host"] if str(info["name"]) == a else str(info["name"]) for a, info in workers.items()}
-        uses = Counter(names.values())
-        machines = (Machine(name if uses[name] == 1 else a.partition("://")[2], a) for a, name in names.items())
-        return sorted(machines, key=lambda machine: machine.name)
+    def workers(self) -> list[Worker]:
+        """One that was given no name goes by its host, or by its address if the host has several."""
+        listed = self._ask(lambda: self.client.scheduler_info(n_workers=-1)["workers"])
+        names = {at: info["host"] if str(info["name"]) == at else str(info["name"]) for at, info in listed.items()}
+        uses = Counter([LOCAL, *names.values()])
+        workers = (
+            Worker(name if uses[name] == 1 else at.partition("://")[2], at, listed[at]["id"])
+            for at, name in names.items()
+        )
+        return sorted(workers, key=lambda worker: worker.name)
 
-    def lost(self) -> WorkbenchError:
-        return WorkbenchError(
+    def workers_with_notes(self) -> list[Worker]:
+        notes = self._ask(lambda: self.client.get_metadata([_NOTES], {}))
+        return [replace(worker, note=notes.get(worker.id, "")) for worker in self.workers()]
+
+    def note_on(self, worker: Worker, note: str) -> None:
+        self._ask(lambda: self.client.set_metadata([_NOTES, worker.id], note))
+
+    def _ask(self, question: Callable[[], Any]) -> Any:
+        with suppress(OSError, KeyError):
+            if self.is_open:
+                return question()
+        raise WorkbenchError(
             f"The connection to the scheduler at {self.address} was lost.",
             "The project is unchanged. Start the scheduler again, and repeat the job.",
         )
@@ -98,6 +105,24 @@ class Connection:
         token, *news = event[1]
         if listener := self.listeners.get(token):
             listener(news)
+
+
+def _client_of(distributed: Any, address: str) -> Any:
+    # Made in two steps, so that one that fails can be closed here. Left to the garbage collector it would be closed
+    # on whichever thread collects it, and on the next client's own thread that stalls both.
+    client = distributed.Client.__new__(distributed.Client)
+    try:
+        with warnings.catch_warnings():
+            # Only the workbench's own version has to match, and each machine is asked for that.
+            warnings.simplefilter("ignore", distributed.versions.VersionMismatchWarning)
+            # Through the scheduler, since a laptop can often reach no other machine of a cluster.
+            client.__init__(address, timeout=_CONNECT_S, set_as_default=False, direct_to_workers=False)
+    except Exception:
+        with suppress(Exception):
+            client.close(timeout=2)
+        client.status = "closed"
+        raise
+    return client
 
 
 def _import_dask() -> Any:

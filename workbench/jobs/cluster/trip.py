@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from workbench.errors import Cancelled, WorkbenchError
 from workbench.files import sha256_of, unreadable, unwritable
 from workbench.jobs.cluster import remote, store
-from workbench.jobs.cluster.connection import Connection, Machine, MachineLost
+from workbench.jobs.cluster.connection import Connection, MachineLost, Worker
 from workbench.jobs.cluster.parcel import Entry, Parcel, path_under, unpack
 from workbench.jobs.reporter import Reporter
 from workbench.version import __version__
@@ -27,7 +27,7 @@ _POLL_S, _ROLL_CALL_S = 0.01, 0.5
 
 
 class Trip:
-    def __init__(self, connection: Connection, machine: Machine, reporter: Reporter, stop: threading.Event) -> None:
+    def __init__(self, connection: Connection, machine: Worker, reporter: Reporter, stop: threading.Event) -> None:
         self._connection, self._machine, self._reporter, self._stop = connection, machine, reporter, stop
         self._token = uuid.uuid4().hex
         self._news: SimpleQueue[list[Any]] = SimpleQueue()
@@ -49,11 +49,11 @@ class Trip:
         self._pass_on_news()
         for line in reply.log[self._logged :]:
             self._reporter.log(line)
-        if reply.error is not None:
-            problem, fix = reply.error.problem, reply.error.fix
+        if (error := reply.error) is not None:
             for theirs, ours in zip(reply.roots, parcel.roots, strict=False):
-                problem, fix = problem.replace(theirs, str(ours)), fix.replace(theirs, str(ours))
-            raise type(reply.error)(f"On {self._machine.name}: {problem}", fix)
+                error.problem, error.fix = (text.replace(theirs, str(ours)) for text in (error.problem, error.fix))
+            error.problem = f"On {self._machine.name}: {error.problem}"
+            raise error
         self._fetch(
             [(e, path_under(root, e.name)) for root, made in zip(parcel.roots, reply.made, strict=True) for e in made]
         )
@@ -157,7 +157,7 @@ class Trip:
             raise Cancelled
 
     def _raise_if_gone(self) -> None:
-        if self._machine.address not in [machine.address for machine in self._connection.machines()]:
+        if self._machine.id not in [worker.id for worker in self._connection.workers()]:
             raise MachineLost(self._machine.name)
 
     def _pass_on_news(self) -> None:

@@ -129,7 +129,7 @@ def _cpu_error(on_cpu: dict[str, tuple[str, list[str]]]) -> WorkbenchError:
     reason = "ONNX Runtime would run it on the CPU."
     findings = [Finding(layer=(layers or [name])[0], op=op, reason=reason) for name, (op, layers) in on_cpu.items()]
     error = LayersRefused(TARGET.title, findings)
-    error.fix = "Replace or cut them, or set allow_cpu=true to run them there."
+    error.fix = "Set allow_cpu=true to run them there."
     return error
 
 

@@ -65,12 +65,14 @@ class PlanOptions(Record):
     min_shapes: str = Field(
         default="",
         title="Smallest shapes",
+        examples=["image=1x3x128x128"],
         description="For inputs with other open axes, such as image=1x3x128x128, with ; between inputs. "
         "The plan is tuned for, and measured at, the shapes that the project sets.",
     )
     max_shapes: str = Field(
         default="",
         title="Largest shapes",
+        examples=["image=8x3x640x640"],
         description="For inputs with other open axes, such as image=8x3x640x640, with ; between inputs.",
     )
     cuda_graph: bool = Field(

@@ -1,26 +1,32 @@
 """Building engines, and finding those that are built."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 
-from workbench.errors import InputError, WorkbenchError
-from workbench.files import remove
+from workbench.errors import Cancelled, InputError, WorkbenchError
+from workbench.jobs.devices import ANY, CPU, split_device
 from workbench.jobs.scheduler import JobContext
-from workbench.precision.settings import Precision
 from workbench.project.recipe import EngineSpec, Recipe
-from workbench.project.results import AccuracyResult, BuildResult, EffectsResult, Result, latest
+from workbench.project.results import BuildResult, Result, latest
 from workbench.records import parse_settings
 from workbench.targets.registry import TARGETS, target_named
-from workbench.workspace.requests import Build, BuiltEngine, Check, Probe, Sign
+from workbench.workspace.requests import BuiltEngine, Sign
 from workbench.workspace.state import State
 from workbench.workspace.status import Engine, as_built, engine_of
-from workbench.workspace.steps.budget import BudgetMissed, budget_of, check_can_search
+from workbench.workspace.steps.budget import budget_of
 from workbench.workspace.steps.data import current_recipe
-from workbench.workspace.steps.precision import calibration_for
+from workbench.workspace.steps.devices import (
+    checked_device,
+    is_left_to_bundle,
+    placed_at,
+    places_to_build,
+    places_to_rebuild,
+)
+from workbench.workspace.steps.making import Making
 
 LARGEST_BATCH = 65536
-_BLOCKERS_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -37,30 +43,56 @@ class Order:
     max_error: float | None = None
 
 
-def default_name(target: str, precision: str, batch: int, *, has_budget: bool = False) -> str:
-    return f"{target}-{'mixed' if has_budget else precision}" + (f"-b{batch}" if batch > 1 else "")
+def default_name(target: str, precision: str, batch: int, device: str = "", *, has_budget: bool = False) -> str:
+    local, _, machine = device.partition("@")
+    gpu = local.replace(":", "") if local not in (ANY, CPU, "cuda:0") else ""
+    return "-".join(
+        filter(None, [target, "mixed" if has_budget else precision, f"b{batch}" * (batch > 1), gpu, machine])
+    )
 
 
 def build(state: State, job: JobContext, order: Order, *, force: bool) -> Engine:
     """The engine joins the recipe only once it is built."""
-    spec = _checked(order)
+    spec = _checked(order, is_on_cluster=job.cluster is not None)
     recipe = current_recipe(state, job)
     batch = int(order.batch or job.ask(Sign(recipe.network)).fixed_batch or 1)
-    name = spec.name or default_name(spec.target, spec.precision, batch, has_budget=spec.budget is not None)
+    name = spec.name or default_name(spec.target, spec.precision, batch, spec.device, has_budget=bool(spec.budget))
     spec = spec.changed(batch=batch, name=name)
-    results = _build(state, job, recipe, spec, force=force)
+    results: list[Result] = []
+    if not force and (cached := _cached_as_asked(state, job, recipe, spec)):
+        spec = cached
+    else:
+        spec, results = Making(state, job, recipe, spec, places_to_build(job, spec), force).run(job)
     state.edit(f"Build {spec.name}", lambda now: now.with_engine(spec), *results)
     return engine_of(state.project.changed(recipe=recipe), spec)
 
 
-def rebuild(state: State, job: JobContext, *, force: bool) -> tuple[Engine, ...]:
-    """Build the engines that are stale, or gone from the cache."""
-    recipe, rebuilt = current_recipe(state, job), []
-    for spec in recipe.engines:
-        if results := _build(state, job, recipe, spec, force=force):
-            state.record(*results)
-            rebuilt.append(engine_of(state.project.changed(recipe=recipe), spec))
-    return tuple(rebuilt)
+def rebuild(state: State, job: JobContext, name: str | None, *, force: bool) -> tuple[Engine, ...]:
+    """Build the engines that are stale, or gone from the cache. One that fails leaves the others to be built."""
+    recipe = current_recipe(state, job)
+    chosen = recipe.engines if name is None else (recipe.engine(name),)
+    specs = [spec for spec in chosen if force or not _cached(state, recipe, spec)]
+
+    def make(making: Making, part: JobContext) -> None:
+        state.record(*making.run(part)[1])
+
+    makings, failures = {}, []
+    for spec in specs:
+        try:
+            makings[spec.name] = _remaking(state, job, recipe, spec, force)
+        except Cancelled:
+            raise
+        except WorkbenchError as error:
+            failures.append(error)
+    # Those for different devices are built side by side, but a search times its candidates and so runs alone.
+    turns = [[each for each in makings if not makings[each].searches]]
+    for names in turns + [[each] for each in makings if makings[each].searches]:
+        failures += filter(None, job.together({each: partial(make, makings[each]) for each in names}).values())
+    for failure in failures[1:]:
+        job.warn(f"Also not rebuilt: {failure.problem}")
+    if failures:
+        raise failures[0]
+    return tuple(engine_of(state.project.changed(recipe=recipe), spec) for spec in specs)
 
 
 def built_engine(state: State, job: JobContext, recipe: Recipe, spec: EngineSpec) -> BuiltEngine:
@@ -69,8 +101,8 @@ def built_engine(state: State, job: JobContext, recipe: Recipe, spec: EngineSpec
     result = latest(state.project.results.builds, key)
     if result is None:
         raise stale_error(spec)
-    if results := _build(state, job, recipe, spec, force=False):
-        state.record(*results)
+    if not _cached(state, recipe, spec):
+        state.record(*_remaking(state, job, recipe, spec, force=False).run(job)[1])
     return BuiltEngine(as_built(spec, result), result.signature, state.cache.engine(key))
 
 
@@ -81,13 +113,15 @@ def stale_error(spec: EngineSpec) -> WorkbenchError:
     )
 
 
-def _checked(order: Order) -> EngineSpec:
+def _checked(order: Order, is_on_cluster: bool) -> EngineSpec:
     target = target_named(order.target)
     if order.precision not in (None, *target.precisions):
         others = [other.name for other in TARGETS.values() if order.precision in other.precisions]
         hint = f", or build {order.precision} for {', '.join(others)}" if others else ""
+        why = "".join(f" {reason}" for precision, reason in target.lacks.items() if precision == order.precision)
         raise InputError(
-            f"{target.name} has no precision '{order.precision}'.", f"Choose from {', '.join(target.precisions)}{hint}."
+            f"{target.name} has no precision '{order.precision}'.{why}",
+            f"Choose from {', '.join(target.precisions)}{hint}.",
         )
     if order.batch is not None and not (isinstance(order.batch, Integral) and 1 <= order.batch <= LARGEST_BATCH):
         raise InputError(f"A batch of {order.batch!r} cannot be built.", f"Give a number from 1 to {LARGEST_BATCH}.")
@@ -100,90 +134,26 @@ def _checked(order: Order) -> EngineSpec:
         precision=budget.lowest if budget else order.precision or "fp32",
         budget=budget,
         batch=1,
-        device=order.device or target.default_device,
+        device=checked_device(target, order.device or (ANY if is_on_cluster else target.default_device)),
         options=parse_settings(target.options, order.options, target.name).model_dump(mode="json"),
     )
 
 
-def _build(state: State, job: JobContext, recipe: Recipe, spec: EngineSpec, *, force: bool) -> list[Result]:
-    """The results to record, or nothing if the cache holds this very engine."""
+def _remaking(state: State, job: JobContext, recipe: Recipe, spec: EngineSpec, force: bool) -> Making:
+    return Making(state, job, recipe, spec, places_to_rebuild(job, spec, state.project.results.builds), force)
+
+
+def _cached(state: State, recipe: Recipe, spec: EngineSpec) -> BuildResult | None:
     key = recipe.engine_key(spec)
     known = latest(state.project.results.builds, key)
-    if not force and known is not None and state.cache.file_sizes(key) == known.files:
-        return []
-    _refuse_blockers(job, recipe, spec.target)
-    signature = job.ask(Sign(recipe.network))
-    if signature.fixed_batch not in (None, spec.batch):
-        raise InputError(
-            f"The network's batch size is fixed at {signature.fixed_batch}, so it cannot be built for {spec.batch}."
-            + ("" if signature.is_batched else " The first axis of its inputs and outputs does not count samples."),
-            "Leave the batch size out, or free it with `workbench shape PROJECT INPUT=batch,...`.",
-        )
-    for tensor in (tensor for tensor in signature.inputs if tensor.has_open_batch and not signature.is_batched):
-        job.warn(
-            f"The first axis of '{tensor.name}' is open and is no batch, so the engine is measured and exported at a "
-            f"length of 1. Set the real one with `workbench shape PROJECT {tensor.name}=SIZExSIZE...`."
-        )
-    availability = job.ask(Probe(spec.target))
-    if not availability.can_build:
-        raise WorkbenchError(f"{spec.target} cannot build on this machine. {availability.missing}", availability.fix)
-    # What an earlier search found is built again as it is.
-    found = known.search if known and not force else None
-    if searches := spec.budget is not None and found is None:
-        check_can_search(job, recipe, spec.target, availability)
-    pins, target = _pins_for(job, recipe, spec), target_named(spec.target)
-    is_calibrated = "int8" in (spec.precision, *pins.values()) or recipe.calibration_key_for(spec)
-    calibration = calibration_for(state, job, recipe) if is_calibrated else None
-    effects_key = recipe.effects_key(spec.precision, target.dialect)
-    effects = latest(state.project.results.effects, effects_key)
-
-    job.progress(f"Building {spec.name}")
-    scratch = state.cache.scratch_for(key)
-    request = Build(recipe.network, spec, calibration, pins, scratch)
-    if searches:
-        request = replace(request, data=recipe.data, effects=effects.effects if effects else None)
-    elif found:
-        raised = {item.layer: item.precision for item in found.raised}
-        request = replace(request, spec=as_built(spec, known), pins=raised | pins)
-    try:
-        made = job.run(request)
-        if made.effects and not effects:
-            state.record(EffectsResult(key=effects_key, effects=made.effects))
-        if made.report and not made.report.is_met:
-            raise BudgetMissed(made.report)
-        state.cache.keep(key, scratch)
-    finally:
-        remove(scratch)
-    result = BuildResult(
-        key=key,
-        engine=spec.name,
-        signature=signature,
-        outcome=made.outcome,
-        written=made.written,
-        search=made.report or found,
-        files=state.cache.file_sizes(key),
-    )
-    if (precision := as_built(spec, result).precision) not in made.outcome.ran_in:
-        job.warn(f"'{spec.name}' runs in {made.outcome.ran_in}: none of its layers is in {precision}.")
-    if made.accuracy is None:
-        return [result]
-    for warning in made.accuracy.warnings:
-        job.warn(warning)
-    return [result, AccuracyResult(key=recipe.accuracy_key(spec), engine=spec.name, accuracy=made.accuracy)]
+    return known if known is not None and state.cache.file_sizes(key) == known.files else None
 
 
-def _pins_for(job: JobContext, recipe: Recipe, spec: EngineSpec) -> dict[str, Precision]:
-    pins, offered = recipe.pins_for(spec), target_named(spec.target).precisions
-    for precision in dict.fromkeys(pinned for pinned in pins.values() if pinned not in offered):
-        job.warn(f"{spec.target} has no {precision}, so the layers that are pinned to it run in fp32.")
-    return {layer: pinned if pinned in offered else "fp32" for layer, pinned in pins.items()}
-
-
-def _refuse_blockers(job: JobContext, recipe: Recipe, target: str) -> None:
-    if blockers := job.ask(Check(recipe.network, target)):
-        lines = [f"  {finding.layer} ({finding.op}): {finding.reason}" for finding in blockers[:_BLOCKERS_SHOWN]]
-        more = [f"  and {len(blockers) - len(lines)} more."] if len(blockers) > len(lines) else []
-        raise WorkbenchError(
-            "\n".join([f"The network cannot be built for {target}:", *lines, *more]),
-            f"Mend it on the Repair page, or with `workbench repair PROJECT --target {target}`.",
-        )
+def _cached_as_asked(state: State, job: JobContext, recipe: Recipe, spec: EngineSpec) -> EngineSpec | None:
+    """One that was built on this machine does not answer an order that goes to a cluster, nor the other way round."""
+    is_open = split_device(spec.device)[0] == ANY
+    for each in [placed_at(spec, place) for place in places_to_build(job, spec)] if is_open else [spec]:
+        known = _cached(state, recipe, each)
+        if known and ("@" in spec.device or is_left_to_bundle(spec) or bool(known.machine) == bool(job.cluster)):
+            return each
+    return None

@@ -7,6 +7,7 @@ from workbench.bundle.destination import check_destination
 from workbench.bundle.manifest import EngineFacts, Manifest, Verification
 from workbench.errors import WorkbenchError
 from workbench.files import staged
+from workbench.jobs.devices import CPU, split_device
 from workbench.jobs.scheduler import JobContext
 from workbench.project.file import Project
 from workbench.project.recipe import Data
@@ -32,7 +33,9 @@ def export(state: State, job: JobContext, name: str, destination: Path) -> Expor
     spec = recipe.engine(name)
     require(recipe.data, recipe.data.for_measuring[1])
     engine = built_engine(state, job, recipe, spec)
-    if measure.why_it_cannot_run(job, spec) is None:
+    place = CPU
+    if measure.why_it_cannot_run(state, job, recipe, spec) is None:
+        place = measure.place_of(state, job, recipe, spec)
         known = engine_of(state.project, spec)
         if known.accuracy is None:
             measure.validate(state, job, name)
@@ -45,7 +48,7 @@ def export(state: State, job: JobContext, name: str, destination: Path) -> Expor
     with staged(destination) as partial:
         as_zip = destination.suffix.lower() == ".zip"
         manifest = job.run(Export(engine, facts, recipe.data, recorded, partial, as_zip))
-        self_test = job.run(Verify(partial))
+        self_test = job.run(Verify(partial, split_device(place)[0]), place)
         if self_test.outcome == "failed":
             raise WorkbenchError(
                 f"The bundle failed its self-test, and was not written.\n{self_test.report}",
@@ -65,6 +68,7 @@ def _facts(project: Project, built: BuiltEngine) -> EngineFacts:
     is_known = data.has_images or data.preprocessing != Data().preprocessing
     return EngineFacts(
         name=spec.name,
+        key=engine.key,
         source=source.title,
         source_sha256=source.sha256,
         target=spec.target,

@@ -1,20 +1,22 @@
 """Running, validating and timing engines."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from numpy.typing import ArrayLike
 
 from workbench.data.dataset import Thumbnail
-from workbench.errors import InputError, WorkbenchError
+from workbench.errors import Cancelled, InputError, WorkbenchError
 from workbench.jobs.scheduler import JobContext
 from workbench.network.tensors import Arrays
 from workbench.project.recipe import EngineSpec, Recipe
-from workbench.project.results import AccuracyResult, LatencyResult
-from workbench.workspace.requests import Bench, Probe, Run, ShowChanged, Validate
+from workbench.project.results import AccuracyResult, LatencyResult, latest
+from workbench.workspace.requests import Bench, BuiltEngine, Run, ShowChanged, Validate
 from workbench.workspace.state import State
 from workbench.workspace.status import Engine, engine_of
 from workbench.workspace.steps.build import built_engine, stale_error
 from workbench.workspace.steps.data import current_recipe, require
+from workbench.workspace.steps.devices import by_machine, place_to_run, where
 
 _MOST_THREADS = 1024
 
@@ -22,22 +24,31 @@ _MOST_THREADS = 1024
 def run(state: State, job: JobContext, name: str, inputs: Mapping[str, ArrayLike]) -> Arrays:
     recipe = current_recipe(state, job)
     engine = built_engine(state, job, recipe, recipe.engine(name))
-    return job.run(Run(engine, engine.signature.checked(inputs)))
+    return job.run(Run(engine, engine.signature.checked(inputs)), place_of(state, job, recipe, engine.spec))
 
 
 def validate(state: State, job: JobContext, name: str | None) -> tuple[Engine, ...]:
     recipe = current_recipe(state, job)
     require(recipe.data, recipe.data.for_measuring[1])
     specs = _chosen(state, job, recipe, name)
-    engines = tuple(built_engine(state, job, recipe, spec) for spec in specs)
     used = recipe.data.for_measuring[1]
     if used != "validation":
         job.warn(f"The project has no validation data, so engines are compared on {used} inputs.")
-    accuracies = job.run(Validate(recipe.network, engines, recipe.data))
-    for warning in accuracies[0].warnings:
-        job.warn(warning)
-    found = zip(specs, accuracies, strict=True)
-    state.record(*(AccuracyResult(key=recipe.accuracy_key(s), engine=s.name, accuracy=item) for s, item in found))
+    # Arrays are also compared with the calibration data, for ranges that disagree.
+    are_images = all(dataset.kind == "images" for dataset in recipe.data.datasets.values())
+    data = recipe.data.measured_on if are_images else recipe.data
+
+    def compare(engines: tuple[BuiltEngine, ...], places: list[str], job: JobContext) -> None:
+        accuracies = job.run(Validate(recipe.network, engines, data), *places)
+        for warning in accuracies[0].warnings:
+            job.warn(warning)
+        for engine, found in zip(engines, accuracies, strict=True):
+            accuracy = found.changed(device=where(found.device, places[0]))
+            state.record(
+                AccuracyResult(key=recipe.accuracy_key(engine.spec), engine=engine.spec.name, accuracy=accuracy)
+            )
+
+    _on_each_machine(state, job, recipe, specs, compare)
     return tuple(engine_of(state.project.changed(recipe=recipe), spec) for spec in specs)
 
 
@@ -57,24 +68,56 @@ def bench(state: State, job: JobContext, name: str | None, threads: int | None) 
     recipe = current_recipe(state, job)
     require(recipe.data, recipe.data.for_measuring[1])
     specs = _chosen(state, job, recipe, name)
-    engines = tuple(built_engine(state, job, recipe, spec) for spec in specs)
-    found = zip(specs, job.run_alone(Bench(engines, recipe.data, threads)), strict=True)
-    state.record(*(LatencyResult(key=recipe.engine_key(s), engine=s.name, latency=item) for s, item in found))
+
+    def time(engines: tuple[BuiltEngine, ...], places: list[str], job: JobContext) -> None:
+        latencies = job.run_alone(Bench(engines, recipe.data.measured_on, threads), *places)
+        for engine, found in zip(engines, latencies, strict=True):
+            latency = found.changed(device=where(found.device, places[0]))
+            state.record(LatencyResult(key=recipe.engine_key(engine.spec), engine=engine.spec.name, latency=latency))
+
+    _on_each_machine(state, job, recipe, specs, time)
     return tuple(engine_of(state.project.changed(recipe=recipe), spec) for spec in specs)
 
 
-def why_it_cannot_run(job: JobContext, spec: EngineSpec) -> WorkbenchError | None:
-    availability = job.ask(Probe(spec.target))
-    if availability.devices:
-        return None
-    return WorkbenchError(f"'{spec.name}' cannot run on this machine. {availability.missing}", availability.fix)
+def place_of(state: State, job: JobContext, recipe: Recipe, spec: EngineSpec) -> str:
+    return place_to_run(job, spec, latest(state.project.results.builds, recipe.engine_key(spec)))
+
+
+def why_it_cannot_run(state: State, job: JobContext, recipe: Recipe, spec: EngineSpec) -> WorkbenchError | None:
+    job.workers()  # A cluster that does not answer is an error of the job, and no reason to leave an engine out.
+    try:
+        place_of(state, job, recipe, spec)
+    except Cancelled:
+        raise
+    except WorkbenchError as error:
+        return error
+    return None
+
+
+def _on_each_machine(
+    state: State,
+    job: JobContext,
+    recipe: Recipe,
+    specs: Sequence[EngineSpec],
+    measure: Callable[[tuple[BuiltEngine, ...], list[str], JobContext], None],
+) -> None:
+    """The machines work at once, and what one has measured is kept if another fails."""
+    engines = [built_engine(state, job, recipe, spec) for spec in specs]
+    places = [place_of(state, job, recipe, spec) for spec in specs]
+    parts = {
+        machine: partial(measure, tuple(engines[i] for i in positions), [places[i] for i in positions])
+        for machine, positions in by_machine(places).items()
+    }
+    for error in job.together(parts).values():
+        if error is not None:
+            raise error
 
 
 def _chosen(state: State, job: JobContext, recipe: Recipe, name: str | None) -> list[EngineSpec]:
     """The named engine, or else all that are built and can run here."""
     if name is not None:
         spec = recipe.engine(name)
-        if error := why_it_cannot_run(job, spec):
+        if error := why_it_cannot_run(state, job, recipe, spec):
             raise error
         return [spec]
     if not recipe.engines:
@@ -85,7 +128,7 @@ def _chosen(state: State, job: JobContext, recipe: Recipe, name: str | None) -> 
     for spec in recipe.engines:
         if engine_of(state.project.changed(recipe=recipe), spec).state == "stale":
             refusals.append(stale_error(spec))
-        elif error := why_it_cannot_run(job, spec):
+        elif error := why_it_cannot_run(state, job, recipe, spec):
             refusals.append(error)
         else:
             chosen.append(spec)

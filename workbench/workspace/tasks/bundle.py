@@ -31,4 +31,4 @@ def export(request: Export, reporter: Reporter) -> Manifest:
 
 
 def verify(request: Verify, reporter: Reporter) -> Verification:
-    return verify_bundle(request.path, reporter)
+    return verify_bundle(request.path, reporter, request.device)

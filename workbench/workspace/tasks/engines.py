@@ -2,30 +2,37 @@
 
 from contextlib import ExitStack
 
+from workbench.jobs.devices import CPU, split_device
 from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import Candidate, measure_accuracy
-from workbench.measure.latency import Contender, measure_latency
+from workbench.measure.latency import Contender, measure_latency, summarize_times
 from workbench.measure.results import Accuracy, Latency
 from workbench.network.graph import signature_of
 from workbench.network.tensors import Arrays
-from workbench.project.recipe import EngineSpec
+from workbench.project.recipe import Data, EngineSpec
 from workbench.records import Record, parse_settings
 from workbench.targets.backend import EngineSettings, Runner, load_backend
-from workbench.targets.registry import target_named
-from workbench.targets.spec import Availability
-from workbench.workspace.requests import Bench, BuiltEngine, Probe, Run, Validate
+from workbench.targets.registry import TARGETS, target_named
+from workbench.targets.spec import Availability, BuildOutcome
+from workbench.workspace.requests import Bench, BuiltEngine, Probe, Profile, Run, Summarize, Survey, Validate
 from workbench.workspace.tasks.data import examination_of, range_warnings, samples_for_measuring
 from workbench.workspace.tasks.network import model_of
+
+_PROFILED_RUNS = 20
 
 
 def settings_of(spec: EngineSpec) -> EngineSettings[Record]:
     options = parse_settings(target_named(spec.target).options, spec.options, spec.target)
-    return EngineSettings(spec.precision, spec.batch, spec.device, options)
+    return EngineSettings(spec.precision, spec.batch, split_device(spec.device)[0], options)
 
 
 def probe(request: Probe, reporter: Reporter) -> Availability:
     reporter.progress(f"Looking for what {request.target} needs")
     return load_backend(target_named(request.target)).probe()
+
+
+def survey(request: Survey, reporter: Reporter) -> dict[str, Availability]:
+    return {name: probe(Probe(name), reporter) for name in TARGETS}
 
 
 def run(request: Run, reporter: Reporter) -> Arrays:
@@ -53,11 +60,26 @@ def bench(request: Bench, reporter: Reporter) -> list[Latency]:
     contenders = []
     with ExitStack() as stack:
         for engine in request.engines:
-            samples, batch = samples_for_measuring(request.data, engine.signature), engine.spec.batch
-            inputs = engine.signature.one_batch(samples.read(0, min(batch, samples.count)), batch)
-            threads = request.threads if engine.spec.device == "cpu" else None
+            inputs = _first_batch(engine, request.data)
+            threads = request.threads if split_device(engine.spec.device)[0] == CPU else None
             contenders.append(Contender(stack.enter_context(_open(engine, reporter, threads)), inputs, threads))
         return measure_latency(contenders, reporter)
+
+
+def profile(request: Profile, reporter: Reporter) -> BuildOutcome:
+    with _open(request.engine, reporter) as runner:
+        reporter.progress("Timing each layer")
+        layers = runner.profile(_first_batch(request.engine, request.data), _PROFILED_RUNS)
+        return BuildOutcome(ran_on=runner.device_name, ran_in=runner.ran_in, size_bytes=0, layers=layers)
+
+
+def summarize(request: Summarize, reporter: Reporter) -> Latency:
+    return summarize_times(request.times_ms, request.warm_up_runs, request.device, None)
+
+
+def _first_batch(engine: BuiltEngine, data: Data) -> Arrays:
+    samples, batch = samples_for_measuring(data, engine.signature), engine.spec.batch
+    return engine.signature.one_batch(samples.read(0, min(batch, samples.count)), batch)
 
 
 def _open(engine: BuiltEngine, reporter: Reporter, threads: int | None = None) -> Runner:

@@ -1,0 +1,53 @@
+"""The list of devices, and a real cluster of two workers, from the window."""
+
+from contextlib import closing
+
+from PySide6.QtWidgets import QApplication
+
+from tests.cluster import DaskCluster
+from workbench_ui.window import Window
+
+
+def test_a_cluster_builds_and_times_and_a_lost_worker_fails_only_its_own_job(user, tmp_path):
+    user.window.files.open("sample:digits")
+    with closing(DaskCluster(tmp_path)) as cluster:
+        cluster.start_workers("a", "b")
+        user.settle()
+        user.click(user.window.top_bar.buttons["devices"].text())
+        dialog = QApplication.activeModalWidget()
+        if command := user.document.machine["tensorrt"].command:
+            user.click("Copy the command")
+            assert QApplication.clipboard().text() == command
+        user.type(dialog.address, "nonsense://127.0.0.1:1")
+        user.click("Connect")
+        assert dialog.banner.text.startswith("Cannot use 'nonsense://127.0.0.1:1' as the address of a cluster")
+        user.type(dialog.address, cluster.address)
+        user.click("Connect")
+        assert {"cpu@local", "cpu@a", "cpu@b"} <= {row[0] for row in user.cells(dialog.table)}
+        user.click_row(dialog.table, "cpu@b")
+        assert "Targets on b" in user.text_in(dialog)
+        user.click("Close")
+        assert user.window.top_bar.buttons["devices"].text() == "Cluster · 2 workers"
+
+        user.go_to("Build")
+        form = user.page.form
+        for device in ("cpu@a", "cpu@b"):
+            form.device.setCurrentIndex(form.device.findData(device))
+            user.click("Build", user.page, wait=False)
+        user.wait_until(lambda: cluster.jobs_on("a"))
+        cluster.kill("a")
+        user.settle()
+        assert user.page.banner.text.startswith("The machine 'a' left the cluster during the job.")
+        assert [(row[0], row[-1]) for row in user.cells(user.page.table)] == [("ort-cpu-fp32-b", "✓ Built")]
+        user.go_to("Measure")
+        user.click("Measure all")
+        (engine,) = user.document.workspace.engines
+        assert engine.accuracy.agreement == 100
+        assert engine.latency.device.endswith(" on b")
+
+        # The address is remembered, and only offered.
+        other = Window()
+        assert (other.preferences.cluster, other.document.workspace.cluster) == (cluster.address, None)
+        other.document.shut_down()
+        user.document.connect_to(None)
+        user.settle()

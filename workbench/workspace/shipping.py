@@ -1,0 +1,31 @@
+"""The files behind each kind of record that has a location, for sending a request to another machine."""
+
+from pathlib import Path
+
+from workbench.data.dataset import Dataset
+from workbench.jobs.cluster.parcel import Luggage, files_under
+from workbench.jobs.reporter import Reporter
+from workbench.network.source import Source
+from workbench.records import Record
+
+
+def luggage_of(record: Record) -> Luggage | None:
+    location: str = vars(record)["location"]
+    if location.startswith("sample:"):
+        return None
+    if location.startswith("pretrained:"):
+        return _pretrained(location)
+    path = Path(location)
+    if isinstance(record, Dataset):
+        return Luggage(path.parent, record.files(), path)
+    beside = [path.parent / name for name in record.side_files] if isinstance(record, Source) else []
+    return Luggage(path.parent, [*files_under(path), *beside], path)
+
+
+def _pretrained(location: str) -> Luggage:
+    """As a Hugging Face cache that holds these weights alone, so that a worker needs no internet."""
+    from workbench.network.hub import weights_file  # Slow to import, and seldom needed.
+
+    weights = weights_file(location, Reporter(), may_download=False)
+    repository = weights.parents[2]
+    return Luggage(repository.parent, [weights, repository / "refs" / "main"], None, "HF_HUB_CACHE")

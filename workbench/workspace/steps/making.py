@@ -1,0 +1,133 @@
+"""Making one engine: first what is checked and calibrated here, then the build itself on whichever device."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from workbench.errors import InputError, WorkbenchError
+from workbench.files import remove
+from workbench.jobs.devices import split_device
+from workbench.jobs.scheduler import JobContext
+from workbench.network.signature import Signature
+from workbench.precision.settings import Precision
+from workbench.project.recipe import EngineSpec, Recipe
+from workbench.project.results import AccuracyResult, BuildResult, EffectsResult, Result, latest
+from workbench.search.report import Made
+from workbench.targets.registry import target_named
+from workbench.targets.spec import Availability
+from workbench.workspace.requests import Build, Check, Sign
+from workbench.workspace.state import State
+from workbench.workspace.status import as_built
+from workbench.workspace.steps.budget import BudgetMissed, check_can_search
+from workbench.workspace.steps.devices import on_first_free, placed_at, where
+from workbench.workspace.steps.precision import calibration_for
+
+_BLOCKERS_SHOWN = 5
+
+
+class Making:
+    """Once one is made, nothing stands in the way of `run`, which can go on beside other builds."""
+
+    def __init__(
+        self,
+        state: State,
+        job: JobContext,
+        recipe: Recipe,
+        spec: EngineSpec,
+        places: Mapping[str, Availability],
+        force: bool,
+    ) -> None:
+        self._state, self._recipe, self._spec, self._places = state, recipe, spec, list(places)
+        self._signature = _checked_signature(job, recipe, spec)
+        # What an earlier search found is built again as it is.
+        self._known = None if force else latest(state.project.results.builds, recipe.engine_key(spec))
+        self._found = self._known.search if self._known else None
+        self.searches = spec.budget is not None and self._found is None
+        if self.searches:
+            check_can_search(job, recipe, spec.target, places[self._places[0]])
+        self._pins = _pins_for(job, recipe, spec)
+        is_calibrated = "int8" in (spec.precision, *self._pins.values()) or recipe.calibration_key_for(spec)
+        self._calibration = calibration_for(state, job, recipe) if is_calibrated else None
+
+    def run(self, job: JobContext) -> tuple[EngineSpec, list[Result]]:
+        """The engine with the device that it got, and the results to record."""
+        return on_first_free(job, self._places, self._run_at)
+
+    def _run_at(self, place: str, job: JobContext) -> tuple[EngineSpec, list[Result]]:
+        cache, recipe, spec = self._state.cache, self._recipe, placed_at(self._spec, place)
+        key, machine = recipe.engine_key(spec), split_device(place)[1]
+        job.progress(f"Building {spec.name}" + f" on {machine}" * bool(machine))
+        scratch = cache.scratch_for(key)
+        try:
+            made = self._made(Build(recipe.network, spec, self._calibration, self._pins, scratch), place, job)
+            cache.keep(key, scratch)
+        finally:
+            remove(scratch)
+        result = BuildResult(
+            key=key,
+            engine=spec.name,
+            signature=self._signature,
+            outcome=made.outcome.changed(ran_on=where(made.outcome.ran_on, place)),
+            written=made.written,
+            search=made.report or self._found,
+            files=cache.file_sizes(key),
+            machine=machine,
+        )
+        if (precision := as_built(spec, result).precision) not in made.outcome.ran_in:
+            job.warn(f"'{spec.name}' runs in {made.outcome.ran_in}: none of its layers is in {precision}.")
+        if made.accuracy is None:
+            return spec, [result]
+        for warning in made.accuracy.warnings:
+            job.warn(warning)
+        accuracy = made.accuracy.changed(device=where(made.accuracy.device, place))
+        return spec, [result, AccuracyResult(key=recipe.accuracy_key(spec), engine=spec.name, accuracy=accuracy)]
+
+    def _made(self, request: Build, place: str, job: JobContext) -> Made:
+        if self._found:
+            raised = {item.layer: item.precision for item in self._found.raised}
+            request = replace(request, spec=as_built(request.spec, self._known), pins=raised | self._pins)
+        if not self.searches:
+            return job.run(request, place)
+        key = self._recipe.effects_key(request.spec.precision, target_named(request.spec.target).dialect)
+        effects = latest(self._state.project.results.effects, key)
+        request = replace(request, data=self._recipe.data, effects=effects.effects if effects else None)
+        # It times its candidates. Here it has the long queue to itself, and edits need not wait for it.
+        made = (job.run_alone if split_device(place)[1] else job.run)(request, place)
+        if made.effects and not effects:
+            self._state.record(EffectsResult(key=key, effects=made.effects))
+        if made.report and not made.report.is_met:
+            raise BudgetMissed(made.report)
+        return made
+
+
+def _checked_signature(job: JobContext, recipe: Recipe, spec: EngineSpec) -> Signature:
+    _refuse_blockers(job, recipe, spec.target)
+    signature = job.ask(Sign(recipe.network))
+    if signature.fixed_batch not in (None, spec.batch):
+        raise InputError(
+            f"The network's batch size is fixed at {signature.fixed_batch}, so it cannot be built for {spec.batch}."
+            + ("" if signature.is_batched else " The first axis of its inputs and outputs does not count samples."),
+            "Leave the batch size out, or free it with `workbench shape PROJECT INPUT=batch,...`.",
+        )
+    for tensor in (tensor for tensor in signature.inputs if tensor.has_open_batch and not signature.is_batched):
+        job.warn(
+            f"The first axis of '{tensor.name}' is open and is no batch, so the engine is measured and exported at a "
+            f"length of 1. Set the real one with `workbench shape PROJECT {tensor.name}=SIZExSIZE...`."
+        )
+    return signature
+
+
+def _pins_for(job: JobContext, recipe: Recipe, spec: EngineSpec) -> dict[str, Precision]:
+    pins, offered = recipe.pins_for(spec), target_named(spec.target).precisions
+    for precision in dict.fromkeys(pinned for pinned in pins.values() if pinned not in offered):
+        job.warn(f"{spec.target} has no {precision}, so the layers that are pinned to it run in fp32.")
+    return {layer: pinned if pinned in offered else "fp32" for layer, pinned in pins.items()}
+
+
+def _refuse_blockers(job: JobContext, recipe: Recipe, target: str) -> None:
+    if blockers := job.ask(Check(recipe.network, target)):
+        lines = [f"  {finding.layer} ({finding.op}): {finding.reason}" for finding in blockers[:_BLOCKERS_SHOWN]]
+        more = [f"  and {len(blockers) - len(lines)} more."] if len(blockers) > len(lines) else []
+        raise WorkbenchError(
+            "\n".join([f"The network cannot be built for {target}:", *lines, *more]),
+            f"Mend it on the Repair page, or with `workbench repair PROJECT --target {target}`.",
+        )
