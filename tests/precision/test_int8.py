@@ -105,7 +105,9 @@ def test_only_minmax_keeps_an_outlier():
     limits = limits_by_method(histogram)
     assert limits.pop("minmax")[1] == 30
     assert limits["percentile"] == pytest.approx((-4.26, 4.26), abs=0.15)
-    assert all(3 < high < 20 for _, high in limits.values())
+    assert 3 < limits["entropy"][1] < 20
+    # Where 16 (30 - x)² + 4e6 ((x + 5) / 255)² / 12 is least. The far side is left whole.
+    assert limits["mse"] == pytest.approx((histogram.low, 21.5), abs=1)
 
 
 def test_dense_layers_written_as_matmul_and_add_run_in_int8(tmp_path):

@@ -14,6 +14,7 @@ from workbench.network.shapes import infer_shapes
 logging.getLogger("onnxscript").setLevel(logging.ERROR)
 
 _FOLD_LIMIT = 2**28  # Elements. Exporters transpose and cast whole weight matrices inside the graph.
+_MOST_SHAPE_VALUES = 64
 
 
 def simplify(model: ir.Model) -> ir.Model:
@@ -43,6 +44,15 @@ def _flush_subnormal_weights(model: ir.Model) -> None:
                 value.const_value = ir.tensor(np.where(subnormal, np.float32(0), weights), name=value.name)
 
 
+def _should_fold(node: ir.Node) -> bool | None:
+    """None leaves it to the optimizer's own rules."""
+    if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
+        return False  # That would undo the precision of a network that is already quantized.
+    # PyTorch computes the shapes for `expand` and `pad` through these, which the optimizer never folds.
+    sizes = constant_of(operand(node, 0)) if node.op_type == "ConstantOfShape" else None
+    return True if sizes is not None and sizes.prod() <= _MOST_SHAPE_VALUES else None
+
+
 def fold_constants(model: ir.Model) -> None:
     """Compute in advance what does not depend on the inputs' values, shape arithmetic included."""
     old = set(model.graph)
@@ -52,8 +62,7 @@ def fold_constants(model: ir.Model) -> None:
         onnx_shape_inference=True,
         input_size_limit=_FOLD_LIMIT,
         output_size_limit=2**22,
-        # Folding these would undo the precision of a network that is already quantized.
-        should_fold=lambda node: False if node.op_type in ("QuantizeLinear", "DequantizeLinear") else None,
+        should_fold=_should_fold,
     )
     for node in model.graph:
         if node not in old and node.outputs and node.outputs[0].name in layers:

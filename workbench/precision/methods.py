@@ -1,7 +1,5 @@
 """The ways to choose which range of a tensor's values int8 keeps. Values outside it are clipped."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from workbench.network.tensors import Array
@@ -12,6 +10,8 @@ Limits = tuple[float, float]
 
 _LEVELS = 256
 _CLIPPED_SHARE = 1e-5  # Of all values, on each side: the 99.999th percentile.
+# Rounding errors cancel in the next layer's sums. Clipping errs one way, on the strongest features, and so adds up.
+_CLIPPING_WEIGHT = 16
 
 
 def limits_by_method(histogram: Histogram) -> dict[Method, Limits]:
@@ -21,8 +21,8 @@ def limits_by_method(histogram: Histogram) -> dict[Method, Limits]:
     return {
         "minmax": whole,
         "percentile": _percentile(histogram),
-        "entropy": _cheapest(histogram, _information_lost),
-        "mse": _cheapest(histogram, _squared_error),
+        "entropy": _least_divergence(histogram),
+        "mse": _least_squared_error(histogram),
     }
 
 
@@ -35,11 +35,10 @@ def _percentile(histogram: Histogram) -> Limits:
     return max(histogram.low, min(float(edges[first]), 0)), min(histogram.high, max(float(edges[last]), 0))
 
 
-def _cheapest(histogram: Histogram, cost: Callable[[Array, Array, float, float], float]) -> Limits:
+def _least_divergence(histogram: Histogram) -> Limits:
     """Try clipping at each of a range of magnitudes, from the largest down."""
-    edges, largest = histogram.edges, max(-histogram.low, histogram.high)
-    used = histogram.counts > 0
-    centres, counts = ((edges[1:] + edges[:-1]) / 2)[used], histogram.counts[used].astype(np.float64)
+    centres, counts = _used_bins(histogram)
+    largest = max(-histogram.low, histogram.high)
     candidates = [
         (max(histogram.low, -float(magnitude)), min(histogram.high, float(magnitude)))
         for magnitude in np.geomspace(largest, largest / 8, 48)
@@ -47,13 +46,29 @@ def _cheapest(histogram: Histogram, cost: Callable[[Array, Array, float, float],
     ]
     if not candidates:
         return histogram.low, histogram.high
-    return min(candidates, key=lambda limits: cost(centres, counts, min(limits[0], 0), max(limits[1], 0)))
+    return min(candidates, key=lambda limits: _information_lost(centres, counts, min(limits[0], 0), max(limits[1], 0)))
 
 
-def _squared_error(centres: Array, counts: Array, low: float, high: float) -> float:
-    clipping = (centres - centres.clip(low, high)) ** 2
-    rounding = ((high - low) / (_LEVELS - 1)) ** 2 / 12
-    return float(counts @ (clipping + rounding))
+def _least_squared_error(histogram: Histogram) -> Limits:
+    """Over pairs of limits, so that a long tail on one side does not widen the other."""
+    centres, counts = _used_bins(histogram)
+    shares = np.geomspace(1, 1 / 64, 96)
+    lows, highs = min(histogram.low, 0) * shares, max(histogram.high, 0) * shares
+    below, above = (
+        np.maximum(beyond, 0) ** 2 @ counts for beyond in (lows[:, None] - centres, centres - highs[:, None])
+    )
+    rounding = counts.sum() * ((highs - lows[:, None]) / (_LEVELS - 1)) ** 2 / 12
+    low, high = np.unravel_index((_CLIPPING_WEIGHT * (below[:, None] + above) + rounding).argmin(), rounding.shape)
+    return (
+        float(lows[low]) if histogram.low < 0 else min(histogram.low, float(highs[high])),
+        float(highs[high]) if histogram.high > 0 else max(histogram.high, float(lows[low])),
+    )
+
+
+def _used_bins(histogram: Histogram) -> tuple[Array, Array]:
+    edges, used = histogram.edges, histogram.counts > 0
+    centres = ((edges[1:] + edges[:-1]) / 2).clip(histogram.low, histogram.high)
+    return centres[used], histogram.counts[used].astype(np.float64)
 
 
 def _information_lost(centres: Array, counts: Array, low: float, high: float) -> float:

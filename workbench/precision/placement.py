@@ -67,6 +67,14 @@ def with_activation(node: ir.Node) -> tuple[ir.Node, ...]:
     return (node, readers[0]) if readers[0].op_type == "Relu" or clips_at_zero else (node,)
 
 
+def can_run_between_layers(node: ir.Node) -> bool:
+    """Whether a node that has no weights can take and give int8."""
+    operands = computed_operands(node)
+    producer = operands[0].producer() if operands else None
+    is_fused = producer is not None and with_activation(producer)[1:] == (node,)
+    return is_fused or node.op_type in KEEPS_GRID or (node.op_type in _JOINS_INT8 and len(operands) == len(node.inputs))
+
+
 def result_of(node: ir.Node) -> ir.Value:
     return with_activation(node)[-1].outputs[0]
 

@@ -1,8 +1,9 @@
 """Searching for the fastest mix of precisions that meets a budget. Every candidate is a real engine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from pathlib import Path
 
 import onnx_ir as ir
@@ -14,15 +15,20 @@ from workbench.measure.judging import Budget
 from workbench.measure.latency import Contender, measure_latency
 from workbench.measure.results import Accuracy
 from workbench.network.graph import signature_of
-from workbench.precision.mix import Mix
+from workbench.precision.dense import join_dense_biases
+from workbench.precision.mix import Mix, lowerable
 from workbench.precision.settings import Effects, Kept, Precision, Written
 from workbench.records import Record
-from workbench.search.ladder import climb, raising_order
+from workbench.search.costs import Costs
+from workbench.search.ladder import climb, ladder_by_work
 from workbench.search.report import BudgetReport, Made
 from workbench.search.trial import Trials
 from workbench.targets.backend import EngineSettings, Runner, load_backend
 from workbench.targets.prepare import build_mix
-from workbench.targets.spec import BuildOutcome, Target
+from workbench.targets.spec import BuildOutcome, EngineLayer, Target
+
+_PROFILED_RUNS = 15
+_NAMES_SHOWN = 8
 
 
 @dataclass
@@ -32,7 +38,7 @@ class _Engine:
     folder: Path
     outcome: BuildOutcome
     written: Written
-    accuracy: Accuracy | None = None
+    accuracy: Accuracy | None = None  # Once it has met the budget.
 
 
 @dataclass
@@ -45,31 +51,25 @@ class BudgetSearch:
     reporter: Reporter
 
     def run(self, examination: Examination, effects: Callable[[], Effects], folder: Path) -> Made:
-        """Leaves the chosen engine in `folder`. The layers' `effects` are asked for only if some have to be raised."""
+        """Leaves the chosen engine in `folder`. The layers' `effects` are asked for only if accuracy falls short."""
         self._trials = Trials(self.network, examination, self.budget, self.reporter)
-        self._scratch, self._count, self._tried = folder / "candidates", 0, 0
-        self._passed: list[_Engine] = []
-        self._last = first = self._build(self.budget.lowest)
-        if measured := None if self._passes(first) else effects():
-            self._raise_layers(first, measured)
-        closest, full = self._last, self._build("fp32")
-        if self.budget.may_leave_it and (rest := self._rest) != "fp32":
-            self._passes(self._build(rest))
+        self._inputs = signature_of(self.network).one_batch(self._trials.sample(0)[0], self.settings.batch)
+        self._scratch, self._built = folder / "candidates", 0
+        self._tried: dict[tuple[Precision, frozenset[str]], _Engine] = {}
+        self._effects: Effects | None = None
+        full = self._build("fp32")
+        rest = full if self._rest == "fp32" else self._build(self._rest)
+        closest = self._lower(effects, rest)
+        if self.budget.may_leave_it and rest is not full:
+            self._validate(rest)
 
-        times = self._time([full, *self._passed]) if self._passed else {}
-        chosen = min(self._passed, key=lambda engine: times[engine.folder], default=None)
-        remark = ""
-        if (
-            self.budget.may_leave_it
-            and (chosen is None or times[full.folder] < times[chosen.folder])
-            and self._passes(full)
-        ):
-            remark = (
-                f"No mix with {self.budget.lowest} {'is faster than fp32 and meets' if chosen else 'meets'} the budget."
-            )
+        passed = [engine for engine in self._tried.values() if engine.accuracy]
+        times = self._time([full, *passed]) if passed else {}
+        fastest = chosen = min(passed, key=lambda engine: times[engine.folder], default=None)
+        if self.budget.may_leave_it and (fastest is None or times[fastest.folder] > 1) and self._validate(full):
             chosen = full
         engine = chosen or (full if self.budget.may_leave_it else closest)
-        accuracy = engine.accuracy or self._try(engine, to_the_end=True)
+        accuracy = engine.accuracy or self._run(engine, to_the_end=True)
         assert accuracy is not None
         for item in engine.folder.iterdir():
             item.rename(folder / item.name)
@@ -80,66 +80,116 @@ class BudgetSearch:
             is_met=chosen is not None,
             precision=engine.precision,
             raised=engine.raised,
-            tried=self._tried,
-            time_over_fp32=times[engine.folder] / times[full.folder] if chosen and chosen is not full else None,
-            remark=remark,
+            tried=len(self._tried),
+            time_over_fp32=times[engine.folder] if chosen and chosen is not full else None,
+            remark=self._why_fp32(fastest, times) if chosen is full else "",
         )
-        return Made(engine.outcome, engine.written, report, accuracy, measured)
+        return Made(engine.outcome, engine.written, report, accuracy, self._effects)
 
     @property
     def _rest(self) -> Precision:
         return self.mix.dialect.rest if self.mix.dialect and self.budget.lowest == "int8" else "fp32"
 
-    def _raise_layers(self, first: _Engine, effects: Effects) -> None:
-        written = first.written
-        staying = {*self.mix.pins, *(item.layer for item in written.kept)}
-        free = [effect for effect in effects.layers if effect.layer not in staying]
-        order = raising_order(free, by_largest_error=self.budget.min_agreement is None)
-        whole = sum(harm for _, harm in order) or 1
-        reasons = (f"in {effects.precision} it makes {100 * harm / whole:.2g}% of the error" for _, harm in order)
-        kept = [
-            Kept(layer=effect.layer, precision=self._rest, reason=why)
-            for (effect, _), why in zip(order, reasons, strict=True)
-        ]
-        harms = {effect.layer: harm for effect, harm in order}
+    def _lower(self, effects: Callable[[], Effects], rest: _Engine) -> _Engine:
+        """Try mixes with the lowest precision. Returns the most exact of them."""
+        first = self._try(())
+        costs = self._costs(first, rest)
+        held = [layer for layer, precision in self.mix.pins.items() if precision == self.budget.lowest]
+        slower = next(iter(costs.ladder({}, held)), []) if costs else []
+        why_slower = f"it is faster in {self._rest}, with the conversions around it"
+        for_speed = tuple(Kept(layer=layer, precision=self._rest, reason=why_slower) for layer in slower)
+        if self._try(for_speed).accuracy or first.accuracy:
+            return first
 
-        def passes(count: int) -> bool:
-            raised = sorted(kept[:count], key=lambda item: -harms[item.layer])
-            previous, self._last = self._last, self._build(self.budget.lowest, tuple(raised))
-            if previous.accuracy is None:
-                remove(previous.folder)
-            return self._passes(self._last)
+        self._effects = found = effects()
+        staying = {*self.mix.pins, *(item.layer for item in first.written.kept)}
+        free = [effect for effect in found.layers if effect.layer not in staying]
+        by_largest = self.budget.min_agreement is None
+        harms = {effect.layer: effect.largest**2 if by_largest else effect.noise for effect in free}
+        whole = sum(harms.values()) or 1
 
-        climb(list(harms.values()), passes)
+        def raising(layers: list[str]) -> tuple[Kept, ...]:
+            reasons = {
+                layer: f"in {found.precision} it makes {harms.get(layer, 0) / whole:.1%} of the error"
+                for layer in layers
+            }
+            reasons |= {layer: f"{reasons[layer]}, and {why_slower}" for layer in slower if layer in reasons}
+            worst_first = sorted(layers, key=lambda layer: -harms.get(layer, 0))
+            return tuple(Kept(layer=layer, precision=self._rest, reason=reasons[layer]) for layer in worst_first)
+
+        def succeeds(ladder: list[list[str]]) -> bool:
+            rungs = [raising(layers) for layers in accumulate(ladder)]
+            left = [max(whole - sum(harms.get(item.layer, 0) for item in rung), 0) for rung in rungs]
+            return climb(left, lambda index: self._try(rungs[index]).accuracy is not None)
+
+        # The first ladder holds only mixes that should beat float. The second goes on until one layer is left.
+        if not (costs and succeeds(costs.ladder(harms, held))):
+            succeeds(ladder_by_work(free, harms))
+        return max(self._tried.values(), key=lambda engine: sum(harms.get(item.layer, 0) for item in engine.raised))
+
+    def _costs(self, low: _Engine, high: _Engine) -> Costs | None:
+        if self.budget.lowest != "int8" or not low.written.int8_layers:
+            return None
+        self.reporter.progress("Timing each layer in both precisions")
+        model = lowerable(self.network)
+        join_dense_biases(model.graph)
+        costs = Costs(model.graph, set(low.written.int8_layers), self._profile(low), self._profile(high))
+        return costs if costs.are_known else None
+
+    def _why_fp32(self, fastest: _Engine | None, times: Mapping[Path, float]) -> str:
+        if fastest is None:
+            return f"No mix with {self.budget.lowest} meets it."
+        layers = [item.layer for item in (*fastest.raised, *fastest.written.kept)]
+        kept = (
+            f", which keeps {', '.join(layers[:_NAMES_SHOWN])}{' and more' * (len(layers) > _NAMES_SHOWN)} in float,"
+            if layers
+            else ""
+        )
+        return (
+            f"The fastest mix with {fastest.precision} that meets it{kept} takes {times[fastest.folder]:.2f} times as "
+            f"long as fp32. {fastest.written.why_slower}"
+        )
+
+    def _try(self, raised: tuple[Kept, ...]) -> _Engine:
+        key = (self.budget.lowest, frozenset(item.layer for item in raised))
+        if key not in self._tried:
+            self._validate(self._build(self.budget.lowest, raised))
+        return self._tried[key]
 
     def _build(self, precision: Precision, raised: tuple[Kept, ...] = ()) -> _Engine:
-        self._count += 1
-        folder, pins = self._scratch / str(self._count), {item.layer: item.precision for item in raised}
-        self.reporter.log(f"Candidate {self._count}: {precision}, raising {', '.join(pins) or 'no layer'}")
-        mix = replace(self.mix, precision=precision, pins=pins | dict(self.mix.pins))
-        built = build_mix(
-            self.network, self.target, replace(self.settings, precision=precision), mix, folder, self.reporter
+        self._built += 1
+        folder, pins = self._scratch / str(self._built), {item.layer: item.precision for item in raised}
+        self.reporter.log(f"Candidate {self._built}: {precision}, raising {', '.join(pins) or 'no layer'}")
+        mix, settings = (
+            replace(self.mix, precision=precision, pins=pins | dict(self.mix.pins)),
+            replace(self.settings, precision=precision),
         )
-        return _Engine(precision, raised, folder, *built)
+        return _Engine(
+            precision, raised, folder, *build_mix(self.network, self.target, settings, mix, folder, self.reporter)
+        )
+
+    def _validate(self, engine: _Engine) -> bool:
+        self._tried[engine.precision, frozenset(item.layer for item in engine.raised)] = engine
+        engine.accuracy = self._run(engine, to_the_end=False)
+        self.reporter.log(f"Candidate {engine.folder.name} {'meets' if engine.accuracy else 'misses'} the budget")
+        return engine.accuracy is not None
 
     def _open(self, engine: _Engine) -> Runner:
         return load_backend(self.target).open(engine.folder, replace(self.settings, precision=engine.precision))
 
-    def _try(self, engine: _Engine, *, to_the_end: bool) -> Accuracy | None:
+    def _run(self, engine: _Engine, *, to_the_end: bool) -> Accuracy | None:
         with self._open(engine) as runner:
             title = f"Validating candidate {engine.folder.name}"
             return self._trials.run(Candidate(runner, self.settings.batch), title, to_the_end=to_the_end)
 
-    def _passes(self, engine: _Engine) -> bool:
-        self._tried += 1
-        engine.accuracy = self._try(engine, to_the_end=False)
-        self.reporter.log(f"Candidate {engine.folder.name} {'meets' if engine.accuracy else 'misses'} the budget")
-        self._passed += [engine] if engine.accuracy else []
-        return engine.accuracy is not None
+    def _profile(self, engine: _Engine) -> tuple[EngineLayer, ...]:
+        with self._open(engine) as runner:
+            return runner.profile(self._inputs, _PROFILED_RUNS)
 
     def _time(self, engines: list[_Engine]) -> dict[Path, float]:
-        inputs = signature_of(self.network).one_batch(self._trials.sample(0)[0], self.settings.batch)
+        """Each one's time over the first one's."""
         with ExitStack() as stack:
-            contenders = [Contender(stack.enter_context(self._open(engine)), inputs, None) for engine in engines]
+            contenders = [Contender(stack.enter_context(self._open(engine)), self._inputs, None) for engine in engines]
             latencies = measure_latency(contenders, self.reporter)
-        return {engine.folder: latency.p50_ms for engine, latency in zip(engines, latencies, strict=True)}
+        first = max(latencies[0].p50_ms, 1e-9)
+        return {engine.folder: latency.p50_ms / first for engine, latency in zip(engines, latencies, strict=True)}

@@ -35,7 +35,7 @@ _METHODS: dict[Method, str] = {
     "minmax": "Keeps every value that was seen. One outlier makes all the steps coarse.",
     "percentile": "Clips the rarest 0.001% of the values on each side.",
     "entropy": "Clips where the rounded values lose the least information.",
-    "mse": "Clips where rounding and clipping together make the least squared error.",
+    "mse": "Clips where rounding and clipping make the least squared error. Clipping counts for more.",
 }
 _FREE = "Not pinned"
 _MOST_PINS_LISTED = 30

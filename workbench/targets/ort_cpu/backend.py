@@ -20,19 +20,19 @@ from workbench.network.tensors import Arrays, random_inputs
 from workbench.targets.backend import MODEL_FILE, Backend, EngineSettings, Runner
 from workbench.targets.host import cpu_name
 from workbench.targets.ort_cpu.check import refused_layers
+from workbench.targets.ort_cpu.profile import INT8_KERNELS, profile_of
 from workbench.targets.ort_cpu.spec import OrtCpuOptions
-from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, Device
+from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, Device, EngineLayer
 from workbench_resources.ort_cpu import engine
 
 Settings = EngineSettings[OrtCpuOptions]
 
-_INT8_KERNELS = {"QLinearConv", "QLinearMatMul", "QGemm", "MatMulInteger", "MatMulIntegerToFloat", "ConvInteger"}
 _FLOAT_KERNELS = {"Conv", "FusedConv", "ConvTranspose", "Gemm", "FusedGemm", "MatMul", "FusedMatMul"}
 
 
 class OrtCpuRunner(Runner):
     def __init__(self, folder: Path, threads: int | None) -> None:
-        self.device_name = cpu_name()
+        self.device_name, self._folder = cpu_name(), folder
         try:
             self._engine = engine.Engine(folder, threads)
         except Exception as error:  # The runtime's errors have no base class of their own.
@@ -54,6 +54,10 @@ class OrtCpuRunner(Runner):
             run(None, inputs)
             times.append((clock() - start) * 1000)
         return times
+
+    def profile(self, inputs: Arrays, runs: int) -> tuple[EngineLayer, ...]:
+        threads = self._engine.session.get_session_options().intra_op_num_threads
+        return profile_of(self._folder / MODEL_FILE, threads, inputs, runs)
 
     def close(self) -> None:
         del self._engine
@@ -99,7 +103,7 @@ class OrtCpuBackend(Backend[OrtCpuOptions]):
 
 def _arithmetic(model: ir.Model, path: Path) -> str:
     """What the weighted layers run in, read from the graph as the runtime has fused it. It has no fp16 kernels."""
-    if not any("Quantize" in node.op_type or node.op_type in _INT8_KERNELS for node in model.graph):
+    if not any("Quantize" in node.op_type or node.op_type in INT8_KERNELS for node in model.graph):
         types = {value.dtype for node in model.graph if node.op_type != "Cast" for value in node.outputs}
         return "fp64" if ir.DataType.DOUBLE in types and ir.DataType.FLOAT not in types else "fp32"
     with tempfile.TemporaryDirectory() as scratch:
@@ -109,7 +113,7 @@ def _arithmetic(model: ir.Model, path: Path) -> str:
         options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
         cpu_session(path, options)
         ops = [node.op_type for node in onnx.load(fused, load_external_data=False).graph.node]
-    in_int8, in_float = sum(op in _INT8_KERNELS for op in ops), sum(op in _FLOAT_KERNELS for op in ops)
+    in_int8, in_float = sum(op in INT8_KERNELS for op in ops), sum(op in _FLOAT_KERNELS for op in ops)
     if not in_int8:
         return "fp32"
     return f"int8, {in_float} layer{'s' * (in_float > 1)} fp32" if in_float else "int8"

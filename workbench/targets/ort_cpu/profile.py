@@ -1,0 +1,61 @@
+"""The time of each of ONNX Runtime's steps, with the layers whose work it does."""
+
+import json
+import re
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+
+import onnx_ir as ir
+import onnxruntime as ort
+
+from workbench.network.graph import computed_operands, name_of, source_layers
+from workbench.network.reference import cpu_session
+from workbench.network.tensors import Arrays
+from workbench.targets.spec import EngineLayer
+
+INT8_KERNELS = {"QLinearConv", "QLinearMatMul", "QGemm", "MatMulInteger", "MatMulIntegerToFloat", "ConvInteger"}
+_CONVERSIONS = {"QuantizeLinear", "DequantizeLinear", "ReorderInput", "ReorderOutput", "Transpose"}
+_FUSED_ACTIVATIONS = {"Relu", "Clip", "LeakyRelu", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh"}
+
+
+def profile_of(path: Path, threads: int, inputs: Arrays, runs: int) -> tuple[EngineLayer, ...]:
+    """A step that only converts a tensor's type or layout has no layers."""
+    with tempfile.TemporaryDirectory() as scratch:
+        options = ort.SessionOptions()
+        options.intra_op_num_threads, options.enable_profiling = threads, True
+        options.profile_file_prefix = str(Path(scratch) / "profile")
+        session = cpu_session(path, options)
+        for _ in range(runs + 1):
+            session.run(None, inputs)
+        events = json.loads(Path(session.end_profiling()).read_bytes())
+    times: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for event in events:
+        if event["cat"] == "Node" and event["name"].endswith("_kernel_time"):
+            times[event["name"].removesuffix("_kernel_time"), event["args"]["op_name"]].append(event["dur"])
+    graph = ir.load(path).graph
+    nodes = {name_of(node): node for node in graph}
+    makers = {name_of(value): node for node in graph for value in node.outputs}
+    return tuple(
+        EngineLayer(
+            name=name,
+            layers=_layers_of(name, op, nodes, makers),
+            precision="int8" if op in INT8_KERNELS or op.startswith(("QLinear", "NhwcMax")) else "fp32",
+            ms=median(microseconds[1:] or microseconds) / 1000,
+        )
+        for (name, op), microseconds in times.items()
+    )
+
+
+def _layers_of(step: str, op: str, nodes: dict[str, ir.Node], makers: dict[str, ir.Node]) -> tuple[str, ...]:
+    """The runtime names a step that it has rewritten after the old node, or after the tensor that it gives."""
+    if op in _CONVERSIONS:
+        return source_layers(nodes[step]) if op == "Transpose" and step in nodes else ()
+    known = (makers, nodes) if step.endswith("_nchwc") else (nodes, makers)
+    ends = [len(step), *(found.start() for found in reversed(list(re.finditer("[_/ ]", step))))]
+    node = next((names[step[:end]] for end in ends for names in known if step[:end] in names), None)
+    if node is None:
+        return ()
+    before = computed_operands(node)[0].producer() if node.op_type in _FUSED_ACTIVATIONS and "Conv" in op else None
+    return (*(source_layers(before) if before else ()), *source_layers(node))
