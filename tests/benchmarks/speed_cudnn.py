@@ -95,7 +95,7 @@ def compare(row, with_peers, folder, turns):
         runner.run({"x": sample})
         ours, *theirs = median_milliseconds([runner.engine.launch, *(graph.replay for graph, _ in graphs.values())])
         error = relative_error(runner.run({"x": sample})["y"], expected)
-        steps = [f"{step.microseconds}\t{step.kernel}\t{step.layers}" for step in runner.engine.profile()]
+        steps = [f"{step.microseconds}\t{step.kernel}\t{step.layers}" for step in runner.engine.step_times()]
     (folder / "log.txt").write_text("\n".join([*turns.lines, *steps, ""]), encoding="utf-8")
     errors = [relative_error(output.float().cpu().numpy(), expected) for _, output in graphs.values()]
     # Where rounding changes which pixel a pooling picks, as in SegNet, no fp16 engine comes close to fp32.

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 DESCRIPTION_FILE = "engine.json"
+STEPS_FILE = "steps.json"
 TUNING_FILE = "tuning.txt"
 WEIGHTS_FILE = "weights.bin"
 CUDNN_LIBRARY = "libcudnn.so.9"
@@ -81,6 +82,11 @@ class StepTime:
     kernel: str
     remark: str
     layers: str
+
+    @property
+    def is_widened(self) -> bool:
+        """Whether it is an int8 layer that an fp16 kernel does."""
+        return self.kernel.startswith("fp16 ")
 
 
 def read_description(folder: Path) -> Description:
@@ -164,6 +170,7 @@ class Engine:
         self._handle = c_void_p()
         if sys.platform != "linux":
             raise RuntimeError("This engine runs on Linux only.")
+        self._folder = folder
         self.description = read_description(folder)
         self.batch = self.description.batches[0]
         file = f"lib{self.description.name}.so"
@@ -208,7 +215,21 @@ class Engine:
         self._check(self._functions["time"](self._handle, runs, milliseconds))
         return list(milliseconds)
 
-    def profile(self) -> list[StepTime]:
+    def profile(self, inputs: Mapping[str, NDArray[Any]], runs: int) -> list[dict[str, Any]]:
+        """Each step's kernel, layers, precision and milliseconds. The engine repeats each as often as it needs."""
+        self.run(inputs)
+        steps = json.loads((self._folder / STEPS_FILE).read_text(encoding="utf-8"))[str(self.batch.size)]
+        return [
+            {
+                "name": time.kernel,
+                "layers": step["layers"],
+                "precision": "fp16" if time.is_widened else step["precision"],
+                "ms": time.microseconds / 1000,
+            }
+            for step, time in zip(steps, self.step_times(), strict=True)
+        ]
+
+    def step_times(self) -> list[StepTime]:
         """Time each step alone. That overwrites the outputs on the GPU."""
         text = c_char_p()
         self._check(self._functions["profile"](self._handle, ctypes.byref(text)))

@@ -77,7 +77,7 @@ def test_an_int8_layer_can_run_by_an_fp16_kernel_and_says_so(tmp_path):
     ]
     remember_tuning("".join(f"{machine}\t{shape}\tfp16 direct\t\n" for machine, shape, *_ in lines))
     outcome = check_against_onnx_runtime(model, tmp_path, "int8", 7).outcome
-    assert "fp16" in outcome.ran_in and "Run by an fp16 kernel" in outcome.notes[-1]
+    assert "fp16" in outcome.ran_in and any("Run by an fp16 kernel" in note for note in outcome.notes)
 
 
 def test_fp64_keeps_the_bits_that_fp32_drops(tmp_path):
@@ -144,10 +144,14 @@ def test_large_convolutions_with_a_residual(channels, filters, size, batch, attr
     check_against_onnx_runtime(net.finish(net.Relu(net.Add(first, second))), tmp_path, precision, batch)
 
 
-def test_without_autotuning_nothing_is_timed(tmp_path):
-    built = check_against_onnx_runtime(NETWORKS["residual_blocks"](), tmp_path, "fp16", 5, autotune=False)
+@pytest.mark.parametrize(
+    ("name", "precision", "kernel"),
+    [("residual_blocks", "fp16", "cudnn fused"), ("residual_blocks", "int8", "mma"), ("transformer", "fp16", "mma")],
+)
+def test_without_autotuning_nothing_is_timed(name, precision, kernel, tmp_path):
+    built = check_against_onnx_runtime(NETWORKS[name](), tmp_path, precision, 5, autotune=False)
     assert not [line for line in built.log.lines if "candidates" in line]
-    assert "cudnn fused" in (tmp_path / "tuning.txt").read_text()
+    assert kernel in (tmp_path / "tuning.txt").read_text()
 
 
 def test_tf32(tmp_path):

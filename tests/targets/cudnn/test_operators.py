@@ -27,7 +27,7 @@ def test_the_largest_case_that_the_target_takes(op, tmp_path):
     cases.sort(key=lambda test: (-sum(array.size for array in test.given.values()), test.name))
     test = next(filter(is_taken, cases), None)
     if test is None:
-        pytest.skip(f"ONNX has no test of {op} with fixed shapes and plain types.")
+        pytest.skip(f"ONNX has no test of {op} alone, with fixed shapes and plain types.")
     (model, inputs), settings = test.network(), EngineSettings("fp32", 1, "cuda:0", CudnnOptions())
     CudnnBackend().build(model, settings, tmp_path, Reporter())
     with CudnnBackend().open(tmp_path, settings) as runner:

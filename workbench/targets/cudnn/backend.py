@@ -20,7 +20,7 @@ from workbench.targets.cudnn.bundle import fill_bundle
 from workbench.targets.cudnn.compiler import compile_library
 from workbench.targets.cudnn.generate import generate
 from workbench.targets.cudnn.lowering import CudnnLowering
-from workbench.targets.cudnn.runner import CudnnRunner, write_steps
+from workbench.targets.cudnn.runner import CudnnRunner
 from workbench.targets.cudnn.spec import OLDEST_CAPABILITY, TARGET, CudnnOptions, parse_capability
 from workbench.targets.cudnn.toolchain import Capability, MissingTool, Toolchain, find_toolchain
 from workbench.targets.cudnn.tuning import remember_tuning, tuning_cache
@@ -82,18 +82,15 @@ class CudnnBackend(Backend[CudnnOptions]):
         (folder / TUNING_FILE).write_text(tuning, encoding="utf-8")
         account = report.examine(generated, times, settings.precision)
         report.write(folder, generated, account, ran_on, runs)
-        layers = {
-            size: tuple(EngineLayer(name=row.kernel, layers=row.layers, precision=row.precision) for row in rows)
-            for size, rows in account.rows.items()
-        }
-        write_steps(folder, layers)
+        report.write_steps(folder, generated, settings.precision)
+        rows = account.rows[settings.batch]
         note = "Compiled for compute capability {}.{}, and not run. ".format(*capability) + obstacle
         return BuildOutcome(
             ran_on=ran_on,
             ran_in=account.ran_in,
             size_bytes=sum((folder / file).stat().st_size for file in (WEIGHTS_FILE, f"lib{options.c_name}.so")),
             notes=(note,) if obstacle else account.notes,
-            layers=layers[settings.batch],
+            layers=tuple(EngineLayer(name=row.kernel, layers=row.layers, precision=row.precision) for row in rows),
         )
 
     def open(self, folder: Path, settings: Settings, threads: int | None = None) -> Runner:

@@ -8,13 +8,14 @@ from workbench.targets.cudnn.generate import RESOURCES, RUNTIME, TEMPLATES, runt
 from workbench.targets.cudnn.spec import parse_capability
 from workbench.targets.cudnn.toolchain import architectures
 from workbench.targets.spec import BundleNeeds
-from workbench_resources.cudnn.engine import DESCRIPTION_FILE, TUNING_FILE, WEIGHTS_FILE, read_description
+from workbench_resources.cudnn.engine import DESCRIPTION_FILE, STEPS_FILE, TUNING_FILE, WEIGHTS_FILE, read_description
 
 
 def fill_bundle(folder: Path, bundle: Path, tolerance: float) -> BundleNeeds:
     engine = read_description(folder)
     name = engine.name
-    for file in (f"{name}.h", f"{name}.cu", f"lib{name}.so", WEIGHTS_FILE, TUNING_FILE, DESCRIPTION_FILE, REPORT_FILE):
+    own = (f"{name}.h", f"{name}.cu", f"lib{name}.so")
+    for file in (*own, WEIGHTS_FILE, TUNING_FILE, DESCRIPTION_FILE, STEPS_FILE, REPORT_FILE):
         shutil.copyfile(folder / file, bundle / file)
     shutil.copytree(folder / RUNTIME.name, bundle / RUNTIME.name, copy_function=shutil.copyfile)
     for file in ("engine.py", "self_test.c", "find_cuda.cmake"):

@@ -40,7 +40,7 @@ class FloatLayers(Fusion):
         if layer.has(2) and bias is None:
             return None
         packed = self._packed_convolution(layer, replace(x, dtype=FLOAT16) if in_half else x, weights, window)
-        return packed and self.append(layer, _step(layer, packed, bias), packed.result)
+        return self.append(layer, _step(layer, packed, bias), packed.result) if packed else None
 
     def dense(self, layer: Layer) -> Tensor | None:
         weights = layer.input(1).constant if layer.dtype in FLOATS else None
@@ -51,11 +51,11 @@ class FloatLayers(Fusion):
     def bare_convolution(self, layer: Layer, x: Tensor, weights: Tensor, window: Window) -> Tensor | None:
         """For a sum that is only part of a layer's work."""
         packed = self._packed_convolution(layer, x, weights.constant, window)
-        return packed and self.place(layer, _step(layer, packed, None), packed.result)[1]
+        return self.place(layer, _step(layer, packed, None), packed.result)[1] if packed else None
 
     def bare_dense(self, layer: Layer, rows: Tensor, columns: Tensor) -> Tensor | None:
         packed = self._packed_dense(layer, rows, columns.constant if columns.rank == 2 else None)
-        return packed and self.place(layer, _step(layer, packed, None), packed.result)[1]
+        return self.place(layer, _step(layer, packed, None), packed.result)[1] if packed else None
 
     def clamp(self, layer: Layer) -> Tensor | None:
         found, activation = self.only_for(layer, 0), _CLAMPS.get(clip_limits(layer))

@@ -193,7 +193,7 @@ def _grid_of(layer: Layer) -> Grid | None:
 def _weights(layer: Layer, filter_axis: int) -> tuple[Array, Array] | None:
     """A layer's int8 weights and the scale of each filter, if it has those."""
     node = value.producer() if (value := layer.node.inputs[1]) is not None else None
-    if node is None or node.op_type != "DequantizeLinear" or node.attributes.get_int("block_size", 0):
+    if node is None or node.op_type != "DequantizeLinear" or node.attributes.get_int("block_size"):
         return None
     levels, scales, zeros = (constant_of(operand(node, index)) for index in range(3))
     if levels is None or scales is None or levels.dtype != np.int8 or levels.ndim < 2 or (scales < 0).any():

@@ -1,9 +1,11 @@
 """What each step of an engine does, runs in and costs: for the HTML report and for the build's outcome."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from pathlib import Path
 
 from workbench.codegen.program import Loop, Step
@@ -16,7 +18,7 @@ from workbench.targets.cudnn.launches import Launch
 from workbench.targets.cudnn.products import Product
 from workbench.targets.cudnn.rows import Rows
 from workbench.wording import count, duration, scaled
-from workbench_resources.cudnn.engine import StepTime
+from workbench_resources.cudnn.engine import STEPS_FILE, StepTime
 
 # Timings closer than this are a tie.
 _CLEARLY_SLOWER = 1.1
@@ -40,7 +42,7 @@ def examine(generated: Generated, times: Mapping[int, Sequence[StepTime]], preci
     rows: dict[int, list[Row]] = {}
     notes: list[str] = []
     for size, steps in generated.steps.items():
-        timed = list(zip(steps, times.get(size) or [None] * len(steps), strict=True))
+        timed = list(zip_longest(steps, times.get(size, ())))
         rows[size] = [_row(step, time, precision == "tf32") for step, time in timed]
         where = f" at batch {size}" if len(generated.steps) > 1 else ""
         notes += _int8_notes([(step.layers[0], time) for step, time in timed if time and step.layers], where)
@@ -69,6 +71,13 @@ def write(folder: Path, generated: Generated, account: Account, device: str, run
     write_report(folder, f"{description.name}, generated for CUDA", totals, rows, (*account.notes, *_NOTES))
 
 
+def write_steps(folder: Path, generated: Generated, precision: Precision) -> None:
+    """What the loader gives a profile's times to. It holds on any GPU, whichever kernels are chosen there."""
+    rows = examine(generated, {}, precision).rows
+    steps = {size: [{"layers": row.layers, "precision": row.precision} for row in own] for size, own in rows.items()}
+    (folder / STEPS_FILE).write_text(json.dumps(steps), encoding="utf-8")
+
+
 def _row(step: Launch | Step, time: StepTime | None, tf32: bool) -> Row:
     milliseconds = time.microseconds / 1000 if time else None
     if isinstance(step, Launch):
@@ -77,8 +86,8 @@ def _row(step: Launch | Step, time: StepTime | None, tf32: bool) -> Row:
     kernel = time.kernel if time else f"{type(step).__name__.lower()}, chosen on the GPU"
     if isinstance(step, Convolution) and not kernel.endswith("with shortcut"):
         step = replace(step, shortcut=None)
-    is_widened = kernel.startswith("fp16 ")
-    row = row_of(step, kernel, "fp16" if is_widened else arithmetic_of(step, tf32), step.operations, milliseconds)
+    precision = "fp16" if time and time.is_widened else arithmetic_of(step, tf32)
+    row = row_of(step, kernel, precision, step.operations, milliseconds)
     return replace(row, kernel=f"{kernel} ({time.remark})") if time and _is_slower_than_fp16(time) else row
 
 
@@ -105,7 +114,7 @@ def _is_slower_than_fp16(time: StepTime) -> bool:
 
 
 def _int8_notes(timed: Sequence[tuple[str, StepTime]], where: str) -> list[str]:
-    widened = [layer for layer, time in timed if time.kernel.startswith("fp16 ")]
+    widened = [layer for layer, time in timed if time.is_widened]
     slower = [layer for layer, time in timed if _is_slower_than_fp16(time) and layer not in widened]
     notes = {
         f"Run by an fp16 kernel between int8 tensors{where}, which timing found faster: {{}}.": widened,

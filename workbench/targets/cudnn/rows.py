@@ -112,7 +112,7 @@ class _Trail:
         if x is None or not self.nodes[-1].attributes.get_int("keepdims", 1):
             return None
         given = constant_of(axes) if axes else self.nodes[-1].attributes.get_ints("axes")
-        return x if np.ravel(given).tolist() in ([-1], [(rank_of(x) or 0) - 1]) else None
+        return x if given is not None and np.ravel(given).tolist() in ([-1], [(rank_of(x) or 0) - 1]) else None
 
 
 def _uncast(value: ir.Value | None) -> ir.Value | None:

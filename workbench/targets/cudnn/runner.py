@@ -1,7 +1,6 @@
 """A built engine, loaded by the same code that loads it in a bundle."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,14 +12,6 @@ from workbench.network.tensors import Arrays
 from workbench.targets.backend import Runner
 from workbench.targets.spec import EngineLayer
 from workbench_resources.cudnn.engine import Engine, StepTime
-
-_STEPS_FILE = "steps.json"
-
-
-def write_steps(folder: Path, steps: Mapping[int, Sequence[EngineLayer]]) -> None:
-    """For each batch size, the steps that a profile gives its times to."""
-    listed = {size: [step.model_dump() for step in own] for size, own in steps.items()}
-    (folder / _STEPS_FILE).write_text(json.dumps(listed), encoding="utf-8")
 
 
 @contextmanager
@@ -45,7 +36,6 @@ class CudnnRunner(Runner):
 
         with _user_errors():
             self.engine = Engine(folder, device, tuning, report)
-        self._folder = folder
         self.device_name = self.engine.device_name
 
     def run(self, inputs: Arrays) -> Arrays:
@@ -57,14 +47,8 @@ class CudnnRunner(Runner):
             return self.engine.time(inputs, runs)
 
     def profile(self, inputs: Arrays, runs: int) -> tuple[EngineLayer, ...]:
-        self.run(inputs)
         with _user_errors():
-            times = self.engine.profile()
-        steps = json.loads((self._folder / _STEPS_FILE).read_text(encoding="utf-8"))[str(self.engine.batch.size)]
-        return tuple(
-            EngineLayer(**step).changed(name=time.kernel, ms=time.microseconds / 1000)
-            for step, time in zip(steps, times, strict=True)
-        )
+            return tuple(EngineLayer(**step) for step in self.engine.profile(inputs, runs))
 
     def rehearse(self, size: int, runs: int) -> tuple[list[float], list[StepTime]]:
         """The milliseconds of some runs at a batch size, and each step's time, on made-up inputs."""
@@ -75,7 +59,7 @@ class CudnnRunner(Runner):
                 p.name: draw(p.shape, np.float32) if "float" in p.dtype else np.ones(p.shape)
                 for p in self.engine.batch.inputs
             }
-            return self.engine.time(inputs, runs), self.engine.profile()
+            return self.engine.time(inputs, runs), self.engine.step_times()
 
     def close(self) -> None:
         self.engine.close()

@@ -14,7 +14,8 @@ struct Result {
   static constexpr int offset = Offset, team = Team, team_bytes = TeamBytes;
 };
 
-// Each block's part of a loop: whole warps, and whole messages of 16 bytes. The last blocks' can be shorter, or empty.
+// Each block's part of a loop: whole warps, and whole messages of 16 bytes. The last blocks' can be shorter,
+// or empty.
 template <class Loop, unsigned Blocks>
 struct Slice {
   using R = typename Loop::Result;
@@ -84,8 +85,8 @@ class Chain {
     const unsigned first = ::min(block_ * S::kMessages, unsigned{S::kAllMessages});
     const unsigned own = ::min(unsigned{S::kMessages}, S::kAllMessages - first);
     asm volatile(
-        "mbarrier.init.shared::cta.b64 [%0], 1;\nmbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(
-            barriers_ + 8 * number),
+        "mbarrier.init.shared::cta.b64 [%0], 1;\nmbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::
+            "r"(barriers_ + 8 * number),
         "r"(16 * (S::kAllMessages - own))
         : "memory");
   }
@@ -102,8 +103,8 @@ class Chain {
       send<Loop>(barriers_ + 8 * number);
       asm volatile(
           "{\n.reg .pred done;\nagain:\n"
-          "mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 done, [%0], 0;\n@!done bra again;\n}" ::"r"(
-              barriers_ + 8 * number)
+          "mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 done, [%0], 0;\n@!done bra again;\n}" ::
+              "r"(barriers_ + 8 * number)
           : "memory");
     }
   }
@@ -119,8 +120,8 @@ class Chain {
       asm volatile(
           "{\n.reg .b32 a, b, c, d, to, done;\nld.shared.v4.b32 {a, b, c, d}, [%0];\n"
           "mapa.shared::cluster.u32 to, %0, %2;\nmapa.shared::cluster.u32 done, %1, %2;\n"
-          "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [to], {a, b, c, d}, [done];\n}" ::
-              "r"(address_ + Loop::Result::offset + 16 * message),
+          "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [to], {a, b, c, d}, "
+          "[done];\n}" ::"r"(address_ + Loop::Result::offset + 16 * message),
           "r"(barrier), "r"(block)
           : "memory");
     }

@@ -21,10 +21,14 @@ void check(cublasStatus_t status, const std::string& action) {
 Product product_of(const Operation& operation) {
   const auto* layer = operation.as<Convolution>();
   if (!layer) return *operation.as<Product>();
-  return {operation,       1,
-          layer->pixels(), layer->filters,
-          layer->channels, {layer->x, 0, layer->channels, 1},
-          {layer->weights, 0, 1, layer->channels}, layer->y};
+  return {operation,
+          1,
+          layer->pixels(),
+          layer->filters,
+          layer->channels,
+          {layer->x, 0, layer->channels, 1},
+          {layer->weights, 0, 1, layer->channels},
+          layer->y};
 }
 
 // The descriptors of one shape. `fused` adds a convolution's bias, residual and activation.
@@ -32,11 +36,13 @@ class Multiplication {
  public:
   Multiplication(const Operation& operation, bool fused) : fused_(fused), shape_(product_of(operation)) {
     const bool is_double = shape_.arithmetic == Arithmetic::fp64;
-    const cublasComputeType_t arithmetic = is_double                                ? CUBLAS_COMPUTE_64F
-                                           : shape_.arithmetic == Arithmetic::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                                                   : CUBLAS_COMPUTE_32F;
+    const cublasComputeType_t arithmetic = is_double ? CUBLAS_COMPUTE_64F
+                                           : shape_.arithmetic == Arithmetic::tf32
+                                               ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                               : CUBLAS_COMPUTE_32F;
     cublasLtMatmulDesc_t made = nullptr;
-    check(cublasLtMatmulDescCreate(&made, arithmetic, is_double ? CUDA_R_64F : CUDA_R_32F), "describe a product");
+    check(cublasLtMatmulDescCreate(&made, arithmetic, is_double ? CUDA_R_64F : CUDA_R_32F),
+          "describe a product");
     settings_.reset(made);
     b_ = operand(shape_.b, shape_.depth, shape_.columns, CUBLASLT_MATMUL_DESC_TRANSA);
     a_ = operand(shape_.a, shape_.rows, shape_.depth, CUBLASLT_MATMUL_DESC_TRANSB);
@@ -48,7 +54,8 @@ class Multiplication {
                                                                         : CUBLASLT_EPILOGUE_GELU_BIAS);
   }
 
-  std::vector<cublasLtMatmulHeuristicResult_t> algorithms(const Operation& operation, Context& context) const {
+  std::vector<cublasLtMatmulHeuristicResult_t> algorithms(const Operation& operation,
+                                                          Context& context) const {
     point_at_bias(operation, context);
     cublasLtMatmulPreference_t made = nullptr;
     check(cublasLtMatmulPreferenceCreate(&made), "describe a search");
@@ -64,8 +71,8 @@ class Multiplication {
     std::vector<cublasLtMatmulHeuristicResult_t> found(kMostAlgorithms);
     int count = 0;
     const cublasStatus_t status =
-        cublasLtMatmulAlgoGetHeuristic(context.cublas(), settings_.get(), b_.get(), a_.get(), y_.get(), y_.get(),
-                                       made, kMostAlgorithms, found.data(), &count);
+        cublasLtMatmulAlgoGetHeuristic(context.cublas(), settings_.get(), b_.get(), a_.get(), y_.get(),
+                                       y_.get(), made, kMostAlgorithms, found.data(), &count);
     found.resize(status == CUBLAS_STATUS_SUCCESS ? count : 0);
     return found;
   }
@@ -85,9 +92,9 @@ class Multiplication {
     char* y = sums_size ? context.workspace() : memory.tensor<char>(product.y);
     point_at_bias(operation, context);
     check(cublasLtMatmul(context.cublas(), settings_.get(), factor(true), b, b_.get(),
-                         memory.tensor<char>(product.a.offset), a_.get(), factor(residual), residual ? residual : y,
-                         y_.get(), y, y_.get(), &algorithm.algo, context.workspace() + sums_size,
-                         algorithm.workspaceSize, context.stream()),
+                         memory.tensor<char>(product.a.offset), a_.get(), factor(residual),
+                         residual ? residual : y, y_.get(), y, y_.get(), &algorithm.algo,
+                         context.workspace() + sums_size, algorithm.workspaceSize, context.stream()),
           "multiply");
     context.wrote_backwards = false;
     if (layer && !fused_) enqueue_epilogue(*layer, y, context);
@@ -149,9 +156,11 @@ struct CublasPlan : Plan {
 std::vector<Candidate> candidates(const Operation& operation, Context& context) {
   std::vector<Candidate> found;
   const auto* layer = operation.as<Convolution>();
-  if (layer ? !layer->is_matrix() || layer->arithmetic == Arithmetic::int8 : !operation.as<Product>()) return found;
+  if (layer ? !layer->is_matrix() || layer->arithmetic == Arithmetic::int8 : !operation.as<Product>())
+    return found;
   // Its GELU is the one with tanh.
-  const bool can_fuse = layer && (layer->activation <= Activation::relu || layer->activation == Activation::gelu_tanh);
+  const bool can_fuse =
+      layer && (layer->activation <= Activation::relu || layer->activation == Activation::gelu_tanh);
   for (const bool fused : {true, false}) {
     if (fused ? !can_fuse : !found.empty()) continue;
     CublasPlan plan;

@@ -17,7 +17,8 @@ Descriptor operation_graph(const Attention& layer, Context& context) {
     // An axis of one element has a distance of 0, which cuDNN refuses.
     const auto distance = [&](int own) -> int64_t { return own ? own : layer.depth; };
     const std::vector<int64_t> sizes{layer.batch, layer.heads, rows, layer.depth};
-    const std::vector<int64_t> strides{distance(x.next_batch), distance(x.next_head), distance(x.next_row), 1};
+    const std::vector<int64_t> strides{distance(x.next_batch), distance(x.next_head), distance(x.next_row),
+                                       1};
     return describe_tensor(id, cudnn_type(layer.type()), sizes, strides, 16).finalize();
   };
   const Descriptor scale = describe_tensor(kScale, CUDNN_DATA_FLOAT, {1, 1, 1, 1}, {1, 1, 1, 1}, 4)

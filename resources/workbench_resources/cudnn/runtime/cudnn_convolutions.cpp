@@ -37,12 +37,12 @@ Descriptor convolution(const Convolution& layer, cudnnDataType_t type, const Des
       tensor(kWeights, type, layer.filters, layer.channels / layer.groups, layer.kernel);
   Descriptor operation(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR);
   const auto factor = [&](Descriptor::Name name, float value) {
-    is_double ? operation.set<double>(name, CUDNN_TYPE_DOUBLE, value) : operation.set(name, CUDNN_TYPE_FLOAT, value);
+    is_double ? operation.set<double>(name, CUDNN_TYPE_DOUBLE, value)
+              : operation.set(name, CUDNN_TYPE_FLOAT, value);
   };
   factor(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, 1);
   factor(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, 0);
-  return operation
-      .parts(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, {x})
+  return operation.parts(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, {x})
       .parts(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, {weights})
       .parts(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, {result})
       .parts(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, {settings})
@@ -139,7 +139,8 @@ std::vector<Candidate> candidates(const Operation& operation, Context& context) 
       context.cudnn();  // A cuDNN that does not start is an error. One that lacks an engine is not.
       std::vector<std::string> names;
       try {
-        names = proposals(operation_graph(*operation.as<Convolution>(), form == kFused, context), mode, operation);
+        names = proposals(operation_graph(*operation.as<Convolution>(), form == kFused, context), mode,
+                          operation);
       } catch (const Error&) {
         continue;
       }

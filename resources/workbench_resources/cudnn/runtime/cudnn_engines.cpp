@@ -19,8 +19,8 @@ bool is_acceptable(const Descriptor& engine, const Operation& operation) {
       return false;
     }
   }
-  // Engines that are compiled at run time would add about a second for each layer to every start. Attention has
-  // no others, and a network has few shapes of it.
+  // Engines that are compiled at run time would add about a second for each layer to every start. Attention
+  // has no others, and a network has few shapes of it.
   if (operation.kind == Operation::attention) return true;
   using Behaviours = std::vector<cudnnBackendBehaviorNote_t>;
   const auto behaviours = engine.read_all(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE,
@@ -84,7 +84,9 @@ CudnnEngine::CudnnEngine(const Descriptor& graph, const std::string& settings, c
   int64_t index = -1;
   words >> index;
   Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
-  engine.parts(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, {graph}).numbers(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, {index}).finalize();
+  engine.parts(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, {graph})
+      .numbers(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, {index})
+      .finalize();
   if (!is_acceptable(engine, operation)) throw Error(kFailed, "This engine computes in another arithmetic.");
 
   std::vector<Descriptor> knobs;
@@ -103,7 +105,8 @@ CudnnEngine::CudnnEngine(const Descriptor& graph, const std::string& settings, c
       .parts(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {configuration.finalize()})
       .finalize();
   workspace_size_ = plan_.read<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64);
-  if (workspace_size_ > kLargestWorkspace) throw Error(kOutOfMemory, "This plan needs too large a workspace.");
+  if (workspace_size_ > kLargestWorkspace)
+    throw Error(kOutOfMemory, "This plan needs too large a workspace.");
 }
 
 void CudnnEngine::enqueue(const Operands& operands, char* workspace, Context& context) const {

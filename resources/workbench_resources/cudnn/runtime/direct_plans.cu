@@ -88,7 +88,8 @@ __global__ void convolve_levels(Arguments<Convolution> arguments) {
   const Rescaler& rescaler = arguments.rescaler;
   const int index = arguments.index(), filter = index % arguments.layer.filters;
   if (index < 0) return;
-  const int sum = sum_of<int, uint8_t, int8_t>(arguments.layer, arguments.memory, index, row_of_filter(filter));
+  const int sum =
+      sum_of<int, uint8_t, int8_t>(arguments.layer, arguments.memory, index, row_of_filter(filter));
   float values[] = {fmaf(static_cast<float>(sum), rescaler.scales[filter], rescaler.bias[filter])};
   rescaler.finish(values, rescaler.fetch<1>(index, true), index);
 }
@@ -191,7 +192,8 @@ void enqueue_direct(const Operation& operation, int stride, Context& context) {
   }
   const auto* layer = operation.as<Convolution>();
   if (operation.arithmetic == Arithmetic::int8) {
-    return enqueue_kernel(convolve_levels, *layer, stride, context, nullptr, Rescaler::of(*layer, context.memory));
+    return enqueue_kernel(convolve_levels, *layer, stride, context, nullptr,
+                          Rescaler::of(*layer, context.memory));
   }
   with_float(operation.type(), [&](auto zero) {
     layer ? enqueue_kernel(convolve<decltype(zero)>, *layer, stride, context)

@@ -171,9 +171,9 @@ Status run_host(Engine* engine, const void* const* inputs, void* const* outputs)
     const DeviceScope scope(engine->device);
     const cudaStream_t stream = engine->context.stream();
     for (int i = 0; i < batch.inputs.count; ++i) {
-      check(cudaMemcpyAsync(input(engine, i), inputs[i], batch.inputs.items[i].size, cudaMemcpyDefault,
-                            stream),
-            "copy an input");
+      check(
+          cudaMemcpyAsync(input(engine, i), inputs[i], batch.inputs.items[i].size, cudaMemcpyDefault, stream),
+          "copy an input");
     }
     check(cudaGraphLaunch(engine->graph().get(), stream), "launch the network");
     for (int i = 0; i < batch.outputs.count; ++i) {

@@ -40,8 +40,10 @@ class FloatWorker : public Pipeline<S> {
     const int filter = filter_ + threadIdx.x;
     if (threadIdx.x >= kColumns) return;
     const bool counts = rank() == 0 && filter < problem_.filters;
-    const T *own = static_cast<const T*>(problem_.main.bias), *more = static_cast<const T*>(problem_.shortcut.bias);
-    store_shared(bias_ + 4 * threadIdx.x, element(own, filter, counts) + element(more, filter, counts && more));
+    const T *own = static_cast<const T*>(problem_.main.bias),
+            *more = static_cast<const T*>(problem_.shortcut.bias);
+    store_shared(bias_ + 4 * threadIdx.x,
+                 element(own, filter, counts) + element(more, filter, counts && more));
   }
 
   __device__ void compute_tiles(int warp) {
@@ -79,7 +81,8 @@ class FloatWorker : public Pipeline<S> {
 #pragma unroll
     for (int i = 0; i < 2 * kOwned; ++i) {
       if (problem_.residual && inside(i / 2, i % 2)) {
-        residuals[i / 2][i % 2] = __ldcg(static_cast<const uint32_t*>(problem_.residual) + pair(i / 2, i % 2));
+        residuals[i / 2][i % 2] =
+            __ldcg(static_cast<const uint32_t*>(problem_.residual) + pair(i / 2, i % 2));
       }
     }
     __syncwarp();
@@ -136,7 +139,8 @@ class FloatWorker : public Pipeline<S> {
   // Calls `action` with the shared address and the output index of each piece that this lane moves, of the
   // staged columns from `first` on. Lane i holds the output index of row i.
   template <class Action>
-  __device__ void for_each_piece(int warp, const int (&rows)[kBlocks], int first, const Action& action) const {
+  __device__ void for_each_piece(int warp, const int (&rows)[kBlocks], int first,
+                                 const Action& action) const {
 #pragma unroll
     for (int block = 0; block < kBlocks; ++block) {
 #pragma unroll

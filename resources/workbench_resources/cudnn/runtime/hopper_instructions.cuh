@@ -99,8 +99,8 @@ __device__ inline void load_box(uint32_t to, const CUtensorMap& map, Barrier don
 }
 
 // The same into both blocks of a pair.
-__device__ inline void load_box_for_pair(uint32_t to, const CUtensorMap& map, Barrier done, int channel, int tap,
-                                         int filter) {
+__device__ inline void load_box_for_pair(uint32_t to, const CUtensorMap& map, Barrier done, int channel,
+                                         int tap, int filter) {
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
       "[%0], [%1, {%3, %4, %5}], [%2], %6;" ::"r"(to),
@@ -199,32 +199,35 @@ __device__ inline void pin(int& sum) { asm volatile("" : "+r"(sum)::"memory"); }
 #define WB_SUMS_128(c) WB_SUMS_64(c), WB_32_SUMS(c, 32)
 #define WB_SUMS_192(c) WB_SUMS_128(c), WB_32_SUMS(c, 64)
 #define WB_SUMS_256(c) WB_SUMS_192(c), WB_32_SUMS(c, 96)
-#define WB_NAMES_64 \
+#define WB_NAMES_64                                                        \
   "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
   "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define WB_NAMES_128 \
-  WB_NAMES_64 ", " \
-  "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
-  "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define WB_NAMES_192 \
-  WB_NAMES_128 ", " \
-  "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, " \
-  "%80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
-#define WB_NAMES_256 \
-  WB_NAMES_192 ", " \
-  "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, " \
-  "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
-#define WB_MULTIPLY(columns, operands, types, constraint, options)                                     \
-  if constexpr (Columns == columns) {                                                                  \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns types " {" WB_NAMES_##columns "}, " operands \
-                 ", " options ";"                                                                      \
-                 : WB_SUMS_##columns(constraint)                                                       \
-                 : "l"(a), "l"(b));                                                                    \
+#define WB_NAMES_128                                                                     \
+  WB_NAMES_64                                                                            \
+      ", "                                                                               \
+      "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
+      "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define WB_NAMES_192                                                                     \
+  WB_NAMES_128                                                                           \
+      ", "                                                                               \
+      "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, " \
+      "%80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
+#define WB_NAMES_256                                                                                 \
+  WB_NAMES_192                                                                                       \
+      ", "                                                                                           \
+      "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, " \
+      "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
+#define WB_MULTIPLY(columns, operands, types, constraint, options)                                           \
+  if constexpr (Columns == columns) {                                                                        \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns types " {" WB_NAMES_##columns "}, " operands   \
+                                                                                            ", " options ";" \
+                 : WB_SUMS_##columns(constraint)                                                             \
+                 : "l"(a), "l"(b));                                                                          \
   }
-#define WB_ANY_COLUMNS(...)                   \
-  WB_MULTIPLY(64, "%32, %33", __VA_ARGS__)    \
-  WB_MULTIPLY(128, "%64, %65", __VA_ARGS__)   \
-  WB_MULTIPLY(192, "%96, %97", __VA_ARGS__)   \
+#define WB_ANY_COLUMNS(...)                 \
+  WB_MULTIPLY(64, "%32, %33", __VA_ARGS__)  \
+  WB_MULTIPLY(128, "%64, %65", __VA_ARGS__) \
+  WB_MULTIPLY(192, "%96, %97", __VA_ARGS__) \
   WB_MULTIPLY(256, "%128, %129", __VA_ARGS__)
 
 // d += a * transpose(b), by four warps together: a has 64 rows and b has `Columns`, each of 32 bytes.

@@ -30,7 +30,8 @@ class Int8Worker : public Pipeline<S> {
     const int filter = ::min(filter_ + int(threadIdx.x), problem_.filters - 1);
     float scale = problem_.main.scales[filter], bias = static_cast<const float*>(problem_.main.bias)[filter];
     if (problem_.shortcut.chunks) {
-      const float weight = problem_.rescaling.residual_scale, shared = problem_.shortcut.scales[filter] * weight;
+      const float weight = problem_.rescaling.residual_scale,
+                  shared = problem_.shortcut.scales[filter] * weight;
       store_shared(table(kRatios, threadIdx.x), scale / shared);
       scale = shared;
       bias += static_cast<const float*>(problem_.shortcut.bias)[filter] * weight;
@@ -167,12 +168,12 @@ Variant variant() {
 }
 
 std::vector<Candidate> int8_candidates(const Operation& operation, Context& context) {
-  return candidates(
-      operation, context, Arithmetic::int8,
-      {variant<1, 1, 64, 1, 4>(), variant<1, 1, 128, 1, 2>(), variant<2, 1, 64, 1, 2>(), variant<2, 1, 128, 1, 1>(),
-       variant<3, 1, 128, 1, 1>(), variant<4, 1, 64, 1, 1>(), variant<4, 1, 128, 1, 1>(),
-       variant<1, 1, 64, 2, 3>(), variant<1, 1, 64, 4, 3>(), variant<1, 1, 64, 1, 4, 64>(),
-       variant<2, 1, 64, 1, 2, 64>(), variant<3, 1, 64, 1, 2, 64>(), variant<3, 1, 128, 1, 1, 64>()});
+  return candidates(operation, context, Arithmetic::int8,
+                    {variant<1, 1, 64, 1, 4>(), variant<1, 1, 128, 1, 2>(), variant<2, 1, 64, 1, 2>(),
+                     variant<2, 1, 128, 1, 1>(), variant<3, 1, 128, 1, 1>(), variant<4, 1, 64, 1, 1>(),
+                     variant<4, 1, 128, 1, 1>(), variant<1, 1, 64, 2, 3>(), variant<1, 1, 64, 4, 3>(),
+                     variant<1, 1, 64, 1, 4, 64>(), variant<2, 1, 64, 1, 2, 64>(),
+                     variant<3, 1, 64, 1, 2, 64>(), variant<3, 1, 128, 1, 1, 64>()});
 }
 
 }  // namespace

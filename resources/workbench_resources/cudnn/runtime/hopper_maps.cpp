@@ -36,15 +36,13 @@ CUtensorMap box_map(const void* address, const Tile& tile, const std::vector<int
   const cuuint64_t strides[] = {tile.element_bytes * sizes[0], tile.element_bytes * sizes[0] * sizes[1]};
   const cuuint32_t every_element[] = {1, 1, 1};
   CUtensorMap map;
-  check_map(encode(&map, type_of(tile), static_cast<cuuint32_t>(sizes.size()),
-                   const_cast<void*>(address), sizes.data(), strides, box.data(), every_element,
-                   CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_of(tile),
-                   CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+  check_map(encode(&map, type_of(tile), static_cast<cuuint32_t>(sizes.size()), const_cast<void*>(address),
+                   sizes.data(), strides, box.data(), every_element, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                   swizzle_of(tile), CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
   return map;
 }
 
-CUtensorMap patch_map(const void* address, const Convolution& layer, const Tile& tile, int rows,
-                      Pair slide) {
+CUtensorMap patch_map(const void* address, const Convolution& layer, const Tile& tile, int rows, Pair slide) {
   static const auto encode = driver_function<PFN_cuTensorMapEncodeIm2col_v12000>("cuTensorMapEncodeIm2col");
   const Walk walk(layer, tile);
   const cuuint64_t pixel_bytes = tile.element_bytes * cuuint64_t(layer.channels);
@@ -59,10 +57,9 @@ CUtensorMap patch_map(const void* address, const Convolution& layer, const Tile&
                        slide.h > 1 ? 0 : layer.padding.h - (walk.kernel.h - 1) * layer.dilation.h};
   const cuuint32_t steps[] = {1, cuuint32_t(layer.stride.w), cuuint32_t(layer.stride.h), 1};
   CUtensorMap map;
-  check_map(encode(&map, type_of(tile), 4, const_cast<void*>(address), sizes, strides,
-                   lower, upper, tile.chunk(), rows, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-                   swizzle_of(tile), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-                   CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+  check_map(encode(&map, type_of(tile), 4, const_cast<void*>(address), sizes, strides, lower, upper,
+                   tile.chunk(), rows, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_of(tile),
+                   CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
   return map;
 }
 

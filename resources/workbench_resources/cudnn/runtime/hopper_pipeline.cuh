@@ -189,8 +189,8 @@ class Pipeline {
         const int channel = at.chunk * tile().chunk();
         if (is_paired()) {
           const int half = blockIdx.x % 2 * (kColumns / 2);
-          load_box_for_pair(weights_.data() + half * kRowBytes, at.source->weights, weights_.full(), channel, tap,
-                            filter_ + half);
+          load_box_for_pair(weights_.data() + half * kRowBytes, at.source->weights, weights_.full(), channel,
+                            tap, filter_ + half);
         } else {
           load_box(weights_.data(), at.source->weights, weights_.full(), channel, tap, filter_);
         }
@@ -317,7 +317,8 @@ class Pipeline {
 
 // It is empty unless it is compiled for sm_90a.
 template <template <class> class Worker, class S, int Resident>
-__global__ void __launch_bounds__(S::tile().threads(), Resident) convolve(const __grid_constant__ Problem problem) {
+__global__ void __launch_bounds__(S::tile().threads(), Resident)
+    convolve(const __grid_constant__ Problem problem) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   extern __shared__ __align__(1024) char shared[];
   Worker<S> worker(problem, static_cast<uint32_t>(__cvta_generic_to_shared(shared)));

@@ -48,9 +48,10 @@ class HopperPlan : public PlanFor<Convolution> {
     const char* const weights[] = {"", " keeping weights", " in pairs"};
     const bool is_lean = tile().element_bytes > 1 && tile().staged_columns < tile().columns;
     return "hopper " + text(tile().rows()) + "x" + text(tile().columns) + "x" + text(tile().chunk()) +
-           (is_lean ? " lean" : "") + " splits " + text(tile().splits) + " blocks " + text(blocks()) + " slots " +
-           text(shape_.pixel_slots) + "+" + text(shape_.weight_slots) + slidings[strategy_.sliding] +
-           weights[strategy_.weights] + (includes_shortcut() ? " with shortcut" : "");
+           (is_lean ? " lean" : "") + " splits " + text(tile().splits) + " blocks " + text(blocks()) +
+           " slots " + text(shape_.pixel_slots) + "+" + text(shape_.weight_slots) +
+           slidings[strategy_.sliding] + weights[strategy_.weights] +
+           (includes_shortcut() ? " with shortcut" : "");
   }
 
   void reserve_shared_memory(const cudaDeviceProp& device) const {
@@ -93,7 +94,8 @@ class HopperPlan : public PlanFor<Convolution> {
   }
 
   bool lay_tiles(const Convolution& layer) {
-    if (includes_shortcut() && (strategy_.sliding || !layer.shortcut || !suits(*layer.shortcut))) return false;
+    if (includes_shortcut() && (strategy_.sliding || !layer.shortcut || !suits(*layer.shortcut)))
+      return false;
     // In int8 the sums change their scale between the two products, which one block must do alone.
     if (includes_shortcut() && tile().element_bytes == 1 && tile().splits > 1) return false;
     const Walk walk(layer, tile());
@@ -201,7 +203,8 @@ std::vector<Candidate> candidates(const Operation& operation, Context& context, 
                                   const std::vector<Variant>& variants) {
   std::vector<Candidate> found;
   const auto* layer = operation.as<Convolution>();
-  if (!layer || layer->arithmetic != arithmetic || !suits(*layer) || !has_hopper_kernels(context)) return found;
+  if (!layer || layer->arithmetic != arithmetic || !suits(*layer) || !has_hopper_kernels(context))
+    return found;
   std::set<std::string> names;
   for (const Variant& variant : variants) {
     for (const Strategy& strategy : strategies_of(variant)) {

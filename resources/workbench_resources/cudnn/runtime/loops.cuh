@@ -171,7 +171,8 @@ __device__ T combined(T (&parts)[Width]) {
 // known that all threads of each warp come here.
 template <int Team, auto Combine, bool WholeWarps = false, class T, int Width>
 __device__ void share(T (&totals)[Width]) {
-  const unsigned members = WholeWarps ? 0xffffffffu : (0xffffffffu >> (32 - Team)) << (threadIdx.x % 32 / Team * Team);
+  const unsigned members =
+      WholeWarps ? 0xffffffffu : (0xffffffffu >> (32 - Team)) << (threadIdx.x % 32 / Team * Team);
 #pragma unroll
   for (int distance = Team / 2; distance > 0; distance /= 2) {
 #pragma unroll

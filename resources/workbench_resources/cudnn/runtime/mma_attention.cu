@@ -23,10 +23,10 @@ struct Arguments {
 template <class T>
 __device__ void multiply(float (&d)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
 #if __CUDA_ARCH__ >= 800
-#define WB_MULTIPLY(type)                                                                                 \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                                              \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                              \
-      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                                                    \
+#define WB_MULTIPLY(type)                                                    \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                       \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
   if constexpr (std::is_same_v<T, __half>) {
     WB_MULTIPLY("f16");
@@ -112,7 +112,9 @@ class Warp {
     end_group_of_copies();
   }
 
-  __device__ int query(int half) const { return ::min(first_query_ + lane() / 4 + 8 * half, layer_.queries - 1); }
+  __device__ int query(int half) const {
+    return ::min(first_query_ + lane() / 4 + 8 * half, layer_.queries - 1);
+  }
 
   __device__ void load_queries() {
 #pragma unroll
@@ -131,7 +133,8 @@ class Warp {
 #pragma unroll
       for (int group = 0; group < Keys / 8; group += 2) {
         uint32_t k[4];
-        load_matrices<false>(k, piece_at<kPieces>(tile, 8 * group + lane() / 16 * 8 + lane() % 8, 2 * step + lane() / 8 % 2));
+        load_matrices<false>(
+            k, piece_at<kPieces>(tile, 8 * group + lane() / 16 * 8 + lane() % 8, 2 * step + lane() / 8 % 2));
         multiply<T>(scores[group], queries_[step], k[0], k[1]);
         multiply<T>(scores[group + 1], queries_[step], k[2], k[3]);
       }
@@ -148,7 +151,8 @@ class Warp {
 #pragma unroll
       for (int piece = 0; piece < kPieces; piece += 2) {
         uint32_t v[4];
-        load_matrices<true>(v, piece_at<kPieces>(tile + kTileBytes, 8 * group + lane() % 16, piece + lane() / 16));
+        load_matrices<true>(
+            v, piece_at<kPieces>(tile + kTileBytes, 8 * group + lane() % 16, piece + lane() / 16));
         multiply<T>(results_[piece], weights, v[0], v[1]);
         multiply<T>(results_[piece + 1], weights, v[2], v[3]);
       }
@@ -164,7 +168,8 @@ class Warp {
     for (int half = 0; half < 2; ++half) {
       const auto for_each = [&](const auto& action) {
 #pragma unroll
-        for (int i = 0; i < Keys / 4; ++i) action(scores[i / 2][2 * half + i % 2], first_key + i / 2 * 8 + i % 2);
+        for (int i = 0; i < Keys / 4; ++i)
+          action(scores[i / 2][2 * half + i % 2], first_key + i / 2 * 8 + i % 2);
       };
       if (is_masked) {
         const float* mask = row_of<float>(layer_.mask, query(half));
@@ -182,7 +187,8 @@ class Warp {
       const float fade = power_of_2((largest_[half] - largest[0]) * factor);
       largest_[half] = largest[0];
       totals_[half] *= fade;
-      for_each([&](float& score, int) { totals_[half] += score = power_of_2((score - largest[0]) * factor); });
+      for_each(
+          [&](float& score, int) { totals_[half] += score = power_of_2((score - largest[0]) * factor); });
 #pragma unroll
       for (auto& result : results_) result[2 * half] *= fade, result[2 * half + 1] *= fade;
     }
@@ -198,7 +204,8 @@ class Warp {
 #pragma unroll
       for (int piece = 0; piece < kPieces; ++piece) {
         const float* pair = results_[piece] + 2 * half;
-        void* to = __cvta_shared_to_generic(piece_at<kPieces>(own, lane() / 4 + 8 * half, piece) + lane() % 4 * 4);
+        void* to =
+            __cvta_shared_to_generic(piece_at<kPieces>(own, lane() / 4 + 8 * half, piece) + lane() % 4 * 4);
         *static_cast<uint32_t*>(to) = bits_of(Two<T>::rounded(pair[0] * inverse, pair[1] * inverse));
       }
     }

@@ -54,7 +54,8 @@ class Tile {
     first_filter_ = blockIdx.x % columns * kFilters, first_pixel_ = blockIdx.x / columns * kPixels;
 #pragma unroll
     for (int i = 0; i < kPixelLoads; ++i) {
-      const int pixel = ::min(first_pixel_ + loaded_row(i), layer_.pixels() - 1), line = pixel / layer_.output.w;
+      const int pixel = ::min(first_pixel_ + loaded_row(i), layer_.pixels() - 1),
+                line = pixel / layer_.output.w;
       tops_[i] = line % layer_.output.h * layer_.stride.h - layer_.padding.h;
       lefts_[i] = pixel % layer_.output.w * layer_.stride.w - layer_.padding.w;
       corners_[i] = (line / layer_.output.h * layer_.input.h + tops_[i]) * layer_.input.w + lefts_[i];
@@ -67,7 +68,8 @@ class Tile {
     for (int stage = 0; stage < kStages - 1; ++stage) load_step(stage);
     int sums[kBlocks][8][4] = {};
 #pragma unroll 1
-    for (int term = 0, stage = 0; term < terms_; term += kStep, stage = stage + 1 == kStages ? 0 : stage + 1) {
+    for (int term = 0, stage = 0; term < terms_;
+         term += kStep, stage = stage + 1 == kStages ? 0 : stage + 1) {
       wait_for_copies<kStages - 2>();
       __syncthreads();
       load_step(stage ? stage - 1 : kStages - 1);
@@ -108,7 +110,8 @@ class Tile {
     for (int i = 0; i < kPixelLoads; ++i) {
       const bool inside = term_ < terms_ && unsigned(tops_[i] + down) < unsigned(layer_.input.h) &&
                           unsigned(lefts_[i] + across) < unsigned(layer_.input.w);
-      const int index = inside ? (corners_[i] + down * layer_.input.w + across) * layer_.channels + channel_ : 0;
+      const int index =
+          inside ? (corners_[i] + down * layer_.input.w + across) * layer_.channels + channel_ : 0;
       start_copy(piece_at<kPieces>(tile, loaded_row(i), threadIdx.x % kPieces), x + index, inside);
     }
   }
@@ -194,7 +197,8 @@ class MmaPlan : public PlanFor<Convolution> {
     const int blocks = divide_up(layer.pixels(), T::kPixels) * divide_up(layer.filters, T::kFilters);
     // A short sum leaves stages unused, and their room to more blocks.
     const size_t bytes = std::min<int>(T::kStages, divide_up(layer.terms(), kStep)) * T::kStageBytes;
-    launch(reinterpret_cast<const void*>(convolve<T>), {blocks, T::kThreads, 1, bytes}, context.stream(), &arguments);
+    launch(reinterpret_cast<const void*>(convolve<T>), {blocks, T::kThreads, 1, bytes}, context.stream(),
+           &arguments);
     context.wrote_backwards = false;
   }
 };

@@ -21,13 +21,16 @@ class Row {
     const float mean = reduced<add<float>>(0, [](float& value) { return value; }) / Length;
     const float squares = reduced<add<float>>(0, [&](float& value) { return value -= mean, value * value; });
     const float gain = 1 / sqrtf(squares / Length + epsilon);
-    write(y, [&](int pass, int lane) { return values_[pass][lane] * gain * scales[pass][lane] + biases[pass][lane]; });
+    write(y, [&](int pass, int lane) {
+      return values_[pass][lane] * gain * scales[pass][lane] + biases[pass][lane];
+    });
   }
 
   __device__ void softmax(const T* x, T* y) {
     read(x);
     const float largest = reduced<max<float>>(-INFINITY, [](float& value) { return value; });
-    const float gain = 1 / reduced<add<float>>(0, [&](float& value) { return value = expf(value - largest); });
+    const float gain =
+        1 / reduced<add<float>>(0, [&](float& value) { return value = expf(value - largest); });
     write(y, [&](int pass, int lane) { return values_[pass][lane] * gain; });
   }
 

@@ -67,7 +67,8 @@ Graph record(const List<Step>& steps, const Choices& choices, Context& context) 
 std::string profile_text(const List<Step>& steps, const Choices& choices, Context& context) {
   std::string text;
   for (const Step& step : steps) {
-    const Choice choice = step.operation ? choices.at(shape_of(*step.operation)) : Choice{"generated", {}, {}};
+    const Choice choice =
+        step.operation ? choices.at(shape_of(*step.operation)) : Choice{"generated", {}, {}};
     if (is_done_by_next(&step, steps.end(), choices)) {
       text += "0.0\tthe next step's\t";
     } else {

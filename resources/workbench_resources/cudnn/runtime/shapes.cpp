@@ -33,8 +33,8 @@ std::ostream& operator<<(std::ostream& text, const Convolution& layer) {
 }
 
 std::ostream& operator<<(std::ostream& text, const Product& layer) {
-  return text << "product " << layer.batch << "x" << layer.rows << "x" << layer.depth << " to " << layer.columns
-              << " strides " << layer.a << " " << layer.b;
+  return text << "product " << layer.batch << "x" << layer.rows << "x" << layer.depth << " to "
+              << layer.columns << " strides " << layer.a << " " << layer.b;
 }
 
 std::ostream& operator<<(std::ostream& text, const Attention& layer) {
@@ -45,9 +45,8 @@ std::ostream& operator<<(std::ostream& text, const Attention& layer) {
 }
 
 Footprint footprint(const Convolution& layer) {
-  Footprint found{{{layer.x, layer.inputs(), layer.type()}},
-                  {layer.y, layer.outputs(), layer.y_type()},
-                  layer.terms()};
+  Footprint found{
+      {{layer.x, layer.inputs(), layer.type()}}, {layer.y, layer.outputs(), layer.y_type()}, layer.terms()};
   if (layer.shortcut) {
     found.inputs.push_back({layer.shortcut->x, layer.shortcut->inputs(), layer.shortcut->type()});
   } else if (layer.residual != kNone) {
@@ -60,7 +59,8 @@ Footprint footprint(const Convolution& layer) {
 
 Footprint footprint(const Product& layer) {
   const auto region = [&](const Matrices& x, int rows, int columns) {
-    const int last = (layer.batch - 1) * x.next_matrix + (rows - 1) * x.next_row + (columns - 1) * x.next_column;
+    const int last =
+        (layer.batch - 1) * x.next_matrix + (rows - 1) * x.next_row + (columns - 1) * x.next_column;
     return Region{x.offset, last + 1, layer.type()};
   };
   return {{region(layer.a, layer.rows, layer.depth), region(layer.b, layer.depth, layer.columns)},
@@ -70,7 +70,8 @@ Footprint footprint(const Product& layer) {
 
 Footprint footprint(const Attention& layer) {
   const auto region = [&](const Heads& x, int rows, int columns, Type type) {
-    return Region{x.offset, x.start(layer.batch - 1, layer.heads - 1) + (rows - 1) * x.next_row + columns, type};
+    return Region{x.offset, x.start(layer.batch - 1, layer.heads - 1) + (rows - 1) * x.next_row + columns,
+                  type};
   };
   const auto own = [&](const Heads& x, int rows) { return region(x, rows, layer.depth, layer.type()); };
   Footprint found{{own(layer.q, layer.queries), own(layer.k, layer.keys), own(layer.v, layer.keys)},

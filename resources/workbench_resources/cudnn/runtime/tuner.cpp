@@ -65,7 +65,8 @@ class Tuner {
       if (options_.autotune && !open[i].empty()) refine(network_.batches.items[i], open[i]);
     }
     size_t workspace = 0;
-    for (const auto& [shape, choice] : choices_) workspace = std::max(workspace, choice.plan->workspace_size());
+    for (const auto& [shape, choice] : choices_)
+      workspace = std::max(workspace, choice.plan->workspace_size());
     context_.resize_workspace(workspace);
     return choices_;
   }

@@ -36,7 +36,8 @@ __global__ void widen_weights(Arguments arguments) {
   await_inputs();
   const int index = first_index(), terms = arguments.layer.terms();
   if (index >= arguments.layer.filters * terms) return;
-  const int8_t* row = arguments.memory.weight<int8_t>(arguments.layer.weights) + row_of_filter(index / terms) * terms;
+  const int8_t* row =
+      arguments.memory.weight<int8_t>(arguments.layer.weights) + row_of_filter(index / terms) * terms;
   widen(row + index % terms, arguments.halves + index, kWeightUnit);
 }
 
