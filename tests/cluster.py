@@ -27,11 +27,13 @@ class DaskCluster:
         self._start("scheduler", "scheduler", "--port", "0", "--scheduler-file", folder / "scheduler.json")
         self.address = eventually(self._address)
 
-    def start_workers(self, *names, cache=None):
+    def start_workers(self, *names, cache=None, **variables):
         """Those that are not running yet."""
         names = [name for name in names if name not in self.processes]
         for name in names:
-            self._start(name, "worker", self.address, "--name", name, "--no-nanny", "--nthreads", "1", cache=cache)
+            self._start(
+                name, "worker", self.address, "--name", name, "--no-nanny", "--nthreads", "1", cache=cache, **variables
+            )
         for name in names:
             eventually(lambda name=name: "Registered to" in (self.folder / f"{name}.log").read_text())
 
@@ -47,18 +49,19 @@ class DaskCluster:
         for name in list(self.processes):
             self.kill(name)
 
-    def _start(self, name, *arguments, cache=None):
+    def _start(self, name, *arguments, cache=None, **more):
         # The dashboard is off, and the small HTTP server that Dask keeps regardless stays on loopback too.
         local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
         variables = {
             "WORKBENCH_CACHE": str(self.folder / f"cache of {cache or name}"),
             "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])),
+            "MALLOC_TRIM_THRESHOLD_": "65536",  # As Dask's nanny would set it.
             "DASK_TEMPORARY_DIRECTORY": str(self.folder),
             "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
         }
         with (self.folder / f"{name}.log").open("w") as log:
             command = [sys.executable, "-m", "dask", *map(str, arguments), *local, *map(str, self._options)]
-            self.processes[name] = subprocess.Popen(command, env=os.environ | variables, stdout=log, stderr=log)
+            self.processes[name] = subprocess.Popen(command, env=os.environ | variables | more, stdout=log, stderr=log)
 
     def _address(self):
         try:

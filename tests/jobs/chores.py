@@ -32,6 +32,8 @@ def do(request, reporter):
         reporter.log("logged")
         reporter.progress("Counting", 2, 2)
         time.sleep(0.2)
+    if request.kind == "environment":
+        return dict(os.environ)
     if request.kind == "hang":
         child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
         reporter.progress(f"pids {os.getpid()} {child.pid}")

@@ -72,6 +72,20 @@ def test_progress_log_prints_and_errors_arrive_as_they_do_locally(scheduler):
         send(scheduler, Chore("pid"), "cpu@c").result()
 
 
+def test_a_job_is_spared_the_settings_that_dask_slows_its_workers_with(scheduler):
+    assert "MALLOC_TRIM_THRESHOLD_" not in send(scheduler, Chore("environment")).result()
+
+
+def test_a_worker_of_another_version_is_named_and_not_used(scheduler, dask_cluster, tmp_path):
+    (tmp_path / "workbench").mkdir()
+    for name in ("__init__.py", "version.py"):
+        (tmp_path / "workbench" / name).write_text("__version__ = '0.0.1'")
+    dask_cluster.start_workers("old", PYTHONPATH=str(tmp_path), PYTHONSAFEPATH="1")
+    with pytest.raises(WorkbenchError, match=r"The machine 'old' has Network Workbench 0\.0\.1, and this one has"):
+        send(scheduler, Chore("pid"), "cpu@old").result()
+    dask_cluster.kill("old")
+
+
 def test_files_travel_once_by_content_and_what_is_made_comes_back(scheduler, tmp_path):
     large, folder = os.urandom(9 * 2**20), tmp_path / "folder"
     for name, content in {"large": large, "same": large, "empty": b""}.items():

@@ -1,6 +1,5 @@
 """What every target must do. A case that this machine cannot run is skipped, with the reason."""
 
-import json
 import subprocess
 import sys
 from functools import cache
@@ -11,6 +10,7 @@ import pytest
 from tests.support import network
 from tests.targets.engines import build, residual_cnn
 from workbench import WorkbenchError
+from workbench.bundle.results import read_results
 from workbench.bundle.vectors import TOLERANCES
 from workbench.network.graph import inputs_of
 from workbench.network.reference import Reference
@@ -91,7 +91,7 @@ def test_an_engine_gives_the_networks_outputs_here_and_from_its_bundle(target, p
     command = [sys.executable, "run.py", "--measure", tmp_path / "results.json"]
     done = subprocess.run(command, cwd=tmp_path / "bundle", capture_output=True, text=True)
     assert "Self-test passed." in done.stdout, done.stdout + done.stderr
-    assert min(json.loads((tmp_path / "results.json").read_text())["times_ms"]) > 0
+    assert min(read_results(tmp_path / "results.json").times_ms) > 0
 
 
 @every_target

@@ -2,9 +2,12 @@
 
 from contextlib import closing
 
-from PySide6.QtWidgets import QApplication
+import numpy as np
+import pytest
+from PySide6.QtWidgets import QApplication, QLineEdit
 
 from tests.cluster import DaskCluster
+from tests.support import write_network
 from workbench_ui.window import Window
 
 
@@ -51,3 +54,20 @@ def test_a_cluster_builds_and_times_and_a_lost_worker_fails_only_its_own_job(use
         other.document.shut_down()
         user.document.connect_to(None)
         user.settle()
+
+
+def test_what_a_real_build_refuses_is_a_blocker_with_replacements(user, tmp_path):
+    pytest.importorskip("tensorrt_rtx")
+    text = "g(float[1,8] x) => (float[1,8] y) {[dense] y = Gemm(x, w)}"
+    user.open(write_network(tmp_path / "dense.onnx", text, {"w": np.ones((8, 8))}))
+    user.go_to("Build")
+    user.choose(user.page.form.target, "TensorRT-RTX")
+    field = next(each for each in user.page.findChildren(QLineEdit) if each.accessibleName() == "Compute capabilities")
+    user.type(field, "7.5")
+    user.click("Build", user.page)
+    assert "dense (Gemm): TensorRT-RTX refuses it: Cannot compile" in user.page.banner.text
+    assert user.standing("Repair") == ("attention", "TensorRT-RTX blocked")
+    user.click("Show on the Repair page")
+    ((layer, op, *support, offer),) = user.cells(user.page.table)
+    assert (layer, op, support.count("✕"), offer) == ("dense", "Gemm", 1, "Needs your answer")
+    assert "Replacement" in user.text_in(user.page.details)

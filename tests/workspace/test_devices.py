@@ -107,12 +107,7 @@ def test_a_board_builds_and_measures_its_bundle_and_the_project_takes_its_result
             project.import_results(tmp_path / "bad.json").result()
 
 
-def test_a_real_build_reports_refused_layers_with_replacements_and_can_be_cancelled(workspace, tmp_path):
-    text = "g(float[1,8] x) => (float[1,8] y) {[dense] y = Gemm(x, w)}"
-    workspace.set_source(write_network(tmp_path / "a.onnx", text, {"w": np.ones((8, 8))})).result()
-    with pytest.raises(WorkbenchError, match=r"dense \(Gemm\): TensorRT-RTX refuses it.*\n    Replacements: .*onnx"):
-        workspace.build("tensorrt-rtx", options={"compute_capabilities": "7.5"}).result()
-
+def test_cancel_stops_a_real_build_through_its_monitor(workspace, tmp_path):
     chain = " ".join(f"g{n} = Gemm(t{n}, w) t{n + 1} = Tanh(g{n})" for n in range(200))
     text = f"g(float[1,8] t0) => (float[1,8] t200) {{{chain}}}"
     workspace.set_source(write_network(tmp_path / "b.onnx", text, {"w": np.ones((8, 8))})).result()

@@ -32,6 +32,7 @@ class Document(QObject):
     workspace: Workspace
     summary: NetworkSummary | None
     findings: dict[str, tuple[Finding, ...]]  # By target, once it has been checked.
+    refused: dict[str, tuple[Finding, ...]]  # By target: what its last build has found besides.
     failure: WorkbenchError | None  # Why the network could not be read, as when its file has moved.
     selection: Selection | None
     precision: Precision  # Of the next engine.
@@ -78,7 +79,7 @@ class Document(QObject):
     def blockers(self) -> dict[str, Finding]:
         """By layer, for any target."""
         found: dict[str, Finding] = {}
-        for finding in (finding for target in TARGETS for finding in self.findings.get(target, ())):
+        for finding in (finding for target in TARGETS for finding in self.findings_for(target)):
             found.setdefault(finding.layer, finding)
         return found
 
@@ -87,6 +88,13 @@ class Document(QObject):
         """The selected one, or else the newest."""
         engines = self.workspace.engines
         return next((engine for engine in engines if engine.name == self._engine), engines[-1] if engines else None)
+
+    def findings_for(self, target: str) -> tuple[Finding, ...]:
+        return (*self.findings.get(target, ()), *self.refused.get(target, ()))
+
+    def note_refused(self, target: str, findings: tuple[Finding, ...]) -> None:
+        self.refused[target] = findings
+        self.changed.emit()
 
     def place_of(self, name: str) -> Selection:
         """What to select for a blocker or an edit of this name."""
@@ -176,7 +184,7 @@ class Document(QObject):
     def reload(self, summary: NetworkSummary | None = None) -> None:
         """Check the working network again, and read it again unless its summary is given."""
         key = self._network_key = self.project.recipe.network.key
-        self.findings, self.failure = {}, None
+        self.findings, self.refused, self.failure = {}, {}, None
 
         def if_current(take: Callable[..., None], *values: object) -> None:
             if key == self._network_key:
@@ -202,7 +210,7 @@ class Document(QObject):
         self.workspace = workspace
         workspace.use_cluster(self.cluster)
         self.summary = self.failure = self.selection = None
-        self.findings, self.precision = {}, "fp32"
+        self.findings, self.refused, self.precision = {}, {}, "fp32"
         self._engine = self._network_key = ""
         self._reading = []
         workspace.subscribe(self._project_changed.emit)
@@ -212,11 +220,13 @@ class Document(QObject):
             self.jobs.forget_all()
             self.workspace.close()
             self._adopt(workspace)
+            if self.is_looking:  # That job has ended with its workspace.
+                self.look_at_machines()
         if summary is not None:
             self.reload(summary)
         self.replaced.emit()
         self._follow_project()
-        if not self.machines or self.is_looking:
+        if not self.machines and not self.is_looking:
             self.look_at_machines()
 
     def _stop_opening(self) -> None:

@@ -29,11 +29,11 @@ def _network(document: Document) -> Standing:
 def _repair(document: Document) -> Standing:
     if not document.is_checked:
         return "to do", "not checked" if document.failure else "checking…"
-    blocked = [TARGETS[name].title for name, findings in document.findings.items() if findings]
+    blocked = [TARGETS[name].title for name in TARGETS if document.findings_for(name)]
     if len(blocked) == len(TARGETS):
         return "attention", count(len(document.blockers), "blocker")
     if blocked:
-        return "attention", f"{' and '.join(blocked)} blocked"
+        return "attention", f"{blocked[0] if len(blocked) == 1 else count(len(blocked), 'target')} blocked"
     verdicts = [item.evidence.verdict for item in document.workspace.edits if item.evidence]
     verdicts += [recorded.verdict] if (recorded := document.workspace.recorded) else []
     if "different" in verdicts:

@@ -27,6 +27,7 @@ from workbench.cli import (
 from workbench.cli.terminal import Terminal, tell
 from workbench.errors import WorkbenchError, unexpected
 from workbench.network.builtin import is_builtin
+from workbench.targets.spec import Blocked
 from workbench.version import __version__
 
 COMMANDS: tuple[Callable[..., None], ...] = (
@@ -111,5 +112,6 @@ def _fail(error: WorkbenchError, arguments: list[str]) -> NoReturn:
     tell(f"Error: {error.problem}", "red")
     if error.fix:
         tell(error.fix)
-    Terminal(as_json="--json" in arguments).result({"error": error.problem, "fix": error.fix})
+    blockers = {"blockers": error.findings} if isinstance(error, Blocked) else {}
+    Terminal(as_json="--json" in arguments).result({"error": error.problem, "fix": error.fix, **blockers})
     sys.exit(error.exit_status)

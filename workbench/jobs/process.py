@@ -31,14 +31,16 @@ def kill_descendants(pid: int) -> None:
 class WorkerProcess:
     """Started with `python -m`, since `multiprocessing` would run the user's script again."""
 
-    def __init__(self, variables: Mapping[str, str] | None = None) -> None:
+    def __init__(self, variables: Mapping[str, str | None] | None = None) -> None:
+        """`variables` are added to its environment, or where None taken out of it."""
+        environment = {**os.environ, **(variables or {})}
         self._process = subprocess.Popen(
             # -P keeps the current folder, with whatever modules it holds, off the worker's path.
             [sys.executable, "-P", "-u", "-m", "workbench.jobs.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env={**os.environ, **(variables or {})},
+            env={name: value for name, value in environment.items() if value is not None},
             start_new_session=True,  # Ctrl-C goes to the parent, which cancels in good order.
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )

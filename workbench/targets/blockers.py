@@ -1,8 +1,11 @@
 """Everything that keeps a network from building for a target."""
 
+from dataclasses import dataclass, field
+from functools import lru_cache
+
 import onnx_ir as ir
 
-from workbench.errors import InputError, WorkbenchError
+from workbench.errors import InputError
 from workbench.network.definitions import MATLAB_DOMAIN, PLACEHOLDER, definition_of
 from workbench.network.findings import Finding
 from workbench.network.graph import inputs_of, name_of, operand, rank_of, source_layers
@@ -12,23 +15,42 @@ from workbench.network.upgrade import opset_needed
 from workbench.network.versions import schema_at, schema_of
 from workbench.repair.catalogue import entries_for
 from workbench.targets.backend import LayersRefused, load_backend
-from workbench.targets.spec import Target
+from workbench.targets.spec import Blocked, Target
+
+
+@dataclass
+class _Examined:
+    """What is the same for every target, and what each has answered. The window asks about them all in a row."""
+
+    model: ir.Model
+    inputs: list[Finding]
+    common: list[Finding]
+    by_target: dict[str, list[Finding]] = field(default_factory=dict)
+
+
+@lru_cache(maxsize=1)  # By identity: a working network is never changed in place.
+def _examined(network: ir.Model) -> _Examined:
+    model = simplify(network)
+    inputs = _open_inputs(model)
+    common = [finding for node in model.graph.all_nodes() if (finding := _finding_for(node, model))]
+    if not inputs:
+        fix_batch(model, 1)
+        fold_constants(model)
+    return _Examined(model, inputs, common)
 
 
 def find_blockers(network: ir.Model, target: Target) -> tuple[Finding, ...]:
     """All of them at once, one for each layer, in the network's order and with the replacements that fit."""
-    model = simplify(network)
-    inputs = _open_inputs(model)
-    found = [finding for node in model.graph.all_nodes() if (finding := _finding_for(node, model))]
-    if not inputs:
-        fix_batch(model, 1)
-        fold_constants(model)
+    examined, checker = _examined(network), target.checked_as or target.name
+    inputs, found = examined.inputs, list(examined.common)
     # A call of a local function can have several reasons. A layer with one of ours needs none from the target.
     reasons: dict[str, str] = {}
     for finding in found:
         if finding.reason not in (known := reasons.get(finding.layer, "")):
             reasons[finding.layer] = f"{known} {finding.reason}".strip()
-    found += load_backend(target).check(model)
+    if checker not in examined.by_target:
+        examined.by_target[checker] = load_backend(target).check(examined.model.clone())
+    found += examined.by_target[checker]
     reasons = {finding.layer: finding.reason for finding in reversed(found)} | reasons
     layers = [
         _with_offers(node, network, reasons.pop(name_of(node)))
@@ -39,15 +61,16 @@ def find_blockers(network: ir.Model, target: Target) -> tuple[Finding, ...]:
     return tuple(({finding.layer: finding for finding in inputs} | others).values()) + tuple(layers)
 
 
-def with_replacements(refusal: LayersRefused, network: ir.Model) -> WorkbenchError:
-    """What a build has refused, with the replacements that fit each layer."""
+def with_replacements(refusal: LayersRefused, network: ir.Model) -> Blocked:
     nodes, lines = {node.name: node for node in network.graph.all_nodes()}, refusal.problem.splitlines()[:1]
-    for finding in refusal.findings:
-        offered = _with_offers(nodes[finding.layer], network, "").replacements if finding.layer in nodes else ()
+    findings = [_with_offers(nodes[f.layer], network, f.reason) if f.layer in nodes else f for f in refusal.findings]
+    for finding in findings:
         lines.append(f"  {finding.layer} ({finding.op}): {finding.reason}")
-        lines += [f"    Replacements: {', '.join(offered)}."] if offered else []
+        lines += [f"    Replacements: {', '.join(finding.replacements)}."] if finding.replacements else []
     how = "Replace a layer on the Repair page, or with `workbench replace PROJECT LAYER --with NAME`."
-    return WorkbenchError("\n".join(lines), f"{refusal.fix} {how}".strip())
+    error = Blocked("\n".join(lines), f"{refusal.fix} {how}".strip())
+    error.findings = tuple(findings)
+    return error
 
 
 def _with_offers(node: ir.Node, model: ir.Model, reason: str) -> Finding:

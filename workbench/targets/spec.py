@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
+from workbench.errors import WorkbenchError
+from workbench.network.findings import Finding
 from workbench.precision.settings import Dialect, Precision
 from workbench.records import Record
 from workbench.wording import scaled
@@ -24,10 +26,21 @@ class Target:
     dialect: Dialect | None = None
     # Why it does not have a precision that a user might look for.
     lacks: Mapping[Precision, str] = field(default_factory=dict)
+    # The target whose check serves for this one too.
+    checked_as: str = ""
     # The option that, when set, leaves the building to the bundle, so that this machine needs none of the libraries.
     deferring_option: str = ""
     # The inputs for which some options give a range of shapes. Their open axes stay open in the built network.
     open_inputs: Callable[[Record], Collection[str]] = lambda options: ()
+
+
+class Blocked(WorkbenchError):
+    """A build has found blockers that the check could not. `findings` has them, with the replacements that fit."""
+
+    findings: tuple[Finding, ...] = ()
+
+    def plain(self) -> WorkbenchError:
+        return self
 
 
 class Device(Record):

@@ -200,7 +200,7 @@ def measure(engine: Any, test_report: list[str], destination: Path) -> None:
         "self_test": test_report,
         "ran_in": getattr(engine, "ran_in", ""),
         "size_bytes": getattr(engine, "size_bytes", 0),
-        "layers": engine.profile(inputs, PROFILED_RUNS) if hasattr(engine, "profile") else [],
+        "layers": engine.layer_times(inputs, PROFILED_RUNS) if hasattr(engine, "layer_times") else [],
         "warm_up_runs": len(warm_up),
         "times_ms": [float(f"{ms:.5g}") for ms in times],
     }

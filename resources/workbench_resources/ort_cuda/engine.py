@@ -114,7 +114,7 @@ class Engine:
             times.append((time.perf_counter() - start) * 1000)
         return times
 
-    def profile(self, inputs: Arrays, runs: int) -> list[dict[str, Any]]:
+    def layer_times(self, inputs: Arrays, runs: int) -> list[dict[str, Any]]:
         """Each node after fusion, with its mean `ms`. A CUDA graph hides them, so this runs without one."""
         plain = replace(self.settings, cuda_graph=False)
         with tempfile.TemporaryDirectory() as scratch:

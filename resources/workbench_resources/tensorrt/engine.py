@@ -121,7 +121,7 @@ class Engine:
         counted = [layer for layer in layers if layer["has_weights"]] or layers
         return arithmetic((layer["precision"] for layer in counted), self._settings.precision)
 
-    def profile(self, inputs: Arrays, runs: int) -> list[dict[str, Any]]:
+    def layer_times(self, inputs: Arrays, runs: int) -> list[dict[str, Any]]:
         """The layers, each with its mean `ms`. A profiler slows its context for good, so it gets one of its own."""
         trt, totals = self._library.trt, defaultdict[str, float](float)
 

@@ -1,8 +1,11 @@
 """The Build page: new engines, and those that the project has."""
 
+from functools import partial
+
 from PySide6.QtWidgets import QSizePolicy
 
 from workbench import WorkbenchError, wording
+from workbench.targets.spec import Blocked
 from workbench.workspace.status import Engine
 from workbench.workspace.steps.budget import BudgetMissed
 from workbench_ui import dialogs
@@ -69,9 +72,16 @@ class BuildPage(Page):
             self._show_details(engine)
 
     def _build(self) -> None:
-        self.start(self.form.build(), lambda engine: self.document.select_engine(engine.name), self._offer_the_closest)
+        target = self.form.chosen.name
+        self.document.note_refused(target, ())  # Other settings may get past what the last build refused.
+        self.start(
+            self.form.build(), lambda engine: self.document.select_engine(engine.name), partial(self._offer, target)
+        )
 
-    def _offer_the_closest(self, error: WorkbenchError) -> None:
+    def _offer(self, target: str, error: WorkbenchError) -> None:
+        if isinstance(error, Blocked):
+            self.document.note_refused(target, error.findings)
+            self.banner.offer("Show on the Repair page", lambda: self.leads_to.emit("Repair"))
         if isinstance(error, BudgetMissed) and (closest := error.report.closest):
 
             def build() -> None:

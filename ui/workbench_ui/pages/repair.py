@@ -1,5 +1,6 @@
 """The Repair page: what blocks each target, the replacements on offer, and the edits that were made."""
 
+import re
 from collections.abc import Sequence
 
 from workbench import wording
@@ -21,7 +22,8 @@ from workbench_ui.widgets.table import Cell, Column, Row, Table
 class RepairPage(Page):
     def __init__(self, document: Document) -> None:
         super().__init__(document, "Repair")
-        support = [Column(target.title, tip=target.summary) for target in TARGETS.values()]
+        # On two lines, so that all the targets leave room for a layer's name.
+        support = [Column(re.sub("[ -]", "\n", target.title), tip=target.summary) for target in TARGETS.values()]
         columns = [Column("Layer", stretches=True), Column("Type"), *support, Column("Replacement", stretches=True)]
         self.table = Table("Blockers", columns, most_rows_shown=3)
         self.table.chosen.connect(lambda name: document.select(document.place_of(name)))
@@ -52,7 +54,7 @@ class RepairPage(Page):
         number = self._chosen_edit or (replaced.get(name, 0) if role == "layer" else 0)
 
         self._show_heading(blockers)
-        reasons = {target: {f.layer: f.reason for f in findings} for target, findings in document.findings.items()}
+        reasons = {target: {f.layer: f.reason for f in document.findings_for(target)} for target in document.findings}
         self.table.show_rows([_blocker_row(each, reasons) for each in blockers.values()])
         self.table.follow(finding.layer if finding else None)
         self._table_card.setVisible(bool(blockers))
@@ -82,11 +84,12 @@ class RepairPage(Page):
             self.subtitle.setText("Nothing keeps this network from building")
             self.set_main_to_next("Data")
         else:
-            blocked = [TARGETS[name].title for name in TARGETS if document.findings[name]]
-            where = "" if len(blocked) == len(TARGETS) else f" for {' and '.join(blocked)}"
+            blocked = [TARGETS[name].title for name in TARGETS if document.findings_for(name)]
+            named = " and ".join(blocked) if len(blocked) < 3 else f"{len(blocked)} of the {len(TARGETS)} targets"
+            where = "" if len(blocked) == len(TARGETS) else f" for {named}"
             verb = "keeps" if len(blockers) == 1 else "keep"
             self.subtitle.setText(f"{wording.count(len(blockers), 'blocker')} {verb} this network from building{where}")
-            if any(finding.is_automatic for finding in blockers.values()):
+            if any(finding.is_automatic for findings in document.findings.values() for finding in findings):
                 self.set_main("Repair all", self._repair_all, "It is being repaired." if self.is_busy else None)
             elif where:
                 self.set_main_to_next("Data")

@@ -1,11 +1,13 @@
 """What runs on a Dask worker. The request itself goes to a process of its own, as it does on the user's machine."""
 
+import os
 import tempfile
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import dask.config
 from distributed import get_worker, secede
 
 from workbench.errors import Cancelled, WorkbenchError
@@ -100,7 +102,10 @@ def _lay_out(places: Sequence[Place], roots: Sequence[Path]) -> None:
 
 
 def _run(request: Request[object], variables: dict[str, str], task: _Task) -> object:
-    process, ended = WorkerProcess(variables), threading.Event()
+    # Dask gives its workers one thread for arithmetic and an allocator that is slow, which would distort timings.
+    imposed = dask.config.get("distributed.nanny.pre-spawn-environ", {})
+    undone = {name: None for name, value in imposed.items() if os.environ.get(name) == str(value)}
+    process, ended = WorkerProcess({**undone, **variables}), threading.Event()
 
     def watch() -> None:
         while not ended.wait(_POLL_S):

@@ -36,7 +36,7 @@ class OrtCudaRunner(Runner):
 
     def profile(self, inputs: Arrays, runs: int) -> tuple[EngineLayer, ...]:
         with _user_errors():
-            return tuple(EngineLayer(**layer) for layer in self.engine.profile(inputs, runs))
+            return tuple(EngineLayer(**layer) for layer in self.engine.layer_times(inputs, runs))
 
     def close(self) -> None:
         self.engine.close()

@@ -1,6 +1,6 @@
 """The TensorRT targets' side of the interface."""
 
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
@@ -12,8 +12,6 @@ from workbench.files import shared_cache
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
 from workbench.network.graph import inputs_of, outputs_of
-from workbench.network.shapes import fix_batch
-from workbench.network.simplify import fold_constants
 from workbench.network.tensors import random_inputs
 from workbench.records import key_of
 from workbench.targets.backend import Backend, EngineSettings, LayersRefused, Runner
@@ -50,9 +48,6 @@ class _PlanBackend(Backend[Options], Generic[Options]):
         return availability(self.target, self.module)
 
     def check(self, model: ir.Model) -> list[Finding]:
-        with suppress(InputError):  # Other open dimensions are the caller's to report.
-            fix_batch(model, 1)
-            fold_constants(model)
         return refused_layers(model, self.module)
 
     def open(self, folder: Path, settings: EngineSettings[Options], threads: int | None = None) -> Runner:

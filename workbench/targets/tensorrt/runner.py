@@ -56,7 +56,7 @@ class TensorRtRunner(Runner):
 
     def profile(self, inputs: Arrays, runs: int) -> tuple[EngineLayer, ...]:
         with user_errors():
-            return engine_layers(self.engine.profile(inputs, runs))
+            return engine_layers(self.engine.layer_times(inputs, runs))
 
     def close(self) -> None:
         self.engine.close()
