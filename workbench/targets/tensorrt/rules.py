@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import onnx_ir as ir
 
 from workbench.network.findings import Finding
-from workbench.network.graph import constant_of, name_of, operand, source_layers, tensor_info
+from workbench.network.graph import constant_of, name_of, operand, source_layers, static_shape, tensor_info
+from workbench.network.tensors import shape_text
 from workbench.network.versions import schema_of
 
 _TYPES = ir.DataType
@@ -22,6 +24,7 @@ _ABSENT = {
     *("SequenceErase", "SequenceInsert", "SequenceLength", "SequenceMap", "SoftmaxCrossEntropyLoss"),
     *("SplitToSequence", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer", "Unique"),
 }
+_BROADCASTING = {"Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Sum", "Mean", "Where", "Equal", "Less", "Greater"}
 _ABSENT_FROM_RTX = {"DeformConv", "NonMaxSuppression", "NonZero"}
 
 
@@ -31,7 +34,7 @@ def known_blockers(model: ir.Model, title: str, *, is_rtx: bool) -> Iterator[Fin
             reason = f"{title} takes no input of type {tensor_info(value).dtype}."
             yield Finding(layer=name_of(value), op="Input", reason=reason)
     for node in model.graph.all_nodes():
-        if schema_of(node, model) and (reason := _reason(node, title, is_rtx)):
+        if schema_of(node, model) and (reason := _reason(node, title, is_rtx) or _contradiction(node)):
             yield Finding(layer=source_layers(node)[0], op=node.op_type, reason=reason)
 
 
@@ -52,6 +55,18 @@ def _reason(node: ir.Node, title: str, is_rtx: bool) -> str:
         return f"{title} has no float64, and would compute it in float32 without a word."
     if _TYPES.UINT8 in types:
         return f"{title} takes uint8 only at the network's inputs and outputs, next to a Cast."
+    return ""
+
+
+def _contradiction(node: ir.Node) -> str:
+    """Shape inference passes over a layer whose operands do not fit each other."""
+    known = [shape for value in node.inputs if value is not None and (shape := static_shape(value)) is not None]
+    try:
+        # Before opset 7 these had a rule of their own, with attributes.
+        if node.op_type in _BROADCASTING and not node.attributes:
+            np.broadcast_shapes(*known)
+    except ValueError:
+        return f"The shapes of its inputs do not fit each other: {' and '.join(map(shape_text, known))}."
     return ""
 
 
