@@ -106,8 +106,8 @@ def test_only_minmax_keeps_an_outlier():
     assert limits.pop("minmax")[1] == 30
     assert limits["percentile"] == pytest.approx((-4.26, 4.26), abs=0.15)
     assert 3 < limits["entropy"][1] < 20
-    # Where 16 (30 - x)² + 4e6 ((x + 5) / 255)² / 12 is least. The far side is left whole.
-    assert limits["mse"] == pytest.approx((histogram.low, 21.5), abs=1)
+    # Where 16 (30 - x)² + 4e6 ((x + 5) / 255)² / 12 is least. The other side is clipped by its own tail.
+    assert limits["mse"] == pytest.approx((-4.3, 21.5), abs=1)
 
 
 def test_dense_layers_written_as_matmul_and_add_run_in_int8(tmp_path):

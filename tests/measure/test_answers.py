@@ -1,0 +1,138 @@
+"""Agreement of pixels and boxes. Each network hands its input on, so a test sets both sides' outputs."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.support import network
+from workbench import InputError
+from workbench.data.dataset import Thumbnail
+from workbench.data.samples import HeldSamples
+from workbench.measure.accuracy import Comparison, Examination
+from workbench.measure.confidence import interval_of
+from workbench.measure.gallery import thumbnails_of
+from workbench.measure.judging import Judging
+from workbench.network.source import Attachment
+
+# Centre, size, score and class. The second is the first again, and is suppressed.
+FOUND = [(20, 20, 10, 10, 0.9, 0), (21, 20, 10, 10, 0.8, 0), (20, 20, 10, 10, 0.7, 1), (40, 40, 8, 8, 0.6, 1)]
+# The first has moved a little, the third has lost its score, and there is a new one.
+CHANGED = [(21, 21, 10, 10, 0.9, 0), (21, 20, 10, 10, 0.8, 0), (20, 20, 10, 10, 0.7, 1), (40, 40, 8, 8, 0.4, 1)]
+CHANGED += [(50, 10, 6, 6, 0.55, 0), (10, 50, 6, 6, 0.55, 0)]
+PLACES = 50
+ANCHORS = np.tile([32.0, 32, 16, 16], (PLACES, 1))
+
+
+@pytest.fixture
+def compared(tmp_path):
+    model = network(tmp_path, "g (float[N,3,64,64] x) => (float[N,3,64,64] y) { y = Neg(x) }")
+
+    def compare(pairs, labels=None, **judging):
+        samples = HeldSamples({"x": np.zeros(len(pairs))})
+        samples.labels = labels
+        examination = Examination(samples, "validation", Judging(**judging))
+        comparison = Comparison(examination.judge(model, pairs[0][0]), examination)
+        for index, pair in enumerate(pairs):
+            comparison.add(index, *pair)
+        return comparison.result("cpu")
+
+    return compare
+
+
+def as_outputs(boxes, layout):
+    rows = np.array([*boxes, *[(5, 5, 4, 4, 0.01, 0)] * (PLACES - len(boxes))], np.float32)
+    centred, score, kind = rows[:, :4], rows[:, 4:5], rows[:, 5:]
+    corners, scores = (
+        np.hstack([centred[:, :2] - centred[:, 2:] / 2, centred[:, :2] + centred[:, 2:] / 2]),
+        score * (kind == [0, 1]),
+    )
+    with_background = np.hstack([1 - score, scores])
+    offsets = np.hstack([(centred[:, :2] - 32) / 1.6, np.log(centred[:, 2:] / 16) * 5])
+    best = [index for index in np.argsort(-score[:, 0], kind="stable") if index != 1]
+    sure = [index for index in best if score[index] > 0.3]
+    outputs = {
+        "yolov5": {"y": np.hstack([centred, score, kind == [0, 1]])},
+        "yolov8": {"y": np.hstack([centred, scores]).T},
+        "yolov10": {"y": np.hstack([corners, score, kind])[best]},
+        "ssd": {"scores": with_background, "boxes": corners / 64},
+        "ssd logits": {"boxes": corners / 64, "scores": np.log(with_background + 1e-9)},
+        "ssd offsets": {"loc": offsets, "conf": with_background},
+        "listed": {"boxes": corners[sure], "labels": kind[sure, 0].astype(int), "scores": score[sure, 0]},
+    }
+    return {name: array[None] for name, array in outputs[layout].items()}
+
+
+@pytest.mark.parametrize("layout", ["yolov5", "yolov8", "yolov10", "ssd", "ssd logits", "ssd offsets", "listed"])
+def test_boxes_are_decoded_suppressed_and_matched(compared, tmp_path, layout):
+    np.save(tmp_path / "anchors.npy", ANCHORS)
+    anchors = Attachment.of(str(tmp_path / "anchors.npy")) if layout == "ssd offsets" else None
+    same, other = as_outputs(FOUND, layout), as_outputs(CHANGED, layout)
+    found = compared([(same, same), (same, other)], anchors=anchors)
+    assert (found.answers, dict(found.boxes)) == ("boxes", {"reference": 6, "kept": 5, "added": 2})
+    assert found.agreement == pytest.approx(100 * 5 / 7)
+    (changed,) = found.changed_samples
+    assert (changed.index, changed.change) == (1, "3 boxes: lost 1, added 2")
+    np.testing.assert_allclose(changed.lost_boxes, [np.array([36, 36, 44, 44]) / 64], atol=1e-3)
+
+
+def test_offsets_with_no_anchors_are_compared_one_by_one_and_say_so(compared):
+    found = compared([(as_outputs(FOUND, "ssd offsets"), as_outputs(CHANGED, "ssd offsets"))], min_score=0.58)
+    assert (found.boxes.reference, found.boxes.kept, "anchor by anchor" in found.warnings[0]) == (4, 3, True)
+
+
+def test_the_gallery_draws_a_lost_box(compared):
+    class Pictures(HeldSamples):
+        def thumbnail(self, index):
+            Image.new("RGB", (64, 64)).save(content := io.BytesIO(), "PNG")
+            return Thumbnail(name="a", label=None, png=content.getvalue())
+
+    found = compared([(as_outputs(FOUND, "ssd"), as_outputs(CHANGED, "ssd"))])
+    (shown,) = thumbnails_of(found.changed_samples, Pictures({"x": np.zeros(1)}))
+    picture = Image.open(io.BytesIO(shown.png))
+    assert (picture.getpixel((37, 40))[0] > 200, picture.getpixel((20, 20)), shown.remark) == (
+        True,
+        (0, 0, 0),
+        "3 boxes: lost 1, added 2",
+    )
+
+
+@pytest.mark.parametrize("form", [lambda a: a, lambda a: a.transpose(0, 2, 3, 1), lambda a: a.argmax(axis=1)])
+def test_segmentation_agrees_by_pixel(compared, form):
+    scores = np.zeros((1, 4, 16, 16), np.float32)
+    scores[0, 2] = 1
+    other = scores.copy()
+    other[0, 3, :4] = 2
+    found = compared([({"y": form(scores)}, {"y": form(other)}), ({"y": form(scores)},) * 2])
+    assert (found.answers, found.agreement, found.changed_samples[0].change) == ("pixels", 87.5, "25% of the pixels")
+
+
+def test_a_picture_has_no_answers_unless_it_is_said_to(compared):
+    picture = {"y": np.ones((1, 3, 64, 64), np.float32)}
+    assert compared([(picture, picture)]).agreement is None
+    assert compared([(picture, picture)], answers="pixels").agreement == 100
+    with pytest.raises(InputError, match=r"'y' \(1 × 3 × 64 × 64\) cannot be read as boxes"):
+        compared([(picture, picture)], answers="boxes")
+
+
+def test_small_scores_that_are_lost_show_in_their_channel(compared):
+    exact = np.stack([np.full(20, 640.0), np.full(20, 0.5)])[None]
+    (error,) = compared([({"y": exact}, {"y": exact * [[1.001], [0]]})], answers="values").outputs
+    assert (error.snr_db > 55, error.worst_channel, error.channel_snr_db) == (True, 1, (60, 0))
+    assert error.channel_largest == (0.64, 0.5)
+
+
+def test_top5_and_a_network_near_chance(compared):
+    scores = {"y": np.arange(10.0)[None]}
+    found = compared([(scores, scores)] * 10, labels=np.arange(10))
+    assert (found.top1, found.top5, found.reference_top5) == (10, 50, 50)
+    assert "gets only 10.0% right, where chance gets 10%" in found.warnings[0]
+    assert not compared([(scores, scores)], labels=np.array([9])).warnings
+
+
+def test_the_interval_is_wilsons_and_widens_when_pixels_fail_together():
+    assert interval_of([1] * 396 + [0] * 4, [1] * 400) == (97.46, 99.61)
+    assert interval_of([1] * 100, [1] * 100) == (96.3, 100)
+    assert interval_of([1000] * 396 + [0] * 4, [1000] * 400) == (97.46, 99.61)
+    assert interval_of([989, 991] * 200, [1000] * 400) == pytest.approx((98.97, 99.03), abs=0.01)

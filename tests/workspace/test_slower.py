@@ -1,0 +1,19 @@
+from tests.support import FIXTURES
+from workbench.project.file import read_project
+from workbench.workspace.status import engine_of
+
+
+def test_int8_that_was_timed_slower_than_fp32_says_so_and_why():
+    project = read_project(FIXTURES / "project_v1" / "policy.wbproj")
+    (small,), timed = project.recipe.engines, project.results.latencies[-1]
+    plain = small.changed(name="plain", precision="fp32", budget=None)
+
+    def with_fp32_at(share):
+        recipe = project.recipe.with_engine(plain)
+        result = timed.changed(
+            key=recipe.engine_key(plain), latency=timed.latency.changed(p50_ms=timed.latency.p50_ms * share)
+        )
+        return engine_of(project.changed(recipe=recipe, results=project.results.adding(result)), small).slower
+
+    assert with_fp32_at(0.5).startswith("It takes 2.00 times as long as fp32. The network is so small (4.42 k multi")
+    assert with_fp32_at(1.5) == ""
