@@ -58,6 +58,7 @@ def test_sixteen_bit_images_are_scaled_not_clipped(tmp_path):
         "é b.PNG;0\r\na.png;2\r\n;\r\n".encode("cp1252"),
         'sep=;\n"file";"class"\n"a.png"; 2\n./é b.PNG;0.0'.encode("utf-8-sig"),
         "Exported today\n\n,label,file\n0,2,a.png\n1,0,é b.PNG\n".encode(),
+        "a.png,2.00E+00\né\u00a0b.PNG,0.00E+00".encode(),
         "file\tclass\na.png\t2\né b.PNG\t0\n".encode("utf-16"),
     ],
 )

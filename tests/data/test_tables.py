@@ -5,6 +5,7 @@ from tests.data.test_datasets import scan, takes
 from workbench import InputError
 from workbench.data.loading import open_dataset, open_samples
 from workbench.data.preprocessing import PRESETS
+from workbench.data.spans import differences_between
 
 ROWS = [[0.5, -1250.25, 3], [1e-3, 2, -4]]
 
@@ -63,3 +64,8 @@ def test_rows_with_gaps_are_named_by_line_and_can_be_left_out(tmp_path):
     assert [item.name for item in dataset.skipped] == ["line 3", "line 4", "line 6"]
     samples = open_dataset(dataset, takes(x=(3,)), PRESETS["unit"])
     assert (samples.read(0, dataset.count)["x"].tolist(), samples.name_of(1)) == ([[1, 2, 3], [2, 2, 2]], "line 7")
+
+
+def test_two_tables_whose_columns_are_in_different_orders_are_told(tmp_path):
+    (warning,) = differences_between(read(tmp_path, "a,b,c\n1,2,3"), read(tmp_path, "c,b,a\n3,2,1"))
+    assert "in the order a, b, c, but the validation table's in c, b, a" in warning

@@ -1,6 +1,5 @@
 """The class of each file in a folder."""
 
-import re
 import unicodedata
 from collections import Counter
 from pathlib import Path, PurePosixPath
@@ -8,6 +7,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from workbench.data.dataset import label_file
+from workbench.data.numerals import is_number, number_of
 from workbench.data.sheets import CLASS_HEADING, Line, read_sheet
 from workbench.errors import InputError
 from workbench.network.tensors import Array
@@ -29,8 +29,8 @@ def labels_of(folder: Path, files: list[Path]) -> tuple[Array | None, tuple[str,
 
 
 def _numbered(classes: list[str], known: set[str]) -> tuple[Array, tuple[str, ...]]:
-    if all(_whole_number(name) is not None for name in known):
-        return np.array([_whole_number(name) for name in classes]), ()
+    if all(name.isdecimal() and len(name) < 10 for name in known):
+        return np.array(list(map(int, classes))), ()
     ordered = sorted(known)
     return np.searchsorted(ordered, classes), (_BY_NAME.format(", ".join(ordered[:3]) + ", …" * (len(ordered) > 3)),)
 
@@ -61,7 +61,7 @@ class _Matcher:
         return found or (cell if PurePosixPath(cell).suffix.lower() in self.suffixes else None)
 
     def _keys(self, text: str, *, with_stems: bool) -> list[str]:
-        exact = unicodedata.normalize("NFC", text.replace("\\", "/").removeprefix("./"))
+        exact = unicodedata.normalize("NFKC", text.replace("\\", "/").removeprefix("./"))
         parts = exact.lower().split("/")
         tails = ["/".join(parts[start:]) for start in range(len(parts))]
         return [exact, *tails, *(tail.rpartition(".")[0] for tail in tails if with_stems)]
@@ -80,12 +80,12 @@ def _read_table(path: Path, matcher: _Matcher) -> dict[str, str]:
         (line, name) for line in lines if len(line.cells) > column and (name := matcher.file_of(line.cells[column]))
     ]
     if not rows:
-        return {}
+        raise InputError(f"{path} names none of the files in its folder.", _FORMAT)
     classes = _class_column(
         [line for line in lines if line.number < rows[0][0].number], [line for line, _ in rows], column, path
     )
     cells = [(line, name, "".join(line.cells[classes : classes + 1])) for line, name in rows]
-    are_numbers = any(re.fullmatch(r"[-+]?[\d.,]+", cell) for _, _, cell in cells)
+    are_numbers = any(_looks_numeric(cell) for _, _, cell in cells)
     table: dict[str, str] = {}
     for line, name, cell in cells:
         if not cell or (are_numbers and _whole_number(cell) is None):
@@ -117,5 +117,11 @@ def _class_column(above: list[Line], rows: list[Line], file_column: int, path: P
 
 
 def _whole_number(text: str) -> int | None:
-    whole, _, fraction = text.replace(",", ".").partition(".")
-    return int(whole) if whole.isdecimal() and len(whole) < 10 and fraction in ("", "0", "00") else None
+    """Not 1,000 or 1.000, which could be either of two."""
+    readings = {number_of(text, "."), number_of(text, ",")} - {None} if _looks_numeric(text) else set()
+    number = readings.pop() if len(readings) == 1 else None
+    return int(number) if number is not None and 0 <= number < 1e9 and number.is_integer() else None
+
+
+def _looks_numeric(text: str) -> bool:
+    return is_number(text) and any(map(str.isdecimal, text))

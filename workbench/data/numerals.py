@@ -1,12 +1,13 @@
 """Numbers as spreadsheets write them, with a decimal point or a decimal comma."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Literal
 
 Mark = Literal[".", ","]
 
-_SPACES = str.maketrans({"\u2212": "-", "\u00a0": "", "\u202f": "", "\u2009": "", " ": "", "'": "", "’": ""})
+_SPACES = str.maketrans({"\u2212": "-", " ": "", "'": "", "’": ""})
 _NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)|#?n/?a|#(num|div/0|value)!|null|", re.IGNORECASE)
 _FORMS = {
     mark: re.compile(rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:\{other}\d{{3}})+|\d+)(?:\{mark}\d*)?|\{mark}\d+)(?:[eE][+-]?\d+)?")
@@ -16,7 +17,7 @@ _FORMS = {
 
 def number_of(cell: str, mark: Mark) -> float | None:
     """None for text. An empty cell, or a spreadsheet's mark for a missing value, is NaN."""
-    text = cell.translate(_SPACES)
+    text = unicodedata.normalize("NFKC", cell).translate(_SPACES)
     if text.startswith("(") and text.endswith(")"):
         text = f"-{text[1:-1]}"
     if _FORMS[mark].fullmatch(text):

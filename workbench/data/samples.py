@@ -27,6 +27,8 @@ class Samples(ABC):
     labels: Array | None = None
     # What the user should know of how they were read.
     notes: tuple[str, ...] = ()
+    # Of a table's columns, in the order that they go to the inputs.
+    headings: tuple[str, ...] = ()
 
     @abstractmethod
     def read(self, start: int, stop: int) -> Arrays:
@@ -75,7 +77,7 @@ class SomeSamples(Samples):
 
     def __init__(self, whole: Samples, indices: Sequence[int]) -> None:
         self._whole, self._indices = whole, indices
-        self.count, self.notes = len(indices), whole.notes
+        self.count, self.notes, self.headings = len(indices), whole.notes, whole.headings
         self.labels = None if whole.labels is None else whole.labels[list(indices)]
 
     def read(self, start: int, stop: int) -> Arrays:

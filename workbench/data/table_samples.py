@@ -33,6 +33,7 @@ class TableSamples(ArraySamples):
         numbers = _numbers(self._lines, used, path)
         stored = {name: numbers[:, indices].reshape(-1, *shapes.get(name, ())) for name, indices in columns.items()}
         super().__init__(path, signature, steps, stored)
+        self.headings = tuple(headings[index] for name in shapes for index in columns[name])
         if left_out := [f"'{heading}'" for index, heading in enumerate(headings) if heading and index not in used]:
             self.notes = (f"These columns of {path.name} are left out: {', '.join(left_out)}.",)
 

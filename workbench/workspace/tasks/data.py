@@ -5,7 +5,7 @@ import numpy as np
 from workbench.data.dataset import Dataset, Preview, Thumbnail
 from workbench.data.loading import open_dataset, scan_dataset
 from workbench.data.samples import RandomSamples, Samples
-from workbench.data.spans import disagreements, spans_of
+from workbench.data.spans import differences_between
 from workbench.errors import InputError
 from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import Examination
@@ -44,7 +44,7 @@ def range_warnings(data: Data, signature: Signature) -> tuple[str, ...]:
     if len(both) < 2 or all(dataset.kind == "images" for dataset in both):
         return ()
     try:
-        return disagreements(*(spans_of(open_dataset(dataset, signature, data.preprocessing)) for dataset in both))
+        return differences_between(*(open_dataset(dataset, signature, data.preprocessing) for dataset in both))
     except InputError:  # That is for whoever needs the set to report.
         return ()
 
