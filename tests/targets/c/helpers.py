@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -21,6 +22,8 @@ from workbench.targets.prepare import build_engine
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
+# Plain C at the width of AVX-512, for a CPU that lacks it.
+_WIDE = replace(INSTRUCTIONS["portable"], lanes=16, vectors=(2, 1))
 
 
 def need(*programs):
@@ -75,7 +78,11 @@ class Batch:
     """Many networks in one strictly compiled program. Each tensor has memory of its own, for the sanitizer to watch."""
 
     def __init__(self, folder, instructions="auto", **options):
-        self.folder, self.instructions, self._options = folder, instructions_named(instructions), options
+        self.folder, self.instructions, self._options = (
+            folder,
+            _WIDE if instructions == "wide" else instructions_named(instructions),
+            options,
+        )
         self._cases = []
         self.is_emulated = self.instructions.family == "aarch64" != host_family()
         if self.is_emulated:
@@ -95,7 +102,8 @@ class Batch:
 
     def run(self, *flags, compiler="cc"):
         """The outputs of each network."""
-        lines = [f'#include "{name}.c"' for name, _ in self._cases] + [_DRIVER, "int main(void) {"]
+        lines = [f"#define WB_LANES {self.instructions.lanes}", *(f'#include "{name}.c"' for name, _ in self._cases)]
+        lines += [_DRIVER, "int main(void) {"]
         for name, program in self._cases:
             sizes = ", ".join(str(port.buffer.size_bytes) for port in (*program.inputs, *program.outputs))
             counts = f"{len(program.inputs)}, {len(program.outputs)}"
@@ -117,6 +125,8 @@ class Batch:
 _DRIVER = r"""
 #include <stdio.h>
 #include <stdlib.h>
+/* The frames that the sanitizer makes for this check are not aligned for AVX-512. */
+const char *__asan_default_options(void) { return "detect_stack_use_after_return=0"; }
 static void *tensors[256];
 static void move(const char *name, const char *side, int first, int count, const size_t *sizes) {
   for (int n = 0; n < count; ++n) {

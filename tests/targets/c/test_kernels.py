@@ -135,7 +135,7 @@ def kernels_of(model, **options):
 
 def test_a_dense_layer_is_one_step_with_its_activation():
     assert kernels_of(policy((4, 16, 2)))[:3] == [
-        ("loop", ("sub", "mul", "gemm")),
+        ("loop", ("sub", "mul")),
         ("matvec", ("gemm", "elu")),
         ("matvec", ("gemm_2", "tanh")),
     ]

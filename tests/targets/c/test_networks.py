@@ -34,7 +34,7 @@ def test_networks_of_every_kind(tmp_path, names, instructions):
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize("first", range(0, 240, 8))
 def test_random_graphs_under_the_sanitizers(tmp_path, first):
-    batch = Batch(tmp_path, "portable" if first % 32 == 8 else "auto", threads=1 + first % 3)
+    batch = Batch(tmp_path, {8: "portable", 40: "wide"}.get(first % 64, "auto"), threads=1 + first % 3)
     check(
         batch,
         [random_graph(seed) for seed in range(first, first + 8)],

@@ -34,6 +34,8 @@ from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, Devi
 from workbench.wording import count
 
 Settings = EngineSettings[COptions]
+# A network that takes longer is run only once for its report.
+_SLOW_RUN_MS = 500
 
 
 class CBackend(Backend[COptions]):
@@ -74,8 +76,9 @@ class CBackend(Backend[COptions]):
         if instructions.runs_here:
             with CRunner(folder) as runner:
                 inputs = random_inputs(inputs_of(model), settings.batch)
-                is_slow = runner.time(inputs, 1)[0] > 500
-                times = runner.engine.profile(inputs, 1 if is_slow else 5)
+                times = runner.engine.profile(inputs, 1)
+                if sum(times) < _SLOW_RUN_MS:
+                    times = runner.engine.profile(inputs, 5)
         facts = [f"The code and the stack are as {compiler.version} compiles them with -O2."] if compiler else []
         facts += [f"Each step was timed apart, on {cpu_name()}."] if times else []
         describe(folder, program, generated, options, instructions, footprint, times, facts)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from workbench.codegen.dialect import literal
 from workbench.codegen.expressions import Buffer, Expression
+from workbench.codegen.names import comment
 from workbench.codegen.program import Loop, Step
 from workbench.codegen.templates import Templates
 from workbench.network.graph import Namer
@@ -43,6 +44,10 @@ def _grid(grid: Grid | None, exists: bool = True) -> _GridSource:
     return _GridSource("WB_BYTES", grid.zero, grid.scale) if grid else _GridSource("WB_FLOATS" if exists else "WB_NONE")
 
 
+def _title(step: Step) -> str:
+    return ", ".join(step.layers) or "Copy"
+
+
 class Functions:
     """`address(buffer, element)` gives the text of a pointer."""
 
@@ -54,7 +59,7 @@ class Functions:
         self._namer = Namer()
 
     def source_of(self, step: Step) -> StepSource:
-        title = ", ".join(step.layers) or "Copy"
+        title = _title(step)
         if isinstance(step, Loop):
             source = loop_source(step, self._lanes, self._threads)
             text = TEMPLATES.text(
@@ -64,15 +69,18 @@ class Functions:
             arguments += ["part"] * (source.parts > 1)
             if "float16(" in text:
                 self.headers.add("halves.h")
-            return StepSource(title, self._defined("loop", text), tuple(arguments), source.parts, source.uses_vectors)
+            return StepSource(
+                title, self._defined("loop", text, step), tuple(arguments), source.parts, source.uses_vectors
+            )
         assert isinstance(step, KernelCall)
         arguments = [self._address(buffer, 0) if buffer else "NULL" for buffer in step.operands]
         return StepSource(title, self._layer(step), (*arguments, "part"), step.parts)
 
-    def _defined(self, kind: str, text: str) -> str:
+    def _defined(self, kind: str, text: str, step: Step | None = None) -> str:
         if text not in self._names:
             name = self._names[text] = self._namer(f"{self._prefix}_{kind}")
-            self.definitions.append(text.replace(_OWN_NAME, name).rstrip())
+            heading = f"/* {comment(_title(step))} */\n" if step else ""
+            self.definitions.append(heading + text.replace(_OWN_NAME, name).rstrip())
         return self._names[text]
 
     def _instance(self, kind: str, *arguments: object) -> str:
@@ -118,4 +126,4 @@ class Functions:
             kernel=self._instance(plan.kernel, form, *tile) if is_general else f"wb_{plan.kernel}",
             arguments="" if is_general else f", {form}",
         )
-        return self._defined(plan.kernel, text)
+        return self._defined(plan.kernel, text, call)

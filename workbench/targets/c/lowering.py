@@ -121,20 +121,20 @@ class CLowering(Lowering):
         (*batch, count, filters), depth = shape, rows.shape[-1]
         panel = best_vectors(filters, self._instructions) * self._instructions.lanes
         panels = -(-filters // panel)
-        columns = layer.claimed(columns.broadcast((*batch, filters, depth)))
+        columns = _named(layer, columns.broadcast((*batch, filters, depth)))
         columns = columns.padded([0] * columns.rank, (*batch, panels * panel, depth))
         weights = self.program.packed(columns.reshaped((*batch, panels, panel, depth)).moved(-1, -2))
-        source = self.program.packed(layer.claimed(rows.broadcast((*batch, count, depth))))
+        source = self.program.packed(_named(layer, rows.broadcast((*batch, count, depth))))
         geometry = Geometry(prod(batch), depth, filters, (count, 1), (count, 1))
         return self._add(layer, geometry, source, weights, None).reshaped(shape)
 
     def _operand(self, layer: Layer, x: Tensor, int8: Int8Operands | None) -> Tensor:
         if int8 is None:
-            return layer.claimed(x)
+            return _named(layer, x)
         levels = layer.tensor(int8.x, INTEGERS)
         if levels.dtype != UINT8:
             levels = layer.combined(partial(call, "add"), levels, filled((), levels.dtype, 128), dtype=UINT8)
-        return layer.claimed(levels.reshaped(x.shape))
+        return _named(layer, levels.reshaped(x.shape))
 
     def _add(
         self, layer: Layer, geometry: Geometry, x: Buffer, weights: Array | Buffer, int8: Int8Operands | None
@@ -147,6 +147,11 @@ class CLowering(Lowering):
     def _stored(self, lowered: Lowered) -> Lowered:
         """Rounding in the order of memory uses whole vectors, which it would not as part of a transposition."""
         return self.program.stored(lowered) if isinstance(lowered, Tensor) else lowered
+
+
+def _named(layer: Layer, operand: Tensor) -> Tensor:
+    """A loop that only rearranges an operand is the work of the layer that needs it so."""
+    return operand if operand.layers else layer.claimed(operand)
 
 
 def _flattened(g: Geometry) -> Geometry:

@@ -11,6 +11,8 @@ from workbench.codegen.index import Bound, Index, Shape
 from workbench.codegen.program import Loop, Reduction
 
 _MOST_PIECES = 40
+# The middle of an image, its sides and its corners.
+_MOST_REDUCING_PIECES = 9
 
 
 @dataclass(frozen=True)
@@ -24,22 +26,26 @@ class Piece:
 
 
 def pieces_of(loop: Loop) -> list[Piece]:
-    bounds = {bound for part in walk(loop.element) if isinstance(part, Load | Select) for bound in part.bounds}
+    extents = loop.reduction.extents if loop.reduction else ()
+    parts = (*walk(loop.element), *(walk(loop.reduction.term) if loop.reduction else ()))
+    bounds = {bound for part in parts if isinstance(part, Load | Select) for bound in part.bounds}
+    most = _MOST_REDUCING_PIECES if loop.reduction else _MOST_PIECES
     spans = [[(0, size)] for size in loop.shape]
     for axis in reversed(range(len(spans))):
-        cuts = {0, loop.shape[axis]}.union(*(_cuts(bound, axis, loop.shape[axis]) for bound in bounds))
-        if (len(cuts) - 1) * prod(map(len, spans)) <= _MOST_PIECES:
+        cuts = {0, loop.shape[axis]}.union(*(_cuts(bound, axis, loop.shape, extents) for bound in bounds))
+        if (len(cuts) - 1) * prod(map(len, spans)) <= most:
             spans[axis] = list(pairwise(sorted(cuts)))
     return [_piece(loop, box) for box in product(*spans)]
 
 
-def _cuts(bound: Bound, axis: int, size: int) -> list[int]:
-    """The coordinates at which a bound that depends on this axis alone starts or ceases to hold."""
-    steps = bound.index.steps
+def _cuts(bound: Bound, axis: int, shape: Shape, extents: Shape) -> list[int]:
+    """The coordinates at which a bound that depends on no other axis starts or ceases to hold for all terms."""
+    steps, inner = bound.index.steps[: len(shape)], bound.index.steps[len(shape) :]
     if not steps[axis] or np.count_nonzero(steps) > 1:
         return []
-    values = np.arange(size) * steps[axis] + bound.index.offset
-    return [int(at) + 1 for at in np.flatnonzero(np.diff((values >= 0) & (values < bound.limit)))]
+    low, high = Index(inner, bound.index.offset).extremes(extents[: len(inner)])
+    values = np.arange(shape[axis]) * steps[axis]
+    return [int(at) + 1 for at in np.flatnonzero(np.diff((values + low >= 0) & (values + high < bound.limit)))]
 
 
 def _piece(loop: Loop, box: tuple[tuple[int, int], ...]) -> Piece:

@@ -43,6 +43,10 @@ class Plan:
     # The outputs of one of Winograd's tiles.
     tile: Pair = (1, 1)
 
+    def __str__(self) -> str:
+        tile = " {}×{}".format(*self.tile) * (self.kernel == "winograd")
+        return f"{self.kernel}{tile} on {self.form.name.lower()}, {self.vectors} vectors, bands of {self.band}"
+
     @property
     def points(self) -> int:
         return (self.tile[0] + 2) * (self.tile[1] + 2)

@@ -1,6 +1,6 @@
 """What a step is called where the user sees it."""
 
-from workbench.codegen.expressions import FLOAT32, FLOAT64, INT64, kind_of, walk
+from workbench.codegen.expressions import FLOAT32, FLOAT64, INT64, Apply, kind_of, walk
 from workbench.codegen.program import Loop, Step
 from workbench.targets.c.packing import KernelCall
 from workbench.targets.c.plans import Form
@@ -22,6 +22,8 @@ def precision_of(step: Step) -> str:
 
 def kernel_of(step: Step, uses_vectors: bool) -> str:
     if isinstance(step, Loop):
+        if step.reduction is None and not any(isinstance(part, Apply) for part in walk(step.element)):
+            return "Rearrangement"
         return f"{'Vector' if uses_vectors else 'Scalar'} {'reduction' if step.reduction else 'loop'}"
     assert isinstance(step, KernelCall)
     g, plan = step.convolution.geometry, step.plan

@@ -11,7 +11,8 @@ from workbench.codegen.arena import round_up
 from workbench.codegen.expressions import FLOAT32, Buffer
 from workbench.codegen.program import Port, Program
 from workbench.jobs.reporter import Reporter
-from workbench.targets.c.convolution import Convolution
+from workbench.network.tensors import Array
+from workbench.targets.c.convolution import Convolution, Geometry
 from workbench.targets.c.generate import generate
 from workbench.targets.c.instructions import Instructions
 from workbench.targets.c.packing import ALIGNMENT, KernelCall, Packer
@@ -22,7 +23,10 @@ from workbench_resources.c.engine import Engine, aligned_bytes
 
 # Smaller layers take a few microseconds, whatever their plan.
 _LEAST_TUNED_PRODUCTS = 2**20
-_ROUNDS = 7
+# Of a larger layer, only some images or rows are timed.
+_MOST_TIMED_PRODUCTS = 2**28
+_LEAST_TIMED_ROWS = 16
+_ROUNDS = 9
 # The estimate's choice stands unless another is faster by more than the noise of the clock.
 _MARGIN = 0.985
 
@@ -51,15 +55,15 @@ def tuned(
             engine, program, [_weight_bytes(*trial, instructions) for trial in trials], all_weights, reporter
         )
         engine.close()
-    taken = dict(zip(trials, times, strict=True))
+    taken = dict(zip(trials, times.T, strict=True))
     winners = {}
     for likeness, step in distinct.items():
-        first, best = plans[step][0], min(plans[step], key=lambda plan, step=step: taken[step, plan])  # type: ignore[misc]
-        winners[likeness] = best if taken[step, best] < _MARGIN * taken[step, first] else first
-        for plan in plans[step]:
-            reporter.log(
-                f"{step.layers[0]}: {plan}: {taken[step, plan]:.3f} ms{', kept' * (plan == winners[likeness])}"
-            )
+        # A busy machine changes its speed, so each time is taken relative to those measured just beside it.
+        rounds = np.array([taken[step, plan] for plan in plans[step]])
+        costs = np.median(rounds / np.median(rounds, axis=0), axis=1) * np.median(rounds)
+        winners[likeness] = plans[step][costs.argmin() if costs.min() < _MARGIN * costs[0] else 0]
+        for plan, cost in zip(plans[step], costs, strict=True):
+            reporter.log(f"{step.layers[0]}: {plan}: {cost:.3f} ms{', kept' * (plan == winners[likeness])}")
     return {step: winners[_likeness(step, plans[step])] for step in large}
 
 
@@ -79,6 +83,13 @@ def _weight_bytes(step: Convolution, plan: Plan, instructions: Instructions) -> 
     return filters * (g.depth * 4 if plan.form == Form.FLOATS else g.depth + 3 * g.kernel[0] * g.kernel[1])
 
 
+def _shortened(g: Geometry) -> Geometry:
+    share = min(1, _MOST_TIMED_PRODUCTS / g.products)
+    batch, (rows, width) = max(1, round(g.batch * share)), g.output
+    rows = min(rows, max(_LEAST_TIMED_ROWS, round(rows * share * g.batch / batch)))
+    return replace(g, batch=batch, output=(rows, width))
+
+
 def _trial_program(trials: list[tuple[Convolution, Plan]], packer: Packer, instructions: Instructions) -> Program:
     """One step for each trial, all on the same tensors. The time of a kernel does not depend on its numbers."""
     count = max(max(step.x.count, step.writes.count) for step, _ in trials) + ALIGNMENT
@@ -86,15 +97,15 @@ def _trial_program(trials: list[tuple[Convolution, Plan]], packer: Packer, instr
     weights = Buffer("weights", FLOAT32, max(_weight_bytes(*trial, instructions) for trial in trials) // 4 + 1)
 
     def call(step: Convolution, plan: Plan) -> KernelCall:
-        step = replace(step, x=x, writes=y, residual=y if step.residual else None)
+        step = replace(step, geometry=_shortened(step.geometry), x=x, writes=y, residual=y if step.residual else None)
         return replace(packer.unpacked(step, plan, weights), start=numbers, scale=numbers, bias=numbers)
 
     ports = [Port(buffer.name, (buffer.count,), buffer) for buffer in (x, numbers, weights, y)]
     return Program(ports[:3], ports[3:], [call(*trial) for trial in trials])
 
 
-def _times(engine: Engine, program: Program, sizes: list[int], all_weights: int, reporter: Reporter) -> list[float]:
-    """The least of each. Weights come in turn from as much memory as the network's, so they are as cold."""
+def _times(engine: Engine, program: Program, sizes: list[int], all_weights: int, reporter: Reporter) -> Array:
+    """A row for each round. Weights come in turn from as much memory as the network's, so they are as cold."""
     x, numbers, y = (aligned_bytes(port.buffer.size_bytes) for port in (*program.inputs[:2], *program.outputs))
     pool = aligned_bytes(max(all_weights, *sizes) + ALIGNMENT)
     for memory in (x, numbers, y, pool):
@@ -106,4 +117,4 @@ def _times(engine: Engine, program: Program, sizes: list[int], all_weights: int,
             at = at if at + size <= pool.size else 0
             (times[round_, step],) = engine.time_steps([x, numbers, pool[at:]], [y], range(step, step + 1), 1)
             at += round_up(size, ALIGNMENT)
-    return [float(least) for least in times.min(axis=0)]
+    return times

@@ -63,7 +63,8 @@ static double wb_element(const wb_tensor *tensor, const void *elements, size_t n
   return ((const uint8_t *)elements)[n];
 }
 
-static int wb_matches(const wb_tensor *tensor, const char *actual, const char *expected, size_t cases, double tolerance) {
+static int wb_matches(const wb_tensor *tensor, const char *actual, const char *expected, size_t cases,
+                      double tolerance) {
   double worst = 0, largest = 0;
   for (size_t n = 0; n < cases * tensor->count; ++n) {
     const double got = wb_element(tensor, actual, n), wanted = wb_element(tensor, expected, n);

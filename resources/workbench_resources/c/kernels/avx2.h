@@ -67,7 +67,7 @@ WB_INLINE wb_vector wb_dot16(wb_vector sum, wb_vector x, wb_vector w) {
   return sum;
 }
 
-/* Without VNNI, pairs of products are added in 16 bits. The generator uses it only for weights that cannot overflow them. */
+/* Without VNNI, pairs of products are added in 16 bits. It is used only for weights that cannot overflow them. */
 #define WB_HAS_DOT8
 WB_INLINE wb_vector wb_dot8(wb_vector sum, wb_vector x, wb_vector w) {
 #if WB_USES_DOT

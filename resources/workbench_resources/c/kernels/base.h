@@ -15,6 +15,7 @@
 #define WB_RESTRICT __restrict
 #define WB_ALIGNED __attribute__((aligned(64)))
 #define WB_PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 2)
+#define WB_PREFETCH_NEAR(address) __builtin_prefetch((const void *)(address), 0, 3)
 /* The compiler forgets what it knows of the variable, and so derives no others from it that would need registers. */
 #define WB_FORGET(variable) __asm__ volatile("" : "+r"(variable))
 #else
@@ -24,6 +25,7 @@
 #define WB_RESTRICT
 #define WB_ALIGNED
 #define WB_PREFETCH(address) ((void)(address))
+#define WB_PREFETCH_NEAR(address) ((void)(address))
 #endif
 
 /* A network may well compare a tensor with itself. */

@@ -45,8 +45,9 @@ WB_INLINE void wb_depthwise_tile(const wb_layer *layer, const wb_operands *at, i
         const wb_vector w = wb_load(weights + tap * WB_LANES);
         WB_UNROLL for (int p = 0; p < pixels; ++p) {
           const int column = p * stride + tap * g->dilation_x;
+          const ptrdiff_t place = corner + (ptrdiff_t)column * g->channels;
           if (is_inside || (unsigned)(left + column) < (unsigned)g->width)
-            sums[p] = wb_fma(wb_depthwise_input(layer, at->x, corner + (ptrdiff_t)column * g->channels, count), w, sums[p]);
+            sums[p] = wb_fma(wb_depthwise_input(layer, at->x, place, count), w, sums[p]);
         }
       }
     }
@@ -82,7 +83,8 @@ WB_INLINE void wb_depthwise(const wb_layer *layer, const wb_operands *at, int pa
         wb_depthwise_tile(layer, at, image, top, left, whole, y, y_step, g->channels - whole, finishes, 0);
       if (!finishes) {
         const int again = done - first;
-        const wb_block block = {sums + again * y_step, y_step, 0, pixel + (size_t)again, 1, layer->band - again, 0, g->channels};
+        const wb_block block = {sums + again * y_step, y_step, 0, pixel + (size_t)again,
+                                1, layer->band - again, 0, g->channels};
         layer->finish(layer, at, &block);
       }
     }

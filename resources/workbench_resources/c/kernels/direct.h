@@ -15,7 +15,8 @@ WB_INLINE void wb_stage_band(const wb_layer *layer, const void *x, char *to, int
                              int width, const int form) {
   const wb_geometry *g = &layer->geometry;
   const size_t channels = (size_t)g->channels, size = (size_t)form, row = (size_t)width * channels;
-  const int top = first_row * g->stride_y - g->top, height = wb_reach(rows, g->stride_y, g->kernel_height, g->dilation_y);
+  const int top = first_row * g->stride_y - g->top;
+  const int height = wb_reach(rows, g->stride_y, g->kernel_height, g->dilation_y);
   const size_t before = (size_t)WB_LESSER(g->left, width) * channels;
   const size_t inside = WB_LESSER((size_t)g->width * channels, row - before);
   const int zero = layer->input.zero;
@@ -42,7 +43,8 @@ WB_INLINE void wb_direct(const wb_layer *layer, const wb_operands *at, int part,
   const int panel = layer->vectors * WB_LANES, group_channels = g->channels / g->groups;
   const int group_filters = g->filters / g->groups, group_panels = WB_CEILING(group_filters, panel);
   const int bands = WB_CEILING(g->out_height, layer->band), panels = g->groups * group_panels;
-  const int width = layer->staged_bytes ? wb_reach(g->out_width, g->stride_x, g->kernel_width, g->dilation_x) : g->width;
+  const int reach = wb_reach(g->out_width, g->stride_x, g->kernel_width, g->dilation_x);
+  const int width = layer->staged_bytes ? reach : g->width;
   const ptrdiff_t pixel_bytes = (ptrdiff_t)g->channels * size, row_bytes = width * pixel_bytes;
   /* The taps of a row follow each other in memory, unless groups or dilation part them. */
   const int joins_taps = g->groups == 1 && g->dilation_x == 1;
@@ -80,7 +82,8 @@ WB_INLINE void wb_direct(const wb_layer *layer, const wb_operands *at, int part,
     if (layer->staged_bytes && band != staged_band)
       wb_stage_band(layer, at->x, staged, image, first_row, rows, width, form);
     staged_band = band;
-    strip.x = layer->staged_bytes ? staged : (const char *)at->x + (image * g->height + first_row * g->stride_y) * row_bytes;
+    strip.x = layer->staged_bytes ? staged
+                                  : (const char *)at->x + (image * g->height + first_row * g->stride_y) * row_bytes;
     strip.x += group * group_channels * size;
     strip.pixels = rows * g->out_width;
     strip.weights = widens ? widened : weights;
@@ -89,7 +92,8 @@ WB_INLINE void wb_direct(const wb_layer *layer, const wb_operands *at, int part,
         wb_store(widened + 2 * n, wb_load_signed16((const int8_t *)weights + n));
     wb_fetch_ahead(&strip, number + 1 < panels ? weights + panel_bytes : all_weights, panel_bytes, layer->vectors);
     strip.start = at->start ? (const float *)at->start + filter : NULL;
-    strip.clamps = finishes && (layer->low > -INFINITY || layer->high < INFINITY);
+    strip.has_low = finishes && layer->low > -INFINITY;
+    strip.has_high = finishes && layer->high < INFINITY;
     strip.residual = finishes && at->residual ? (const float *)at->residual + place : NULL;
     strip.y = finishes ? (float *)at->y + place : sums;
     strip.y_step = finishes ? g->filters : panel;

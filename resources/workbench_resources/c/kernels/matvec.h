@@ -15,6 +15,7 @@ WB_INLINE void wb_matvec_panel(const wb_layer *layer, const wb_operands *at, con
   const int depth = WB_CEILING(layer->geometry.channels * form, 4);
   const int ways = WB_LESSER(WB_MATVEC_VECTORS / vectors, depth), kind = is_integer ? WB_INTEGER_SUMS : WB_REAL_SUMS;
   const char *weights = (const char *)at->weights + (size_t)(filter / WB_LANES) * (size_t)depth * (size_t)weight_bytes;
+  const int is_large = (size_t)layer->geometry.filters * (size_t)depth > 8192; /* For the first-level cache. */
   wb_vector sums[WB_MATVEC_VECTORS];
   WB_UNROLL for (int n = 0; n < ways * vectors; ++n)
     sums[n] = at->start && n < vectors ? wb_load((const float *)at->start + filter + n * WB_LANES) : wb_zero();
@@ -25,6 +26,7 @@ WB_INLINE void wb_matvec_panel(const wb_layer *layer, const wb_operands *at, con
         WB_UNROLL for (int v = 0; v < vectors; ++v) {
           const wb_vector w = widens ? wb_load_signed16((const int8_t *)weights) : wb_load(weights);
           sums[way * vectors + v] = wb_multiply_add(sums[way * vectors + v], word, w, form);
+          if (is_large && (way * vectors + v) * weight_bytes % 64 == 0) WB_PREFETCH_NEAR((uintptr_t)weights + 2048);
           weights += weight_bytes;
         }
       }
@@ -51,7 +53,8 @@ WB_INLINE void wb_matvec(const wb_layer *layer, const wb_operands *at, int part,
   const char *x = is_integer ? wb_scratch(layer, at, part) : (const char *)at->x;
   const int first = layer->parts > 1 ? WB_SHARE(whole, part, layer->parts) : 0;
   const int end = layer->parts > 1 ? WB_SHARE(whole, part + 1, layer->parts) : whole;
-  if (is_integer) wb_stage(wb_scratch(layer, at, part), at->x, 0, (size_t)layer->geometry.channels, layer->input.zero, form);
+  if (is_integer)
+    wb_stage(wb_scratch(layer, at, part), at->x, 0, (size_t)layer->geometry.channels, layer->input.zero, form);
   for (int number = first; number < end; ++number)
     wb_matvec_panel(layer, at, x, number * panel, WB_MATVEC_VECTORS, form);
   if (filters % panel && part == 0)

@@ -27,6 +27,9 @@ WB_INLINE wb_vector wb_mul(wb_vector a, wb_vector b) { return a * b; }
 WB_INLINE wb_vector wb_div(wb_vector a, wb_vector b) { return a / b; }
 WB_INLINE wb_vector wb_neg(wb_vector a) { return -a; }
 WB_INLINE wb_vector wb_abs(wb_vector a) { return (wb_vector)((wb_lanes32)a & 0x7fffffffu); }
+WB_INLINE wb_vector wb_unless_nan(wb_vector a, wb_vector b) {
+  return (wb_vector)((wb_lanes32)a | (wb_lanes32)(b != b));
+}
 WB_INLINE wb_vector wb_blend(wb_lanes32 mask, wb_vector yes, wb_vector no) {
   return (wb_vector)((mask & (wb_lanes32)yes) | (~mask & (wb_lanes32)no));
 }

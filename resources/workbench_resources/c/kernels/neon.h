@@ -3,7 +3,7 @@
 #define WB_NEON_H
 
 #if !defined(__aarch64__) || !defined(__GNUC__) || defined(__ARM_BIG_ENDIAN)
-#error "This network was generated for 64-bit Arm, with GCC or Clang. Generate it with instructions=portable for others."
+#error "This network was generated for 64-bit Arm, with GCC or Clang. For others, use instructions=portable."
 #endif
 
 #include <arm_neon.h>

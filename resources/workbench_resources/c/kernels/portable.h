@@ -3,7 +3,9 @@
 #define WB_PORTABLE_H
 
 #define WB_TARGET
+#ifndef WB_LANES
 #define WB_LANES 4
+#endif
 
 #include "base.h"
 
@@ -49,6 +51,8 @@ WB_INLINE wb_vector wb_round(wb_vector a) { WB_EACH(f, rintf(a.f[n])); }
 /* A NaN in `a` passes. */
 WB_INLINE wb_vector wb_at_least(wb_vector a, wb_vector low) { WB_EACH(f, a.f[n] < low.f[n] ? low.f[n] : a.f[n]); }
 WB_INLINE wb_vector wb_at_most(wb_vector a, wb_vector high) { WB_EACH(f, a.f[n] > high.f[n] ? high.f[n] : a.f[n]); }
+/* `a`, or NaN where `b` is. */
+WB_INLINE wb_vector wb_unless_nan(wb_vector a, wb_vector b) { WB_EACH(f, b.f[n] != b.f[n] ? b.f[n] : a.f[n]); }
 WB_INLINE wb_vector wb_if_less(wb_vector a, wb_vector b, wb_vector yes, wb_vector no) {
   WB_EACH(f, a.f[n] < b.f[n] ? yes.f[n] : no.f[n]);
 }

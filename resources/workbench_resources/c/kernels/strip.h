@@ -10,7 +10,7 @@
 /* The pixels of a tile. With 16 registers, three vectors of filters leave room for four. */
 #define WB_TILE_ROWS(vectors) (WB_LANES == 8 && (vectors) == 3 ? 4 : WB_MOST_ROWS)
 
-/* Steps are in bytes, but for `y_step`. The input is read where it lies: each tap of the kernel is a run of `depth` words. */
+/* Steps are in bytes, except `y_step`. The input is read where it lies: each tap is a run of `depth` words. */
 typedef struct wb_strip {
   const char *x;
   int pixels, width;
@@ -23,7 +23,7 @@ typedef struct wb_strip {
   ptrdiff_t y_step;
   /* For floats that go straight to the output. */
   const float *residual;
-  int clamps;
+  int has_low, has_high;
   float low, high;
   /* The weights that come next, which are fetched evenly while this strip is computed. */
   uintptr_t ahead, ahead_step;
@@ -57,7 +57,7 @@ WB_INLINE void wb_tile(const wb_strip *strip, wb_cursor *cursor, const int rows,
   const int panel_step = vectors * WB_VECTOR_BYTES;
   wb_vector sums[WB_MOST_ROWS][WB_MOST_VECTORS];
   const char *x[WB_MOST_ROWS], *weights = strip->weights;
-  ptrdiff_t tap_row = 0, y;
+  ptrdiff_t tap_row = 0;
   int taps_y = strip->taps_y;
   if (cursor->left_in_row > rows) {
     cursor->left_in_row -= rows;
@@ -104,22 +104,31 @@ WB_INLINE void wb_tile(const wb_strip *strip, wb_cursor *cursor, const int rows,
   WB_FORGET(strip);
   {
     const ptrdiff_t y_step = strip->y_step;
-    float *const out = strip->y;
+    float *out = strip->y + cursor->y;
     if (form == WB_OF_FLOATS && strip->residual) {
-      y = cursor->y;
-      WB_UNROLL for (int r = 0; r < rows; ++r, y += y_step) {
-        WB_UNROLL for (int v = 0; v < vectors; ++v)
-          sums[r][v] = wb_add(sums[r][v], wb_load(strip->residual + y + v * WB_LANES));
-      }
-    }
-    if (form == WB_OF_FLOATS && strip->clamps) {
+      const float *residual = strip->residual + cursor->y;
       WB_UNROLL for (int r = 0; r < rows; ++r) {
-        WB_UNROLL for (int v = 0; v < vectors; ++v) sums[r][v] = wb_clamp(sums[r][v], strip->low, strip->high);
+        if (r) residual += y_step;
+        WB_FORGET(residual);
+        WB_UNROLL for (int v = 0; v < vectors; ++v) sums[r][v] = wb_add(sums[r][v], wb_load(residual + v * WB_LANES));
       }
     }
-    WB_UNROLL for (int r = 0; r < rows; ++r, cursor->y += y_step) {
-      WB_UNROLL for (int v = 0; v < vectors; ++v) wb_store(out + cursor->y + v * WB_LANES, sums[r][v]);
+    if (form == WB_OF_FLOATS && strip->has_low) {
+      WB_UNROLL for (int r = 0; r < rows; ++r) {
+        WB_UNROLL for (int v = 0; v < vectors; ++v) sums[r][v] = wb_at_least(sums[r][v], wb_splat(strip->low));
+      }
     }
+    if (form == WB_OF_FLOATS && strip->has_high) {
+      WB_UNROLL for (int r = 0; r < rows; ++r) {
+        WB_UNROLL for (int v = 0; v < vectors; ++v) sums[r][v] = wb_at_most(sums[r][v], wb_splat(strip->high));
+      }
+    }
+    WB_UNROLL for (int r = 0; r < rows; ++r) {
+      if (r) out += y_step;
+      WB_FORGET(out);
+      WB_UNROLL for (int v = 0; v < vectors; ++v) wb_store(out + v * WB_LANES, sums[r][v]);
+    }
+    cursor->y += rows * y_step;
   }
 }
 

@@ -20,7 +20,9 @@ WB_INLINE void wb_store_first(float *p, wb_vector a, int count) {
 #endif
 
 /* These touch `count` elements and no more. */
-WB_INLINE wb_vector wb_get(const float *p, int count) { return count < WB_LANES ? wb_load_first(p, count) : wb_load(p); }
+WB_INLINE wb_vector wb_get(const float *p, int count) {
+  return count < WB_LANES ? wb_load_first(p, count) : wb_load(p);
+}
 WB_INLINE void wb_put(float *p, wb_vector a, int count) {
   if (count < WB_LANES) wb_store_first(p, a, count);
   else wb_store(p, a);
@@ -57,8 +59,8 @@ WB_INLINE wb_vector wb_first(wb_vector a, int count, float rest) {
 }
 
 /* A NaN on either side passes. */
-WB_INLINE wb_vector wb_max(wb_vector a, wb_vector b) { return wb_if_equal(b, b, wb_at_least(a, b), b); }
-WB_INLINE wb_vector wb_min(wb_vector a, wb_vector b) { return wb_if_equal(b, b, wb_at_most(a, b), b); }
+WB_INLINE wb_vector wb_max(wb_vector a, wb_vector b) { return wb_unless_nan(wb_at_least(a, b), b); }
+WB_INLINE wb_vector wb_min(wb_vector a, wb_vector b) { return wb_unless_nan(wb_at_most(a, b), b); }
 WB_INLINE wb_vector wb_clamp(wb_vector a, float low, float high) {
   return wb_at_most(wb_at_least(a, wb_splat(low)), wb_splat(high));
 }

@@ -124,7 +124,7 @@ WB_INLINE void wb_winograd(const wb_layer *layer, const wb_operands *at, int par
   const int across = WB_CEILING(g->out_width, tile_x), image_tiles = across * WB_CEILING(g->out_height, tile_y);
   const int tiles = g->batch * image_tiles, panels = WB_CEILING(g->filters, panel);
   const int jobs = WB_CEILING(tiles, layer->band) * panels, end = WB_SHARE(jobs, part + 1, layer->parts);
-  const size_t tile_bytes = (size_t)g->channels * (is_integer ? 2 : 4), point_step = layer->staged_bytes / (size_t)points;
+  const size_t tile_bytes = (size_t)g->channels * (size_t)form, point_step = layer->staged_bytes / (size_t)points;
   const size_t image_bytes = (size_t)g->height * (size_t)g->width * (size_t)g->channels * (is_integer ? 1 : 4);
   const size_t point_weight_bytes = tile_bytes * (size_t)panel;
   char *const staged = wb_scratch(layer, at, part);
@@ -143,7 +143,8 @@ WB_INLINE void wb_winograd(const wb_layer *layer, const wb_operands *at, int par
     const int band = job / panels, first = band * layer->band, count = WB_LESSER(layer->band, tiles - first);
     const int number = job % panels, filter = number * panel;
     for (int n = 0; n < count && band != staged_band; ++n) {
-      const int tile = (first + n) % image_tiles, top = tile / across * tile_y - g->top, left = tile % across * tile_x - g->left;
+      const int tile = (first + n) % image_tiles;
+      const int top = tile / across * tile_y - g->top, left = tile % across * tile_x - g->left;
       const char *image = (const char *)at->x + (size_t)((first + n) / image_tiles) * image_bytes;
       char *to = staged + (size_t)n * tile_bytes;
       if (top >= 0 && left >= 0 && top + tile_y + 2 <= g->height && left + tile_x + 2 <= g->width)
@@ -165,7 +166,8 @@ WB_INLINE void wb_winograd(const wb_layer *layer, const wb_operands *at, int par
 
     for (int n = 0; n < count; ++n) {
       const int tile = (first + n) % image_tiles, top = tile / across * tile_y, left = tile % across * tile_x;
-      const size_t pixel = (size_t)((first + n) / image_tiles * g->out_height + top) * (size_t)g->out_width + (size_t)left;
+      const int row = (first + n) / image_tiles * g->out_height + top;
+      const size_t pixel = (size_t)row * (size_t)g->out_width + (size_t)left;
       const wb_block block = {outputs, panel, tile_x * panel, pixel, WB_LESSER(tile_y, g->out_height - top),
                               WB_LESSER(tile_x, g->out_width - left), filter, WB_LESSER(panel, g->filters - filter)};
       for (int lane = 0; lane < block.filters; lane += WB_LANES) {

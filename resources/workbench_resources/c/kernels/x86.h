@@ -3,7 +3,7 @@
 #define WB_X86_H
 
 #if !defined(__x86_64__) || !defined(__GNUC__)
-#error "This network was generated for x86-64, with GCC or Clang. Generate it with instructions=portable for others."
+#error "This network was generated for x86-64, with GCC or Clang. For others, use instructions=portable."
 #endif
 
 #include <cpuid.h>
