@@ -37,7 +37,7 @@ from workbench.targets.ort_cpu.spec import TARGET as ORT_CPU
 from workbench.targets.prepare import build_engine
 from workbench.wording import duration
 
-TURNS, SECONDS_A_TURN = 15, 0.1
+TURNS, MS_A_TURN = 31, 30
 
 
 def policy(widths, activation):
@@ -85,9 +85,9 @@ NETWORKS = {
 class Peer:
     """ONNX Runtime with all its optimizations, and with its tensors bound in advance."""
 
-    def __init__(self, path, inputs):
+    def __init__(self, path, inputs, threads=1):
         options = ort.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 3
+        options.intra_op_num_threads, options.log_severity_level = threads, 3
         self.session = ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         self._binding, (self._output,) = self.session.io_binding(), self.session.run(None, inputs)
         for name, array in inputs.items():
@@ -96,25 +96,33 @@ class Peer:
             self.session.get_outputs()[0].name, ort.OrtValue.ortvalue_from_numpy(self._output)
         )
 
-    def time(self, runs, repeats):
-        run, binding, times = self.session.run_with_iobinding, self._binding, []
+    def repeat(self, runs):
+        run, binding = self.session.run_with_iobinding, self._binding
         for _ in range(runs):
-            start = time.perf_counter()
-            for _ in range(repeats):
-                run(binding)
-            times.append((time.perf_counter() - start) * 1000 / repeats)
-        return times
+            run(binding)
 
 
 def in_turns(runner, peer, inputs):
-    """The median milliseconds of each. The first run of a turn finds the other's data in the caches, and is dropped."""
-    once = min(peer.time(3, 1))
-    repeats = max(1, int(0.2 / once))
-    runs, ours, theirs = max(3, int(SECONDS_A_TURN * 1000 / once / repeats)), [], []
-    for _ in range(TURNS):
-        ours += runner.time(inputs, runs)[1:]
-        theirs += peer.time(runs, repeats)[1:]
-    return np.median(ours), np.median(theirs)
+    """The median over the turns of each one's milliseconds a run. Ours is repeated by a loop in C.
+
+    On one thread, the clock is that thread's processor time, so other programs do not count. A turn starts with a run
+    that is not timed, since the caches hold the other's data.
+    """
+    clock = time.thread_time if runner.engine.threads == 1 else time.perf_counter
+    tensors, steps = (
+        (list(inputs.values()), list(runner.run(inputs).values())),
+        range(len(runner.engine.description["steps"])),
+    )
+
+    def turn(repeat, runs):
+        repeat(1)
+        start = clock()
+        repeat(runs)
+        return (clock() - start) * 1000 / runs
+
+    sides = (lambda runs: runner.engine.time_steps(*tensors, steps, 1, runs)), peer.repeat
+    runs = max(1, int(MS_A_TURN / turn(peer.repeat, 3)))
+    return np.median([[turn(repeat, runs) for repeat in sides] for _ in range(TURNS)], axis=0)
 
 
 def agreement(run, model, samples):
@@ -140,7 +148,7 @@ def compare(name, options, photos, shows_steps, folder):
     build_engine(
         model, ORT_CPU, EngineSettings(precision, 1, "cpu", ORT_CPU.options()), folder / "ort", Reporter(), calibration
     )
-    peer = Peer(folder / "ort" / MODEL_FILE, inputs)
+    peer = Peer(folder / "ort" / MODEL_FILE, inputs, options.threads)
     with load_backend(TARGET).open(folder / "c", settings) as runner:
         ours, theirs = in_turns(runner, peer, inputs)
         runs = (lambda x: next(iter(runner.run(x).values()))), (lambda x: peer.session.run(None, x)[0])

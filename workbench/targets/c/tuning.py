@@ -1,6 +1,8 @@
 """Choosing among the plans of each large layer by timing them on this machine."""
 
+import sys
 import tempfile
+import time
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -110,11 +112,15 @@ def _times(engine: Engine, program: Program, sizes: list[int], all_weights: int,
     pool = aligned_bytes(max(all_weights, *sizes) + ALIGNMENT)
     for memory in (x, numbers, y, pool):
         memory.fill(0)  # Pages that were never written would all be the same one.
+    # The thread's own time leaves out that of other programs. On Windows it is too coarse.
+    clock = time.thread_time if engine.threads == 1 and sys.platform != "win32" else time.perf_counter
     times, at = np.empty((_ROUNDS, len(sizes))), 0
     for round_ in range(_ROUNDS):
         reporter.progress("Timing the candidate kernels", round_, _ROUNDS)
         for step, size in enumerate(sizes):
             at = at if at + size <= pool.size else 0
-            (times[round_, step],) = engine.time_steps([x, numbers, pool[at:]], [y], range(step, step + 1), 1)
+            start = clock()
+            engine.time_steps([x, numbers, pool[at:]], [y], range(step, step + 1), 1)
+            times[round_, step] = (clock() - start) * 1000
             at += round_up(size, ALIGNMENT)
     return times
