@@ -104,6 +104,15 @@ def test_unpooling_that_is_spelled_as_a_scatter_compares_no_pairs():
     assert_close(evaluate(program, inputs), expected, 1e-6)
 
 
+def test_an_expand_whose_shape_is_computed_as_pytorch_does():
+    net = Net()
+    wanted, ones = np.int64([-1, 5, 3]), net.ConstantOfShape([3], value=ir.tensor(np.int64([1])))
+    shape = net.Where(net.Equal(wanted, net.Mul(ones, -1)), ones, wanted)
+    model = net.finish(net.Relu(net.Expand(net.input("x", [1, 3]), shape)))
+    inputs, expected = example_of(model, 2)
+    assert_close(evaluate(Lowering(prepared(model, 2)).run(), inputs), expected, 0)
+
+
 def test_a_recurrent_layer_holds_its_weights_once():
     net = Net()
     x = net.Transpose(net.input("x", [9, 5]), perm=[1, 0, 2])

@@ -3,27 +3,56 @@
 from collections.abc import Container
 from typing import Any
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
-from workbench.network.graph import OWN_DOMAIN, constant_of, operand, set_source_layers, source_layers, static_shape
+from workbench.network.graph import (
+    OWN_DOMAIN,
+    GraphEditor,
+    constant_of,
+    name_of,
+    operand,
+    set_source_layers,
+    source_layers,
+    static_shape,
+)
 from workbench.network.shapes import infer_shapes
 from workbench.network.simplify import fold_constants
 from workbench.network.versions import schema_of
 
 # A definition can use operators that have definitions of their own.
 _MOST_DEPTH = 3
+_MOST_SHAPE_ELEMENTS = 64
 
 
-def settle_unpooling(model: ir.Model) -> None:
-    """ONNX infers no shape for a MaxUnpool that is told its size, and so none for what follows it."""
-    for node in [node for node in model.graph if (node.domain, node.op_type) == ("", "MaxUnpool")]:
-        size, result = constant_of(operand(node, 2)), node.outputs[0]
-        if size is not None and static_shape(result) is None:
-            result.shape = ir.Shape(size.tolist())
-            infer_shapes(model)
-            fold_constants(model)
+def settle_shapes(model: ir.Model) -> None:
+    """Work out the shapes that follow from the inputs' but that ONNX's inference and folding stop short of."""
+    while any(static_shape(node.outputs[0]) is None for node in model.graph if node.outputs):
+        editor = GraphEditor(model.graph)
+        settled = [_settle(node, editor) for node in list(model.graph) if node.domain == ""]
+        if not any(settled):
+            return
+        infer_shapes(model)
+        fold_constants(model)
+
+
+def _settle(node: ir.Node, editor: GraphEditor) -> bool:
+    result = node.outputs[0]
+    if node.op_type == "MaxUnpool" and static_shape(result) is None:
+        size = constant_of(operand(node, 2))
+        result.shape = result.shape if size is None else ir.Shape(size.tolist())
+        return size is not None
+    # The folder leaves this operator alone, and PyTorch computes the shape of each Expand from one.
+    size = constant_of(operand(node, 0)) if node.op_type == "ConstantOfShape" else None
+    if size is None or size.prod() > _MOST_SHAPE_ELEMENTS or size.min(initial=0) < 0 or result.is_graph_output():
+        return False
+    value = node.attributes.get_tensor("value")
+    array = np.full(size.tolist(), np.float32(0) if value is None else value.numpy().ravel()[0])
+    result.replace_all_uses_with(editor.weight(name_of(result), array))
+    editor.graph.remove(node, safe=True)
+    return True
 
 
 def expand_functions(model: ir.Model, known: Container[str]) -> None:
@@ -45,6 +74,7 @@ def expand_functions(model: ir.Model, known: Container[str]) -> None:
         InlinePass()(model)
         infer_shapes(model)
         fold_constants(model)
+        settle_shapes(model)
 
 
 def _definition(node: ir.Node, model: ir.Model) -> onnx.FunctionProto | None:

@@ -6,7 +6,7 @@ from math import prod
 
 import onnx_ir as ir
 
-from workbench.codegen.expansion import expand_functions, settle_unpooling
+from workbench.codegen.expansion import expand_functions, settle_shapes
 from workbench.codegen.expressions import Buffer, Load, size_of
 from workbench.codegen.fusion import LARGEST_EXPRESSION, fuse_loops
 from workbench.codegen.index import Index
@@ -67,7 +67,7 @@ class Lowering:
 
     def run(self) -> Program:
         """The program is complete only if there are no findings and nothing was skipped."""
-        settle_unpooling(self._model)
+        settle_shapes(self._model)
         expand_functions(self._model, self._rules)
         for value in self._graph.inputs:
             self._add_input(value)

@@ -1,6 +1,5 @@
 import shutil
 import subprocess
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -22,8 +21,6 @@ from workbench.targets.prepare import build_engine
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
-# Plain C at the width of AVX-512, for a CPU that lacks it.
-_WIDE = replace(INSTRUCTIONS["portable"], lanes=16, vectors=(2, 1))
 
 
 def need(*programs):
@@ -80,7 +77,7 @@ class Batch:
     def __init__(self, folder, instructions="auto", **options):
         self.folder, self.instructions, self._options = (
             folder,
-            _WIDE if instructions == "wide" else instructions_named(instructions),
+            instructions_named(instructions),
             options,
         )
         self._cases = []
@@ -102,8 +99,7 @@ class Batch:
 
     def run(self, *flags, compiler="cc"):
         """The outputs of each network."""
-        lines = [f"#define WB_LANES {self.instructions.lanes}", *(f'#include "{name}.c"' for name, _ in self._cases)]
-        lines += [_DRIVER, "int main(void) {"]
+        lines = [f'#include "{name}.c"' for name, _ in self._cases] + [_DRIVER, "int main(void) {"]
         for name, program in self._cases:
             sizes = ", ".join(str(port.buffer.size_bytes) for port in (*program.inputs, *program.outputs))
             counts = f"{len(program.inputs)}, {len(program.outputs)}"

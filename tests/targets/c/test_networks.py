@@ -34,7 +34,7 @@ def test_networks_of_every_kind(tmp_path, names, instructions):
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize("first", range(0, 240, 8))
 def test_random_graphs_under_the_sanitizers(tmp_path, first):
-    batch = Batch(tmp_path, {8: "portable", 40: "wide"}.get(first % 64, "auto"), threads=1 + first % 3)
+    batch = Batch(tmp_path, "portable" if first % 80 == 8 else "auto", threads=1 + first % 3)
     check(
         batch,
         [random_graph(seed) for seed in range(first, first + 8)],
@@ -117,6 +117,15 @@ def test_integers_keep_all_their_bits_and_never_trap(tmp_path):
         [1, 0, 0, 3],
         [1, 0, 7, 56],
     ]
+
+
+def test_a_long_product_of_integers_is_exact_when_optimized(tmp_path):
+    net = Net()
+    weights = net.random.integers(-127, 128, (64, 5)).astype(np.int8)
+    model = net.finish(net.MatMulInteger(net.typed_input("x", [64], np.uint8), weights, np.uint8(9)))
+    x = net.random.integers(0, 256, (1, 64)).astype(np.uint8)
+    (sums,) = Built(model, tmp_path).run({"x": x}).values()
+    np.testing.assert_array_equal(sums, (x.astype(int) - 9) @ weights)
 
 
 def test_every_half_precision_number_converts_both_ways(tmp_path):

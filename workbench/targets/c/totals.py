@@ -5,7 +5,7 @@ from math import prod
 from typing import Literal
 
 from workbench.codegen.dialect import KIND_NAMES, STARTING_TOTALS, literal
-from workbench.codegen.expressions import Buffer, kind_of
+from workbench.codegen.expressions import INT64, Buffer, kind_of
 from workbench.codegen.program import Reduction
 from workbench.targets.c.scalars import Scalars
 from workbench.targets.c.statements import block, each_way, loop
@@ -39,14 +39,15 @@ class Totals:
         self._start = literal(STARTING_TOTALS[reduction.reducer], self._kind)
         # The terms that one way takes at a time.
         self._width = lanes if mode == "terms" else 1
-        is_long = reduction.extents[-1] >= MOST_WAYS * LEAST_TERMS_A_WAY * self._width
+        # Compilers reorder sums of integers themselves, and GCC 12 miscompiles several totals of 16-bit products.
+        is_long = self._kind != INT64 and reduction.extents[-1] >= MOST_WAYS * LEAST_TERMS_A_WAY * self._width
         self._ways = ways if mode == "outputs" else MOST_WAYS if is_long else 1
         self._step = 1 if mode == "outputs" else self._ways * self._width
 
     def lines(self, unrolls: bool) -> list[str]:
         extents, total = self._reduction.extents, "total" if self._mode == "outputs" else "totals"
         size, longest = extents[-1], _LONGEST_SUM * self._step
-        if self._reduction.reducer != "add" or prod(extents) <= longest:
+        if self._reduction.reducer != "add" or self._kind == INT64 or prod(extents) <= longest:
             lines = self._sweep(total, 0, size, unrolls)
         else:
             blocks = size // longest * longest
@@ -77,7 +78,7 @@ class Totals:
     def _terms(self, into: str, ways: int | None = None, count: int | None = None) -> list[str]:
         ways, last = ways or self._ways, self._inner[-1]
         if self._mode != "outputs" and ways > 1:
-            last = f"({last} + way * {self._width})"
+            last = f"({last} + way * {self._width})" if self._width > 1 else f"({last} + way)"
         scalars = Scalars(self._pointers, [*self._outer, *self._inner[:-1], last])
         if self._mode == "scalar":
             term = scalars.value(self._reduction.term)

@@ -3,9 +3,7 @@
 #define WB_PORTABLE_H
 
 #define WB_TARGET
-#ifndef WB_LANES
 #define WB_LANES 4
-#endif
 
 #include "base.h"
 
