@@ -21,7 +21,7 @@ from workbench.wording import count, duration, scaled
 from workbench_resources.cudnn.engine import STEPS_FILE, StepTime
 
 # Timings closer than this are a tie.
-_CLEARLY_SLOWER = 1.1
+_TIED_RATIO, _TIED_MICROSECONDS = 1.1, 1.0
 _MOST_NAMED = 8
 _NOTES = (
     "A row is one launch, and the layers in it are fused. A generated kernel computes in fp32, or in fp64 where its "
@@ -110,7 +110,7 @@ def _generated_row(launch: Launch, milliseconds: float | None) -> Row:
 
 def _is_slower_than_fp16(time: StepTime) -> bool:
     found = re.fullmatch(r"([0-9.]+) us; ([0-9.]+) us between fp16 tensors", time.remark)
-    return found is not None and float(found[1]) > _CLEARLY_SLOWER * float(found[2])
+    return found is not None and float(found[1]) > _TIED_RATIO * float(found[2]) + _TIED_MICROSECONDS
 
 
 def _int8_notes(timed: Sequence[tuple[str, StepTime]], where: str) -> list[str]:
