@@ -1,5 +1,8 @@
 """The list of devices, and a real cluster of two workers, from the window."""
 
+import platform
+import subprocess
+import sys
 from contextlib import closing
 
 import numpy as np
@@ -71,3 +74,23 @@ def test_what_a_real_build_refuses_is_a_blocker_with_replacements(user, tmp_path
     ((layer, op, *support, offer),) = user.cells(user.page.table)
     assert (layer, op, support.count("✕"), offer) == ("dense", "Gemm", 1, "Needs your answer")
     assert "Replacement" in user.text_in(user.page.details)
+
+
+def test_a_bundles_results_are_imported_and_an_engine_is_profiled(user, tmp_path):
+    text = "g(float[1,8] x) => (float[1,8] y) {[dense] y = Gemm(x, w)}"
+    user.open(write_network(tmp_path / "dense.onnx", text, {"w": np.ones((8, 8))}))
+    user.go_to("Build")
+    user.click("Build", user.page)
+    workspace = user.document.workspace
+    user.document.jobs.watch(workspace.export("ort-cpu-fp32", tmp_path / "bundle"))
+    user.settle()
+    subprocess.run([sys.executable, "bundle/run.py", "--measure", "results.json"], check=True)
+    user.will_answer(tmp_path / "results.json")
+    user.click("Import results…")
+    assert workspace.engines[0].latency.device.endswith(f" on {platform.node()}")
+    assert "Its bundle passed its self-test on the " in user.text_in(user.page.details)
+    user.click("Layers…")
+    dialog = QApplication.activeModalWidget()
+    user.click("Profile")
+    assert [row[0] for row in user.cells(dialog.table)] == ["dense"]
+    user.click("Close")
