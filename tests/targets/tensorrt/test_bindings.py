@@ -60,3 +60,12 @@ def test_tensorrt(tmp_path, requirement):
 def test_tensorrt_rtx(tmp_path):
     pytest.importorskip("tensorrt_rtx")
     assert names_in_the_source() - set(exercised("tensorrt_rtx", tmp_path)["used"]) == {"init_libnvinfer_plugins"}
+
+
+def test_the_stand_in_refuses_what_the_real_bindings_would(board):
+    config = board.trt.Builder(board.trt.Logger()).create_builder_config()
+    with pytest.raises(AttributeError):
+        config.int8_calibrator = None
+    for wrong in ((board.trt.MemoryPoolType.WORKSPACE,), (board.trt.BuilderFlag.TF32, True), ()):
+        with pytest.raises(AssertionError, match="do not fit"):
+            config.set_flag(*wrong)
