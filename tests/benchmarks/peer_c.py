@@ -125,11 +125,13 @@ def in_turns(runner, peer, inputs):
     return np.median([[turn(repeat, runs) for repeat in sides] for _ in range(TURNS)], axis=0)
 
 
-def agreement(run, model, samples):
-    """The percentage of photos whose top class is that of the fp32 network."""
-    reference = Reference(model)
-    same = [run(x).argmax() == next(iter(reference.run(x).values())).argmax() for _, x in samples.chunks(1)]
-    return 100 * np.mean(same)
+def agreements(runs, model, samples):
+    """For each, the percentage of photos whose top class is that of the fp32 network."""
+    reference, same = Reference(model), []
+    for _, x in samples.chunks(1):
+        wanted = next(iter(reference.run(x).values())).argmax()
+        same.append([run(x).argmax() == wanted for run in runs])
+    return 100 * np.mean(same, axis=0)
 
 
 def compare(name, options, photos, shows_steps, folder):
@@ -153,9 +155,7 @@ def compare(name, options, photos, shows_steps, folder):
         ours, theirs = in_turns(runner, peer, inputs)
         runs = (lambda x: next(iter(runner.run(x).values()))), (lambda x: peer.session.run(None, x)[0])
         if precision == "int8":
-            check = "agreement with fp32 {:.1f}% and {:.1f}%".format(
-                *(agreement(run, model, validation) for run in runs)
-            )
+            check = "agreement with fp32 {:.1f}% and {:.1f}%".format(*agreements(runs, model, validation))
         else:
             error = np.abs(runs[0](inputs) - runs[1](inputs)).max() / np.abs(runs[1](inputs)).max()
             assert error < 1e-4, error

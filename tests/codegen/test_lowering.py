@@ -120,6 +120,12 @@ def test_a_recurrent_layer_holds_its_weights_once():
     assert plan_weights(Lowering(prepared(model, 1)).run(), 1).size_bytes == 4 * 21 * (5 + 7)
 
 
+def test_an_operator_of_onnxs_classical_models_is_a_finding():
+    net = Net()
+    model = net.finish(net.append("Binarizer", "threshold", [net.input("x", [3])], domain="ai.onnx.ml"))
+    assert "no Binarizer" in findings_of(model)["threshold"]
+
+
 def test_a_shape_that_depends_on_the_data_is_a_finding():
     net = Net()
     sizes = ir.val("sizes", ir.DataType.INT64, ir.Shape([2]))

@@ -30,6 +30,7 @@ from workbench.codegen.tensor import Tensor, constant_tensor
 from workbench.codegen.window import Window
 from workbench.network.findings import Finding
 from workbench.network.graph import constant_of, name_of, source_layers, static_shape
+from workbench.network.versions import schema_of
 
 RULES: dict[str, Rule] = {
     **elementwise.RULES,
@@ -97,7 +98,7 @@ class Lowering:
 
     def _visit(self, node: ir.Node) -> bool:
         try:
-            if node.domain == "" and node.op_type not in self._rules:
+            if schema_of(node, self._model) if node.domain else node.op_type not in self._rules:
                 raise Unsupported(f"Generated code has no {node.op_type} operator.")
             if node.domain != "" or not all(map(self._is_known, node.inputs)):
                 self.skipped.append(node)

@@ -99,7 +99,7 @@ def test_every_plan_on_this_cpu(tmp_path, make, tolerance):
     check_layers(Batch(tmp_path, threads=3), make, tolerance, threads=3)
 
 
-@pytest.mark.sweep(2)
+@pytest.mark.sweep(1)
 @BOTH
 @pytest.mark.parametrize("instructions", ALL_INSTRUCTIONS)
 def test_every_plan_on_each_instruction_set(tmp_path, make, tolerance, instructions):
@@ -166,6 +166,7 @@ def test_a_result_with_a_second_reader_is_computed_once():
     assert len(kinds) - kinds.count("loop") == 1
 
 
+@pytest.mark.sweep(1)
 @pytest.mark.parametrize(("name", "pins"), [("residual_blocks", None), ("mobile_blocks", {"conv_2": "fp32"})])
 def test_a_calibrated_network_follows_its_rounded_graph(tmp_path, name, pins):
     model = NETWORKS[name]()

@@ -24,7 +24,7 @@ def check(batch, models, tolerance, *flags, rows=2):
         assert_close(outputs, expected, tolerance)
 
 
-@pytest.mark.sweep(2)
+@pytest.mark.sweep(1)
 @pytest.mark.parametrize("instructions", ALL_INSTRUCTIONS)
 @pytest.mark.parametrize("names", GROUPS, ids="+".join)
 def test_networks_of_every_kind(tmp_path, names, instructions):
@@ -45,13 +45,13 @@ def test_random_graphs_under_the_sanitizers(tmp_path, first):
     )
 
 
-@pytest.mark.sweep(1)
+@pytest.mark.sweep(0)
 @pytest.mark.parametrize("first", range(240, 304, 8))
 def test_random_graphs_on_neon(tmp_path, first):
     check(Batch(tmp_path, "neon"), [random_graph(seed) for seed in range(first, first + 8)], 1e-4)
 
 
-@pytest.mark.sweep(2)
+@pytest.mark.sweep(1)
 @pytest.mark.parametrize("share", range(NODE_TEST_SHARES))
 def test_each_of_onnxs_node_tests_passes_or_is_refused(tmp_path, share):
     passed, refused = run_node_tests(list(node_tests().values())[share::NODE_TEST_SHARES], tmp_path)

@@ -1,4 +1,4 @@
-"""Networks made by other people, from the file to a bundle. `--whole-sweeps` takes all."""
+"""Networks made by other people, from the file to an engine. `--whole-sweeps` takes all."""
 
 import numpy as np
 import onnxruntime as ort
@@ -11,7 +11,6 @@ from workbench.network.graph import inputs_of
 from workbench.network.onnx_file import read_onnx
 from workbench.network.reference import Reference
 from workbench.network.tensors import random_inputs
-from workbench_resources.c.engine import Engine
 
 # Control flow, and a decision forest.
 REFUSED = {
@@ -34,7 +33,7 @@ def test_it_builds_and_matches_onnx_runtime(workspace, tmp_path, name):
         assert REFUSED[name] in {finding.op for finding in blockers}
         return
     assert blockers == ()
-    workspace.export(workspace.build("c").result().name, tmp_path / "bundle").result()
+    workspace.export(workspace.build("ort-cpu").result().name, tmp_path / "bundle").result()
     model = read_onnx(tmp_path / "bundle" / "model.onnx")
     inputs = random_inputs(inputs_of(model), 1)
     if "candy" in name:
@@ -44,4 +43,6 @@ def test_it_builds_and_matches_onnx_runtime(workspace, tmp_path, name):
     options.add_session_config_entry("session.x64quantprecision", "1")  # Or its int8 saturates on AVX2.
     expected = Reference(model, options).run(inputs)
     is_half = any(array.dtype == np.float16 for array in expected.values())
-    assert_close(Engine(tmp_path / "bundle").run(inputs), expected, 2e-3 if is_half else 1e-4)
+    assert_close(
+        workspace.run(workspace.build("c").result().name, inputs).result(), expected, 2e-3 if is_half else 1e-4
+    )
