@@ -15,7 +15,7 @@ from workbench.precision.histogram import Histogram
 from workbench.precision.methods import limits_by_method
 from workbench.precision.rounding import round_balanced
 from workbench.precision.settings import Calibration
-from workbench.targets.backend import EngineSettings
+from workbench.targets.backend import EngineSettings, load_backend
 from workbench.targets.ort_cpu.spec import TARGET
 from workbench.targets.prepare import build_engine
 
@@ -34,7 +34,8 @@ def in_int8(tmp_path, model, x):
     outcome = build_engine(model, TARGET, settings, tmp_path, Reporter(), Calibration(ranges=ranges, method="mse"))
     built = read_onnx(tmp_path / "model.onnx")
     onnx.checker.check_model(ir.to_proto(built), full_check=True)
-    return outcome, built, Reference(built).run({"x": x})["y"], Reference(model).run({"x": x})["y"]
+    with load_backend(TARGET).open(tmp_path, settings) as runner:
+        return outcome, built, runner.run({"x": x})["y"], Reference(model).run({"x": x})["y"]
 
 
 def decibels(actual, expected):
@@ -116,3 +117,21 @@ def test_dense_layers_written_as_matmul_and_add_run_in_int8(tmp_path):
     model = network(tmp_path, text, {"w": RANDOM.normal(size=(8, 8)), "b": RANDOM.normal(size=8)})
     outcome, _, actual, expected = in_int8(tmp_path, model, RANDOM.normal(size=(32, 8)))
     assert (outcome.ran_in, decibels(actual, expected) > 30) == ("int8", True)
+
+
+def test_a_first_layer_on_a_picture_stays_in_float_where_it_is_a_small_part(tmp_path):
+    text = """g (float[N,3,8,8] x) => (float[N,16,8,8] y) {
+        [stem] a = Conv(x, w) r = Relu(a) [body] b = Conv<pads=[1,1,1,1]>(r, v) t = Relu(b) y = Conv(t, u) }"""
+    shapes = {"w": (16, 3, 1, 1), "v": (16, 16, 3, 3), "u": (16, 16, 1, 1)}
+    model = network(tmp_path, text, {name: RANDOM.normal(size=shape) for name, shape in shapes.items()})
+    outcome, *_ = in_int8(tmp_path, model, RANDOM.normal(size=(8, 3, 8, 8)))
+    assert outcome.notes[0] == "Kept in fp32, as it reads too few channels to gain from int8: stem."
+
+
+def test_weights_that_another_tool_rounded_do_not_saturate(tmp_path):
+    text = """g (uint8[N,64] x) => (int32[N,4] y) { y = MatMulInteger(x, w) }"""
+    model, x = network(tmp_path, text, {"w": np.full((64, 4), 127, np.int8)}), {"x": np.full((1, 64), 255, np.uint8)}
+    settings = EngineSettings("fp32", 1, "cpu", TARGET.options())
+    build_engine(model, TARGET, settings, tmp_path / "engine", Reporter())
+    with load_backend(TARGET).open(tmp_path / "engine", settings) as runner:
+        assert runner.run(x)["y"].tolist() == Reference(model).run(x)["y"].tolist() == [[64 * 255 * 127] * 4]

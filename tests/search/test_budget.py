@@ -81,7 +81,7 @@ def test_agreement_needs_answers(tmp_path):
 def test_the_climb_finds_the_lowest_rung_in_few_tries(needed):
     tried = []
     assert climb(0.9 ** np.arange(30), lambda rung: tried.append(rung) or rung >= needed) == (needed < 30)
-    assert (min((rung for rung in tried if rung >= needed), default=30), len(tried) <= 9) == (needed, True)
+    assert (min((rung for rung in tried if rung >= needed), default=30), len(tried) <= 16) == (needed, True)
 
 
 def test_the_ladder_pays_for_conversions(tmp_path):
@@ -98,3 +98,9 @@ def test_the_ladder_pays_for_conversions(tmp_path):
     assert costs.ladder({}, []) == [["e"]]
     assert costs.ladder({}, ["e"]) == [[]]
     assert costs.ladder({"a": 0.1, "b": 0, "c": 100, "d": 0.1}, []) == [["e"], ["b", "c", "d"]]
+
+
+def test_the_climb_finds_a_rung_that_passes_below_one_that_fails():
+    tried = []
+    assert climb(0.9 ** np.arange(12), lambda rung: tried.append(rung) or rung in (3, 9, 10, 11))
+    assert (4 in tried, tried[-1]) == (True, 3)

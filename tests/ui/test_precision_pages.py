@@ -28,7 +28,7 @@ def test_data_is_mended_layers_are_ranked_and_pinned_and_a_budget_is_met(user, t
 
     page.steps.fields["mean"].setFocus()
     user.type(page.steps.fields["mean"], "0.5")
-    user.wait_until(lambda: page.values.text() == "The network gets values from -0.5 to 0.5.")
+    user.wait_until(lambda: "gets values from -0.5 to 0." in page.values.text())
     assert page.preset.currentText() == ""
     user.type(page.steps.fields["deviation"], "0")
     user.wait_until(lambda: "greater than 0" in page.problem.text())

@@ -10,11 +10,13 @@ from workbench.data.samples import Samples
 from workbench.measure.results import ChangedSample
 
 # Lost boxes are drawn thicker too, so that colour is not the only signal.
-_LOST, _ADDED = ("#e5484d", 4), ("#3e9bff", 2)
+_LOST, _ADDED = ("#ff3b30", 5), ("#00b4ff", 3)
 
 
 def thumbnails_of(changed: Sequence[ChangedSample], samples: Samples) -> tuple[Thumbnail, ...]:
-    return tuple(_marked(samples.thumbnail(item.index), item).changed(remark=item.change) for item in changed)
+    """A label says something only beside a change of class."""
+    shown = (_marked(samples.thumbnail(item.index), item).changed(remark=item.change) for item in changed)
+    return tuple(item if item.remark.startswith("class") else item.changed(label=None) for item in shown)
 
 
 def _marked(thumbnail: Thumbnail, item: ChangedSample) -> Thumbnail:

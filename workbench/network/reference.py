@@ -23,6 +23,10 @@ class Reference:
 
     def __init__(self, model: ir.Model, options: ort.SessionOptions | None = None) -> None:
         self._outputs = [name_of(value) for value in model.graph.outputs]
+        options = options or ort.SessionOptions()
+        options.add_session_config_entry(
+            "session.x64quantprecision", "1"
+        )  # Its fast int8 kernels can saturate on AVX2.
         try:
             if fits_one_message(model):
                 self._session = cpu_session(serialize(model), options)

@@ -1,6 +1,7 @@
 """The choices that decide how a precision is written into a graph, and what calibration finds."""
 
 import math
+from collections.abc import Iterable
 from typing import Literal, Self, get_args
 
 from pydantic import FiniteFloat, NonNegativeInt, model_validator
@@ -42,6 +43,14 @@ class Kept(Record):
     layer: str
     precision: Precision
     reason: str
+
+
+def notes_on(kept: Iterable[Kept]) -> list[str]:
+    """A sentence for each reason."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for item in kept:
+        groups.setdefault((item.precision, item.reason), []).append(item.layer)
+    return [f"Kept in {precision}, as {reason}: {', '.join(layers)}." for (precision, reason), layers in groups.items()]
 
 
 class Written(Record):

@@ -10,7 +10,8 @@ from workbench.precision.weights import Weights
 
 # Rounding noise over signal, at the result of the layer that reads a tensor: 12 dB. Layers are mostly above 30.
 _RUINOUS_NOISE = 1 / 16
-_NEGLIGIBLE_WORK = 0.005
+_NEGLIGIBLE_WORK, _SMALL_WORK = 0.005, 0.1
+_PICTURE_CHANNELS = 3
 _ACTIVATIONS = {
     "Relu",
     "LeakyRelu",
@@ -35,6 +36,10 @@ def spared_layers(graph: ir.Graph, fitting: Fitting) -> dict[ir.Node, str]:
     for result, weights in layers.items():
         if result in heads and weights.work < _NEGLIGIBLE_WORK * work:
             spared[weights.node] = "it gives the output, and takes too little time to be worth rounding"
+        # These int8 kernels take channels in fours, and the first layer's errors pass through all the others.
+        is_stem = weights.node.op_type == "Conv" and weights.input_channels <= _PICTURE_CHANNELS
+        if is_stem and not fitting.dialect.gives_floats and weights.work < _SMALL_WORK * work:
+            spared[weights.node] = "it reads too few channels to gain from int8"
         if _is_ruined_by(weights.source, weights, fitting):
             spared[weights.node] = "one scale would wipe out the faint channels of its input"
         maker = _maker_of(weights.source, layers)

@@ -7,7 +7,8 @@ import numpy as np
 from workbench.precision.settings import LayerEffect
 
 _NOISE_PER_RUNG = 0.7
-_MOST_HALVINGS = 4
+_MOST_BELOW = 10
+_WITHIN_REACH = 3  # Times the harm of a rung that passes.
 
 
 def ladder_by_work(effects: Sequence[LayerEffect], harms: Mapping[str, float]) -> list[list[str]]:
@@ -21,18 +22,28 @@ def ladder_by_work(effects: Sequence[LayerEffect], harms: Mapping[str, float]) -
 def climb(left: Sequence[float], passes: Callable[[int], bool]) -> bool:
     """Look for the lowest rung that passes, given that the first fails. `left` is the harm that remains on each.
 
-    Errors from different layers add up in power. So each stride takes away a like share of what is left, the strides
-    grow while candidates fail, and the last one is then halved a few times.
+    Errors from different layers add up in power. So each stride takes away a like share of what is left, and the
+    strides grow while candidates fail.
     """
-    failed, stride, last = 0, 1.0, len(left) - 1
-    while failed < last:
-        enough = np.flatnonzero(np.array(left[failed + 1 :]) <= left[failed] * _NOISE_PER_RUNG**stride)
-        rung = failed + 1 + int(enough[0]) if len(enough) and left[failed] else last
+    failed, stride, last = [0], 1.0, len(left) - 1
+    while (top := failed[-1]) < last:
+        enough = np.flatnonzero(np.array(left[top + 1 :]) <= left[top] * _NOISE_PER_RUNG**stride)
+        rung = top + 1 + int(enough[0]) if len(enough) and left[top] else last
         if passes(rung):
-            for _ in range(_MOST_HALVINGS):
-                if rung - failed > 1:
-                    middle = (failed + rung) // 2
-                    failed, rung = (failed, middle) if passes(middle) else (middle, rung)
+            _look_below(rung, [other for other in range(rung) if other not in failed], left, passes)
             return True
-        failed, stride = rung, stride * 1.3
+        failed.append(rung)
+        stride *= 1.3
     return False
+
+
+def _look_below(rung: int, untried: list[int], left: Sequence[float], passes: Callable[[int], bool]) -> None:
+    """From the fastest up, since a candidate that fails costs little and one that passes ends the search.
+
+    A few samples decide an agreement, so a rung can pass though the one above it has failed.
+    """
+    above = [other for other in range(rung) if other not in untried][-1]
+    near = [other for other in untried if other > above or left[other] <= _WITHIN_REACH * left[rung]]
+    for index in dict.fromkeys(np.linspace(0, len(near) - 1, min(len(near), _MOST_BELOW)).round().astype(int)):
+        if passes(near[index]):
+            return

@@ -1,6 +1,6 @@
 """From a working network to a target's engine."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import onnx_ir as ir
@@ -11,7 +11,7 @@ from workbench.network.onnx_file import write_onnx
 from workbench.network.shapes import fix_batch
 from workbench.network.simplify import fold_constants, simplify
 from workbench.precision.mix import Mix, write_mix
-from workbench.precision.settings import Calibration, Kept, Precision, Written
+from workbench.precision.settings import Calibration, Precision, Written, notes_on
 from workbench.records import Record
 from workbench.targets.backend import MODEL_FILE, EngineSettings, load_backend
 from workbench.targets.spec import BuildOutcome, Target
@@ -51,11 +51,4 @@ def build_mix(
     fix_batch(model, settings.batch)
     fold_constants(model)
     outcome = load_backend(target).build(model, settings, folder, reporter)
-    return outcome.changed(notes=(*_notes(written.kept), *outcome.notes)), written
-
-
-def _notes(kept: Iterable[Kept]) -> list[str]:
-    groups: dict[tuple[str, str], list[str]] = {}
-    for item in kept:
-        groups.setdefault((item.precision, item.reason), []).append(item.layer)
-    return [f"Kept in {precision}, as {reason}: {', '.join(layers)}." for (precision, reason), layers in groups.items()]
+    return outcome.changed(notes=(*notes_on(written.kept), *outcome.notes)), written

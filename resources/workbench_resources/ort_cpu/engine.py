@@ -23,7 +23,10 @@ class Engine:
 
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # Errors arrive as exceptions.
-        options.intra_op_num_threads = threads or json.loads((folder / OPTIONS_FILE).read_text())["threads"]
+        stored = json.loads((folder / OPTIONS_FILE).read_text())
+        options.intra_op_num_threads = threads or stored["threads"]
+        if stored.get("may_saturate"):  # Weights that another tool rounded can overflow the fast kernels for AVX2.
+            options.add_session_config_entry("session.x64quantprecision", "1")
         self.session = onnxruntime.InferenceSession(
             str(folder / "model.onnx"), options, providers=["CPUExecutionProvider"], enable_fallback=0
         )

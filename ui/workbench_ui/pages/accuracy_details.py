@@ -2,10 +2,11 @@
 
 from workbench import wording
 from workbench.measure.results import Accuracy, OutputError
+from workbench.precision.settings import notes_on
 from workbench.search.report import BudgetReport
 from workbench_ui.widgets.details import Details
 
-_CHANNELS_SHOWN, _LAYERS_SHOWN = 8, 40
+_CHANNELS_SHOWN = 8
 
 
 def add_accuracy(details: Details, accuracy: Accuracy) -> None:
@@ -35,10 +36,8 @@ def add_accuracy(details: Details, accuracy: Accuracy) -> None:
 
 def add_search(details: Details, report: BudgetReport) -> None:
     details.text("Budget", *report.sentences)
-    lines = [f"{item.layer}: {item.reason}." for item in report.raised[:_LAYERS_SHOWN]]
-    lines += [f"And {len(report.raised) - len(lines)} more."] if len(report.raised) > len(lines) else []
-    if lines:
-        details.text(f"Kept in {report.raised[0].precision} to meet it", *lines)
+    if report.raised:
+        details.text("Layers that the search raised", *notes_on(report.raised))
 
 
 def _worst_channels(output: OutputError) -> list[tuple[str, str]]:

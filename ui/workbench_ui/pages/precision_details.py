@@ -27,7 +27,7 @@ PRECISION_WORDS: dict[Precision, tuple[str, str]] = {
     ),
     "bf16": ("Wide range", "16 bits with fp32's range, so nothing overflows, but with three bits fewer than fp16."),
     "int8": (
-        "A quarter",
+        "Smallest",
         "8-bit weights and activations, fitted to the ranges seen on calibration data. The outputs stay in fp32.",
     ),
 }
@@ -107,10 +107,10 @@ def describe_layer(
         read = next(
             (found for found in calibration.ranges for tensor in layer.inputs[:1] if found.tensor == tensor.name), None
         )
-        for heading, found in (("Reads", read), ("Gives", results.get(layer.name))):
+        for heading, found in (("Input", read), ("Result", results.get(layer.name))):
             if found is not None:
                 picture = [Histogram(found, calibration.method)] if found.histogram else []
-                details.section(f"{heading} values kept from {span_text(found.limits[calibration.method])}", *picture)
+                details.section(f"{heading}: int8 keeps {span_text(found.limits[calibration.method])}", *picture)
         own = (found for found in calibration.weights if found.layer == layer.name)
         details.facts("Parameters", [(found.part, span_text((found.low, found.high))) for found in own])
     details.add(8, row(button("Back to calibration", lambda: document.select(None), "quiet"), None))

@@ -11,6 +11,7 @@ from workbench_ui.widgets.basics import explain
 from workbench_ui.widgets.details import form
 
 _TYPING_PAUSE_MS = 500
+_CAPTION_WIDTH = 92
 
 
 class RecordEditor(QWidget):
@@ -25,6 +26,8 @@ class RecordEditor(QWidget):
             self.fields[name] = self._choice(name, get_args(declared.annotation)) if is_choice else self._text(name)
             explain(self.fields[name], declared.description or "")
         self._form = form((model.model_fields[name].title or name, field) for name, field in self.fields.items())
+        for field in self.fields.values():  # So that two editors line up.
+            self._form.labelForField(field).setMinimumWidth(_CAPTION_WIDTH)
         self.setLayout(self._form)
 
     def show_record(self, record: Record, hidden: Collection[str] = ()) -> None:

@@ -74,7 +74,8 @@ class OrtCpuBackend(Backend[OrtCpuOptions]):
     def build(self, model: ir.Model, settings: Settings, folder: Path, reporter: Reporter) -> BuildOutcome:
         if settings.device != "cpu":
             raise InputError(f"ort-cpu has no device '{settings.device}'.", "Leave the device out, or give cpu.")
-        (folder / engine.OPTIONS_FILE).write_text(json.dumps({"threads": settings.options.threads}) + "\n")
+        stored = {"threads": settings.options.threads, "may_saturate": settings.precision != "int8"}
+        (folder / engine.OPTIONS_FILE).write_text(json.dumps(stored) + "\n")
         reporter.progress("Loading in ONNX Runtime")
         size = sum(path.stat().st_size for path in folder.glob(f"{MODEL_FILE}*"))
         outcome = BuildOutcome(ran_on=cpu_name(), ran_in=_arithmetic(model, folder / MODEL_FILE), size_bytes=size)

@@ -5,7 +5,6 @@ import re
 import tempfile
 from collections import defaultdict
 from pathlib import Path
-from statistics import median
 
 import onnx_ir as ir
 import onnxruntime as ort
@@ -21,7 +20,7 @@ _FUSED_ACTIVATIONS = {"Relu", "Clip", "LeakyRelu", "Sigmoid", "HardSigmoid", "Ha
 
 
 def profile_of(path: Path, threads: int, inputs: Arrays, runs: int) -> tuple[EngineLayer, ...]:
-    """A step that only converts a tensor's type or layout has no layers."""
+    """Each step's best time, which a busy machine disturbs least. One that only converts has no layers."""
     with tempfile.TemporaryDirectory() as scratch:
         options = ort.SessionOptions()
         options.intra_op_num_threads, options.enable_profiling = threads, True
@@ -42,7 +41,7 @@ def profile_of(path: Path, threads: int, inputs: Arrays, runs: int) -> tuple[Eng
             name=name,
             layers=_layers_of(name, op, nodes, makers),
             precision="int8" if op in INT8_KERNELS or op.startswith(("QLinear", "NhwcMax")) else "fp32",
-            ms=median(microseconds[1:] or microseconds) / 1000,
+            ms=min(microseconds) / 1000,
         )
         for (name, op), microseconds in times.items()
     )
