@@ -74,7 +74,8 @@ class Files:
 
     def _save_to(self, path: Path) -> bool:
         job = self._document.workspace.start_saving(path)
-        dialog = QProgressDialog(f"Saving {path.name}…", "Cancel", 0, 0, self._window, autoReset=False, modal=True)
+        dialog = QProgressDialog(f"Saving {path.name}…", "Cancel", 0, 0, self._window, autoReset=False)
+        dialog.setModal(True)
         dialog.reset()  # Or it would show itself, after a delay of its own.
         dialog.canceled.connect(job.cancel)
         shown_from = time.monotonic() + _SHORT_SAVE_S
