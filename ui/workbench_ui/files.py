@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from PySide6.QtCore import QEventLoop, Qt
-from PySide6.QtWidgets import QApplication, QMessageBox, QProgressDialog, QWidget
+from PySide6.QtWidgets import QApplication, QMessageBox, QProgressBar, QProgressDialog, QWidget
 
 from workbench import WorkbenchError
 from workbench.network.builtin import is_builtin
@@ -76,6 +76,9 @@ class Files:
         job = self._document.workspace.start_saving(path)
         dialog = QProgressDialog(f"Saving {path.name}…", "Cancel", 0, 0, self._window, autoReset=False)
         dialog.setModal(True)
+        dialog.setWindowTitle("Save")
+        dialog.setMinimumSize(360, 120)
+        dialog.setBar(QProgressBar(dialog, textVisible=False))
         dialog.reset()  # Or it would show itself, after a delay of its own.
         dialog.canceled.connect(job.cancel)
         shown_from = time.monotonic() + _SHORT_SAVE_S
