@@ -47,7 +47,7 @@ def test_every_instruction_set_compiles_with_no_warning(tmp_path, compiler, inst
     family = INSTRUCTIONS[instructions].family or host_family()
     command = compiler.split()
     if family != host_family():
-        need(f"{family}-linux-gnu-gcc")
+        need(f"{family}-linux-gnu-{'g++' if '++' in compiler else 'gcc'}")  # Clang takes its headers too.
         command = (
             [*command, f"--target={family}-linux-gnu"]
             if "clang" in compiler

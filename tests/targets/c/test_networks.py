@@ -11,6 +11,7 @@ from tests.codegen.random_graphs import random_graph
 from tests.targets.c.helpers import ALL_INSTRUCTIONS, SANITIZERS, Batch, Built, run_node_tests
 from workbench.network.onnx_file import read_onnx
 from workbench.network.reference import Reference, unoptimized
+from workbench.targets.c.instructions import instructions_named
 
 GROUPS = [list(NETWORKS)[first::6] for first in range(6)]
 NODE_TEST_SHARES = 24
@@ -25,9 +26,15 @@ def check(batch, models, tolerance, *flags, rows=2):
 
 
 @pytest.mark.sweep(1)
-@pytest.mark.parametrize("instructions", ALL_INSTRUCTIONS)
 @pytest.mark.parametrize("names", GROUPS, ids="+".join)
-def test_networks_of_every_kind(tmp_path, names, instructions):
+def test_networks_of_every_kind(tmp_path, names):
+    check(Batch(tmp_path), [NETWORKS[name]() for name in names], 2e-5)
+
+
+@pytest.mark.sweep(0)
+@pytest.mark.parametrize("instructions", [name for name in ALL_INSTRUCTIONS if name != instructions_named("auto").name])
+@pytest.mark.parametrize("names", GROUPS, ids="+".join)
+def test_networks_on_other_instruction_sets(tmp_path, names, instructions):
     check(Batch(tmp_path, instructions), [NETWORKS[name]() for name in names], 2e-5)
 
 
