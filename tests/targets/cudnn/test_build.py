@@ -182,22 +182,27 @@ def test_bad_options(setting):
         parse_settings(CudnnOptions, dict([setting.split("=")]), "cudnn")
 
 
-@needs_nvcc
-@pytest.mark.sweep(1)
-@pytest.mark.parametrize(
-    ("name", "precision", "capability"),
-    [
-        ("transformer", "fp16", "9.0"),
-        ("transformer", "bf16", "8.6"),
-        ("wide_windows", "int8", "9.0"),
-        ("mobile_blocks", "int8", "7.5"),
-        ("products", "fp64", "12.0"),
-    ],
-)
-def test_the_other_families_of_kernels_compile(name, precision, capability, tmp_path):
-    built = Built(NETWORKS[name](), tmp_path, precision, 2, compute_capability=capability)
+def check_that_it_compiles(name, precision, capability, folder):
+    built = Built(NETWORKS[name](), folder, precision, 2, compute_capability=capability)
     assert [line for line in built.log.lines if "warning" in line.lower() or "ptxas" in line] == []
     assert built.outcome.ran_in.startswith(precision)
+
+
+@needs_nvcc
+@pytest.mark.sweep(1)
+@pytest.mark.parametrize(("name", "precision"), [("transformer", "fp16"), ("wide_windows", "int8")])
+def test_the_other_families_of_kernels_compile(name, precision, tmp_path):
+    check_that_it_compiles(name, precision, "9.0", tmp_path)
+
+
+@needs_nvcc
+@pytest.mark.sweep(0)  # Each compiles the whole runtime again.
+@pytest.mark.parametrize(
+    ("name", "precision", "capability"),
+    [("transformer", "bf16", "8.6"), ("mobile_blocks", "int8", "7.5"), ("products", "fp64", "12.0")],
+)
+def test_other_generations_compile(name, precision, capability, tmp_path):
+    check_that_it_compiles(name, precision, capability, tmp_path)
 
 
 @needs_nvcc
@@ -214,7 +219,8 @@ def test_batch_sizes_share_their_weights_and_their_ports(built):
 @needs_nvcc
 def test_the_report_lists_each_step_and_escapes_names(built):
     page = (built.folder / "report.html").read_text(encoding="utf-8")
-    assert page.count("first conv") == 3 and '"层"' not in page and "层" in page
+    # At each of three batch sizes, the loop that lays out the convolution's input and then the convolution.
+    assert page.count("first conv") == 6 and '"层"' not in page and "层" in page
     step = next(step for step in built.outcome.layers if HOSTILE_NAME in step.layers and step.precision == "fp16")
     assert step.layers == ("first conv", HOSTILE_NAME)
 

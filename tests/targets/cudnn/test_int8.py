@@ -58,7 +58,7 @@ def test_each_level_is_the_graphs_own(zero):
 
     def conv(x, size):
         levels = net.random.integers(-127, 128, (24, 20, size, size)).astype(np.int8)
-        weights = net.DequantizeLinear(levels, 2.0 ** net.random.integers(-11, -8, 24), axis=0)
+        weights = net.DequantizeLinear(levels, 2.0 ** net.random.integers(-11, -8, 24), np.zeros(24, np.int8), axis=0)
         return net.Conv(x, weights, net.random.integers(-9, 9, 24) / 8, pads=[size // 2] * 4)
 
     x = rounded(net.input("x", [20, 9, 11]), 2.0**-5, zero)

@@ -9,11 +9,12 @@ from workbench.codegen.expressions import FLOAT64, Apply, Expression, Load, Numb
 from workbench.targets.cudnn.convolution import Activation
 
 _X = Polynomial([0, 1])
+_CUBIC = (_X + 0.044715 * _X**3) * sqrt(2 / pi)
 # Each is `rest + factor * function(argument)`. By function: the name, the argument, the factor and the rest.
-_FORMS: dict[str, tuple[Activation, Polynomial, Polynomial, Polynomial]] = {
-    "erf": ("gelu", _X * sqrt(0.5), _X / 2, _X / 2),
-    "tanh": ("gelu_tanh", (_X + 0.044715 * _X**3) * sqrt(2 / pi), _X / 2, _X / 2),
-    "sigmoid": ("silu", _X, _X, _X * 0),
+_FORMS: dict[str, list[tuple[Activation, Polynomial, Polynomial, Polynomial]]] = {
+    "erf": [("gelu", _X * sqrt(0.5), _X / 2, _X / 2)],
+    "tanh": [("gelu_tanh", _CUBIC, _X / 2, _X / 2)],
+    "sigmoid": [("silu", _X, _X, _X * 0), ("gelu_tanh", 2 * _CUBIC, _X, _X * 0)],
 }
 
 
@@ -27,16 +28,18 @@ def gated_activation(expression: Expression, x: Load) -> Activation | None:
     if len(gates) != 1 or kind_of(expression) == FLOAT64:
         return None
     gate = gates.pop()
-    activation, argument, factor, rest = _FORMS[gate.function]
     try:
         found = [_polynomial(gate.arguments[0], {x: _X})]
         found += [_polynomial(expression, {x: _X, gate: Polynomial([value])}) for value in (0, 1, 2)]
     except _NoPolynomial:
         return None
-    wanted = [argument, rest, rest + factor, rest + 2 * factor]
     tolerance = 1e-6 if x.buffer.dtype.itemsize > 2 else 4e-3
-    pairs = [(a.trim().coef, b.trim().coef) for a, b in zip(found, wanted, strict=True)]
-    return activation if all(len(a) == len(b) and np.allclose(a, b, tolerance, 0) for a, b in pairs) else None
+    for activation, argument, factor, rest in _FORMS[gate.function]:
+        wanted = [argument, rest, rest + factor, rest + 2 * factor]
+        pairs = [(a.trim().coef, b.trim().coef) for a, b in zip(found, wanted, strict=True)]
+        if all(len(a) == len(b) and np.allclose(a, b, tolerance, 0) for a, b in pairs):
+            return activation
+    return None
 
 
 def _polynomial(expression: Expression, known: dict[Expression, Polynomial]) -> Polynomial:
