@@ -26,7 +26,7 @@ from workbench.data.arrays import read_arrays, write_arrays
 from workbench.errors import InputError, WorkbenchError
 from workbench.jobs.job import Job
 from workbench.network.tensors import shape_text
-from workbench.precision.settings import PRECISIONS
+from workbench.precision.settings import PRECISIONS, notes_on
 from workbench.workspace.status import Engine
 
 
@@ -149,10 +149,7 @@ def show_build(terminal: Terminal, engine: Engine) -> None:
         where = f"It ran on {outcome.ran_on}." if outcome.ran_on else "It was not run."
         terminal.say(f"Built {engine.name}: {outcome.ran_in}, {wording.scaled(outcome.size_bytes, 'B')}. {where}")
         search = engine.build.search
-        raised = (
-            [f"Kept in {item.precision}: {item.layer}, as {item.reason}." for item in search.raised] if search else []
-        )
-        for note in (*(search.sentences if search else ()), *raised, *outcome.notes):
+        for note in (*((*search.sentences, *notes_on(search.raised)) if search else ()), *outcome.notes):
             terminal.say(f"  {note}")
 
 
