@@ -102,3 +102,15 @@ def test_sets_that_were_prepared_differently_are_told(prepare, warns):
     pixels = PIXELS.astype(float)
     found = disagreements(*(spans_of(HeldSamples({"x": x})) for x in (pixels, prepare(pixels))))
     assert ["'x' runs from 0 to 25" in warning for warning in found] == [True] * warns
+
+
+def test_row_numbers_are_not_taken_for_files_that_are_called_by_number(tmp_path):
+    for name in "012":
+        Image.new("L", (4, 4)).save(tmp_path / f"{name}.png")
+    (tmp_path / "labels.csv").write_text(",id,label\n0,2,7\n1,0,8\n2,1,9\n")
+    assert open_samples(str(tmp_path), takes(x=(1, 4, 4)), PRESETS["unit"]).labels.tolist() == [8, 9, 7]
+    (tmp_path / "labels.csv").write_text("2,0\n0,1\n1,2\n")
+    with pytest.raises(InputError, match="Several columns"):
+        first(tmp_path, (1, 4, 4))
+    (tmp_path / "labels.csv").rename(tmp_path / "val.csv")
+    assert "rename it labels.csv" in open_samples(str(tmp_path), takes(x=(1, 4, 4)), PRESETS["unit"]).notes[0]

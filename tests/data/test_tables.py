@@ -25,6 +25,8 @@ def read(tmp_path, content, **shapes):
         ",0,1,2\n0,0.5,-1250.25,3\n1,0.001,2,-4\n",
         "time_s,a,b,c,note\n0.1,0.5,-1250.25,3,fine\n0.2,0.001,2,-4,\n",
         "x_2,action,x_0,x_1\n3,9,0.5,-1250.25\n-4,9,0.001,2\n",
+        "x_2,x_0,x_1\nm,m/s,rad\n3,0.5,-1250.25\n-4,0.001,2\n",
+        "id,a,b,c\np,0.5,-1250.25,3\nq,0.001,2,-4\nMax,0.5,2,3\n",
         "# a b c\n5.000e-01 -1.25025e+03 3.0\n1.000e-03 2.0 -4.0\n",
     ],
 )
@@ -49,6 +51,7 @@ def test_one_column_of_decimals(tmp_path):
         ("a,b,c,d\n1,2,3,4", r"4 columns of numbers \(a, b, c, d\), but the network takes 3"),
         ("1;2;3\n1,250;2;3", "line 2 .* the comma in 1,250 could mark decimals or thousands"),
         ("1,2,3\n4,five,6\n7,8,9", "line 2 .* column 2 holds 'five'"),
+        ("a,b,c,label\n1,2,3,0\n1,2,3,\n", "the label of line 3 is not"),
         ("a,b,c\n", "no rows of numbers"),
         (b"PK\x03\x04", "is a workbook"),
     ],
@@ -59,9 +62,9 @@ def test_a_table_that_is_unclear_is_refused(tmp_path, content, message):
 
 
 def test_rows_with_gaps_are_named_by_line_and_can_be_left_out(tmp_path):
-    read(tmp_path, "a,b,c\n1,2,3\n4,,6\n7,NaN,9\n\n1,1,inf\n2,2,2\n")
+    read(tmp_path, "a,b,c\n1,2,3\n4,,6\n7,NaN,9\n\n1,1,inf\n2,2,2\n4.5,,\n")
     dataset = scan(tmp_path / "t.csv", takes(x=(3,)))
-    assert [item.name for item in dataset.skipped] == ["line 3", "line 4", "line 6"]
+    assert [item.name for item in dataset.skipped] == ["line 3", "line 4", "line 6", "line 8"]
     samples = open_dataset(dataset, takes(x=(3,)), PRESETS["unit"])
     assert (samples.read(0, dataset.count)["x"].tolist(), samples.name_of(1)) == ([[1, 2, 3], [2, 2, 2]], "line 7")
 

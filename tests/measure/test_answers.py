@@ -27,9 +27,9 @@ ANCHORS = np.tile([32.0, 32, 16, 16], (PLACES, 1))
 
 @pytest.fixture
 def compared(tmp_path):
-    model = network(tmp_path, "g (float[N,3,64,64] x) => (float[N,3,64,64] y) { y = Neg(x) }")
-
     def compare(pairs, labels=None, **judging):
+        first = next(iter(pairs[0][0]))
+        model = network(tmp_path, f"g (float[N,3,64,64] x) => (float[N,3,64,64] {first}) {{ {first} = Neg(x) }}")
         samples = HeldSamples({"x": np.zeros(len(pairs))})
         samples.labels = labels
         examination = Examination(samples, "validation", Judging(**judging))
@@ -136,3 +136,24 @@ def test_the_interval_is_wilsons_and_widens_when_pixels_fail_together():
     assert interval_of([1] * 100, [1] * 100) == (96.3, 100)
     assert interval_of([1000] * 396 + [0] * 4, [1000] * 400) == (97.46, 99.61)
     assert interval_of([989, 991] * 200, [1000] * 400) == pytest.approx((98.97, 99.03), abs=0.01)
+
+
+def test_the_softmax_among_several_outputs_gives_the_class(tmp_path):
+    model = network(tmp_path, "g (float[N,3] x) => (float[N,3] e, float[N,3] p) { e = Neg(x) p = Softmax(x) }")
+    one, other = np.eye(3)[:1], np.eye(3)[1:2]
+    judge = Examination(HeldSamples({"x": one}), "validation").judge(model, {"e": one, "p": one})
+    assert [judge.compare({"e": one, "p": one}, {"e": e, "p": p}).agreed for e, p in ((other, one), (one, other))] == [
+        1,
+        0,
+    ]
+
+
+def test_a_budget_that_alone_implies_classes_says_so(tmp_path):
+    model = network(tmp_path, "g (float[N,3] x) => (float[N,3] y) { y = Neg(x) }")
+    examination = Examination(HeldSamples({"x": np.ones(1)}), "validation", expects_classes=True)
+    assert "use --max-error" in examination.judge(model, {"y": np.ones((1, 3))}).warnings[0]
+    assert examination.judge(model, {"y": np.ones((1, 257, 1, 2))}).answers == "values"
+
+
+def test_an_output_of_another_size_has_no_largest_error(compared):
+    assert compared([({"y": np.ones((1, 3))}, {"y": np.ones((1, 2))})], answers="values").largest_error == np.inf

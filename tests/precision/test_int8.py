@@ -3,6 +3,7 @@ import onnx
 import onnx_ir as ir
 import pytest
 
+from tests.precision.helpers import calibrated, decibels
 from tests.support import network
 from workbench.data.array_samples import ArraySamples
 from workbench.data.preprocessing import PRESETS
@@ -36,10 +37,6 @@ def in_int8(tmp_path, model, x):
     onnx.checker.check_model(ir.to_proto(built), full_check=True)
     with load_backend(TARGET).open(tmp_path, settings) as runner:
         return outcome, built, runner.run({"x": x})["y"], Reference(model).run({"x": x})["y"]
-
-
-def decibels(actual, expected):
-    return 10 * np.log10((expected**2).sum() / ((actual - expected) ** 2).sum())
 
 
 @pytest.mark.parametrize("opset", [9, 17])
@@ -135,3 +132,13 @@ def test_weights_that_another_tool_rounded_do_not_saturate(tmp_path):
     build_engine(model, TARGET, settings, tmp_path / "engine", Reporter())
     with load_backend(TARGET).open(tmp_path / "engine", settings) as runner:
         assert runner.run(x)["y"].tolist() == Reference(model).run(x)["y"].tolist() == [[64 * 255 * 127] * 4]
+
+
+@pytest.mark.parametrize("shape", [(8,), (1, 5, 8)])
+def test_dense_layers_of_any_rank_run_in_int8(tmp_path, shape):
+    sizes = ",".join(map(str, shape))
+    text = f"g (float[{sizes}] x) => (float[{sizes}] y) {{ a = MatMul(x, w) h = Add(a, b) y = Tanh(h) }}"
+    model = network(tmp_path, text, {"w": RANDOM.normal(size=(8, 8)), "b": RANDOM.normal(size=8)})
+    calibration = calibrated(model, RANDOM.normal(size=(16, *shape[-2:])))
+    settings = EngineSettings("int8", 1, "cpu", TARGET.options())
+    assert build_engine(model, TARGET, settings, tmp_path / "engine", Reporter(), calibration).ran_in == "int8"

@@ -62,6 +62,7 @@ def test_a_pinned_layer_keeps_its_weights_and_an_unrounded_result(residual):
 
 def test_a_pin_on_an_activation_takes_its_convolution_along(residual):
     assert "stem" not in mixed(residual, X, "int8", Dialect(), {"act": "fp32"})[1].int8_layers
+    assert mixed(residual, X, "fp16", GPU, {"act": "int8"})[1].int8_layers == ("stem",)
 
 
 def test_three_precisions_share_a_graph(residual):

@@ -43,8 +43,10 @@ class ArraySamples(Samples):
             )
         self.count = counts.pop()
         if labels is not None:
-            if labels.dtype.kind not in "iuf" or not (np.isfinite(labels) & (labels >= 0)).all() or (labels % 1).any():
-                raise InputError(f"The labels in {path} are not class numbers.", "Use whole numbers from 0.")
+            numbers = labels.ravel() if labels.dtype.kind in "biuf" else np.full(labels.size, -1)
+            if not (are_classes := (numbers >= 0) & (numbers < 2**31) & (np.floor(numbers) == numbers)).all():
+                name = self.name_of(int(are_classes.argmin()))
+                raise InputError(f"In {path}, the label of {name} is not a class number.", "Use whole numbers from 0.")
             self.labels = labels.ravel().astype(np.int64)
 
     def read(self, start: int, stop: int) -> Arrays:

@@ -11,7 +11,21 @@ from workbench.network.builtin import path_of
 from workbench.records import Record, key_of
 from workbench.wording import count
 
-IMAGE_SUFFIXES = {".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+IMAGE_SUFFIXES = {
+    ".avif",
+    ".bmp",
+    ".gif",
+    ".heic",
+    ".jfif",
+    ".jpeg",
+    ".jpg",
+    ".pgm",
+    ".png",
+    ".ppm",
+    ".tif",
+    ".tiff",
+    ".webp",
+}
 ARRAY_SUFFIXES = {".npy", ".npz", ".mat"}
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt"}
 PLACES = "a folder of images or of arrays, a .npy, .npz or .mat file, or a .csv or .tsv table"

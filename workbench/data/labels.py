@@ -1,5 +1,6 @@
 """The class of each file in a folder."""
 
+import re
 import unicodedata
 from collections import Counter
 from pathlib import Path, PurePosixPath
@@ -14,6 +15,8 @@ from workbench.network.tensors import Array
 from workbench.wording import count
 
 _FORMAT = "Each row has a file's name and its class, as a number from 0. Head that column `class` or `label`."
+_FILE_HEADING = re.compile(r"(file|image|img|path|name|id)[ _-]?(name|path|id)?", re.IGNORECASE)
+_MOST_TITLES = 10
 _BY_NAME = "Classes are numbered in the order of their names ({}), which must be the order of the network's scores."
 
 
@@ -23,9 +26,13 @@ def labels_of(folder: Path, files: list[Path]) -> tuple[Array | None, tuple[str,
     if (path := label_file(folder)) is not None:
         return _from_table(path, names)
     classes = [name.partition("/")[0] for name in names]
-    if not all("/" in name for name in names) or (len(set(classes)) == 1 and not classes[0].isdecimal()):
-        return None, ()
-    return _numbered(classes, set(classes))
+    loose = [name for name in names if "/" not in name]
+    if not loose and (len(set(classes)) > 1 or classes[0].isdecimal()):
+        return _numbered(classes, set(classes))
+    if loose and len(set(classes)) - len(loose) > 1:
+        return None, (f"The folders are not taken as classes, since {loose[0]} lies outside them.",)
+    tables = sorted(path.name for path in folder.iterdir() if path.suffix.lower() in (".csv", ".tsv"))
+    return None, tuple(f"If {name} holds the labels, rename it labels.csv." for name in tables[:1])
 
 
 def _numbered(classes: list[str], known: set[str]) -> tuple[Array, tuple[str, ...]]:
@@ -70,12 +77,7 @@ class _Matcher:
 def _read_table(path: Path, matcher: _Matcher) -> dict[str, str]:
     """Rows that name no file, such as titles, are passed over. A file that is missed is reported as unlabelled."""
     lines = read_sheet(path)
-    width = max((len(line.cells) for line in lines), default=0)
-    naming = [
-        {matcher.file_of(cell) for line in lines for cell in line.cells[i : i + 1] if cell} - {None}
-        for i in range(width)
-    ]
-    column = max(range(width), key=lambda index: (len(naming[index]), -index), default=0)
+    column = _file_column(lines, matcher, path)
     rows = [
         (line, name) for line in lines if len(line.cells) > column and (name := matcher.file_of(line.cells[column]))
     ]
@@ -94,6 +96,27 @@ def _read_table(path: Path, matcher: _Matcher) -> dict[str, str]:
         if table.setdefault(name, value) != value:
             raise InputError(f"Line {line.number} of {path} gives {name} a second class.", "Keep one of them.")
     return table
+
+
+def _file_column(lines: list[Line], matcher: _Matcher, path: Path) -> int:
+    """The one that names the most files. Where files are called 0, 1, 2, row numbers and classes do so too."""
+    columns = [
+        [cell for line in lines for cell in line.cells[i : i + 1]]
+        for i in range(max((len(line.cells) for line in lines), default=1))
+    ]
+    named = [set(map(matcher.file_of, filter(None, cells))) - {None} for cells in columns]
+    best = [index for index, files in enumerate(named) if len(files) == max(map(len, named))]
+    headed = [index for index in best if any(map(_FILE_HEADING.fullmatch, columns[index][:_MOST_TITLES]))]
+    if len(best) > 1 and len(headed) != 1 and named[best[0]] and columns[best[0]] != columns[best[1]]:
+        with_suffix = [
+            index
+            for index in best
+            if any(PurePosixPath(cell).suffix.lower() in matcher.suffixes for cell in columns[index])
+        ]
+        if not with_suffix:
+            raise InputError(f"Several columns of {path} could name the files.", "Head the right one `file`.")
+        return with_suffix[0]
+    return (headed or best)[0]
 
 
 def _class_column(above: list[Line], rows: list[Line], file_column: int, path: Path) -> int:

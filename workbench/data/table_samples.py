@@ -19,14 +19,16 @@ from workbench.network.tensors import Array
 _BOOKKEEPING = re.compile(
     r"|#|unnamed.*|(row|index|idx|id|no|nr|sample|step|episode|t|time|timestamp|date|reward|done)\b.*", re.IGNORECASE
 )
-_SUMMARY = re.compile(r"(grand )?(total|sum|mean|average)s?\b.*", re.IGNORECASE)
+_SUMMARY = re.compile(
+    r"(grand )?(total|sum|mean|average|median|count|min|minimum|max|maximum|std|stdev|sd)s?\b.*", re.IGNORECASE
+)
 
 
 class TableSamples(ArraySamples):
     """Columns go to the inputs by their headings where those begin with the inputs' names, and else in order."""
 
     def __init__(self, path: Path, signature: Signature, steps: Preprocessing) -> None:
-        headings, self._lines = _body_of(read_sheet(path), path)
+        headings, self._lines = _body_of(read_sheet(path), [tensor.name for tensor in signature.inputs], path)
         shapes = {tensor.name: signature.sample_shape(tensor) for tensor in signature.inputs}
         columns = _columns_for({name: math.prod(shape) for name, shape in shapes.items()}, headings, self._lines, path)
         used = [index for indices in columns.values() for index in indices]
@@ -41,12 +43,14 @@ class TableSamples(ArraySamples):
         return f"line {self._lines[index].number}"
 
 
-def _body_of(lines: list[Line], path: Path) -> tuple[list[str], list[Line]]:
+def _body_of(lines: list[Line], inputs: list[str], path: Path) -> tuple[list[str], list[Line]]:
     """The headings and the rows, without the titles above and the totals or remarks below."""
     lines = [line for line in lines if len(line.cells) > 1 or not line.cells[0].startswith("# ")]
     counts = [sum(map(is_number, line.cells)) for line in lines]
     usual = max(Counter(filter(None, counts)).items(), key=lambda item: (item[1], item[0]), default=(0, 0))[0]
-    rows = [i for i, count in enumerate(counts) if 2 * count > usual and not _SUMMARY.fullmatch(lines[i].cells[0])]
+    # A row that is cut short is a bad sample, to be named, and no remark.
+    rows = [i for i, count in enumerate(counts) if 2 * count > usual or is_number(lines[i].cells[0])]
+    rows = [index for index in rows if not _SUMMARY.fullmatch(lines[index].cells[0])]
     if not rows:
         raise InputError(f"{path} has no rows of numbers.", "Give a row for each sample, and a column for each value.")
     first = rows[0]
@@ -56,7 +60,15 @@ def _body_of(lines: list[Line], path: Path) -> tuple[list[str], list[Line]]:
     if len(cells) > 2 and len(rows) > 1 and first == 0 and cells == list(map(str, range(len(cells)))):
         first += 1
     above = [line.cells for line in lines[:first] if 2 * sum(map(bool, line.cells)) > usual]
-    headings = [*(above[-1] if above else ()), *[""] * width][:width]
+    # Of several, such as names and then units, the one that says most.
+    known = re.compile(
+        "|".join([*(rf"{re.escape(name)}[\W_\d]*" for name in inputs), CLASS_HEADING.pattern, _BOOKKEEPING.pattern]),
+        re.IGNORECASE,
+    )
+    chosen = max(
+        reversed(above), key=lambda cells: sum(bool(cell and known.fullmatch(cell)) for cell in cells), default=[]
+    )
+    headings = [*chosen, *[""] * width][:width]
     body = (line for line in lines[first : rows[-1] + 1] if line.cells not in above)
     return headings, [Line(line.number, [*line.cells, *[""] * width][:width]) for line in body]
 

@@ -41,8 +41,8 @@ class Examination:
     expects_classes: bool = False
 
     def judge(self, network: ir.Model, example: Arrays) -> Judge:
-        expects = self.expects_classes or self.samples.labels is not None
-        return judge_for(network, example, self.judging, expects_classes=expects)
+        has_labels = self.samples.labels is not None
+        return judge_for(network, example, self.judging, has_labels=has_labels, has_budget=self.expects_classes)
 
 
 def measure_accuracy(
@@ -105,7 +105,7 @@ class Comparison:
             self._changed.append((verdict.agreed / verdict.total, index, verdict))
             self._changed = sorted(self._changed, key=lambda item: item[:2])[:_MOST_CHANGED]
         if isinstance(self._judge, ClassJudge) and (label := self._samples.label_of(index)) is not None:
-            self._classes = self._check_label(index, label, next(iter(expected.values())).size)
+            self._classes = self._check_label(index, label, expected[self._judge.output].size)
             rankings = self._judge.ranking(actual), self._judge.ranking(expected)
             self._hits += [[label == ranking[0], label in ranking] for ranking in rankings]
         return verdict

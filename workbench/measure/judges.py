@@ -12,7 +12,7 @@ from workbench.errors import InputError
 from workbench.measure.boxes import Boxes, suppressed, unmatched
 from workbench.measure.detectors import Decoder, decoder_for
 from workbench.measure.judging import Answers, Judging
-from workbench.network.graph import signature_of
+from workbench.network.graph import name_of, scores_of, signature_of
 from workbench.network.tensors import Array, Arrays, by_channel, shape_text
 from workbench.wording import count
 
@@ -46,9 +46,12 @@ class Judge:
 class ClassJudge(Judge):
     answers = "classes"
 
+    def __init__(self, output: str, warnings: tuple[str, ...]) -> None:
+        self.output, self.warnings = output, warnings
+
     def ranking(self, outputs: Arrays) -> Array:
-        """The five best classes by the first output. None at all if it holds NaN."""
-        scores = _first(outputs).ravel()
+        """The five best classes. None at all if a score is NaN."""
+        scores = outputs[self.output].ravel()
         if len(scores) == 1:  # The class itself, or the probability of the second of two.
             return np.array(
                 [scores[0] if scores.dtype.kind != "f" else -1 if np.isnan(scores[0]) else scores[0] > 0.5], int
@@ -61,17 +64,18 @@ class ClassJudge(Judge):
         return Verdict(int(was == now), 1, 1, 1, {"change": f"class {was} → {now if now >= 0 else 'NaN'}"})
 
     def margin(self, expected: Arrays) -> float:
-        return float(np.ptp(np.sort(_first(expected).ravel().astype(np.float64))[-2:]))
+        return float(np.ptp(np.sort(expected[self.output].ravel().astype(np.float64))[-2:]))
 
 
 class PixelJudge(Judge):
     answers = "pixels"
 
-    def __init__(self, example: Array) -> None:
+    def __init__(self, output: str, example: Array) -> None:
+        self.output = output
         self._threshold = 0.5 if example.min() >= 0 else 0.0
 
     def compare(self, expected: Arrays, actual: Arrays) -> Verdict:
-        was, now = self._classes(_first(expected)), self._classes(_first(actual))
+        was, now = self._classes(expected[self.output]), self._classes(actual[self.output])
         agreed = int((was == now).sum()) if was.shape == now.shape else 0
         change = {"change": f"{100 - 100 * agreed / was.size:.2g}% of the pixels"}
         return Verdict(agreed, was.size, was.size, now.size, change)
@@ -120,23 +124,25 @@ class BoxJudge(Judge):
         return list((corners / self._size if corners.max(initial=0) > 2 else corners).round(3).tolist())
 
 
-def judge_for(network: ir.Model, example: Arrays, judging: Judging, *, expects_classes: bool) -> Judge:
-    """`example` is the fp32 outputs of one sample. A policy's vector has no classes unless they are expected."""
-    wanted, scores, image = judging.answers, _first(example), ImageInput.of(signature_of(network))
-    last = (network.graph.outputs[0].producer() or ir.node("Identity", [])).op_type
+def judge_for(network: ir.Model, example: Arrays, judging: Judging, *, has_labels: bool, has_budget: bool) -> Judge:
+    """`example` is the fp32 outputs of one sample. A policy's vector has no classes, unless a budget asks for some."""
+    output, image = scores_of(network.graph), ImageInput.of(signature_of(network))
+    wanted, name, last = judging.answers, name_of(output), (output.producer() or ir.node("Identity", [])).op_type
+    scores = example[name]
     long_axes = sum(size > 1 for size in scores.shape) if scores.dtype.kind in "biuf" and scores.size else -1
     if wanted == "boxes" or (wanted == "auto" and image is not None):
         anchors = next(iter(read_arrays(judging.anchors.checked_path(), "").values())) if judging.anchors else None
         if decoder := decoder_for(example, anchors):
             return BoxJudge(decoder, judging, image)
-    is_score = long_axes == 0 and (scores.dtype.kind != "f" or last == "Sigmoid")
-    seems_to_classify = expects_classes or image is not None or last in ("Softmax", "LogSoftmax")
-    if (long_axes == 1 or is_score) and (wanted == "classes" or (wanted == "auto" and seems_to_classify)):
-        return ClassJudge()
-    if long_axes >= 2 and (
-        wanted == "pixels" or (wanted == "auto" and _seems_to_segment(scores, last, image, expects_classes))
-    ):
-        return PixelJudge(scores)
+    if long_axes == 1 or (long_axes == 0 and (scores.dtype.kind != "f" or last == "Sigmoid")):
+        if wanted == "classes" or (wanted == "auto" and (has_labels or image is not None or last.endswith("Softmax"))):
+            which = f"Agreement counts the top class of '{name}'. To judge another output, cut the network there."
+            return ClassJudge(name, (which,) if len(example) > 1 and not last.endswith("Softmax") else ())
+        if wanted == "auto" and has_budget:
+            doubt = f"Nothing shows that '{name}' holds classes, but agreement counts which of its values is largest."
+            return ClassJudge(name, (f"{doubt} If they are actions or other quantities, use --max-error.",))
+    if long_axes >= 2 and (wanted == "pixels" or (wanted == "auto" and _seems_to_segment(scores, last, image))):
+        return PixelJudge(name, scores)
     if wanted in ("auto", "values"):
         return Judge()
     shapes = ", ".join(f"'{name}' ({shape_text(array.shape)})" for name, array in example.items())
@@ -146,19 +152,12 @@ def judge_for(network: ir.Model, example: Arrays, judging: Judging, *, expects_c
     )
 
 
-def _seems_to_segment(scores: Array, last: str, image: ImageInput | None, expects_classes: bool) -> bool:
+def _seems_to_segment(scores: Array, last: str, image: ImageInput | None) -> bool:
     """A network that gives a picture has one channel or three, and no softmax."""
-    if scores.ndim < 3:
-        return False
-    if scores.dtype.kind in "bi" or last in ("Softmax", "LogSoftmax"):
-        return image is not None or expects_classes
+    if scores.ndim < 3 or image is None:
+        return scores.ndim >= 3 and last.endswith("Softmax")
+    if scores.dtype.kind in "bi" or last.endswith("Softmax"):
+        return True
     channels = len(by_channel(scores)) if scores.ndim == 4 else 1
-    is_mask = channels == 1 and last == "Sigmoid"
-    is_fine = image is not None and scores.size // channels * 64 >= (image.picture.width or 0) * (
-        image.picture.height or 0
-    )
-    return (is_fine and (is_mask or channels not in (1, 3))) or (expects_classes and scores.ndim == 4 and channels > 1)
-
-
-def _first(outputs: Arrays) -> Array:
-    return next(iter(outputs.values()))
+    is_fine = scores.size // channels * 64 >= (image.picture.width or 0) * (image.picture.height or 0)
+    return is_fine and (channels not in (1, 3) or (channels == 1 and last == "Sigmoid"))

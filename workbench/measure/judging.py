@@ -54,4 +54,4 @@ class Budget(Record):
 
     def allows(self, agreement: float | None, largest_error: float) -> bool:
         agrees = self.min_agreement is None or (agreement is not None and agreement >= self.min_agreement - 1e-9)
-        return agrees and largest_error < float("inf") and (self.max_error is None or largest_error <= self.max_error)
+        return agrees and (self.max_error is None or largest_error <= self.max_error)

@@ -18,7 +18,9 @@ class ErrorSums:
 
     @property
     def largest(self) -> float:
-        return float("inf") if self._not_finite else 0.0 if self._channels is None else float(self._channels[0].max())
+        if self._not_finite or self._other_sizes:
+            return float("inf")
+        return 0.0 if self._channels is None else float(self._channels[0].max())
 
     def add(self, expected: Array, actual: Array) -> None:
         if expected.shape != actual.shape:

@@ -65,7 +65,9 @@ class Accuracy(Record):
 
     @property
     def largest_error(self) -> float:
-        return max((float("inf") if output.not_finite else output.largest for output in self.outputs), default=0)
+        """Infinite if some values could not be compared."""
+        errors = (float("inf") if each.not_finite or each.other_sizes else each.largest for each in self.outputs)
+        return max(errors, default=0)
 
     @property
     def agreement_in_words(self) -> str:

@@ -127,6 +127,12 @@ def outputs_of(model: ir.Model) -> tuple[TensorInfo, ...]:
     return tuple(tensor_info(value) for value in model.graph.outputs)
 
 
+def scores_of(graph: ir.Graph) -> ir.Value:
+    """The output that gives a network's classes: the first that is a softmax, or else the first."""
+    shares = (value for value in graph.outputs if (node := value.producer()) and node.op_type.endswith("Softmax"))
+    return next(shares, graph.outputs[0])
+
+
 def signature_of(model: ir.Model) -> Signature:
     noted = (value for value in model.graph.inputs if _ONCE_OPEN in value.metadata_props)
     return Signature(

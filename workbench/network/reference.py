@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -47,11 +48,15 @@ class Reference:
         return {name: np.asarray(array) for name, array in zip(self._outputs, outputs, strict=True)}
 
 
-def cpu_session(network: bytes | Path, options: ort.SessionOptions | None = None) -> ort.InferenceSession:
+def cpu_session(
+    network: bytes | Path, options: ort.SessionOptions | None = None, disabled: Sequence[str] = ()
+) -> ort.InferenceSession:
     options = options or ort.SessionOptions()
     options.log_severity_level = 4  # Errors arrive as exceptions; logging them too would say them twice.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return ort.InferenceSession(network, options, providers=["CPUExecutionProvider"], enable_fallback=0)
+    return ort.InferenceSession(
+        network, options, providers=["CPUExecutionProvider"], enable_fallback=0, disabled_optimizers=list(disabled)
+    )
 
 
 def unoptimized() -> ort.SessionOptions:

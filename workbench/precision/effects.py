@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from workbench.data.samples import Samples
 from workbench.jobs.reporter import Reporter
-from workbench.network.graph import constant_of, name_of, signature_of, source_layers
+from workbench.network.graph import constant_of, name_of, scores_of, signature_of, source_layers
 from workbench.network.stages import Stage
 from workbench.network.tensors import Array, Arrays, by_channel
 from workbench.precision.fitting import fit
@@ -46,10 +46,10 @@ def measure_effects(network: ir.Model, mix: Mix, samples: Samples, classifies: b
     signature, model = signature_of(network), lowerable(network)
     upgrade_for(model, mix)
     units = list(_int8_units(model, mix) if mix.precision == "int8" else _half_units(model, mix))
-    last = model.graph.outputs[0].producer()
+    last = (scores := scores_of(model.graph)).producer()
     if classifies and last is not None and last.op_type in ("Softmax", "LogSoftmax") and last.inputs[0] is not None:
-        model.graph.outputs.insert(0, last.inputs[0])
-    judged = list(map(name_of, model.graph.outputs))
+        model.graph.outputs.append(scores := last.inputs[0])
+    judged = list(map(name_of, [scores] if classifies else model.graph.outputs))
     pipeline = _Pipeline(model, units, judged)
 
     work, batch = sum(unit.work for unit in units), signature.fixed_batch or 1
@@ -62,7 +62,7 @@ def measure_effects(network: ir.Model, mix: Mix, samples: Samples, classifies: b
             reporter.progress("Measuring each layer's effect", done, runs)
             exact = pipeline.run(signature.one_batch(samples.read(start, min(start + batch, samples.count)), batch))
             for total, found in zip(sums, pool.map(pipeline.rerun, units, [exact] * len(units)), strict=True):
-                for name in judged[:1] if classifies else judged:
+                for name in judged:
                     total.add(name, exact[name], found[name], are_scores=classifies)
     layers = (
         LayerEffect(layer=source_layers(unit.nodes[0])[0], noise=total.noise, largest=total.largest, work=unit.work)

@@ -10,7 +10,7 @@ from workbench.network.simplify import fold_constants, simplify
 from workbench.network.upgrade import PER_CHANNEL_OPSET, upgrade
 from workbench.precision.fitting import fit
 from workbench.precision.half import BF16_OPSET, to_half
-from workbench.precision.placement import WEIGHTED
+from workbench.precision.placement import WEIGHTED, with_activation
 from workbench.precision.quantize import to_int8
 from workbench.precision.retype import retype_all, widen_halves
 from workbench.precision.settings import LOWER_PRECISIONS, Calibration, Dialect, Kept, Precision, Written
@@ -36,17 +36,22 @@ class Mix:
 
     def of(self, node: ir.Node) -> Precision:
         """A node that does the work of several layers takes the widest of their pins."""
-        pinned = [self.pins[layer] for layer in source_layers(node) if layer in self.pins]
+        pinned = [self.pins[layer] for layer in _layers_of(node) if layer in self.pins]
         return max(pinned, key=lambda precision: _BITS.get(precision, 32), default=self.precision)
 
     def is_pinned(self, node: ir.Node) -> bool:
-        return not self.pins.keys().isdisjoint(source_layers(node))
+        return not self.pins.keys().isdisjoint(_layers_of(node))
 
     def float_of(self, node: ir.Node) -> Precision:
         """What a node runs in if int8 does not take it."""
         if (wanted := self.of(node)) != "int8":
             return wanted
         return self.dialect.rest if self.dialect and self.precision == "int8" else self.precision
+
+
+def _layers_of(node: ir.Node) -> list[str]:
+    nodes = with_activation(node) if node.op_type in WEIGHTED else (node,)
+    return [layer for each in nodes for layer in source_layers(each)]
 
 
 def lowerable(network: ir.Model) -> ir.Model:

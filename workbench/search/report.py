@@ -24,7 +24,7 @@ class BudgetReport(Record):
     data: str
     agreement: float | None
     interval: tuple[float, float] | None
-    largest_error: float | None  # None if an output is not finite.
+    largest_error: float | None  # None if some values could not be compared.
     time_over_fp32: float | None
     remark: str = ""
 
@@ -62,13 +62,19 @@ class BudgetReport(Record):
     @property
     def closest(self) -> Budget | None:
         """The strictest budget in round numbers that this candidate meets."""
-        if self.largest_error is None:
-            return None
-        budget, step = self.budget, 10.0 ** (math.floor(math.log10(self.largest_error or 1)) - 1)
-        agreement = budget.min_agreement and min(budget.min_agreement, math.floor((self.agreement or 0) * 100) / 100)
-        error = float(f"{math.ceil(self.largest_error / step) * step:.3g}")
-        error_limit = None if budget.max_error is None else max(budget.max_error, error)
-        return None if agreement == 0 else budget.changed(min_agreement=agreement, max_error=error_limit)
+        budget = self.budget
+        if budget.min_agreement is not None:
+            budget = budget.changed(
+                min_agreement=min(budget.min_agreement, math.floor((self.agreement or 0) * 100) / 100)
+            )
+        if budget.max_error is not None:
+            if self.largest_error is None:
+                return None
+            step = 10.0 ** (math.floor(math.log10(self.largest_error or 1)) - 1)
+            budget = budget.changed(
+                max_error=max(budget.max_error, float(f"{math.ceil(self.largest_error / step) * step:.3g}"))
+            )
+        return None if budget.min_agreement == 0 else budget
 
 
 @dataclass(frozen=True)

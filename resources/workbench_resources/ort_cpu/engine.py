@@ -27,8 +27,13 @@ class Engine:
         options.intra_op_num_threads = threads or stored["threads"]
         if stored.get("may_saturate"):  # Weights that another tool rounded can overflow the fast kernels for AVX2.
             options.add_session_config_entry("session.x64quantprecision", "1")
+        self.disabled_optimizers = stored.get("disabled_optimizers", [])
         self.session = onnxruntime.InferenceSession(
-            str(folder / "model.onnx"), options, providers=["CPUExecutionProvider"], enable_fallback=0
+            str(folder / "model.onnx"),
+            options,
+            providers=["CPUExecutionProvider"],
+            enable_fallback=0,
+            disabled_optimizers=self.disabled_optimizers,
         )
         self._outputs = [output.name for output in self.session.get_outputs()]
 

@@ -57,7 +57,7 @@ class OrtCpuRunner(Runner):
 
     def profile(self, inputs: Arrays, runs: int) -> tuple[EngineLayer, ...]:
         threads = self._engine.session.get_session_options().intra_op_num_threads
-        return profile_of(self._folder / MODEL_FILE, threads, inputs, runs)
+        return profile_of(self._folder / MODEL_FILE, threads, self._engine.disabled_optimizers, inputs, runs)
 
     def close(self) -> None:
         del self._engine
@@ -74,11 +74,16 @@ class OrtCpuBackend(Backend[OrtCpuOptions]):
     def build(self, model: ir.Model, settings: Settings, folder: Path, reporter: Reporter) -> BuildOutcome:
         if settings.device != "cpu":
             raise InputError(f"ort-cpu has no device '{settings.device}'.", "Leave the device out, or give cpu.")
-        stored = {"threads": settings.options.threads, "may_saturate": settings.precision != "int8"}
+        is_int8 = settings.precision == "int8"
+        # That one makes a Gemm with a float bias of a MatMul and its Add, which then has no int8 kernel.
+        disabled = ["MatMulAddFusion"] if is_int8 else []
+        stored = {"threads": settings.options.threads, "may_saturate": not is_int8, "disabled_optimizers": disabled}
         (folder / engine.OPTIONS_FILE).write_text(json.dumps(stored) + "\n")
         reporter.progress("Loading in ONNX Runtime")
         size = sum(path.stat().st_size for path in folder.glob(f"{MODEL_FILE}*"))
-        outcome = BuildOutcome(ran_on=cpu_name(), ran_in=_arithmetic(model, folder / MODEL_FILE), size_bytes=size)
+        outcome = BuildOutcome(
+            ran_on=cpu_name(), ran_in=_arithmetic(model, folder / MODEL_FILE, disabled), size_bytes=size
+        )
         inputs = random_inputs(inputs_of(model), settings.batch)
         with self.open(folder, settings) as runner:
             try:
@@ -102,7 +107,7 @@ class OrtCpuBackend(Backend[OrtCpuOptions]):
         return BundleNeeds(python_packages=(f"onnxruntime>={release}",))
 
 
-def _arithmetic(model: ir.Model, path: Path) -> str:
+def _arithmetic(model: ir.Model, path: Path, disabled: list[str]) -> str:
     """What the weighted layers run in, read from the graph as the runtime has fused it. It has no fp16 kernels."""
     if not any("Quantize" in node.op_type or node.op_type in INT8_KERNELS for node in model.graph):
         types = {value.dtype for node in model.graph if node.op_type != "Cast" for value in node.outputs}
@@ -112,9 +117,9 @@ def _arithmetic(model: ir.Model, path: Path) -> str:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
         options.optimized_model_filepath = fused = str(Path(scratch) / MODEL_FILE)
         options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
-        cpu_session(path, options)
+        cpu_session(path, options, disabled)
         ops = [node.op_type for node in onnx.load(fused, load_external_data=False).graph.node]
     in_int8, in_float = sum(op in INT8_KERNELS for op in ops), sum(op in _FLOAT_KERNELS for op in ops)
     if not in_int8:
-        return "fp32"
+        return "fp32, on values rounded to 8 bits" if "QuantizeLinear" in ops else "fp32"
     return f"int8, {in_float} layer{'s' * (in_float > 1)} fp32" if in_float else "int8"

@@ -19,13 +19,13 @@ _CONVERSIONS = {"QuantizeLinear", "DequantizeLinear", "ReorderInput", "ReorderOu
 _FUSED_ACTIVATIONS = {"Relu", "Clip", "LeakyRelu", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh"}
 
 
-def profile_of(path: Path, threads: int, inputs: Arrays, runs: int) -> tuple[EngineLayer, ...]:
+def profile_of(path: Path, threads: int, disabled: list[str], inputs: Arrays, runs: int) -> tuple[EngineLayer, ...]:
     """Each step's best time, which a busy machine disturbs least. One that only converts has no layers."""
     with tempfile.TemporaryDirectory() as scratch:
         options = ort.SessionOptions()
         options.intra_op_num_threads, options.enable_profiling = threads, True
         options.profile_file_prefix = str(Path(scratch) / "profile")
-        session = cpu_session(path, options)
+        session = cpu_session(path, options, disabled)
         for _ in range(runs + 1):
             session.run(None, inputs)
         events = json.loads(Path(session.end_profiling()).read_bytes())
