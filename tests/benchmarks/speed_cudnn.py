@@ -101,7 +101,7 @@ def compare(row, with_peers, folder, turns):
     # Where rounding changes which pixel a pooling picks, as in SegNet, no fp16 engine comes close to fp32.
     rounding = relative_error(Plain(network, graph.weights, x.dtype)(x).float().cpu().numpy(), expected)
     allowed = max(LARGEST_ERRORS[precision], 1.25 * rounding if name == "segnet" else 0)
-    is_right = max([error, *errors]) <= allowed < mistaken / 2
+    is_right = all(each <= allowed for each in (error, *errors)) and allowed < mistaken / 2
     speed = min(theirs, default=float("nan")) / ours
     line = f"{row}: ours {ours:.4f} ms (error {error:.1e}, of mixed-up inputs {mistaken:.1e})"
     line += "".join(f", {title} {ms:.4f} ms ({e:.1e})" for title, ms, e in zip(graphs, theirs, errors, strict=True))

@@ -112,6 +112,7 @@ class Program:
     # Types that tensors between steps are held in, in place of their own.
     held_as: dict[DType, DType] = field(default_factory=dict)
     _copies: dict[Tensor, Buffer] = field(default_factory=dict)
+    _aligned: dict[tuple[Tensor, int], Buffer] = field(default_factory=dict)
 
     def packed(self, tensor: Tensor) -> Buffer:
         """A buffer of the arena with just `tensor`, in row-major order. It is computed if there is none."""
@@ -127,9 +128,15 @@ class Program:
             self._copies[tensor] = self.write(replace(tensor, dtype=self._held(tensor.dtype)))
         return self._copies[tensor]
 
-    def remember(self, tensor: Tensor, buffer: Buffer) -> None:
-        """Note that `buffer` already holds `tensor` in row-major order."""
-        self._copies[tensor] = buffer
+    def remember(self, tensor: Tensor, used: int, buffer: Buffer) -> None:
+        """Note that `buffer` holds `tensor` in row-major order, but for the padding past `used` on its last axis."""
+        self._aligned[tensor, used] = buffer
+        if used == tensor.shape[-1]:
+            self._copies[tensor] = buffer
+
+    def aligned(self, tensor: Tensor, used: int) -> Buffer:
+        """As `packed`, for a reader to which the values past `used` on the last axis do not matter."""
+        return self._aligned.get((tensor, used)) or self.packed(tensor)
 
     def write(self, tensor: Tensor, name: str = "") -> Buffer:
         """Add the loop that computes `tensor` into a new buffer, in row-major order."""

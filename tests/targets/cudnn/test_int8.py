@@ -69,3 +69,22 @@ def test_each_level_is_the_graphs_own(zero):
     (actual,) = evaluate(CudnnLowering(model).run(), inputs, run_step).values()
     np.testing.assert_array_equal(actual, expected)
     assert (expected.min(), expected.max()) == (14, 78)
+
+
+def test_padded_channels_are_zero_whatever_a_kernel_left_there():
+    net = Net()
+    x = net.input("x", [12, 24, 24])
+    padded = net.Pad(net.Add(net.same(x, 12, 12), x), [0, 0, 0, 0, 0, 4, 0, 0])
+    check(net.finish(net.Add(net.same(padded, 16, 16), padded)))
+
+
+@pytest.mark.parametrize(
+    ("gain", "pins", "dtype"),
+    [(1, {}, "float16"), (3000, {}, "float32"), (1e-7, {}, "float32"), (1, {"g": "fp32"}, "float32")],
+)
+def test_a_grouped_layer_runs_in_fp16_only_where_that_is_safe_and_allowed(gain, pins, dtype):
+    net = Net()
+    x = net.input("x", [32, 20, 20])
+    grouped = net.Conv(x, net.normal(32, 16, 3, 3) * gain, group=2, pads=[1] * 4, name="g")
+    steps = CudnnLowering(written(net.finish(grouped, net.same(x, 32, 32)), "int8", 2, pins)).run().steps
+    assert [step.x.dtype.name for step in steps if isinstance(step, Convolution) and "g" in step.layers] == [dtype]

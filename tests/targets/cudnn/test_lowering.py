@@ -150,3 +150,10 @@ def test_check_sees_past_unknown_layers_and_open_shapes():
     x = net.append("Mystery", "mystery", [net.input("x", [3, "height"])], domain="example")
     findings = CudnnBackend().check(simplify(net.finish(net.Relu(net.Det(net.Relu(x), name="winner")))))
     assert [(finding.layer, finding.op) for finding in findings] == [("winner", "Det")]
+
+
+def test_a_cast_that_changes_the_weights_of_attention_is_not_fused_away():
+    net = Net()
+    x = net.input("x", [2, 16, 16])
+    weights = net.Softmax(net.Mul(net.MatMul(x, net.Transpose(x, perm=[0, 1, 3, 2])), 0.05), axis=-1)
+    check_against_onnx_runtime(net.finish(net.MatMul(net.Cast(net.Cast(weights, to=9), to=1), x)), True)

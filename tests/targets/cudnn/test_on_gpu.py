@@ -30,11 +30,15 @@ def check_against_onnx_runtime(model, folder, precision, batch, **options):
     return built
 
 
-@pytest.mark.parametrize(("precision", "batch"), [("fp32", 1), ("fp16", 3)])
-@pytest.mark.parametrize("name", NETWORKS)
+# These pick the largest of several numbers, and where two are close, fp16 rightly picks another.
+PICKING = ("detection_head", "segmentation")
+
+
+@pytest.mark.parametrize(
+    ("name", "precision", "batch"),
+    [(name, *case) for name in NETWORKS for case in (("fp32", 1), ("fp32" if name in PICKING else "fp16", 3))],
+)
 def test_the_engine_computes_what_onnx_runtime_does(name, precision, batch, tmp_path):
-    # These pick the largest of several numbers, and where two are close, fp16 rightly picks another.
-    precision = "fp32" if name in ("detection_head", "segmentation") else precision
     check_against_onnx_runtime(NETWORKS[name](), tmp_path, precision, batch)
 
 

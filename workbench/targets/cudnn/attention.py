@@ -97,7 +97,8 @@ def _weights(value: ir.Value | None, opset: int) -> _Scores | None:
     if node is None or node.op_type not in ("Cast", "Softmax"):
         return None
     if node.op_type == "Cast":
-        found = _weights(node.inputs[0], opset)
+        dtype = node.outputs[0].dtype
+        found = _weights(node.inputs[0], opset) if dtype and dtype.is_floating_point() else None
     else:
         last = len(static_shape(node.outputs[0]) or ()) - 1
         is_last = node.attributes.get_int("axis", -1 if opset >= 13 else 1) in (-1, last)

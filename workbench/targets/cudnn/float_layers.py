@@ -89,7 +89,7 @@ class FloatLayers(Fusion):
                 if source and source.step.x.dtype == step.x.dtype and found.can_take_in(source):
                     step = replace(step, residual=source.step.writes, shortcut=source.step)
                 else:
-                    step = replace(step, residual=self.program.packed(found.layout.arranged(operand)))
+                    step = replace(step, residual=found.layout.buffer_of(operand, self.program))
                 return self.append(layer, step, found.layout)
         return None
 

@@ -65,7 +65,7 @@ class Fusion:
         self.program.steps.extend([step.shortcut, step] if step.shortcut else [step])
         result = layout.view(writes)
         # The filters that were added for alignment meet weights of zero, so the next convolution reads it as it is.
-        self.program.remember(layout.arranged(result), writes)
+        self.program.remember(layout.arranged(result), layout.shape[layout.axis], writes)
         return step, result
 
     def append(self, layer: Layer, step: Convolution, layout: ChannelsLast, stays_open: bool = True) -> Tensor:

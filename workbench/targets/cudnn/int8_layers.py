@@ -118,6 +118,19 @@ class Int8Layers(Fusion):
             return total
         return layer.combined(partial(call, "add"), total, layer.input(2).reshaped((channels, *(1,) * spatial)))
 
+    def suits_half(self, layer: Layer) -> bool:
+        """Whether a convolution is in int8, and nothing that it reads or can give would overflow or vanish in fp16."""
+        held, stored = self.levels.get(layer.node.inputs[0]), _weights(layer, 0)
+        bias = layer.input(2).constant if layer.has(2) else np.zeros(())
+        if held is None or stored is None or bias is None:
+            return False
+        (levels, scales), top, half = stored, 255 * float(held.grid.scale), np.finfo(np.float16)
+        reach = top * scales * np.abs(levels.astype(np.int16)).reshape(len(levels), -1).sum(axis=1) + np.abs(bias)
+        finest = min(float(held.grid.scale), float(scales.min()), float(reach.max()) / 2**16)
+        return max(top, float(reach.max()), 127 * float(scales.max())) < float(half.max) and finest > float(
+            half.smallest_subnormal
+        )
+
     def clamp(self, layer: Layer) -> Tensor | None:
         found, limits = self.only_for(layer, 0), clip_limits(layer)
         if found is None or limits is None or found.step.clamps:
@@ -133,7 +146,7 @@ class Int8Layers(Fusion):
             if (more := found.per_filter(layer.input(other).constant)) is not None:
                 step = _changed(step, 1, grown(np.broadcast_to(more, found.layout.filters), (step.bias.count,)))
             elif step.residual is None and held and held.tensor.shape == layer.shape:
-                residual = self.program.packed(found.layout.arranged(held.tensor))
+                residual = found.layout.buffer_of(held.tensor, self.program)
                 step = _adding(_changed(step, 1, -held.grid.zero * held.grid.scale), residual, held.grid.scale)
             elif step.residual is None and source and source.layout == found.layout and not source.step.residual:
                 step = self._add_unrounded(found, source)

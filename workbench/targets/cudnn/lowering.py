@@ -18,8 +18,6 @@ from workbench.targets.cudnn.rows import normalization, softmax, spelled_normali
 
 # The operators that a GELU or a SiLU can end with.
 _ENDS_A_GATE = ("Gelu", "Swish", "Mul", "Div")
-# An int8 layer whose inputs stay below this cannot come near the limits of fp16.
-_MODERATE_RANGE = 500
 
 
 class CudnnLowering(Lowering):
@@ -66,6 +64,4 @@ class CudnnLowering(Lowering):
 
     def _convolution(self, layer: Layer) -> Tensor | None:
         """There is no int8 kernel for groups, so those layers run in fp16 between their roundings."""
-        held = self._int8.levels.get(layer.node.inputs[0])
-        is_grouped = layer.attribute("group", 1) > 1
-        return self._floats.convolution(layer, bool(is_grouped and held and held.grid.scale * 255 < _MODERATE_RANGE))
+        return self._floats.convolution(layer, layer.attribute("group", 1) > 1 and self._int8.suits_half(layer))

@@ -44,6 +44,10 @@ class ChannelsLast:
         """The tensor whose row-major order is this layout."""
         return tensor.padded([0] * tensor.rank, self._padded_shape).transposed(self._order)
 
+    def buffer_of(self, tensor: Tensor, program: Program) -> Buffer:
+        """A kernel may have left any value in the channels that are only there for alignment."""
+        return program.aligned(self.arranged(tensor), self.shape[self.axis])
+
     def load(self, buffer: Buffer) -> Load:
         return Load(buffer, Index.packed(self._padded_shape, self._order).over(self.shape))
 
@@ -76,7 +80,7 @@ def _pair(values: Shape, missing: int = 1) -> Pair:
 def pack_dense(program: Program, x: Tensor, weights: Array) -> Packed:
     """A product with [outputs, inputs] weights, as a 1×1 convolution."""
     filters, channels = (_aligned(size, x.dtype) for size in weights.shape)
-    buffer = program.packed(ChannelsLast(x.shape, x.rank - 1, channels).arranged(x))
+    buffer = ChannelsLast(x.shape, x.rank - 1, channels).buffer_of(x, program)
     result = ChannelsLast((*x.shape[:-1], len(weights)), x.rank - 1, filters)
     return Packed(Geometry(prod(x.shape[:-1]), channels, filters), buffer, grown(weights, (filters, channels)), result)
 
@@ -104,7 +108,7 @@ def pack_convolution(program: Program, x: Tensor, weights: Array, window: Window
         padding=_pair(window.before, missing=0),
         dilation=_pair(window.dilations),
     )
-    buffer = program.packed(ChannelsLast(x.shape, 1, channels).arranged(x))
+    buffer = ChannelsLast(x.shape, 1, channels).buffer_of(x, program)
     weights = grown(np.moveaxis(weights, 1, -1), (filters, *window.kernel, channels // groups))
     return Packed(geometry, buffer, weights, result)
 
