@@ -25,6 +25,7 @@ def test_a_project_of_format_1_opens_whole_and_runs(path):
         assert workspace.edits[-1].evidence.verdict == "same"
         assert not path.with_suffix(".wbcache").exists()
         action = workspace.run("small", {"observation": [[0, 0, 0.05, 0]]}).result()["action"]
+        assert workspace.engines[0].latency == engine.latency  # It was only restored to the cache.
     assert action.item() == pytest.approx(6.15, abs=0.3)
 
 

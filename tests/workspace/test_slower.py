@@ -11,7 +11,7 @@ def test_int8_that_was_timed_slower_than_fp32_says_so_and_why():
     def with_fp32_at(share):
         recipe = project.recipe.with_engine(plain)
         result = timed.changed(
-            key=recipe.engine_key(plain), latency=timed.latency.changed(p50_ms=timed.latency.p50_ms * share)
+            key=recipe.engine_key(plain), edition="", latency=timed.latency.changed(p50_ms=timed.latency.p50_ms * share)
         )
         return engine_of(project.changed(recipe=recipe, results=project.results.adding(result)), small).slower
 

@@ -30,6 +30,7 @@ class BundleResults(Record):
     versions: dict[str, str]
     self_test: tuple[str, ...]
     # Empty, 0 and none for a target that does not report them.
+    plan_sha256: str = ""
     ran_in: str
     size_bytes: int = Field(ge=0)
     layers: tuple[_Layer, ...]

@@ -94,6 +94,8 @@ class EngineSpec(Record):
     device: str
     options: dict[str, JsonValue]
     budget: Budget | None = None
+    # The machine that its GPU was found on, where `device` names none: `cuda:0` is another GPU on each.
+    machine: str = ""
 
     @property
     def as_ordered(self) -> "EngineSpec":

@@ -43,16 +43,23 @@ class BuildResult(Result):
     search: BudgetReport | None = None
     files: dict[str, int]  # Those in the cache, with their sizes.
     machine: str = ""  # Of the cluster that it was built on. Empty for the user's own.
+    # Tells apart the builds of one key, which differ in tuning or in the libraries' versions.
+    edition: str = ""
+    tuned_on: str = ""  # The GPU that it ran on while it was built. Later runs change only `outcome`.
+    plan_sha256: str = ""  # Empty for an engine with no plan.
 
 
 class AccuracyResult(Result):
     engine: str
     accuracy: Accuracy
+    edition: str = ""  # Of the build that was measured.
 
 
 class LatencyResult(Result):
     engine: str
     latency: Latency
+    edition: str = ""  # Of the build that was measured.
+    other_plan: str = ""  # In place of that, the SHA-256 of a plan that the project does not hold.
 
 
 class Results(Record):

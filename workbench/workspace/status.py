@@ -8,7 +8,7 @@ from workbench.measure.results import Accuracy, Latency
 from workbench.precision.settings import LOWER_PRECISIONS
 from workbench.project.file import Project
 from workbench.project.recipe import EngineSpec
-from workbench.project.results import BuildResult, latest
+from workbench.project.results import BuildResult, LatencyResult, Results, latest
 from workbench.repair.edits import OTHERS_KEEP_THEIR_BATCH, Evidence, SetShape
 
 _SURELY_SLOWER = 1.03
@@ -27,6 +27,8 @@ class Engine:
     latency: Latency | None
     # Set if it was timed slower than an fp32 engine of the same target, device and batch: by how much, and why.
     slower: str = ""
+    # Imported timings of plans that its bundles built for themselves. They say nothing of its own plan.
+    other_plans: tuple[Latency, ...] = ()
 
     @property
     def name(self) -> str:
@@ -46,14 +48,11 @@ class Engine:
 def engine_of(project: Project, spec: EngineSpec) -> Engine:
     recipe, results = project.recipe, project.results
     key = recipe.engine_key(spec)
-    accuracy, latency = latest(results.accuracies, recipe.accuracy_key(spec)), latest(results.latencies, key)
-    build = latest(results.builds, key)
+    build, edition = latest(results.builds, key), edition_of(results, key)
+    accuracy = latest([each for each in results.accuracies if each.edition == edition], recipe.accuracy_key(spec))
+    latency = _latency_of(results, key)
+    others = {each.other_plan: each.latency for each in results.latencies if each.key == key and each.other_plan}
     spec = as_built(spec, build)
-    # An engine that has been built again for another GPU is not the one that was measured.
-    if build and build.outcome.ran_on and spec.device.startswith("cuda"):
-        device = build.outcome.ran_on
-        accuracy = None if accuracy and accuracy.time < build.time and accuracy.accuracy.device != device else accuracy
-        latency = None if latency and latency.time < build.time and latency.latency.device != device else latency
     return Engine(
         spec,
         key,
@@ -61,7 +60,19 @@ def engine_of(project: Project, spec: EngineSpec) -> Engine:
         accuracy.accuracy if accuracy else None,
         latency.latency if latency else None,
         _slower_than_fp32(project, spec, build, latency.latency) if build and latency else "",
+        tuple(others.values()),
     )
+
+
+def edition_of(results: Results, key: str) -> str:
+    """Only what was measured on this edition of an engine counts."""
+    build = latest(results.builds, key)
+    return build.edition if build else ""
+
+
+def _latency_of(results: Results, key: str) -> LatencyResult | None:
+    edition = edition_of(results, key)
+    return latest([each for each in results.latencies if each.edition == edition and not each.other_plan], key)
 
 
 def as_built(spec: EngineSpec, build: BuildResult | None) -> EngineSpec:
@@ -78,7 +89,7 @@ def _slower_than_fp32(project: Project, spec: EngineSpec, build: BuildResult, la
             spec.batch,
             "fp32",
         )
-        timed = latest(project.results.latencies, recipe.engine_key(other)) if is_peer else None
+        timed = _latency_of(project.results, recipe.engine_key(other)) if is_peer else None
         if timed and (timed.latency.device, timed.latency.threads) == (latency.device, latency.threads):
             ratio = latency.p50_ms / max(timed.latency.p50_ms, 1e-9)
     if spec.precision not in LOWER_PRECISIONS or ratio is None or ratio < _SURELY_SLOWER:

@@ -5,6 +5,7 @@ python run.py --input in.npz --output out.npz
 python run.py --image FILE... [--output out.npz]
 python run.py --measure results.json
 
+An engine for a GPU takes the first, or the one named by --device cuda:1.
 The exit status is 0 when done, 1 if the test fails, 2 for bad input, and 3 if this machine cannot run the engine.
 """
 
@@ -13,6 +14,7 @@ from __future__ import annotations
 import argparse
 import hashlib
 import importlib.util
+import inspect
 import json
 import os
 import platform
@@ -42,9 +44,10 @@ Arrays = dict[str, NDArray[Any]]
 class Network:
     """The engine, for any number of samples: `Network().predict({"input name": array})`."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: int | str | None = None) -> None:
+        """`device` chooses the GPU of an engine that runs on one, as 1 or "cuda:1"."""
         self.manifest = read_manifest()
-        self.engine = own_module("engine").Engine(FOLDER)
+        self.engine = own_module("engine").Engine(FOLDER, **device_argument(device))
 
     def predict(self, inputs: Arrays) -> Arrays:
         inputs = self._checked(inputs)
@@ -95,6 +98,20 @@ class Network:
         if skipped and len({len(array) for array in arrays.values()}) > 1:
             raise ValueError("The inputs hold different numbers of samples.")
         return arrays
+
+
+def device_argument(device: int | str | None) -> dict[str, int]:
+    """What tells `engine.py` of the chosen GPU."""
+    if device is None:
+        return {}
+    if "device" not in inspect.signature(own_module("engine").Engine).parameters:
+        if device == "cpu":
+            return {}
+        raise ValueError(f"This engine runs on the CPU, and not on '{device}'. Leave the device out.")
+    index = str(device).removeprefix("cuda:")
+    if not (index.isdecimal() and len(index) <= 4):
+        raise ValueError(f"This engine has no device '{device}'. Give an NVIDIA GPU, such as cuda:1.")
+    return {"device": int(index)}
 
 
 def own_module(stem: str) -> Any:
@@ -194,6 +211,7 @@ def measure(engine: Any, test_report: list[str], destination: Path) -> None:
         "format_version": 1,
         "engine": manifest["name"],
         "key": manifest.get("key", ""),
+        "plan_sha256": getattr(engine, "plan_sha256", ""),
         "machine": platform.node(),
         "device": getattr(engine, "device_name", "") or processor_name(),
         "versions": getattr(engine, "versions", {}),
@@ -210,12 +228,12 @@ def measure(engine: Any, test_report: list[str], destination: Path) -> None:
     print(f"To add this to the project: workbench import PROJECT {destination.name}")
 
 
-def check(results: Path | None) -> bool:
+def check(results: Path | None, device: str | None) -> bool:
     if results and results.resolve() in [FOLDER / name for name in ("manifest.json", *read_manifest()["files"])]:
         raise ValueError(f"The results would overwrite the bundle's {results.name}. Give --measure another file.")
     passed = files_are_whole()
     if passed:
-        engine = Network().engine
+        engine = Network(device).engine
         passed, lines = self_test(engine)
         print("\n".join(lines))
     print("Self-test passed." if passed else "Self-test FAILED.")
@@ -224,19 +242,19 @@ def check(results: Path | None) -> bool:
     return passed
 
 
-def run_file(source: Path, destination: Path) -> None:
+def run_file(source: Path, destination: Path, device: str | None) -> None:
     if source.resolve() == destination.resolve():
         raise ValueError("The outputs would overwrite the inputs. Give --output another file.")
     stored = np.load(source)
     if isinstance(stored, np.ndarray):
         stored = {read_manifest()["inputs"][0]["name"]: stored}
-    write_arrays(destination, Network().predict(dict(stored)))
+    write_arrays(destination, Network(device).predict(dict(stored)))
 
 
-def run_images(paths: list[Path], destination: Path | None) -> None:
+def run_images(paths: list[Path], destination: Path | None, device: str | None) -> None:
     if destination and destination.resolve() in [path.resolve() for path in paths]:
         raise ValueError("The outputs would overwrite an image. Give --output another file.")
-    outputs = Network().predict_images(paths)
+    outputs = Network(device).predict_images(paths)
     name, first = next(iter(outputs.items()))
     for path, row in zip(paths, first, strict=False):
         is_vector = row.size > 1 and row.size in row.shape
@@ -260,6 +278,7 @@ def main() -> int:
     parser.add_argument("--output", type=Path, help="the .npz file to write")
     parser.add_argument("--measure", type=Path, metavar="FILE", help="test and time the engine, and write a .json")
     parser.add_argument("--rebuild", action="store_true", help="first build a plan anew for this machine")
+    parser.add_argument("--device", help="the GPU to use, such as cuda:1")
     arguments = parser.parse_args()
     rebuilds, checks = arguments.rebuild, arguments.self_test or arguments.measure
     if arguments.input and arguments.image:
@@ -274,14 +293,14 @@ def main() -> int:
                 raise ValueError("This bundle holds no plan to rebuild.")
             if not files_are_whole(will_rebuild=True):
                 return FAILED
-            own_module("engine").rebuild(FOLDER)
+            own_module("engine").rebuild(FOLDER, **device_argument(arguments.device))
             print("Built for this machine.")
-        if checks and not check(arguments.measure):
+        if checks and not check(arguments.measure, arguments.device):
             return FAILED
         if arguments.input:
-            run_file(arguments.input, arguments.output)
+            run_file(arguments.input, arguments.output, arguments.device)
         if arguments.image:
-            run_images(arguments.image, arguments.output)
+            run_images(arguments.image, arguments.output, arguments.device)
     except RuntimeError as error:
         print(error, file=sys.stderr)
         return CANNOT_RUN

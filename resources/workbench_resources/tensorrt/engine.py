@@ -69,7 +69,7 @@ class Engine:
         self._gpu = Gpu(device)
         self.device_name = self._gpu.name
         self.versions = {settings.title: library.version}
-        self.size_bytes = len(plan)
+        self.size_bytes, self.plan_sha256 = len(plan), origin.sha256
         self._buffers: dict[str, Buffer] = {}
         self._shapes: dict[str, tuple[int, ...]] = {}
         self._allocators: dict[str, Any] = {}

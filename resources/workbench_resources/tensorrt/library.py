@@ -6,18 +6,20 @@ import importlib
 import re
 from collections.abc import Callable
 from functools import cache
+from importlib import metadata
 from typing import Any
 
 from .settings import RTX
 
 OLDEST_TENSORRT = (10, 3)
+NEWEST_CUDA = 13
 
 
 class Library:
     """TensorRT keeps the first logger of a process for good, so there is one of these for each module."""
 
-    def __init__(self, module: Any) -> None:
-        self.trt = module
+    def __init__(self, module: Any, cuda: int = 0) -> None:
+        self.trt, self.cuda = module, cuda
         self.version: str = module.__version__
         # A failed call returns None or False, and its reason goes only to the logger.
         self.errors: list[str] = []
@@ -56,10 +58,21 @@ def load_library(name: str) -> Library:
         raise RuntimeError(
             "TensorRT {} is too old: it must be {}.{} or later.".format(module.__version__, *OLDEST_TENSORRT)
         )
-    library = Library(module)
+    library = Library(module, cuda_of_wheel(name))
     if name != RTX:
         module.init_libnvinfer_plugins(library.logger, "")  # The parser takes some standard operators from these.
     return library
+
+
+def cuda_of_wheel(module: str) -> int:
+    """The major version of CUDA that it is for. 0 for one that came with the system, and so matches its driver."""
+    for cuda in (NEWEST_CUDA, 12):
+        try:
+            metadata.version(f"{module}_cu{cuda}_libs")
+        except metadata.PackageNotFoundError:
+            continue
+        return cuda
+    return 0
 
 
 def release(version: str) -> tuple[int, ...]:

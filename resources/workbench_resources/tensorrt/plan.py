@@ -30,11 +30,12 @@ class Origin:
     gpu: str  # Empty for a plan that was built with none.
     capability: list[int]
     sha256: str
+    cuda: int = 0  # The major version that the library was for, where that is known.
 
 
 def write_plan(folder: Path, plan: bytes, library: Library, gpu: Gpu | None) -> None:
     name, capability = (gpu.name, list(gpu.capability)) if gpu else ("", [])
-    origin = Origin(library.version, _system(), name, capability, hashlib.sha256(plan).hexdigest())
+    origin = Origin(library.version, _system(), name, capability, hashlib.sha256(plan).hexdigest(), library.cuda)
     folder.mkdir(exist_ok=True)
     (folder / PLAN_FILE).write_bytes(plan)
     (folder / ORIGIN_FILE).write_text(json.dumps(asdict(origin), indent=2) + "\n", encoding="utf-8")

@@ -93,6 +93,8 @@ def test_open_axes_become_an_optimization_profile(tmp_path):
     [
         ({"max_batch": 1}, "measured at 2 × 3 × 8 × 8, which does not lie between"),
         ({"max_shapes": "image=2x3x16x16"}, "fixes axis 2 of 'image' at 8"),
+        ({"max_batch": 8, "max_shapes": "image=2x3x8x8"}, "from 1 to 8, but max_shapes gives 'image' a batch of 2"),
+        ({"max_batch": 8, "min_shapes": "image=2x3x8x8"}, "from 1 to 8, but min_shapes gives 'image' a batch of 2"),
         ({"max_shapes": "imag=2x3x8x8"}, "Did you mean 'image'"),
         ({"min_shapes": "1x3x8x8"}, "must be like image=1x3x128x128"),
     ],

@@ -1,6 +1,7 @@
 """The `tensorrt` target on a stand-in for its GPU. `test_bindings.py` holds that stand-in to the real bindings."""
 
 import ast
+import hashlib
 import json
 import runpy
 import sys
@@ -141,19 +142,30 @@ def test_each_device_says_what_it_cannot_run(board, tmp_path):
     assert "which TensorRT-RTX does not run on" in found.missing
 
 
+def test_a_bundle_asks_for_the_cuda_that_built_its_plan(board, tmp_path):
+    load_library("tensorrt").cuda = 12
+    needs = build(residual_cnn(tmp_path), TARGET, tmp_path / "engine").export(tmp_path / "bundle").requires
+    assert needs.python_packages == ("numpy", "tensorrt-cu12==11.4.0.106", "cuda-bindings==12.*")
+    assert "An NVIDIA driver for CUDA 12 or later" in needs.system
+
+
 def test_a_bundle_builds_checks_and_times_its_own_plan(board, tmp_path, monkeypatch):
     bundle = tmp_path / "bundle"
     build(residual_cnn(tmp_path), TARGET, tmp_path / "engine", "fp16", on_board=True).export(bundle)
     script = runpy.run_path(str(bundle / "run.py"))
     package = script["own_module"]("engine").__name__
     monkeypatch.setattr(sys.modules[f"{package}.gpu"], "load_driver", lambda: board)
-    monkeypatch.setattr(sys, "argv", ["run.py", "--measure", str(tmp_path / "results.json")])
+    board.others = [("Second GPU", (8, 9))]
+    with pytest.raises(ValueError, match="has no device 'gpu'"):
+        script["Network"](device="gpu")
+    monkeypatch.setattr(sys, "argv", ["run.py", "--device", "cuda:1", "--measure", str(tmp_path / "results.json")])
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.setitem(script["main"].__globals__, "MOST_RUNS", 20)
     assert script["main"]() == 0
     results = json.loads((tmp_path / "results.json").read_text())
-    assert (results["device"], results["ran_in"], results["times_ms"]) == ("Stand-in GPU", "fp16", [0.25] * 20)
+    assert (results["device"], results["ran_in"], results["times_ms"]) == ("Second GPU", "fp16", [0.25] * 20)
     assert results["size_bytes"] == (bundle / "local" / "engine.plan").stat().st_size
+    assert results["plan_sha256"] == hashlib.sha256((bundle / "local" / "engine.plan").read_bytes()).hexdigest()
     assert results["versions"] == {"TensorRT": "11.4.0.106"}
     board.memory.clear()  # The script leaves that to the end of its process.
 

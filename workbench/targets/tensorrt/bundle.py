@@ -20,7 +20,8 @@ one for the machine at hand from `{network}`, into the folder `local`, and tests
 python run.py --rebuild --self-test
 ```
 
-`engine.json` has the settings of that build. {extra}
+`engine.json` has the settings of that build. With several GPUs, add `--device cuda:1` to build or run on another than
+the first, or use `Network(device="cuda:1")`. {extra}
 """
 _JETSON = (
     "On a Jetson, use the TensorRT of JetPack: skip `requirements.txt`, and install `numpy` and the `cuda-bindings` "
@@ -35,7 +36,10 @@ def fill_bundle(folder: Path, bundle: Path) -> BundleNeeds:
     for path in (*code, *own):
         shutil.copyfile(path, bundle / path.name)
     origin = Origin(**json.loads((folder / ORIGIN_FILE).read_bytes())) if (folder / PLAN_FILE).exists() else None
-    package = settings.module.replace("_", "-")
+    package, bindings, driver = settings.module.replace("_", "-"), "cuda-bindings", f"the CUDA of its {settings.title}"
+    if origin and origin.cuda:
+        package, bindings = f"{package}-cu{origin.cuda}", f"cuda-bindings=={origin.cuda}.*"
+        driver = f"CUDA {origin.cuda} or later"
     if origin is None:
         state = "There is no plan yet: the first run builds one, which can take minutes."
         requirement, gpu = f"{package}>=10.3", "An NVIDIA GPU that TensorRT 10.3 or later runs on"
@@ -46,8 +50,8 @@ def fill_bundle(folder: Path, bundle: Path) -> BundleNeeds:
             requirement = f"{package}>={origin.version},=={origin.version.partition('.')[0]}.*"
     extra = "" if settings.module == RTX else _JETSON
     return BundleNeeds(
-        python_packages=(requirement, "cuda-bindings"),
-        system=(gpu, "Python 3.10 or later"),
+        python_packages=(requirement, bindings),
+        system=(gpu, f"An NVIDIA driver for {driver}", "Python 3.10 or later"),
         readme=_README.format(state=state, title=settings.title, network=settings.network, extra=extra),
         rebuildable=(PLAN_FILE, ORIGIN_FILE),
         shape_ranges={name: (tuple(a), tuple(b)) for name, (a, _, b) in settings.shapes.items() if a != b},

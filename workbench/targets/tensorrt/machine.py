@@ -1,22 +1,19 @@
 """What TensorRT, in either flavour, can do on this machine."""
 
-from importlib.metadata import PackageNotFoundError, version
-
 from workbench.targets.gpus import NO_GPU, Driver, ask_driver, with_limits
 from workbench.targets.host import install_command
 from workbench.targets.spec import Availability, Device, Target
 from workbench.targets.tensorrt.spec import RTX_CAPABILITIES
 from workbench_resources.tensorrt.gpu import load_driver
-from workbench_resources.tensorrt.library import Library, load_library, release
+from workbench_resources.tensorrt.library import NEWEST_CUDA, Library, cuda_of_wheel, load_library, release
 from workbench_resources.tensorrt.settings import RTX
 
-_NEWEST_CUDA = 13
 _ON_BOARD = "To leave the building to an exported bundle, set on_board=true."
 
 
 def availability(target: Target, module: str) -> Availability:
     driver, is_rtx = ask_driver(), module == RTX
-    cuda = min(max(driver.version[0] or _NEWEST_CUDA, 12), _NEWEST_CUDA)
+    cuda = min(max(driver.version[0] or NEWEST_CUDA, 12), NEWEST_CUDA)
     bindings = f"cuda-bindings=={cuda}.*"
     try:
         library = load_library(module)
@@ -49,21 +46,10 @@ def why_not_run(device: Device, driver: Driver, library: Library, module: str) -
             return f"{has}, which TensorRT-RTX does not run on. Use the tensorrt target."
     elif device.capability < (oldest := (7, 0) if release(library.version) < (10, 5) else (7, 5)):
         return "{}, and TensorRT {} needs {}.{} or later.".format(has, library.version, *oldest)
-    return driver.why_too_old(_cuda_of_wheel(module))
+    return driver.why_too_old(cuda_of_wheel(module))
 
 
 def default_capabilities(device: Device | None) -> list[str]:
     """A plan that is also for Turing is slower on the others, so that generation has to be asked for."""
     is_turing = device is not None and device.compute_capability == RTX_CAPABILITIES[0]
     return [RTX_CAPABILITIES[0]] if is_turing else list(RTX_CAPABILITIES[1:])
-
-
-def _cuda_of_wheel(module: str) -> int:
-    """0 for a TensorRT that came with the system, and so matches its driver."""
-    for cuda in (_NEWEST_CUDA, 12):
-        try:
-            version(f"{module}_cu{cuda}_libs")
-        except PackageNotFoundError:
-            continue
-        return cuda
-    return 0

@@ -24,9 +24,20 @@ def shape_ranges(written: ir.Model, batch: int, options: PlanOptions) -> dict[st
         if options.max_batch and tensor.has_open_batch:
             least, most = (1, *usual[1:]), (options.max_batch, *usual[1:])
         shapes = smallest.get(name, least), usual, largest.get(name, most)
+        if options.max_batch and tensor.has_open_batch:
+            _check_batches(name, shapes[0], shapes[2], options.max_batch)
         _check(name, value, shapes)
         ranges[name] = [list(shape) for shape in shapes]
     return ranges
+
+
+def _check_batches(name: str, least: tuple[int, ...], most: tuple[int, ...], max_batch: int) -> None:
+    for option, shape, batch in (("min_shapes", least, 1), ("max_shapes", most, max_batch)):
+        if shape[0] != batch:
+            raise InputError(
+                f"max_batch asks for batches from 1 to {max_batch}, but {option} gives '{name}' a batch of {shape[0]}.",
+                f"Start that shape with {batch}, or leave max_batch out.",
+            )
 
 
 def _check(name: str, value: ir.Value, shapes: tuple[tuple[int, ...], ...]) -> None:

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
+from uuid import uuid4
 
 from workbench.errors import Cancelled, InputError, WorkbenchError
+from workbench.files import sha256_of
 from workbench.jobs.devices import ANY, CPU, split_device
 from workbench.jobs.scheduler import JobContext
 from workbench.project.recipe import EngineSpec, Recipe
@@ -25,6 +27,7 @@ from workbench.workspace.steps.devices import (
     places_to_rebuild,
 )
 from workbench.workspace.steps.making import Making
+from workbench_resources.tensorrt.plan import PLAN_FILE
 
 LARGEST_BATCH = 65536
 
@@ -62,7 +65,10 @@ def build(state: State, job: JobContext, order: Order, *, force: bool) -> Engine
     if not force and (cached := _cached_as_asked(state, job, recipe, spec)):
         spec = cached
     else:
-        spec, results = Making(state, job, recipe, spec, places_to_build(job, spec), force).run(job)
+        places = places_to_build(job, spec)
+        if len(places) == 1:  # Its key is then known, and with it what an earlier search has found.
+            spec = placed_at(spec, next(iter(places)))
+        spec, results = _made(state, job, Making(state, job, recipe, spec, places, force), force)
     state.edit(f"Build {spec.name}", lambda now: now.with_engine(spec), *results)
     return engine_of(state.project.changed(recipe=recipe), spec)
 
@@ -74,7 +80,7 @@ def rebuild(state: State, job: JobContext, name: str | None, *, force: bool) -> 
     specs = [spec for spec in chosen if force or not _cached(state, recipe, spec)]
 
     def make(making: Making, part: JobContext) -> None:
-        state.record(*making.run(part)[1])
+        state.record(*_made(state, part, making, force)[1])
 
     makings, failures = {}, []
     for spec in specs:
@@ -102,7 +108,7 @@ def built_engine(state: State, job: JobContext, recipe: Recipe, spec: EngineSpec
     if result is None:
         raise stale_error(spec)
     if not _cached(state, recipe, spec):
-        state.record(*_remaking(state, job, recipe, spec, force=False).run(job)[1])
+        state.record(*_made(state, job, _remaking(state, job, recipe, spec, force=False), force=False)[1])
     return BuiltEngine(as_built(spec, result), result.signature, state.cache.engine(key))
 
 
@@ -143,6 +149,25 @@ def _remaking(state: State, job: JobContext, recipe: Recipe, spec: EngineSpec, f
     return Making(state, job, recipe, spec, places_to_rebuild(job, spec, state.project.results.builds), force)
 
 
+def _made(state: State, job: JobContext, making: Making, force: bool) -> tuple[EngineSpec, list[Result]]:
+    """Each build is a new edition, unless it only puts back into the cache what comes out the same each time."""
+    spec, (built, *measured) = making.run(job)
+    assert isinstance(built, BuildResult)
+    before, plan = latest(state.project.results.builds, built.key), state.cache.engine(built.key) / PLAN_FILE
+    built = built.changed(
+        edition=uuid4().hex,
+        tuned_on="" if split_device(spec.device)[0] == CPU else built.outcome.ran_on,
+        plan_sha256=sha256_of(plan) if plan.is_file() else "",
+    )
+    if before and not force and not built.tuned_on and _contents(before) == _contents(built):
+        built = built.changed(edition=before.edition)
+    return spec, [built, *(each.changed(edition=built.edition) for each in measured)]
+
+
+def _contents(build: BuildResult) -> tuple[object, ...]:
+    return build.machine, build.tuned_on, build.plan_sha256, build.files
+
+
 def _cached(state: State, recipe: Recipe, spec: EngineSpec) -> BuildResult | None:
     key = recipe.engine_key(spec)
     known = latest(state.project.results.builds, key)
@@ -151,8 +176,9 @@ def _cached(state: State, recipe: Recipe, spec: EngineSpec) -> BuildResult | Non
 
 def _cached_as_asked(state: State, job: JobContext, recipe: Recipe, spec: EngineSpec) -> EngineSpec | None:
     """One that was built on this machine does not answer an order that goes to a cluster, nor the other way round."""
-    is_open = split_device(spec.device)[0] == ANY
-    for each in [placed_at(spec, place) for place in places_to_build(job, spec)] if is_open else [spec]:
+    is_some_gpu_of_cluster = job.cluster is not None and spec.device != CPU and "@" not in spec.device
+    is_open = split_device(spec.device)[0] == ANY or is_some_gpu_of_cluster
+    for each in [placed_at(spec, place) for place in (places_to_build(job, spec) if is_open else [spec.device])]:
         known = _cached(state, recipe, each)
         if known and ("@" in spec.device or is_left_to_bundle(spec) or bool(known.machine) == bool(job.cluster)):
             return each

@@ -52,10 +52,15 @@ def places_to_build(job: JobContext, spec: EngineSpec) -> dict[str, Availability
     if is_left_to_bundle(spec):
         missing = "Its plan is left to the board."
         return {target.default_device if wanted == ANY else wanted: Availability(can_build=True, missing=missing)}
+    return _chosen(job, spec, partial(_able_to_build, spec))
+
+
+def _able_to_build(spec: EngineSpec, considered: dict[str, Availability]) -> dict[str, Availability]:
+    target, (wanted, _) = target_named(spec.target), split_device(spec.device)
     able: dict[str, Availability] = {}
     only_building: dict[str, Availability] = {}
     refusals: list[WorkbenchError] = []
-    for machine, found in _considered(job, spec).items():
+    for machine, found in considered.items():
         devices = [device for device in found.devices if wanted in (ANY, device.id)]
         if not found.can_build:
             refusals.append(
@@ -79,8 +84,8 @@ def places_to_build(job: JobContext, spec: EngineSpec) -> dict[str, Availability
 
 def places_to_rebuild(job: JobContext, spec: EngineSpec, builds: Sequence[BuildResult]) -> dict[str, Availability]:
     """An engine that was tuned on a GPU goes back to that machine, if it can."""
-    before = next((each for each in reversed(builds) if each.engine == spec.name and each.outcome.ran_on), None)
-    if before is None or spec.device == CPU or "@" in spec.device:
+    before = next((each for each in reversed(builds) if each.engine == spec.name), None)
+    if before is None or not before.tuned_on or "@" in spec.device:
         return places_to_build(job, spec)
     if not before.machine:
         return places_to_build(job, spec.changed(device=on_machine(spec.device, LOCAL)))
@@ -89,8 +94,13 @@ def places_to_rebuild(job: JobContext, spec: EngineSpec, builds: Sequence[BuildR
 
 
 def placed_at(spec: EngineSpec, place: str) -> EngineSpec:
-    """The engine with the device that it has got. It names a machine only if the user did."""
-    return spec.changed(device=on_machine(split_device(place)[0], spec.device.partition("@")[2]))
+    """The engine with the device that it has got. That names a machine only if the user did.
+
+    A GPU's machine is noted once, so that each machine's engine has its own key, and keeps it when it is rebuilt.
+    """
+    (local, machine), named = split_device(place), spec.device.partition("@")[2]
+    found_on = "" if local == CPU or named else spec.machine or machine or LOCAL
+    return spec.changed(device=on_machine(local, named), machine=found_on)
 
 
 def on_first_free(job: JobContext, places: Sequence[str], work: Callable[[str, JobContext], Result]) -> Result:
@@ -115,9 +125,13 @@ def place_to_run(job: JobContext, spec: EngineSpec, build: BuildResult | None) -
         )
     wanted, built_on = split_device(spec.device)[0], build.machine if build else ""
     # What has been tuned on a GPU of this machine stays here.
-    if wanted != CPU and "@" not in spec.device and build and build.outcome.ran_on and not built_on:
+    if "@" not in spec.device and build and build.tuned_on and not built_on:
         spec = spec.changed(device=on_machine(wanted, LOCAL))
-    considered = _considered(job, spec)
+    return _chosen(job, spec, partial(_able_to_run, job, spec, built_on))
+
+
+def _able_to_run(job: JobContext, spec: EngineSpec, built_on: str, considered: dict[str, Availability]) -> str:
+    wanted = split_device(spec.device)[0]
     # Engines for the CPU all go to one machine, so that their times can be compared.
     order = sorted(considered, key=lambda machine: wanted == CPU or machine != built_on)
     for machine in order:
@@ -146,14 +160,26 @@ def where(device_name: str, place: str) -> str:
     return f"{device_name} on {machine}" if device_name and machine else device_name
 
 
-def _considered(job: JobContext, spec: EngineSpec) -> dict[str, Availability]:
+def _chosen(job: JobContext, spec: EngineSpec, choose: Callable[[dict[str, Availability]], Result]) -> Result:
+    """A refusal never rests on an earlier look at a worker, since what it lacked may have been installed."""
+    is_remembered = not spec.device.endswith(f"@{LOCAL}") and any(worker.note for worker in job.workers())
+    considered = _considered(job, spec)
+    try:
+        return choose(considered)
+    except WorkbenchError:
+        if not is_remembered:
+            raise
+    return choose(_considered(job, spec, afresh=True))
+
+
+def _considered(job: JobContext, spec: EngineSpec, *, afresh: bool = False) -> dict[str, Availability]:
     """What the target can do on each machine that the engine's device could mean. This one has the empty name."""
     machine = split_device(spec.device)[1]
     if job.cluster is None and machine:
         raise no_cluster(spec.device)
     if job.cluster is None or spec.device.endswith(f"@{LOCAL}"):
         return {"": job.ask(Probe(spec.target))}
-    workers = _workers(job, only=machine)
+    workers = _workers(job, only=machine, afresh=afresh)
     if not workers:
         raise WorkbenchError(
             f"The cluster at {job.cluster.address} has no workers.",
@@ -166,7 +192,7 @@ def _considered(job: JobContext, spec: EngineSpec) -> dict[str, Availability]:
 
 
 def _workers(job: JobContext, only: str = "", *, afresh: bool = False) -> list[Machine]:
-    """What was found on a worker is kept for as long as it lives, since looking takes seconds."""
+    """What was found on a worker is kept until it is looked at afresh, since looking takes seconds."""
     assert job.cluster is not None
     present = job.workers()
     workers = [worker for worker in present if only in ("", worker.name)]

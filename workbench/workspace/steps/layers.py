@@ -47,6 +47,15 @@ def import_results(state: State, job: JobContext, path: Path) -> Engine:
     device = f"{results.device} on {results.machine}" if results.machine else results.device
     versions = "".join(f", with {part} {version}" for part, version in results.versions.items())
     latency = job.ask(Summarize(results.times_ms, results.warm_up_runs, device))
+    timed = LatencyResult(key=results.key, engine=spec.name, latency=latency)
+    if build.plan_sha256 not in ("", results.plan_sha256):
+        state.record(timed.changed(other_plan=results.plan_sha256 or "unknown"))
+        job.warn(
+            f"{path.name} is of another plan than the one that '{spec.name}' has here, so it is kept as a separate "
+            f"measurement: p50 {latency.p50_ms:.3g} ms on the {device}. For an engine whose plan is left to the "
+            "board, build tensorrt with on_board=true."
+        )
+        return engine_of(state.project.changed(recipe=recipe), spec)
     build = _amended(
         build,
         f"Its bundle passed its self-test on the {device}{versions}. {'. '.join(results.self_test)}.",
@@ -55,7 +64,7 @@ def import_results(state: State, job: JobContext, path: Path) -> Engine:
         size_bytes=results.size_bytes,
         layers=results.engine_layers,
     )
-    state.record(build, LatencyResult(key=results.key, engine=spec.name, latency=latency))
+    state.record(build, timed.changed(edition=build.edition))
     if spec.precision not in build.outcome.ran_in:
         job.warn(f"'{spec.name}' ran in {build.outcome.ran_in}, and not in {spec.precision}.")
     return engine_of(state.project.changed(recipe=recipe), spec)

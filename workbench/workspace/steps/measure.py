@@ -13,7 +13,7 @@ from workbench.project.recipe import EngineSpec, Recipe
 from workbench.project.results import AccuracyResult, LatencyResult, latest
 from workbench.workspace.requests import Bench, BuiltEngine, Run, ShowChanged, Validate
 from workbench.workspace.state import State
-from workbench.workspace.status import Engine, engine_of
+from workbench.workspace.status import Engine, edition_of, engine_of
 from workbench.workspace.steps.build import built_engine, stale_error
 from workbench.workspace.steps.data import current_recipe, require
 from workbench.workspace.steps.devices import by_machine, place_to_run, where
@@ -44,9 +44,9 @@ def validate(state: State, job: JobContext, name: str | None) -> tuple[Engine, .
             job.warn(warning)
         for engine, found in zip(engines, accuracies, strict=True):
             accuracy = found.changed(device=where(found.device, places[0]))
-            state.record(
-                AccuracyResult(key=recipe.accuracy_key(engine.spec), engine=engine.spec.name, accuracy=accuracy)
-            )
+            key = recipe.accuracy_key(engine.spec)
+            edition = edition_of(state.project.results, recipe.engine_key(engine.spec))
+            state.record(AccuracyResult(key=key, engine=engine.spec.name, accuracy=accuracy, edition=edition))
 
     _on_each_machine(state, job, recipe, specs, compare)
     return tuple(engine_of(state.project.changed(recipe=recipe), spec) for spec in specs)
@@ -73,7 +73,9 @@ def bench(state: State, job: JobContext, name: str | None, threads: int | None) 
         latencies = job.run_alone(Bench(engines, recipe.data.measured_on, threads), *places)
         for engine, found in zip(engines, latencies, strict=True):
             latency = found.changed(device=where(found.device, places[0]))
-            state.record(LatencyResult(key=recipe.engine_key(engine.spec), engine=engine.spec.name, latency=latency))
+            key = recipe.engine_key(engine.spec)
+            edition = edition_of(state.project.results, key)
+            state.record(LatencyResult(key=key, engine=engine.spec.name, latency=latency, edition=edition))
 
     _on_each_machine(state, job, recipe, specs, time)
     return tuple(engine_of(state.project.changed(recipe=recipe), spec) for spec in specs)
