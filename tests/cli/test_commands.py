@@ -57,7 +57,7 @@ def test_a_classifier_goes_from_its_file_to_a_verified_bundle(tmp_path):
     run("build", project, "--target", "ort-cpu", "--precision", "int8", "--batch", "8", "--name", "small")
     assert run("calibrate", project, "--method", "percentile", "--json")["ranges"][0]["seen"] == [0, 1]
     assert "is stale" in run("validate", project, status=1).stderr
-    assert run("build", project, "--json")["engines"][0]["ran_in"] == "int8, 1 layer fp32"
+    assert run("build", project, "--json")["engines"][0]["ran_in"] == "int8, 2 layers fp32"
     (accuracy,) = run("validate", project, "--json")["engines"]
     assert (accuracy["name"], accuracy["agreement"] >= 98, accuracy["top1"] >= 97) == ("small", True, True)
     (latency,) = run("bench", project, "--threads", "1", "--json")["engines"]

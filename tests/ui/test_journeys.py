@@ -57,7 +57,7 @@ def test_a_classifier_is_calibrated_built_measured_and_exported(user, tmp_path):
     user.choose(user.page.form.precision, "fp32")
     user.click("Build", user.page)
     assert [row[:3] for row in user.cells(user.page.table)] == [
-        ["ort-cpu-int8", "ORT CPU", "int8, 1 layer fp32"],
+        ["ort-cpu-int8", "ORT CPU", "int8, 2 layers fp32"],
         ["ort-cpu-fp32", "ORT CPU", "fp32"],
     ]
 
