@@ -7,6 +7,7 @@ from tests.codegen.networks import NETWORKS, Net, assert_close, example_of, poli
 from tests.codegen.random_graphs import random_graph
 from workbench.codegen.lowering import Lowering
 from workbench.codegen.weights import plan_weights
+from workbench.network.shapes import infer_shapes
 
 
 def findings_of(model):
@@ -23,6 +24,33 @@ def test_the_program_computes_what_onnx_runtime_does(name):
     program = lowering.run()
     assert lowering.findings == [] and lowering.skipped == []
     assert_close(evaluate(program, inputs), expected, 1e-5)
+
+
+@pytest.mark.parametrize("form", ["nearest", "linear", "axes", "computed", "declared", "upsample", "attribute"])
+def test_a_scale_that_float32_stores_as_a_little_less_gives_the_size_that_onnx_runtime_does(form):
+    net = Net(opset={"upsample": 9, "attribute": 7}.get(form, 18))
+    scales, sizes = ([1, 1, 1.3, 1.3], (13, 39)) if form in ("upsample", "attribute") else ([1, 1, 0.7, 0.7], (7, 21))
+
+    def resized(x):
+        if form == "attribute":
+            return net.Upsample(x, scales=[float(scale) for scale in scales])
+        if form == "upsample":
+            return net.Upsample(x, scales)
+        if form == "axes":
+            return net.Resize(x, None, scales[2:], axes=[-2, 3])
+        given = net.Concat([1.0, 1.0], scales[2:], axis=0) if form == "computed" else scales
+        return net.Resize(x, None, given, mode="linear" if form == "linear" else "nearest")
+
+    first = resized(net.input("x", [2, 10, 30]))
+    second = resized(net.Concat(*[first] * 10, axis=2))
+    model = net.finish(net.GlobalAveragePool(first), net.Relu(second), net.Shape(first))
+    inputs, expected = example_of(model, 1)
+    if form == "declared":
+        first.shape = ir.Shape([1, 2, 6, 20])
+        infer_shapes(model)
+    outputs = evaluate(Lowering(prepared(model, 1)).run(), inputs)
+    assert tuple(outputs["shape"]) == (1, 2, *sizes)
+    assert_close(outputs, expected, 1e-5)
 
 
 def test_each_dense_layer_is_one_loop_with_all_that_follows_it():

@@ -9,6 +9,7 @@ from onnxscript import optimizer
 
 from workbench.network.fold_normalization import fold_batch_normalization
 from workbench.network.graph import constant_of, operand, set_source_layers, source_layers
+from workbench.network.resize_sizes import awaits_sizes, scales_for_inference
 from workbench.network.shapes import infer_shapes
 
 logging.getLogger("onnxscript").setLevel(logging.ERROR)
@@ -48,22 +49,34 @@ def _should_fold(node: ir.Node) -> bool | None:
     """None leaves it to the optimizer's own rules."""
     if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
         return False  # That would undo the precision of a network that is already quantized.
+    if scales_for_inference(node) is not None:
+        return False  # The optimizer would round its sizes as inference does.
     # PyTorch computes the shapes for `expand` and `pad` through these, which the optimizer never folds.
     sizes = constant_of(operand(node, 0)) if node.op_type == "ConstantOfShape" else None
     return True if sizes is not None and sizes.prod() <= _MOST_SHAPE_VALUES else None
+
+
+def _fold(model: ir.Model, *, infers: bool) -> bool:
+    """Returns whether anything changed."""
+    return optimizer.fold_constants(
+        model,
+        onnx_shape_inference=infers,
+        input_size_limit=_FOLD_LIMIT,
+        output_size_limit=2**22,
+        should_fold=_should_fold,
+    ).modified
 
 
 def fold_constants(model: ir.Model) -> None:
     """Compute in advance what does not depend on the inputs' values, shape arithmetic included."""
     old = set(model.graph)
     layers = {output.name: source_layers(node) for node in model.graph for output in node.outputs}
-    optimizer.fold_constants(
-        model,
-        onnx_shape_inference=True,
-        input_size_limit=_FOLD_LIMIT,
-        output_size_limit=2**22,
-        should_fold=_should_fold,
-    )
+    # The optimizer's own inference must not be the first to size a Resize, or it would fold wrong sizes into others.
+    for _ in range(len(model.graph)):
+        if not any(map(awaits_sizes, model.graph)) or not _fold(model, infers=False):
+            break
+        infer_shapes(model)
+    _fold(model, infers=True)
     for node in model.graph:
         if node not in old and node.outputs and node.outputs[0].name in layers:
             set_source_layers(node, layers[node.outputs[0].name])

@@ -12,6 +12,7 @@ from workbench.codegen.index import Index
 from workbench.codegen.layer import ALL_TYPES, FLOATS, Layer, Rule, Unsupported
 from workbench.codegen.operators.selection import along, looked_up, repeated, table, taken
 from workbench.codegen.tensor import Tensor, constant_tensor
+from workbench.network.resize_sizes import scaled_size
 from workbench.network.tensors import Array
 
 _MOST_UNROLLED_TAPS = 4
@@ -52,6 +53,12 @@ def _setting(layer: Layer, index: int, name: str) -> Array | None:
 def _axes(layer: Layer, x: Tensor, older: bool, crops: bool) -> list[_Axis]:
     chosen = [axis % x.rank for axis in layer.attribute("axes") or range(x.rank)]
     given = layer.attribute("scales", _setting(layer, 1 if older else 2, "scales"))
+    for axis, scale in zip(chosen, () if given is None else given, strict=False):
+        if (size := scaled_size(x.shape[axis], scale)) != layer.shape[axis]:
+            raise Unsupported(
+                f"Its scale of {scale:g} gives axis {axis} a size of {size}, but the network declares"
+                f" {layer.shape[axis]}. Export it with sizes in place of scales."
+            )
     scales = [new / old for new, old in zip(layer.shape, x.shape, strict=True)]
     if (policy := layer.attribute("keep_aspect_ratio_policy", "stretch")) != "stretch" and given is None:
         ratios = [size / x.shape[axis] for axis, size in zip(chosen, layer.integers("sizes", 3) or (), strict=True)]
