@@ -3,12 +3,15 @@
 import hashlib
 from pathlib import Path
 
+import numpy as np
+
 from workbench.codegen.arena import Placement, round_up
 from workbench.codegen.program import Program
 
 MAGIC = b"NWWEIGHT"
 FINGERPRINT_LENGTH = 24
 HEADER_BYTES = len(MAGIC) + FINGERPRINT_LENGTH
+_CHUNK_BYTES = 2**22
 
 
 def plan_weights(program: Program, alignment: int) -> Placement:
@@ -34,3 +37,14 @@ def write_weights(placement: Placement, path: Path, header_bytes: int = HEADER_B
         file.write((MAGIC + fingerprint.encode()).ljust(header_bytes, b"\0"))
         file.write(content)
     return fingerprint
+
+
+def checksum_of(path: Path) -> tuple[int, int]:
+    """The sum of a file's little-endian 32-bit words, and the sum of the running sums, both modulo 2**64."""
+    total = totals = 0
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            running = np.frombuffer(chunk, "<u4").cumsum(dtype=np.uint64)
+            totals += total * len(running) + int(running.sum())
+            total += int(running[-1])
+    return total % 2**64, totals % 2**64

@@ -137,7 +137,7 @@ def test_the_bundle_builds_tests_itself_and_keeps_a_rate(bundle, tmp_path):
     run("cmake", "--build", "build", cwd=copy)
     run("ctest", "--test-dir", "build", "--output-on-failure", cwd=copy)
     assert re.search(r"5 ticks at 200 Hz: .*worst latency [\d.]+ us", run("build/example", 200, 5, cwd=copy).stdout)
-    assert "missed deadlines 20\n" in run("build/example", 1e9, 20, cwd=copy).stdout
+    assert int(run("build/example", 1e9, 20, cwd=copy).stdout.split("missed deadlines")[1]) > 20
     assert "Usage" in run("build/example", "fast", cwd=copy, status=2).stderr
 
     (copy / "lane_keeper.so").write_bytes(b"for another machine")
@@ -154,6 +154,42 @@ def test_the_bundle_builds_tests_itself_and_keeps_a_rate(bundle, tmp_path):
         Engine(copy)
 
 
+def test_the_example_counts_every_period_of_a_stop_and_keeps_its_grid(bundle, tmp_path):
+    # Time passes only in sleeps and by 0.1 us a reading. The third sleep, towards 30 ms, ends 1.005 s late.
+    (tmp_path / "clock.h").write_text("""
+        #include <stdio.h>
+        static double now;
+        static int naps;
+        double wb_seconds(void) { return now += 1e-7; }
+        void wb_nap(double seconds) {
+          now += seconds + 1.005 * (++naps == 3);
+          fprintf(stderr, "%.0f ", 1000 * now);
+        }
+    """)
+    run("cc", "-DWB_TIMING_H", "-include", "clock.h", bundle / "example.c", bundle / "lane_keeper.so", cwd=tmp_path)
+    done = run(tmp_path / "a.out", 100, 7, cwd=bundle)
+    assert done.stdout.endswith("missed deadlines 100\n")
+    assert float(re.search(r"due to done ([\d.]+) us", done.stdout)[1]) == pytest.approx(1_004_800, abs=5)
+    assert done.stderr.split() == ["10", "20", "1035", "1040", "1050"]
+
+
+def test_damaged_weights_are_refused(bundle, tmp_path):
+    copy = shutil.copytree(bundle, tmp_path / "bundle")
+    words = np.fromfile(copy / "weights.bin", np.uint32)
+    damaged = [words ^ (np.arange(len(words)) == at).astype(np.uint32) for at in (10, len(words) // 2, len(words) - 1)]
+    for content in (*damaged, np.concatenate([words[:16], words[:15:-1]])):
+        content.tofile(copy / "weights.bin")
+        with pytest.raises(RuntimeError, match=r"weights\.bin is damaged"):
+            Engine(copy)
+
+
+def test_weights_of_several_megabytes_pass_their_checksum(tmp_path):
+    model = policy((1100, 1100, 2))
+    inputs, expected = example_of(model, 1)
+    assert_close(Built(model, tmp_path, instructions="portable").run(inputs), expected, 1e-4)
+    assert (tmp_path / "weights.bin").stat().st_size > 2**22
+
+
 def test_it_cross_compiles_with_a_toolchain_file(tmp_path):
     need("cmake", "aarch64-linux-gnu-gcc", "qemu-aarch64")
     model, bundle = policy((5, 40, 3)), tmp_path / "bundle"
@@ -168,8 +204,9 @@ def test_it_cross_compiles_with_a_toolchain_file(tmp_path):
 def test_the_report_names_each_layer_and_the_totals(bundle):
     page = (bundle / "report.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;/* first" in page and "Depthwise 3×3" in page and "Matrix-vector" in page
-    totals = dict(re.findall(r"<dt>(\w+)</dt><dd>(?:at most )?([\d.]+ k?B)</dd>", page))
-    assert set(totals) == {"Flash", "RAM", "Stack"}
+    totals = dict(re.findall(r"<dt>(\w+)</dt><dd>(?:at most )?[\d.]+ k?B([\w ]*)</dd>", page))
+    assert totals == {"Flash": f" on {host_family()}", "RAM": "", "Stack": f" on {host_family()}"}
+    assert "-fstack-usage" in page
     arena = re.search(r"ARENA_BYTES (\d+)", (bundle / "lane_keeper.h").read_text(encoding="utf-8"))[1]
     assert f"arena of {int(arena):,} bytes" in page
 

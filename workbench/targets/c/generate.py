@@ -16,7 +16,7 @@ from workbench.codegen.expressions import Buffer, kind_for
 from workbench.codegen.index import Shape
 from workbench.codegen.names import identifier
 from workbench.codegen.program import Program
-from workbench.codegen.weights import MAGIC, plan_weights, write_weights
+from workbench.codegen.weights import MAGIC, checksum_of, plan_weights, write_weights
 from workbench.network.graph import Namer
 from workbench.targets.c.functions import RESOURCES, TEMPLATES, Functions
 from workbench.targets.c.instructions import Instructions
@@ -119,6 +119,7 @@ def generate(program: Program, folder: Path, options: COptions, instructions: In
         "embedded": [_embedded(buffer, variable) for buffer, variable in arrays.items() if buffer in used],
         "alignment": ALIGNMENT,
         "weights_header": MAGIC.decode() + fingerprint,
+        "checksum": None if embeds else checksum_of(folder / WEIGHTS_FILE),
         "stamp": hashlib.sha256((text + fingerprint).encode()).hexdigest()[:16],
     }
     TEMPLATES.write("network.h", folder / f"{name}.h", **values)
