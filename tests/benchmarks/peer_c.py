@@ -2,7 +2,8 @@
 
 python -m tests.benchmarks.peer_c [NAME...] [--photos PHOTOS] [--set KEY=VALUE]... [--steps]
 
-PHOTOS holds the folders `calibration` and `validation`. The int8 row needs it.
+PHOTOS holds the folders `calibration` and `validation`. The int8 row needs it. That row is compared with the faster of
+`ort-cpu` and ONNX Runtime's own `quantize_static`.
 """
 
 import argparse
@@ -17,14 +18,20 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
 import onnxruntime as ort
+from onnxruntime import quantization
 
+from tests.benchmarks.int8_cpu import Reader
 from tests.codegen.networks import Net
 from workbench.data.loading import open_samples
 from workbench.data.preprocessing import preset_named
+from workbench.data.samples import HeldSamples
 from workbench.jobs.reporter import Reporter
 from workbench.network.graph import inputs_of, signature_of
+from workbench.network.onnx_file import write_onnx
 from workbench.network.readers import read_network
 from workbench.network.reference import Reference
+from workbench.network.shapes import fix_batch
+from workbench.network.simplify import simplify
 from workbench.network.tensors import random_inputs
 from workbench.precision.calibrate import calibrate
 from workbench.precision.settings import Calibration
@@ -38,6 +45,8 @@ from workbench.targets.prepare import build_engine
 from workbench.wording import duration
 
 TURNS, MS_A_TURN = 31, 30
+LEAST_AGREEMENT_PERCENT = 97
+PEER_CALIBRATION_PHOTOS = 16
 
 
 def policy(widths, activation):
@@ -101,8 +110,28 @@ class Peer:
         for _ in range(runs):
             run(binding)
 
+    def run(self, inputs):
+        return self.session.run(None, inputs)[0]
 
-def in_turns(runner, peer, inputs):
+
+def quantized_by_onnx_runtime(model, samples, folder):
+    """The file of its fastest int8: every layer, with uint8 activations and 7-bit weights that cannot saturate."""
+    model = simplify(model)
+    fix_batch(model, 1)
+    write_onnx(model, folder / "folded.onnx")
+    quantization.quantize_static(
+        folder / "folded.onnx",
+        folder / "quantized.onnx",
+        Reader(HeldSamples(samples.read(0, PEER_CALIBRATION_PHOTOS))),
+        activation_type=quantization.QuantType.QUInt8,
+        weight_type=quantization.QuantType.QInt8,
+        per_channel=True,
+        reduce_range=True,
+    )
+    return folder / "quantized.onnx"
+
+
+def in_turns(runner, peers, inputs):
     """The median over the turns of each one's milliseconds a run. Ours is repeated by a loop in C.
 
     On one thread, the clock is that thread's processor time, so other programs do not count. A turn starts with a run
@@ -120,8 +149,8 @@ def in_turns(runner, peer, inputs):
         repeat(runs)
         return (clock() - start) * 1000 / runs
 
-    sides = (lambda runs: runner.engine.time_steps(*tensors, steps, 1, runs)), peer.repeat
-    runs = max(1, int(MS_A_TURN / turn(peer.repeat, 3)))
+    sides = (lambda runs: runner.engine.time_steps(*tensors, steps, 1, runs)), *(peer.repeat for peer in peers)
+    runs = max(1, int(MS_A_TURN / turn(peers[0].repeat, 3)))
     return np.median([[turn(repeat, runs) for repeat in sides] for _ in range(TURNS)], axis=0)
 
 
@@ -136,13 +165,14 @@ def agreements(runs, model, samples):
 
 def compare(name, options, photos, shows_steps, folder):
     model, precision, calibration = NETWORKS[name](), "int8" if name.endswith("int8") else "fp32", None
-    inputs = random_inputs(inputs_of(model), 1)
+    inputs, files = random_inputs(inputs_of(model), 1), {"ort-cpu": folder / "ort" / MODEL_FILE}
     if precision == "int8":
-        sets = (
+        photographs, validation = (
             open_samples(str(photos / part), signature_of(model), preset_named("imagenet"))
             for part in ("calibration", "validation")
         )
-        calibration, validation = Calibration(ranges=calibrate(model, next(sets), Reporter()), method="mse"), next(sets)
+        calibration = Calibration(ranges=calibrate(model, photographs, Reporter()), method="mse")
+        files["quantize_static"] = quantized_by_onnx_runtime(model, photographs, folder)
         inputs = validation.read(0, 1)
     settings, start = EngineSettings(precision, 1, "cpu", options), time.perf_counter()
     build_engine(model, TARGET, settings, folder / "c", Reporter(), calibration)
@@ -150,12 +180,18 @@ def compare(name, options, photos, shows_steps, folder):
     build_engine(
         model, ORT_CPU, EngineSettings(precision, 1, "cpu", ORT_CPU.options()), folder / "ort", Reporter(), calibration
     )
-    peer = Peer(folder / "ort" / MODEL_FILE, inputs, options.threads)
+    peers = [Peer(file, inputs, options.threads) for file in files.values()]
     with load_backend(TARGET).open(folder / "c", settings) as runner:
-        ours, theirs = in_turns(runner, peer, inputs)
-        runs = (lambda x: next(iter(runner.run(x).values()))), (lambda x: peer.session.run(None, x)[0])
+        times = in_turns(runner, peers, inputs)
+        ours, theirs = times[0], min(times[1:])
+        runs = (lambda x: next(iter(runner.run(x).values()))), *(peer.run for peer in peers)
         if precision == "int8":
-            check = "agreement with fp32 {:.1f}% and {:.1f}%".format(*agreements(runs, model, validation))
+            percents = agreements(runs, model, validation)
+            check = ", ".join(
+                f"{title} takes {duration(ms)} and agrees with fp32 on {percent:.1f}%"
+                for title, ms, percent in zip(("c", *files), times, percents, strict=True)
+            )
+            assert percents[0] >= LEAST_AGREEMENT_PERCENT, check
         else:
             error = np.abs(runs[0](inputs) - runs[1](inputs)).max() / np.abs(runs[1](inputs)).max()
             assert error < 1e-4, error
