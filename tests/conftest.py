@@ -17,7 +17,9 @@ from workbench.targets.registry import target_named
 def private_folders(tmp_path_factory):
     """Keep the tests out of the user's cache and settings."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("WORKBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        # Parallel workers share it, since the cudnn runtime takes a minute to compile.
+        base = tmp_path_factory.getbasetemp()
+        patch.setenv("WORKBENCH_CACHE", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"))
         patch.setenv("WORKBENCH_SETTINGS", str(tmp_path_factory.mktemp("settings") / "window.ini"))
         yield
 

@@ -60,7 +60,9 @@ def ours(source, arguments, folder):
         engines = {}
         if arguments.budget:
             start = time.perf_counter()  # Nothing is calibrated yet, so this counts that too.
-            engine = workspace.build("ort-cpu", min_agreement=arguments.budget, options={"threads": 1}).result()
+            job = workspace.build("ort-cpu", min_agreement=arguments.budget, options={"threads": 1})
+            engine = job.result()
+            print(*(f"  {line}" for line in job.log if line.startswith("Candidate")), sep="\n", flush=True)
             search, seconds = engine.build.search, time.perf_counter() - start
             print(
                 f"  The search took {seconds:.0f} s and tried {search.tried}. It ends in {engine.build.outcome.ran_in}."

@@ -9,10 +9,11 @@ from safetensors.numpy import save_file
 from tests.support import real_file
 from workbench.errors import InputError, WorkbenchError
 from workbench.jobs.reporter import Reporter
-from workbench.network import pretrained
+from workbench.network import hub
 from workbench.network.builtin import BUILTINS
 from workbench.network.graph import inputs_of
-from workbench.network.pretrained import read_pretrained, weights_file
+from workbench.network.hub import weights_file
+from workbench.network.pretrained import read_pretrained
 from workbench.network.reference import Reference
 
 WIDTH, HEADS, PATCH = 24, 12, 4
@@ -98,8 +99,8 @@ def test_the_real_vision_transformer_recognizes_photos():
 
 @pytest.mark.parametrize("location", [name for name in BUILTINS if name.startswith("pretrained:")])
 def test_weights_are_not_downloaded_unasked(monkeypatch, location):
-    monkeypatch.setattr(pretrained, "try_to_load_from_cache", lambda *_: None)
-    monkeypatch.setattr(pretrained, "hf_hub_download", lambda *_: pytest.fail("downloaded"))
+    monkeypatch.setattr(hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(hub, "hf_hub_download", lambda *_: pytest.fail("downloaded"))
     with pytest.raises(InputError, match="not on this machine"):
         weights_file(location, Reporter(), may_download=False)
 

@@ -25,8 +25,8 @@ class Engine:
         options.log_severity_level = 4  # Errors arrive as exceptions.
         stored = json.loads((folder / OPTIONS_FILE).read_text())
         options.intra_op_num_threads = threads or stored["threads"]
-        if stored.get("may_saturate"):  # Weights that another tool rounded can overflow the fast kernels for AVX2.
-            options.add_session_config_entry("session.x64quantprecision", "1")
+        for entry in stored.get("switched_on", []):
+            options.add_session_config_entry(entry, "1")
         self.disabled_optimizers = stored.get("disabled_optimizers", [])
         self.session = onnxruntime.InferenceSession(
             str(folder / "model.onnx"),

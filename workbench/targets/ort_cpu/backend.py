@@ -15,7 +15,7 @@ from workbench.errors import InputError, WorkbenchError
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
 from workbench.network.graph import inputs_of
-from workbench.network.reference import cpu_session, plain_reason
+from workbench.network.reference import cpu_session, exact_int8_entries, plain_reason
 from workbench.network.tensors import Arrays, random_inputs
 from workbench.targets.backend import MODEL_FILE, Backend, EngineSettings, Runner
 from workbench.targets.host import cpu_name
@@ -27,6 +27,9 @@ from workbench_resources.ort_cpu import engine
 
 Settings = EngineSettings[OrtCpuOptions]
 
+# The first makes a Gemm with a float bias, which has no int8 kernel. The second moves a rounding up past a float
+# layer's MaxPool, which then takes twenty times as long.
+_HARMFUL_TO_INT8 = ["MatMulAddFusion", "QDQPropagationTransformer"]
 _FLOAT_KERNELS = {"Conv", "FusedConv", "ConvTranspose", "Gemm", "FusedGemm", "MatMul", "FusedMatMul"}
 
 
@@ -75,14 +78,14 @@ class OrtCpuBackend(Backend[OrtCpuOptions]):
         if settings.device != "cpu":
             raise InputError(f"ort-cpu has no device '{settings.device}'.", "Leave the device out, or give cpu.")
         is_int8 = settings.precision == "int8"
-        # That one makes a Gemm with a float bias of a MatMul and its Add, which then has no int8 kernel.
-        disabled = ["MatMulAddFusion"] if is_int8 else []
-        stored = {"threads": settings.options.threads, "may_saturate": not is_int8, "disabled_optimizers": disabled}
+        entries = [] if is_int8 else exact_int8_entries(model)  # Our own weights cannot saturate.
+        disabled = _HARMFUL_TO_INT8 if is_int8 else []
+        stored = {"threads": settings.options.threads, "switched_on": entries, "disabled_optimizers": disabled}
         (folder / engine.OPTIONS_FILE).write_text(json.dumps(stored) + "\n")
         reporter.progress("Loading in ONNX Runtime")
         size = sum(path.stat().st_size for path in folder.glob(f"{MODEL_FILE}*"))
         outcome = BuildOutcome(
-            ran_on=cpu_name(), ran_in=_arithmetic(model, folder / MODEL_FILE, disabled), size_bytes=size
+            ran_on=cpu_name(), ran_in=_arithmetic(model, folder / MODEL_FILE, entries, disabled), size_bytes=size
         )
         inputs = random_inputs(inputs_of(model), settings.batch)
         with self.open(folder, settings) as runner:
@@ -107,7 +110,7 @@ class OrtCpuBackend(Backend[OrtCpuOptions]):
         return BundleNeeds(python_packages=(f"onnxruntime>={release}",))
 
 
-def _arithmetic(model: ir.Model, path: Path, disabled: list[str]) -> str:
+def _arithmetic(model: ir.Model, path: Path, entries: list[str], disabled: list[str]) -> str:
     """What the weighted layers run in, read from the graph as the runtime has fused it. It has no fp16 kernels."""
     if not any("Quantize" in node.op_type or node.op_type in INT8_KERNELS for node in model.graph):
         types = {value.dtype for node in model.graph if node.op_type != "Cast" for value in node.outputs}
@@ -117,6 +120,8 @@ def _arithmetic(model: ir.Model, path: Path, disabled: list[str]) -> str:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
         options.optimized_model_filepath = fused = str(Path(scratch) / MODEL_FILE)
         options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
+        for entry in entries:
+            options.add_session_config_entry(entry, "1")
         cpu_session(path, options, disabled)
         ops = [node.op_type for node in onnx.load(fused, load_external_data=False).graph.node]
     in_int8, in_float = sum(op in INT8_KERNELS for op in ops), sum(op in _FLOAT_KERNELS for op in ops)
