@@ -55,7 +55,12 @@ def _maker_of(value: ir.Value, layers: dict[ir.Value, Weights]) -> Weights | Non
         producer = value.producer()
         if value in layers or producer is None or producer.op_type not in _ACTIVATIONS:
             break
-        value = next(iter(computed_operands(producer)), value)
+        operands = computed_operands(producer)
+        if not operands or (
+            producer.op_type == "Add" and len(operands) > 1
+        ):  # A residual sum has another's signal too.
+            break
+        value = operands[0]
     return layers.get(value)
 
 

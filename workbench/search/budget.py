@@ -27,7 +27,7 @@ from workbench.targets.backend import EngineSettings, Runner, load_backend
 from workbench.targets.prepare import build_mix
 from workbench.targets.spec import BuildOutcome, EngineLayer, Target
 
-_PROFILED_RUNS = 15
+_TURNS, _PROFILED_RUNS = 4, 5
 _NAMES_SHOWN = 8
 
 
@@ -133,7 +133,7 @@ class BudgetSearch:
         self.reporter.progress("Timing each layer in both precisions")
         model = lowerable(self.network)
         join_dense_biases(model.graph)
-        costs = Costs(model.graph, set(low.written.int8_layers), self._profile(low), self._profile(high))
+        costs = Costs(model.graph, set(low.written.int8_layers), *self._profiles(low, high))
         return costs if costs.are_known else None
 
     def _why_fp32(self, fastest: _Engine | None, times: Mapping[Path, float]) -> str:
@@ -182,9 +182,13 @@ class BudgetSearch:
             title = f"Validating candidate {engine.folder.name}"
             return self._trials.run(Candidate(runner, self.settings.batch), title, to_the_end=to_the_end)
 
-    def _profile(self, engine: _Engine) -> tuple[EngineLayer, ...]:
-        with self._open(engine) as runner:
-            return runner.profile(self._inputs, _PROFILED_RUNS)
+    def _profiles(self, *engines: _Engine) -> list[list[EngineLayer]]:
+        """Each step's best time over several turns, since a machine's speed drifts by more than int8 gains."""
+        with ExitStack() as stack:
+            runners = [stack.enter_context(self._open(engine)) for engine in engines]
+            turns = [[runner.profile(self._inputs, _PROFILED_RUNS) for runner in runners] for _ in range(_TURNS)]
+        by_step = (zip(*profiles, strict=False) for profiles in zip(*turns, strict=True))
+        return [[min(same, key=lambda step: step.ms or 0) for same in steps] for steps in by_step]
 
     def _time(self, engines: list[_Engine]) -> dict[Path, float]:
         """Each one's time over the first one's."""
