@@ -118,7 +118,9 @@ class BudgetSearch:
             return tuple(Kept(layer=layer, precision=self._rest, reason=reasons[layer]) for layer in worst_first)
 
         def succeeds(ladder: list[list[str]]) -> bool:
-            rungs = [raising(layers) for layers in accumulate(ladder)]
+            # A cut can raise many layers at once, and the mix that just meets the budget may lie between.
+            single = [*ladder[:1], *([layer] for layers in ladder[1:] for layer in layers)]
+            rungs = [raising(layers) for layers in accumulate(single)]
             left = [max(whole - sum(harms.get(item.layer, 0) for item in rung), 0) for rung in rungs]
             return climb(left, lambda index: self._try(rungs[index]).accuracy is not None)
 

@@ -30,20 +30,18 @@ def climb(left: Sequence[float], passes: Callable[[int], bool]) -> bool:
         enough = np.flatnonzero(np.array(left[top + 1 :]) <= left[top] * _NOISE_PER_RUNG**stride)
         rung = top + 1 + int(enough[0]) if len(enough) and left[top] else last
         if passes(rung):
-            _look_below(rung, [other for other in range(rung) if other not in failed], left, passes)
+            near = (low for low in range(rung) if low > top or left[low] <= _WITHIN_REACH * left[rung])
+            _any_passes([low for low in near if low not in failed], passes)
             return True
         failed.append(rung)
         stride *= 1.3
-    return False
+    return _any_passes([rung for rung in range(last) if rung not in failed], passes)
 
 
-def _look_below(rung: int, untried: list[int], left: Sequence[float], passes: Callable[[int], bool]) -> None:
+def _any_passes(rungs: list[int], passes: Callable[[int], bool]) -> bool:
     """From the fastest up, since a candidate that fails costs little and one that passes ends the search.
 
     A few samples decide an agreement, so a rung can pass though the one above it has failed.
     """
-    above = [other for other in range(rung) if other not in untried][-1]
-    near = [other for other in untried if other > above or left[other] <= _WITHIN_REACH * left[rung]]
-    for index in dict.fromkeys(np.linspace(0, len(near) - 1, min(len(near), _MOST_BELOW)).round().astype(int)):
-        if passes(near[index]):
-            return
+    spread = np.linspace(0, len(rungs) - 1, min(len(rungs), _MOST_BELOW)).round().astype(int)
+    return any(passes(rungs[index]) for index in dict.fromkeys(spread))

@@ -45,6 +45,7 @@ def test_it_compiles_with_no_warnings_and_shows_the_layers(built):
 
 
 @needs_nvcc
+@pytest.mark.sweep(1)
 @pytest.mark.parametrize("name", ["activations", "movement", "reductions"])
 def test_all_kinds_of_loop_compile(name, tmp_path):
     built = Built(NETWORKS[name](), tmp_path, "fp16", compute_capability="9.0")

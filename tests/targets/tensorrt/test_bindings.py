@@ -42,6 +42,7 @@ def exercised(module, folder, **environment):
     return json.loads(done.stdout)
 
 
+@pytest.mark.sweep(2)
 @pytest.mark.parametrize("requirement", bootstrap.TENSORRT_BINDINGS)
 def test_tensorrt(tmp_path, requirement):
     version, bindings = requirement.partition("==")[2], bootstrap.bindings_folder(requirement)
