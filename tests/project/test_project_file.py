@@ -25,7 +25,11 @@ def test_a_project_of_format_1_opens_whole_and_runs(path):
         assert workspace.edits[-1].evidence.verdict == "same"
         assert not path.with_suffix(".wbcache").exists()
         action = workspace.run("small", {"observation": [[0, 0, 0.05, 0]]}).result()["action"]
-        assert workspace.engines[0].latency == engine.latency  # It was only restored to the cache.
+        # Another CPU or release may build other bytes than the fixture's, so restoring is tried on this one's own.
+        (timed,) = workspace.bench("small").result()
+        shutil.rmtree(path.with_suffix(".wbcache") / "engines")
+        workspace.run("small", {"observation": [[0, 0, 0, 0]]}).result()
+        assert workspace.engines[0].latency == timed.latency
     assert action.item() == pytest.approx(6.15, abs=0.3)
 
 
