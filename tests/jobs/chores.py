@@ -35,6 +35,8 @@ def do(request, reporter):
         time.sleep(0.2)
     if request.kind == "environment":
         return dict(os.environ)
+    if request.kind == "priority":
+        return os.nice(0), os.getsid(0)
     if request.kind == "folder":
         return Path.cwd()
     if request.kind == "hang":

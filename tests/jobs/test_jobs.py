@@ -225,3 +225,11 @@ def test_a_part_that_fails_leaves_the_others_to_finish(scheduler):
     assert isinstance(job.result()["refuse"], InputError)
     assert is_gone(job.result()["chatter"])
     assert "chatter: logged" in job.log
+
+
+@only_on_linux
+def test_workers_give_way_to_their_caller_unless_they_are_timing(scheduler):
+    own, session = os.nice(0), os.getsid(0)
+    lower = min(own + 10, 19)
+    job = scheduler.submit("Ask", lambda job: [send(Chore("priority")) for send in (job.ask, job.run, job.run_alone)])
+    assert job.result() == [(lower, session), (lower, session), (own, session)]

@@ -98,7 +98,7 @@ class _Template:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 env=environment,
-                start_new_session=True,
+                process_group=0,
             )
 
     def close(self) -> None:

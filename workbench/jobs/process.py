@@ -26,6 +26,7 @@ from workbench.limits import LONG_STEP_S
 
 # How long work that listens for a cancel has to end by itself.
 _GRACE_S = 3
+_NICER_BY = 10
 # Names the folder for the temporary files of a worker and its compilers. The parent deletes it, however they end.
 SCRATCH_VARIABLE = "WORKBENCH_WORKER_SCRATCH"
 
@@ -58,7 +59,9 @@ class WorkerProcess:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             env=environment,
-            start_new_session=True,  # Ctrl-C goes to the parent, which cancels in good order.
+            # Ctrl-C goes to the parent, which cancels in good order. In a session of its own, Linux would share the
+            # processor between the two evenly, whatever their priorities.
+            process_group=0 if psutil.POSIX else None,
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
         self._was_killed = self._listens = False
@@ -70,6 +73,15 @@ class WorkerProcess:
     @property
     def is_alive(self) -> bool:
         return not self._was_killed and self._process.poll() is None
+
+    def give_way(self) -> None:
+        """Lower its priority, and that of all it will start, so that the window gets a core at once."""
+        with suppress(psutil.Error):
+            worker = psutil.Process(self._process.pid)
+            if sys.platform == "win32":
+                worker.nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
+            else:
+                worker.nice(worker.nice() + _NICER_BY)
 
     def run(self, request: Request[Result], reporter: Reporter, patience_s: float = LONG_STEP_S) -> Result:
         """The worker is ended if it takes too much memory, or reports nothing for `patience_s`."""

@@ -128,7 +128,7 @@ class JobContext(Reporter):
                 raise no_cluster(devices[0])
             local = [split_device(device)[0] for device in devices]
             return self.cluster.run(request, machine, local, is_timing, self, self._job._stop)
-        with self._turn() if is_timing else nullcontext(), closing(self._scheduler.new_worker()) as worker:
+        with self._turn() if is_timing else nullcontext(), closing(self._scheduler.new_worker(is_timing)) as worker:
             return self._send(worker, request, LONG_STEP_S)
 
     @contextmanager
@@ -215,8 +215,11 @@ class Scheduler:
         (self._quick if ticket.kind == "quick" else self._long).submit(in_turn)
         return job
 
-    def new_worker(self) -> WorkerProcess:
-        return WorkerProcess(imports=self._imports)
+    def new_worker(self, is_timing: bool = False) -> WorkerProcess:
+        worker = WorkerProcess(imports=self._imports)
+        if not is_timing:
+            worker.give_way()
+        return worker
 
     def warm_worker(self) -> WorkerProcess:
         """The same worker each time, until a crash or a cancel ends it."""

@@ -65,7 +65,7 @@ def _await_fork(orders: socket.socket) -> list[int]:
 
 
 def _become_worker(streams: list[int]) -> None:
-    os.setsid()
+    os.setpgid(0, 0)
     for number, pipe in enumerate(streams):
         os.dup2(pipe, number)
         os.close(pipe)
