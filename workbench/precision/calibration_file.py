@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import FiniteFloat, ValidationError
 
@@ -33,6 +33,10 @@ class CalibrationFile(Calibration):
     # Every layer of the network that was calibrated, with its operator and a digest of its weights.
     layers: dict[str, str]
     weights: tuple[WeightRange, ...]
+
+    def without_channels(self) -> Self:
+        """Those are most of its bulk, and only building needs them."""
+        return self.changed(ranges=tuple(each.changed(channels=None) for each in self.ranges))
 
     def as_json(self) -> bytes:
         document = {"format": FORMAT, "format_version": FORMAT_VERSION, **self.model_dump(mode="json")}

@@ -15,6 +15,7 @@ from workbench.network.signature import Signature
 from workbench.network.source import Attachment, Source
 from workbench.network.summary import NetworkSummary
 from workbench.network.tensors import Arrays
+from workbench.precision.calibration_file import CalibrationFile
 from workbench.precision.settings import Dialect, Effects, Method, Precision
 from workbench.project.recipe import Data, EngineSpec, WorkingNetwork
 from workbench.repair.edits import Evidence, Offer
@@ -37,6 +38,14 @@ class BuiltEngine:
 class StoredCalibration:
     path: Path
     method: Method
+
+
+@dataclass(frozen=True)
+class NewCalibration:
+    content: bytes  # A calibration result file.
+    samples: int | None
+    method: Method
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -112,9 +121,7 @@ class ShowChanged(Request[tuple[Thumbnail, ...]]):
 
 
 @dataclass(frozen=True)
-class Calibrate(Request[bytes]):
-    """Gives a calibration result file."""
-
+class Calibrate(Request[NewCalibration]):
     handler = f"{_TASKS}.precision:calibrate_network"
     network: WorkingNetwork
     dataset: Dataset
@@ -122,13 +129,19 @@ class Calibrate(Request[bytes]):
 
 
 @dataclass(frozen=True)
-class ImportCalibration(Request[tuple[bytes, list[str]]]):
-    """Gives a calibration result file, and warnings."""
-
+class ImportCalibration(Request[NewCalibration]):
     handler = f"{_TASKS}.precision:import_file"
     network: WorkingNetwork
     data: Data
     file: Attachment
+
+
+@dataclass(frozen=True)
+class ReadCalibration(Request[CalibrationFile]):
+    """Gives it without the channels' ranges."""
+
+    handler = f"{_TASKS}.precision:read_file"
+    calibration: StoredCalibration
 
 
 @dataclass(frozen=True)

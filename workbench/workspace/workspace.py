@@ -321,7 +321,7 @@ class Workspace:
 
     def calibration(self) -> Job[CalibrationFile | None]:
         """The current ranges if they are at hand. Unlike `calibrate`, this never runs the network."""
-        return self._jobs.submit("Read the calibration", lambda _: precision.known_calibration(self._state))
+        return self._jobs.submit("Read the calibration", lambda job: precision.known_calibration(self._state, job))
 
     def save_calibration(self, path: str | Path) -> Job[Path]:
         """Write the calibration result file: `.json`, or `.mat` for a table with MATLAB's columns."""

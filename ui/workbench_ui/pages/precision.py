@@ -1,8 +1,9 @@
 """The Precision page: which arithmetic the next engine uses, what int8 keeps, and where its error comes from."""
 
 import math
+from functools import partial
 
-from workbench import wording
+from workbench import Job, wording
 from workbench.precision.calibration_file import CalibrationFile
 from workbench.precision.settings import LOWER_PRECISIONS, Effects, Precision, TensorRange
 from workbench.project.results import latest
@@ -26,6 +27,7 @@ class PrecisionPage(Page):
         self._calibration: CalibrationFile | None = None
         self._results: dict[str, TensorRange] = {}
         self._asked_for: object = None
+        self._reading: Job[CalibrationFile | None] | None = None
         self.tiles = {precision: self._tile(precision) for precision in PRECISION_WORDS}
         tiles = row(*self.tiles.values(), gap=8)
         for index in range(len(self.tiles)):
@@ -78,6 +80,9 @@ class PrecisionPage(Page):
         elif calibration is not None:
             self.table.show_ranges(calibration, self._results, effects, recipe.pins)
             self.table.follow(document.selection[1] if document.selection else None)
+        elif self._reading is not None and not self._reading.has_ended:
+            self._calibrate.hide()
+            self._empty.say("Reading the calibration", "Its ranges will be shown here.")
         else:
             advice = "Calibration finds the range of each layer." if has_source else _NO_DATA
             self._empty.say("Not calibrated", f"Only int8 needs it. {advice}")
@@ -92,9 +97,9 @@ class PrecisionPage(Page):
         if self.details_are_outdated(document.precision, selection, why_not, *shown):
             role, name = selection or (None, "")
             if layer := document.summary.layer(name) if document.summary and role == "layer" else None:
-                describe_layer(self, layer, calibration, self._results, effects)
+                self.details.fill_soon(partial(describe_layer, self, layer, calibration, self._results, effects))
             else:
-                describe_precision(self, why_not)
+                self.details.fill_soon(partial(describe_precision, self, why_not))
 
     def _subtitle(self, effects: Effects | None) -> str:
         data = self.document.project.recipe.data
@@ -114,13 +119,13 @@ class PrecisionPage(Page):
             if wanted == self._asked_for:
                 self._calibration = calibration
                 self._results = results_by_layer(calibration, document.summary) if calibration else {}
-                self.refresh()
 
         self._asked_for = wanted
         if result is None:
             self._calibration, self._results = None, {}
         else:
-            document.jobs.watch(document.workspace.calibration(), take, self.banner.show_error, routine=True)
+            self._reading = document.workspace.calibration()
+            document.jobs.watch(self._reading, take, self.banner.show_error, on_end=self.refresh, routine=True)
 
     def _tile(self, precision: Precision) -> Tile:
         words = column(

@@ -7,7 +7,7 @@ from pathlib import Path
 from workbench.errors import InputError, unknown_name
 from workbench.jobs.scheduler import JobContext
 from workbench.network.source import Attachment
-from workbench.precision.calibration_file import CalibrationFile, parse_calibration, read_calibration
+from workbench.precision.calibration_file import CalibrationFile
 from workbench.precision.settings import LOWER_PRECISIONS, METHODS, PINS, Effects, Precision
 from workbench.project.recipe import Recipe
 from workbench.project.results import CalibrationResult, EffectsResult, latest
@@ -18,6 +18,8 @@ from workbench.workspace.requests import (
     Describe,
     ImportCalibration,
     MeasureEffects,
+    NewCalibration,
+    ReadCalibration,
     SaveCalibration,
     StoredCalibration,
 )
@@ -34,17 +36,17 @@ def calibrate(state: State, job: JobContext, method: str | None) -> CalibrationF
         raise unknown_name("calibration method", method, METHODS)
     recipe = current_recipe(state, job)
     stored = calibration_for(state, job, recipe.changed(calibration_method=method or recipe.calibration_method))
-    calibration = read_calibration(stored.path).changed(method=stored.method)
+    calibration = job.ask(ReadCalibration(stored))
     if method and calibration.samples is None:
         job.warn("The calibration file has one range for each tensor, so every method gives the same.")
     state.edit("Set calibration method", lambda recipe: recipe.changed(calibration_method=stored.method))
     return calibration
 
 
-def known_calibration(state: State) -> CalibrationFile | None:
+def known_calibration(state: State, job: JobContext) -> CalibrationFile | None:
     recipe = state.recipe
     path = _cached(state, recipe.calibration_key)
-    return read_calibration(path).changed(method=recipe.calibration_method) if path else None
+    return job.ask(ReadCalibration(StoredCalibration(path, recipe.calibration_method))) if path else None
 
 
 def calibration_for(state: State, job: JobContext, recipe: Recipe) -> StoredCalibration:
@@ -61,7 +63,7 @@ def calibration_for(state: State, job: JobContext, recipe: Recipe) -> StoredCali
             state.record(_imported(state, job, recipe)[0])
         elif data.calibration is not None:
             require(data, "calibration")
-            state.record(_kept(state, key, job.run(Calibrate(recipe.network, data.calibration, data.preprocessing)))[0])
+            state.record(_kept(state, key, job.run(Calibrate(recipe.network, data.calibration, data.preprocessing))))
     return StoredCalibration(state.cache.calibration(key), recipe.calibration_method)
 
 
@@ -148,7 +150,7 @@ def _cached(state: State, key: str | None) -> Path | None:
     return path if path.is_file() and path.stat().st_size == known.size else None
 
 
-def _imported(state: State, job: JobContext, recipe: Recipe) -> tuple[CalibrationResult, CalibrationFile]:
+def _imported(state: State, job: JobContext, recipe: Recipe) -> tuple[CalibrationResult, NewCalibration]:
     file, key = recipe.data.calibration_file, recipe.calibration_key
     assert file is not None and key is not None
     if not Path(file.location).is_file():
@@ -157,13 +159,12 @@ def _imported(state: State, job: JobContext, recipe: Recipe) -> tuple[Calibratio
             "If it has moved, use Relink files in the menu, or `workbench relink PROJECT`. Load another on the "
             "Precision page, or with `workbench calibrate PROJECT --load FILE`. `--unload` does without it.",
         )
-    content, warnings = job.run(ImportCalibration(recipe.network, recipe.data, file))
-    for warning in warnings:
+    calibration = job.run(ImportCalibration(recipe.network, recipe.data, file))
+    for warning in calibration.warnings:
         job.warn(warning)
-    return _kept(state, key, content)
+    return _kept(state, key, calibration), calibration
 
 
-def _kept(state: State, key: str, content: bytes) -> tuple[CalibrationResult, CalibrationFile]:
-    calibration = parse_calibration(content, state.cache.calibration(key))
-    state.cache.keep_calibration(key, content)
-    return CalibrationResult(key=key, samples=calibration.samples, size=len(content)), calibration
+def _kept(state: State, key: str, calibration: NewCalibration) -> CalibrationResult:
+    state.cache.keep_calibration(key, calibration.content)
+    return CalibrationResult(key=key, samples=calibration.samples, size=len(calibration.content))

@@ -22,6 +22,8 @@ from workbench.workspace.requests import (
     Calibrate,
     ImportCalibration,
     MeasureEffects,
+    NewCalibration,
+    ReadCalibration,
     SaveCalibration,
     StoredCalibration,
 )
@@ -29,14 +31,15 @@ from workbench.workspace.tasks.data import examination_of
 from workbench.workspace.tasks.network import model_of
 
 
-def calibrate_network(request: Calibrate, reporter: Reporter) -> bytes:
+def calibrate_network(request: Calibrate, reporter: Reporter) -> NewCalibration:
     model, dataset = model_of(request.network, reporter), request.dataset
     ranges = calibrate(model, open_dataset(dataset, signature_of(model), request.preprocessing), reporter)
     steps = request.preprocessing if dataset.kind == "images" else None
-    return describe(model, ranges, samples=dataset.count, preprocessing=steps).as_json()
+    calibration = describe(model, ranges, samples=dataset.count, preprocessing=steps)
+    return NewCalibration(calibration.as_json(), calibration.samples, calibration.method)
 
 
-def import_file(request: ImportCalibration, reporter: Reporter) -> tuple[bytes, list[str]]:
+def import_file(request: ImportCalibration, reporter: Reporter) -> NewCalibration:
     model, data, path = model_of(request.network, reporter), request.data, Path(request.file.location)
     calibration, warnings = import_calibration(model, path)
     if calibration.preprocessing and calibration.preprocessing != data.preprocessing:
@@ -46,7 +49,11 @@ def import_file(request: ImportCalibration, reporter: Reporter) -> tuple[bytes, 
         warnings += disagreements(
             seen, spans_of(open_dataset(data.validation, signature_of(model), data.preprocessing))
         )
-    return calibration.as_json(), warnings
+    return NewCalibration(calibration.as_json(), calibration.samples, calibration.method, tuple(warnings))
+
+
+def read_file(request: ReadCalibration, reporter: Reporter) -> CalibrationFile:
+    return calibration_of(request.calibration).without_channels()
 
 
 def save_file(request: SaveCalibration, reporter: Reporter) -> None:
