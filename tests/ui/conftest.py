@@ -31,7 +31,7 @@ class User:
     def settle(self):
         for _ in range(2):
             self.qtbot.wait(10)
-            self.wait_until(lambda: not self.document.jobs.active)
+            self.wait_until(lambda: not self.document.jobs.active and not self.window.pending.isActive())
         if details := getattr(self.window.page, "details", None):
             self.wait_until(lambda: not details.pending.isActive())
             self.qtbot.wait(10)  # What has just been added is shown by an event.

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from PySide6.QtCore import QObject, Qt, Signal, Slot
 
 from workbench import Job, WorkbenchError
-from workbench.jobs.scheduler import Scheduler
+from workbench.jobs.scheduler import JobContext, Scheduler
 
 Result = TypeVar("Result")
 OnError = Callable[[WorkbenchError], None]
@@ -63,7 +63,11 @@ class JobMonitor(QObject):
 
     def start(self, title: str, work: Callable[[], Result]) -> Job[Result]:
         """Do work of the window's own on another thread."""
-        return self._own.submit_apart(title, lambda _: work())
+        return self.submit(title, lambda _: work())
+
+    def submit(self, title: str, work: Callable[[JobContext], Result]) -> Job[Result]:
+        """As `start`, for work that needs a worker process."""
+        return self._own.submit_apart(title, work)
 
     def close(self) -> None:
         self.forget_all()

@@ -106,6 +106,9 @@ def apply_theme(choice: str, window: QWidget) -> None:
         names = {colour: f"palette({role})" for colour, role in _ROLES.items()}
         window.setStyleSheet(sheet.substitute(names, icons=ICONS.as_posix()))
     elif has_changed:
+        # Restyling and painting everything each take a while, so input gets a turn between them.
+        window.setUpdatesEnabled(False)
+        QTimer.singleShot(_RESTYLE_PAUSE_MS, window, lambda: window.setUpdatesEnabled(True))
         widgets = [window, *window.findChildren(QWidget)]
         _restyle(window, sorted(widgets, key=QWidget.isVisible, reverse=True), sum(map(QWidget.isVisible, widgets)))
 

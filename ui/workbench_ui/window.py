@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from workbench_ui.pages.data import DataPage
 
 _USUAL_SIZE, _TITLE_BAR = QSize(1360, 820), 48
-_AFTER_PAINTING_MS = 60
+_GATHERING_MS, _AFTER_PAINTING_MS = 15, 60
 
 
 class Window(QMainWindow):
@@ -79,9 +79,9 @@ class Window(QMainWindow):
 
         self.document.replaced.connect(self._start_over)
         # The end of one job brings several changes, which are drawn once.
-        self._refresh_soon = QTimer(self, singleShot=True, interval=0)
-        self._refresh_soon.timeout.connect(self._refresh)
-        self.document.changed.connect(self._refresh_soon.start)
+        self.pending = QTimer(self, singleShot=True, interval=_GATHERING_MS)
+        self.pending.timeout.connect(self._refresh)
+        self.document.changed.connect(self._note_change)
         self.document.selection_changed.connect(self._refresh)
         self.document.jobs.warned.connect(self._show_warning)
         QApplication.styleHints().colorSchemeChanged.connect(self._follow_system_theme)
@@ -191,6 +191,10 @@ class Window(QMainWindow):
         else:
             self.show_error(InputError(f"{path.name} is not a network.", "Open a network first. Then drop its data."))
 
+    def _note_change(self) -> None:
+        if not self.pending.isActive():
+            self.pending.start()
+
     def _note_details_width(self) -> None:
         if isinstance(self.page, Page):
             self.preferences.details_width = self.page.details.width()
@@ -210,9 +214,10 @@ class Window(QMainWindow):
         """Pages belong to one project."""
         self._stack.setCurrentWidget(self.start_page)
         self.start_page.banner.hide()
-        for page in self._pages.values():
+        for turn, page in enumerate(self._pages.values(), 2):
             self._stack.removeWidget(page)
-            page.deleteLater()
+            page.retire()
+            QTimer.singleShot(turn * _AFTER_PAINTING_MS, page, page.deleteLater)  # All at once, they would stall it.
         self._pages.clear()
         self.rail.setVisible(self.document.is_open)
         if self.document.is_open:

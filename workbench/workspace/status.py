@@ -111,7 +111,7 @@ def as_built(spec: EngineSpec, build: BuildResult | None) -> EngineSpec:
 def _slower_than_fp32(project: Project, spec: EngineSpec, build: BuildResult, latency: Latency) -> str:
     recipe, ratio = project.recipe, build.search.time_over_fp32 if build.search else None
     is_slower = ratio is not None and ratio >= _SURELY_SLOWER
-    theirs = None
+    peer = None
     for other in recipe.engines:
         is_peer = (other.target, other.device, other.batch, other.precision) == (
             spec.target,
@@ -123,10 +123,10 @@ def _slower_than_fp32(project: Project, spec: EngineSpec, build: BuildResult, la
         if timed and (timed.latency.device, timed.latency.threads) == (latency.device, latency.threads):
             found = compare(latency, timed.latency)
             ratio, is_slower = found.ratio, found.verdict == "slower"
-            theirs = roofline_in(project.results, timed.key)
+            peer = timed.key
     if spec.precision not in LOWER_PRECISIONS or not is_slower:
         return ""
-    own = roofline_in(project.results, build.key)
+    own, theirs = roofline_in(project.results, build.key), roofline_in(project.results, peer) if peer else None
     measured = [reason.text for reason in causes(spec.precision, own, "fp32", theirs)] if own else []
     guess = build.written.why_slower + ("" if own else " That is a guess: explain the engine to measure the causes.")
     return f"It takes {ratio:.2f} times as long as fp32. {' '.join(measured) or guess}"

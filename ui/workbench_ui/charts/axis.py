@@ -1,5 +1,6 @@
 """An axis with the same ticks as the chart's SVG."""
 
+import html
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,22 +22,24 @@ class Axis(pg.AxisItem):  # type: ignore[misc]
     def __init__(self, side: str) -> None:
         super().__init__(side)
         self._axis = chart.Axis("")
+        self._look: object = None
         self._room = 150  # For the name of a row.
         self._texts: dict[float, str] = {}
         self.enableAutoSIPrefix(False)
 
-    @property
-    def label_style(self) -> dict[str, str]:
-        return {"color": theme.colours().muted, "font-size": "9pt"}
-
     def show_axis(self, axis: chart.Axis) -> None:
         colours, font, self._axis = theme.colours(), small_font(), axis
-        self.setZValue(-1000)  # The grid goes behind the data.
-        self.setPen(colours.border if self.orientation == "bottom" else pg.mkPen(None))
-        self.setTickPen(colours.border)
-        self.setTextPen(colours.text if axis.rows else colours.muted)
-        self.setStyle(tickFont=font, tickLength=0, tickTextOffset=6, hideOverlappingLabels=False)
-        self.setGrid(False if axis.rows else 130)
+        if (look := (colours, axis.caption, bool(axis.rows))) != self._look:  # Each of these lays out the caption.
+            self._look = look
+            self.setZValue(-1000)  # The grid goes behind the data.
+            self.setPen(colours.border if self.orientation == "bottom" else pg.mkPen(None))
+            self.setTickPen(colours.border)
+            self.setTextPen(colours.text if axis.rows else colours.muted)
+            self.setStyle(tickFont=font, tickLength=0, tickTextOffset=6, hideOverlappingLabels=False)
+            self.setGrid(False if axis.rows else 130)
+            self.setLabel(None if axis.rows else html.escape(axis.caption), color=colours.muted, **{"font-size": "9pt"})
+        self.picture = None  # pyqtgraph's cache of the ticks.
+        self.update()
         if self.orientation == "left":
             self.fit_rows(self._room)
 

@@ -2,37 +2,31 @@
 
 from collections.abc import Collection
 from functools import partial
-from pathlib import Path
 
-from PySide6.QtCore import QBuffer, QByteArray, Qt, Signal
-from PySide6.QtGui import QImage, QPainter
-from PySide6.QtSvg import QSvgRenderer
-from PySide6.QtWidgets import QFrame, QMenu
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QFrame, QMenu, QWidget
 
 from workbench.charts.chart import Chart, Point, Series
-from workbench.charts.sheet import csv_of
-from workbench.charts.svg import svg_of
-from workbench.colours import Colours
-from workbench.files import write_atomically
 from workbench_ui import dialogs, theme
 from workbench_ui.charts.plot import Plot
+from workbench_ui.charts.saving import save_chart
 from workbench_ui.document import Document
 from workbench_ui.widgets.basics import ElidedLabel, IconButton, add_to, clear, column, row
 
 _SIGNS = {"circle": "●", "square": "■", "triangle": "▲"}
-_PNG_SCALE, _TALLEST_PNG = 2, 30_000
+_MOST_PLOTS_IN_A_VIEW = 3
 
 
 class ChartCard(QFrame):
     failed = Signal(object)  # A WorkbenchError.
 
-    def __init__(self, document: Document, *, has_legend: bool = True) -> None:
+    def __init__(self, document: Document, page: QWidget, *, has_legend: bool = True) -> None:
         """It needs no legend where the table of engines is one."""
         super().__init__()
         self.setProperty("look", "card")
         self._document, self._has_legend = document, has_legend
         self._legend_shown: object = None
-        self.plot = Plot()
+        self.plot = next(iter(_spare_plots(page)), None) or Plot()
         self.plot.picked.connect(self._pick)
         self._title, self._caption = ElidedLabel(look="strong"), ElidedLabel(look="small")
         self.menu = QMenu(self)
@@ -49,6 +43,7 @@ class ChartCard(QFrame):
         layout.setContentsMargins(12, 8, 8, 6)
         layout.setStretch(2, 1)
         self.setLayout(layout)
+        self.plot.show()
 
     def show_chart(self, chart: Chart | None, engine: str = "", layers: Collection[str] = ()) -> None:
         """With no chart, the card is hidden."""
@@ -83,21 +78,18 @@ class ChartCard(QFrame):
         assert chart is not None
         suggestion = document.folder / f"{document.stem}-{chart.name}.{kind}"
         if path := dialogs.ask_name(self, "Save the chart", suggestion, f"{kind.upper()} (*.{kind})"):
-            job = document.jobs.start("Save the chart", partial(save_chart, chart, kind, path, theme.colours()))
+            job = document.jobs.submit("Save the chart", partial(save_chart, chart, kind, path, theme.colours()))
             document.jobs.watch(job, on_error=self.failed.emit)
 
 
-def save_chart(chart: Chart, kind: str, path: Path, colours: Colours) -> None:
-    """All of the chart, whatever the zoom."""
-    content = csv_of(chart) if kind == "csv" else svg_of(chart, colours).encode()
-    write_atomically(path, _png_of(content) if kind == "png" else content)
+def prepare_plot(page: QWidget) -> bool:
+    """Make one plot for the page's next cards, as several at once would stall the window. False if it has enough."""
+    if is_short := len(_spare_plots(page)) < _MOST_PLOTS_IN_A_VIEW:
+        plot = Plot()
+        plot.setParent(page)
+        plot.hide()
+    return is_short
 
 
-def _png_of(svg: bytes) -> bytes:
-    renderer, buffer = QSvgRenderer(QByteArray(svg)), QBuffer()
-    size = renderer.defaultSize()
-    image = QImage(size * min(_PNG_SCALE, _TALLEST_PNG / size.height()), QImage.Format.Format_RGB32)
-    with QPainter(image) as painter:
-        renderer.render(painter)
-    image.save(buffer, "PNG")  # type: ignore[call-overload]
-    return bytes(buffer.data().data())
+def _spare_plots(page: QWidget) -> list[Plot]:
+    return [child for child in page.children() if isinstance(child, Plot)]

@@ -1,6 +1,5 @@
 """A chart drawn by pyqtgraph: hover or use the arrow keys to read it, click to select, scroll to zoom."""
 
-import html
 from collections.abc import Collection
 from typing import Any
 
@@ -73,7 +72,6 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         self.clear()
         for side, axis in (("bottom", chart.x), ("left", chart.y)):
             self._axes[side].show_axis(axis)
-            self._axes[side].setLabel(None if axis.rows else html.escape(axis.caption), **self._axes[side].label_style)
         chosen = frozenset(layers)
         for series in chart.series:
             for item in draw_series(chart, series, engine, chosen):

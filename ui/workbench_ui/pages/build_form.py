@@ -51,10 +51,9 @@ class BuildForm(QFrame):
         for index, field in enumerate(common.items()):
             grid.addWidget(_captioned(*field), *divmod(index, _COLUMNS))
             grid.setColumnStretch(index % _COLUMNS, 1)
-        self._options = {name: OptionFields(target.options) for name, target in TARGETS.items()}
-        self._option_boxes = {
-            name: [_captioned(*field) for field in fields.titled()] for name, fields in self._options.items()
-        }
+        # By target, once it has been chosen.
+        self._options: dict[str, OptionFields] = {}
+        self._option_boxes: dict[str, list[QWidget]] = {}
         self._first_option = len(common)
         self.setLayout(column(label("New engine", "strong"), grid, self._remark, pad=14))
         self._show_target()
@@ -63,8 +62,6 @@ class BuildForm(QFrame):
         self.batch.valueChanged.connect(self.changed)
         self.budget.changed.connect(self._follow_budget)
         self.device.currentIndexChanged.connect(self.changed)
-        for fields in self._options.values():
-            fields.on_switch(self.changed.emit)
 
     @property
     def chosen(self) -> Target:
@@ -170,6 +167,10 @@ class BuildForm(QFrame):
 
     def _show_target(self) -> None:
         kept = self.precision.currentText()
+        if self.chosen.name not in self._options:
+            fields = self._options[self.chosen.name] = OptionFields(self.chosen.options)
+            fields.on_switch(self.changed.emit)
+            self._option_boxes[self.chosen.name] = [_captioned(*field) for field in fields.titled()]
         with QSignalBlocker(self.precision):
             self.precision.clear()
             self.precision.addItems(self.chosen.precisions)

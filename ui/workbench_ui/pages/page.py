@@ -60,6 +60,10 @@ class Page(QWidget):
         self.ensurePolished()
         return True
 
+    def retire(self) -> None:
+        """Its project has been closed, and it must not look at the document again."""
+        self.details.pending.stop()
+
     def set_main(
         self,
         text: str,

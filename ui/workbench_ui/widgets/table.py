@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from heapq import nlargest
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QSize, Qt, Signal
@@ -15,6 +16,8 @@ from workbench_ui.widgets.basics import tooltip
 ROW_HEIGHT = 32
 Index = QModelIndex | QPersistentModelIndex
 _Role = Qt.ItemDataRole
+_TEXT_ROLES = (QPalette.ColorRole.Text, QPalette.ColorRole.HighlightedText)
+_LONGEST_MEASURED = 20
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,10 @@ class Row:
     cells: Sequence[Cell | str]
 
 
+def _as_cell(cell: Cell | str) -> Cell:
+    return Cell(cell) if isinstance(cell, str) else cell
+
+
 class _Model(QAbstractTableModel):
     def __init__(self, columns: Sequence[Column], parent: QTableView) -> None:
         super().__init__(parent)
@@ -62,8 +69,7 @@ class _Model(QAbstractTableModel):
         return len(self.columns)
 
     def cell(self, index: Index) -> Cell:
-        cell = self.rows[index.row()].cells[index.column()]
-        return Cell(cell) if isinstance(cell, str) else cell
+        return _as_cell(self.rows[index.row()].cells[index.column()])
 
     def data(self, index: Index, role: int = _Role.DisplayRole) -> Any:
         if role == _Role.DisplayRole:
@@ -88,8 +94,8 @@ class _Delegate(QStyledItemDelegate):
         model = index.model()
         assert isinstance(model, _Model)
         cell = model.cell(index)
-        for role in (QPalette.ColorRole.Text, QPalette.ColorRole.HighlightedText):
-            option.palette.setColor(role, QColor(getattr(theme.colours(), cell.tone or "text")))
+        for role in _TEXT_ROLES if cell.tone else ():
+            option.palette.setColor(role, QColor(getattr(theme.colours(), cell.tone)))
         if cell.dot is not None:
             option.features |= QStyleOptionViewItem.ViewItemFeature.HasDecoration
             option.icon = theme.dot(theme.series_colour(cell.dot))
@@ -105,6 +111,7 @@ class Table(QTableView):
         self.setTabKeyNavigation(False)
         self._model, self._most_rows_shown = _Model(columns, self), most_rows_shown
         self._is_following = False
+        self._widths: dict[int, int] = {}
         self.setModel(self._model)
         self.setItemDelegate(_Delegate(self))
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
@@ -115,7 +122,6 @@ class Table(QTableView):
         header = self.horizontalHeader()
         header.setHighlightSections(False)
         header.setSectionsClickable(False)
-        header.setResizeContentsPrecision(20)
         header.setMaximumSectionSize(520)
         modes = QHeaderView.ResizeMode
         for index, column in enumerate(columns):
@@ -129,12 +135,23 @@ class Table(QTableView):
     def show_rows(self, rows: Sequence[Row]) -> None:
         if rows != self._model.rows:
             self._model.beginResetModel()
-            self._model.rows = rows
+            self._model.rows, self._widths = rows, {}
             self._model.endResetModel()
         if self._most_rows_shown is not None:
             self.ensurePolished()
             shown = min(len(rows), self._most_rows_shown)
             self.setFixedHeight(self.horizontalHeader().sizeHint().height() + shown * ROW_HEIGHT)
+
+    def sizeHintForColumn(self, column: int) -> int:
+        """That of its widest cell. Qt's own asks the delegate about many cells, at each of a page's many layouts."""
+        if column not in self._widths:
+            self.ensurePolished()
+            cells = {_as_cell(row.cells[column]): number for number, row in enumerate(self.rows)}
+            longest = nlargest(_LONGEST_MEASURED, cells, key=lambda cell: len(cell.text))
+            widest = nlargest(1, longest, key=lambda cell: self.fontMetrics().horizontalAdvance(cell.text))
+            sizes = (self.sizeHintForIndex(self._model.index(cells[cell], column)) for cell in widest)
+            self._widths[column] = max((size.width() for size in sizes), default=0)
+        return self._widths[column]
 
     def limit_rows(self, most_shown: int) -> None:
         self._most_rows_shown = most_shown

@@ -12,6 +12,7 @@ from workbench import Job
 from workbench.search.best import Recommendation
 from workbench.workspace.history import PastResult, history_of
 from workbench.workspace.report.catalogue import Subject
+from workbench_ui.charts.card import prepare_plot
 from workbench_ui.commands import command
 from workbench_ui.document import Document
 from workbench_ui.pages.measure.best_dialog import BestDialog
@@ -99,12 +100,18 @@ class MeasurePage(Page):
         if super().prepare():
             return True
         if name := next((name for name in self._makers if name not in self._views), None):
-            self._undrawn.append(self._view_named(name))
+            if not prepare_plot(self):
+                self._undrawn.append(self._view_named(name))
         elif self._undrawn:
             self._draw_ahead(self._undrawn.pop())
         else:
             return False
         return True
+
+    def retire(self) -> None:
+        super().retire()
+        if self._gate is not None:
+            self._gate.deleteLater()
 
     def _draw_ahead(self, view: QWidget) -> None:
         view.ensurePolished()

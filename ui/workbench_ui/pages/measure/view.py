@@ -74,7 +74,7 @@ class View(QWidget):
             self.empty.say(words[0], f"{words[1]}\n{self.task(subject).why_not or ''}".strip())
 
     def chart_card(self, *, has_legend: bool = True) -> ChartCard:
-        card = ChartCard(self.document, has_legend=has_legend)
+        card = ChartCard(self.document, self.page, has_legend=has_legend)
         card.failed.connect(self.page.banner.show_error)
         return card
 

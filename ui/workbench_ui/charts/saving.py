@@ -1,0 +1,44 @@
+"""Saving a chart as a file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from PySide6.QtCore import QBuffer, QByteArray
+from PySide6.QtGui import QGuiApplication, QImage, QPainter
+from PySide6.QtSvg import QSvgRenderer
+
+from workbench.charts.chart import Chart
+from workbench.charts.sheet import csv_of
+from workbench.charts.svg import svg_of
+from workbench.colours import Colours
+from workbench.files import write_atomically
+from workbench.jobs.reporter import Reporter
+from workbench.jobs.request import Request
+from workbench.jobs.scheduler import JobContext
+
+_PNG_SCALE, _TALLEST_PNG = 2, 30_000
+
+
+@dataclass(frozen=True)
+class DrawPng(Request[bytes]):
+    """For a worker, since Qt keeps Python's lock while it draws, and so would stall the window from any thread."""
+
+    handler = f"{__name__}:draw_png"
+    svg: bytes
+
+
+def save_chart(chart: Chart, kind: str, path: Path, colours: Colours, job: JobContext) -> None:
+    """All of the chart, whatever the zoom."""
+    content = csv_of(chart) if kind == "csv" else svg_of(chart, colours).encode()
+    write_atomically(path, job.run(DrawPng(content)) if kind == "png" else content)
+
+
+def draw_png(request: DrawPng, reporter: Reporter) -> bytes:
+    QGuiApplication([])  # It finds the fonts.
+    renderer, buffer = QSvgRenderer(QByteArray(request.svg)), QBuffer()
+    size = renderer.defaultSize()
+    image = QImage(size * min(_PNG_SCALE, _TALLEST_PNG / size.height()), QImage.Format.Format_RGB32)
+    with QPainter(image) as painter:
+        renderer.render(painter)
+    image.save(buffer, "PNG")  # type: ignore[call-overload]
+    return bytes(buffer.data().data())
