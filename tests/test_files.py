@@ -56,3 +56,16 @@ def test_what_was_moved_into_a_folder_is_taken_back_if_the_last_file_fails(tmp_p
     with pytest.raises(InputError, match="Cannot write"):
         fill()
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["a", "in the way"]
+
+
+def test_links_that_lead_in_a_circle_are_bad_input(workspace, tmp_path):
+    (loop := tmp_path / "loop").symlink_to(loop)
+    workspace.set_source("sample:cartpole").result()
+    for call in (
+        lambda: workspace.save(loop / "p.wbproj"),
+        workspace.set_source(loop / "network.onnx").result,
+        workspace.set_data(calibration=loop).result,
+        workspace.verify(loop).result,
+    ):
+        with pytest.raises(InputError, match="loop"):
+            call()

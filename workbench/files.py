@@ -34,6 +34,11 @@ def sha256_of(path: Path) -> str:
         raise unreadable(path, error) from error
 
 
+def real_path(path: Path) -> Path:
+    """As `Path.resolve`, which before Python 3.13 raises RuntimeError for links that lead in a circle."""
+    return Path(os.path.realpath(path))
+
+
 def unreadable(path: Path, error: OSError) -> InputError:
     return InputError(f"Cannot read {path}: {error.strerror or error}.", "Check the path and its permissions.")
 

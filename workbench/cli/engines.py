@@ -26,6 +26,7 @@ from workbench.cli.common import (
 from workbench.cli.terminal import Terminal, tell
 from workbench.data.arrays import read_arrays, write_arrays
 from workbench.errors import InputError, WorkbenchError
+from workbench.files import real_path
 from workbench.jobs.job import Job
 from workbench.network.tensors import shape_text
 from workbench.precision.settings import PRECISIONS, notes_on
@@ -127,7 +128,7 @@ def run(
 ) -> None:
     """Run an engine on any number of samples."""
     terminal = Terminal(as_json, verbose)
-    if output_path.resolve() in (input_path.resolve(), project.resolve()):
+    if real_path(output_path) in (real_path(input_path), real_path(project)):
         raise InputError(f"The outputs would overwrite {output_path}.", "Give --output another file.")
     with opened(project, cluster) as workspace:
         engine = engine_meant(workspace, engine)

@@ -10,6 +10,7 @@ from workbench import wording
 from workbench.cli.common import AsJson, ProjectPath, Verbose, opened
 from workbench.cli.terminal import Terminal, warn_of_state_folder
 from workbench.errors import InputError, WorkbenchError, unknown_name
+from workbench.files import real_path
 from workbench.project.file import check_project_name
 from workbench.project.merge import Conflict
 from workbench.project.unsaved import UnsavedWork
@@ -111,5 +112,5 @@ def _check_output(work: UnsavedWork, output: Path | None) -> None:
             raise InputError(f"The work on {work.title} was never saved.", "Name a project for it with -o.")
         return
     check_project_name(output)
-    if output.exists() and output.resolve() != work.path:
+    if output.exists() and real_path(output) != work.path:
         raise InputError(f"{output} is already there.", "Choose another name.")

@@ -3,7 +3,7 @@
 from pathlib import Path, PureWindowsPath
 
 from workbench.errors import InputError
-from workbench.files import sha256_of
+from workbench.files import real_path, sha256_of
 from workbench.network.builtin import is_builtin, path_of
 from workbench.records import Record, key_of
 
@@ -63,7 +63,7 @@ def lies_within(folder: Path, name: str) -> bool:
     if written.anchor or ".." in written.parts or "\0" in name:
         return False
     try:
-        return (folder / name).resolve().is_relative_to(folder.resolve())
+        return real_path(folder / name).is_relative_to(real_path(folder))
     except (OSError, RuntimeError):  # The last is for links that lead to each other.
         return False
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from workbench.errors import InputError, file_hint
-from workbench.files import write_atomically
+from workbench.files import real_path, write_atomically
 from workbench.limits import read_whole
 from workbench.network.builtin import is_builtin
 from workbench.project.links import with_locations
@@ -53,7 +53,7 @@ def read_project(path: Path) -> Project:
     except ValidationError as error:
         first = error.errors()[0]
         raise _not_a_project(path, f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}") from error
-    folder = path.resolve().parent
+    folder = real_path(path).parent
 
     def absolute(location: str) -> str:
         if "\0" in location or len(location) > 3000 or any(len(part) > 255 for part in Path(location).parts):
@@ -82,7 +82,7 @@ def check_replaceable(path: Path) -> None:
 def write_project(path: Path, project: Project) -> None:
     if path.exists() and not os.access(path, os.W_OK):  # Renaming over it would not ask.
         raise InputError(f"{path} is read-only.", "Save under another name, or allow writing to it.")
-    stored = _relocated(project, lambda location: _relative(location, path.resolve().parent))
+    stored = _relocated(project, lambda location: _relative(location, real_path(path).parent))
     document = {"format": FORMAT, "format_version": FORMAT_VERSION, **stored.model_dump(mode="json")}
     write_atomically(path, to_json(document).encode())
 

@@ -6,6 +6,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from workbench.errors import Cancelled, InputError, WorkbenchError
+from workbench.files import real_path
 from workbench.project.cache import Cache
 from workbench.project.file import SUFFIX, Project, check_project_name, check_replaceable, read_project, write_project
 from workbench.project.merge import merged
@@ -23,7 +24,7 @@ class State:
     def __init__(self, path: Path | None = None) -> None:
         self._stamp = path and _stamp_of(path)
         self.current = self._saved = None if path is None else read_project(path)
-        self.path = None if path is None else path.resolve()
+        self.path = None if path is None else real_path(path)
         self.listeners: list[Callable[[], None]] = []
         # Each entry is the name of an edit, and the recipe on the far side of it.
         self.undoable: list[tuple[str, Recipe]] = []
@@ -121,7 +122,7 @@ class State:
         check_project_name(path)
         try:
             with self._using_file:
-                self._write(path.resolve(), progress)
+                self._write(real_path(path), progress)
             self._is_owed = False
         except WorkbenchError as error:
             self._is_owed |= not isinstance(error, Cancelled)
@@ -131,7 +132,7 @@ class State:
             if self._is_owed:
                 self._autosave.hold()
             self._notify()
-        return path.resolve()
+        return real_path(path)
 
     def reload(self, *, force: bool = False) -> bool:
         """Take in what another program has saved. False if there was nothing."""

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from workbench.data.preprocessing import preset_named
 from workbench.errors import InputError
+from workbench.files import real_path
 from workbench.jobs.scheduler import JobContext
 from workbench.network.builtin import BUILTINS, builtin_at, is_builtin
 from workbench.network.source import Attachment
@@ -23,7 +24,7 @@ Shapes = Mapping[str, Sequence[int | str]]
 
 
 def location_of(place: str | Path) -> str:
-    return place if isinstance(place, str) and is_builtin(place) else str(Path(place).expanduser().resolve())
+    return place if isinstance(place, str) and is_builtin(place) else str(real_path(Path(place).expanduser()))
 
 
 def set_source(state: State, job: JobContext, location: str, part: str | None, shapes: Shapes) -> NetworkSummary:
