@@ -33,6 +33,33 @@ def test_a_project_of_format_1_opens_whole_and_runs(path):
     assert action.item() == pytest.approx(6.15, abs=0.3)
 
 
+def is_within(old, new):
+    """A later release may add keys, and may not drop or change one."""
+    if isinstance(old, dict):
+        return all(key in new and is_within(value, new[key]) for key, value in old.items())
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(is_within, old, new))
+    return old == new
+
+
+def test_every_kind_of_edit_and_result_of_format_1_stays_current(path):
+    path = path.with_name("everything.wbproj")
+    stored = json.loads(path.read_text())
+    assert all(stored["results"].values())
+    with Workspace(path) as workspace:
+        assert {engine.name: engine.state for engine in workspace.engines} == {
+            **dict.fromkeys(("ort-cpu-fp32", "ort-cpu-int8", "c-fp64"), "built"),
+            **dict.fromkeys(("cudnn-fp16", "tensorrt-rtx-fp16", "tensorrt-fp16"), "not run"),
+        }
+        assert [each.edit.kind for each in workspace.edits if each.evidence] == ["replace", "rename", "cut"]
+        first = workspace.engines[0]
+        assert all((first.accuracy, first.latency, first.memory, first.profile, first.batch_curve))
+        assert workspace.explanation(first.name).roofline.steps
+        assert workspace.recommendation.engine == first.name
+        saved = workspace.save(path.with_name("again.wbproj"))
+    assert is_within(stored, json.loads(saved.read_text()))
+
+
 def test_saving_what_was_read_gives_the_same_text_with_relative_paths(path):
     before = path.read_text()
     write_project(path, read_project(path))
