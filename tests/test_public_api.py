@@ -17,8 +17,11 @@ from workbench.gate.report import GateReport
 from workbench.jobs.request import Progress
 from workbench.workspace.status import Engine
 
-# Where the window draws each layer, which is no promise.
-UNLISTED = {"drawing"}
+# The workbench's own bookkeeping, which is no promise: by the name of a field, or of a record and its field.
+UNLISTED = {
+    *("drawing", "key", "data_key", "edition", "fingerprint", "sitting", "plan_sha256", "once_open", "mixes_rows"),
+    *("Project.results", "BuildResult.written", "BuildResult.files", "TensorRange.channels", "CalibrationFile.layers"),
+}
 WITH_PROPERTIES = (Engine, GateReport)
 
 
@@ -26,10 +29,12 @@ def members(owner: type) -> dict[str, object]:
     return {name: getattr(owner, name) for name in vars(owner) if not name.startswith("_")}
 
 
-def call_of(name: str, function: typing.Callable[..., object]) -> str:
+def calls_of(name: str, function: typing.Callable[..., object]) -> Iterator[str]:
+    """A keyword has a line of its own, so that one can be added."""
     signature = inspect.signature(function)
     given = [each.replace(annotation=each.empty) for each in signature.parameters.values() if each.name != "self"]
-    return f"{name}{inspect.Signature(given)}"
+    yield f"{name}{inspect.Signature([each for each in given if each.kind != each.KEYWORD_ONLY])}"
+    yield from (f"{name}(*, {each})" for each in given if each.kind == each.KEYWORD_ONLY)
 
 
 def records_in(hint: object, found: dict[type, list[str]]) -> None:
@@ -45,7 +50,7 @@ def records_in(hint: object, found: dict[type, list[str]]) -> None:
         fields = typing.get_type_hints(hint)
     else:
         return
-    found[hint] = [name for name in fields if not name.startswith("_") and name not in UNLISTED]
+    found[hint] = [name for name in fields if name[0] != "_" and UNLISTED.isdisjoint({name, f"{hint.__name__}.{name}"})]
     for name in found[hint]:
         records_in(fields[name], found)
 
@@ -57,9 +62,10 @@ def public_lines() -> Iterator[str]:
     for instance in (Job("A title"), WorkbenchError("A problem.")):
         yield from (f"{type(instance).__name__}.{name}" for name in vars(instance) if not name.startswith("_"))
     for owner in (Workspace, Job, WorkbenchError):
-        yield call_of(owner.__name__, owner.__init__)
+        yield from calls_of(owner.__name__, owner.__init__)
         for name, member in members(owner).items():
-            yield f"{owner.__name__}.{call_of(name, member) if callable(member) else name}"
+            name = f"{owner.__name__}.{name}"
+            yield from calls_of(name, member) if callable(member) else [name]
             if callable(function := member.fget if isinstance(member, property) else member):
                 records_in(typing.get_type_hints(function).get("return"), records)
     for record in WITH_PROPERTIES:

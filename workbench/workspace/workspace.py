@@ -104,7 +104,7 @@ class Workspace:
 
     @property
     def project(self) -> Project | None:
-        """An immutable snapshot, shaped like the file: its `recipe` and its `results`."""
+        """An immutable snapshot. Its `recipe` is all that the user entered; `engines` and `history` have results."""
         return self._state.current
 
     @property
