@@ -124,7 +124,7 @@ class Tour:
         self.do("The tab Layers", lambda: page.show_view("Layers"))
         self.do("Select a layer on Layers", lambda: self.document.select_layers([self.document.summary.layers[9].name]))
         self.do("Save a chart", page.view.card.menu.actions()[0].trigger, self.scratch / "chart.png")
-        self.click("Profile")
+        self.click("Profile", "Table", "Table")
         self.do("The tab Overview", lambda: page.show_view("Overview"))
         self.click("Measure all")
         for name in ("Gate…", "Find the best engine…"):
@@ -161,8 +161,7 @@ class Tour:
         form = self.window.page.form
         for index in reversed(range(form.target.count())):
             self.do("Choose a target", lambda index=index: form.target.setCurrentIndex(index))
-        self.click("Build", "Layers…")
-        self.close_dialog()
+        self.click("Build")
 
     def export(self):
         self.run("export")

@@ -75,9 +75,9 @@ def test_every_control_of_every_page_tab_and_dialog(user, tmp_path):
     user.click("Gate…")
     gate = QApplication.activeModalWidget()
     gate.strict.setChecked(True)
-    gate.tolerance.setValue(10)
-    user.click("Copy as command")
-    assert QApplication.clipboard().text().endswith("--latency-tolerance 10 --strict")
+    gate.tolerance.setValue(2.5)
+    user.click("Copy the command that checks")
+    assert QApplication.clipboard().text().endswith("--latency-tolerance 2.5 --strict")
     look_at_dialog(lambda: None)
     for index in range(user.page.tabs.count()):
         user.page.tabs.setCurrentIndex(index)
@@ -89,8 +89,7 @@ def test_every_control_of_every_page_tab_and_dialog(user, tmp_path):
     for index in range(user.page.form.target.count()):
         user.page.form.target.setCurrentIndex(index)
         look()
-    dialogs = window.show_devices, window.show_help, window.notices.show_relink
-    for show in (lambda: user.click("Layers…"), *dialogs):
+    for show in (window.show_devices, window.show_help, window.notices.show_relink):
         look_at_dialog(show)
     for panel in ("Log", "Commands"):
         user.click(panel)

@@ -16,7 +16,7 @@ from workbench_ui.commands import COMMANDS, line_of
 WITHOUT_A_COMMAND = {
     *("close", "save", "start_saving", "subscribe", "undo", "redo", "use_cluster", "machines", "doctor", "gpus"),
     *("inspect", "check", "replacements", "preview_data", "calibration", "changed_samples", "explanation", "estimate"),
-    *("run", "save_chart", "reload", "unsaved"),
+    *("run", "reload", "unsaved"),
 }
 
 
@@ -49,9 +49,10 @@ def test_the_listed_commands_make_the_same_project(user, tmp_path):
         assert replayed.project.recipe == user.document.project.recipe
     user.click("Remove")
     user.click("Undo")
+    user.document.workspace.report(tmp_path / "between.html").result()
     user.click("Redo")
     user.click("Copy the commands")
-    assert QApplication.clipboard().text().splitlines()[:-1] == lines
+    assert QApplication.clipboard().text().splitlines()[:-2] == lines
     assert shlex.split(user.document.script[-1]) == ["workbench", "remove", "cartpole.wbproj", "--engine", "it's mine"]
 
 
@@ -107,13 +108,14 @@ CALLS = [
     ("remove_engine", ["e"], {}, {"engine": "e"}),
     ("validate", [], {}, {"cluster": "tcp://localhost:1"}),
     ("bench", [], {"threads": 2}, {"threads": 2}),
-    ("bench_batches", ["e"], {}, {"engine": "e"}),
+    ("bench_batches", ["e"], {"threads": 2}, {"engine": "e", "threads": 2}),
     ("profile", ["e"], {}, {"engine": "e"}),
     ("explain", ["e"], {}, {"names": ["e"]}),
     ("best", [], {"min_agreement": 99.0, "targets": ["c"]}, {"min_agreement": 99, "target": ["c"]}),
-    ("save_baseline", [FILE], {}, {"baseline": FILE, "save": True}),
+    ("save_baseline", [FILE], {"threads": 2}, {"baseline": FILE, "save": True, "threads": 2}),
     ("gate", [FILE], {"latency_tolerance": 0, "strict": True}, {"latency_tolerance": 0, "strict": True}),
     ("report", [FILE], {}, {"output": FILE}),
+    ("save_chart", ["trace", FILE], {"engines": ["e"], "history": True}, {"engine": ["e"], "history": True}),
     ("import_results", [FILE], {}, {"results": FILE}),
     ("export", ["e", FILE], {"form": "mex"}, {"output": FILE, "form": "mex"}),
     ("verify", [FILE], {}, {"bundle": FILE}),

@@ -91,8 +91,8 @@ def test_a_bundles_results_are_imported_and_an_engine_is_profiled(user, tmp_path
     user.click("Import results…")
     assert workspace.engines[0].latency.device.endswith(f" on {platform.node()}")
     assert "Its bundle passed its self-test on the " in user.text_in(user.page.details)
-    user.click("Layers…")
-    dialog = QApplication.activeModalWidget()
+    user.go_to("Measure")
+    user.page.show_view("Layers")
     user.click("Profile")
-    assert [row[0] for row in user.cells(dialog.table)] == ["dense"]
-    user.click("Close")
+    user.click("Table")
+    assert [row[0] for row in user.cells(user.page.view.table)] == ["dense"]

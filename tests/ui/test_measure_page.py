@@ -1,4 +1,6 @@
 import csv
+import json
+import shlex
 from xml.etree import ElementTree
 
 import pytest
@@ -8,6 +10,7 @@ from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QApplication, QLabel
 
 from tests.measured_project import NARROW, WIDE
+from tests.support import workbench
 from workbench import wording
 from workbench_ui import theme
 from workbench_ui.charts.plot import Plot
@@ -120,6 +123,49 @@ def test_the_layer_charts_the_sentences_and_the_graph_have_one_selection(user, p
     assert [series.name for series in layers.card.plot.chart.series] == [FP32, INT8]
 
 
+def test_a_charts_command_writes_what_its_menu_does(user, page, tmp_path):
+    user.click_row(page.table, INT8)
+    timing = show(user, "Timing")
+    timing.alone.click()
+    actions = {action.text(): action for action in timing.cards["trace"].menu.actions()}
+    actions["Copy as command"].trigger()
+    assert shlex.split(QApplication.clipboard().text())[3:6] == ["trace", "--engine", INT8]
+    user.will_answer(path := tmp_path / "runs.csv")
+    actions["Save as CSV…"].trigger()
+    user.settle()
+    saved = path.read_bytes()
+    path.unlink()
+    workbench(*shlex.split(user.document.script[-1])[1:])
+    assert path.read_bytes() == saved
+
+
+def test_the_table_of_layers_has_each_step_and_shares_the_selection(user, page):
+    user.click_row(page.table, FP32)
+    layers, steps = show(user, "Layers"), user.document.engine.profile.layers
+    user.click("Table")
+    assert user.cells(layers.table)[0][1] == max(steps, key=lambda step: step.ms).name
+    user.choose(layers.order, "In running order")
+    assert [row[1:3] for row in user.cells(layers.table)] == [[step.name, "fp32"] for step in steps]
+    user.click_row(layers.table, "0")
+    assert user.document.selected_layers == steps[0].layers
+    user.document.select(("layer", NARROW))
+    assert NARROW in steps[int(layers.table.current_key)].layers
+
+
+def test_engines_are_timed_on_the_chosen_threads(user, page):
+    user.type(page.threads, 1)
+    user.click("Measure all")
+    assert [engine.latency.threads for engine in user.document.workspace.engines] == [1, 1]
+    assert user.document.script[-1].endswith("--threads 1")
+    show(user, "Batch")
+    user.click("Copy the main button’s command")
+    assert QApplication.clipboard().text().endswith(f"--engine {INT8} --threads 1")
+    user.click("Find the best engine…")
+    user.click("Copy as command")
+    assert "--threads 1" in QApplication.clipboard().text()
+    user.click("Cancel")
+
+
 def test_every_view_fits_and_earlier_builds_can_be_set_beside_the_engines(user, page, tmp_path):
     for _ in range(page.tabs.count()):
         user.qtbot.keyClick(page.tabs, Qt.Key.Key_PageDown, Qt.KeyboardModifier.ControlModifier)
@@ -185,11 +231,14 @@ def test_the_best_engine_is_found_and_gated(user, tmp_path):
     user.click("Check against a baseline…")
     assert "cannot be read as a baseline" in gate.banner.text
     user.will_answer(tmp_path / "good")
+    user.type(gate.threads, 1)
     user.click("Save a baseline…")
+    assert json.loads((tmp_path / "good.json").read_text())["engines"][0]["latency"]["threads"] == 1
     user.will_answer(tmp_path / "good.json")
     user.click("Check against a baseline…")
     assert ["✓ Passed", FP32, "accuracy"] in [row[:3] for row in user.cells(gate.table)]
     user.will_answer(tmp_path / "checks.xml")
     user.click("Save the checks…")
     assert len(list(ElementTree.parse(tmp_path / "checks.xml").iter("testcase"))) == len(gate.table.rows)
+    assert shlex.split(user.document.script[-1])[-2:] == ["--junit", str(tmp_path / "checks.xml")]
     user.click("Close")

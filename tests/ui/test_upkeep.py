@@ -37,6 +37,8 @@ def test_the_next_start_offers_what_a_killed_window_had_not_saved(killed, user, 
     assert "unsaved work on net.onnx" in user.window.notices.unsaved.text
     user.click("Recover…")
     assert user.cells(QApplication.activeModalWidget().table)[0][::2] == ["net.onnx (never saved)", "Build never saved"]
+    user.click("Copy as command")
+    assert QApplication.clipboard().text() == f"workbench recover {Workspace.unsaved()[0].id} --output net.wbproj"
     user.click("Recover")
     assert (names(user.document.workspace), user.window.notices.isHidden()) == (["never saved"], True)
     assert user.document.workspace.rebuild().result() == ()
@@ -117,9 +119,22 @@ def test_a_network_that_moved_nearby_is_relinked_in_one_click(user, project):
     (project.parent / "net.onnx").rename(folder / "net.onnx")
     user.open(project)
     assert user.document.failure and str(folder) in user.window.notices.links.text
+    export = user.window.rail.export
+    assert (export.state, export.caption.text(), export.isEnabled()) == ("attention", "needs the network", False)
+    for step in ("Build", "Measure"):
+        user.go_to(step)
+        assert "The network cannot be read" in user.page.main_button.toolTip()
     user.click("Relink")
+    assert (export.caption.text(), export.isEnabled()) == ("ready", True)
     assert (user.document.failure, user.document.workspace.engines[0].state) == (None, "built")
     assert user.document.summary.outputs[0].name == "y"
+
+
+def test_export_waits_for_data_that_is_missing(user, project):
+    (project.parent / "samples.npy").unlink()
+    user.open(project)
+    assert user.window.rail.export.caption.text() == "needs the data"
+    assert "The calibration data cannot be found" in user.button("Export…").toolTip()
 
 
 def test_a_project_that_moved_alone_finds_its_files_in_a_chosen_folder(user, project, tmp_path):

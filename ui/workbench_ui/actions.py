@@ -9,7 +9,7 @@ from PySide6.QtGui import QKeySequence
 
 from workbench_ui import desktop
 from workbench_ui.document import Document
-from workbench_ui.steps import STEPS
+from workbench_ui.steps import STEPS, why_files_are_wanting
 
 if TYPE_CHECKING:
     from workbench_ui.window import Window
@@ -31,8 +31,10 @@ def _needs_project(document: Document) -> str | None:
     return None if document.is_open else "Open a network first."
 
 
-def _needs_engine(document: Document) -> str | None:
-    return _needs_project(document) or (None if document.workspace.engines else "Build an engine first.")
+def _why_no_export(document: Document) -> str | None:
+    if document.is_open and document.workspace.engines:
+        return why_files_are_wanting(document)
+    return _needs_project(document) or "Build an engine first."
 
 
 def _show(step: str, window: "Window") -> None:
@@ -43,7 +45,7 @@ ACTIONS = {
     "open": Action("Open…", "File", lambda window: window.files.ask_and_open(), _Key.Open),
     "save": Action("Save", "File", lambda window: window.files.save(), _Key.Save, _needs_project),
     "save as": Action("Save as…", "File", lambda window: window.files.save_as(), "Ctrl+Shift+S", _needs_project),
-    "export": Action("Export…", "File", lambda window: window.show_export(), "Ctrl+E", _needs_engine),
+    "export": Action("Export…", "File", lambda window: window.show_export(), "Ctrl+E", _why_no_export),
     "report": Action("Write a report…", "File", lambda window: window.files.write_report(), "Ctrl+R", _needs_project),
     "relink": Action("Relink files…", "File", lambda window: window.notices.show_relink(), why_not=_needs_project),
     "clean": Action("Clean the cache", "File", lambda window: window.notices.clean_cache(), why_not=_needs_project),
@@ -80,6 +82,10 @@ ACTIONS = {
     "system": Action("The system’s theme", "View", lambda window: window.set_theme("system")),
     "help": Action("Terms and keys", "Help", lambda window: window.show_help(), "F1"),
     "desktop": Action(
-        "Add to the desktop’s menu", "Help", lambda window: window.add_to_desktop(), why_not=lambda _: desktop.why_not()
+        "Add to the desktop’s menu",
+        "Help",
+        lambda window: window.add_to_desktop(),
+        why_not=lambda _: desktop.why_not(),
+        tip=lambda _: "As a command: workbench window --install-desktop-entry",
     ),
 }

@@ -100,13 +100,16 @@ COMMANDS: dict[str, Callable[..., Words]] = {
     "remove_engine": lambda name: command("remove", engine=name),
     "validate": lambda engine=None: command("validate", engine=engine),
     "bench": lambda engine=None, threads=None: command("bench", engine=engine, threads=threads),
-    "bench_batches": lambda engine: command("batches", engine=engine),
+    "bench_batches": lambda engine, threads=None: command("batches", engine=engine, threads=threads),
     "profile": lambda engine: command("profile", engine=engine),
     "explain": lambda engine: command("explain", engine=engine),
     "best": lambda targets=(), **wish: command("best", **wish, target=list(targets)),
-    "save_baseline": lambda path: command("gate", baseline=path, save=True),
+    "save_baseline": lambda path, threads=None: command("gate", baseline=path, save=True, threads=threads),
     "gate": lambda baseline, **rules: command("gate", baseline=baseline, **rules),
     "report": lambda path: command("report", output=path),
+    "save_chart": lambda chart, path, engines=(), history=False: command(
+        "chart", chart, engine=list(engines), history=history, output=path
+    ),
     "import_results": lambda path: command("import", path),
     "export": lambda engine, destination, **chosen: command("export", engine=engine, **chosen, output=destination),
     "verify": lambda bundle: ("verify", str(bundle)),

@@ -10,6 +10,7 @@ from workbench.wording import count
 from workbench_ui.document import Document
 
 Standing = tuple[Literal["to do", "attention", "done", "stale"], str]
+UNREADABLE = "The network cannot be read. The Network page says why."
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,25 @@ def _measure(document: Document) -> Standing:
     if engines and document.project.results.latencies:
         return "stale", f"{len(engines) - measured} to measure"
     return "to do", "not measured"
+
+
+def why_files_are_wanting(document: Document) -> str | None:
+    """What keeps every engine from being measured or exported."""
+    dataset, purpose = document.project.recipe.data.for_measuring
+    if document.failure:
+        return UNREADABLE
+    if dataset and dataset.is_missing:
+        return f"The {purpose} data cannot be found. Use Relink files in the menu, or choose other data."
+    return None
+
+
+def export_standing(document: Document) -> Standing:
+    engines = document.workspace.engines
+    if not engines:
+        return "to do", "needs an engine"
+    if why_files_are_wanting(document):
+        return "attention", "needs the network" if document.failure else "needs the data"
+    return ("stale", "needs a rebuild") if all(engine.state == "stale" for engine in engines) else ("to do", "ready")
 
 
 STEPS = {

@@ -41,6 +41,7 @@ TERMS = {
     "Latency": "The time of one run.",
     "p50": "Half of the runs were faster than this.",
     "p99": "One run in a hundred was slower than this.",
+    "Threads": "How many threads the engines on the CPU are timed with. Automatic leaves each as it was built.",
     "Top-1": "How often the highest score is that of the labelled class.",
     "Top-5": "How often the labelled class is among the five highest scores.",
     "Copies": "The time that inputs and outputs take to reach the device and come back.",

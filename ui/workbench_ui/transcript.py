@@ -48,11 +48,12 @@ class Transcript:
         """With a job, the command counts unless that fails."""
         entry = _Entry(words, self._workspace.cluster)
         self._done.append(entry)
-        self._undone.clear()
 
         def take(job: Job[Any] | None) -> None:
             if job is None or job.state == "done":
                 entry.recipe = self._recipe
+                if self._workspace.redo_name is None:  # What only writes a file, as a report does, leaves Redo.
+                    self._undone.clear()
             else:
                 entry.has_failed = job.has_ended
 

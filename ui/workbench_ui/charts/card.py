@@ -1,7 +1,8 @@
 """A chart with its title, its legend, and the menu that saves it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
+from pathlib import Path
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFrame, QMenu, QWidget
@@ -10,8 +11,10 @@ from workbench.charts.chart import Chart, Point, Series
 from workbench_ui import dialogs, theme
 from workbench_ui.charts.plot import Plot
 from workbench_ui.charts.saving import save_chart
+from workbench_ui.commands import COMMANDS, Words
 from workbench_ui.document import Document
 from workbench_ui.widgets.basics import ElidedLabel, IconButton, add_to, clear, column, row
+from workbench_ui.widgets.command import copy_command
 
 _SIGNS = {"circle": "●", "square": "■", "triangle": "▲"}
 _MOST_PLOTS_IN_A_VIEW = 3
@@ -27,11 +30,13 @@ class ChartCard(QFrame):
         self._document, self._has_legend = document, has_legend
         self._legend_shown: object = None
         self.plot = next(iter(_spare_plots(page)), None) or Plot()
+        self._narrowed: dict[str, object] = {}
         self.plot.picked.connect(self._pick)
         self._title, self._caption = ElidedLabel(look="strong"), ElidedLabel(look="small")
         self.menu = QMenu(self)
         for kind in ("png", "svg", "csv"):
             self.menu.addAction(f"Save as {kind.upper()}…", partial(self._save, kind))
+        self.menu.addAction("Copy as command", self._copy_command)
         self.menu.addSeparator()
         self.menu.addAction("Show all of it\t0", self.plot.go_home)
         self._more = IconButton("tray-arrow-down", "Save the chart", self._show_menu)
@@ -45,8 +50,17 @@ class ChartCard(QFrame):
         self.setLayout(layout)
         self.plot.show()
 
-    def show_chart(self, chart: Chart | None, engine: str = "", layers: Collection[str] = ()) -> None:
-        """With no chart, the card is hidden."""
+    def show_chart(
+        self,
+        chart: Chart | None,
+        engine: str = "",
+        layers: Collection[str] = (),
+        *,
+        engines: Sequence[str] = (),
+        history: bool = False,
+    ) -> None:
+        """With no chart, the card is hidden. `engines` and `history` are what its command needs to draw the same."""
+        self._narrowed = {"engines": engines, "history": history}
         self.setVisible(chart is not None)
         if chart is None:
             return
@@ -73,12 +87,26 @@ class ChartCard(QFrame):
     def _show_menu(self) -> None:
         self.menu.popup(self._more.mapToGlobal(self._more.rect().bottomLeft()))
 
+    @property
+    def _chart(self) -> Chart:
+        assert self.plot.chart is not None
+        return self.plot.chart
+
+    def _suggestion(self, kind: str) -> Path:
+        return self._document.folder / f"{self._document.stem}-{self._chart.name}.{kind}"
+
+    def _words(self, path: Path) -> Words:
+        return COMMANDS["save_chart"](self._chart.name, path, **self._narrowed)
+
+    def _copy_command(self) -> None:
+        copy_command(self._more, self._document.command_line(self._words(self._suggestion("svg"))))
+
     def _save(self, kind: str) -> None:
-        chart, document = self.plot.chart, self._document
-        assert chart is not None
-        suggestion = document.folder / f"{document.stem}-{chart.name}.{kind}"
-        if path := dialogs.ask_name(self, "Save the chart", suggestion, f"{kind.upper()} (*.{kind})"):
-            job = document.jobs.submit("Save the chart", partial(save_chart, chart, kind, path, theme.colours()))
+        document = self._document
+        if path := dialogs.ask_name(self, "Save the chart", self._suggestion(kind), f"{kind.upper()} (*.{kind})"):
+            job = document.jobs.submit("Save the chart", partial(save_chart, self._chart, kind, path, theme.colours()))
+            # The command line has no Qt to draw a PNG with, and writes the same picture as SVG.
+            document.transcript.note(self._words(path.with_suffix(".csv" if kind == "csv" else ".svg")), job)
             document.jobs.watch(job, on_error=self.failed.emit)
 
 

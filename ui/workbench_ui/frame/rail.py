@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QFrame
 from workbench_ui import theme
 from workbench_ui.actions import ACTIONS
 from workbench_ui.document import Document
-from workbench_ui.steps import STEPS, Standing
+from workbench_ui.steps import STEPS, Standing, export_standing
 from workbench_ui.terms import TERMS
 from workbench_ui.widgets.basics import ElidedLabel, IconLabel, Tile, column, enable, label, row, tooltip
 
@@ -55,6 +55,5 @@ class Rail(QFrame):
     def refresh(self) -> None:
         for name, step in STEPS.items():
             self.buttons[name].show_standing(step.standing(self._document))
-        why_not = ACTIONS["export"].why_not(self._document)
-        enable(self.export, why_not, TERMS["Export"])
-        self.export.show_standing(("to do", "needs an engine" if why_not else "ready"))
+        enable(self.export, ACTIONS["export"].why_not(self._document), TERMS["Export"])
+        self.export.show_standing(export_standing(self._document))

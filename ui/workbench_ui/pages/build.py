@@ -12,7 +12,6 @@ from workbench.workspace.steps.budget import BudgetMissed
 from workbench_ui import dialogs
 from workbench_ui.document import Document
 from workbench_ui.pages.build_form import BuildForm
-from workbench_ui.pages.engine_layers import LayersDialog
 from workbench_ui.pages.engines import engine_caption, ran_in, size_text, state_cell, target_title
 from workbench_ui.pages.page import Page
 from workbench_ui.widgets.basics import button, card, enable, explain, row
@@ -133,9 +132,7 @@ class BuildPage(Page):
         remove = button("Remove", lambda: self.document.workspace.remove_engine(engine.name))
         copy = copy_command_button(lambda: self.document.command("build", **_order_of(engine)))
         rebuild = button("Rebuild", lambda: self.start(self.document.workspace.rebuild(engine.name, force=True)))
-        layers = button("Layers…", lambda: LayersDialog(self.document, engine.name, self).open())
-        enable(layers, "Rebuild it first." if engine.build is None else None, "Each layer's precision and time")
-        self.details.add(12, row(layers, rebuild, remove, None, gap=4), row(copy, None))
+        self.details.add(12, row(rebuild, remove, None, gap=6), row(copy, None))
 
 
 def _order_of(engine: Engine) -> dict[str, object]:

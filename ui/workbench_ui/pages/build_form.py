@@ -14,6 +14,7 @@ from workbench.workspace.steps.build import LARGEST_BATCH, default_name
 from workbench_ui import theme
 from workbench_ui.document import Document
 from workbench_ui.pages.budget_fields import BudgetFields
+from workbench_ui.steps import UNREADABLE
 from workbench_ui.terms import meaning_of
 from workbench_ui.widgets.basics import ElidedLabel, column, enable, explain, frame, label, restyle, tooltip
 from workbench_ui.widgets.options_form import OptionFields
@@ -72,6 +73,8 @@ class BuildForm(QFrame):
         """Why these settings cannot be built, if that is known beforehand."""
         document, target = self._document, self.chosen
         found = document.machine.get(target.name)
+        if document.failure:
+            return UNREADABLE
         if document.findings.get(target.name):
             return f"The network has blockers for {target.title}. Mend them on the Repair page."
         if found is not None and not found.can_build and not self._is_left_to_bundle:

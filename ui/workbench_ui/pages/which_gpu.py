@@ -8,10 +8,12 @@ from workbench.explain.estimates import Estimates
 from workbench.explain.gpus import RATED, Gpu, own_gpus
 from workbench.explain.phrases import arithmetic_rate, rate, roughly
 from workbench.workspace.steps.build import LARGEST_BATCH
+from workbench_ui.commands import command
 from workbench_ui.document import Document
 from workbench_ui.pages.gpu_dialog import GpuDialog
 from workbench_ui.pages.gpu_pair import GpuPair, legend
 from workbench_ui.widgets.basics import ElidedLabel, button, card, column, enable, frame, label, named, row
+from workbench_ui.widgets.command import copy_command_button
 from workbench_ui.widgets.messages import Banner, EmptyState
 from workbench_ui.widgets.table import Cell, Column, Row, Table
 
@@ -55,7 +57,8 @@ class WhichGpu(QWidget):
         self._cards = frame(cards)
         self._again = button("Try again", self._retry)
         self._empty = EmptyState("expansion-card", "", "", self._again)
-        tools = row(label("Batch"), self.batch, self._caption, None, self.remove_button, self.add_button)
+        copy = copy_command_button(self._command)
+        tools = row(label("Batch"), self.batch, self._caption, None, copy, self.remove_button, self.add_button)
         layout = column(tools, self.banner)
         layout.addWidget(self._cards, 1)
         layout.addWidget(self._empty, 1)
@@ -91,6 +94,9 @@ class WhichGpu(QWidget):
                 self.banner.show_error(job.error)
 
         self.document.jobs.watch(job, on_end=ended, routine=True)
+
+    def _command(self) -> str:
+        return self.document.command_line(command("estimate", batch=self.batch.value()))
 
     def _forget(self) -> None:
         self._chosen_batch = self._job = None

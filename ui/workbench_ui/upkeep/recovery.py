@@ -1,16 +1,20 @@
 """Choosing among the work that was left unsaved."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QWidget
 from shiboken6 import isValid
 
 from workbench import WorkbenchError, Workspace
+from workbench.project.file import SUFFIX
 from workbench.project.unsaved import UnsavedWork
 from workbench_ui import theme
+from workbench_ui.commands import line_of
 from workbench_ui.job_monitor import JobMonitor
 from workbench_ui.widgets.basics import button, column, enable, label, row
+from workbench_ui.widgets.command import copy_command_button
 from workbench_ui.widgets.messages import Banner
 from workbench_ui.widgets.table import Cell, Column, Row, Table
 
@@ -46,7 +50,13 @@ class RecoveryDialog(QDialog):
                 self.table,
                 self.banner,
                 None,
-                row(self._discard_button, None, button("Later", self.reject), self._main),
+                row(
+                    self._discard_button,
+                    None,
+                    copy_command_button(self._command),
+                    button("Later", self.reject),
+                    self._main,
+                ),
                 pad=theme.PAD,
             )
         )
@@ -63,6 +73,15 @@ class RecoveryDialog(QDialog):
         self._discard_button.setText("Discard")
         for each in (self._discard_button, self._main):
             enable(each, None if self.table.current_key else "Select a row first.")
+
+    def _command(self) -> str:
+        work = self._works.get(self.table.current_key or "")
+        if work is None:
+            return line_of(("recover",), "")
+        if self._doomed:
+            return line_of(("recover", work.id, "--discard"), "")
+        name = Path(work.title.rpartition(":")[2]).stem + SUFFIX
+        return line_of(("recover", work.id, *(() if work.path else ("--output", name))), "")
 
     def _take(self) -> None:
         if (key := self.table.current_key) is not None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from PySide6.QtCore import QEvent, QObject
-from PySide6.QtWidgets import QApplication, QPushButton, QToolTip
+from PySide6.QtWidgets import QApplication, QPushButton, QToolTip, QWidget
 
 from workbench_ui.widgets.basics import IconButton, button, tooltip
 
@@ -14,21 +14,22 @@ class _Copier(QObject):
         self._widget, self._command = widget, command
         widget.setToolTip("Copy the command line that does the same")
         widget.installEventFilter(self)
-        widget.clicked.connect(self._copy)
+        widget.clicked.connect(lambda: copy_command(widget, command()))
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() != QEvent.Type.ToolTip:
             return False
-        self._say("Copy the command line, which works on the saved project")
+        _say(self._widget, f"Copy the command line, which works on the saved project: {self._command()}")
         return True
 
-    def _copy(self) -> None:
-        QApplication.clipboard().setText(self._command())
-        self._say("Copied")
 
-    def _say(self, words: str) -> None:
-        place = self._widget.mapToGlobal(self._widget.rect().bottomLeft())
-        QToolTip.showText(place, tooltip(f"{words}: {self._command()}"), self._widget)
+def _say(under: QWidget, words: str) -> None:
+    QToolTip.showText(under.mapToGlobal(under.rect().bottomLeft()), tooltip(words), under)
+
+
+def copy_command(under: QWidget, command: str) -> None:
+    QApplication.clipboard().setText(command)
+    _say(under, f"Copied: {command}")
 
 
 def copy_command_button(command: Callable[[], str]) -> QPushButton:

@@ -18,7 +18,7 @@ from workbench.workspace.steps.build import built_engine, stale_error
 from workbench.workspace.steps.data import current_recipe, require
 from workbench.workspace.steps.devices import by_machine, place_to_run, where
 
-_MOST_THREADS = 1024
+MOST_THREADS = 1024
 # One engine, several, or with None all that can run here.
 Names = str | Sequence[str] | None
 
@@ -65,8 +65,8 @@ def changed_samples(state: State, job: JobContext, name: str) -> tuple[Thumbnail
 
 
 def check_threads(threads: int | None) -> None:
-    if threads is not None and not 1 <= threads <= _MOST_THREADS:
-        raise InputError(f"An engine cannot run on {threads} threads.", f"Give a number from 1 to {_MOST_THREADS}.")
+    if threads is not None and not 1 <= threads <= MOST_THREADS:
+        raise InputError(f"An engine cannot run on {threads} threads.", f"Give a number from 1 to {MOST_THREADS}.")
 
 
 def bench(state: State, job: JobContext, name: Names, threads: int | None) -> tuple[Engine, ...]:

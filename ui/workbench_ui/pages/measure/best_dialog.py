@@ -12,6 +12,7 @@ from workbench.workspace.steps.build import LARGEST_BATCH
 from workbench_ui import theme
 from workbench_ui.document import Document
 from workbench_ui.pages.budget_fields import BudgetFields
+from workbench_ui.pages.measure.threads_field import ThreadsField
 from workbench_ui.widgets.basics import button, column, enable, explain, frame, label, row
 from workbench_ui.widgets.command import copy_command_button
 from workbench_ui.widgets.details import form
@@ -25,7 +26,7 @@ _NO_DATA = "The project has no data, so accuracy is judged on random inputs, and
 
 
 class BestDialog(QDialog):
-    def __init__(self, document: Document, parent: QWidget) -> None:
+    def __init__(self, document: Document, threads: int | None, parent: QWidget) -> None:
         super().__init__(parent)
         self.setWindowTitle("Find the best engine")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
@@ -35,6 +36,7 @@ class BestDialog(QDialog):
         explain(self.budget.kind, "What an engine has to reach on the validation data.")
         self.batch = QSpinBox(minimum=0, maximum=LARGEST_BATCH)
         self.batch.setSpecialValueText("The network’s own")
+        self.threads = ThreadsField(threads)
         if last := document.workspace.recommendation:
             self.batch.setValue(last.batch)
             if not last.is_default_budget:
@@ -56,6 +58,7 @@ class BestDialog(QDialog):
                 ("Budget", self.budget.kind),
                 ("Limit", self.budget.limit),
                 ("Batch", self.batch),
+                ("Threads", self.threads),
                 ("Targets", frame(boxes)),
             ]
         )
@@ -82,6 +85,7 @@ class BestDialog(QDialog):
             "min_agreement": self.budget.min_agreement,
             "max_error": self.budget.max_error,
             "batch": self.batch.value() or None,
+            "threads": self.threads.count,
             "targets": self._narrowed_to,
         }
 

@@ -6,6 +6,7 @@ from workbench.workspace.report.catalogue import Subject
 from workbench.workspace.status import Engine
 from workbench_ui.pages.engines import engine_caption, state_cell
 from workbench_ui.pages.page import Page
+from workbench_ui.steps import why_files_are_wanting
 from workbench_ui.widgets.basics import button, label, row
 
 
@@ -42,7 +43,7 @@ def describe_engine(page: Page, subject: Subject, engine: Engine | None) -> None
         details.section(
             "Left out of the search", *(label(line, tone="muted", wrap=True) for line in facts.left_out_lines(found))
         )
-    if engine.state != "stale":
+    if engine.state != "stale" and not why_files_are_wanting(page.document):
         details.add(12, row(button("Export…", lambda: page.leads_to.emit("Export")), None))
 
 

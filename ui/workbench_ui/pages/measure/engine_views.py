@@ -28,7 +28,7 @@ class _Charts(View):
             self._charted = subject, [CHARTS[name].make(subject) for name in self.cards]
         engine, charts = self.engine_in(subject), self._charted[1]
         for card, chart in zip(self.cards.values(), charts, strict=True):
-            card.show_chart(chart, engine.name if engine else "")
+            card.show_chart(chart, engine.name if engine else "", engines=subject.chosen, history=bool(subject.past))
         return None if any(charts) else self.advice
 
 
@@ -85,7 +85,7 @@ class Batches(_Charts):
         super().__init__(page, "chart-line", "batch-latency", "batch-throughput", "batch-memory")
 
     def task(self, subject: Subject) -> Task:
-        return self.engine_task(subject, "Measure batch sizes", "bench_batches")
+        return self.engine_task(subject, "Measure batch sizes", "bench_batches", threads=self.threads)
 
     def describe(self, subject: Subject) -> None:
         describe_batches(self.page, self.engine_in(subject))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtWidgets import QCheckBox, QDialog, QSpinBox, QWidget
+from PySide6.QtWidgets import QCheckBox, QDialog, QDoubleSpinBox, QWidget
 
 from workbench import Job, WorkbenchError
 from workbench.files import write_atomically
@@ -14,9 +14,11 @@ from workbench.gate.formats import as_junit, as_markdown
 from workbench.gate.report import GateReport
 from workbench.wording import count
 from workbench_ui import dialogs, theme
+from workbench_ui.commands import COMMANDS
 from workbench_ui.document import Document
+from workbench_ui.pages.measure.threads_field import ThreadsField
 from workbench_ui.widgets.basics import button, card, column, enable, explain, frame, label, named, restyle, row
-from workbench_ui.widgets.command import copy_command_button
+from workbench_ui.widgets.command import copy_command_icon
 from workbench_ui.widgets.messages import Banner, EmptyState
 from workbench_ui.widgets.table import Cell, Column, Row, Table
 
@@ -38,7 +40,7 @@ _ADVICE = (
 class GateDialog(QDialog):
     """It keeps its last checks when it is closed, and a job goes on without it."""
 
-    def __init__(self, document: Document, parent: QWidget) -> None:
+    def __init__(self, document: Document, threads: int | None, parent: QWidget) -> None:
         super().__init__(parent)
         self.setWindowTitle("Gate")
         self.resize(940, 540)
@@ -46,6 +48,7 @@ class GateDialog(QDialog):
         self._path: Path | None = None
         self._job: Job[Any] | None = None
         self._report: GateReport | None = None
+        self._checked_by: dict[str, Any] = {}
         self.banner, self.table = Banner(), Table("Checks", _COLUMNS)
         self.table.chosen.connect(lambda _: self._refresh())
         self._headline, self._detail = label(look="strong", wrap=True), label(tone="muted", wrap=True)
@@ -55,22 +58,46 @@ class GateDialog(QDialog):
         self._stop = button("Stop", lambda: self._job.cancel() if self._job else None)
         self._filled = frame(column(self._headline, card(self.table, pad=5), self._detail))
         self._empty = EmptyState("check-decagram-outline")
-        heading = row(label("Gate", "title"), None, self._stop, self._save, self._check, gap=6)
-        self.tolerance = named(QSpinBox(maximum=1000, suffix="%"), "Latency tolerance")
-        self.tolerance.setValue(round(DEFAULT_LATENCY_TOLERANCE))
+        self.tolerance = named(QDoubleSpinBox(maximum=1000, decimals=1, suffix="%"), "Latency tolerance")
+        self.tolerance.setValue(DEFAULT_LATENCY_TOLERANCE)
         explain(self.tolerance, "How much slower than the baseline an engine may be, beyond the noise.")
         self.strict = QCheckBox("Strict")
         explain(self.strict, "A check that cannot be made fails, and is not skipped.")
-        rules = row(label("Latency tolerance"), self.tolerance, 6, self.strict, 6, gap=6)
-        footer = row(rules, copy_command_button(self._command), None, self._write, button("Close", self.accept), gap=6)
-        layout = column(heading, self.banner, self._filled, self._empty, footer, pad=theme.PAD)
-        layout.setStretch(2, 1)
+        self.threads = ThreadsField(threads)
+        explain(self.threads, "For engines on the CPU. A check times each engine on the threads of its baseline.")
+        saving = card(
+            row(
+                *(label("Threads"), self.threads, None, self._save),
+                copy_command_icon("Copy the command that saves a baseline", self._saving_command),
+                gap=6,
+            ),
+            pad=8,
+        )
+        checking = card(
+            row(
+                *(label("Latency tolerance"), self.tolerance, 6, self.strict, None, self._check),
+                copy_command_icon("Copy the command that checks", self._checking_command),
+                gap=6,
+            ),
+            pad=8,
+        )
+        footer = row(None, self._stop, self._write, button("Close", self.accept), gap=6)
+        layout = column(
+            label("Gate", "title"), row(saving, checking), self.banner, self._filled, self._empty, footer, pad=theme.PAD
+        )
         layout.setStretch(3, 1)
+        layout.setStretch(4, 1)
         self.setLayout(column(frame(layout, "page")))
+        self._check.setFocus()
         document.jobs.changed.connect(self._refresh)
         self._refresh()
 
-    def _command(self) -> str:
+    def _saving_command(self) -> str:
+        return self._document.command(
+            "save_baseline", self._suggestion.with_suffix(".json"), threads=self.threads.count
+        )
+
+    def _checking_command(self) -> str:
         return self._document.command("gate", self._suggestion, **self._rules)
 
     @property
@@ -92,10 +119,11 @@ class GateDialog(QDialog):
         if path := dialogs.ask_name(
             self, "Save a baseline", self._suggestion.with_suffix(".json"), "Baselines (*.json)"
         ):
-            self._follow(self._document.workspace.save_baseline(path), path, done)
+            self._follow(self._document.workspace.save_baseline(path, threads=self.threads.count), path, done)
 
     def _start_check(self) -> None:
         if path := dialogs.ask_baseline(self, self._suggestion):
+            self._checked_by = self._rules
             self._follow(self._document.workspace.gate(path, **self._rules), Path(path), self._show_report)
 
     def _follow(self, job: Job[Any], path: Path, on_done: Callable[[Any], None]) -> None:
@@ -131,10 +159,14 @@ class GateDialog(QDialog):
         suggestion = self._document.folder / f"{self._document.stem}-gate.md"
         path = dialogs.ask_name(self, "Save the checks", suggestion, "Markdown (*.md);;JUnit (*.xml)")
         if path and self._report:
+            option, write = ("junit", as_junit) if path.suffix.lower() == ".xml" else ("markdown", as_markdown)
             try:
-                write_atomically(path, (as_junit if path.suffix.lower() == ".xml" else as_markdown)(self._report))
+                write_atomically(path, write(self._report))
             except WorkbenchError as error:
                 self.banner.show_error(error)
+            else:
+                self._document.transcript.note(COMMANDS["gate"](self._path, **self._checked_by, **{option: path}))
+                self.banner.show_success(f"Wrote {path.name}.")
 
     def _refresh(self) -> None:
         job, report, key = self._job, self._report, self.table.current_key

@@ -15,12 +15,14 @@ from workbench_ui.canvas.canvas import Canvas
 from workbench_ui.canvas.items import Heat
 from workbench_ui.pages.measure.layer_details import describe_layers
 from workbench_ui.pages.measure.reasons import Reasons
+from workbench_ui.pages.measure.step_table import StepTable, steps_of
 from workbench_ui.pages.measure.view import Task, View, side_by_side, why_it_cannot_run
 from workbench_ui.pages.page import Page
-from workbench_ui.widgets.basics import add_to, enable, label, named, row
+from workbench_ui.widgets.basics import add_to, button, card, enable, frame, label, named, row
 
 _ALONE = "No other"
 _ORDERS = ("Slowest first", "In running order")
+_ABOUT_TABLE = "List each step of the engine, with the runtime's name for it and the precision that it runs in."
 
 
 class _OneEngine(View):
@@ -46,10 +48,11 @@ class _OneEngine(View):
             self._charted = inputs, make()
         return self._charted[1]
 
-    def add_beside_graph(self, widget: QWidget) -> None:
+    def add_beside_graph(self, widget: QWidget) -> QWidget:
         self.canvas = Canvas(self.document, is_narrow=True)
         self.canvas.hide()
-        self.content.addLayout(side_by_side((widget, 3), (self.canvas, 2)))
+        self.content.addWidget(both := frame(side_by_side((widget, 3), (self.canvas, 2))))
+        return both
 
     def task(self, subject: Subject) -> Task:
         """Explaining takes the profile that is on record, so to do it again starts with a new one."""
@@ -86,9 +89,13 @@ class Layers(_OneEngine):
         self.order.addItems(_ORDERS)
         for combo in (self.other, self.order):
             combo.activated.connect(page.refresh)
-        add_to(self.tools, 4, label("beside", tone="muted"), self.other, 4, self.order)
+        self.as_table = button("Table", page.refresh)
+        self.as_table.setCheckable(True)
+        add_to(self.tools, 4, label("beside", tone="muted"), self.other, 4, self.order, 4, self.as_table)
         self.card = self.chart_card()
-        self.add_beside_graph(self.card)
+        self._charts, self.table = self.add_beside_graph(self.card), StepTable(self.document)
+        self._table_card = card(self.table, pad=5)
+        self.content.addWidget(self._table_card)
 
     def task(self, subject: Subject) -> Task:
         """Profiles those shown that have no profile, or else all of them again."""
@@ -106,20 +113,31 @@ class Layers(_OneEngine):
     def draw(self, subject: Subject) -> tuple[str, str] | None:
         others = [each.name for each in subject.engines if each.name != self.engine.currentText()]
         _offer(self.other, [_ALONE, *others], self.other.currentText())
-        enable(self.other, None if others else "Build a second engine to compare with.")
+        engine, slowest_first = self.engine_in(subject), self.order.currentIndex() == 0
+        steps = steps_of(engine) if engine else ()
+        has_times = any(step.ms is not None for step in steps)
+        is_table = bool(steps) and (self.as_table.isChecked() or not has_times)
+        alone = None if others else "Build a second engine to compare with."
+        enable(self.other, "The table is of one engine." if is_table else alone)
+        enable(self.as_table, None if has_times else "Profile the engine first.", _ABOUT_TABLE)
+        self._table_card.setVisible(is_table)
+        self._charts.setVisible(not is_table)
+        if is_table:
+            self.table.show_steps(steps, slowest_first=slowest_first)
+            return None
         shown = self._shown(subject)
         if not shown or (missing := [engine.name for engine in shown if engine.profile is None]):
             names = " and ".join(missing) if shown else "an engine"
             return "Not profiled yet", f"Profile runs {names}, and times each layer."
-        slowest_first = self.order.currentIndex() == 0
         chart = self.chart_of(
             (shown, subject, slowest_first), lambda: layers_chart(subject.engines, shown, slowest_first=slowest_first)
         )
-        self.card.show_chart(chart, layers=self.document.selected_layers)
+        self.card.show_chart(chart, layers=self.document.selected_layers, engines=[each.name for each in shown])
         return None if chart else ("No times for its layers", "Its runtime did not time them one by one.")
 
     def _shown(self, subject: Subject) -> list[Engine]:
-        names = [self.engine.currentText(), *[self.other.currentText()] * (self.other.currentIndex() > 0)]
+        has_other = self.other.currentIndex() > 0 and not self.as_table.isChecked()
+        names = [self.engine.currentText(), *[self.other.currentText()] * has_other]
         return [engine for name in names for engine in subject.engines if engine.name == name]
 
 
@@ -135,7 +153,7 @@ class RooflineView(_OneEngine):
         if engine is None or roofline is None:
             return "No roofline yet", "Explain times each layer, and sets it against the most that the device can do."
         chart = self.chart_of((engine.name, roofline), lambda: roofline_chart(engine.name, roofline))
-        self.card.show_chart(chart, layers=self.document.selected_layers)
+        self.card.show_chart(chart, layers=self.document.selected_layers, engines=[engine.name])
         return None if chart else ("Nothing to place", "No step of this engine has arithmetic that could be counted.")
 
 
@@ -155,7 +173,7 @@ class Why(_OneEngine):
 
 
 def _combo(name: str) -> QComboBox:
-    combo = named(QComboBox(minimumContentsLength=15), name)
+    combo = named(QComboBox(minimumContentsLength=13), name)
     combo.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     return combo
 

@@ -13,7 +13,6 @@ from workbench.search.best import Recommendation
 from workbench.workspace.history import PastResult, history_of
 from workbench.workspace.report.catalogue import Subject
 from workbench_ui.charts.card import prepare_plot
-from workbench_ui.commands import command
 from workbench_ui.document import Document
 from workbench_ui.pages.measure.best_dialog import BestDialog
 from workbench_ui.pages.measure.engine_table import EngineTable
@@ -22,11 +21,13 @@ from workbench_ui.pages.measure.gallery import Gallery
 from workbench_ui.pages.measure.gate_dialog import GateDialog
 from workbench_ui.pages.measure.history import History
 from workbench_ui.pages.measure.layer_views import Layers, RooflineView, Why
+from workbench_ui.pages.measure.threads_field import ThreadsField
 from workbench_ui.pages.measure.view import View
 from workbench_ui.pages.page import Page
 from workbench_ui.pages.which_gpu import WhichGpu
+from workbench_ui.steps import why_files_are_wanting
 from workbench_ui.terms import TERMS
-from workbench_ui.widgets.basics import add_to, button, card, enable, explain, named, tooltip
+from workbench_ui.widgets.basics import add_to, button, card, enable, explain, named, row, tooltip
 from workbench_ui.widgets.messages import EmptyState
 from workbench_ui.widgets.table import ROW_HEIGHT
 
@@ -74,6 +75,10 @@ class MeasurePage(Page):
         self.tabs.currentChanged.connect(lambda _: self.refresh())
         for keys, step in (("Ctrl+PgDown", 1), ("Ctrl+Tab", 1), ("Ctrl+PgUp", -1), ("Ctrl+Shift+Tab", -1)):
             QShortcut(QKeySequence(keys), self).activated.connect(lambda step=step: self._turn(step))
+        timed = (engine.latency.threads for engine in document.workspace.engines if engine.latency)
+        self.threads = ThreadsField(next(timed, None), "Threads: ")
+        self.threads.setFixedWidth(self.fontMetrics().horizontalAdvance("Threads: 1024") + 44)
+        self.threads.valueChanged.connect(lambda _: self.refresh())
         self._stack, self.table = QStackedWidget(), EngineTable()
         self.table.chosen.connect(document.select_engine)
         self._table_card = card(self.table, pad=5)
@@ -89,7 +94,7 @@ class MeasurePage(Page):
         explain(self._report, "Write one HTML file with the edits, accuracy, charts and environment. Ctrl+R")
         self._to_gate, self._find = button("Gate…", self._show_gate, "quiet"), button(_FIND, self._ask_budget)
         add_to(self.tools, self._report, self._to_gate, self._find)
-        add_to(self.body, self.tabs, self._stack, self._table_card)
+        add_to(self.body, row(self.tabs, None, self.threads, gap=0), self._stack, self._table_card)
         self.body.setStretch(1, 1)
 
     @property
@@ -131,19 +136,23 @@ class MeasurePage(Page):
         self.tabs.setCurrentIndex(list(self._makers).index(name))
 
     def refresh(self) -> None:
-        subject, view, busy = self._current_subject(), self.view, _BUSY if self.is_busy else None
+        subject, view = self._current_subject(), self.view
+        why_not = _BUSY if self.is_busy else why_files_are_wanting(self.document)
         devices = dict.fromkeys(engine.latency.device for engine in subject.engines if engine.latency)
         self.subtitle.setText(" and ".join(devices))
         no_engines = None if subject.engines else "Build an engine first."
         enable(self._to_gate, no_engines, "Save a baseline, or check against one.")
-        enable(self._find, busy, "Build and measure every target and precision, and choose within a budget.")
+        enable(self._find, why_not, "Build and measure every target and precision, and choose within a budget.")
+        if isinstance(view, View):
+            view.threads = self.threads.count
         # Where the view has nothing to measure, the search is the main thing to do.
         task = view.task(subject) if isinstance(view, View) and subject.engines else None
         self._find.setVisible(task is not None)
+        self.threads.setVisible(task is not None and task.takes_threads)
         if task is None:
-            self.set_main(_FIND, self._ask_budget, busy, self._command)
+            self.set_main(_FIND, self._ask_budget, why_not, self._command)
         else:
-            self.set_main(task.text, lambda: self._run(task.jobs), busy or task.why_not, self._command)
+            self.set_main(task.text, lambda: self._run(task.jobs), why_not or task.why_not, self._command)
         self.details.setVisible(isinstance(view, View))
         self._table_card.setVisible(isinstance(view, View) and view.has_table and bool(subject.engines))
         if isinstance(view, View):
@@ -176,8 +185,6 @@ class MeasurePage(Page):
 
     def _command(self) -> str:
         view, subject, document = self.view, self._current_subject(), self.document
-        if isinstance(view, WhichGpu):
-            return document.command_line(command("estimate", batch=view.batch.value()))
         return view.task(subject).command if isinstance(view, View) and subject.engines else document.command("best")
 
     def _run(self, jobs: Sequence[Callable[[], Job[Any]]]) -> None:
@@ -194,11 +201,11 @@ class MeasurePage(Page):
             each for each in inner if each.focusPolicy() & Qt.FocusPolicy.TabFocus and each.window() is self.window()
         )
         heading = (self._report, self._to_gate, self._find, self.main_button, self.copy_button)
-        for first, second in pairwise([*heading, self.tabs, *stops, self.table, self.details]):
+        for first, second in pairwise([*heading, self.tabs, self.threads, *stops, self.table, self.details]):
             QWidget.setTabOrder(first, second)
 
     def _ask_budget(self) -> None:
-        dialog = BestDialog(self.document, self)
+        dialog = BestDialog(self.document, self.threads.count, self)
         dialog.accepted.connect(lambda: self.start(dialog.start(), self._show_best))
         dialog.open()
 
@@ -207,5 +214,5 @@ class MeasurePage(Page):
         self.document.select_engine(found.engine)
 
     def _show_gate(self) -> None:
-        self._gate = self._gate or GateDialog(self.document, self)
+        self._gate = self._gate or GateDialog(self.document, self.threads.count, self)
         self._gate.open()

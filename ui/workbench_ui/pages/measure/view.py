@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from PySide6.QtWidgets import QBoxLayout, QWidget
@@ -25,11 +26,14 @@ class Task:
     jobs: tuple[Callable[[], Job[Any]], ...]
     command: str
     why_not: str | None = None
+    takes_threads: bool = False
 
 
 class View(QWidget):
     # Whether the table of engines stands below it.
     has_table = True
+    # What the page's field says. None leaves each engine its own.
+    threads: int | None = None
 
     def __init__(self, page: Page, icon: str) -> None:
         super().__init__()
@@ -55,8 +59,9 @@ class View(QWidget):
         workspace, command = self.document.workspace, self.document.command
         can_run = any(why_it_cannot_run(self.document, engine) is None for engine in subject.engines)
         why_not = None if can_run else "Build an engine that this computer can run."
-        commands = f"{command('validate')} && {command('bench')}"
-        return Task("Measure all", (workspace.validate, workspace.bench), commands, why_not)
+        commands = f"{command('validate')} && {command('bench', threads=self.threads)}"
+        jobs = workspace.validate, partial(workspace.bench, threads=self.threads)
+        return Task("Measure all", jobs, commands, why_not, takes_threads=True)
 
     def draw(self, subject: Subject) -> tuple[str, str] | None:
         """Fill `content`, or return the title and the advice of the empty state."""
@@ -78,13 +83,13 @@ class View(QWidget):
         card.failed.connect(self.page.banner.show_error)
         return card
 
-    def engine_task(self, subject: Subject, text: str, method: str) -> Task:
+    def engine_task(self, subject: Subject, text: str, method: str, **options: object) -> Task:
         """A method of the workspace, on the selected engine."""
         engine = self.engine_in(subject)
         name = engine.name if engine else "NAME"
         why_not = why_it_cannot_run(self.document, engine) if engine else "Build an engine first."
-        start = getattr(self.document.workspace, method)
-        return Task(text, (lambda: start(name),), self.document.command(method, name), why_not)
+        start = partial(getattr(self.document.workspace, method), name, **options)
+        return Task(text, (start,), self.document.command(method, name, **options), why_not, "threads" in options)
 
 
 def why_it_cannot_run(document: Document, engine: Engine) -> str | None:
