@@ -9,7 +9,7 @@ import jinja2
 from typer import Option
 
 from workbench import wording
-from workbench.cli.common import AsJson, Cluster, Engines, ProjectPath, Verbose, identity_of, opened
+from workbench.cli.common import Cluster, Engines, ProjectPath, identity_of, opened
 from workbench.cli.terminal import Terminal
 from workbench.errors import InputError
 from workbench.files import write_atomically
@@ -21,17 +21,15 @@ _CHANGES_SHOWN = 3
 
 
 def validate(
+    terminal: Terminal,
     project: ProjectPath,
     names: Engines = None,
     gallery: Annotated[
         Path | None, Option(metavar="FILE.html", help="Write a page of the samples whose answer changed.")
     ] = None,
     cluster: Cluster = None,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Compare engines with the fp32 network."""
-    terminal = Terminal(as_json, verbose)
     if gallery is not None and gallery.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{gallery} is not the name of a page.", "End it in .html.")
     with opened(project, cluster) as workspace:

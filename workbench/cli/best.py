@@ -5,12 +5,13 @@ from typing import Annotated
 from typer import Exit, Option
 
 from workbench import wording
-from workbench.cli.common import TARGET_HELP, AsJson, Batch, Cluster, ProjectPath, Threads, Verbose, opened, parse_list
+from workbench.cli.common import TARGET_HELP, Batch, Cluster, ProjectPath, Threads, opened, parse_list
 from workbench.cli.terminal import Terminal
 from workbench.search.best import Recommendation
 
 
 def best(
+    terminal: Terminal,
     project: ProjectPath,
     min_agreement: Annotated[
         float | None, Option(metavar="PERCENT", help="How often it must agree with fp32. With no budget, 99.")
@@ -25,11 +26,8 @@ def best(
     target: Annotated[list[str] | None, Option(metavar="TARGET,...", help=f"{TARGET_HELP} The default is all.")] = None,
     threads: Threads = None,
     cluster: Cluster = None,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Build, validate and time every target and precision, and recommend the fastest within an accuracy budget."""
-    terminal = Terminal(as_json, verbose)
     targets = parse_list(target)
     with opened(project, cluster) as workspace:
         job = workspace.best(

@@ -7,13 +7,14 @@ from typer import Argument, Exit, Option
 
 from workbench import wording
 from workbench.bundle.forms import FORMS
-from workbench.cli.common import AsJson, Cluster, ProjectPath, Verbose, opened
+from workbench.cli.common import Cluster, ProjectPath, opened
 from workbench.cli.terminal import Terminal, tell
 from workbench.workspace.steps.export import ExportReport
 from workbench.workspace.workspace import Workspace
 
 
 def export(
+    terminal: Terminal,
     project: ProjectPath,
     engine: Annotated[str | None, Option("--engine", metavar="NAME", help="An engine of the project.")] = None,
     output: Annotated[
@@ -26,11 +27,8 @@ def export(
         str | None, Option("--name", metavar="NAME", help="Of the package, the MEX function or the served model.")
     ] = None,
     cluster: Cluster = None,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Write an engine as a bundle that runs without the workbench, and test it. What is left out is as last time."""
-    terminal = Terminal(as_json, verbose)
     with opened(project, cluster) as workspace:
         report = terminal.wait(workspace.export(engine, output, form=form, name=name))
     shown, manifest = str(output or report.path), report.manifest
@@ -46,12 +44,10 @@ def export(
 
 
 def verify(
+    terminal: Terminal,
     bundle: Annotated[Path, Argument(metavar="DIR", help="A bundle's folder or .zip.", show_default=False)],
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Check a bundle's files and test vectors. This runs the bundle's own code and engine, so you must trust it."""
-    terminal = Terminal(as_json, verbose)
     with Workspace() as workspace:
         found = terminal.wait(workspace.verify(bundle))
     terminal.result(dict(found))

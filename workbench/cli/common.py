@@ -30,8 +30,6 @@ Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help
 Cluster = Annotated[
     str | None, Option("--cluster", metavar="ADDRESS", help="Use the workers of a Dask scheduler that you trust.")
 ]
-AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
-Verbose = Annotated[bool, Option("--verbose", "-v", help="Print the log of each job.")]
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from typing import Annotated, cast
 
 from typer import Option
 
-from workbench.cli.common import AsJson, ProjectPath, Verbose, opened, parse_pairs
+from workbench.cli.common import ProjectPath, opened, parse_pairs
 from workbench.cli.terminal import Terminal
 from workbench.data.dataset import PLACES, Purpose
 from workbench.data.preprocessing import PRESETS, Preprocessing
@@ -14,6 +14,7 @@ _STEPS = f"Changes one step of the preprocessing: {', '.join(Preprocessing.model
 
 
 def data(
+    terminal: Terminal,
     project: ProjectPath,
     calibration: Annotated[Path | None, Option(metavar="PATH", help=f"What int8 is fitted to: {PLACES}.")] = None,
     validation: Annotated[Path | None, Option(metavar="PATH", help="What engines are judged on, likewise.")] = None,
@@ -38,11 +39,9 @@ def data(
     remove: Annotated[
         str | None, Option(metavar="WHICH", help="Do without the calibration or the validation data.")
     ] = None,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Choose the calibration and validation data, and how it is prepared and judged. With no options, show them."""
-    terminal, edits = Terminal(as_json, verbose), parse_pairs(steps)
+    edits = parse_pairs(steps)
     judging = {"answers": answers, "min_score": min_score, "overlap": overlap, "anchors": anchors}
     with opened(project) as workspace:
         if given := {key: value for key, value in judging.items() if value is not None}:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from workbench.cli.accuracy import show_accuracy
 from workbench.cli.bundle import show_export
-from workbench.cli.common import AsJson, Verbose, identity_of
+from workbench.cli.common import identity_of
 from workbench.cli.engines import show_build
 from workbench.cli.repair import show_blockers, show_repair
 from workbench.cli.terminal import Terminal
@@ -16,9 +16,8 @@ from workbench.workspace.workspace import Workspace
 _TARGET = "ort-cpu"
 
 
-def demo(as_json: AsJson = False, verbose: Verbose = False) -> None:
+def demo(terminal: Terminal) -> None:
     """Repair, calibrate, build, measure and export the built-in samples. Leaves no files."""
-    terminal = Terminal(as_json, verbose)
     _repair_a_policy(terminal)
     engines = _shrink_a_classifier(terminal)
     terminal.say("\nNow try your own: workbench new NETWORK.onnx -o first.wbproj", "bold")

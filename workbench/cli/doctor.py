@@ -3,7 +3,7 @@
 import platform
 
 from workbench import wording
-from workbench.cli.common import AsJson, Cluster, Verbose
+from workbench.cli.common import Cluster
 from workbench.cli.terminal import Terminal, warn_of_state_folder
 from workbench.targets.registry import TARGETS
 from workbench.version import __version__
@@ -11,9 +11,8 @@ from workbench.workspace.machines import Machine, details_of, joined, precisions
 from workbench.workspace.workspace import Workspace
 
 
-def doctor(cluster: Cluster = None, as_json: AsJson = False, verbose: Verbose = False) -> None:
+def doctor(terminal: Terminal, cluster: Cluster = None) -> None:
     """Show the devices, libraries and compilers, which targets work here, and how to get the others."""
-    terminal = Terminal(as_json, verbose)
     with Workspace(cluster=cluster) as workspace:
         machines = terminal.wait(workspace.machines())
     system = f"{platform.system()} {platform.machine()}"

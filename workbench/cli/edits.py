@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from workbench.bundle.manifest import ProvedEdit
-from workbench.cli.common import AsJson, ProjectPath, Settings, Verbose, opened, parse_pairs
+from workbench.cli.common import ProjectPath, Settings, opened, parse_pairs
 from workbench.cli.terminal import Terminal
 from workbench.errors import InputError
 from workbench.repair.edits import Evidence, Offer
@@ -16,6 +16,7 @@ _Tensors = list[str] | None
 
 
 def replace(
+    terminal: Terminal,
     project: ProjectPath,
     layer: Annotated[str, Argument(metavar="LAYER", help="The layer's name.", show_default=False)],
     replacement: Annotated[
@@ -23,11 +24,8 @@ def replace(
     ] = None,
     settings: Settings = None,
     all_of_kind: Annotated[bool, Option("--all", help="Do the same to every layer of its kind.")] = False,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Replace a layer, and compare the network's outputs before and after."""
-    terminal = Terminal(as_json, verbose)
     with opened(project) as workspace:
         if replacement is None:
             offers = terminal.wait(workspace.replacements(layer))
@@ -38,14 +36,12 @@ def replace(
 
 
 def cut(
+    terminal: Terminal,
     project: ProjectPath,
     inputs: Annotated[_Tensors, Option("--from", metavar="TENSOR", help="A new input. Can be repeated.")] = None,
     outputs: Annotated[_Tensors, Option("--to", metavar="TENSOR", help="A new output. Can be repeated.")] = None,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Start or end the network at inner tensors. A layer's name stands for its output."""
-    terminal = Terminal(as_json, verbose)
     with opened(project) as workspace:
         evidence = terminal.wait(workspace.cut(inputs=inputs or (), outputs=outputs or ()))
         show_edits(terminal, workspace.edits[-1:])
@@ -53,14 +49,12 @@ def cut(
 
 
 def rename(
+    terminal: Terminal,
     project: ProjectPath,
     old: Annotated[str, Argument(metavar="OLD", help="Its present name.", show_default=False)],
     new: Annotated[str, Argument(metavar="NEW", help="The name that it gets.", show_default=False)],
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Rename an input or an output."""
-    terminal = Terminal(as_json, verbose)
     with opened(project) as workspace:
         evidence = terminal.wait(workspace.rename(old, new))
         show_edits(terminal, workspace.edits[-1:])
@@ -68,13 +62,11 @@ def rename(
 
 
 def undo(
+    terminal: Terminal,
     project: ProjectPath,
     edit: Annotated[int | None, Option(metavar="NUMBER", help="As inspect lists it. The default is the last.")] = None,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Take an edit out of the project, and replay the others."""
-    terminal = Terminal(as_json, verbose)
     with opened(project) as workspace:
         removed = terminal.wait(workspace.remove_edit(edit))
     terminal.say(f"Took out: {removed}.")
@@ -82,14 +74,12 @@ def undo(
 
 
 def record(
+    terminal: Terminal,
     project: ProjectPath,
     file: Annotated[Path | None, Argument(metavar="[FILE]", help="An .npz or .mat file.", show_default=False)] = None,
     remove: Annotated[bool, Option("--remove", help="Do without recorded outputs.")] = False,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Check the network against inputs and outputs recorded where it was trained. Exits 1 if they differ."""
-    terminal = Terminal(as_json, verbose)
     if remove == (file is not None):
         raise InputError(
             "record takes either a file or --remove.", "For example: workbench record PROJECT recorded.npz"

@@ -11,12 +11,10 @@ from typer import Option
 from workbench import wording
 from workbench.cli.common import (
     TARGET_HELP,
-    AsJson,
     Batch,
     Cluster,
     OneEngine,
     ProjectPath,
-    Verbose,
     engine_meant,
     identity_of,
     opened,
@@ -39,6 +37,7 @@ _OPTIONS = "An option of the target. Can be repeated. " + " ".join(
 
 
 def build(
+    terminal: Terminal,
     project: ProjectPath,
     target: Annotated[list[str] | None, Option(metavar="TARGET,...", help=TARGET_HELP)] = None,
     precision: Annotated[
@@ -63,14 +62,11 @@ def build(
     force: Annotated[bool, Option("--force", help="Build even what the cache holds.")] = False,
     engine_name: Annotated[str | None, Option("--engine", metavar="NAME", help="Rebuild only this engine.")] = None,
     cluster: Cluster = None,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Build an engine, calibrating first if needed. With no --target, rebuild the stale ones.
 
     Several targets, precisions or devices give an engine for each combination.
     """
-    terminal = Terminal(as_json, verbose)
     if target is None and any(
         given is not None for given in (precision, name, batch, device, min_agreement, max_error, settings)
     ):
@@ -104,13 +100,11 @@ def build(
 
 
 def remove(
+    terminal: Terminal,
     project: ProjectPath,
     engine: Annotated[str, Option(metavar="NAME", help="An engine of the project.")],
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Take an engine out of the project."""
-    terminal = Terminal(as_json, verbose)
     with opened(project) as workspace:
         workspace.remove_engine(engine)
     terminal.say(f"Removed {engine}.")
@@ -118,16 +112,14 @@ def remove(
 
 
 def run(
+    terminal: Terminal,
     project: ProjectPath,
     input_path: Annotated[Path, Option("--input", metavar="IN.npz", help="An array named after each input.")],
     output_path: Annotated[Path, Option("--output", "-o", metavar="OUT.npz", help="Gets an array for each output.")],
     engine: OneEngine = None,
     cluster: Cluster = None,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Run an engine on any number of samples."""
-    terminal = Terminal(as_json, verbose)
     if real_path(output_path) in (real_path(input_path), real_path(project)):
         raise InputError(f"The outputs would overwrite {output_path}.", "Give --output another file.")
     with opened(project, cluster) as workspace:

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from workbench import wording
-from workbench.cli.common import AsJson, Batch, Cluster, Engines, ProjectPath, Settings, Verbose, opened, parse_pairs
+from workbench.cli.common import Batch, Cluster, Engines, ProjectPath, Settings, opened, parse_pairs
 from workbench.cli.terminal import Terminal, tell
 from workbench.errors import Cancelled, InputError, WorkbenchError
 from workbench.explain.gpus import RATED, own_file, own_gpus
@@ -16,15 +16,13 @@ from workbench.workspace.workspace import Workspace
 
 
 def explain(
+    terminal: Terminal,
     project: ProjectPath,
     names: Engines = None,
     steps: Annotated[bool, Option("--steps", help="Also list each step on the roofline.")] = False,
     cluster: Cluster = None,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Say what limits an engine's speed, and where its memory goes."""
-    terminal = Terminal(as_json, verbose)
     with opened(project, cluster) as workspace:
         found = [terminal.wait(workspace.explain(name)) for name in names or ()] or _explain_all(terminal, workspace)
     for number, explanation in enumerate(found):
@@ -87,16 +85,14 @@ def _show_steps(terminal: Terminal, roofline: Roofline) -> None:
 
 
 def estimate(
+    terminal: Terminal,
     project: ProjectPath,
     batch: Batch = None,
     gpu: Annotated[
         list[str] | None, Option("--gpu", metavar="NAME", help="Only this GPU. With several, it says why one leads.")
     ] = None,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Estimate the network's time on other GPUs, in each precision. Needs no engine."""
-    terminal = Terminal(as_json, verbose)
     with opened(project) as workspace:
         found = terminal.wait(workspace.estimate(batch, gpus=gpu or ()))
     terminal.say(f"{found.label} Time for a batch of {found.batch:,}, and what takes most of it:")
@@ -118,20 +114,18 @@ def estimate(
 
 
 def gpus(
+    terminal: Terminal,
     add: Annotated[
         str | None, Option("--add", metavar="NAME", help="Add a GPU, or change one. --set gives its figures.")
     ] = None,
     settings: Settings = None,
     remove: Annotated[str | None, Option("--remove", metavar="NAME", help="Remove a GPU that you added.")] = None,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """List the GPUs that estimates are made for, or add your own.
 
     A new one needs memory_gb, bandwidth_gb_s and fp32. It may have fp64, tf32, fp16, bf16, int8, multiprocessors,
     capability, reported_as and source. Rates are dense, in TFLOP/s or TOP/s.
     """
-    terminal = Terminal(as_json, verbose)
     if add is not None and remove is not None:
         raise InputError("A GPU cannot be added and another removed at once.", "Give --add or --remove.")
     if settings and add is None:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from workbench import wording
-from workbench.cli.common import AsJson, Cluster, ProjectPath, Verbose
+from workbench.cli.common import Cluster, ProjectPath
 from workbench.cli.terminal import Terminal, tell
 from workbench.errors import InputError
 from workbench.gate.baseline import Baseline
@@ -16,6 +16,7 @@ from workbench.workspace.workspace import Workspace
 
 
 def gate(
+    terminal: Terminal,
     project: ProjectPath,
     baseline: Annotated[Path, Option(metavar="FILE", help="One that --save wrote, or a copy of a measured project.")],
     save: Annotated[
@@ -31,11 +32,8 @@ def gate(
         int | None, Option(metavar="COUNT", help="With --save: threads for engines on the CPU. The gate uses the same.")
     ] = None,
     cluster: Cluster = None,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Fail if accuracy, latency or memory is worse than a baseline, or an edit is unverified. Changes no project."""
-    terminal = Terminal(as_json, verbose)
     if save and (junit or markdown or strict):
         raise InputError("--save compares nothing, so it has no checks to report.", "Run the gate again without it.")
     if threads is not None and not save:

@@ -6,20 +6,13 @@ from typing import Annotated
 from typer import Argument
 
 from workbench import wording
-from workbench.cli.common import AsJson, Cluster, OneEngine, ProjectPath, Verbose, engine_meant, opened
+from workbench.cli.common import Cluster, OneEngine, ProjectPath, engine_meant, opened
 from workbench.cli.terminal import Terminal
 from workbench.cli.timing import latency_keys, show_latency
 
 
-def profile(
-    project: ProjectPath,
-    engine: OneEngine = None,
-    cluster: Cluster = None,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
-) -> None:
+def profile(terminal: Terminal, project: ProjectPath, engine: OneEngine = None, cluster: Cluster = None) -> None:
     """Time each layer of an engine, and show what it computes in."""
-    terminal = Terminal(as_json, verbose)
     with opened(project, cluster) as workspace:
         found = terminal.wait(workspace.profile(engine_meant(workspace, engine)))
     timed = found.profile
@@ -41,13 +34,11 @@ def profile(
 
 
 def import_(
+    terminal: Terminal,
     project: ProjectPath,
     results: Annotated[Path, Argument(metavar="FILE", help="From `python run.py --measure FILE`.", show_default=False)],
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Add what an exported bundle has measured on another machine."""
-    terminal = Terminal(as_json, verbose)
     with opened(project) as workspace:
         engine = terminal.wait(workspace.import_results(results))
     assert engine.build is not None and engine.latency is not None

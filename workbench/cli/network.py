@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from workbench import wording
-from workbench.cli.common import AsJson, ProjectPath, Verbose, opened, parse_shapes
+from workbench.cli.common import ProjectPath, opened, parse_shapes
 from workbench.cli.edits import show_edits, verdict_line
 from workbench.cli.terminal import Terminal
 from workbench.errors import InputError
@@ -24,6 +24,7 @@ Part = Annotated[str | None, Option("--network", metavar="NAME", help="Which net
 
 
 def new(
+    terminal: Terminal,
     source: SourceName,
     output: Annotated[
         Path | None,
@@ -34,11 +35,8 @@ def new(
     ] = None,
     part: Part = None,
     force: Annotated[bool, Option("--force", help="Replace the project if it exists.")] = False,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Make a project from a network."""
-    terminal = Terminal(as_json, verbose)
     output = output or Path(Path(source.partition(":")[2] if is_builtin(source) else source).stem + SUFFIX)
     check_project_name(output)
     if output.exists() and not force:
@@ -53,13 +51,12 @@ def new(
 
 
 def inspect(
+    terminal: Terminal,
     file: Annotated[str, Argument(metavar="FILE", help="A network or a project.", show_default=False)],
     part: Part = None,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Describe a network, or a project's network after its edits."""
-    terminal, is_project = Terminal(as_json, verbose), file.lower().endswith(SUFFIX)
+    is_project = file.lower().endswith(SUFFIX)
     with Workspace(file if is_project else None) as workspace:
         summary = terminal.wait(workspace.inspect() if is_project else workspace.set_source(file, part=part))
         edits, engines = workspace.edits, workspace.engines
@@ -85,11 +82,8 @@ def inspect(
     )
 
 
-def source(
-    project: ProjectPath, file: SourceName, part: Part = None, as_json: AsJson = False, verbose: Verbose = False
-) -> None:
+def source(terminal: Terminal, project: ProjectPath, file: SourceName, part: Part = None) -> None:
     """Point a project at another network, such as retrained weights, and replay its edits."""
-    terminal = Terminal(as_json, verbose)
     with opened(project) as workspace:
         terminal.wait(workspace.set_source(file, part=part))
         edits, stale = (workspace.edits, [engine.name for engine in workspace.engines if engine.state == "stale"])
@@ -103,15 +97,13 @@ def source(
 
 
 def shape(
+    terminal: Terminal,
     project: ProjectPath,
     shapes: Annotated[
         list[str], Argument(metavar="NAME=1x3x224x224...", help="An input and its shape.", show_default=False)
     ],
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Fix or free the dimensions of inputs. A word in place of a size, as in batch,3,224,224, is open."""
-    terminal = Terminal(as_json, verbose)
     with opened(project) as workspace:
         summary = terminal.wait(workspace.set_shapes(parse_shapes(shapes)))
         show_edits(terminal, [item for item in workspace.edits if item.edit.kind == "shape"])

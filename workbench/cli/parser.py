@@ -1,8 +1,9 @@
 """From the table of commands to a parser and its help. A command's module is imported only when it is named."""
 
 import keyword
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib import import_module
+from inspect import Signature, signature
 from typing import Annotated, Any
 
 import typer
@@ -31,8 +32,29 @@ def execute(words: list[str]) -> int:
 def command_named(name: str) -> Command:
     function = getattr(import_module(f"workbench.cli.{COMMANDS[name].module}"), name + "_" * keyword.iskeyword(name))
     app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings=_SETTINGS)
-    app.command(name, cls=_Command)(function)
+    app.command(name, cls=_Command)(_given_a_terminal(function))
     return typer.main.get_command(app)
+
+
+def _given_a_terminal(function: Callable[..., None]) -> Callable[..., None]:
+    """For a command's parameter `terminal`, Typer is shown the two options that make one."""
+    own = dict(signature(function).parameters)
+    if own.pop("terminal", None) is None:
+        return function
+
+    def command(
+        as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")] = False,
+        verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Print the log of each job.")] = False,
+        **given: object,
+    ) -> None:
+        from workbench.cli.terminal import Terminal  # Help and completion do without its imports.
+
+        function(Terminal(as_json, verbose), **given)
+
+    *shared, _ = signature(command).parameters.values()
+    command.__signature__ = Signature([*own.values(), *shared])  # type: ignore[attr-defined]
+    command.__doc__ = function.__doc__
+    return command
 
 
 def _in_our_words(error: UsageError) -> InputError:

@@ -6,13 +6,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from workbench import wording
-from workbench.cli.common import AsJson, ProjectPath, Verbose, opened
+from workbench.cli.common import ProjectPath, opened
 from workbench.cli.terminal import Terminal
 from workbench.errors import InputError
 from workbench.precision.settings import DEFAULT_METHOD, LOWER_PRECISIONS, METHODS, PINS
 
 
 def calibrate(
+    terminal: Terminal,
     project: ProjectPath,
     method: Annotated[
         str | None, Option(metavar="METHOD", help=f"One of {', '.join(METHODS)}. At first it is {DEFAULT_METHOD}.")
@@ -22,11 +23,8 @@ def calibrate(
         Path | None, Option(metavar="FILE", help="Use a saved result, or TensorRT's cache, in place of data.")
     ] = None,
     unload: Annotated[bool, Option("--unload", help="Go back from a loaded file to the data.")] = False,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Find the range of each tensor on the calibration data, or take the ranges from a file."""
-    terminal = Terminal(as_json, verbose)
     with opened(project) as workspace:
         if load or unload:
             terminal.wait(workspace.load_calibration(load))
@@ -49,15 +47,13 @@ def calibrate(
 
 
 def pin(
+    terminal: Terminal,
     project: ProjectPath,
     layers: Annotated[list[str] | None, Argument(metavar="[LAYER]...", help="Names, which may have * in them.")] = None,
     to: Annotated[str | None, Option(metavar="PRECISION", help=f"One of {', '.join(PINS)}.")] = None,
     remove: Annotated[bool, Option("--remove", help="Free the layers.")] = False,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Hold layers in a precision, in every engine below fp32. With no layers, list the pins."""
-    terminal = Terminal(as_json, verbose)
     if bool(layers) != ((to is not None) + remove == 1) or (to and remove):
         raise InputError(
             "Pinning takes layers, and either --to or --remove.", "For example: workbench pin PROJECT conv1 --to fp32"
@@ -74,16 +70,14 @@ def pin(
 
 
 def effects(
+    terminal: Terminal,
     project: ProjectPath,
     precision: Annotated[str, Option(metavar="PRECISION", help=f"One of {', '.join(LOWER_PRECISIONS)}.")] = "int8",
     target: Annotated[
         str | None, Option(metavar="TARGET", help="Whose int8 to measure. The default is ort-cpu's.")
     ] = None,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Rank the layers by what the outputs lose when each alone is in a lower precision."""
-    terminal = Terminal(as_json, verbose)
     with opened(project) as workspace:
         found = terminal.wait(workspace.effects(precision, target=target))
     shares = found.shares

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typer import Exit
 
 from workbench import wording
-from workbench.cli.common import AsJson, ProjectPath, TargetName, Verbose, opened
+from workbench.cli.common import ProjectPath, TargetName, opened
 from workbench.cli.edits import show_edits
 from workbench.cli.terminal import Terminal
 from workbench.network.findings import Finding
@@ -13,9 +13,8 @@ from workbench.workspace.steps.repair import RepairReport
 from workbench.workspace.workspace import Workspace
 
 
-def check(project: ProjectPath, target: TargetName, as_json: AsJson = False, verbose: Verbose = False) -> None:
+def check(terminal: Terminal, project: ProjectPath, target: TargetName) -> None:
     """List everything that blocks a target. Exits 1 if anything does."""
-    terminal = Terminal(as_json, verbose)
     with Workspace(project) as workspace:
         blockers = terminal.wait(workspace.check(target))
     show_blockers(terminal, blockers, target)
@@ -23,9 +22,8 @@ def check(project: ProjectPath, target: TargetName, as_json: AsJson = False, ver
     raise Exit(1 if blockers else 0)
 
 
-def repair(project: ProjectPath, target: TargetName, as_json: AsJson = False, verbose: Verbose = False) -> None:
+def repair(terminal: Terminal, project: ProjectPath, target: TargetName) -> None:
     """Apply each replacement that needs no answer. Exits 1 if blockers remain."""
-    terminal = Terminal(as_json, verbose)
     with opened(project) as workspace:
         report = terminal.wait(workspace.repair(target))
     show_repair(terminal, report, target)

@@ -7,13 +7,11 @@ from typer import Option
 
 from workbench import wording
 from workbench.cli.common import (
-    AsJson,
     Cluster,
     Engines,
     OneEngine,
     ProjectPath,
     Threads,
-    Verbose,
     engine_meant,
     identity_of,
     opened,
@@ -29,15 +27,9 @@ _MEMORY_HEADINGS = ("Weights", "Activations", "Workspace", "Predicted", "Measure
 
 
 def bench(
-    project: ProjectPath,
-    names: Engines = None,
-    threads: Threads = None,
-    cluster: Cluster = None,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
+    terminal: Terminal, project: ProjectPath, names: Engines = None, threads: Threads = None, cluster: Cluster = None
 ) -> None:
     """Time engines in turns, and measure their memory and their start."""
-    terminal = Terminal(as_json, verbose)
     with opened(project, cluster) as workspace:
         engines = terminal.wait(workspace.bench(names or None, threads=threads))
     timed = [(each, each.latency, each.build) for each in engines if each.latency and each.build]
@@ -72,6 +64,7 @@ def bench(
 
 
 def batches(
+    terminal: Terminal,
     project: ProjectPath,
     engine: OneEngine = None,
     sizes: Annotated[
@@ -80,11 +73,8 @@ def batches(
     ] = None,
     threads: Threads = None,
     cluster: Cluster = None,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Measure an engine's latency, throughput and memory at several batch sizes."""
-    terminal = Terminal(as_json, verbose)
     try:
         wanted = None if sizes is None else [int(size) for size in parse_list(sizes)]
     except ValueError as error:
@@ -113,9 +103,8 @@ def batches(
     terminal.result(identity_of(found) | dict(curve) | {"points": points})
 
 
-def history(project: ProjectPath, names: Engines = None, as_json: AsJson = False, verbose: Verbose = False) -> None:
+def history(terminal: Terminal, project: ProjectPath, names: Engines = None) -> None:
     """List the timings of other machines and of earlier builds, newest first."""
-    terminal = Terminal(as_json, verbose)
     with opened(project) as workspace:
         past = [each for each in workspace.history if not names or each.engine in names]
         for name in names or ():

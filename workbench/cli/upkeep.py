@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from workbench import wording
-from workbench.cli.common import AsJson, ProjectPath, Verbose, opened
+from workbench.cli.common import ProjectPath, opened
 from workbench.cli.terminal import Terminal, warn_of_state_folder
 from workbench.errors import InputError, WorkbenchError, unknown_name
 from workbench.files import real_path
@@ -20,16 +20,14 @@ Preview = Annotated[bool, Option("--preview", help="Say what would be done, and 
 
 
 def relink(
+    terminal: Terminal,
     project: ProjectPath,
     place: Annotated[
         Path | None, Argument(metavar="[PLACE]", help="A folder to look in, or one of the files.", show_default=False)
     ] = None,
     preview: Preview = False,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """Find the files of a project that have moved, by their content. Exits with 1 if any is still missing."""
-    terminal = Terminal(as_json, verbose)
     with opened(project) as workspace:
         links = terminal.wait(workspace.relink(place, preview=preview))
     moved, missing = (len({x.location for x in links if x.state == state}) for state in ("moved", "missing"))
@@ -49,6 +47,7 @@ def relink(
 
 
 def recover(
+    terminal: Terminal,
     identifier: Annotated[
         str | None, Argument(metavar="[ID]", help="As the list gives it. With none, this lists them.")
     ] = None,
@@ -56,11 +55,9 @@ def recover(
         Path | None, Option("--output", "-o", metavar="PROJECT", help="A new project. The default is the work's own.")
     ] = None,
     discard: Annotated[bool, Option("--discard", help="Delete the unsaved work.")] = False,
-    as_json: AsJson = False,
-    verbose: Verbose = False,
 ) -> None:
     """List the work that was left unsaved by a crash or by a save that failed, or save it."""
-    terminal, works = Terminal(as_json, verbose), {work.id: work for work in Workspace.unsaved()}
+    works = {work.id: work for work in Workspace.unsaved()}
     if identifier is None:
         if output or discard:
             raise InputError("That needs the ID of some unsaved work.", "`workbench recover` lists them.")
@@ -84,9 +81,8 @@ def recover(
     return terminal.result({"project": str(path)})
 
 
-def clean(project: ProjectPath, preview: Preview = False, as_json: AsJson = False, verbose: Verbose = False) -> None:
+def clean(terminal: Terminal, project: ProjectPath, preview: Preview = False) -> None:
     """Delete the engines and calibrations in a project's cache that none of its engines uses."""
-    terminal = Terminal(as_json, verbose)
     with Workspace(project) as workspace:
         size = terminal.wait(workspace.clean(preview=preview))
     freed = f"{'Would free' if preview else 'Freed'} {wording.scaled(size, 'B')}."
