@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-import jinja2
 from typer import Option
 
 from workbench import wording
 from workbench.cli.common import Cluster, Engines, ProjectPath, identity_of, opened
 from workbench.cli.terminal import Terminal
+from workbench.codegen.templates import Templates
 from workbench.errors import InputError
 from workbench.files import write_atomically
 from workbench.measure.results import Accuracy
@@ -41,10 +41,8 @@ def validate(
         if each.accuracy and (lines := _details(each.accuracy)):
             terminal.say("\n  ".join([f"\n{each.name}:", *lines]))
     if gallery is not None:
-        page = jinja2.Template((RESOURCES / "gallery.html.jinja").read_text("utf-8"), autoescape=True)
-        write_atomically(
-            gallery, page.render(engines=shown, encoded=lambda png: base64.b64encode(png).decode()).encode()
-        )
+        templates = Templates(RESOURCES, base64=lambda png: base64.b64encode(png).decode())
+        write_atomically(gallery, templates.text("gallery.html", engines=shown).encode())
         terminal.say(f"Wrote {gallery}.")
     terminal.result({"engines": [identity_of(each) | dict(each.accuracy or ()) for each in engines]})
 
