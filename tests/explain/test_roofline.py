@@ -147,6 +147,12 @@ def test_what_holds_int8_back_is_measured_against_fp32_layer_by_layer(workload):
     ]
 
 
+def test_a_step_that_writes_another_type_is_named_by_the_one_that_it_multiplies_in(workload):
+    low = charted(workload, ("k", ["a"], "int8", 0.1), ("k", ["b"], "fp16 to fp32", 0.1), ("k", ["head"], "fp16", 0.1))
+    (reason,) = causes("int8", low.changed(steps=[s.changed(limit=None) for s in low.steps]), "fp16", None)
+    assert reason.text.startswith("It uses fp16 in place of int8 for 2 steps")
+
+
 def test_memory_is_divided_and_the_largest_batch_is_not_overstated():
     memory = Memory(weights_bytes=50e6, activations_bytes=40e6, workspace_bytes=10e6, device_bytes=8e9)
     memory = memory.changed(largest_batch=memory.batch_that_fits(8, 5e6))  # 1,588 fit.

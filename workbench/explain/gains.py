@@ -51,7 +51,8 @@ def causes(precision: str, own: Roofline, wider: str, theirs: Roofline | None) -
         text = f"Converting types and layouts takes {duration(ms)}, {share(ms, whole)} of the time{against}."
         add(ms - before, text, layers_in(converting))
     if left := [step for step in working if step.multiplies and step.precision and precision not in step.precision]:
-        kinds = " or ".join(dict.fromkeys(step.precision for step in left))
+        # One in "fp16 to fp32" multiplies in the first, and only writes the second.
+        kinds = " or ".join(dict.fromkeys(step.precision.partition(" to ")[0] for step in left))
         text = f"It uses {kinds} in place of {precision} for {steps_taking(left, whole)}."
         add(total_ms(left), text, layers_in(left))
     if theirs and (slower := _slower_parts(working, [step for step in theirs.steps if not step.converts])):
