@@ -14,6 +14,8 @@ from workbench.bundle.draft import FILES, Draft
 from workbench.bundle.manifest import MANIFEST_FILE
 from workbench.network.tensors import TensorInfo
 from workbench.targets.backend import MODEL_FILE
+from workbench.targets.registry import target_named
+from workbench.targets.spec import TritonBackend
 from workbench_resources.ort_cuda import engine as ort_cuda
 from workbench_resources.tensorrt.plan import PLAN_FILE
 
@@ -32,7 +34,7 @@ class Tensor:
 
 @dataclass(frozen=True)
 class Config:
-    backend: str
+    backend: TritonBackend
     on_gpu: bool
     max_batch: int = 0  # With 0, `dims` include the first axis.
     inputs: tuple[Tensor, ...] = ()
@@ -90,14 +92,15 @@ def _config(draft: Draft) -> Config:
     config = Config("python", draft.requires.machine.gpu, facts.batch if facts.batched and has_rows else 0)
     has_scalars = any(tensor.shape == () for tensor in (*facts.inputs, *facts.outputs))
     has_doubles = any(tensor.dtype == "float64" for tensor in (*facts.inputs, *facts.outputs))
-    ranges = stored["shapes"] if facts.target.startswith("tensorrt") else {}
+    ranges = stored.get("shapes", {})  # The smallest, the usual and the largest, of an engine that takes several.
     varying = {axis for low, _, high in ranges.values() for axis in range(len(low)) if low[axis] != high[axis]}
     varies_within = bool(varying - ({0} if facts.batched else set()))
-    if facts.target == "tensorrt" and PLAN_FILE in draft.files and not (has_scalars or has_doubles or varies_within):
+    backend = target_named(facts.target).triton_backend
+    if backend == "tensorrt" and PLAN_FILE in draft.files and not (has_scalars or has_doubles or varies_within):
         # Triton may send any batch from 1 up, so the plan has to take them all.
         least, _, most = ranges[facts.inputs[0].name]
         config = Config("tensorrt", True, most[0] if varying and least[0] == 1 else 0)
-    elif facts.target.startswith("ort-") and not has_scalars:
+    elif backend == "onnxruntime" and not has_scalars:
         config = _on_onnx_runtime(draft.folder, stored, config)
 
     def tensor_of(tensor: TensorInfo) -> Tensor:

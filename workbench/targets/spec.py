@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from workbench.errors import PortableError
 from workbench.network.findings import Finding
@@ -9,6 +10,8 @@ from workbench.network.tensors import TensorInfo
 from workbench.precision.settings import Dialect, Precision
 from workbench.records import Record
 from workbench.wording import scaled
+
+TritonBackend = Literal["python", "onnxruntime", "tensorrt"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Target:
     dialect: Dialect | None = None
     # Its engine is source code with every size fixed, and needs no runtime to call its steps.
     generates_code: bool = False
+    # The backend of Triton that can load its engine. The Python one takes any, through the bundle's own code.
+    triton_backend: TritonBackend = "python"
     # Why it does not have a precision that a user might look for.
     lacks: Mapping[Precision, str] = field(default_factory=dict)
     # The target whose check serves for this one too.

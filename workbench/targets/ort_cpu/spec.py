@@ -21,4 +21,5 @@ TARGET = Target(
     options=OrtCpuOptions,
     backend="workbench.targets.ort_cpu.backend:OrtCpuBackend",
     dialect=Dialect(sums_pairs_in_16_bits=True),
+    triton_backend="onnxruntime",
 )

@@ -40,6 +40,7 @@ TARGET = Target(
     options=OrtCudaOptions,
     backend="workbench.targets.ort_cuda.backend:OrtCudaBackend",
     default_device="cuda:0",
+    triton_backend="onnxruntime",
     checked_as="ort-cpu",
     lacks={
         "int8": "Its CUDA provider has no int8 convolution: it would compute in floats, and slower than fp32.",

@@ -146,6 +146,7 @@ TARGET = Target(
     backend="workbench.targets.tensorrt.backend:TensorRtBackend",
     default_device="cuda:0",
     dialect=_DIALECT,
+    triton_backend="tensorrt",
     lacks=_LACKS,
     deferring_option="on_board",
     range_options=_RANGE_OPTIONS,
