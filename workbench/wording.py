@@ -5,6 +5,8 @@ import re
 ABSENT = "–"
 # Control codes other than a tab and a new line, and those that reorder a line.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# XML 1.0 has no way to write these.
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 # With what would make a link, a mention, an emoji or a formula on GitHub and GitLab.
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&$@#!]|:(?=\S)|(?<=www)\.")
 
@@ -12,6 +14,10 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>|~&$@#!]|:(?=\S)|(?<=www)\.")
 def printable(text: str) -> str:
     """With each code that a terminal would obey written out, such as \\x1b."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def legal_in_xml(text: str) -> str:
+    return _NOT_XML.sub("\ufffd", text)
 
 
 def in_markdown(text: str) -> str:

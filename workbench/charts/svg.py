@@ -1,6 +1,5 @@
 """A chart as SVG, for a file of its own or to stand within HTML."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -9,18 +8,18 @@ from workbench.charts import geometry
 from workbench.charts.chart import Chart, Point, Series
 from workbench.charts.geometry import LETTER, Box, Pair
 from workbench.colours import LIGHT, Colours
+from workbench.wording import legal_in_xml
 
 _FONT = "Inter, 'Segoe UI', Helvetica, Arial, sans-serif"
 _SIZE = 12
 _PAD, _LINE, _PLOT_HEIGHT, _LONGEST_ROW_NAME = 16, 18, 250, 36
-_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _DASHES = "5 4"
 
 
 def svg_of(chart: Chart, colours: Colours = LIGHT, width: int = 720) -> str:
     """All of a chart. A browser shows a point's values when it is hovered over."""
     root = Element("svg", {"xmlns": "http://www.w3.org/2000/svg", "role": "img", "font-family": _FONT})
-    root.set("aria-label", _legal(chart.title))
+    root.set("aria-label", legal_in_xml(chart.title))
     background = _add(root, "rect", width=width, fill=colours.card)
     _text(root, _shortened(chart.title, int(width / 9)), _PAD, 26, colours.text, font_size=14, font_weight=600)
     _text(root, _shortened(chart.caption, int((width - 2 * _PAD) / 6)), _PAD, 44, colours.muted)
@@ -84,7 +83,7 @@ class _Plot:
     def draw(self, series: Series) -> None:
         colour, pixels = self.colours.of_series(series.colour), self.pixels(series)
         group = _add(self.root, "g")
-        _add(group, "title").text = _legal(series.name)
+        _add(group, "title").text = legal_in_xml(series.name)
         dashes = _DASHES if series.is_past or series.shape == "guide" else "none"
         if series.shape == "ridge":
             foot = self.pixel(0, geometry.ridge_foot(series))[1]
@@ -99,7 +98,7 @@ class _Plot:
 
     def _draw_point(self, group: Element, series: Series, point: Point, pixel: Pair) -> None:
         (x, y), colours, colour = pixel, self.colours, self.colours.of_series(series.colour)
-        _add(group, "title").text = _legal(self.chart.describe(series, point))
+        _add(group, "title").text = legal_in_xml(self.chart.describe(series, point))
         ends = [self.pixel(geometry.position(self.chart.x, end), 0)[0] for end in point.span or ()]
         if series.shape == "bars":
             thickness = self.area.height * geometry.bar_thickness(self.chart) / (self.ys[1] - self.ys[0])
@@ -168,16 +167,11 @@ def _add(parent: Element, tag: str, **attributes: object) -> Element:
 
 def _text(parent: Element, text: str, x: float, y: float, colour: str, **attributes: object) -> None:
     if text:
-        _add(parent, "text", x=x, y=y, fill=colour, **{"font_size": _SIZE, **attributes}).text = _legal(text)
+        _add(parent, "text", x=x, y=y, fill=colour, **{"font_size": _SIZE, **attributes}).text = legal_in_xml(text)
 
 
 def _corners(pixels: Sequence[Pair]) -> str:
     return " ".join(f"{x:.1f},{y:.1f}" for x, y in pixels)
-
-
-def _legal(text: str) -> str:
-    """XML has no way to write a control character, and a name may hold one."""
-    return _NOT_XML.sub("\ufffd", text)
 
 
 def _shortened(text: str, most: int) -> str:

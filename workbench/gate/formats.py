@@ -1,13 +1,9 @@
 """The gate's report as JUnit XML and as Markdown. Names from the user's files stay text in both."""
 
-import re
 from xml.etree import ElementTree
 
 from workbench.gate.report import GateReport
-from workbench.wording import in_markdown
-
-# XML 1.0 has no way to write these.
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+from workbench.wording import in_markdown, legal_in_xml
 
 
 def as_junit(report: GateReport) -> bytes:
@@ -21,7 +17,7 @@ def as_junit(report: GateReport) -> bytes:
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts)
     for check in report.checks:
-        subject, text = _printable(check.subject), _printable(str(check))
+        subject, text = legal_in_xml(check.subject), legal_in_xml(str(check))
         case = ElementTree.SubElement(suite, "testcase", classname=subject, name=check.kind)
         if check.outcome == "passed":
             ElementTree.SubElement(case, "system-out").text = text
@@ -45,9 +41,5 @@ def as_markdown(report: GateReport) -> bytes:
     return "\n".join([*lines, ""]).encode()
 
 
-def _printable(text: str) -> str:
-    return _NOT_XML.sub("\ufffd", text)
-
-
 def _escaped(text: str) -> str:
-    return in_markdown(_printable(text))
+    return in_markdown(legal_in_xml(text))
