@@ -1,4 +1,4 @@
-"""Commands that write and check bundles."""
+"""Commands that write bundles, check them, and take in what they have measured."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +9,7 @@ from workbench import wording
 from workbench.bundle.forms import FORMS
 from workbench.cli.common import Cluster, ProjectPath, opened
 from workbench.cli.terminal import Terminal, tell
+from workbench.cli.timing import latency_keys, show_latency
 from workbench.workspace.steps.export import ExportReport
 from workbench.workspace.workspace import Workspace
 
@@ -60,6 +61,21 @@ def verify(
     else:
         tell(f"Error: the files of {bundle} are whole, but its engine cannot run here.\n{found.report}", "red")
     raise Exit(1)
+
+
+def import_(
+    terminal: Terminal,
+    project: ProjectPath,
+    results: Annotated[Path, Argument(metavar="FILE", help="From `python run.py --measure FILE`.", show_default=False)],
+) -> None:
+    """Add what an exported bundle has measured on another machine."""
+    with opened(project) as workspace:
+        engine = terminal.wait(workspace.import_results(results))
+    assert engine.build is not None and engine.latency is not None
+    terminal.say(engine.build.outcome.run_note)
+    show_latency(terminal, [engine])
+    timed = latency_keys(engine.latency)
+    terminal.result({"engines": [{"name": engine.name, "ran_in": engine.build.outcome.ran_in, **timed}]})
 
 
 def show_export(terminal: Terminal, report: ExportReport, shown: str) -> None:

@@ -170,7 +170,7 @@ GROUPS = {
             "net.wbproj --engine c-int8 -o library.zip --form library",
         ),
         _command("verify", "bundle", "Check a bundle, which runs its code and engine.", "bundle", "library.zip"),
-        _command("import", "layers", "Add what a bundle measured on another machine.", "net.wbproj results.json"),
+        _command("import", "bundle", "Add what a bundle measured on another machine.", "net.wbproj results.json"),
     ),
     "Upkeep": (
         _command("relink", "upkeep", "Find a project's files that have moved.", "net.wbproj", "net.wbproj datasets"),

@@ -1,14 +1,8 @@
-"""Commands that learn from a running engine: its layers here, or its bundle's results from elsewhere."""
-
-from pathlib import Path
-from typing import Annotated
-
-from typer import Argument
+"""The command that times an engine's layers."""
 
 from workbench import wording
 from workbench.cli.common import Cluster, OneEngine, ProjectPath, engine_meant, opened
 from workbench.cli.terminal import Terminal
-from workbench.cli.timing import latency_keys, show_latency
 
 
 def profile(terminal: Terminal, project: ProjectPath, engine: OneEngine = None, cluster: Cluster = None) -> None:
@@ -31,18 +25,3 @@ def profile(terminal: Terminal, project: ProjectPath, engine: OneEngine = None, 
     terminal.table(["Layers", "Runs in", *["Tensor cores"] * on_gpu, "Time", "Share"], rows, numbers_from=2 + on_gpu)
     terminal.say(timed.adding_up)
     terminal.result({"name": found.name, "layers_ms": timed.layers_ms} | dict(timed))
-
-
-def import_(
-    terminal: Terminal,
-    project: ProjectPath,
-    results: Annotated[Path, Argument(metavar="FILE", help="From `python run.py --measure FILE`.", show_default=False)],
-) -> None:
-    """Add what an exported bundle has measured on another machine."""
-    with opened(project) as workspace:
-        engine = terminal.wait(workspace.import_results(results))
-    assert engine.build is not None and engine.latency is not None
-    terminal.say(engine.build.outcome.run_note)
-    show_latency(terminal, [engine])
-    timed = latency_keys(engine.latency)
-    terminal.result({"engines": [{"name": engine.name, "ran_in": engine.build.outcome.ran_in, **timed}]})
