@@ -1,65 +1,45 @@
 """Running ONNX's shape inference on a network, without sending it the weights."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import onnx
 import onnx_ir as ir
 
 from workbench.network.graph import outer_operands, shape_of, subgraphs_of
-from workbench.network.resize_sizes import scales_for_inference, scales_index
-from workbench.network.tensors import Array
+from workbench.network.resize_sizes import has_scales, sized_as_they_run, sizes_that_onnx_misses
 
 # Inference reads the values of small constants, such as a Reshape's shape, and only the shapes of the rest.
 _LARGEST_READ_BYTES = 1024
 
 
 def run_inference(model: ir.Model) -> None:
-    """Infer, and again for each Resize whose sizes ONNX rounds otherwise than they run, as later ones follow it."""
-    scales: dict[ir.Node, Array] = {}
-    _infer(model, scales)
+    """Inference keeps a shape that it is given. Those that may follow from ONNX's own size for a Resize are dropped."""
+    declared = {node: shape_of(node.outputs[0]) or () for node in model.graph if has_scales(node) and node.outputs}
+    _infer(model)
+    doubtful = {
+        node.outputs[0]
+        for node, shape in declared.items()
+        if not sizes_that_onnx_misses(node).items() <= dict(enumerate(shape)).items()
+    }
+    if not doubtful:
+        return
     for node in model.graph:
-        if (settled := scales_for_inference(node)) is not None:
-            scales[node] = settled
-            _infer_from(node, model, scales)
-
-
-def _infer_from(first: ir.Node, model: ir.Model, scales: Mapping[ir.Node, Array]) -> None:
-    """Inference keeps a shape that it is given, so those that follow from `first` are dropped."""
-    before, result = dict.fromkeys(first.outputs, first.outputs[0].shape), shape_of(first.outputs[0])
-    for node in model.graph:
-        if any(value in before for value in outer_operands(node)):
-            before |= {value: value.shape for value in node.outputs}
-    for value in before:
+        if not doubtful.isdisjoint(outer_operands(node)):
+            doubtful.update(node.outputs)
+    for value in doubtful:
         value.shape = None
-    _infer(model, scales)
-    if shape_of(first.outputs[0]) == result:
-        # What the file declares was right, and may be all that is known past an unknown layer.
-        for value, shape in before.items():
-            if value.shape is None or (shape is not None and shape.is_static() and not value.shape.is_static()):
-                value.shape = shape
+    _infer(model)
 
 
-def _infer(model: ir.Model, scales: Mapping[ir.Node, Array]) -> None:
+def _infer(model: ir.Model) -> None:
     """Does what `onnx_ir`'s pass does in half the time, by not building a second network from the answer."""
     try:
-        with _without_large_weights(model):
-            proto = ir.serde.serialize_model(model)
-        for node, sent in zip(model.graph, proto.graph.node, strict=True):
-            if node in scales:
-                _replace_scales(proto.graph, sent, scales_index(node), scales[node])
-        inferred = onnx.shape_inference.infer_shapes(proto, data_prop=True)
+        with _without_large_weights(model), sized_as_they_run(model, filter(has_scales, model.graph.all_nodes())):
+            inferred = onnx.shape_inference.infer_shapes(ir.serde.serialize_model(model), data_prop=True)
     except (ir.serde.SerdeError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
         return  # Such a network must still open. Findings report what this leaves unknown.
     _merge(model.graph, inferred.graph)
-
-
-def _replace_scales(graph: onnx.GraphProto, node: onnx.NodeProto, index: int | None, scales: Array) -> None:
-    if index:
-        node.input[index] = f"{node.output[0]}/scales for inference"
-        graph.initializer.append(onnx.numpy_helper.from_array(scales, node.input[index]))
-    else:
-        next(attribute for attribute in node.attribute if attribute.name == "scales").floats[:] = scales.tolist()
 
 
 @contextmanager

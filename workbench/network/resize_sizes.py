@@ -4,51 +4,107 @@ ONNX Runtime multiplies in float32, and ONNX's inference in float64. A scale of 
 becomes 7 when the network runs, and 6 by inference. The workbench follows what runs.
 """
 
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+
 import numpy as np
+import onnx
 import onnx_ir as ir
+from onnx.defs import OpSchema
+from onnx.shape_inference import InferenceContext, InferenceError
 
 from workbench.limits import TENSOR
 from workbench.network.graph import constant_of, operand, shape_of, static_shape
-from workbench.network.tensors import Array
+from workbench.network.tensors import Array, Dimension
+
+_DOMAIN = "workbench.resizing"
 
 
 def scaled_size(size: int, scale: float) -> int:
     return int(np.float32(size) * np.float32(scale))
 
 
-def scales_index(node: ir.Node) -> int | None:
-    """Which operand holds the scales. None for another kind of layer, or a Resize that is given its sizes."""
-    if node.domain or node.op_type not in ("Resize", "Upsample") or operand(node, 3) is not None:
-        return None
-    return len(node.inputs[:3]) - 1
-
-
-def _scales(node: ir.Node, index: int) -> Array | None:
-    return (
-        constant_of(operand(node, index)) if index else np.array(node.attributes.get_floats("scales", ()), np.float32)
-    )
+def has_scales(node: ir.Node) -> bool:
+    """Whether it is a Resize that is not given its sizes."""
+    return not node.domain and node.op_type in ("Resize", "Upsample") and operand(node, 3) is None
 
 
 def awaits_sizes(node: ir.Node) -> bool:
     """Whether it is a Resize whose sizes may need rounding, and cannot be worked out yet."""
-    index, data = scales_index(node), operand(node, 0)
-    if index is None or data is None:
+    if not has_scales(node) or (data := operand(node, 0)) is None:
         return False
-    scales = _scales(node, index)
+    scales = _scales(node)
     return scales is None or (static_shape(data) is None and not np.array_equal(scales, np.floor(scales)))
 
 
-def scales_for_inference(node: ir.Node) -> Array | None:
-    """Scales from which inference finds the sizes that the layer gives. None where its own serve."""
-    index, data = scales_index(node), operand(node, 0)
-    if index is None or data is None or (shape := shape_of(data)) is None:
-        return None
-    scales, axes = _scales(node, index), node.attributes.get_ints("axes") or range(len(shape))
-    if scales is None or scales.shape != (len(axes),) or not (np.abs(scales) <= TENSOR.most).all():
-        return None
-    settled = scales.astype(np.float32)
-    for at, axis in enumerate(axes):
+def sizes_that_onnx_misses(node: ir.Node) -> dict[int, int]:
+    """By axis, the sizes of a Resize's result that ONNX's own inference gets wrong."""
+    if not has_scales(node) or (data := operand(node, 0)) is None or (scales := _scales(node)) is None:
+        return {}
+    return _missed(shape_of(data) or (), scales, node.attributes.get_ints("axes"))
+
+
+@contextmanager
+def sized_as_they_run(model: ir.Model, nodes: Iterable[ir.Node]) -> Iterator[None]:
+    """Meanwhile these Resize layers are of an operator whose inference finds the right sizes, and is never folded."""
+    opset = model.opset_imports.get("", 1)
+    posing = [node for node in nodes if onnx.defs.has(node.op_type, opset, "")]
+    with ExitStack() as undoing:
+        for op in {node.op_type for node in posing}:
+            onnx.defs.register_schema(_corrected(onnx.defs.get_schema(op, opset, "")))
+            undoing.callback(onnx.defs.deregister_schema, op, 1, _DOMAIN)
+            model.opset_imports[_DOMAIN] = 1
+            undoing.callback(model.opset_imports.pop, _DOMAIN, None)
+        for node in posing:
+            node.domain = _DOMAIN
+            undoing.callback(setattr, node, "domain", "")
+        yield
+
+
+def _scales(node: ir.Node) -> Array | None:
+    if len(node.inputs) > 1:
+        return constant_of(node.inputs[:3][-1])
+    return np.array(node.attributes.get_floats("scales", ()), np.float32)
+
+
+def _missed(shape: Sequence[Dimension], scales: Array, axes: Sequence[int] | None) -> dict[int, int]:
+    axes = axes or range(len(shape))
+    if scales.shape != (len(axes),) or not (np.abs(scales) <= TENSOR.most).all():
+        return {}
+    missed = {}
+    for axis, scale in zip(axes, scales.tolist(), strict=True):
         size = shape[axis] if -len(shape) <= axis < len(shape) else None
-        if isinstance(size, int) and (resized := scaled_size(size, scales[at])) != int(size * float(scales[at])):
-            settled[at] = (resized + 0.5) / size
-    return None if np.array_equal(settled, scales) else settled
+        if isinstance(size, int) and scaled_size(size, scale) != int(size * scale):
+            missed[axis % len(shape)] = scaled_size(size, scale)
+    return missed
+
+
+def _corrected(standard: OpSchema) -> OpSchema:
+    schema = OpSchema(
+        standard.name,
+        _DOMAIN,
+        1,
+        inputs=standard.inputs,
+        outputs=standard.outputs,
+        type_constraints=[(each.type_param_str, each.allowed_type_strs, "") for each in standard.type_constraints],
+        attributes=list(standard.attributes.values()),
+    )
+    schema.set_type_and_shape_inference_function(partial(_infer, standard))
+    return schema
+
+
+def _infer(standard: OpSchema, layer: InferenceContext) -> None:
+    # An error that left here would end the inference of the whole network, and not of this layer alone.
+    with suppress(InferenceError, RuntimeError, ValueError, IndexError):
+        standard.get_type_and_shape_inference_function()(layer)
+        if index := min(layer.get_num_inputs(), 3) - 1:
+            given = layer.get_input_data(index)
+            scales = onnx.numpy_helper.to_array(given) if given else np.empty(0)
+        else:
+            scales = np.array(getattr(layer.get_attribute("scales"), "floats", ()), np.float32)
+        data, result, axes = layer.get_input_type(0), layer.get_output_type(0), layer.get_attribute("axes")
+        shape = [size.dim_value if size.HasField("dim_value") else None for size in data.tensor_type.shape.dim]
+        for axis, size in _missed(shape, scales, axes.ints if axes else None).items():
+            result.tensor_type.shape.dim[axis].dim_value = size
+        layer.set_output_type(0, result)

@@ -12,7 +12,7 @@ from workbench import limits
 from workbench.network.exact_int8 import separate_int8_weights
 from workbench.network.fold_normalization import fold_batch_normalization
 from workbench.network.graph import constant_of, operand, set_source_layers, source_layers, static_shape
-from workbench.network.resize_sizes import awaits_sizes, scales_for_inference
+from workbench.network.resize_sizes import awaits_sizes, sized_as_they_run, sizes_that_onnx_misses
 from workbench.network.shapes import infer_shapes
 
 logging.getLogger("onnxscript").setLevel(logging.ERROR)
@@ -60,7 +60,7 @@ class _Folding:
         """None leaves it to the optimizer's own rules."""
         if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
             return False  # That would undo the precision of a network that is already quantized.
-        if scales_for_inference(node) is not None:
+        if sizes_that_onnx_misses(node):
             return False  # The optimizer would round its sizes as inference does.
         if node.op_type == "ConstantOfShape":
             # PyTorch computes the shapes for `expand` and `pad` through these, which the optimizer never folds.
@@ -79,11 +79,11 @@ def _values_in(value: ir.Value | None) -> int:
     return 0 if shape is None else prod(shape)
 
 
-def _fold(model: ir.Model, *, infers: bool) -> bool:
+def _fold(model: ir.Model) -> bool:
     """Returns whether anything changed."""
     return optimizer.fold_constants(
         model,
-        onnx_shape_inference=infers,
+        onnx_shape_inference=True,
         input_size_limit=_FOLD_LIMIT,
         output_size_limit=_LARGEST_RESULT,
         should_fold=_Folding(),
@@ -94,12 +94,14 @@ def fold_constants(model: ir.Model) -> None:
     """Compute in advance what does not depend on the inputs' values, shape arithmetic included."""
     old = set(model.graph)
     layers = {output.name: source_layers(node) for node in model.graph for output in node.outputs}
-    # The optimizer's own inference must not be the first to size a Resize, or it would fold wrong sizes into others.
+    # ONNX's own inference must not be the first to size a Resize, or the optimizer would fold wrong sizes into others.
     for _ in range(len(model.graph)):
-        if not any(map(awaits_sizes, model.graph)) or not _fold(model, infers=False):
-            break
+        awaiting = list(filter(awaits_sizes, model.graph))
+        with sized_as_they_run(model, awaiting):
+            if not awaiting or not _fold(model):
+                break
         infer_shapes(model)
-    _fold(model, infers=True)
+    _fold(model)
     for node in model.graph:
         if node not in old and node.outputs and node.outputs[0].name in layers:
             set_source_layers(node, layers[node.outputs[0].name])
