@@ -1,6 +1,6 @@
 """How processor time and peak memory grow from the usual layers, samples and engines to ten times as many.
 
-python -m tests.benchmarks.growth [layers] [samples] [engines]
+python -m tests.benchmarks.growth [layers] [chains] [samples] [engines]
 
 Each size runs in a process of its own. Time and memory are those of the caller and its workers together, so a busy
 machine changes them little. A compiler's are left out.
@@ -23,7 +23,7 @@ from PIL import Image
 from tests.support import write_network
 from workbench import Workspace
 
-USUAL = {"layers": 500, "samples": 1000, "engines": 10}
+USUAL = {"layers": 500, "chains": 500, "samples": 1000, "engines": 10}
 WIDTH = 16
 
 
@@ -101,6 +101,25 @@ def layers(workspace, meter, folder, count):
         workspace.export("ort-cpu-fp32", folder / "bundle").result()
 
 
+def chain(path, link, layers):
+    """`link` is two layers, from x{n} to x{m}. No shape after the input is declared."""
+    lines = " ".join(link.format(n=n, m=n + 1) for n in range(layers // 2))
+    text = f"n (float[1, 2, 10] x0) => (float[?, ?, ?] x{layers // 2}) {{ {lines} }}"
+    return write_network(path, text, {"less": [1, 1, 0.7], "pads": [0, 0, 0, 0, 0, 3]}, domains=["vendor"])
+
+
+def chains(workspace, meter, folder, count):
+    """Layers of which each needs the shape that the one before it gives."""
+    workspace.set_source(chain(folder / "odd.onnx", "r{n} = vendor.Odd(x{n}) x{m} = Pad(r{n}, pads)", count)).result()
+    with meter.step("Replace every unknown layer by a slice"):
+        workspace.replace("Odd", "slice", {"axis": 2, "stop": 7}, all_of_kind=True).result()
+    workspace.undo()
+    path = chain(folder / "resizing.onnx", "r{n} = Resize(x{n}, , less) x{m} = Pad(r{n}, pads)", count)
+    with meter.step("Open and check Resize layers of scale 0.7"):
+        workspace.set_source(path).result()
+        workspace.check("ort-cpu").result()
+
+
 def samples(workspace, meter, folder, count):
     random = np.random.default_rng(0)
     (folder / "images").mkdir()
@@ -152,7 +171,8 @@ def main(kinds):
         sizes = (USUAL[kind], 10 * USUAL[kind])
         commands = ([sys.executable, "-m", __spec__.name, "--one", kind, str(size)] for size in sizes)
         usual, tenfold = (json.loads(subprocess.check_output(command)) for command in commands)
-        print(f"| {sizes[0]:,} → {sizes[1]:,} {kind} | Processor, s | Ratio | Peak, MB |\n|---|--:|--:|--:|")
+        unit = "layers in a chain" if kind == "chains" else kind
+        print(f"| {sizes[0]:,} → {sizes[1]:,} {unit} | Processor, s | Ratio | Peak, MB |\n|---|--:|--:|--:|")
         for step, (seconds, peak) in usual.items():
             more, higher = tenfold[step]
             print(f"| {step} | {seconds:.2f} → {more:.2f} | {more / seconds:.1f} | {peak:.0f} → {higher:.0f} |")

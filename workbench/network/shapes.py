@@ -114,9 +114,13 @@ def _stand_in(node: ir.Node) -> str:
     return "Clip" if definition and definition.keeps_shape else ""
 
 
+def is_made_up(size: Dimension) -> bool:
+    """Whether it is unknown, with no name or with one that inference gave it."""
+    return size is None or (isinstance(size, str) and size.startswith("unk__"))
+
+
 def _better(inferred: Dimension, declared: Dimension) -> Dimension:
-    is_made_up = inferred is None or (isinstance(inferred, str) and inferred.startswith("unk__"))
-    return declared if is_made_up and declared is not None else inferred
+    return declared if is_made_up(inferred) and declared is not None else inferred
 
 
 def _fix_open_sizes(model: ir.Model, shapes: Mapping[ir.Value, Sequence[int | str]]) -> None:

@@ -16,7 +16,7 @@ class Splice:
 
     def __init__(self, editor: GraphEditor, layer: ir.Node) -> None:
         self.editor, self.layer = editor, layer
-        self._nodes: list[ir.Node] = []
+        self.nodes: list[ir.Node] = []
         # In the user's network the new nodes are layers of their own. In a simplified one they stand for this one's.
         self._sources = source_layers(layer) if has_source_layers(layer) else ()
 
@@ -48,7 +48,7 @@ class Splice:
 
     def add(self, op: str, *inputs: ir.Value | None, **attributes: Any) -> ir.Value:
         node = self.editor.node(op, f"{self.layer.name}.{op}", inputs, sources=self._sources, **attributes)
-        self._nodes.append(node)
+        self.nodes.append(node)
         return node.outputs[0]
 
     def more_outputs(self, first: ir.Value, count: int) -> Sequence[ir.Value]:
@@ -82,7 +82,7 @@ class Splice:
         nodes = list(graph)
         graph.outputs.clear()
         graph.remove(nodes)
-        self._nodes += nodes
+        self.nodes += nodes
         return [fed.get(value) or value for value in results]
 
     def finish(self, *results: ir.Value) -> None:
@@ -91,15 +91,15 @@ class Splice:
         assert graph is not None
         # A result that is no new tensor of its own cannot take an output's name.
         results = tuple(
-            value if value.producer() in self._nodes and value not in results[:index] else self.add("Identity", value)
+            value if value.producer() in self.nodes and value not in results[:index] else self.add("Identity", value)
             for index, value in enumerate(results)
         )
-        graph.insert_before(layer, self._nodes)
+        graph.insert_before(layer, self.nodes)
         olds = [value for value in layer.outputs if value.name]
         for old, new in zip(olds, results, strict=False):
             ir.convenience.replace_all_uses_with(old, new, replace_graph_outputs=True)
             new.type, new.shape = old.type, old.shape
         graph.remove(layer, safe=True)
-        self._nodes[-1].name = layer.name
+        self.nodes[-1].name = layer.name
         for old, new in zip(olds, results, strict=False):
             new.name = name_of(old)

@@ -8,6 +8,7 @@ from pydantic.fields import FieldInfo
 from workbench.errors import InputError, unknown_name
 from workbench.network.graph import GraphEditor, computed_operands, name_of, rank_of, tensor_info
 from workbench.network.needs import needed_sizes
+from workbench.network.ripple import Ripple
 from workbench.network.shapes import infer_afresh
 from workbench.network.splice import Splice
 from workbench.network.tensors import shape_text
@@ -112,20 +113,28 @@ def replace(model: ir.Model, edit: Replace) -> None:
         upgrade(model, entry.opset(node, model, settings))
         entry.apply(Splice(GraphEditor(model.graph), node), model, settings)
         return
-    layers, editor = _by_name(model), GraphEditor(model.graph)
-    for name in [name_of(node) for node in nodes]:
+    layers, editor, ripple = _by_name(model), GraphEditor(model.graph), Ripple(model)
+    names, not_inferred = [name_of(node) for node in nodes], list[ir.Node]()
+    for name in names:
         node = layers[name] if name in layers else layer_named(model, name)
         settings = parse_settings(entry.settings, {**entry.suggestions(node), **given}, entry.name)
         is_exact = entry.is_exact(node)
         if (opset := entry.opset(node, model, settings)) > model.opset_imports[""]:
             upgrade(model, opset)
             layers, editor, node = _by_name(model), GraphEditor(model.graph), layer_named(model, name)
+            ripple, not_inferred = Ripple(model), []
         is_settled = is_exact or (entry.is_elementwise and _keeps_its_shape(node))
         needs = {} if is_settled else _needs_of(node)
-        entry.apply(Splice(editor, node), model, settings)
-        if not is_settled:  # The next layer of its kind may depend on the shape of this one's result.
+        entry.apply(splice := Splice(editor, node), model, settings)
+        not_inferred += splice.nodes
+        if is_settled:
+            continue
+        if name == names[-1]:
             infer_afresh(model, keep_declared=True)
-            _check_needs(model, needs, entry.name)
+        else:  # The next layer of its kind may depend on the shape of this one's result.
+            ripple.spread(not_inferred)
+            not_inferred = []
+        _check_needs(splice, needs, entry.name)
 
 
 def _by_name(model: ir.Model) -> dict[str, ir.Node]:
@@ -161,8 +170,8 @@ def _needs_of(node: ir.Node) -> dict[str, tuple[int, dict[int, int]]]:
     return {name_of(value): (rank, needed_sizes(value, rank)) for value, rank in ranks.items() if rank and value.name}
 
 
-def _check_needs(model: ir.Model, needs: dict[str, tuple[int, dict[int, int]]], replacement: str) -> None:
-    values = ir.convenience.create_value_mapping(model.graph)
+def _check_needs(splice: Splice, needs: dict[str, tuple[int, dict[int, int]]], replacement: str) -> None:
+    values = {value.name: value for node in splice.nodes for value in node.outputs}
     for name, (rank, sizes) in needs.items():
         shape = tensor_info(values[name]).shape or ()
         for axis, size in sizes.items():
