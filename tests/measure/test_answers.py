@@ -131,6 +131,16 @@ def test_top5_and_a_network_near_chance(compared):
     assert not compared([(scores, scores)], labels=np.array([9])).warnings
 
 
+def test_with_no_labels_one_class_for_nearly_every_sample_is_suspect(compared):
+    usual, other = ({"y": np.eye(10)[[best]]} for best in (7, 2))
+    (warning,) = compared([(usual, usual)] * 16 + [(other, usual)] * 4).warnings
+    assert "gives class 7 for 16 of 20 samples" in warning
+    assert not compared([(usual, usual)] * 15 + [(other, usual)] * 5).warnings
+    common, rare = ({"y": np.eye(2)[[best]]} for best in (0, 1))
+    assert not compared([(common, common)] * 18 + [(rare, rare)] * 2).warnings
+    assert not compared([(usual, usual)] * 19).warnings
+
+
 def test_the_interval_is_wilsons_and_widens_when_pixels_fail_together():
     assert interval_of([1] * 396 + [0] * 4, [1] * 400) == (97.46, 99.61)
     assert interval_of([1] * 100, [1] * 100) == (96.3, 100)

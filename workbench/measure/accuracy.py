@@ -1,5 +1,6 @@
 """Comparing engines with the fp32 network."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -22,6 +23,7 @@ from workbench.targets.backend import Runner
 
 _MOST_CHANGED = 60
 _SUSPECT_TOP1, _SUSPECT_OVER_CHANCE = 20, 1.25
+_ENOUGH_TO_SUSPECT, _SUSPECT_SHARE, _SUSPECT_SHARE_OF_TWO = 20, 0.8, 0.95
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,8 @@ class Tally:
         self._errors: dict[str, ErrorSums] = {}
         self._counts: list[tuple[int, int, int, int]] = []
         self._changed: list[tuple[float, int, Verdict]] = []
-        self._changed_count = self._classes = 0
+        self._changed_count = self._classes = self._scores = 0
+        self._answered: Counter[int] = Counter()  # How often the fp32 network gave each class, where unlabelled.
         # For the engine and for the fp32 network: how often the label was the best class, and among the best five.
         self._hits = np.zeros((2, 2), int)
 
@@ -106,6 +109,9 @@ class Tally:
             self._classes = self._check_label(index, label, expected[self._judge.output].size)
             rankings = self._judge.ranking(actual), self._judge.ranking(expected)
             self._hits += [[label == ranking[0], label in ranking] for ranking in rankings]
+        elif isinstance(self._judge, ClassJudge):
+            self._scores = expected[self._judge.output].size
+            self._answered[int(self._judge.ranking(expected)[0])] += 1
         return verdict
 
     def result(self, device: str) -> Accuracy:
@@ -117,6 +123,13 @@ class Tally:
                 f"The fp32 network itself gets only {reference_top1:.1f}% right, where chance gets "
                 f"{100 / self._classes:.3g}%. Check the preprocessing, the order of the channels and the labels."
             )
+        for usual, times in self._answered.most_common(1) if len(totals) >= _ENOUGH_TO_SUSPECT else ():
+            # Of two classes, one may well be rare.
+            if times >= (_SUSPECT_SHARE if self._scores > 2 else _SUSPECT_SHARE_OF_TWO) * len(totals):
+                warnings.append(
+                    f"The fp32 network gives class {usual} for {times} of {len(totals)} samples, so agreement says "
+                    "little. Check the preprocessing, or use more varied data."
+                )
         has_boxes = self._judge.answers == "boxes"
         if has_boxes and not sum(totals):
             warnings.append("The fp32 network finds no box in the data. Lower the least score, or use other images.")
