@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import onnx_ir as ir
 import pytest
 
@@ -51,6 +52,24 @@ def test_a_scale_that_float32_stores_as_a_little_less_gives_the_size_that_onnx_r
     outputs = evaluate(Lowering(prepared(model, 1)).run(), inputs)
     assert tuple(outputs["shape"]) == (1, 2, *sizes)
     assert_close(outputs, expected, 1e-5)
+
+
+def test_a_long_chain_of_unpoolings_gets_its_sizes_from_as_few_inferences_as_a_short_one(monkeypatch):
+    real, calls, counts = onnx.shape_inference.infer_shapes, [], []
+    monkeypatch.setattr(onnx.shape_inference, "infer_shapes", lambda *a, **k: calls.append(1) or real(*a, **k))
+    for count in (2, 12):
+        net, window = Net(), {"kernel_shape": [2, 2], "strides": [2, 2]}
+        x = net.input("x", [2, 4, 4])
+        for _ in range(count):
+            pooled, places = net.several("MaxPool", 2, x, **window)
+            x = net.MaxUnpool(pooled, places, net.Shape(x), **window)
+        model = net.finish(x)
+        inputs, expected = example_of(model, 1)
+        calls.clear()
+        program = Lowering(prepared(model, 1)).run()
+        counts.append(len(calls))
+        assert_close(evaluate(program, inputs), expected, 1e-5)
+    assert counts[0] == counts[1]
 
 
 def test_each_dense_layer_is_one_loop_with_all_that_follows_it():

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx_ir as ir
+from onnx.shape_inference import InferenceContext
 from onnx_ir.passes.common import InlinePass
 
+from workbench.network.corrections import corrected
 from workbench.network.graph import (
     OWN_DOMAIN,
     GraphEditor,
@@ -34,8 +36,17 @@ def settle_shapes(model: ir.Model) -> None:
         settled = [_settle(node, editor) for node in list(model.graph) if node.domain == ""]
         if not any(settled):
             return
-        infer_shapes(model)
-        fold_constants(model)
+        # The size of one unpooling can follow from that of another, and each would take a turn of its own.
+        unpoolings = [node for node in model.graph if (node.domain, node.op_type) == ("", "MaxUnpool")]
+        with corrected(model, [node for node in unpoolings if static_shape(node.outputs[0]) is None], _unpooled):
+            infer_shapes(model)
+            fold_constants(model)
+
+
+def _unpooled(layer: InferenceContext) -> None:
+    if layer.get_num_inputs() > 2 and (size := layer.get_input_data(2)) and (x := layer.get_input_type(0)):
+        shape = onnx.numpy_helper.to_array(size).ravel().tolist()
+        layer.set_output_type(0, onnx.helper.make_tensor_type_proto(x.tensor_type.elem_type, shape))
 
 
 def _settle(node: ir.Node, editor: GraphEditor) -> bool:

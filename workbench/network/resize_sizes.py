@@ -4,21 +4,18 @@ ONNX Runtime multiplies in float32, and ONNX's inference in float64. A scale of 
 becomes 7 when the network runs, and 6 by inference. The workbench follows what runs.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 
 import numpy as np
 import onnx
 import onnx_ir as ir
-from onnx.defs import OpSchema
-from onnx.shape_inference import InferenceContext, InferenceError
+from onnx.shape_inference import InferenceContext
 
 from workbench.limits import TENSOR
+from workbench.network.corrections import corrected
 from workbench.network.graph import constant_of, operand, shape_of, static_shape
 from workbench.network.tensors import Array, Dimension
-
-_DOMAIN = "workbench.resizing"
 
 
 def scaled_size(size: int, scale: float) -> int:
@@ -45,21 +42,9 @@ def sizes_that_onnx_misses(node: ir.Node) -> dict[int, int]:
     return _missed(shape_of(data) or (), scales, node.attributes.get_ints("axes"))
 
 
-@contextmanager
-def sized_as_they_run(model: ir.Model, nodes: Iterable[ir.Node]) -> Iterator[None]:
-    """Meanwhile these Resize layers are of an operator whose inference finds the right sizes, and is never folded."""
-    opset = model.opset_imports.get("", 1)
-    posing = [node for node in nodes if onnx.defs.has(node.op_type, opset, "")]
-    with ExitStack() as undoing:
-        for op in {node.op_type for node in posing}:
-            onnx.defs.register_schema(_corrected(onnx.defs.get_schema(op, opset, "")))
-            undoing.callback(onnx.defs.deregister_schema, op, 1, _DOMAIN)
-            model.opset_imports[_DOMAIN] = 1
-            undoing.callback(model.opset_imports.pop, _DOMAIN, None)
-        for node in posing:
-            node.domain = _DOMAIN
-            undoing.callback(setattr, node, "domain", "")
-        yield
+def sized_as_they_run(model: ir.Model, nodes: Iterable[ir.Node]) -> AbstractContextManager[None]:
+    """Meanwhile any inference finds the right sizes for these Resize layers."""
+    return corrected(model, nodes, _correct)
 
 
 def _scales(node: ir.Node) -> Array | None:
@@ -80,31 +65,16 @@ def _missed(shape: Sequence[Dimension], scales: Array, axes: Sequence[int] | Non
     return missed
 
 
-def _corrected(standard: OpSchema) -> OpSchema:
-    schema = OpSchema(
-        standard.name,
-        _DOMAIN,
-        1,
-        inputs=standard.inputs,
-        outputs=standard.outputs,
-        type_constraints=[(each.type_param_str, each.allowed_type_strs, "") for each in standard.type_constraints],
-        attributes=list(standard.attributes.values()),
-    )
-    schema.set_type_and_shape_inference_function(partial(_infer, standard))
-    return schema
-
-
-def _infer(standard: OpSchema, layer: InferenceContext) -> None:
-    # An error that left here would end the inference of the whole network, and not of this layer alone.
-    with suppress(InferenceError, RuntimeError, ValueError, IndexError):
-        standard.get_type_and_shape_inference_function()(layer)
-        if index := min(layer.get_num_inputs(), 3) - 1:
-            given = layer.get_input_data(index)
-            scales = onnx.numpy_helper.to_array(given) if given else np.empty(0)
-        else:
-            scales = np.array(getattr(layer.get_attribute("scales"), "floats", ()), np.float32)
-        data, result, axes = layer.get_input_type(0), layer.get_output_type(0), layer.get_attribute("axes")
-        shape = [size.dim_value if size.HasField("dim_value") else None for size in data.tensor_type.shape.dim]
-        for axis, size in _missed(shape, scales, axes.ints if axes else None).items():
-            result.tensor_type.shape.dim[axis].dim_value = size
-        layer.set_output_type(0, result)
+def _correct(layer: InferenceContext) -> None:
+    if index := min(layer.get_num_inputs(), 3) - 1:
+        given = layer.get_input_data(index)
+        scales = onnx.numpy_helper.to_array(given) if given else np.empty(0)
+    else:
+        scales = np.array(getattr(layer.get_attribute("scales"), "floats", ()), np.float32)
+    data, result, axes = layer.get_input_type(0), layer.get_output_type(0), layer.get_attribute("axes")
+    if data is None:
+        return
+    shape = [size.dim_value if size.HasField("dim_value") else None for size in data.tensor_type.shape.dim]
+    for axis, size in _missed(shape, scales, axes.ints if axes else None).items():
+        result.tensor_type.shape.dim[axis].dim_value = size
+    layer.set_output_type(0, result)
