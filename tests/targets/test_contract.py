@@ -11,6 +11,7 @@ from tests.support import network
 from tests.targets.engines import build, residual_cnn
 from workbench import WorkbenchError
 from workbench.bundle.results import read_results
+from workbench.bundle.runtime_library import RUNTIMES
 from workbench.bundle.vectors import TOLERANCES
 from workbench.network.graph import inputs_of
 from workbench.network.reference import Reference
@@ -47,6 +48,11 @@ def test_its_options_make_a_form(target):
     assert "fp32" in target.precisions
     assert not set(target.precisions) & set(target.lacks)
     assert (target.dialect is not None) == ("int8" in target.precisions)
+
+
+@every_target
+def test_its_bundle_can_have_a_c_library(target):
+    assert target.generates_code != (target.name in RUNTIMES)
 
 
 @every_target

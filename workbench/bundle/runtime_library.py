@@ -40,7 +40,7 @@ class _Runtime(NamedTuple):
     on_gpu: bool
 
 
-_RUNTIMES = {
+RUNTIMES = {
     "ort-cpu": _Runtime("onnxruntime", _ort_cpu, on_gpu=False),
     "ort-cuda": _Runtime("onnxruntime", _ort_cuda, on_gpu=True),
     "tensorrt": _Runtime("tensorrt", _tensorrt, on_gpu=True),
@@ -49,7 +49,7 @@ _RUNTIMES = {
 
 
 def add_runtime_library(bundle: Path, facts: EngineFacts, tolerance: float) -> Library:
-    stored, runtime = json.loads((bundle / OPTIONS_FILE).read_bytes()), _RUNTIMES[facts.target]
+    stored, runtime = json.loads((bundle / OPTIONS_FILE).read_bytes()), RUNTIMES[facts.target]
     network = stored.get("network", MODEL_FILE)
     data = tuple(path.name for pattern in (f"{network}*", PLAN_FILE) for path in sorted(bundle.glob(pattern)))
     session = Session(

@@ -12,7 +12,10 @@ from workbench.targets.backend import Loader, Runner
 
 
 class EngineRunner(Runner):
-    """`make` is the target's class `Engine`. Its `argument` is a number of threads or the index of a GPU."""
+    """`make` is the target's class `Engine`. Its `argument` is a number of threads or the index of a GPU.
+
+    A subclass sets `device_name`, and overrides `time` and `close` unless the engine has them too.
+    """
 
     def __init__(self, make: Callable[..., Any], folder: Path, argument: int | None, *more: object) -> None:
         self.loader = Loader(make.__module__, folder, argument)
