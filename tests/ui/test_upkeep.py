@@ -141,7 +141,11 @@ def test_a_project_that_moved_alone_finds_its_files_in_a_chosen_folder(user, pro
     (far := tmp_path / "far" / "away").mkdir(parents=True)
     user.open(shutil.copy(project, far))
     assert "network and calibration data cannot be found" in user.window.notices.links.text
-    user.click("Relink files…")
+    user.go_to("Data")
+    data_page = user.page
+    assert "no longer there" in data_page.calibration.warnings.text()
+    user.go_to("Network")
+    user.click("Relink files…", user.page)
     dialog = QApplication.activeModalWidget()
     for place, states in ((far, ["Missing"] * 2), (tmp_path / "home", ["Relinked"] * 2)):
         user.will_answer(place)
@@ -150,6 +154,8 @@ def test_a_project_that_moved_alone_finds_its_files_in_a_chosen_folder(user, pro
         assert dialog.banner.isVisible() == (place == far)
     user.click("Close", dialog)
     assert user.document.failure is None
+    user.go_to("Data")
+    assert data_page.calibration.warnings.isHidden() and data_page.calibration.samples.count()
 
 
 def test_changed_data_is_told_of_on_opening_and_the_cache_can_be_cleaned(user, project):

@@ -72,7 +72,7 @@ def test_a_project_whose_source_has_moved_opens_and_is_relinked(user, tmp_path):
     folder = shutil.copytree(FIXTURES / "project_v1", tmp_path / "project")
     (folder / "policy.onnx").rename(tmp_path / "elsewhere.onnx")
     user.open(folder / "policy.wbproj")
-    assert "There is no file" in user.text_in(user.page)
+    assert f"It was at {folder / 'policy.onnx'}" in user.text_in(user.page)
     user.will_answer(tmp_path / "elsewhere.onnx")
     user.click("Change source…")
     assert (user.standing("Repair")[0], user.standing("Measure")[0]) == ("done", "done")

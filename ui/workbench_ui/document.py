@@ -42,6 +42,7 @@ class Document(QObject):
     selected_layers: tuple[str, ...]  # The selection, and the layers that were selected with it.
     precision: Precision  # Of the next engine.
     engine_name: str  # Of the one that was last selected.
+    exported: set[str]  # The keys of the engines that were exported since the project was opened.
     _reading: list[Job[Any]]
 
     def __init__(self, parent: QObject) -> None:
@@ -110,6 +111,10 @@ class Document(QObject):
 
     def note_refused(self, target: str, findings: tuple[Finding, ...]) -> None:
         self.refused[target] = findings
+        self.changed.emit()
+
+    def note_exported(self, engine_key: str) -> None:
+        self.exported.add(engine_key)
         self.changed.emit()
 
     def place_of(self, name: str) -> Selection:
@@ -260,7 +265,7 @@ class Document(QObject):
         self.summary = self.failure = self.selection = None
         self.findings, self.refused, self.precision = {}, {}, "fp32"
         self.engine_name = self._network_key = ""
-        self._reading, self.selected_layers = [], ()
+        self._reading, self.selected_layers, self.exported = [], (), set()
         workspace.subscribe(self._project_changed.emit)
 
     def _replace_with(self, workspace: Workspace, summary: NetworkSummary | None = None) -> None:

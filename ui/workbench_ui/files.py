@@ -14,6 +14,7 @@ from workbench_ui import dialogs
 from workbench_ui.document import Document
 from workbench_ui.preferences import Preferences
 from workbench_ui.upkeep.conflict import Choice, ConflictDialog
+from workbench_ui.widgets.basics import restyle
 
 _Button = QMessageBox.StandardButton
 _SHORT_SAVE_S = 0.4
@@ -86,12 +87,19 @@ class Files(QObject):
         # A network that was only looked at is no work to lose.
         if not workspace.is_modified or (workspace.path is None and not workspace.undo_name):
             return True
-        answer = self._ask(f"Save the changes to {document.title}?", _Button.Save | _Button.Discard | _Button.Cancel)
+        question = (
+            f"Save the changes to {document.title}?"
+            if workspace.path
+            else f"Save your work on {document.title} as a project?\nThe network’s own file is never changed."
+        )
+        answer = self._ask(question, _Button.Save | _Button.Discard | _Button.Cancel)
         return self.save() if answer == _Button.Save else answer == _Button.Discard
 
     def _ask(self, question: str, buttons: QMessageBox.StandardButton) -> int:
         box = QMessageBox(QMessageBox.Icon.NoIcon, "Network Workbench", question, buttons, self._window)
         box.setTextFormat(Qt.TextFormat.PlainText)
+        if buttons & _Button.Save:
+            restyle(box.button(_Button.Save), look="main")
         answer = box.exec()
         box.deleteLater()
         return answer

@@ -49,7 +49,7 @@ def _repair(document: Document) -> Standing:
 def _data(document: Document) -> Standing:
     data = document.project.recipe.data
     if any(dataset and dataset.is_missing for dataset in (data.calibration, data.validation)):
-        return "attention", "has moved"
+        return "attention", "not found"
     counts = " + ".join(f"{dataset.count:,}" for dataset in (data.calibration, data.validation) if dataset)
     return ("done", f"{counts} {'images' if data.has_images else 'samples'}") if counts else ("to do", "optional")
 
@@ -98,6 +98,8 @@ def export_standing(document: Document) -> Standing:
         return "to do", "needs an engine"
     if why_files_are_wanting(document):
         return "attention", "needs the network" if document.failure else "needs the data"
+    if any(engine.key in document.exported for engine in engines):
+        return "done", "exported"
     return ("stale", "needs a rebuild") if all(engine.state == "stale" for engine in engines) else ("to do", "ready")
 
 

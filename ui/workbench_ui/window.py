@@ -99,6 +99,8 @@ class Window(QMainWindow):
             self._make_page(name)
         width = max(self.preferences.details_width, theme.DETAILS_WIDTH)
         self._pages[name].splitter.setSizes([self.width() - theme.RAIL_WIDTH - width, width])
+        if self.page.isAncestorOf(self.focusWidget()):
+            self._stack.setFocus()  # Or the next page's first button would get it, and look chosen.
         self._stack.setCurrentWidget(self._pages[name])
         self.rail.buttons[name].setChecked(True)
         self._refresh()
@@ -174,6 +176,8 @@ class Window(QMainWindow):
             self.show_step(step)
         elif step == "Report":
             self.files.write_report()
+        elif step == "Relink":
+            self.notices.show_relink()
         else:
             self.show_export()
 

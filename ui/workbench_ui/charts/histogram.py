@@ -3,13 +3,18 @@
 import math
 from collections.abc import Sequence
 
-from PySide6.QtCore import QLineF, QObject, QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
+from PySide6.QtCore import QObject, QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QStyledItemDelegate, QStyleOptionViewItem, QWidget
 
 from workbench.precision.settings import Method, TensorRange
 from workbench_ui import theme
 from workbench_ui.widgets.table import Index
+
+
+def limit_text(limit: float) -> str:
+    """Three digits, with no exponent below a million."""
+    return f"{float(f'{limit:.3g}'):g}"
 
 
 def draw_histogram(painter: QPainter, area: QRectF, found: TensorRange, method: Method) -> None:
@@ -25,10 +30,9 @@ def draw_histogram(painter: QPainter, area: QRectF, found: TensorRange, method: 
         is_kept = marks[0] <= left + width / 2 <= marks[1]
         bar = QRectF(round(left), area.bottom() - height, round(left + width) - round(left), height)
         painter.fillRect(bar, QColor(colours.accent if is_kept else colours.faint))
-    painter.setPen(QPen(QColor(colours.warning), 1.5))
     for mark, limit in zip(marks, kept, strict=True):
         if low < limit < high:
-            painter.drawLine(QLineF(mark, area.top(), mark, area.bottom()))
+            painter.fillRect(QRectF(round(mark) - 1, area.top(), 2, area.height()), QColor(colours.warning))
 
 
 class HistogramCells(QStyledItemDelegate):
@@ -62,4 +66,4 @@ class Histogram(QWidget):
             painter.setPen(QColor(theme.colours().muted))
             sides = (Qt.AlignmentFlag.AlignLeft, Qt.AlignmentFlag.AlignRight)
             for side, limit in zip(sides, self._found.limits["minmax"], strict=True):
-                painter.drawText(self.rect(), side | Qt.AlignmentFlag.AlignBottom, f"{limit:.3g}")
+                painter.drawText(self.rect(), side | Qt.AlignmentFlag.AlignBottom, limit_text(limit))

@@ -13,9 +13,10 @@ _SUGGESTED = {_AGREEMENT: "99", _ERROR: "0.01"}
 class BudgetFields(QObject):
     changed = Signal()
 
-    def __init__(self, parent: QObject, unset: str = _NONE) -> None:
-        """`unset` is what the choice of no budget is called."""
+    def __init__(self, parent: QObject, unset: str = _NONE, no_limit: str = "No budget") -> None:
+        """`unset` is what the choice of no budget is called, and `no_limit` what the limit then says."""
         super().__init__(parent)
+        self._no_limit = no_limit
         self.kind, self.limit = QComboBox(), QLineEdit()
         self.kind.addItems([unset, *_SUGGESTED])
         explain(self.kind, "Searches for the fastest mix of precisions that holds this on the validation data.")
@@ -54,4 +55,5 @@ class BudgetFields(QObject):
 
     def _suggest(self) -> None:
         self.limit.setText(_SUGGESTED.get(self.kind.currentText(), ""))
+        self.limit.setPlaceholderText("" if self.is_set else self._no_limit)
         enable(self.limit, None if self.is_set else "Choose a kind of budget first.")

@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QSizePolicy
 
 from workbench import WorkbenchError, wording
 from workbench.precision.settings import notes_on
+from workbench.targets.registry import TARGETS
 from workbench.targets.spec import Blocked
 from workbench.workspace.status import Engine
 from workbench.workspace.steps.budget import BudgetMissed
@@ -17,6 +18,7 @@ from workbench_ui.pages.page import Page
 from workbench_ui.widgets.basics import button, card, enable, explain, row
 from workbench_ui.widgets.command import copy_command_button
 from workbench_ui.widgets.messages import EmptyState
+from workbench_ui.widgets.options_form import in_words
 from workbench_ui.widgets.table import Cell, Column, Row, Table
 
 
@@ -38,7 +40,9 @@ class BuildPage(Page):
         )
         self.table.chosen.connect(document.select_engine)
         self._engines = card(self.table, pad=5)
-        self._empty = EmptyState("hammer-wrench", "No engines yet", "Build one. Build several to compare them.")
+        self._empty = EmptyState(
+            "hammer-wrench", "No engines yet", "Choose a target above, and press Build. Build several to compare them."
+        )
         self._empty.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)  # The form comes first.
         self.rebuild_button = button("Rebuild stale", lambda: self.start(document.workspace.rebuild()))
         self._next = button("Next: Measure", lambda: self.leads_to.emit("Measure"))
@@ -103,6 +107,8 @@ class BuildPage(Page):
             self.details.begin(
                 "Engines", "An engine is the network made ready for one target, precision and batch size."
             )
+            for target in TARGETS.values():
+                self.details.text(target.title, target.summary)
             return
         self.details.begin(engine.name, engine_caption(engine))
         if engine.build is None:
@@ -123,12 +129,8 @@ class BuildPage(Page):
                     self.details.text("Layers that the search raised", *notes_on(raised))
             if engine.build.outcome.all_notes:
                 self.details.text("Notes", *engine.build.outcome.all_notes)
-        options = {
-            key: str(value).lower() if isinstance(value, bool) else str(value)
-            for key, value in engine.spec.options.items()
-            if value != ""
-        }
-        self.details.facts("Options", options.items())
+        if known := TARGETS.get(engine.spec.target):
+            self.details.facts("Options", in_words(known.options, engine.spec.options))
         remove = button("Remove", lambda: self.document.workspace.remove_engine(engine.name))
         copy = copy_command_button(lambda: self.document.command("build", **_order_of(engine)))
         rebuild = button("Rebuild", lambda: self.start(self.document.workspace.rebuild(engine.name, force=True)))

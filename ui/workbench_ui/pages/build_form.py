@@ -139,6 +139,8 @@ class BuildForm(QFrame):
             caution = "The exported bundle will build it, on the machine that it is taken to."
         elif found and not found.devices:
             caution = "No device here can run it, so the engine will be built and not run."
+        elif "instructions" in self.chosen.options.model_fields and "instructions" not in self.order["options"]:
+            caution = "For a processor unlike this one, such as a board’s, set Instructions to portable."
         self._remark.setText(self.why_not or f"{self.chosen.summary} {caution}")
         restyle(self._remark, tone="warning" if self.why_not else "muted")
 

@@ -70,10 +70,10 @@ class DataPage(Page):
 
     def refresh(self) -> None:
         data = self.document.project.recipe.data
-        self.calibration.refresh()
-        self.validation.refresh()
         inputs = self.document.summary.inputs if self.document.summary else ()
         takes_images = data.has_images or any(each.shape is None or len(each.shape) > 2 for each in inputs)
+        for card in (self.calibration, self.validation):
+            card.refresh(takes_images=takes_images)
         self._for_images.setVisible(takes_images)
         self._advice.setText(_AS_IN_TRAINING if takes_images else _NO_IMAGES)
         if not self.is_busy:

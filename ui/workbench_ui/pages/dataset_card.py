@@ -11,6 +11,7 @@ from workbench.data.dataset import Preview, Purpose
 from workbench.workspace.steps.data import BadSamples
 from workbench_ui import dialogs, drops
 from workbench_ui.pages.page import Page
+from workbench_ui.steps import UNREADABLE
 from workbench_ui.widgets.basics import ElidedLabel, IconButton, button, column, explain, label, restyle, row, term
 from workbench_ui.widgets.messages import EmptyState
 from workbench_ui.widgets.thumbnails import Thumbnails
@@ -19,7 +20,10 @@ _ADVICE: dict[Purpose, str] = {
     "calibration": "int8 needs this. About a hundred typical inputs are enough, and they need no labels.",
     "validation": "Engines are compared with the fp32 network on this. Without any data, random inputs serve.",
 }
-_DROP = "Drop a folder or a file here."
+_ONLY_CALIBRATION = "Without it, engines are judged on the calibration data, which flatters int8. Labels add top-1."
+_DROP_IMAGES = "Drop a folder of images here, or an array (.npy, .npz, .mat)."
+_DROP_NUMBERS = "Drop a table (.csv) with a row for each sample here, or an array (.npy, .npz, .mat)."
+_MISSING = "It is no longer there. If it has moved, use Relink files in the menu. Or choose other data."
 _FOLDERS = (
     "Images at any depth, or a .npy, .npz or .mat file for each sample. For top-1, add a labels.csv with a file name "
     "and a class on each row, or keep a folder per class."
@@ -46,19 +50,20 @@ class DatasetCard(QFrame):
         explain(folder, _FOLDERS)
         explain(file, _FILES)
         self._remove = IconButton("close", f"Remove the {purpose} data", self._remove_data)
-        self._empty = EmptyState(
-            "image-multiple-outline", f"No {purpose} data", f"{_ADVICE[purpose]}\n{_DROP}", look=""
-        )
+        self._empty = EmptyState("table", look="")
         self.samples = Thumbnails(f"The first {purpose} samples", 72)
         title = term(purpose.capitalize(), "strong")
         heading = row(title, self.summary, self._place, None, folder, file, self._remove, gap=8)
         self.setLayout(column(heading, self.warnings, self._empty, self.samples, gap=8, pad=12))
 
-    def refresh(self) -> None:
+    def refresh(self, *, takes_images: bool) -> None:
         document = self._page.document
         recipe = document.project.recipe
         dataset = recipe.data.datasets.get(self._purpose)
         self._empty.setVisible(dataset is None)
+        advice = _ONLY_CALIBRATION if recipe.data.calibration else _ADVICE[self._purpose]
+        self._empty.say(f"No {self._purpose} data", f"{advice}\n{_DROP_IMAGES if takes_images else _DROP_NUMBERS}")
+        self._empty.icon.show_icon("image-multiple-outline" if takes_images else "table", "muted")
         for widget in (self.samples, self._remove):
             widget.setVisible(dataset is not None)
         self.summary.setText(str(dataset or ""))
@@ -66,11 +71,12 @@ class DatasetCard(QFrame):
             self.summary, " ".join(f"{item.name} {item.fault}." for item in dataset.skipped[:10]) if dataset else ""
         )
         self._place.setText(dataset.location if dataset else "")
-        shown = (dataset, recipe.data.calibration, recipe.data.preprocessing, recipe.network.key)
+        why_not = _MISSING if dataset and dataset.is_missing else UNREADABLE if dataset and document.failure else ""
+        shown = (dataset, recipe.data.calibration, recipe.data.preprocessing, recipe.network.key, why_not)
         if shown != self._shown:
             self._shown = shown
-            if dataset is None:
-                self._show(Preview())
+            if dataset is None or why_not:
+                self._show(Preview(warnings=(why_not,) if why_not else ()))
                 return
             document.jobs.watch(
                 document.workspace.preview_data(self._purpose),

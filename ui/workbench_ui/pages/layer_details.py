@@ -22,7 +22,7 @@ def describe_selection(page: Page, summary: NetworkSummary, *first: Part) -> Non
     if role == "layer" and (layer := summary.layer(name)):
         page.details.begin(layer.name, " · ".join(filter(None, (layer.op, layer.detail))))
         page.details.add(*first)
-        _describe_layer(page.details, layer)
+        describe_layer(page.details, layer)
         add_cut_buttons(page, name)
     elif tensor := next((tensor for tensor in ends if tensor.name == name), None):
         page.details.begin(tensor.name, str(role).capitalize())
@@ -127,7 +127,7 @@ def _add_recording(page: Page) -> None:
         )
 
 
-def _describe_layer(details: Details, layer: LayerInfo) -> None:
+def describe_layer(details: Details, layer: LayerInfo) -> None:
     _tensors(details, layer.inputs, layer.outputs)
     details.facts("Attributes", layer.attributes.items())
     for weight in layer.weights:

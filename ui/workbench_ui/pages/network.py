@@ -1,13 +1,18 @@
 """The Network page: what the network is made of."""
 
+import os
+
 from workbench import wording
+from workbench.network.builtin import is_builtin
 from workbench_ui import dialogs
 from workbench_ui.canvas.canvas import Canvas
 from workbench_ui.document import Document
 from workbench_ui.pages.layer_details import describe_selection
 from workbench_ui.pages.page import Page
-from workbench_ui.widgets.basics import add_to, button, explain
+from workbench_ui.widgets.basics import add_to, button, enable, explain
 from workbench_ui.widgets.messages import EmptyState
+
+_IF_MISSING = "If it has moved, relink it, and the engines stay current. For retrained weights, change the source."
 
 
 class NetworkPage(Page):
@@ -29,10 +34,7 @@ class NetworkPage(Page):
         self._retry.setVisible(document.failure is not None)
         self.set_main_to_next("Repair" if document.blockers or not document.is_checked else "Data")
         if summary is None:
-            failure = document.failure
-            self._waiting.say(
-                *(("The network cannot be read", str(failure)) if failure else ("Reading the network…", ""))
-            )
+            self._say_why_not_shown()
             self.subtitle.setText("")
             if self.details_are_outdated(None):
                 self.details.begin(document.project.recipe.network.source.title)
@@ -43,6 +45,17 @@ class NetworkPage(Page):
         self.canvas.refresh()
         if self.details_are_outdated(id(summary), document.selection, document.workspace.recorded):
             describe_selection(self, summary)
+
+    def _say_why_not_shown(self) -> None:
+        failure, location = self.document.failure, self.document.project.recipe.network.source.location
+        if failure is None:
+            self._waiting.say("Reading the network…", "")
+        elif is_builtin(location) or os.path.lexists(location):
+            self._waiting.say("The network cannot be read", str(failure))
+            enable(self.main_button, failure.problem)
+        else:
+            self._waiting.say("The network’s file is missing", f"It was at {location}.\n{_IF_MISSING}")
+            self.set_main("Relink files…", lambda: self.leads_to.emit("Relink"))
 
     def _reload(self) -> None:
         self.document.reload()

@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 
 
 class Page(QWidget):
-    leads_to = Signal(str)  # The name of a step, "Export" or "Report".
+    leads_to = Signal(str)  # The name of a step, "Export", "Report" or "Relink".
 
     def __init__(self, document: Document, title: str) -> None:
         super().__init__()

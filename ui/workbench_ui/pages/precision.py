@@ -18,6 +18,7 @@ from workbench_ui.widgets.basics import ElidedLabel, Tile, add_to, button, card,
 from workbench_ui.widgets.messages import EmptyState
 
 _NO_DATA = "Add calibration data on the Data page, or load a calibration result file."
+_READY = "Ready to calibrate", "Calibrate runs the data through the network, and finds the range of each layer."
 _HEAT_SPAN_DB = 15  # A layer whose error is this far below the worst one's is drawn cold.
 
 
@@ -35,8 +36,8 @@ class PrecisionPage(Page):
         self.table, self.canvas = RangeTable(), Canvas(document)
         self.table.chosen.connect(lambda layer: document.select(("layer", layer)))
         self._ranges = card(self.table, pad=5)
-        self._add_data = button("Add data", lambda: self.leads_to.emit("Data"))
-        self._calibrate = button("Calibrate", self._start_calibration)
+        self._add_data = button("Add data for int8", lambda: self.leads_to.emit("Data"))
+        self._calibrate = button("Calibrate for int8", self._start_calibration)
         self._empty = EmptyState("tune-variant", "", "", self._add_data, self._calibrate)
         self._rank = button("Rank layers", lambda: self.start(document.workspace.effects(self._ranked_precision)))
         self._show_map = button("Heat map", self.refresh)
@@ -83,9 +84,11 @@ class PrecisionPage(Page):
         elif self._reading is not None and not self._reading.has_ended:
             self._calibrate.hide()
             self._empty.say("Reading the calibration", "Its ranges will be shown here.")
+        elif document.precision == "int8":
+            self._calibrate.hide()  # It is the main button.
+            self._empty.say(*(_READY if has_source else ("int8 needs calibration data", _NO_DATA)))
         else:
-            advice = "Calibration finds the range of each layer." if has_source else _NO_DATA
-            self._empty.say("Not calibrated", f"Only int8 needs it. {advice}")
+            self._empty.say(f"{document.precision} needs no calibration", "Only int8 does. You can go on to Build.")
         self.subtitle.setText(self._subtitle(effects))
         if document.precision == "int8" and calibration is None:
             self.set_main("Calibrate", self._start_calibration, why_not, lambda: document.command("calibrate"))

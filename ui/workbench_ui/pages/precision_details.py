@@ -1,14 +1,13 @@
 """The details of the Precision page: of the chosen precision, or of the selected layer."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from PySide6.QtWidgets import QComboBox
 
 from workbench import wording
 from workbench.network.summary import LayerInfo
 from workbench.precision.calibration_file import CalibrationFile
-from workbench.precision.settings import METHODS, PINS, Effects, Method, Precision, TensorRange
+from workbench.precision.settings import LOWER_PRECISIONS, METHODS, PINS, Effects, Method, Precision, TensorRange
 from workbench.targets.registry import TARGETS
 from workbench_ui import dialogs
 from workbench_ui.charts.histogram import Histogram
@@ -37,6 +36,7 @@ _METHODS: dict[Method, str] = {
     "entropy": "Clips where the rounded values lose the least information.",
     "mse": "Clips where rounding and clipping make the least squared error. Clipping counts for more.",
 }
+_HOW_TO_PIN = "None. If accuracy falls short, rank the layers, select the worst, and pin it to a wider precision."
 _FREE = "Not pinned"
 _MOST_PINS_LISTED = 30
 
@@ -60,7 +60,7 @@ def describe_precision(page: Page, why_not: str | None) -> None:
     details.section("Calibration for int8", form([("Method", method)]), advice)
 
     def save() -> None:
-        if path := dialogs.ask_calibration_name(page, Path(f"{page.document.stem}-calibration.json")):
+        if path := dialogs.ask_calibration_name(page, page.document.folder / f"{page.document.stem}-calibration.json"):
             page.start(workspace.save_calibration(path))
 
     def load() -> None:
@@ -75,6 +75,8 @@ def describe_precision(page: Page, why_not: str | None) -> None:
     if file := recipe.data.calibration_file:
         unload = IconButton("close", "Stop using this file", lambda: page.start(workspace.load_calibration(None)))
         details.add(row(ElidedLabel(f"In use: {file.title}", middle=True), None, unload))
+    if precision in LOWER_PRECISIONS and not recipe.pins:
+        details.section("Pinned layers", label(_HOW_TO_PIN, tone="muted", wrap=True))
     details.facts("Pinned layers", list(recipe.pins.items())[:_MOST_PINS_LISTED])
     if recipe.pins:
         details.add(row(button("Unpin all", lambda: page.start(workspace.pin(list(recipe.pins), None))), None))
@@ -113,4 +115,4 @@ def describe_layer(
                 details.section(f"{heading}: int8 keeps {span_text(found.limits[calibration.method])}", *picture)
         own = (found for found in calibration.weights if found.layer == layer.name)
         details.facts("Parameters", [(found.part, span_text((found.low, found.high))) for found in own])
-    details.add(8, row(button("Back to the precision", lambda: document.select(None), "quiet"), None))
+    details.add(8, row(button(f"Back to {document.precision}", lambda: document.select(None)), None))

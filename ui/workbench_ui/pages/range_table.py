@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from workbench import wording
 from workbench.network.summary import NetworkSummary
 from workbench.precision.settings import Calibration, Effects, TensorRange
-from workbench_ui.charts.histogram import HistogramCells
+from workbench_ui.charts.histogram import HistogramCells, limit_text
 from workbench_ui.widgets.table import Cell, Column, Row, Table
 
 _COLUMNS = (
     Column("Layer"),
     Column("Values", tip="How often each value came, on a logarithmic scale. int8 clips at the lines", stretches=True),
-    Column("Kept", True, "The range that int8 covers. Values outside it are clipped"),
-    Column("Alone", True, "The outputs' signal to noise when only this layer is in the lower precision"),
-    Column("Share", True, "Its part of the error of all the layers"),
+    Column("int8 keeps", True, "The range that int8 covers. Values outside it are clipped"),
+    Column("Signal to noise", True, "The outputs' signal to noise when only this layer is in the lower precision"),
+    Column("Of the error", True, "Its part of the error of all the layers"),
     Column("Pin", tip="The precision that it is held in, in every engine below fp32"),
 )
 _VALUES, _ALONE, _SHARE, _PIN = 1, 3, 4, 5
@@ -36,7 +36,7 @@ def results_by_layer(calibration: Calibration, summary: NetworkSummary | None) -
 
 
 def span_text(limits: tuple[float, float]) -> str:
-    return "{:.3g} to {:.3g}".format(*limits)
+    return " to ".join(map(limit_text, limits))
 
 
 class RangeTable(Table):

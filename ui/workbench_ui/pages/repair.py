@@ -12,10 +12,12 @@ from workbench_ui.canvas.canvas import Canvas
 from workbench_ui.canvas.items import BoxLook
 from workbench_ui.document import Document
 from workbench_ui.pages.evidence_card import EvidenceCard
-from workbench_ui.pages.layer_details import add_cut_buttons, add_shape_editor, describe_selection
+from workbench_ui.pages.layer_details import add_cut_buttons, add_shape_editor, describe_layer, describe_selection
 from workbench_ui.pages.page import Page
 from workbench_ui.pages.replacement_editor import ReplacementEditor
+from workbench_ui.steps import UNREADABLE
 from workbench_ui.widgets.basics import Part, add_to, button, card, label, row, term
+from workbench_ui.widgets.messages import EmptyState
 from workbench_ui.widgets.table import Cell, Column, Row, Table
 
 _NO_EXACT_ONE = "No replacement is known to be exact. Choose one that computes the same, or cut the layer off."
@@ -26,7 +28,7 @@ class RepairPage(Page):
         super().__init__(document, "Repair")
         # On two lines, so that all the targets leave room for a layer's name.
         support = [Column(re.sub("[ -]", "\n", target.title), tip=target.summary) for target in TARGETS.values()]
-        columns = [Column("Layer", stretches=True), Column("Type"), *support, Column("Replacement", stretches=True)]
+        columns = [Column("Layer", stretches=True), Column("Type", stretches=True), *support, Column("Replacement")]
         self.table = Table("Blockers", columns, most_rows_shown=3)
         self.table.chosen.connect(lambda name: document.select(document.place_of(name)))
         self.edits = Table("Edits", [Column("Edit", stretches=True), Column("Evidence")], most_rows_shown=3)
@@ -36,8 +38,10 @@ class RepairPage(Page):
             card(self.edits, pad=5),
             Canvas(document),
         )
-        add_to(self.body, self._table_card, self._edits_card, self.canvas)
+        self._unread = EmptyState("file-tree-outline")
+        add_to(self.body, self._table_card, self._edits_card, self.canvas, self._unread)
         self.body.setStretch(2, 1)
+        self.body.setStretch(3, 1)
         self._showing = 0
         self._has_pointed = False
         # The number of an edit that was chosen in the table, and has no layer to select.
@@ -63,6 +67,9 @@ class RepairPage(Page):
         self.edits.show_rows([_edit_row(n, item) for n, item in enumerate(edits, 1)])
         self.edits.follow(str(number))
         self._edits_card.setVisible(bool(edits))
+        self.canvas.setVisible(document.summary is not None)
+        self._unread.setVisible(document.summary is None)
+        self._unread.say(*(("Nothing to check", UNREADABLE) if document.failure else ("Reading the network…", "")))
         self.canvas.refresh()
         made = edits[number - 1] if number else None
         if self.details_are_outdated(
@@ -161,6 +168,9 @@ class RepairPage(Page):
                 editor.proposed.connect(propose)
                 self.details.section("Replacement", editor)
                 if not finding.is_automatic:
+                    # Whoever writes a replacement needs to see what the layer is given.
+                    if layer := document.summary.layer(finding.layer) if document.summary else None:
+                        describe_layer(self.details, layer)
                     add_cut_buttons(self, finding.layer)
 
         inputs = document.summary.inputs if document.summary and finding.op == "Input" else ()

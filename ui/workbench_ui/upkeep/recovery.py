@@ -13,7 +13,7 @@ from workbench.project.unsaved import UnsavedWork
 from workbench_ui import theme
 from workbench_ui.commands import line_of
 from workbench_ui.job_monitor import JobMonitor
-from workbench_ui.widgets.basics import button, column, enable, label, row
+from workbench_ui.widgets.basics import button, card, column, enable, label, row
 from workbench_ui.widgets.command import copy_command_button
 from workbench_ui.widgets.messages import Banner
 from workbench_ui.widgets.table import Cell, Column, Row, Table
@@ -47,7 +47,7 @@ class RecoveryDialog(QDialog):
             column(
                 label("Unsaved work", "title"),
                 label(advice, tone="muted", wrap=True),
-                self.table,
+                card(self.table, pad=5),
                 self.banner,
                 None,
                 row(

@@ -11,15 +11,15 @@ from workbench.project.links import Link
 from workbench.wording import count
 from workbench_ui import dialogs, theme
 from workbench_ui.document import Document
-from workbench_ui.widgets.basics import button, column, enable, label, restyle, row
+from workbench_ui.widgets.basics import button, card, column, enable, label, restyle, row
 from workbench_ui.widgets.messages import Banner
 from workbench_ui.widgets.table import Cell, Column, Row, Table
 
 _COLUMNS = (Column("File"), Column("State"), Column("Place", stretches=True))
 _TONES = {"in place": "muted", "changed": "warning", "missing": "bad"}
 _ADVICE = (
-    "Files are recognised by their content, so the engines stay current. One that you find leads to those that "
-    "moved with it. For new content, use Change source or the Data page."
+    "Choose one of the missing files, or a folder to search, and those that moved with it are found too. Files are "
+    "recognised by their content, so the engines stay current. For new content, use Change source or the Data page."
 )
 
 
@@ -37,6 +37,7 @@ class RelinkDialog(QDialog):
         self._relinked: set[str] = set()
         self.table, self.banner = Table("The project’s files", _COLUMNS, most_rows_shown=8), Banner()
         self.table.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self._files = card(self.table, pad=5)
         self.status = label(tone="muted")
         self._file, self._folder = (
             button("Choose a file…", self._ask_file),
@@ -46,7 +47,7 @@ class RelinkDialog(QDialog):
         self._layout = column(
             label("Relink files", "title"),
             label(_ADVICE, tone="muted", wrap=True),
-            self.table,
+            self._files,
             self.banner,
             None,
             row(self.status, None, self._close, self._file, self._folder),
@@ -93,7 +94,7 @@ class RelinkDialog(QDialog):
 
     def _refresh(self) -> None:
         self.table.show_rows([self._row(link) for link in self._links])
-        self.table.setVisible(bool(self._links))
+        self._files.setVisible(bool(self._links))
         missing = len({link.location for link in self._links if link.state == "missing"})
         is_wanted = any(link.state in ("missing", "changed") for link in self._links)
         if self._job is not None:
@@ -104,7 +105,12 @@ class RelinkDialog(QDialog):
             self.status.setText("Nothing is missing." if self._links else "This project uses no files of yours.")
         for each in (self._file, self._folder):
             enable(each, "Looking…" if self._job else None if is_wanted else "Every file is in its place.")
-        restyle(self._folder, look="main" if missing else "")
+        if self._job is None:
+            main, other = (self._folder, self._close) if missing else (self._close, self._folder)
+            restyle(main, look="main")
+            restyle(other, look="")
+            main.setDefault(True)
+            main.setFocus()
         self._layout.activate()
         self.resize(self.width(), self._layout.totalHeightForWidth(self.width()))
 

@@ -1,8 +1,10 @@
 """Errors, warnings, and what an empty page says."""
 
+import textwrap
 from collections.abc import Callable
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QFontDatabase
 from PySide6.QtWidgets import QApplication, QFrame
 
 from workbench import WorkbenchError
@@ -18,25 +20,26 @@ class Banner(QFrame):
         self.setProperty("look", "card")
         self._icon = IconLabel("alert-circle", "bad")
         self._problem, self._fix = label(wrap=True), label(tone="muted", wrap=True)
-        for text in (self._problem, self._fix):
+        self._code = label(look="code", wrap=True)
+        self._code.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
+        self.text = ""
+        for text in (self._problem, self._fix, self._code):
             text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         copy = IconButton("content-copy", "Copy this message", lambda: QApplication.clipboard().setText(self.text))
         self._action: Callable[[], object] = self.hide
         self._offer = button("", lambda: self._action())
         buttons = row(copy, IconButton("close", "Dismiss", self.hide), gap=0)
         if slim:
-            layout = row(self._icon, column(self._problem, self._fix, gap=3), self._offer, buttons, pad=(10, 5))
+            layout = row(
+                self._icon, column(self._problem, self._fix, self._code, gap=3), self._offer, buttons, pad=(10, 5)
+            )
         else:
-            words = column(self._problem, self._fix, row(self._offer, None), gap=3, pad=(0, 6))
+            words = column(self._problem, self._fix, self._code, row(self._offer, None), gap=3, pad=(0, 6))
             layout = row(column(6, self._icon, None, gap=0), words, column(buttons, None, gap=0), pad=(10, 4))
         layout.setStretch(1, 1)
         self.setLayout(layout)
         self.setSizePolicy(self.sizePolicy().horizontalPolicy(), self.sizePolicy().Policy.Maximum)
         self.hide()
-
-    @property
-    def text(self) -> str:
-        return f"{self._problem.text()}\n{self._fix.text()}".strip()
 
     def show_error(self, error: WorkbenchError) -> None:
         self._show("alert-circle", "bad", error.problem, error.fix)
@@ -54,7 +57,16 @@ class Banner(QFrame):
         self._offer.show()
 
     def _show(self, icon: str, tone: str, problem: str, fix: str) -> None:
+        """The indented lines that end a fix are code to run."""
+        self.text = f"{problem}\n{fix}".strip()
+        words, _, rest = fix.partition("\n")
+        is_code = bool(rest) and all(line.startswith("  ") for line in rest.splitlines())
+        fix, code = (words, textwrap.dedent(rest)) if is_code else (fix, "")
+        self._code.setText(code)
+        self._code.setVisible(is_code)
         self._offer.hide()
+        if is_code:
+            self.offer("Copy the code", lambda: QApplication.clipboard().setText(code))
         self._icon.show_icon(icon, tone)
         self._problem.setText(problem)
         self._fix.setText(fix)
@@ -72,7 +84,8 @@ class EmptyState(QFrame):
         self._title, self._advice = label(title, "strong"), label(advice, tone="muted", wrap=True)
         for text in (self._title, self._advice):
             text.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        picture = row(None, IconLabel(icon, size=36), None)
+        self.icon = IconLabel(icon, size=36)
+        picture = row(None, self.icon, None)
         self.setLayout(
             column(None, picture, self._title, self._advice, 6, row(None, *actions, None), None, gap=6, pad=24)
         )

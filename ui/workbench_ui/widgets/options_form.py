@@ -1,6 +1,6 @@
 """Fields made from a target's model of its options."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
@@ -22,11 +22,27 @@ class OptionFields:
         for widget in self._widgets.values():
             if isinstance(widget, QCheckBox):
                 widget.toggled.connect(lambda _: listener())
+            elif isinstance(widget, QComboBox):
+                widget.currentIndexChanged.connect(lambda _: listener())
 
     def changed_values(self) -> dict[str, object]:
         """Those that differ from their defaults."""
         values = {name: _value_of(widget) for name, widget in self._widgets.items()}
         return {name: value for name, value in values.items() if value != self._model.model_fields[name].default}
+
+
+def in_words(model: type[Record], values: Mapping[str, object]) -> list[tuple[str, str]]:
+    """Under the captions of the form, and as its fields show them."""
+    pairs = []
+    for name, field in model.model_fields.items():
+        value = values.get(name, "")
+        if isinstance(value, bool):
+            value = "Yes" if value else "No"
+        elif value == 0 == field.default:
+            value = "Automatic"
+        if value != "":
+            pairs.append((field.title or name, str(value)))
+    return pairs
 
 
 def _widget_for(field: FieldInfo) -> QWidget:

@@ -150,7 +150,8 @@ class Table(QTableView):
             longest = nlargest(_LONGEST_MEASURED, cells, key=lambda cell: len(cell.text))
             widest = nlargest(1, longest, key=lambda cell: self.fontMetrics().horizontalAdvance(cell.text))
             sizes = (self.sizeHintForIndex(self._model.index(cells[cell], column)) for cell in widest)
-            self._widths[column] = max((size.width() for size in sizes), default=0)
+            # Cells of the same width in whole pixels can differ by a fraction, which would be enough to elide one.
+            self._widths[column] = max((size.width() + 1 for size in sizes), default=0)
         return self._widths[column]
 
     def limit_rows(self, most_shown: int) -> None:

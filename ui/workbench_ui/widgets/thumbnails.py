@@ -22,9 +22,9 @@ def picture_of(thumbnail: Thumbnail, side: int) -> QPixmap:
 
 
 class Thumbnails(QListWidget):
-    def __init__(self, name: str, side: int, caption_lines: int = 1) -> None:
+    def __init__(self, name: str, side: int) -> None:
         super().__init__()
-        self._side, self._caption_lines = side, caption_lines
+        self._side = side
         self.setAccessibleName(name)
         self.setSelectionMode(QListWidget.SelectionMode.NoSelection)
         self.setResizeMode(QListView.ResizeMode.Adjust)
@@ -38,9 +38,8 @@ class Thumbnails(QListWidget):
         self.setMovement(QListView.Movement.Static)
         self.setAcceptDrops(False)  # The icon mode would take them from the card.
         self.viewport().setAcceptDrops(False)
-        self.setGridSize(
-            QSize(self._side + 12, self._side + 12 + 18 * self._caption_lines) if are_pictures else QSize()
-        )
+        lines = max((bool(each.remark) + (each.label is not None) for each in thumbnails), default=0)
+        self.setGridSize(QSize(self._side + 12, self._side + 12 + 18 * lines) if are_pictures else QSize())
         for thumbnail in thumbnails:
             known_class = (
                 "" if thumbnail.label is None else f"{'labelled' if thumbnail.remark else 'class'} {thumbnail.label}"

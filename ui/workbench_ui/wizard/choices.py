@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QButtonGroup, QComboBox, QGridLayout, QLineEdit, Q
 from workbench import wording
 from workbench.bundle.destination import is_archive
 from workbench.bundle.forms import FORMS, GENERATING_TARGETS, Form, why_not
+from workbench.project.recipe import ExportChoices
 from workbench.workspace.status import Engine
 from workbench_ui import dialogs
 from workbench_ui.pages.engines import state_cell, target_title
@@ -35,14 +36,15 @@ from workbench_ui.widgets.details import form
 from workbench_ui.widgets.table import Cell, Column, Row, Table
 from workbench_ui.wizard.outcome import Warnings
 
-_NAMED_BY_ENGINE = "This library has the engine’s C name"
+_NAMED_BY_ENGINE = "The engine’s C name, which is set on the Build page"
+_NOT_PLAIN_C = "It needs the engine’s runtime. The target C needs none."
 _ICONS = {"python": "language-python", "library": "language-cpp", "mex": "function-variant", "triton": "server"}
 
 
 class EnginePage(QWidget):
     def __init__(self, rebuild: Callable[[], object]) -> None:
         super().__init__()
-        numbers = [Column("p50", True), Column("Agreement", True)]
+        numbers = [Column("p50", True), Column("Against fp32", True, "Its agreement, or else its largest error")]
         self.table = Table(
             "Engines to export", [Column("Engine", stretches=True), Column("Target"), *numbers, Column("State")]
         )
@@ -59,11 +61,19 @@ class EnginePage(QWidget):
                 Cell(engine.name, dot=index),
                 f"{target_title(engine)}, {engine.spec.precision}",
                 wording.duration(engine.latency.p50_ms) if engine.latency else wording.ABSENT,
-                wording.percent(engine.accuracy.agreement if engine.accuracy else None),
+                _closeness(engine),
                 state_cell(engine),
             ]
 
         self.table.show_rows([Row(engine.name, cells(index, engine)) for index, engine in enumerate(engines)])
+
+
+def _closeness(engine: Engine) -> str:
+    if (accuracy := engine.accuracy) is None:
+        return wording.ABSENT
+    if accuracy.agreement is None:
+        return f"{wording.error_size(accuracy.largest_error)} error"
+    return f"{wording.percent(accuracy.agreement)} agreement"
 
 
 class FormTile(Tile):
@@ -79,10 +89,10 @@ class FormTile(Tile):
         self.setCheckable(True)
         self.setAutoDefault(False)
 
-    def offer(self, reason: str) -> None:
+    def offer(self, reason: str, remark: str = "") -> None:
         """With a reason, it cannot be chosen."""
         enable(self, reason, self.form.summary)
-        self._words.setText(reason or self.form.summary)
+        self._words.setText(reason or f"{self.form.summary} {remark}".strip())
         self._icon.show_icon("cancel" if reason else _ICONS[self.form.name], "muted" if reason else "accent")
         restyle(self._title, tone="muted" if reason else "")
 
@@ -94,7 +104,7 @@ class FormPage(QWidget):
     def __init__(self, name: str) -> None:
         super().__init__()
         self.tiles = {key: FormTile(each) for key, each in FORMS.items()}
-        self._generates_code = False
+        self._engine = self._c_name = ""
         self._group, grid = QButtonGroup(self), QGridLayout()
         grid.setSpacing(10)
         for index, tile in enumerate(self.tiles.values()):
@@ -103,30 +113,48 @@ class FormPage(QWidget):
             grid.addWidget(tile, *divmod(index, 2))
             grid.setColumnStretch(index % 2, 1)
         self.name, self._named = named(QLineEdit(name), "Name"), ElidedLabel(look="small")
-        self.name.setFixedWidth(260)
+        self._fixed_name = named(QLineEdit(), "Name")
+        enable(self._fixed_name, _NAMED_BY_ENGINE)
+        for field in (self.name, self._fixed_name):
+            field.setFixedWidth(260)
         self._names = ElidedLabel(look="small")
         self._no_names = IconButton("close", "Remove the class names", lambda: self.class_names_chosen.emit(None))
         choose = button("Choose a file…", self._ask_for_names)
         explain(choose, "A text file with a name on each line, a table of numbers and names, or JSON")
-        fields = [
-            ("Name", frame(row(self.name, self._named, None))),
-            ("Class names", frame(row(choose, self._names, self._no_names, None))),
-        ]
+        self._fields = form(
+            [
+                ("Name", frame(row(self.name, self._fixed_name, self._named, None))),
+                ("Class names", frame(row(choose, self._names, self._no_names, None))),
+            ]
+        )
         question = label("How will it be used? Every form also runs and tests itself from Python.", tone="muted")
-        self.setLayout(column(question, grid, 2, form(fields), None))
+        self.setLayout(column(question, grid, 2, self._fields, None))
         self.tiles["python"].setChecked(True)
 
     @property
     def form(self) -> Form:
         return next(tile.form for tile in self.tiles.values() if tile.isChecked())
 
-    def offer_for(self, engine: Engine) -> None:
+    @property
+    def shown_name(self) -> str:
+        return (self._fixed_name if self.name.isHidden() else self.name).text().strip()
+
+    def offer_for(self, engine: Engine, last: ExportChoices | None) -> None:
+        """It starts as the engine was last exported. Otherwise generated code starts as a library."""
         assert engine.build is not None
-        for tile in self.tiles.values():
-            tile.offer(why_not(tile.form.name, engine.spec.target, engine.build.signature_at(engine.spec.batch)))
+        generates_code, sized = engine.spec.target in GENERATING_TARGETS, engine.build.signature_at(engine.spec.batch)
+        for name, tile in self.tiles.items():
+            remark = _NOT_PLAIN_C if name == "library" and not generates_code else ""
+            tile.offer(why_not(tile.form.name, engine.spec.target, sized), remark)
+        if engine.name != self._engine:
+            self._engine = engine.name
+            usual = "library" if generates_code else "python"
+            self.tiles[last.form if last and last.engine == engine.name else usual].setChecked(True)
         if not self.tiles[self.form.name].isEnabled():
             self.tiles["python"].setChecked(True)
-        self._generates_code = engine.spec.target in GENERATING_TARGETS
+        self._c_name = str(engine.spec.options.get("c_name", "")) if generates_code else ""
+        gives_values = engine.accuracy is not None and engine.accuracy.answers == "values"
+        self._fields.setRowVisible(1, not gives_values or not self._no_names.isHidden())
         self._say_what_is_named(True)
 
     def show_class_names(self, names: Sequence[str]) -> None:
@@ -136,8 +164,10 @@ class FormPage(QWidget):
 
     def _say_what_is_named(self, is_checked: bool) -> None:
         if is_checked:
-            is_set = self.form.name == "library" and self._generates_code
-            enable(self.name, _NAMED_BY_ENGINE * is_set)
+            is_set = self.form.name == "library" and bool(self._c_name)
+            self._fixed_name.setText(self._c_name)
+            self._fixed_name.setVisible(is_set)
+            self.name.setVisible(not is_set)
             self._named.setText(_NAMED_BY_ENGINE if is_set else f"What {self.form.names} is called")
 
     def _ask_for_names(self) -> None:

@@ -74,7 +74,7 @@ class ReviewPage(QWidget):
         for title, value in (
             ("Engine", ElidedLabel(f"{engine.name}  ({engine_caption(engine)})")),
             ("Measured", label("; ".join(measured) or "Nothing: it has never run", wrap=True)),
-            ("Form", ElidedLabel(f"{shown.title}, named {name}" if name else shown.title)),
+            ("Form", ElidedLabel(f"{shown.title}, named {name}")),
             ("Holds", label(holds, wrap=True)),
             ("To", ElidedLabel(str(path), middle=True)),
         ):
@@ -102,12 +102,13 @@ class ResultPage(QWidget):
 
     def show_report(self, report: ExportReport) -> None:
         manifest, test = report.manifest, report.self_test
-        needs = [", ".join(manifest.requires.python_packages), *manifest.requires.system]
+        packages = ", ".join(manifest.requires.python_packages)
+        needs = [*manifest.requires.system, f"For {'Python' if manifest.form == 'python' else 'run.py'}: {packages}"]
         facts = (
             ("Self-test", test.report.removesuffix("\nSelf-test passed.")),
             ("Needs", "\n".join(needs)),
-            ("Test there", "python run.py --self-test"),
-            ("Then run", FORMS[manifest.form].next_step),
+            ("To test it", "python run.py --self-test"),
+            ("To use it", FORMS[manifest.form].next_step),
         )
         self._say(*_MARKS[test.outcome], _EXPORTED[test.outcome], report.path, facts)
         self.warnings.show_all(manifest.warnings)

@@ -13,7 +13,7 @@ from workbench.bundle.destination import check_destination
 from workbench.bundle.forms import check_name
 from workbench.bundle.manifest import MANIFEST_FILE
 from workbench.workspace.status import Engine
-from workbench.workspace.steps.export import usual_name, warnings_for
+from workbench.workspace.steps.export import ExportReport, usual_name, warnings_for
 from workbench_ui import dialogs, theme
 from workbench_ui.document import Document
 from workbench_ui.widgets.basics import add_to, button, column, enable, explain, label, restyle, row, term
@@ -41,8 +41,6 @@ class ExportWizard(QDialog):
         self._stack = QStackedWidget()
         for page in (self.engine_page, self.form_page, self.destination_page, self.review_page, self.result_page):
             self._stack.addWidget(page)
-        if self._last:
-            self.form_page.tiles[self._last.form].setChecked(True)
 
         self.banner = Banner()
         self._crumbs = [label(f"{number}  {title}") for number, title in enumerate(_TITLES, 1)]
@@ -108,7 +106,7 @@ class ExportWizard(QDialog):
     def _leave_step(self) -> None:
         engine, shown, path = self._engine, self.form_page.form, self.destination_page.path
         if self.step == ENGINE:
-            self.form_page.offer_for(engine)
+            self.form_page.offer_for(engine, self._last)
         elif self.step == FORM:
             check_name(self._name)
             is_repeat = self._last is not None and (self._last.engine, self._last.form) == (engine.name, shown.name)
@@ -116,15 +114,19 @@ class ExportWizard(QDialog):
             self.destination_page.suggest(f"{self._document.stem}-{engine.name}{ending}", is_repeat=is_repeat)
         elif self.step == DESTINATION:
             check_destination(path)
-            name = self._name if self.form_page.name.isEnabled() else ""
-            self.review_page.show_plan(engine, shown, name, path, warnings_for(self._document.project, engine))
+            warnings = warnings_for(self._document.project, engine)
+            self.review_page.show_plan(engine, shown, self.form_page.shown_name, path, warnings)
         elif self.step == REVIEW:
             job = self._document.workspace.export(engine.name, path, form=shown.name, name=self._name)
-            self._start("Exporting…", job, self.result_page.show_report)
+            self._start("Exporting…", job, self._show_report)
         else:
             self.accept()
             return
         self._turn_to(self.step + 1)
+
+    def _show_report(self, report: ExportReport) -> None:
+        self.result_page.show_report(report)
+        self._document.note_exported(self._engine.key)
 
     def _rebuild(self) -> None:
         self._start("Rebuilding…", self._document.workspace.rebuild(self._engine.name))
@@ -155,6 +157,7 @@ class ExportWizard(QDialog):
                 self.banner.show_error(job.error)
             self._refresh()
 
+        self._stack.setFocus()  # Or Cancel would get it from the button that is about to be disabled.
         self._job, self._doing = job, doing
         self.banner.hide()
         self._document.jobs.watch(job, on_end=ended)
@@ -167,7 +170,7 @@ class ExportWizard(QDialog):
             restyle(crumb, look="strong" if index == step else "", tone="" if index == step else "muted")
         self._refresh()
         first = {ENGINE: self.engine_page.table, DESTINATION: self.destination_page.name}
-        first.get(step, self.next_button).setFocus()
+        first.get(step, self.next_button if self.next_button.isEnabled() else self._stack).setFocus()
 
     def _show_project(self) -> None:
         if self._document.is_open and self._document.engine is not None:

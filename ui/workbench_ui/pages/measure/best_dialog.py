@@ -32,7 +32,7 @@ class BestDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setFixedWidth(500)
         self._document = document
-        self.budget = BudgetFields(self, "Default")
+        self.budget = BudgetFields(self, "Default", _DEFAULT)
         explain(self.budget.kind, "What an engine has to reach on the validation data.")
         self.batch = QSpinBox(minimum=0, maximum=LARGEST_BATCH)
         self.batch.setSpecialValueText("The network’s own")
@@ -96,6 +96,5 @@ class BestDialog(QDialog):
         return [] if is_all else [name for name, box in self.targets.items() if box.isChecked()]
 
     def _refresh(self) -> None:
-        self.budget.limit.setPlaceholderText("" if self.budget.is_set else _DEFAULT)
         has_target = any(box.isChecked() for box in self.targets.values())
         enable(self._find, self.budget.why_not or (None if has_target else "Tick at least one target."))

@@ -1,6 +1,9 @@
 """The selected engine, in the details."""
 
+from functools import partial
+
 from workbench import wording
+from workbench.precision.settings import LOWER_PRECISIONS
 from workbench.workspace.report import facts
 from workbench.workspace.report.catalogue import Subject
 from workbench.workspace.status import Engine
@@ -30,6 +33,7 @@ def describe_engine(page: Page, subject: Subject, engine: Engine | None) -> None
         details.add(*(label(text, tone="warning", wrap=True) for text in found.warnings))
     if engine.state == "built" and not (engine.latency or engine.accuracy):
         details.text("Not measured yet", "Measure all gives its latency, its accuracy and its memory.")
+    _offer_fp32(page, subject, engine)
     for heading, pairs in facts.sections_of(engine).items():
         details.facts(heading, pairs)
         if heading.startswith("Latency"):
@@ -45,6 +49,25 @@ def describe_engine(page: Page, subject: Subject, engine: Engine | None) -> None
         )
     if engine.state != "stale" and not why_files_are_wanting(page.document):
         details.add(12, row(button("Export…", lambda: page.leads_to.emit("Export")), None))
+
+
+def _offer_fp32(page: Page, subject: Subject, engine: Engine) -> None:
+    spec = engine.spec
+    if engine.state != "built" or spec.precision not in LOWER_PRECISIONS:
+        return
+    if all(each.spec.precision != "fp32" for each in subject.engines):
+        start = partial(page.document.workspace.build, spec.target, "fp32", batch=spec.batch, device=spec.device)
+        advice = label(f"Whether {spec.precision} is faster shows only beside an fp32 engine.", tone="muted", wrap=True)
+        page.details.section("Speed-up", advice, row(button("Build one in fp32", lambda: page.start(start())), None))
+
+
+def describe_accuracy(page: Page, engine: Engine | None) -> None:
+    begin_with_engine(page, engine)
+    if engine is not None and engine.accuracy is not None:
+        for heading, pairs in facts.sections_of(engine).items():
+            if heading.startswith("Against"):
+                page.details.facts(heading, pairs)
+        page.details.add(*(label(text, tone="warning", wrap=True) for text in engine.accuracy.warnings))
 
 
 def describe_batches(page: Page, engine: Engine | None) -> None:

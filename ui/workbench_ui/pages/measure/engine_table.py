@@ -22,7 +22,7 @@ _COLUMNS = (
     Column("Error", True, "The largest difference from the fp32 network’s outputs"),
     Column("Size", True),
 )
-_BATCH, _P99, _AGREEMENT, _ERROR, _SIZE = 2, 5, 7, 8, 9
+_BATCH, _P99, _SPEED_UP, _AGREEMENT, _ERROR, _SIZE = 2, 5, 6, 7, 8, 9
 _ENOUGH_FOR_NAMES = 170
 
 
@@ -36,6 +36,7 @@ class EngineTable(Table):
         self.show_rows(
             [_row(index, engine, entries.get(engine.name), baseline) for index, engine in enumerate(subject.engines)]
         )
+        self.setColumnHidden(_SPEED_UP, len(subject.engines) < 2)
         self.setColumnHidden(_BATCH, len({engine.spec.batch for engine in subject.engines}) < 2)
         # One measure of accuracy leaves room for the names. The details have both.
         has_agreement = any(engine.accuracy and engine.accuracy.agreement is not None for engine in subject.engines)

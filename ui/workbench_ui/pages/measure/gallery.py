@@ -3,6 +3,7 @@
 from workbench import wording
 from workbench.measure.results import Accuracy
 from workbench.workspace.report.catalogue import Subject
+from workbench_ui.pages.measure.engine_details import describe_accuracy
 from workbench_ui.pages.measure.view import View
 from workbench_ui.pages.page import Page
 from workbench_ui.widgets.basics import ElidedLabel, card, label, row
@@ -14,7 +15,7 @@ class Gallery(View):
         super().__init__(page, "image-multiple-outline")
         self._shown: object = None
         self._caption = ElidedLabel(look="small")
-        self.samples = Thumbnails("Changed samples", 128, caption_lines=2)
+        self.samples = Thumbnails("Changed samples", 128)
         heading = row(label("Changed samples", "strong"), self._caption, None)
         self.content.addWidget(card(heading, self.samples, gap=8, pad=12))
 
@@ -23,7 +24,7 @@ class Gallery(View):
         if engine is None or (accuracy := engine.accuracy) is None:
             return "Not validated yet", "Measure all finds the samples whose answer an engine changes."
         if accuracy.agreement is None:
-            return "No answers to compare", "This network gives plain values. The details have their errors."
+            return "No answers to compare", "This network gives plain values. Their errors are on the right."
         if not accuracy.changed_count:
             return "No answer changed", f"{engine.name} agrees with the fp32 network on every sample."
         if (shown := (engine.name, accuracy)) != self._shown:
@@ -38,11 +39,16 @@ class Gallery(View):
             )
         return None
 
+    def describe(self, subject: Subject) -> None:
+        describe_accuracy(self.page, self.engine_in(subject))
+
 
 def _caption(engine: str, accuracy: Accuracy) -> str:
     words = [f"{accuracy.changed_count:,} of {wording.count(accuracy.samples, 'sample')} on {engine}"]
     if len(accuracy.changed_samples) < accuracy.changed_count:
         words.append(f"these {len(accuracy.changed_samples)} changed most")
+    if accuracy.answers == "classes":
+        words.append("fp32’s class → the engine’s")
     if accuracy.boxes is not None:
         words.append("lost boxes are thick and red, added ones thin and blue")
     return "; ".join(words)

@@ -138,6 +138,7 @@ class GateDialog(QDialog):
             if not self.isVisible() and job.state != "cancelled":
                 self.open()
 
+        self.setFocus()  # Or a button that is about to be disabled would hand it to the next.
         self._job, self._report = job, None
         self.banner.hide()
         self._document.jobs.watch(job, done, self.banner.show_error, on_end=ended)

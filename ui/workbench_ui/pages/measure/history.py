@@ -16,8 +16,8 @@ _COLUMNS = (
     Column("When"),
     Column("Device", stretches=True),
     Column("p50", True),
-    Column("Now", tip="How the engine as it is now compares with that, for each sample"),
-    Column("Compared", tip="Whether Overview and Timing show it too. Double-click a row, or press Enter"),
+    Column("Now it is", tip="How the engine as it is now compares with that, for each sample"),
+    Column("In the charts", tip="Whether Overview and Timing show it too. Double-click a row, or press Enter"),
 )
 
 

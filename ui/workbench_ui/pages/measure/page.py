@@ -137,11 +137,15 @@ class MeasurePage(Page):
 
     def refresh(self) -> None:
         subject, view = self._current_subject(), self.view
-        why_not = _BUSY if self.is_busy else why_files_are_wanting(self.document)
+        wanting = why_files_are_wanting(self.document)
+        why_not = _BUSY if self.is_busy else wanting
         devices = dict.fromkeys(engine.latency.device for engine in subject.engines if engine.latency)
         self.subtitle.setText(" and ".join(devices))
-        no_engines = None if subject.engines else "Build an engine first."
-        enable(self._to_gate, no_engines, "Save a baseline, or check against one.")
+        enable(
+            self._to_gate,
+            wanting if subject.engines else "Build an engine first.",
+            "Save a baseline, or check against one.",
+        )
         enable(self._find, why_not, "Build and measure every target and precision, and choose within a budget.")
         if isinstance(view, View):
             view.threads = self.threads.count
@@ -165,12 +169,13 @@ class MeasurePage(Page):
         self.table.limit_rows(max(3, (self.height() - _ROOM_FOR_CHARTS) // ROW_HEIGHT))
 
     def _show(self, view: View, subject: Subject) -> None:
+        wanting = why_files_are_wanting(self.document)
         engine, is_history = view.engine_in(subject), isinstance(view, History) and bool(subject.history)
         self._stack.setCurrentWidget(view if subject.engines or is_history else self._no_engines)
         self.table.show_engines(subject)
         self.table.follow(engine.name if engine else None)
         view.refresh(subject)
-        if self.details_are_outdated(type(view).describe, subject, engine, view.selected):
+        if self.details_are_outdated(type(view).describe, subject, engine, view.selected, wanting):
             self.details.fill_soon(lambda: view.describe(subject))
 
     def _current_subject(self) -> Subject:
