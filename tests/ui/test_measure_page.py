@@ -152,6 +152,19 @@ def test_the_table_of_layers_has_each_step_and_shares_the_selection(user, page):
     assert NARROW in steps[int(layers.table.current_key)].layers
 
 
+def test_steps_that_a_build_has_listed_are_shown_before_any_profile(user, measured):
+    stored = json.loads(measured.read_text())
+    for build in stored["results"]["builds"]:
+        build["outcome"]["layers"] = [{"name": "fused", "layers": [WIDE, "relu"], "precision": "int8"}]
+    measured.write_text(json.dumps(stored))
+    user.open(measured)
+    user.go_to("Measure")
+    user.click_row(user.page.table, INT8)
+    table = show(user, "Layers").table
+    assert table.isVisible()
+    assert user.cells(table) == [[f"{WIDE}, relu", "fused", "int8", wording.ABSENT, wording.ABSENT]]
+
+
 def test_engines_are_timed_on_the_chosen_threads(user, page):
     user.type(page.threads, 1)
     user.click("Measure all")

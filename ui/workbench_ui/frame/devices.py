@@ -75,6 +75,7 @@ class DevicesDialog(QDialog):
         )
         layout.setStretch(5, 1)
         self.setLayout(column(frame(layout, "page")))
+        self.table.setFocus()
         document.changed.connect(self._refresh)
         self._refresh()
 

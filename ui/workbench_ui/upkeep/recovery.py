@@ -33,7 +33,7 @@ class RecoveryDialog(QDialog):
         super().__init__(parent)
         self.setWindowTitle("Unsaved work")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setMinimumWidth(640)
+        self.setMinimumWidth(780)
         self._jobs, self._recover = jobs, recover
         self._works: dict[str, UnsavedWork] = {}
         self._doomed: str | None = None

@@ -45,7 +45,7 @@ class StepTable(Table):
 
 def _cells(step: EngineLayer, total_ms: float) -> list[Cell | str]:
     return [
-        ", ".join(step.layers) or wording.ABSENT,
+        ", ".join(step.layers) or Cell("Between layers", "muted"),
         Cell(step.name, "muted"),
         Cell(step.runs_in or wording.ABSENT, "warning" if step.on_cpu else ""),
         wording.ABSENT if step.ms is None else wording.duration(step.ms),
