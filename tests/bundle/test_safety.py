@@ -74,7 +74,7 @@ def test_bad_choices_are_refused_and_leave_nothing(workspace, tmp_path):
     workspace.build("ort-cpu", name="e").result()
     bundle = tmp_path / "new" / "bundle"
     for arguments, options, message in (
-        ((), {}, "does not say which engine"),
+        ((), {}, "does not say where to"),
         (("e",), {}, "does not say where to"),
         (("e", bundle), {"form": "pyton"}, "Did you mean 'python'"),
         (("e", bundle), {"name": "My Net"}, "such as my_net"),
@@ -88,6 +88,19 @@ def test_bad_choices_are_refused_and_leave_nothing(workspace, tmp_path):
     job.wait()
     assert (job.state, workspace.project.recipe.export) == ("cancelled", None)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["n.onnx"]
+
+
+def test_a_first_export_takes_the_only_engine_and_lists_several(workspace, tmp_path):
+    workspace.set_source(write_network(tmp_path / "n.onnx", "g (float[1,4] x) => (float[1,4] y) { y = Relu(x) }"))
+    with pytest.raises(InputError, match="has no engines"):
+        workspace.export(destination=tmp_path / "bundle").result()
+    for name in ("one", "two"):
+        workspace.build("ort-cpu", name=name).result()
+    with pytest.raises(InputError, match="does not say which engine") as refusal:
+        workspace.export(destination=tmp_path / "bundle").result()
+    assert refusal.value.fix.endswith("Its engines are: one, two.")
+    workspace.remove_engine("one")
+    assert workspace.export(destination=tmp_path / "bundle").result().manifest.name == "two"
 
 
 def test_an_empty_folder_is_filled_without_writing_beside_it(workspace, tmp_path):

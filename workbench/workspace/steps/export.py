@@ -111,13 +111,15 @@ def warnings_for(project: Project, engine: Engine) -> tuple[str, ...]:
 
 
 def _choices(recipe: Recipe, order: Order) -> ExportChoices:
-    last = recipe.export
-    engine = order.engine or (last.engine if last else None)
+    last, names = recipe.export, [spec.name for spec in recipe.engines]
+    engine = order.engine or (last.engine if last else names[0] if len(names) == 1 else None)
     location = order.location or (last.location if last else None)
+    if engine is None and not names:
+        raise InputError("The project has no engines.", "Build one with `workbench build PROJECT --target TARGET`.")
     if engine is None or location is None:
         raise InputError(
             f"The project has not been exported yet, so it does not say {'where to' if engine else 'which engine'}.",
-            "Give both: `workbench export PROJECT --engine NAME -o DIR`.",
+            f"Say so with `workbench export PROJECT --engine NAME -o DIR`. Its engines are: {', '.join(names)}.",
         )
     form = order.form or (last.form if last and last.engine == engine else "python")
     check_name(name := usual_name(recipe) if order.name is None else order.name)
