@@ -25,6 +25,25 @@ def test_a_matlab_agent_goes_from_its_file_to_its_actions(tmp_path, target):
     np.testing.assert_allclose(np.load(tmp_path / "out.npz")["action"], expected, rtol=0, atol=1e-5)
 
 
+def test_a_file_with_several_networks_says_which_was_taken(tmp_path):
+    agent, project = real_file("matlab/yaw_ddpg_agent_scaling3.mat"), tmp_path / "p.wbproj"
+    assert "This is the file's actor. It also holds " in workbench("inspect", agent).stdout
+    for words in (("new", agent, "-o", project, "--network", "critic"), ("inspect", project)):
+        assert "This is the file's critic. It also holds actor" in workbench(*words).stdout
+
+
+def test_another_tools_word_for_a_precision_is_answered_with_ours(tmp_path):
+    project = tmp_path / "p.wbproj"
+    workbench("new", "sample:digits", "-o", project)
+    for words, fix in (
+        (("build", project, "--target", "c", "--precision", "double"), "Did you mean 'fp64'?"),
+        (("build", project, "--target", "c", "--precision", "half"), "\nChoose from: fp32, int8, fp64."),
+        (("pin", project, "*", "--to", "Float32"), "Did you mean 'fp32'?"),
+        (("effects", project, "--precision", "float16"), "Did you mean 'fp16'?"),
+    ):
+        assert fix in workbench(*words, status=2).stderr
+
+
 def test_a_policy_is_blocked_until_its_layer_is_replaced(tmp_path):
     project = tmp_path / "p.wbproj"
     workbench("new", "sample:cartpole", "-o", project)

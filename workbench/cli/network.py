@@ -45,7 +45,7 @@ def new(
         summary = terminal.wait(workspace.set_source(source, parse_shapes(shape), part=part))
         workspace.save(output)
     terminal.say(f"Made {output}.")
-    _outline(terminal, summary)
+    _outline(terminal, summary, workspace)
     terminal.say(f"Next: workbench check {quoted(output)} --target ort-cpu")
     terminal.result({"project": str(output), **_described(summary)})
 
@@ -60,7 +60,7 @@ def inspect(
     with Workspace(file if is_project else None) as workspace:
         summary = terminal.wait(workspace.inspect() if is_project else workspace.set_source(file, part=part))
         edits, engines = workspace.edits, workspace.engines
-    _outline(terminal, summary)
+    _outline(terminal, summary, workspace)
     terminal.say()
     terminal.table(["Layer", "Type", "Detail", "Output", "Parameters"], map(_row, summary.layers), numbers_from=4)
     if edits:
@@ -107,7 +107,7 @@ def shape(
     with opened(project) as workspace:
         summary = terminal.wait(workspace.set_shapes(parse_shapes(shapes)))
         show_edits(terminal, [item for item in workspace.edits if item.edit.kind == "shape"])
-    _outline(terminal, summary)
+    _outline(terminal, summary, workspace)
     terminal.result(_described(summary))
 
 
@@ -116,7 +116,7 @@ def _row(layer: LayerInfo) -> list[str]:
     return [layer.name, layer.op, layer.detail, shapes, f"{layer.parameters:,}" if layer.parameters else ""]
 
 
-def _outline(terminal: Terminal, summary: NetworkSummary) -> None:
+def _outline(terminal: Terminal, summary: NetworkSummary, workspace: Workspace) -> None:
     terminal.say(
         f"{wording.count(len(summary.layers), 'layer')}, {wording.scaled(summary.parameters)} parameters, "
         f"{wording.scaled(summary.multiply_adds)} multiply-adds."
@@ -124,8 +124,10 @@ def _outline(terminal: Terminal, summary: NetworkSummary) -> None:
     for role, tensors in (("Input ", summary.inputs), ("Output", summary.outputs)):
         for tensor in tensors:
             terminal.say(f"{role} {tensor.name}: {tensor.dtype}, {shape_text(tensor.shape)}")
-    if summary.parts:
-        terminal.say(f"The file holds {', '.join(summary.parts)}. Choose one with --network.")
+    if summary.parts and workspace.project:
+        taken = workspace.project.recipe.network.source.part or summary.parts[0]
+        others = ", ".join(name for name in summary.parts if name != taken)
+        terminal.say(f"This is the file's {taken}. It also holds {others}, which --network chooses.")
     for note in summary.notes:
         terminal.say(f"Note: {note}")
 

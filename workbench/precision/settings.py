@@ -1,11 +1,12 @@
 """The choices that decide how a precision is written into a graph, and what calibration finds."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, Self, get_args
 
 from pydantic import FiniteFloat, NonNegativeInt, model_validator
 
+from workbench.errors import InputError, unknown_name
 from workbench.records import Record
 from workbench.wording import scaled
 
@@ -18,6 +19,25 @@ PINS: tuple[Precision, ...] = ("fp32", *LOWER_PRECISIONS)
 DEFAULT_METHOD: Method = "mse"
 
 _TINY_WORK, _LITTLE_WORK_PER_VALUE = 10**6, 100
+
+# What NumPy, PyTorch and MATLAB call them. These are only suggested, so that each keeps one spelling.
+_OTHER_WORDS = {
+    "float32": "fp32",
+    "float": "fp32",
+    "single": "fp32",
+    "float16": "fp16",
+    "half": "fp16",
+    "bfloat16": "bf16",
+    "float64": "fp64",
+    "double": "fp64",
+}
+
+
+def unknown_precision(word: str, offered: Sequence[Precision], kind: str = "precision") -> InputError:
+    error = unknown_name(kind, word, offered)
+    if meant := _OTHER_WORDS.get(word.casefold()):
+        error.fix = f"Did you mean '{meant}'? " * (meant in offered) + f"Choose from: {', '.join(offered)}."
+    return error
 
 
 class Dialect(Record):

@@ -6,11 +6,11 @@ from functools import partial
 from numbers import Integral
 from uuid import uuid4
 
-from workbench.errors import Cancelled, InputError, WorkbenchError, unknown_name
+from workbench.errors import Cancelled, InputError, WorkbenchError
 from workbench.files import sha256_of, state_warning
 from workbench.jobs.devices import ANY, CPU, split_device
 from workbench.jobs.scheduler import JobContext
-from workbench.precision.settings import PRECISIONS
+from workbench.precision.settings import PRECISIONS, unknown_precision
 from workbench.project.recipe import EngineSpec, Recipe
 from workbench.project.results import BuildResult, Result, latest
 from workbench.records import parse_settings
@@ -140,7 +140,7 @@ def check_batch(batch: int | None) -> None:
 def spec_of(order: Order, *, is_on_cluster: bool) -> EngineSpec:
     target = target_named(order.target)
     if order.precision is not None and order.precision not in PRECISIONS:
-        raise unknown_name("precision", order.precision, target.precisions)
+        raise unknown_precision(order.precision, target.precisions)
     if order.precision not in (None, *target.precisions):
         others = [other.name for other in TARGETS.values() if order.precision in other.precisions]
         hint = f", or build {order.precision} for {', '.join(others)}" if others else ""

@@ -8,7 +8,7 @@ from workbench.errors import InputError, unknown_name
 from workbench.jobs.scheduler import JobContext
 from workbench.network.source import Attachment
 from workbench.precision.calibration_file import CalibrationFile
-from workbench.precision.settings import LOWER_PRECISIONS, METHODS, PINS, Effects, Precision
+from workbench.precision.settings import LOWER_PRECISIONS, METHODS, PINS, Effects, Precision, unknown_precision
 from workbench.project.recipe import Recipe
 from workbench.project.results import CalibrationResult, EffectsResult, latest
 from workbench.targets.registry import TARGETS, target_named
@@ -91,7 +91,7 @@ def save(state: State, job: JobContext, destination: Path) -> Path:
 
 def pin(state: State, job: JobContext, patterns: Sequence[str], precision: str | None) -> dict[str, Precision]:
     if precision is not None and precision not in PINS:
-        raise unknown_name("precision to pin to", precision, PINS)
+        raise unknown_precision(precision, PINS, "precision to pin to")
     names = [layer.name for layer in job.ask(Describe(current_network(state, job))).layers]
     known = dict.fromkeys([*names, *state.recipe.pins] if precision is None else names)
     chosen: list[str] = []
@@ -112,7 +112,7 @@ def pin(state: State, job: JobContext, patterns: Sequence[str], precision: str |
 def effects(state: State, job: JobContext, precision: str, target_name: str | None) -> Effects:
     lower = next((known for known in LOWER_PRECISIONS if known == precision), None)
     if lower is None:
-        raise unknown_name("lower precision", precision, LOWER_PRECISIONS)
+        raise unknown_precision(precision, LOWER_PRECISIONS, "lower precision")
     target = target_named(target_name) if target_name else target_for(lower)
     if lower not in target.precisions:
         raise InputError(f"{target.name} has no precision '{lower}'.", f"Choose from {', '.join(target.precisions)}.")
