@@ -83,6 +83,15 @@ def test_a_damaged_project_says_where_and_is_left_alone(path, spoil, message):
     assert path.read_text() == spoiled
 
 
+def test_a_wrong_name_gets_a_fix_that_can_be_pasted(path):
+    with pytest.raises(InputError) as no_suffix:
+        Workspace(path.with_suffix(""))
+    assert no_suffix.value.fix.startswith(f"Did you mean '{path}'?")
+    with pytest.raises(InputError) as network:
+        Workspace(path.with_suffix(".onnx"))
+    assert f"workbench new {path.with_suffix('.onnx')} -o" in network.value.fix
+
+
 def test_a_save_that_fails_leaves_the_old_file(path, monkeypatch):
     def full_disk(_):
         raise OSError(28, "No space left on device")

@@ -15,6 +15,7 @@ from workbench.project.links import with_locations
 from workbench.project.recipe import Recipe
 from workbench.project.results import Results
 from workbench.records import Record, to_json
+from workbench.targets.host import quoted
 
 SUFFIX = ".wbproj"
 FORMAT = "network-workbench-project"
@@ -32,9 +33,10 @@ class Project(Record):
 
 def read_project(path: Path) -> Project:
     if not path.exists():
+        hint = f"Did you mean '{path}{SUFFIX}'? " if Path(f"{path}{SUFFIX}").is_file() else file_hint(path)
         raise InputError(
             f"There is no project {path}.",
-            f"{file_hint(path)}Check the path, or make one with `workbench new SOURCE -o PROJECT`.",
+            f"{hint}Check the path, or make one with `workbench new SOURCE -o PROJECT`.",
         )
     try:
         document = json.loads(read_whole(path))
@@ -90,7 +92,7 @@ def write_project(path: Path, project: Project) -> None:
 def _not_a_project(path: Path, why: str) -> InputError:
     if path.suffix.lower() in (".onnx", ".mat"):
         return InputError(
-            f"{path} is a network, not a project.", f"Make one with `workbench new {path.name} -o PROJECT`."
+            f"{path} is a network, not a project.", f"Make one with `workbench new {quoted(path)} -o PROJECT`."
         )
     return InputError(f"{path} cannot be read as a project: {why}.", "Restore it from a copy, or correct it by hand.")
 

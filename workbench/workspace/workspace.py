@@ -553,7 +553,7 @@ class Workspace:
             engine, None if destination is None else network.location_of(Path(destination)), form, name
         )
         return self._jobs.submit(
-            f"Export {engine or 'again'}", lambda job: export.export(self._state, job, order), long=True
+            f"Export {engine or 'a bundle'}", lambda job: export.export(self._state, job, order), long=True
         )
 
     def verify(self, bundle: str | Path) -> Job[Verification]:
