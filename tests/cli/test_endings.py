@@ -41,8 +41,8 @@ def start(tmp_path, made):
                 cwd=tmp_path,
                 env=os.environ | variables,
                 process_group=0,
-                # A runner that was started in the background hands down an ignored SIGINT.
-                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+                # A runner that was started in the background, or by nohup, hands down ignored signals.
+                preexec_fn=lambda: [signal.signal(each, signal.SIG_DFL) for each in (signal.SIGINT, signal.SIGHUP)],
                 **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | streams,
             )
         )
