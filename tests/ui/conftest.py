@@ -32,9 +32,10 @@ class User:
         for _ in range(2):
             self.qtbot.wait(10)
             self.wait_until(lambda: not self.document.jobs.active and not self.window.pending.isActive())
-        if details := getattr(self.window.page, "details", None):
-            self.wait_until(lambda: not details.pending.isActive())
-            self.qtbot.wait(10)  # What has just been added is shown by an event.
+        for late in (getattr(self.window.page, "details", None), QApplication.activeModalWidget()):
+            if pending := getattr(late, "pending", None):
+                self.wait_until(lambda pending=pending: not pending.isActive())
+                self.qtbot.wait(10)  # What has just been added is shown by an event.
 
     def button(self, name, within=None):
         buttons = (within or QApplication.activeModalWidget() or self.window).findChildren(QAbstractButton)

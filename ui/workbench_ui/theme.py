@@ -17,6 +17,8 @@ from workbench_resources import RESOURCES
 ICONS = RESOURCES / "icons"
 GAP, PAD = 10, 16
 RAIL_WIDTH, DETAILS_WIDTH = 176, 316
+# The delay for what is left until a page has been painted.
+AFTER_PAINTING_MS = 60
 
 # The stylesheet takes each colour from a role of the palette, and so is the same for every theme. Setting another
 # would restyle all the pages at once, which stalls the window.

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from workbench_ui.pages.data import DataPage
 
 _USUAL_SIZE, _TITLE_BAR = QSize(1360, 820), 48
-_GATHERING_MS, _AFTER_PAINTING_MS = 15, 60
+_GATHERING_MS = 15
 
 
 class Window(QMainWindow):
@@ -134,7 +134,7 @@ class Window(QMainWindow):
     def set_theme(self, choice: str) -> None:
         self.preferences.theme = choice
         theme.apply_theme(choice, self)
-        QTimer.singleShot(_AFTER_PAINTING_MS, self, self._refresh)
+        QTimer.singleShot(theme.AFTER_PAINTING_MS, self, self._refresh)
 
     def closeEvent(self, event: QCloseEvent) -> None:
         event.setAccepted(self.files.may_leave())
@@ -221,7 +221,9 @@ class Window(QMainWindow):
         for turn, page in enumerate(self._pages.values(), 2):
             self._stack.removeWidget(page)
             page.retire()
-            QTimer.singleShot(turn * _AFTER_PAINTING_MS, page, page.deleteLater)  # All at once, they would stall it.
+            QTimer.singleShot(
+                turn * theme.AFTER_PAINTING_MS, page, page.deleteLater
+            )  # All at once, they would stall it.
         self._pages.clear()
         self.rail.setVisible(self.document.is_open)
         if self.document.is_open:

@@ -25,10 +25,11 @@ def draw_histogram(painter: QPainter, area: QRectF, found: TensorRange, method: 
         return
     tallest, width = math.log1p(max(found.histogram)) or 1, area.width() / len(found.histogram)
     marks = [area.left() + area.width() * (limit - low) / (high - low) for limit in kept]
+    edges = [round(area.left() + index * width) for index in range(len(found.histogram) + 1)]
     for index, count in enumerate(found.histogram):
         left, height = area.left() + index * width, area.height() * math.log1p(count) / tallest
         is_kept = marks[0] <= left + width / 2 <= marks[1]
-        bar = QRectF(round(left), area.bottom() - height, round(left + width) - round(left), height)
+        bar = QRectF(edges[index], area.bottom() - height, edges[index + 1] - edges[index], height)
         painter.fillRect(bar, QColor(colours.accent if is_kept else colours.faint))
     for mark, limit in zip(marks, kept, strict=True):
         if low < limit < high:

@@ -1,6 +1,6 @@
 """The devices of this computer and of a cluster, what each target can do on them, and how to get what is missing."""
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QFontDatabase
 from PySide6.QtWidgets import QApplication, QDialog, QLineEdit, QScrollArea, QWidget
 
@@ -42,7 +42,11 @@ class DevicesDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.resize(860, min(680, parent.height() - 40))
         self._document, self._preferences = document, preferences
-        self._chosen, self._shown = "", object()
+        self._chosen = ""
+        self._shown: Machine | None = None
+        # The targets' cards come once the rest is painted. Together they would stall the window.
+        self.pending = QTimer(self, singleShot=True, interval=theme.AFTER_PAINTING_MS)
+        self.pending.timeout.connect(self._show_targets)
         self.address = named(QLineEdit(preferences.cluster, placeholderText="tcp://HOST:8786"), "Cluster address")
         self.address.textChanged.connect(self._refresh)
         self.address.returnPressed.connect(self._connect_or_leave)
@@ -52,7 +56,7 @@ class DevicesDialog(QDialog):
         columns = [Column("Device"), Column("Name", stretches=True), Column("Memory", True), Column("Capability", True)]
         self.table = Table("Devices", [*columns, Column("Runs")], most_rows_shown=5)
         self.table.chosen.connect(self._choose)
-        self._heading, self._cards = label(look="strong"), column(gap=8)
+        self._heading, self._cards = label("Looking…", "strong"), column(gap=8)
         targets = named(QScrollArea(widgetResizable=True), "Targets")
         targets.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         targets.setWidget(frame(column(self._cards, None, gap=0), "plain"))
@@ -115,9 +119,10 @@ class DevicesDialog(QDialog):
         machine = rows[self._chosen][1] if rows else None
         if machine != self._shown:
             self._shown = machine
-            self._show_targets(machine)
+            self.pending.start()
 
-    def _show_targets(self, machine: Machine | None) -> None:
+    def _show_targets(self) -> None:
+        machine = self._shown
         clear(self._cards)
         if machine is None:
             self._heading.setText("Looking…")

@@ -44,7 +44,11 @@ class NetworkPage(Page):
         )
         self.canvas.refresh()
         if self.details_are_outdated(id(summary), document.selection, document.workspace.recorded):
-            describe_selection(self, summary)
+            self.details.fill_soon(self._describe)
+
+    def _describe(self) -> None:
+        if self.document.summary is not None and self.document.failure is None:
+            describe_selection(self, self.document.summary)
 
     def _say_why_not_shown(self) -> None:
         failure, location = self.document.failure, self.document.project.recipe.network.source.location

@@ -9,8 +9,6 @@ from workbench_ui import theme
 from workbench_ui.terms import meaning_of
 from workbench_ui.widgets.basics import ElidedLabel, Part, add_to, clear, column, explain, frame, label, row, term
 
-_AFTER_PAINTING_MS = 60
-
 
 class Details(QScrollArea):
     """Filled from the top down, after `begin`."""
@@ -24,7 +22,7 @@ class Details(QScrollArea):
         self._parts = column(gap=6)
         self.setWidget(frame(column(self._parts, None, gap=0, pad=theme.PAD), "plain"))
         self._fill: Callable[[], None] = lambda: None
-        self.pending = QTimer(self, singleShot=True, interval=_AFTER_PAINTING_MS)
+        self.pending = QTimer(self, singleShot=True, interval=theme.AFTER_PAINTING_MS)
         self.pending.timeout.connect(lambda: self._fill())
 
     def fill_soon(self, fill: Callable[[], None]) -> None:
