@@ -57,7 +57,7 @@ def main() -> None:
     folder = Path(sys.argv[1] if sys.argv[1:] else Path(__file__).parents[1] / "docs" / "images").resolve()
     application = QApplication([])
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        os.environ["WORKBENCH_SETTINGS"] = str(Path(scratch) / "window.ini")
+        os.environ["WORKBENCH_SETTINGS"] = str(Path(scratch) / "window.json")
         os.environ["WORKBENCH_STATE"] = scratch  # So that no unsaved work is offered.
         window = Window()
         window.set_theme(sys.argv[2] if sys.argv[2:] else "light")

@@ -24,7 +24,7 @@ def private_folders(tmp_path_factory):
         patch.setenv("WORKBENCH_CACHE", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"))
         patch.setenv("WORKBENCH_STATE", str(tmp_path_factory.mktemp("state")))
         patch.setenv("WORKBENCH_GPUS", str(tmp_path_factory.mktemp("settings") / "gpus.json"))
-        patch.setenv("WORKBENCH_SETTINGS", str(tmp_path_factory.mktemp("settings") / "window.ini"))
+        patch.setenv("WORKBENCH_SETTINGS", str(tmp_path_factory.mktemp("settings") / "window.json"))
         yield
 
 

@@ -41,7 +41,7 @@ def main():
             time.sleep(0.002)
 
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["WORKBENCH_SETTINGS"] = str(Path(folder) / "window.ini")
+        os.environ["WORKBENCH_SETTINGS"] = str(Path(folder) / "window.json")
         write(path := Path(folder) / "deep.onnx")
         window = Window()
         window.showNormal()

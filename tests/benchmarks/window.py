@@ -67,7 +67,7 @@ def launch():
 
 def main():
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["WORKBENCH_SETTINGS"] = str(Path(scratch) / "window.ini")
+        os.environ["WORKBENCH_SETTINGS"] = str(Path(scratch) / "window.json")
         os.environ["WORKBENCH_STATE"] = str(Path(scratch) / "state")  # Apart from the user's unsaved work.
         project = Path(sys.argv[1] if sys.argv[1:] else scratch).resolve() / "resnet50.wbproj"
         if not project.exists():

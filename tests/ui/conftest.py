@@ -101,7 +101,7 @@ class User:
 
 @pytest.fixture
 def user(qtbot, tmp_path, monkeypatch):
-    monkeypatch.setenv("WORKBENCH_SETTINGS", str(tmp_path / "window.ini"))
+    monkeypatch.setenv("WORKBENCH_SETTINGS", str(tmp_path / "window.json"))
     monkeypatch.chdir(tmp_path)
     QApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)
     children, threads = workers(), set(threading.enumerate())

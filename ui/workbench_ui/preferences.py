@@ -1,80 +1,123 @@
 """What the window remembers between runs."""
 
+import json
 import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from platformdirs import user_config_path
-from PySide6.QtCore import QByteArray, QSettings
+from PySide6.QtCore import QByteArray
+
+from workbench.errors import InputError
+from workbench.files import write_atomically
 
 _MOST_RECENT = 8
 
 
+class _File:
+    """Written on another thread. QSettings waits for the disk on the window's, which takes long beside a build."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._writer = path, ThreadPoolExecutor(1, "preferences")
+        self._values = self._read()
+
+    def get(self, key: str) -> str:
+        return self._values.get(key, "")
+
+    def set(self, key: str, value: str) -> None:
+        if value != self.get(key):
+            self._values[key] = value
+            self._writer.submit(self._write, key)
+
+    def wait(self) -> None:
+        self._writer.submit(lambda: None).result()
+
+    def _read(self) -> dict[str, str]:
+        with suppress(OSError, ValueError, RecursionError):
+            if isinstance(stored := json.loads(self._path.read_bytes()), dict):
+                return {key: value for key, value in stored.items() if isinstance(value, str)}
+        return {}
+
+    def _write(self, key: str) -> None:
+        """Only this key, since another window may have changed the others."""
+        if (stored := self._read()).get(key) != self._values[key]:
+            with suppress(InputError):
+                write_atomically(self._path, json.dumps(stored | {key: self._values[key]}, indent=2).encode())
+
+
+_file_at = cache(_File)
+
+
 class Preferences:
     def __init__(self) -> None:
-        usual = user_config_path("network-workbench", appauthor=False) / "window.ini"
-        self._settings = QSettings(os.environ.get("WORKBENCH_SETTINGS") or str(usual), QSettings.Format.IniFormat)
+        usual = user_config_path("network-workbench", appauthor=False) / "window.json"
+        self._file = _file_at(Path(os.environ.get("WORKBENCH_SETTINGS") or usual))
+
+    def wait_until_written(self) -> None:
+        self._file.wait()
 
     @property
     def theme(self) -> str:
-        return str(self._settings.value("theme", "system"))
+        return self._file.get("theme") or "system"
 
     @theme.setter
     def theme(self, choice: str) -> None:
-        self._settings.setValue("theme", choice)
+        self._file.set("theme", choice)
 
     @property
     def cluster(self) -> str:
         """The last address that the user connected to. It is offered again, and never connected to unasked."""
-        return str(self._settings.value("cluster", ""))
+        return self._file.get("cluster")
 
     @cluster.setter
     def cluster(self, address: str) -> None:
-        self._settings.setValue("cluster", address)
+        self._file.set("cluster", address)
 
     @property
     def geometry(self) -> QByteArray:
-        stored = self._settings.value("geometry")
-        return stored if isinstance(stored, QByteArray) else QByteArray()
+        return QByteArray.fromHex(self._file.get("geometry").encode("ascii", "ignore"))
 
     @geometry.setter
     def geometry(self, geometry: QByteArray) -> None:
-        self._settings.setValue("geometry", geometry)
+        self._file.set("geometry", bytes(geometry.data()).hex())
 
     @property
     def details_width(self) -> int:
-        stored = str(self._settings.value("details_width", ""))
+        stored = self._file.get("details_width")
         return int(stored) if stored.isdecimal() else 0
 
     @details_width.setter
     def details_width(self, width: int) -> None:
-        self._settings.setValue("details_width", width)
+        self._file.set("details_width", str(width))
 
     @property
     def panel(self) -> str:
         """The one that is open under the jobs bar."""
-        return str(self._settings.value("panel", ""))
+        return self._file.get("panel")
 
     @panel.setter
     def panel(self, name: str) -> None:
-        self._settings.setValue("panel", name)
+        self._file.set("panel", name)
 
     @property
     def folder(self) -> str:
         """Where a file was last chosen."""
-        return str(self._settings.value("folder", ""))
+        return self._file.get("folder")
 
     @folder.setter
     def folder(self, folder: str) -> None:
-        self._settings.setValue("folder", folder)
+        self._file.set("folder", folder)
 
     @property
     def recent(self) -> list[Path]:
-        paths = map(Path, str(self._settings.value("recent", "")).splitlines())
+        paths = map(Path, self._file.get("recent").splitlines())
         return [path for path in paths if path.is_file()]
 
     def clear_recent(self) -> None:
-        self._settings.remove("recent")
+        self._file.set("recent", "")
 
     def add_recent(self, path: Path) -> None:
         paths = list(dict.fromkeys([path, *self.recent]))[:_MOST_RECENT]
-        self._settings.setValue("recent", "\n".join(map(str, paths)))
+        self._file.set("recent", "\n".join(map(str, paths)))

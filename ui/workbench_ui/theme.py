@@ -1,8 +1,10 @@
 """The colours in use and the spacing, for the palette, the stylesheet, the icons, the canvas and the charts."""
 
 import json
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from importlib.util import find_spec
+from itertools import filterfalse
 from pathlib import Path
 from string import Template
 
@@ -39,7 +41,7 @@ _ROLES = {
     "warning": "bright-text",
     "bad": "shadow",
 }
-_RESTYLED_AT_ONCE, _RESTYLE_PAUSE_MS = 60, 15
+_RESTYLED_AT_ONCE, _PAUSE_MS = 60, 5
 
 
 def colours() -> Colours:
@@ -88,8 +90,8 @@ def dot(colour: str) -> QIcon:
     return result
 
 
-def apply_theme(choice: str, window: QWidget) -> None:
-    """`choice` is "light", "dark", or anything else to follow the system."""
+def apply_theme(choice: str, window: QWidget, redraw: Callable[[], None] = lambda: None) -> None:
+    """`choice` is "light", "dark", or anything else to follow the system. `redraw` is for what keeps its colours."""
     application = QApplication.instance()
     assert isinstance(application, QApplication)
     system_is_dark = application.styleHints().colorScheme() == Qt.ColorScheme.Dark
@@ -108,22 +110,34 @@ def apply_theme(choice: str, window: QWidget) -> None:
         names = {colour: f"palette({role})" for colour, role in _ROLES.items()}
         window.setStyleSheet(sheet.substitute(names, icons=ICONS.as_posix()))
     elif has_changed:
-        # Restyling and painting everything each take a while, so input gets a turn between them.
         window.setUpdatesEnabled(False)
-        QTimer.singleShot(_RESTYLE_PAUSE_MS, window, lambda: window.setUpdatesEnabled(True))
         widgets = [window, *window.findChildren(QWidget)]
-        _restyle(window, sorted(widgets, key=QWidget.isVisible, reverse=True), sum(map(QWidget.isVisible, widgets)))
+        shown, hidden = list(filter(QWidget.isVisible, widgets)), list(filterfalse(QWidget.isVisible, widgets))
+        later = (hidden[start : start + _RESTYLED_AT_ONCE] for start in range(0, len(hidden), _RESTYLED_AT_ONCE))
+        paint = partial(window.setUpdatesEnabled, True)
+        _in_turns(window, [partial(_restyle, shown), redraw, paint, *(partial(_restyle, some) for some in later)])
 
 
-def _restyle(window: QWidget, widgets: list[QWidget], count: int = _RESTYLED_AT_ONCE) -> None:
-    """Have the first widgets read the palette again now, and the others bit by bit."""
-    for widget in filter(isValid, widgets[:count]):
+def _in_turns(window: QWidget, steps: list[Callable[[], None]]) -> None:
+    """Input gets a turn before each."""
+
+    def take_first() -> None:
+        try:
+            steps[0]()
+        finally:
+            _in_turns(window, steps[1:])
+
+    if steps:
+        QTimer.singleShot(_PAUSE_MS, window, take_first)
+
+
+def _restyle(widgets: list[QWidget]) -> None:
+    """Have them read the palette again."""
+    for widget in filter(isValid, widgets):
         if widget.testAttribute(Qt.WidgetAttribute.WA_WState_Polished):
             widget.style().unpolish(widget)
             widget.style().polish(widget)
             QWidget.update(widget)
-    if rest := widgets[count:]:
-        QTimer.singleShot(_RESTYLE_PAUSE_MS, window, lambda: _restyle(window, rest))
 
 
 def _palette(chosen: Colours) -> QPalette:

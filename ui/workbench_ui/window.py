@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, cast
 
 from PySide6.QtCore import QSize, Qt, QTimer, QUrl
 from PySide6.QtGui import QAction, QCloseEvent, QDesktopServices, QDragEnterEvent, QDropEvent, QIcon
-from PySide6.QtWidgets import QApplication, QMainWindow, QStackedWidget
+from PySide6.QtWidgets import QApplication, QDialog, QMainWindow, QStackedWidget
 
 from workbench import InputError, WorkbenchError
 from workbench.network.builtin import is_builtin
@@ -115,10 +115,10 @@ class Window(QMainWindow):
         return any(page.prepare() for page in self._pages.values())
 
     def show_export(self) -> None:
-        ExportWizard(self.document, self.files.folder, self).open()
+        _open_next(ExportWizard(self.document, self.files.folder, self))
 
     def show_devices(self) -> None:
-        DevicesDialog(self.document, self.preferences, self).open()
+        _open_next(DevicesDialog(self.document, self.preferences, self))
 
     def show_help(self) -> None:
         HelpDialog(self._actions, self).open()
@@ -133,8 +133,7 @@ class Window(QMainWindow):
 
     def set_theme(self, choice: str) -> None:
         self.preferences.theme = choice
-        theme.apply_theme(choice, self)
-        QTimer.singleShot(theme.AFTER_PAINTING_MS, self, self._refresh)
+        theme.apply_theme(choice, self, self._refresh)
 
     def closeEvent(self, event: QCloseEvent) -> None:
         event.setAccepted(self.files.may_leave())
@@ -143,6 +142,7 @@ class Window(QMainWindow):
             self.preferences.panel = self.jobs_bar.panel
             self.hide()  # The workers take a moment to end.
             self.document.shut_down()
+            self.preferences.wait_until_written()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if drops.paths_in(event):
@@ -248,3 +248,8 @@ class Window(QMainWindow):
         if document.is_open:
             self.rail.refresh()
         self.page.refresh()
+
+
+def _open_next(dialog: QDialog) -> None:
+    """In the next turn of events, since showing a large dialog takes as long as making it."""
+    QTimer.singleShot(1, dialog, dialog.open)

@@ -56,7 +56,8 @@ class Details(QScrollArea):
         for name, value in pairs:
             shown = ElidedLabel(value)
             shown.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-            shown.setMinimumWidth(min(shown.sizeHint().width(), 180))  # The name gives way first.
+            width = self.fontMetrics().horizontalAdvance(value) + 1
+            shown.setMinimumWidth(min(width, 180))  # The name gives way first.
             caption = ElidedLabel(name, tone="muted", middle=True)
             if meaning := meaning_of(name):
                 explain(caption, f"{name}: {meaning}")
