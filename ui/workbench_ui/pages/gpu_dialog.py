@@ -1,11 +1,14 @@
 """Adding a GPU to the user's table."""
 
+from functools import partial
+
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QDialog, QLineEdit, QWidget
 
-from workbench import WorkbenchError, Workspace
+from workbench import WorkbenchError
 from workbench.explain.gpus import RATED, Gpu
 from workbench_ui import theme
+from workbench_ui.document import Document
 from workbench_ui.widgets.basics import button, column, explain, label, row
 from workbench_ui.widgets.details import form
 from workbench_ui.widgets.messages import Banner
@@ -14,9 +17,9 @@ from workbench_ui.widgets.messages import Banner
 class GpuDialog(QDialog):
     added = Signal(str)
 
-    def __init__(self, workspace: Workspace, parent: QWidget) -> None:
+    def __init__(self, document: Document, parent: QWidget) -> None:
         super().__init__(parent)
-        self._workspace = workspace
+        self._document, self._is_adding = document, False
         self.setWindowTitle("Add a GPU")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(660)
@@ -46,12 +49,22 @@ class GpuDialog(QDialog):
             )
         )
 
+    def reject(self) -> None:
+        if not self._is_adding:
+            super().reject()
+
     def _add(self) -> None:
-        figures = {name: text for name, field in self.fields.items() if (text := field.text().strip())}
-        try:
-            gpu = self._workspace.add_gpu(figures.pop("name", ""), figures)
-        except WorkbenchError as error:
-            self.banner.show_error(error)
+        if self._is_adding:
             return
+        figures = {name: text for name, field in self.fields.items() if (text := field.text().strip())}
+        jobs, add = self._document.jobs, partial(self._document.workspace.add_gpu, figures.pop("name", ""), figures)
+        self._is_adding = True
+        jobs.watch(jobs.start("Add a GPU", add), self._take, self._refuse)
+
+    def _take(self, gpu: Gpu) -> None:
         self.added.emit(gpu.name)
         self.accept()
+
+    def _refuse(self, error: WorkbenchError) -> None:
+        self._is_adding = False
+        self.banner.show_error(error)

@@ -1,5 +1,7 @@
 """The estimate of the network's time on GPUs that the user does not have."""
 
+from functools import partial
+
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QComboBox, QSpinBox, QWidget
 
@@ -149,7 +151,7 @@ class WhichGpu(QWidget):
         self._pair.show_pair(self.estimates, first, second)
 
     def _add(self) -> None:
-        dialog = GpuDialog(self.document.workspace, self)
+        dialog = GpuDialog(self.document, self)
         dialog.added.connect(self._added)
         dialog.open()
 
@@ -161,12 +163,9 @@ class WhichGpu(QWidget):
         self._retry()
 
     def _remove(self) -> None:
-        try:
-            self.document.workspace.remove_gpu(self.first.currentText())
-        except WorkbenchError as error:
-            self.banner.show_error(error)
-        else:
-            self._retry()
+        jobs, name = self.document.jobs, self.first.currentText()
+        job = jobs.start(f"Remove the {name}", partial(self.document.workspace.remove_gpu, name))
+        jobs.watch(job, lambda _: self._retry(), self.banner.show_error)
 
 
 def _row(found: Estimates, gpu: Gpu, is_own: bool) -> Row:

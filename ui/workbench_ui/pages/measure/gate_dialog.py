@@ -6,7 +6,7 @@ from typing import Any
 
 from PySide6.QtWidgets import QCheckBox, QDialog, QDoubleSpinBox, QWidget
 
-from workbench import Job, WorkbenchError
+from workbench import Job
 from workbench.files import write_atomically
 from workbench.gate.baseline import Baseline
 from workbench.gate.costs import DEFAULT_LATENCY_TOLERANCE
@@ -161,13 +161,10 @@ class GateDialog(QDialog):
         path = dialogs.ask_name(self, "Save the checks", suggestion, "Markdown (*.md);;JUnit (*.xml)")
         if path and self._report:
             option, write = ("junit", as_junit) if path.suffix.lower() == ".xml" else ("markdown", as_markdown)
-            try:
-                write_atomically(path, write(self._report))
-            except WorkbenchError as error:
-                self.banner.show_error(error)
-            else:
-                self._document.transcript.note(COMMANDS["gate"](self._path, **self._checked_by, **{option: path}))
-                self.banner.show_success(f"Wrote {path.name}.")
+            jobs, content = self._document.jobs, write(self._report)
+            job = jobs.start("Save the checks", lambda: write_atomically(path, content))
+            self._document.transcript.note(COMMANDS["gate"](self._path, **self._checked_by, **{option: path}), job)
+            jobs.watch(job, lambda _: self.banner.show_success(f"Wrote {path.name}."), self.banner.show_error)
 
     def _refresh(self) -> None:
         job, report, key = self._job, self._report, self.table.current_key
