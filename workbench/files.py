@@ -94,7 +94,7 @@ def sweep(folder: Path) -> None:
             path = folder / match[0]
             with suppress(OSError):
                 if match["machine"] == _machine():
-                    is_abandoned = not _is_running(int(match["pid"]))
+                    is_abandoned = not is_running(int(match["pid"]))
                 else:
                     is_abandoned = time.time() - path.lstat().st_mtime > _ABANDONED_S
                 if is_abandoned:
@@ -174,7 +174,7 @@ def _machine() -> str:
     return hashlib.sha256(repr(names).encode()).hexdigest()[:6]
 
 
-def _is_running(pid: int) -> bool:
+def is_running(pid: int) -> bool:
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.Error:

@@ -16,7 +16,7 @@ from typing import IO, cast
 import psutil
 
 from workbench.errors import WorkbenchError
-from workbench.files import partial_path, remove, sweep
+from workbench.files import is_running, partial_path, remove, sweep
 from workbench.jobs.forking import TEMPLATES
 from workbench.jobs.reporter import Reporter
 from workbench.jobs.request import LogLine, Outcome, Progress, Request, Result, Stoppable
@@ -73,6 +73,11 @@ class WorkerProcess:
     @property
     def is_alive(self) -> bool:
         return not self._was_killed and self._process.poll() is None
+
+    @property
+    def can_serve(self) -> bool:
+        """A fork that has just died seems alive until its template has told of that, so this asks the system too."""
+        return self.is_alive and is_running(self._process.pid)
 
     def give_way(self) -> None:
         """Lower its priority, and that of all it will start, so that the window gets a core at once."""

@@ -223,7 +223,7 @@ class Scheduler:
 
     def warm_worker(self) -> WorkerProcess:
         """The same worker each time, until a crash or a cancel ends it."""
-        if self._warm is not None and not self._warm.is_alive:
+        if self._warm is not None and not self._warm.can_serve:
             self._warm.close()
             self._warm = None
         self._warm = self._warm or self.new_worker()
