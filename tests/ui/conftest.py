@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QAbstractButton, QApplication, QFileDialog, QLabel
 
 from tests.support import workers
+from workbench import Workspace
 from workbench_ui.window import Window
 
 
@@ -104,6 +105,8 @@ def user(qtbot, tmp_path, monkeypatch):
     monkeypatch.setenv("WORKBENCH_SETTINGS", str(tmp_path / "window.json"))
     monkeypatch.chdir(tmp_path)
     QApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)
+    for work in Workspace.unsaved():  # What earlier tests have left would be offered in a banner.
+        work.discard()
     children, threads = workers(), set(threading.enumerate())
     window = Window()
     window.showNormal()
