@@ -42,6 +42,7 @@ def take(window: Window, folder: Path) -> None:
     shoot("build")
     window.jobs_bar.show_panel("")
     window.show_export()
+    settle()
     click("Next")
     shoot("export")
     click("Cancel")
