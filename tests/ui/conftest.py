@@ -100,13 +100,18 @@ class User:
         return button.state, button.caption.text()
 
 
+@pytest.fixture(autouse=True)
+def no_unsaved_work():
+    """What earlier tests have left would be offered in a banner."""
+    for work in Workspace.unsaved():
+        work.discard()
+
+
 @pytest.fixture
 def user(qtbot, tmp_path, monkeypatch):
     monkeypatch.setenv("WORKBENCH_SETTINGS", str(tmp_path / "window.json"))
     monkeypatch.chdir(tmp_path)
     QApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)
-    for work in Workspace.unsaved():  # What earlier tests have left would be offered in a banner.
-        work.discard()
     children, threads = workers(), set(threading.enumerate())
     window = Window()
     window.showNormal()
