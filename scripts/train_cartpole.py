@@ -7,11 +7,11 @@ Needs PyTorch, which the workbench itself does not: `python scripts/train_cartpo
 import numpy as np
 import torch
 
-from workbench.network.builder import NetworkBuilder
 from workbench.network.builtin import SAMPLES
-from workbench.network.definitions import MATLAB_DOMAIN, SCALING_LAYER
-from workbench.network.onnx_file import serialize
-from workbench.network.shapes import infer_shapes
+from workbench.network.importers.builder import NetworkBuilder
+from workbench.network.reference.definitions import MATLAB_DOMAIN, SCALING_LAYER
+from workbench.network.serialization import serialize
+from workbench.network.shapes.inference import infer_shapes
 
 GRAVITY, CART_KG, POLE_KG, HALF_POLE_M, STEP_S, LARGEST_FORCE_N = 9.8, 1.0, 0.1, 0.5, 0.02, 10.0
 

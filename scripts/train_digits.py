@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw
 
-from workbench.network.builder import NetworkBuilder
 from workbench.network.builtin import SAMPLES
-from workbench.network.onnx_file import serialize
-from workbench.network.shapes import infer_shapes
+from workbench.network.importers.builder import NetworkBuilder
+from workbench.network.serialization import serialize
+from workbench.network.shapes.inference import infer_shapes
 from workbench.network.tensors import Array
 
 FOLDER = SAMPLES / "digits"

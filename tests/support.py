@@ -14,10 +14,10 @@ import onnx.parser
 import psutil
 import pytest
 
+from workbench.base.files import sha256_of
 from workbench.cli.app import run
 from workbench.cli.parser import command_named
-from workbench.files import sha256_of
-from workbench.network.onnx_file import read_onnx
+from workbench.network.importers.onnx_file import read_onnx
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"

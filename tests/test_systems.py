@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import bootstrap
-from workbench import files
+from workbench.base import files
 from workbench.jobs import windows
 from workbench.targets import host
 from workbench.targets.c.toolchain import HOST

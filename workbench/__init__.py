@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 # ONNX Runtime reports to its makers from the moment it is imported, unless this is set first.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-from workbench.version import __version__
+from workbench.base.version import __version__
 
 if TYPE_CHECKING:
+    from workbench.base.errors import Cancelled, InputError, WorkbenchError
     from workbench.data.questions import Question
-    from workbench.errors import Cancelled, InputError, WorkbenchError
     from workbench.jobs.job import Job
     from workbench.workspace.workspace import Workspace
 else:
@@ -22,7 +22,7 @@ else:
         from importlib import import_module
 
         module = {"Job": "jobs.job", "Question": "data.questions", "Workspace": "workspace.workspace"}.get(
-            name, "errors"
+            name, "base.errors"
         )
         return getattr(import_module(f"workbench.{module}"), name)
 

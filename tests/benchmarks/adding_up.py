@@ -14,8 +14,9 @@ from pathlib import Path
 import numpy as np
 
 from tests.benchmarks import networks_cudnn
-from workbench import Workspace, wording
-from workbench.network.onnx_file import write_onnx
+from workbench import Workspace
+from workbench.base import formatting
+from workbench.network.serialization import write_onnx
 
 NETWORKS = ("resnet18", "resnet50", "policy", "vit_base")
 CPU_ROWS = [
@@ -48,8 +49,8 @@ def report(row, engine):
     passes = abs(steps - 1) <= 0.15 or bool(profile.why_apart)
     passes &= abs(predicted - 1) <= 0.1 or engine.spec.target not in PLAN_THEIR_MEMORY
     print(
-        f"{row:26} p50 {wording.duration(latency.p50_ms):>9} ± {latency.margin:.1%}  steps/run {steps:.2f}  "
-        f"predicted {wording.scaled(memory.predicted_bytes, 'B'):>8}  predicted/measured {predicted:.2f}",
+        f"{row:26} p50 {formatting.duration(latency.p50_ms):>9} ± {latency.margin:.1%}  steps/run {steps:.2f}  "
+        f"predicted {formatting.scaled(memory.predicted_bytes, 'B'):>8}  predicted/measured {predicted:.2f}",
         *["MISSED"] * (not passes),
         *filter(None, (profile.why_apart, *latency.warnings)),
         flush=True,

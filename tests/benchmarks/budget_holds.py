@@ -14,8 +14,8 @@ import numpy as np
 
 from tests.precision.helpers import searched
 from tests.search.networks import classifier, features
-from workbench.network.onnx_file import read_onnx
-from workbench.network.reference import Reference
+from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.reference.evaluator import Reference
 from workbench_resources.ort_cpu.engine import Engine
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from PySide6.QtCore import QPointF
 from PySide6.QtWidgets import QApplication
 
-from workbench.network.builder import NetworkBuilder
-from workbench.network.onnx_file import write_onnx
+from workbench.network.importers.builder import NetworkBuilder
+from workbench.network.serialization import write_onnx
 from workbench_ui.responsiveness import Collector
 from workbench_ui.window import Window
 

@@ -27,11 +27,11 @@ from workbench.explain.counting import count_work
 from workbench.explain.forecast import FITTED, Kernels, estimate
 from workbench.explain.gpus import all_gpus, gpu_named, gpu_reported_as
 from workbench.jobs.reporter import Reporter
-from workbench.network.simplify import simplify
-from workbench.precision.calibrate import calibrate
+from workbench.network.passes.simplify import simplify
+from workbench.precision.calibration.calibrate import calibrate
 from workbench.precision.settings import Calibration
-from workbench.targets.backend import EngineSettings, load_backend
-from workbench.targets.cudnn.spec import TARGET, CudnnOptions
+from workbench.targets.backend import load_backend
+from workbench.targets.cudnn.spec import TARGET
 from workbench.targets.prepare import build_engine
 
 BATCHES = (1, 32)
@@ -73,11 +73,11 @@ def measure(row, gpu):
     if precision == "int8":
         samples = HeldSamples({"x": networks_cudnn.example(network, 4)})
         calibration = Calibration(ranges=calibrate(model, samples, Reporter()), method="minmax")
-    settings = EngineSettings(precision, BATCHES[0], "cuda:0", CudnnOptions(batches=",".join(map(str, BATCHES))))
+    spec = TARGET.engine_spec(precision, BATCHES[0], "cuda:0", batches=",".join(map(str, BATCHES)))
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        build_engine(simplify(model), TARGET, settings, folder, Turn(gpu, stack), calibration)
-        with load_backend(TARGET).open(folder, settings) as runner:
+        build_engine(simplify(model), TARGET, spec, folder, Turn(gpu, stack), calibration)
+        with load_backend(TARGET).open(folder, spec) as runner:
             times = {batch: median(runner.rehearse(batch, 20)[0][5:]) for batch in BATCHES}
             common = {"device": runner.device_name, "network": name, "precision": precision}
     return [common | {"batch": batch, "ms": ms} for batch, ms in times.items()]

@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from tests.benchmarks.networks_cudnn import example_of
-from workbench.network.onnx_file import read_onnx
+from workbench.network.importers.onnx_file import read_onnx
 
 
 class Sequence(nn.Module):

@@ -24,8 +24,8 @@ from workbench.data.loading import open_dataset
 from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import Candidate, measure_accuracy
 from workbench.network.graph import signature_of
-from workbench.network.onnx_file import write_onnx
-from workbench.network.simplify import simplify
+from workbench.network.passes.simplify import simplify
+from workbench.network.serialization import write_onnx
 from workbench.project.cache import Cache
 from workbench.targets.c.runner import CRunner
 from workbench.targets.host import cpu_name

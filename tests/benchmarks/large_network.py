@@ -11,7 +11,7 @@ import numpy as np
 import onnx_ir as ir
 
 from workbench import Workspace
-from workbench.network.builder import NetworkBuilder
+from workbench.network.importers.builder import NetworkBuilder
 
 WIDTH, DEPTH = 10_000, 6
 

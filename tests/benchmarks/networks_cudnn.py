@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 import onnx_ir as ir
 
-from tests.codegen.networks import Net
+from tests.compiler.networks import Net
 
 
 def resnet18(net, x):

@@ -12,7 +12,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import onnx
 
-from tests.codegen.node_tests import node_tests
+from tests.compiler.node_tests import node_tests
 from tests.targets.c.helpers import run_node_tests
 
 TESTS_A_PROGRAM = 200

@@ -21,28 +21,28 @@ import onnxruntime as ort
 from onnxruntime import quantization
 
 from tests.benchmarks.int8_cpu import Reader
-from tests.codegen.networks import Net
+from tests.compiler.networks import Net
 from tests.samples import HeldSamples
+from workbench.base.formatting import duration
+from workbench.base.records import parse_settings
 from workbench.data.loading import open_samples
 from workbench.data.preprocessing import preset_named
 from workbench.jobs.reporter import Reporter
 from workbench.network.graph import inputs_of, signature_of
-from workbench.network.onnx_file import write_onnx
-from workbench.network.readers import read_network
-from workbench.network.reference import Reference
-from workbench.network.shapes import fix_batch
-from workbench.network.simplify import simplify
+from workbench.network.importers.registry import read_network
+from workbench.network.passes.simplify import simplify
+from workbench.network.reference.evaluator import Reference
+from workbench.network.serialization import write_onnx
+from workbench.network.shapes.inference import fix_batch
 from workbench.network.tensors import random_inputs
-from workbench.precision.calibrate import calibrate
+from workbench.precision.calibration.calibrate import calibrate
 from workbench.precision.settings import Calibration
-from workbench.records import parse_settings
-from workbench.targets.backend import MODEL_FILE, EngineSettings, load_backend
+from workbench.targets.backend import MODEL_FILE, load_backend
 from workbench.targets.c.instructions import instructions_named
 from workbench.targets.c.spec import TARGET, COptions
 from workbench.targets.host import cpu_name
 from workbench.targets.ort_cpu.spec import TARGET as ORT_CPU
 from workbench.targets.prepare import build_engine
-from workbench.wording import duration
 
 TURNS, MS_A_TURN = 31, 30
 LEAST_AGREEMENT_PERCENT = 97
@@ -174,19 +174,19 @@ def compare(name, options, photos, shows_steps, folder):
         calibration = Calibration(ranges=calibrate(model, photographs, Reporter()), method="mse")
         files["quantize_static"] = quantized_by_onnx_runtime(model, photographs, folder)
         inputs = validation.read(0, 1)
-    settings, start = EngineSettings(precision, 1, "cpu", options), time.perf_counter()
-    build_engine(simplify(model), TARGET, settings, folder / "c", Reporter(), calibration)
+    spec, start = TARGET.engine_spec(precision, **options.model_dump()), time.perf_counter()
+    build_engine(simplify(model), TARGET, spec, folder / "c", Reporter(), calibration)
     seconds = time.perf_counter() - start
     build_engine(
         simplify(model),
         ORT_CPU,
-        EngineSettings(precision, 1, "cpu", ORT_CPU.options()),
+        ORT_CPU.engine_spec(precision),
         folder / "ort",
         Reporter(),
         calibration,
     )
     peers = [Peer(file, inputs, options.threads) for file in files.values()]
-    with load_backend(TARGET).open(folder / "c", settings) as runner:
+    with load_backend(TARGET).open(folder / "c", spec) as runner:
         times = in_turns(runner, peers, inputs)
         ours, theirs = times[0], min(times[1:])
         runs = (lambda x: next(iter(runner.run(x).values()))), *(peer.run for peer in peers)

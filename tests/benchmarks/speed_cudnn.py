@@ -26,11 +26,11 @@ from tests.benchmarks.networks_cudnn import example_of
 from tests.benchmarks.peers_cudnn import Described
 from tests.samples import HeldSamples
 from workbench.jobs.reporter import Reporter
-from workbench.network.simplify import simplify
-from workbench.precision.calibrate import calibrate
+from workbench.network.passes.simplify import simplify
+from workbench.precision.calibration.calibrate import calibrate
 from workbench.precision.settings import Calibration
-from workbench.targets.backend import EngineSettings, load_backend
-from workbench.targets.cudnn.spec import TARGET, CudnnOptions
+from workbench.targets.backend import load_backend
+from workbench.targets.cudnn.spec import TARGET
 from workbench.targets.prepare import build_engine
 
 # Each with the least speed over the faster peer that passes.
@@ -74,9 +74,9 @@ def build(network, precision, batch, folder, reporter, capability="auto"):
     if precision == "int8":
         samples = HeldSamples({"x": example_of(network.sample_shape, 8, seed=1)})
         calibration = Calibration(ranges=calibrate(network.model, samples, Reporter()), method="minmax")
-    settings = EngineSettings(precision, batch, "cuda:0", CudnnOptions(compute_capability=capability))
-    build_engine(simplify(network.model), TARGET, settings, folder, reporter, calibration, plain=True)
-    return settings
+    spec = TARGET.engine_spec(precision, batch, "cuda:0", compute_capability=capability)
+    build_engine(simplify(network.model), TARGET, spec, folder, reporter, calibration, plain=True)
+    return spec
 
 
 def compare(row, with_peers, folder, turns):
@@ -93,12 +93,12 @@ def compare(row, with_peers, folder, turns):
     if with_peers:
         peers["hand-fused"] = network.hand_fused(x.dtype)
         peers["torch.compile"] = network.compiled(x.dtype)
-    settings = build_after(peers, x, lambda: build(network, precision, int(batch), folder, turns, *capability))
+    spec = build_after(peers, x, lambda: build(network, precision, int(batch), folder, turns, *capability))
 
     turns.wait()
     torch.backends.cudnn.benchmark = True
     graphs = {title: as_graph(forward, x) for title, forward in peers.items()}
-    with load_backend(TARGET).open(folder, settings) as runner:
+    with load_backend(TARGET).open(folder, spec) as runner:
         runner.run({"x": sample})
         ours, *theirs = median_milliseconds([runner.engine.launch, *(graph.replay for graph, _ in graphs.values())])
         error = relative_error(runner.run({"x": sample})["y"], expected)

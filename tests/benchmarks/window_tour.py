@@ -16,7 +16,7 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QFileDialo
 
 from workbench_ui import app
 from workbench_ui.actions import ACTIONS
-from workbench_ui.steps import STEPS
+from workbench_ui.page_states import STEPS
 from workbench_ui.window import Window
 
 LIMIT_MS, PAUSE_MS, SHOWN, PATIENCE_S = 100, 300, 15, 300

@@ -20,9 +20,9 @@ from scipy.io import loadmat, savemat
 
 from tests.support import network
 from tests.targets.engines import build
+from workbench.base.files import sha256_of
 from workbench.data.samples import Samples
-from workbench.files import sha256_of
-from workbench.network.reference import Reference
+from workbench.network.reference.evaluator import Reference
 from workbench.targets.registry import target_named
 
 # As if this Python's environment were active: it has CMake, and may have NVIDIA's wheels.

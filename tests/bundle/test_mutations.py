@@ -11,7 +11,7 @@ from tests.bundle.small_networks import KINDS
 from tests.targets.engines import build
 from workbench.measure.accuracy import Examination, Tally, run_each
 from workbench.network.graph import signature_of
-from workbench.network.reference import Reference
+from workbench.network.reference.evaluator import Reference
 from workbench.targets.registry import target_named
 from workbench_resources.ort_cpu.engine import Engine
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import workbench, write_network
 from workbench import Workspace
-from workbench.workspace.steps.export import PoorEngine
+from workbench.workspace.operations.export import PoorEngine
 
 # The action follows the difference of two observations, which is smaller than a step of either in int8.
 POLICY = "g (float[N,2] x) => (float[N,1] y) { a = Gemm(x, w) b = Tanh(a) y = Gemm(b, v) }"

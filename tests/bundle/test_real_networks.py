@@ -13,7 +13,7 @@ from tests.support import real_file
 from workbench import InputError
 from workbench.data.loading import open_samples
 from workbench.jobs.reporter import Reporter
-from workbench.network.hub import class_names_file, weights_file
+from workbench.network.importers.pretrained.hub import class_names_file, weights_file
 
 TARGETS = ["ort-cpu", "c", *(pytest.param(target, marks=pytest.mark.gpu) for target in ("ort-cuda", "cudnn"))]
 # Python would find the workbench, but for this.

@@ -30,11 +30,11 @@ from workbench.bundle.tolerances import TOLERANCE
 from workbench.bundle.vectors import VectorSources, write_vectors
 from workbench.data.preprocessing import PRESETS
 from workbench.network.graph import signature_of
-from workbench.network.made_up import mark_settings
-from workbench.network.onnx_file import write_onnx
-from workbench.network.simplify import simplify
+from workbench.network.passes.simplify import simplify
+from workbench.network.reference.synthetic_inputs import mark_settings
+from workbench.network.serialization import write_onnx
 from workbench.precision.emulation import Emulator
-from workbench.precision.mix import Mix, write_mix
+from workbench.precision.mixed_precision import Mix, write_mix
 from workbench.targets.registry import target_named
 from workbench_resources.bundle.checking import compare_output
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tests.bundle.helpers import engine_of, imported, octave, run
-from workbench.network.reference import Reference
+from workbench.network.reference.evaluator import Reference
 
 NETWORK = """g (int64[1,64] ids) => (float[1,64,128] y) {
     a = Gather(table, ids) b = MatMul(a, w) c = Tanh(b) d = MatMul(c, w) e = Tanh(d) y = MatMul(e, w) }"""

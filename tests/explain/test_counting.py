@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from tests.codegen.networks import Net
+from tests.compiler.networks import Net
 from tests.support import network
-from workbench.errors import InputError
+from workbench.base.errors import InputError
 from workbench.explain.counting import count_work
 from workbench.explain.fusion import fused_steps, most_live
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.codegen.networks import Net, policy
+from tests.compiler.networks import Net, policy
 from workbench import InputError, Workspace
 from workbench.explain.counting import count_work
 from workbench.explain.forecast import Kernels, estimate

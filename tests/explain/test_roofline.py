@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.codegen.networks import Net
+from tests.compiler.networks import Net
 from workbench.explain.counting import count_work
 from workbench.explain.footprint import memory_reasons
 from workbench.explain.gains import causes

@@ -15,8 +15,8 @@ from tests.support import FIXTURES, workbench, write_network
 from workbench import InputError, Workspace
 from workbench.gate.baseline import read_baseline, write_baseline
 from workbench.network.builtin import SAMPLES
-from workbench.project.recipe import EngineSpec
-from workbench.workspace.steps import gate
+from workbench.targets.engine_spec import EngineSpec
+from workbench.workspace.operations import gate
 
 
 @pytest.fixture(scope="module")

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench import InputError
+from workbench.base.records import Record
 from workbench.jobs.request import Request
-from workbench.records import Record
 
 
 @dataclass(frozen=True)

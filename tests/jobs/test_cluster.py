@@ -18,7 +18,7 @@ from tests.support import ROOT
 from workbench import Cancelled, InputError, WorkbenchError
 from workbench.jobs.cluster.cluster import Cluster
 from workbench.jobs.cluster.connection import Connection, MachineLost
-from workbench.jobs.cluster.parcel import Luggage
+from workbench.jobs.cluster.payload import Luggage
 from workbench.jobs.scheduler import Scheduler
 
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from tests.limits.strategies import JSON, damage_message, damaged_bytes, damaged_json, seeded, value_or_refusal
-from tests.network.matlab import files
+from tests.network.importers.matlab import files
 from tests.support import FIXTURES, write_network
 from workbench import Workspace
 from workbench.data.class_names import read_class_names
@@ -25,13 +25,13 @@ from workbench.gate.baseline import read_baseline
 from workbench.jobs.reporter import Reporter
 from workbench.network.describe import summarize
 from workbench.network.graph import signature_of
-from workbench.network.matlab.reader import read_mat
-from workbench.network.onnx_file import read_onnx
+from workbench.network.importers.matlab.reader import read_mat
+from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.signature import Signature
 from workbench.network.tensors import TensorInfo
-from workbench.precision.calibration_file import read_calibration
-from workbench.precision.matlab_table import read_table
-from workbench.precision.tensorrt_cache import read_cache
+from workbench.precision.calibration.file import read_calibration
+from workbench.precision.calibration.matlab_table import read_table
+from workbench.precision.calibration.tensorrt_cache import read_cache
 
 SEEDS = st.integers(0, 2**32).map(Random)
 NETWORK = """n (float[batch, 1, 4, 4] x, bool c) => (float[batch, 2] y) {

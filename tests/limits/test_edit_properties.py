@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.limits.strategies import seeded, value_or_refusal
 from tests.support import network, write_network
 from workbench import InputError, Workspace
-from workbench.network.reference import Reference, unoptimized
+from workbench.network.reference.evaluator import Reference, unoptimized
 from workbench.repair.apply import apply_edit
 from workbench.repair.edits import Replace
 

@@ -14,13 +14,13 @@ from matio.utils.matclass import MatlabFunction
 from onnx import TensorProto, helper
 from PIL import EpsImagePlugin, Image
 
-from tests.network.matlab import files
+from tests.network.importers.matlab import files
 from tests.support import FIXTURES, write_network
 from workbench import InputError, Workspace
 from workbench.jobs.reporter import Reporter
-from workbench.network.matlab.matfile import load_variables
-from workbench.network.readers import read_network
-from workbench.network.reference import Reference
+from workbench.network.importers.matlab.matfile import load_variables
+from workbench.network.importers.registry import read_network
+from workbench.network.reference.evaluator import Reference
 from workbench_resources.bundle.pictures import decoded
 
 PLACES = ["initializer", "constant", "sparse", "subgraph", "function", "function's subgraph", "function's default"]

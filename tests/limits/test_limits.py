@@ -12,18 +12,19 @@ import pytest
 from onnx import TensorProto, helper
 from PIL import Image
 
-from tests.network.matlab import files
+from tests.network.importers.matlab import files
 from tests.support import ROOT, network, workbench, write_network
-from workbench import InputError, WorkbenchError, limits
+from workbench import InputError, WorkbenchError
+from workbench.base import limits
 from workbench.data.arrays import read_arrays
 from workbench.data.class_names import read_class_names
 from workbench.data.dataset import fingerprint_of, sample_files
 from workbench.data.sheets import read_sheet
 from workbench.gate.baseline import read_baseline
-from workbench.network.matlab.matfile import load_variables
-from workbench.network.onnx_file import read_onnx
-from workbench.network.simplify import simplify
-from workbench.precision.calibration_file import read_calibration
+from workbench.network.importers.matlab.matfile import load_variables
+from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.passes.simplify import simplify
+from workbench.precision.calibration.file import read_calibration
 from workbench.project.file import read_project
 
 RELU = "n (float[batch, 4] x) => (float[batch, 4] y) { y = Relu(x) }"

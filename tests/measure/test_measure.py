@@ -9,8 +9,8 @@ from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import Candidate, Examination, measure_accuracy
 from workbench.measure.latency import summarize_times
 from workbench.network.graph import signature_of
-from workbench.network.simplify import simplify
-from workbench.targets.backend import EngineSettings, load_backend
+from workbench.network.passes.simplify import simplify
+from workbench.targets.backend import load_backend
 from workbench.targets.ort_cpu.spec import TARGET
 from workbench.targets.prepare import build_engine
 
@@ -20,14 +20,12 @@ SCORES = np.array([[3, 0], [1, 0], [0, 1], [0, 4], [5, 0]])
 
 def accuracy_of(tmp_path, shift, **arrays):
     """A real engine, of a network that is off by `shift` from the one that it is compared with."""
-    settings = EngineSettings("fp32", 2, "cpu", TARGET.options())
-    build_engine(
-        simplify(network(tmp_path, SHIFT, {"shift": shift})), TARGET, settings, tmp_path / "engine", Reporter()
-    )
+    spec = TARGET.engine_spec("fp32", 2)
+    build_engine(simplify(network(tmp_path, SHIFT, {"shift": shift})), TARGET, spec, tmp_path / "engine", Reporter())
     model = network(tmp_path, SHIFT, {"shift": [0.0, 0.0]})
     np.savez(tmp_path / "data.npz", x=SCORES, **arrays)
     samples = ArraySamples(tmp_path / "data.npz", signature_of(model), PRESETS["none"])
-    with load_backend(TARGET).open(tmp_path / "engine", settings) as runner:
+    with load_backend(TARGET).open(tmp_path / "engine", spec) as runner:
         return measure_accuracy(model, [Candidate(runner, 2)], Examination(samples, "validation"), Reporter())[0]
 
 

@@ -3,12 +3,12 @@ import runpy
 import numpy as np
 import pytest
 
-from tests.codegen.networks import NETWORKS
-from tests.codegen.tricky_graphs import tricky_graph
+from tests.compiler.networks import NETWORKS
+from tests.compiler.tricky_graphs import tricky_graph
 from tests.support import network, write_network
 from workbench.network.batching import mark_row_mixing
 from workbench.network.graph import signature_of
-from workbench.network.reference import Reference
+from workbench.network.reference.evaluator import Reference
 
 RANDOM = np.random.default_rng(0)
 WEIGHTS = {

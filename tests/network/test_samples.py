@@ -1,8 +1,8 @@
 import numpy as np
 
 from workbench.network.builtin import SAMPLES
-from workbench.network.layerwise import Layerwise
-from workbench.network.onnx_file import read_onnx
+from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.reference.layerwise import Layerwise
 
 
 def test_the_cartpole_policy_balances_the_pole():

@@ -7,15 +7,14 @@ import onnx_ir as ir
 from tests.samples import HeldSamples
 from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import Examination
-from workbench.measure.judging import Budget
-from workbench.network.reference import Reference
-from workbench.network.simplify import simplify
-from workbench.precision.calibrate import calibrate
-from workbench.precision.effects import measure_effects
-from workbench.precision.mix import Mix, write_mix
+from workbench.network.passes.simplify import simplify
+from workbench.network.reference.evaluator import Reference
+from workbench.precision.calibration.calibrate import calibrate
+from workbench.precision.mixed_precision import Mix, write_mix
+from workbench.precision.sensitivity import measure_effects
 from workbench.precision.settings import Calibration
 from workbench.search.budget import BudgetSearch
-from workbench.targets.backend import EngineSettings
+from workbench.targets.engine_spec import Budget
 from workbench.targets.ort_cpu.spec import TARGET as ORT_CPU
 
 
@@ -24,26 +23,26 @@ def calibrated(model, x, method="mse"):
     return Calibration(ranges=calibrate(model, samples, Reporter()), method=method)
 
 
-def mixed(model, x, precision, dialect=None, pins=None):
+def mixed(model, x, precision, scheme=None, pins=None):
     """The rewritten copy, which ONNX's checker has passed, and what the rewriter says of it."""
     copy = simplify(model)
-    written = write_mix(copy, Mix(precision, pins or {}, dialect, calibrated(model, x)))
+    written = write_mix(copy, Mix(precision, pins or {}, scheme, calibrated(model, x)))
     onnx.checker.check_model(ir.to_proto(copy), full_check=True)
     return copy, written
 
 
 def ranked(model, x, precision="int8", classifies=False):
-    mix = Mix(precision, {}, ORT_CPU.dialect, calibrated(model, x))
+    mix = Mix(precision, {}, ORT_CPU.scheme, calibrated(model, x))
     return measure_effects(model, mix, HeldSamples({"x": x}), classifies, Reporter())
 
 
 def searched(folder, model, x, pins=None, **budget):
     """The search on ort-cpu, calibrated on the first half of `x` and validated on the second."""
     budget, (one, other) = Budget(**budget), np.array_split(x.astype(np.float32), 2)
-    settings = EngineSettings("int8", 1, "cpu", ORT_CPU.options(threads=1))
-    mix = Mix("int8", pins or {}, ORT_CPU.dialect, calibrated(model, one))
+    spec = ORT_CPU.engine_spec("int8", threads=1)
+    mix = Mix("int8", pins or {}, ORT_CPU.scheme, calibrated(model, one))
     examination = Examination(HeldSamples({"x": other}), "validation", expects_classes=budget.min_agreement is not None)
-    search = BudgetSearch(model, ORT_CPU, settings, mix, budget, Reporter())
+    search = BudgetSearch(model, ORT_CPU, spec, mix, budget, Reporter())
     return search.run(examination, lambda: ranked(model, one), folder)
 
 

@@ -4,11 +4,11 @@ import pytest
 
 from tests.precision.helpers import mixed
 from tests.support import network
-from workbench.network.reference import Reference
-from workbench.network.simplify import simplify
+from workbench.network.passes.simplify import simplify
+from workbench.network.reference.evaluator import Reference
 from workbench.precision.emulation import Emulator
-from workbench.precision.mix import Mix, write_mix
-from workbench.precision.settings import Dialect
+from workbench.precision.mixed_precision import Mix, write_mix
+from workbench.precision.settings import QuantizationScheme
 
 RANDOM = np.random.default_rng(0)
 
@@ -34,12 +34,12 @@ def test_an_overflow_between_two_layers_shows(tmp_path):
     assert (found["y"].dtype, found["y"].tolist()) == (np.float16, [np.inf])
 
 
-@pytest.mark.parametrize("dialect", [Dialect(), Dialect(activations="int8", gives_floats=True)])
-def test_int8_gives_what_its_pairs_define(tmp_path, dialect):
+@pytest.mark.parametrize("scheme", [QuantizationScheme(), QuantizationScheme(activations="int8", gives_floats=True)])
+def test_int8_gives_what_its_pairs_define(tmp_path, scheme):
     text = "g (float[N,2,4,4] x) => (float[N,3] y) { c = Conv(x, w, b) f = Flatten(c) y = Gemm(f, v) }"
     weights = {"w": RANDOM.normal(size=(4, 2, 3, 3)), "b": RANDOM.normal(size=4), "v": RANDOM.normal(size=(16, 3))}
     x = RANDOM.normal(size=(20, 2, 4, 4)).astype(np.float32)
-    model, written = mixed(network(tmp_path, text, weights), x, "int8", dialect)
+    model, written = mixed(network(tmp_path, text, weights), x, "int8", scheme)
     assert len(written.int8_layers) == 2
     for optimized in (False, True):
         found = Emulator(model, optimized=optimized).run({"x": x})["y"]

@@ -5,7 +5,7 @@ import pytest
 
 from tests.precision.engines import CPU_TARGETS
 from tests.support import FIXTURES, real_file
-from workbench.errors import WorkbenchError
+from workbench.base.errors import WorkbenchError
 
 
 @pytest.mark.sweep(1)

@@ -3,12 +3,12 @@
 import typing
 
 from tests.support import FIXTURES
+from workbench.base.records import Record, key_of
 from workbench.measure.judging import Judging
 from workbench.measure.results import LayerProfile
-from workbench.precision.settings import Dialect
+from workbench.precision.settings import QuantizationScheme
 from workbench.project.file import read_project
 from workbench.project.recipe import Recipe
-from workbench.records import Record, key_of
 
 
 def records_in(hint):
@@ -21,7 +21,7 @@ def records_in(hint):
 
 
 def defaults():
-    for record in {each for root in (Recipe, Dialect, LayerProfile) for each in records_in(root)}:
+    for record in {each for root in (Recipe, QuantizationScheme, LayerProfile) for each in records_in(root)}:
         for name, field in record.model_fields.items():
             if not field.is_required():
                 default = field.default

@@ -2,8 +2,8 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from workbench.network.reference import Reference
-from workbench.network.simplify import simplify
+from workbench.network.passes.simplify import simplify
+from workbench.network.reference.evaluator import Reference
 from workbench.repair.apply import apply_edit
 from workbench.repair.edits import Replace
 from workbench.repair.proof import prove

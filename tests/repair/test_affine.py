@@ -3,7 +3,7 @@ import pytest
 
 from tests.support import network
 from workbench import InputError
-from workbench.network.reference import Reference
+from workbench.network.reference.evaluator import Reference
 from workbench.repair.apply import apply_edit
 from workbench.repair.edits import Replace
 from workbench.repair.proof import prove

@@ -6,11 +6,11 @@ import pytest
 
 from tests.repair.helpers import MATLAB, RANDOM, blockers, normal, repaired, replaced, run
 from tests.support import network, write_network
-from workbench.network.onnx_file import read_onnx
-from workbench.network.reference import CannotEvaluate, Reference
-from workbench.network.shapes import fix_batch
-from workbench.network.simplify import simplify
-from workbench.network.upgrade import upgrade
+from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.passes.simplify import simplify
+from workbench.network.passes.upgrade_opset import upgrade
+from workbench.network.reference.evaluator import CannotEvaluate, Reference
+from workbench.network.shapes.inference import fix_batch
 
 IMAGE = "g (float[1,2,4,6] x) => (float[?,?,?,?] y)"
 X = normal(1, 2, 4, 6)

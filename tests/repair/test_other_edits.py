@@ -5,7 +5,8 @@ from tests.repair.helpers import blockers, edited, normal, run
 from tests.support import network
 from workbench import InputError
 from workbench.network.graph import inputs_of, outputs_of
-from workbench.network.onnx_file import read_onnx, write_onnx
+from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.serialization import write_onnx
 from workbench.repair.edits import Cut, Rename, SetShape
 
 W, X = normal(3, 2), normal(5, 3)

@@ -7,7 +7,7 @@ import pytest
 from tests.repair.helpers import blockers, normal, repaired, replaced, run
 from tests.support import network, write_network
 from workbench import InputError
-from workbench.network.onnx_file import read_onnx
+from workbench.network.importers.onnx_file import read_onnx
 from workbench.repair.comparison import compare
 
 

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 from workbench.explain.results import Roofline, Roofs, StepCost
-from workbench.measure.judging import Budget
 from workbench.measure.quality import Grade
 from workbench.measure.results import Accuracy, Cosines, Latency, LayerProfile, OutputError
-from workbench.project.recipe import EngineSpec
+from workbench.targets.engine_spec import Budget, EngineSpec
 from workbench.targets.spec import EngineLayer
 from workbench.workspace.report import facts
 from workbench.workspace.report.entries import Entry

@@ -7,7 +7,8 @@ import pytest
 
 from tests.measured_project import NARROW, SOURCE, WIDE
 from tests.support import workbench
-from workbench import InputError, WorkbenchError, Workspace, wording
+from workbench import InputError, WorkbenchError, Workspace
+from workbench.base import formatting
 from workbench.explain.phrases import roughly
 
 WITHOUT_QT = """
@@ -49,7 +50,7 @@ def test_the_report_holds_the_results_needs_no_qt_and_keeps_names_as_text(measur
     ]
     expected = [WIDE, NARROW, SOURCE, "Rename y to <u>scores", workspace.recommendation.sentences[0]]
     for engine in workspace.engines:
-        expected += [wording.duration(engine.latency.p50_ms), wording.percent(engine.accuracy.agreement)]
+        expected += [formatting.duration(engine.latency.p50_ms), formatting.percent(engine.accuracy.agreement)]
         expected += [engine.environment.system, *engine.environment.versions.values()]
         expected += [reason.text for reason in workspace.explanation(engine.name).reasons]
     assert [text for text in expected if text not in page.text] == []
@@ -136,4 +137,4 @@ def test_a_project_with_no_engines_reports_its_estimates(workspace, tmp_path):
     page, found = Page(workspace.report(tmp_path / "report.html").result()), workspace.estimate().result()
     assert "no engines yet" in page.text and found.label in page.text
     row = page.texts[page.texts.index("T4") + 1 :][:6]
-    assert (row[1], row[2]) == (f"{roughly(found.of('T4', 'fp32').ms)} l", wording.ABSENT)
+    assert (row[1], row[2]) == (f"{roughly(found.of('T4', 'fp32').ms)} l", formatting.ABSENT)

@@ -8,7 +8,7 @@ import scipy.io
 
 from tests.support import FIXTURES, workbench, write_network
 from workbench import InputError, Workspace
-from workbench.network.matlab.matfile import Columns, save_variables
+from workbench.network.importers.matlab.matfile import Columns, save_variables
 from workbench.project.file import read_project
 from workbench.workspace import outputs
 

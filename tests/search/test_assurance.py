@@ -12,14 +12,14 @@ from tests.samples import HeldSamples
 from tests.search.networks import classifier, features
 from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import Candidate, Examination
-from workbench.measure.judging import Budget
 from workbench.measure.results import BoxCounts
-from workbench.network.onnx_file import read_onnx
-from workbench.network.reference import Reference
-from workbench.network.simplify import simplify
+from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.passes.simplify import simplify
+from workbench.network.reference.evaluator import Reference
 from workbench.search.assurance import meets, samples_needed
 from workbench.search.trial import Trials
-from workbench.targets.backend import EngineSettings, load_backend
+from workbench.targets.backend import load_backend
+from workbench.targets.engine_spec import Budget
 from workbench.targets.ort_cpu.spec import TARGET
 from workbench.targets.prepare import build_engine
 
@@ -29,16 +29,16 @@ def engines(tmp_path_factory):
     """A network, and its engines from the least exact on, each with its outputs and the network's on fresh samples."""
     folder, fresh = tmp_path_factory.mktemp("engines"), {"x": features(20_000, 999)}
     model = read_onnx(classifier(folder / "c.onnx", [7, 6, 5, 4, 1]))
-    settings, calibration = (
-        EngineSettings("int8", 1, "cpu", TARGET.options(threads=1)),
+    spec, calibration = (
+        TARGET.engine_spec("int8", threads=1),
         calibrated(model, features(500, 998)),
     )
     with ExitStack() as stack:
         found = []
         for count in range(5):
             pins, place = {f"layer{index}": "fp32" for index in range(count)}, folder / str(count)
-            build_engine(simplify(model), TARGET, settings, place, Reporter(), calibration, pins)
-            runner = stack.enter_context(load_backend(TARGET).open(place, settings))
+            build_engine(simplify(model), TARGET, spec, place, Reporter(), calibration, pins)
+            runner = stack.enter_context(load_backend(TARGET).open(place, spec))
             found.append((runner, runner.run(fresh)["y"], Reference(model).run(fresh)["y"]))
         yield model, found
 

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.measured import accuracy, latency
-from workbench.measure.judging import Budget
 from workbench.search.best import Entrant, default_budget, recommend
+from workbench.targets.engine_spec import Budget
 
 
 def best(budget, **engines):

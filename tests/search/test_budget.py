@@ -5,8 +5,8 @@ from tests.precision.helpers import searched
 from tests.search.networks import even_rotation
 from tests.support import network
 from workbench import InputError
-from workbench.network.onnx_file import read_onnx
-from workbench.network.reference import Reference
+from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.reference.evaluator import Reference
 from workbench.search.candidates import first_passing
 from workbench.search.costs import Costs
 from workbench.targets.spec import EngineLayer

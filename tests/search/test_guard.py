@@ -9,11 +9,11 @@ from tests.search.networks import classifier, features, observations, pressure_p
 from tests.support import network
 from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import Examination
-from workbench.network.onnx_file import read_onnx
-from workbench.network.reference import Reference
-from workbench.network.simplify import simplify
+from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.passes.simplify import simplify
+from workbench.network.reference.evaluator import Reference
 from workbench.precision.emulation import Emulator
-from workbench.precision.mix import Mix, write_mix
+from workbench.precision.mixed_precision import Mix, write_mix
 from workbench.precision.settings import Kept
 from workbench.search import guard, screening
 from workbench.search.guard import Guard
@@ -26,16 +26,14 @@ class Guarded:
         sets = {"calibration": calibration, "validation": validation}
         examinations = [Examination(HeldSamples({"x": x}), use) for use, x in sets.items() if x is not None]
         ranges = None if calibration is None else calibrated(model, calibration)
-        self._model, self._mix = model, Mix(precision, pins or {}, TARGETS[target].dialect, ranges)
+        self._model, self._mix = model, Mix(precision, pins or {}, TARGETS[target].scheme, ranges)
         uncalibrated = [each.samples for each in examinations if each.data == "validation"]
         self.report = Guard(model, examinations, uncalibrated, Reporter()).run(self._mix, recorded)
         self.raised = {item.layer: item.precision for item in self.report.raised}
 
     def outputs(self, x, *, is_guarded=True):
         copy, mix = simplify(self._model), self._mix
-        write_mix(
-            copy, Mix(mix.precision, (self.raised if is_guarded else {}) | mix.pins, mix.dialect, mix.calibration)
-        )
+        write_mix(copy, Mix(mix.precision, (self.raised if is_guarded else {}) | mix.pins, mix.scheme, mix.calibration))
         return (run({"x": x})["y"] for run in (Reference(self._model).run, Emulator(copy).run))
 
     def error(self, x, **kind):

@@ -15,11 +15,11 @@ from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import Examination
 from workbench.measure.judging import Judging
 from workbench.network.graph import signature_of
-from workbench.network.simplify import simplify
-from workbench.precision.calibrate import calibrate
+from workbench.network.passes.simplify import simplify
+from workbench.precision.calibration.calibrate import calibrate
 from workbench.precision.settings import Calibration
-from workbench.records import parse_settings
-from workbench.targets.backend import EngineSettings, load_backend
+from workbench.targets.backend import load_backend
+from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.prepare import build_engine
 
 
@@ -42,32 +42,32 @@ def residual_cnn(folder, size="8,8"):
 class Built:
     target: object
     model: object
-    settings: EngineSettings
+    spec: EngineSpec
     folder: Path
     outcome: object
 
     def open(self):
-        return load_backend(self.target).open(self.folder, self.settings)
+        return load_backend(self.target).open(self.folder, self.spec)
 
     def export(self, bundle, names=(), judging=None, samples=None, with_samples=False, **changes):
         """`changes` are to the facts that the project would give."""
-        signature, settings = signature_of(self.model), self.settings
-        sized = signature.at_batch(settings.batch)
+        signature, spec = signature_of(self.model), self.spec
+        sized = signature.at_batch(spec.batch)
         facts = EngineFacts(
             **dict.fromkeys(("name", "source", "source_sha256"), "test"),
             **dict.fromkeys(("preprocessing", "recorded", "accuracy", "latency")),
             **{"edits": (), "warnings": (), "inputs": sized.inputs, "outputs": sized.outputs},
             target=self.target.name,
-            precision=settings.precision,
-            batch=settings.batch,
-            options=settings.options.model_dump(mode="json"),
+            precision=spec.precision,
+            batch=spec.batch,
+            options=spec.options,
             ran_on=self.outcome.ran_on,
             ran_in=self.outcome.ran_in,
             batched=signature.is_batched,
         )
         sources = VectorSources(samples or RandomSamples(signature, 4), None, with_samples)
         interpreter = Interpreter(self.model, Examination(sources.samples, "random", judging or Judging()), names)
-        return write_folder(facts.changed(**changes), self.folder, settings, sources, bundle, Reporter(), interpreter)
+        return write_folder(facts.changed(**changes), self.folder, spec, sources, bundle, Reporter(), interpreter)
 
 
 def build(model, target, folder, precision="fp32", batch=1, reporter=None, device=None, samples=None, **options):
@@ -75,7 +75,6 @@ def build(model, target, folder, precision="fp32", batch=1, reporter=None, devic
     if precision == "int8":
         ranges = calibrate(model, samples or RandomSamples(signature_of(model), 32), Reporter())
         calibration = Calibration(ranges=ranges, method="minmax")
-    parsed = parse_settings(target.options, options, target.name)
-    settings = EngineSettings(precision, batch, device or target.default_device, parsed)
-    outcome, _ = build_engine(simplify(model), target, settings, folder, reporter or Reporter(), calibration)
-    return Built(target, model, settings, folder, outcome)
+    spec = target.engine_spec(precision, batch, device or "", **options)
+    outcome, _ = build_engine(simplify(model), target, spec, folder, reporter or Reporter(), calibration)
+    return Built(target, model, spec, folder, outcome)

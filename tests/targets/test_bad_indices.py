@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tests.codegen.evaluate import evaluate
+from tests.compiler.evaluate import evaluate
 from tests.support import network, workbench, write_network
 from tests.targets.c import helpers as c
 from tests.targets.cudnn import helpers as cudnn
-from workbench.codegen.lowering import Lowering
-from workbench.codegen.program import Port
-from workbench.errors import InputError
-from workbench.network.reference import Reference
+from workbench.base.errors import InputError
+from workbench.compiler.ir.program import Port
+from workbench.compiler.lower.lowering import Lowering
+from workbench.network.reference.evaluator import Reference
 
 TABLE = np.arange(20, dtype=np.float32).reshape(5, 4)
 WEIGHTS = {

@@ -13,7 +13,7 @@ from workbench import WorkbenchError
 from workbench.bundle.results import read_results
 from workbench.bundle.runtime_library import RUNTIMES
 from workbench.network.graph import inputs_of
-from workbench.network.reference import Reference
+from workbench.network.reference.evaluator import Reference
 from workbench.network.tensors import random_inputs
 from workbench.targets.backend import load_backend
 from workbench.targets.blockers import find_blockers
@@ -48,7 +48,7 @@ def test_its_options_make_a_form(target):
     assert target.options.model_validate(target.options().model_dump(mode="json")) == target.options()
     assert "fp32" in target.precisions
     assert not set(target.precisions) & set(target.lacks)
-    assert (target.dialect is not None) == ("int8" in target.precisions)
+    assert (target.scheme is not None) == ("int8" in target.precisions)
 
 
 @every_target

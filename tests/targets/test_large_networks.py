@@ -3,24 +3,23 @@ import onnx
 
 from tests.support import write_network
 from workbench.jobs.reporter import Reporter
-from workbench.network.onnx_file import read_onnx
-from workbench.network.reference import Reference
-from workbench.network.simplify import simplify
-from workbench.targets.backend import EngineSettings
+from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.passes.simplify import simplify
+from workbench.network.reference.evaluator import Reference
 from workbench.targets.ort_cpu.spec import TARGET
 from workbench.targets.prepare import build_engine
 
 
 def test_weights_too_large_for_one_file_stay_beside_it(tmp_path, monkeypatch):
     """The real limit is 2 GB, which `tests/benchmarks/large_network.py` crosses."""
-    monkeypatch.setattr("workbench.network.onnx_file.PROTOBUF_LIMIT", 1000)
+    monkeypatch.setattr("workbench.network.serialization.PROTOBUF_LIMIT", 1000)
     path = write_network(
         tmp_path / "n.onnx", "g (float[N,64] x) => (float[N,64] y) { y = MatMul(x, w) }", {"w": 2 * np.eye(64)}
     )
     outcome, _ = build_engine(
         simplify(read_onnx(path)),
         TARGET,
-        EngineSettings("fp32", 1, "cpu", TARGET.options()),
+        TARGET.engine_spec("fp32"),
         tmp_path / "e",
         Reporter(),
     )

@@ -8,17 +8,18 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.codegen.networks import assert_close
-from tests.codegen.tricky_graphs import BATCH, tricky_graph
+from tests.compiler.networks import assert_close
+from tests.compiler.tricky_graphs import BATCH, tricky_graph
 from tests.support import network, real_file, write_network
 from tests.targets.engines import build
-from workbench.errors import InputError
+from workbench.base.errors import InputError
 from workbench.network.batching import mark_row_mixing
 from workbench.network.graph import notes_of, shape_of, signature_of
-from workbench.network.onnx_file import read_onnx, write_onnx
-from workbench.network.reference import Reference
-from workbench.network.simplify import simplify
-from workbench.network.upgrade import upgrade
+from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.passes.simplify import simplify
+from workbench.network.passes.upgrade_opset import upgrade
+from workbench.network.reference.evaluator import Reference
+from workbench.network.serialization import write_onnx
 from workbench.targets.blockers import find_blockers
 from workbench.targets.registry import TARGETS
 
@@ -217,7 +218,7 @@ def test_a_group_normalization_keeps_its_values_through_an_upgrade(tmp_path):
 
 def test_an_upgrade_that_changes_the_values_is_refused(tmp_path, monkeypatch):
     model = network(tmp_path, "g (float[2,3,4] x) => (float[2,3,4] y) { y = Softmax<axis=1>(x) }", opset=11)
-    monkeypatch.setattr("workbench.network.upgrade._CHANGED_QUIETLY", set())
+    monkeypatch.setattr("workbench.network.passes.upgrade_opset._CHANGED_QUIETLY", set())
     with pytest.raises(InputError, match="cannot be upgraded from opset 11: it changes 'y'"):
         upgrade(model, 13)
 

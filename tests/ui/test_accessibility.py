@@ -19,7 +19,7 @@ from PySide6.QtWidgets import (
 )
 
 from tests.support import FIXTURES
-from workbench_ui.steps import STEPS
+from workbench_ui.page_states import STEPS
 from workbench_ui.terms import TERMS
 
 CONTROLS = (QAbstractButton, QAbstractScrollArea, QAbstractSpinBox, QComboBox, QLineEdit, QProgressBar, QTabBar)

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QApplication, QLabel
 
 from tests.measured_project import NARROW, WIDE
 from tests.support import workbench
-from workbench import wording
+from workbench.base import formatting
 from workbench_ui import theme
 from workbench_ui.charts.plot import Plot
 
@@ -57,7 +57,14 @@ def test_a_chart_is_read_zoomed_and_saved_with_the_mouse_and_with_the_keys(user,
     assert "Agreement: 100%" in plot.readout.text()
     click(user, plot, lambda series, _: series.name == FP32)
     assert page.table.current_key == FP32
-    for text in (wording.duration(fp32.latency.p50_ms), "95% confidence", "Python", "First run", "Peak", "File size"):
+    for text in (
+        formatting.duration(fp32.latency.p50_ms),
+        "95% confidence",
+        "Python",
+        "First run",
+        "Peak",
+        "File size",
+    ):
         assert text in user.text_in(page.details)
 
     (left, right), _ = whole = plot.box.viewRange()
@@ -162,7 +169,7 @@ def test_steps_that_a_build_has_listed_are_shown_before_any_profile(user, measur
     user.click_row(user.page.table, INT8)
     table = show(user, "Layers").table
     assert table.isVisible()
-    assert user.cells(table) == [[f"{WIDE}, relu", "fused", "int8", wording.ABSENT, wording.ABSENT]]
+    assert user.cells(table) == [[f"{WIDE}, relu", "fused", "int8", formatting.ABSENT, formatting.ABSENT]]
 
 
 def test_engines_are_timed_on_the_chosen_threads(user, page):
@@ -210,7 +217,7 @@ def test_every_view_fits_and_earlier_builds_can_be_set_beside_the_engines(user, 
     assert user.cells(history.table)[0][:3:2] == [INT8, "earlier build"]
     user.click("Compare in the charts")
     (past,) = (series for series in show(user, "Overview").cards["latency"].plot.chart.series if series.is_past)
-    assert past.points[0].label == wording.duration(then.p50_ms)
+    assert past.points[0].label == formatting.duration(then.p50_ms)
 
     user.will_answer(tmp_path / "all")
     user.click("Report…")

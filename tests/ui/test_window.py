@@ -7,9 +7,9 @@ from PySide6.QtGui import QColor, QWheelEvent
 from PySide6.QtWidgets import QApplication
 
 from tests.support import FIXTURES
-from workbench.colours import DARK, LIGHT
+from workbench.base.colours import DARK, LIGHT
 from workbench_ui import theme
-from workbench_ui.steps import STEPS
+from workbench_ui.page_states import STEPS
 
 LEFT = Qt.MouseButton.LeftButton
 

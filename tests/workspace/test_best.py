@@ -6,7 +6,7 @@ import pytest
 from tests.support import workbench, write_network
 from workbench import Cancelled, InputError, WorkbenchError, Workspace
 from workbench.project import trust
-from workbench.workspace.steps import rounds
+from workbench.workspace.operations import rounds
 
 # One direction is made twelve times the others, spread over all channels, and then brought back.
 # In int8 the others are coarse between.

@@ -3,7 +3,7 @@
 from workbench.targets.registry import TARGETS
 from workbench.targets.spec import Availability, Device
 from workbench.workspace.machines import Machine
-from workbench.workspace.steps import candidates
+from workbench.workspace.operations import candidates
 
 
 def machine(name, *gpus):

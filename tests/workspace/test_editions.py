@@ -11,8 +11,8 @@ from tests.support import FIXTURES
 from tests.targets.tensorrt.standin_machine import gpu_machine
 from workbench import WorkbenchError, Workspace
 from workbench.project.file import read_project, write_project
+from workbench.workspace.operations.devices import placed_at
 from workbench.workspace.status import engine_of
-from workbench.workspace.steps.devices import placed_at
 
 PROJECT = FIXTURES / "project_v1" / "policy.wbproj"
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.io
 
-from tests.network.matlab.files import features, plain, series, write
+from tests.network.importers.matlab.files import features, plain, series, write
 from tests.support import workbench, write_network
 from workbench import InputError, Workspace
 

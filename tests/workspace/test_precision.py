@@ -9,9 +9,9 @@ from tests.precision.helpers import calibrated
 from tests.support import workbench, write_network
 from workbench import InputError, Workspace
 from workbench.data.preprocessing import PRESETS
-from workbench.network.onnx_file import read_onnx
-from workbench.precision.calibrate import describe
-from workbench.workspace.steps import build, making
+from workbench.network.importers.onnx_file import read_onnx
+from workbench.precision.calibration.calibrate import describe
+from workbench.workspace.operations import build, making
 
 RANDOM = np.random.default_rng(0)
 TEXT = "g (float[N,8] x) => (float[N,4] y) { [one] a = Gemm(x, w) r = Relu(a) [two] s = Gemm(r, v) y = Softmax(s) }"

@@ -9,7 +9,7 @@ from PySide6.QtGui import QKeySequence
 
 from workbench_ui import desktop
 from workbench_ui.document import Document
-from workbench_ui.steps import STEPS, why_files_are_wanting
+from workbench_ui.page_states import STEPS, why_files_are_wanting
 
 if TYPE_CHECKING:
     from workbench_ui.window import Window

@@ -9,7 +9,7 @@ from types import TracebackType
 
 from PySide6.QtWidgets import QApplication
 
-from workbench.errors import unexpected
+from workbench.base.errors import unexpected
 from workbench_ui import desktop
 from workbench_ui.responsiveness import Collector, Preparer
 from workbench_ui.window import Window

@@ -9,7 +9,7 @@ from pathlib import Path
 from platformdirs import user_data_path
 
 from workbench import WorkbenchError
-from workbench.files import write_atomically
+from workbench.base.files import write_atomically
 from workbench_resources import RESOURCES
 
 NAME = "network-workbench"

@@ -10,8 +10,8 @@ from pathlib import Path
 from platformdirs import user_config_path
 from PySide6.QtCore import QByteArray
 
-from workbench.errors import InputError
-from workbench.files import write_atomically
+from workbench.base.errors import InputError
+from workbench.base.files import write_atomically
 
 _MOST_RECENT = 8
 

@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from PySide6.QtCore import QObject, QTimer
 from PySide6.QtWidgets import QApplication, QStyle
 
-from workbench_ui.steps import STEPS
+from workbench_ui.page_states import STEPS
 from workbench_ui.window import Window
 
 _PREPARE_MS = 40

@@ -13,7 +13,7 @@ from PySide6.QtGui import QColor, QFont, QFontDatabase, QIcon, QPainter, QPalett
 from PySide6.QtWidgets import QApplication, QWidget
 from shiboken6 import isValid
 
-from workbench.colours import DARK, LIGHT, Colours
+from workbench.base.colours import DARK, LIGHT, Colours
 from workbench_resources import RESOURCES
 
 ICONS = RESOURCES / "icons"

@@ -20,10 +20,10 @@ from workbench_ui.frame.jobs_bar import JobsBar
 from workbench_ui.frame.rail import Rail
 from workbench_ui.frame.recent_menu import RecentMenu
 from workbench_ui.frame.top_bar import TopBar
+from workbench_ui.page_states import STEPS
 from workbench_ui.pages.page import Page
 from workbench_ui.pages.start import StartPage
 from workbench_ui.preferences import Preferences
-from workbench_ui.steps import STEPS
 from workbench_ui.upkeep.notices import Notices
 from workbench_ui.widgets.basics import column, frame, row, tooltip
 from workbench_ui.wizard.wizard import ExportWizard

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
+from workbench.base.formatting import count
 from workbench.bundle.manifest import Reading
 from workbench.bundle.vectors import reference_for
 from workbench.data.arrays import read_arrays
@@ -14,7 +15,6 @@ from workbench.measure.accuracy import Examination, run_each
 from workbench.measure.detectors import Decoder, decoder_for
 from workbench.network.graph import name_of, scores_of, signature_of
 from workbench.network.tensors import Array, Arrays, channel_axis
-from workbench.wording import count
 from workbench_resources.bundle.boxes import table_of
 
 NAMES_FILE = "class_names.txt"

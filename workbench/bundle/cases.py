@@ -13,7 +13,7 @@ from workbench.bundle.stimuli import Style, picture, style_of_data, styles_witho
 from workbench.data.images import ImageInput
 from workbench.data.samples import RandomSamples
 from workbench.network.graph import signature_of
-from workbench.network.reference import CannotEvaluate
+from workbench.network.reference.evaluator import CannotEvaluate
 from workbench.network.tensors import Arrays
 
 # How many more steps than usual an engine gets that takes sequences of any length.

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from workbench.base.errors import InputError
+from workbench.base.files import is_abandoned, is_partial, remove, sha256_of, staged, staged_within, sweep, unwritable
+from workbench.base.limits import read_whole
 from workbench.bundle.manifest import BUNDLE_FORMAT, MANIFEST_FILE
-from workbench.errors import InputError
-from workbench.files import is_abandoned, is_partial, remove, sha256_of, staged, staged_within, sweep, unwritable
-from workbench.limits import read_whole
 
 # The last renames take far less. A process of another machine or container cannot be asked whether it lives.
 _RENAMING_S = 10

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from workbench.base.formatting import in_markdown, printable
 from workbench.bundle.manifest import EngineFacts, Reading, Requirements, SelfTest
-from workbench.codegen.templates import Templates
+from workbench.compiler.render.templates import Templates
 from workbench.targets.spec import Library
-from workbench.wording import in_markdown, printable
 from workbench_resources import RESOURCES
 
 FILES = RESOURCES / "bundle"

@@ -6,6 +6,9 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
+from workbench.base.files import sha256_of
+from workbench.base.records import to_json
+from workbench.base.version import __version__
 from workbench.bundle.answers import Interpreter
 from workbench.bundle.draft import FILES, Draft
 from workbench.bundle.forms import FormName
@@ -16,13 +19,11 @@ from workbench.bundle.python_package import add_python_package
 from workbench.bundle.runtime_library import add_runtime_library
 from workbench.bundle.triton import add_model_repository, manifest_copies, server_options
 from workbench.bundle.vectors import VectorSources, write_vectors
-from workbench.files import sha256_of
 from workbench.jobs.reporter import Reporter
-from workbench.records import Record, to_json
-from workbench.targets.backend import MODEL_FILE, EngineSettings, load_backend
+from workbench.targets.backend import MODEL_FILE, load_backend
+from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.ort_cpu.spec import TARGET as ORT_CPU
 from workbench.targets.registry import target_named
-from workbench.version import __version__
 from workbench_resources import label
 
 # Each writes its files, and gives its section of the README.
@@ -38,7 +39,7 @@ _SCRIPTS = ("run.py", "machine.py", "checking.py", "measuring.py", "saving.py", 
 def write_archive(
     facts: EngineFacts,
     folder: Path,
-    settings: EngineSettings[Record],
+    spec: EngineSpec,
     sources: VectorSources,
     path: Path,
     reporter: Reporter,
@@ -47,7 +48,7 @@ def write_archive(
     """As `write_folder`, into a zip file that says nothing of when, where or by whom it was written."""
     with tempfile.TemporaryDirectory() as scratch:
         bundle = Path(scratch) / "bundle"
-        manifest = write_folder(facts, folder, settings, sources, bundle, reporter, interpreter)
+        manifest = write_folder(facts, folder, spec, sources, bundle, reporter, interpreter)
         reporter.progress("Compressing")
         with zipfile.ZipFile(path, "w") as archive:
             for name in (MANIFEST_FILE, *manifest.files):
@@ -63,7 +64,7 @@ def write_archive(
 def write_folder(
     facts: EngineFacts,
     folder: Path,
-    settings: EngineSettings[Record],
+    spec: EngineSpec,
     sources: VectorSources,
     bundle: Path,
     reporter: Reporter,
@@ -86,7 +87,7 @@ def write_folder(
         answers = interpreter.write(bundle)
         facts = facts.changed(warnings=(*facts.warnings, *interpreter.warnings))
 
-    needs = load_backend(target_named(facts.target)).add_to_bundle(folder, settings, bundle, self_test.tolerance)
+    needs = load_backend(target_named(facts.target)).add_to_bundle(folder, spec, bundle, self_test.tolerance)
     for network in bundle.glob("*.onnx"):
         scrub_network(network)
     for_images = ("pillow",) if facts.preprocessing else ()

@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass
 from typing import Literal
 
-from workbench.errors import InputError, unknown_name
+from workbench.base.errors import InputError, unknown_name
 from workbench.network.signature import Signature
 from workbench.network.tensors import shape_text
 from workbench.targets.c.spec import TAKEN_NAMES

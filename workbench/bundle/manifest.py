@@ -6,6 +6,8 @@ from typing import Any, Literal, Self
 
 from pydantic import JsonValue
 
+from workbench.base.records import Record
+from workbench.base.stored_formats import Format, only_adds_fields
 from workbench.bundle.forms import FORMS, FormName
 from workbench.data.preprocessing import Preprocessing
 from workbench.measure.judging import Answers
@@ -13,9 +15,7 @@ from workbench.measure.quality import Quality
 from workbench.measure.results import Accuracy, Latency
 from workbench.network.tensors import TensorInfo
 from workbench.precision.settings import Precision
-from workbench.records import Record
 from workbench.repair.edits import Edit, Evidence
-from workbench.stored import Format, only_adds_fields
 from workbench.targets.spec import MachineNeeds
 
 MANIFEST_FILE = "manifest.json"

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field
 
-from workbench.records import Record
-from workbench.stored import Format, only_adds_fields
+from workbench.base.records import Record
+from workbench.base.stored_formats import Format, only_adds_fields
 from workbench.targets.spec import EngineLayer
 
 RESULTS_FORMAT = Format(

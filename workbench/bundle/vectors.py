@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
+from workbench.base.errors import InputError
 from workbench.bundle.cases import MOST_VALUES, TIME_STEPS, Case, CaseMaker, sample_count
 from workbench.bundle.coverage import random_outputs, why_not_checked
 from workbench.bundle.manifest import EngineFacts, SelfTest
@@ -16,14 +17,13 @@ from workbench.bundle.noise import Hardware, deviations
 from workbench.bundle.tolerances import TOLERANCE, Tolerances, tolerances_of, uncompared
 from workbench.data.images import ImageInput
 from workbench.data.samples import RandomSamples, Samples
-from workbench.errors import InputError
 from workbench.network.graph import is_random, signature_of
-from workbench.network.made_up import mark_settings
-from workbench.network.onnx_file import read_onnx
-from workbench.network.reference import CannotEvaluate, Reference
+from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.reference.evaluator import CannotEvaluate, Reference
+from workbench.network.reference.synthetic_inputs import mark_settings
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array, Arrays
-from workbench.precision.retype import retype_all
+from workbench.precision.passes.convert_float_type import retype_all
 from workbench.repair.recording import Recording
 from workbench.targets.backend import MODEL_FILE
 from workbench.targets.registry import target_named

@@ -9,13 +9,13 @@ import zipfile
 import zlib
 from pathlib import Path
 
+from workbench.base.errors import InputError
+from workbench.base.limits import ARCHIVE, check_archive, checked_size, read_whole
+from workbench.base.stored_formats import NewerFormat
 from workbench.bundle.manifest import BUNDLE_FORMAT, MANIFEST_FILE, Verification
-from workbench.errors import InputError
 from workbench.jobs.devices import physical_gpu
 from workbench.jobs.reporter import Reporter
-from workbench.limits import ARCHIVE, check_archive, checked_size, read_whole
 from workbench.network.source import lies_within
-from workbench.stored import NewerFormat
 from workbench_resources.bundle.run import CANNOT_RUN, NOT_CHECKED, damaged_files
 
 _GRADE = ("quality", "quality_reason")

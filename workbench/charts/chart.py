@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from workbench import wording
+from workbench.base import formatting
 
 # A guide is a dashed line that the data is read against. Bars and ridges lie along the rows of the y axis.
 Shape = Literal["dots", "line", "trace", "guide", "bars", "ridge"]
@@ -112,5 +112,5 @@ def number_text(value: float) -> str:
     return (
         f"{value:.3g}"
         if abs(value) < 1e-3
-        else wording.significant(value, 4 if 99.9 < value < 100 or 0.99 < value < 1 else 3)
+        else formatting.significant(value, 4 if 99.9 < value < 100 or 0.99 < value < 1 else 3)
     )

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+from workbench.base.colours import LIGHT, Colours
+from workbench.base.formatting import legal_in_xml
 from workbench.charts import geometry
 from workbench.charts.chart import Chart, Point, Series, Symbol
 from workbench.charts.geometry import LETTER, Box, Pair
-from workbench.colours import LIGHT, Colours
-from workbench.wording import legal_in_xml
 
 _FONT = "Inter, 'Segoe UI', Helvetica, Arial, sans-serif"
 _SIZE = 12

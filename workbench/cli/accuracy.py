@@ -7,11 +7,11 @@ from typing import Annotated
 
 from typer import Option
 
-from workbench import wording
+from workbench.base import formatting
+from workbench.base.errors import InputError
 from workbench.cli.common import Cluster, Engines, ProjectPath, identity_of, opened
 from workbench.cli.terminal import Terminal
-from workbench.codegen.templates import Templates
-from workbench.errors import InputError
+from workbench.compiler.render.templates import Templates
 from workbench.measure.results import Accuracy
 from workbench.workspace.outputs import GALLERY, check_output, write_output
 from workbench.workspace.status import Engine
@@ -65,8 +65,8 @@ def show_accuracy(terminal: Terminal, engines: Sequence[Engine]) -> None:
                 engine.name,
                 engine.grade.quality,
                 f"{found.samples} {found.data} samples",
-                *map(wording.percent, (found.agreement, found.top1, found.top5, found.reference_top1)),
-                wording.error_size(found.largest_error),
+                *map(formatting.percent, (found.agreement, found.top1, found.top5, found.reference_top1)),
+                formatting.error_size(found.largest_error),
             ]
             for engine in engines
             if (found := engine.accuracy)
@@ -79,14 +79,18 @@ def _details(accuracy: Accuracy) -> list[str]:
     lines = []
     if boxes := accuracy.boxes:
         lines.append(
-            f"Keeps {boxes.kept:,} of {wording.count(boxes.reference, 'box', 'boxes')}, and adds {boxes.added:,}."
+            f"Keeps {boxes.kept:,} of {formatting.count(boxes.reference, 'box', 'boxes')}, and adds {boxes.added:,}."
         )
     if accuracy.changed_count:
         first = "; ".join(f"{item.name} ({item.change})" for item in accuracy.changed_samples[:_CHANGES_SHOWN])
-        lines.append(f"Changed on {wording.count(accuracy.changed_count, 'sample')}, such as {first}.")
+        lines.append(f"Changed on {formatting.count(accuracy.changed_count, 'sample')}, such as {first}.")
     for output in (output for output in accuracy.outputs if output.snr_db is not None or output.other_sizes):
         worst = output.worst_channel if accuracy.answers != "classes" else None
-        channel = "" if worst is None else f", and {wording.decibels(output.channel_snr_db[worst])} in channel {worst}"
-        sizes = f" It has another size on {wording.count(output.other_sizes, 'sample')}." if output.other_sizes else ""
-        lines.append(f"'{output.name}': signal to noise {wording.decibels(output.snr_db)}{channel}.{sizes}")
+        channel = (
+            "" if worst is None else f", and {formatting.decibels(output.channel_snr_db[worst])} in channel {worst}"
+        )
+        sizes = (
+            f" It has another size on {formatting.count(output.other_sizes, 'sample')}." if output.other_sizes else ""
+        )
+        lines.append(f"'{output.name}': signal to noise {formatting.decibels(output.snr_db)}{channel}.{sizes}")
     return lines

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
+from workbench.base.errors import InputError, WorkbenchError, unexpected
 from workbench.cli import interrupts
 from workbench.cli.commands import COMMANDS
-from workbench.errors import InputError, WorkbenchError, unexpected
 
 _OF_EVERY_COMMAND = ("--json", "--verbose", "-v")
 # Set by a shell that asks for completions.

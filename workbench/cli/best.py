@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.cli.common import TARGET_HELP, Batch, Cluster, ProjectPath, Threads, opened, parse_list
 from workbench.cli.terminal import Terminal
 from workbench.search.best import Recommendation
@@ -53,9 +53,9 @@ def _show(terminal: Terminal, found: Recommendation) -> None:
         [
             [
                 *(each.engine, found.verdict_on(each), each.quality, each.device, each.ran_in),
-                wording.percent(each.agreement),
-                wording.error_size(float("inf") if each.largest_error is None else each.largest_error),
-                wording.duration(each.p50_ms),
+                formatting.percent(each.agreement),
+                formatting.error_size(float("inf") if each.largest_error is None else each.largest_error),
+                formatting.duration(each.p50_ms),
             ]
             for each in found.standings
         ],

@@ -5,12 +5,12 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.bundle.forms import FORMS
 from workbench.cli.common import Cluster, ProjectPath, opened
 from workbench.cli.terminal import Terminal, tell
 from workbench.cli.timing import latency_keys, show_latency
-from workbench.workspace.steps.export import ExportReport
+from workbench.workspace.operations.export import ExportReport
 from workbench.workspace.workspace import Workspace
 
 
@@ -88,7 +88,7 @@ def import_(
 
 
 def show_export(terminal: Terminal, report: ExportReport, shown: str) -> None:
-    terminal.say(f"Wrote {shown}: {wording.count(len(report.manifest.files) + 1, 'file')}.")
+    terminal.say(f"Wrote {shown}: {formatting.count(len(report.manifest.files) + 1, 'file')}.")
     terminal.say(f"{report.manifest.name} is {report.manifest.quality}. {report.manifest.quality_reason}")
     if report.self_test.outcome == "not run":
         terminal.say("Its self-test could not run on this machine:")

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from workbench.base.errors import InputError, WorkbenchError
 from workbench.cli.terminal import tell
-from workbench.errors import InputError, WorkbenchError
 from workbench.network.tensors import parse_shape
 from workbench.targets.registry import TARGETS
 from workbench.workspace.status import Engine

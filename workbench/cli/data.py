@@ -7,12 +7,12 @@ from typing import Annotated, cast, get_args
 
 from typer import Option
 
+from workbench.base.errors import InputError
 from workbench.cli.common import ProjectPath, opened, parse_pairs
 from workbench.cli.terminal import Terminal
 from workbench.data.dataset import PLACES, ClassOrder, Purpose
 from workbench.data.holdout import separation_in_words
 from workbench.data.preprocessing import ORIGINS, PRESETS, Preprocessing
-from workbench.errors import InputError
 from workbench.measure.judging import BoxFormat
 from workbench.workspace.workspace import Workspace
 

@@ -2,11 +2,11 @@
 
 import platform
 
-from workbench import wording
+from workbench.base import formatting
+from workbench.base.version import __version__
 from workbench.cli.common import Cluster
 from workbench.cli.terminal import Terminal, warn_of_state_folder
 from workbench.targets.registry import TARGETS
-from workbench.version import __version__
 from workbench.workspace.machines import Machine, details_of, joined, precisions_of
 from workbench.workspace.workspace import Workspace
 
@@ -21,8 +21,8 @@ def doctor(terminal: Terminal, cluster: Cluster = None) -> None:
         ["Device", "Name", "Memory", "Capability", "Runs"],
         [
             [
-                *(device.id, device.name, wording.scaled(device.memory_bytes, "B")),
-                *(device.compute_capability or wording.ABSENT, ", ".join(machine.targets_on(device))),
+                *(device.id, device.name, formatting.scaled(device.memory_bytes, "B")),
+                *(device.compute_capability or formatting.ABSENT, ", ".join(machine.targets_on(device))),
             ]
             for machine in machines
             for device in machine.devices

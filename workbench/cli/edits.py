@@ -6,10 +6,10 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from workbench.base.errors import InputError
 from workbench.bundle.manifest import ProvedEdit
 from workbench.cli.common import ProjectPath, Settings, opened, parse_pairs
 from workbench.cli.terminal import Terminal
-from workbench.errors import InputError
 from workbench.repair.edits import Evidence, Offer
 
 _Tensors = list[str] | None

@@ -8,7 +8,8 @@ from typing import Annotated
 
 from typer import Option
 
-from workbench import wording
+from workbench.base import formatting
+from workbench.base.errors import InputError, WorkbenchError
 from workbench.cli.accuracy import show_grade
 from workbench.cli.common import (
     TARGET_HELP,
@@ -24,7 +25,6 @@ from workbench.cli.common import (
 )
 from workbench.cli.terminal import Terminal, tell
 from workbench.data.arrays import read_arrays
-from workbench.errors import InputError, WorkbenchError
 from workbench.jobs.job import Job
 from workbench.network.tensors import shape_text
 from workbench.precision.settings import PRECISIONS, notes_on
@@ -140,7 +140,7 @@ def show_build(terminal: Terminal, engine: Engine) -> None:
     if engine.build is not None:
         outcome = engine.build.outcome
         where = f"It ran on {outcome.ran_on}." if outcome.ran_on else "It was not run."
-        terminal.say(f"Built {engine.name}: {outcome.ran_in}, {wording.scaled(outcome.size_bytes, 'B')}. {where}")
+        terminal.say(f"Built {engine.name}: {outcome.ran_in}, {formatting.scaled(outcome.size_bytes, 'B')}. {where}")
         search = engine.build.search
         for note in (*((*search.sentences, *notes_on(search.raised)) if search else ()), *outcome.all_notes):
             terminal.say(f"  {note}")

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from typer import Option
 
-from workbench import wording
+from workbench.base import formatting
+from workbench.base.errors import Cancelled, InputError, WorkbenchError
 from workbench.cli.common import Batch, Cluster, Engines, ProjectPath, Settings, opened, parse_pairs
 from workbench.cli.terminal import Terminal, tell
-from workbench.errors import Cancelled, InputError, WorkbenchError
 from workbench.explain.gpus import RATED, own_file, own_gpus
 from workbench.explain.phrases import rate
 from workbench.explain.results import Explanation, Roofline
@@ -72,12 +72,12 @@ def _show_steps(terminal: Terminal, roofline: Roofline) -> None:
         [
             step.title,
             step.precision,
-            step.limit or wording.ABSENT,
-            wording.scaled(step.operations),
-            wording.scaled(step.bytes, "B"),
-            rate(step.operations_per_s) if step.operations_per_s else wording.ABSENT,
-            wording.duration(step.ms),
-            wording.ABSENT if step.floor_ms is None else wording.duration(step.floor_ms),
+            step.limit or formatting.ABSENT,
+            formatting.scaled(step.operations),
+            formatting.scaled(step.bytes, "B"),
+            rate(step.operations_per_s) if step.operations_per_s else formatting.ABSENT,
+            formatting.duration(step.ms),
+            formatting.ABSENT if step.floor_ms is None else formatting.duration(step.floor_ms),
         ]
         for step in roofline.steps
     ]
@@ -140,7 +140,7 @@ def gpus(
             [
                 each.name + " (yours)" * (each in own),
                 *(f"{figure:g}" for figure in (each.memory_gb, each.bandwidth_gb_s)),
-                *(f"{figure:g}" if (figure := getattr(each, precision)) else wording.ABSENT for precision in RATED),
+                *(f"{figure:g}" if (figure := getattr(each, precision)) else formatting.ABSENT for precision in RATED),
             ]
             for each in table
         ]

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from workbench import wording
+from workbench.base import formatting
+from workbench.base.errors import InputError
 from workbench.cli.common import Cluster, ProjectPath
 from workbench.cli.terminal import Terminal, tell
-from workbench.errors import InputError
 from workbench.gate.baseline import Baseline
 from workbench.gate.costs import DEFAULT_LATENCY_TOLERANCE
 from workbench.gate.report import GateReport
@@ -49,7 +49,7 @@ def gate(
 
 def _show_saved(terminal: Terminal, saved: Baseline, path: Path) -> None:
     measured = [engine.name for engine in saved.engines if engine.latency]
-    terminal.say(f"Wrote {path}, with {wording.count(len(measured), 'engine')}: {', '.join(measured)}.")
+    terminal.say(f"Wrote {path}, with {formatting.count(len(measured), 'engine')}: {', '.join(measured)}.")
     terminal.result({"saved": str(path), "engines": [{"name": name} for name in measured]})
 
 

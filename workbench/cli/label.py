@@ -4,9 +4,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from workbench.base.errors import InputError
+from workbench.base.machine_label import machine_label, set_machine_label
 from workbench.cli.terminal import Terminal
-from workbench.errors import InputError
-from workbench.machine_label import machine_label, set_machine_label
 
 
 def label(

@@ -2,8 +2,8 @@
 
 from importlib.metadata import distribution
 
+from workbench.base.errors import WorkbenchError
 from workbench.cli import interrupts
-from workbench.errors import WorkbenchError
 
 
 def open_window(files: list[str]) -> int:

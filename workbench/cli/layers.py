@@ -1,6 +1,6 @@
 """The command that times an engine's layers."""
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.cli.common import Cluster, OneEngine, ProjectPath, engine_meant, opened
 from workbench.cli.terminal import Terminal
 
@@ -16,9 +16,9 @@ def profile(terminal: Terminal, project: ProjectPath, engine: OneEngine = None, 
         [
             ", ".join(layer.layers) or layer.name,
             layer.runs_in,
-            *[{True: "yes", False: "no", None: wording.ABSENT}[layer.tensor_cores]] * on_gpu,
-            wording.ABSENT if layer.ms is None else wording.duration(layer.ms),
-            wording.percent(None if layer.ms is None else 100 * layer.ms / max(timed.layers_ms, 1e-9)),
+            *[{True: "yes", False: "no", None: formatting.ABSENT}[layer.tensor_cores]] * on_gpu,
+            formatting.ABSENT if layer.ms is None else formatting.duration(layer.ms),
+            formatting.percent(None if layer.ms is None else 100 * layer.ms / max(timed.layers_ms, 1e-9)),
         ]
         for layer in timed.layers
     ]

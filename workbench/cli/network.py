@@ -5,11 +5,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from workbench import wording
+from workbench.base import formatting
+from workbench.base.errors import InputError
 from workbench.cli.common import ProjectPath, opened, parse_shapes
 from workbench.cli.edits import show_edits, verdict_line
 from workbench.cli.terminal import Terminal
-from workbench.errors import InputError
 from workbench.network.builtin import is_builtin
 from workbench.network.summary import LayerInfo, NetworkSummary
 from workbench.network.tensors import shape_text
@@ -118,8 +118,8 @@ def _row(layer: LayerInfo) -> list[str]:
 
 def _outline(terminal: Terminal, summary: NetworkSummary, workspace: Workspace) -> None:
     terminal.say(
-        f"{wording.count(len(summary.layers), 'layer')}, {wording.scaled(summary.parameters)} parameters, "
-        f"{wording.scaled(summary.multiply_adds)} multiply-adds."
+        f"{formatting.count(len(summary.layers), 'layer')}, {formatting.scaled(summary.parameters)} parameters, "
+        f"{formatting.scaled(summary.multiply_adds)} multiply-adds."
     )
     for role, tensors in (("Input ", summary.inputs), ("Output", summary.outputs)):
         for tensor in tensors:

@@ -11,10 +11,10 @@ from typer._click import Command, Context, HelpFormatter, Parameter
 from typer._click.exceptions import BadParameter, NoSuchOption, UsageError
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
+from workbench.base.errors import InputError, nearest
+from workbench.base.version import __version__
 from workbench.cli import interrupts
 from workbench.cli.commands import COMMANDS, FIRST_STEPS, GROUPS, OTHER_WORDS
-from workbench.errors import InputError, nearest
-from workbench.version import __version__
 
 _SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from workbench import wording
+from workbench.base import formatting
+from workbench.base.errors import InputError
 from workbench.cli.common import ProjectPath, opened
 from workbench.cli.terminal import Terminal
-from workbench.errors import InputError
 from workbench.precision.settings import DEFAULT_METHOD, LOWER_PRECISIONS, METHODS, PINS
 from workbench.workspace.outputs import CALIBRATION, check_output
 
@@ -38,7 +38,7 @@ def calibrate(
         terminal.say("The project now has no calibration.")
         terminal.result({"method": None, "ranges": []})
         return
-    tensors = wording.count(len(found.ranges), "tensor")
+    tensors = formatting.count(len(found.ranges), "tensor")
     terminal.say(f"Loaded the ranges of {tensors} from {load}." if load else f"Calibrated {tensors} by {found.method}.")
     if saved:
         terminal.say(f"Wrote {saved}.")
@@ -84,13 +84,13 @@ def effects(
     with opened(project) as workspace:
         found = terminal.wait(workspace.effects(precision, target=target))
     shares = found.shares
-    terminal.say(f"Each layer alone in {found.precision}, on {wording.count(found.samples, 'sample')}:")
+    terminal.say(f"Each layer alone in {found.precision}, on {formatting.count(found.samples, 'sample')}:")
     terminal.table(
         ["Layer", "Share of the error", "Signal to noise", "Largest error", "Multiplications"],
         [
             [
-                *(effect.layer, wording.percent(shares[effect.layer]), wording.decibels(effect.snr_db)),
-                *(wording.error_size(effect.largest), wording.scaled(effect.work)),
+                *(effect.layer, formatting.percent(shares[effect.layer]), formatting.decibels(effect.snr_db)),
+                *(formatting.error_size(effect.largest), formatting.scaled(effect.work)),
             ]
             for effect in found.layers
         ],

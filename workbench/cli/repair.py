@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from typer import Exit
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.cli.common import ProjectPath, TargetName, opened
 from workbench.cli.edits import show_edits
 from workbench.cli.terminal import Terminal
 from workbench.network.findings import Finding
-from workbench.workspace.steps.repair import RepairReport
+from workbench.workspace.operations.repair import RepairReport
 from workbench.workspace.workspace import Workspace
 
 
@@ -33,7 +33,7 @@ def repair(terminal: Terminal, project: ProjectPath, target: TargetName) -> None
 
 def show_blockers(terminal: Terminal, blockers: Sequence[Finding], target: str) -> None:
     terminal.say(
-        f"{wording.count(len(blockers), 'blocker')} for {target}:" if blockers else f"Nothing blocks {target}."
+        f"{formatting.count(len(blockers), 'blocker')} for {target}:" if blockers else f"Nothing blocks {target}."
     )
     for finding in blockers:
         terminal.say(f"  {finding.layer} ({finding.op}): {finding.reason}")

@@ -9,12 +9,12 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
+from workbench.base.files import state_warning
+from workbench.base.formatting import printable
 from workbench.cli import interrupts
 from workbench.cli.progress import showing_progress
-from workbench.files import state_warning
 from workbench.jobs.job import Job
 from workbench.jobs.request import Result
-from workbench.wording import printable
 
 _POLL_S = 0.05
 

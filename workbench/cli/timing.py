@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from workbench import wording
+from workbench.base import formatting
+from workbench.base.errors import InputError
 from workbench.cli.common import (
     Cluster,
     Engines,
@@ -18,7 +19,6 @@ from workbench.cli.common import (
     parse_list,
 )
 from workbench.cli.terminal import Terminal
-from workbench.errors import InputError
 from workbench.measure.comparison import compare
 from workbench.measure.results import Latency, Memory
 from workbench.workspace.status import Engine
@@ -88,7 +88,7 @@ def batches(
     terminal.table(
         ["Batch", "p50", "±", "Samples a second", *_MEMORY_HEADINGS],
         [
-            [str(each.batch), *_p50(each.latency), wording.scaled(each.per_second), *_sizes(each.memory)]
+            [str(each.batch), *_p50(each.latency), formatting.scaled(each.per_second), *_sizes(each.memory)]
             for each in curve.points
         ],
         numbers_from=0,
@@ -113,8 +113,8 @@ def history(terminal: Terminal, project: ProjectPath, names: Engines = None) -> 
     rows = [
         [
             *(each.engine, each.origin, f"{each.time.astimezone():%Y-%m-%d %H:%M}", each.latency.device),
-            each.environment.machine if each.environment else wording.ABSENT,
-            str(each.spec.batch) if each.spec else wording.ABSENT,
+            each.environment.machine if each.environment else formatting.ABSENT,
+            str(each.spec.batch) if each.spec else formatting.ABSENT,
             *_p50(each.latency),
             _size(each.memory.held_bytes if each.memory else None),
         ]
@@ -149,7 +149,7 @@ def show_latency(terminal: Terminal, engines: Sequence[Engine]) -> None:
         [
             [
                 *(engine.name, found.device, engine.build.outcome.ran_in, str(engine.spec.batch)),
-                *(*_p50(found), wording.duration(found.p99_ms), str(found.runs)),
+                *(*_p50(found), formatting.duration(found.p99_ms), str(found.runs)),
                 *[_standing(engine, engines)] * (len(engines) > 1),
             ]
             for engine in engines
@@ -169,7 +169,7 @@ def _standing(engine: Engine, engines: Sequence[Engine]) -> str:
     """Among those of the same batch size."""
     peers = [each.latency for each in engines if each.latency and each.spec.batch == engine.spec.batch]
     if engine.latency is None or len(peers) < 2:
-        return wording.ABSENT
+        return formatting.ABSENT
     fastest, second, *_ = sorted(peers, key=lambda latency: latency.p50_ms)
     found = compare(engine.latency, second if engine.latency is fastest else fastest)
     return {"faster": "fastest", "tie": "tie", "slower": f"{found.ratio:.2f}× as long"}[found.verdict]
@@ -180,23 +180,25 @@ def _memory_keys(memory: Memory | None) -> dict[str, object] | None:
 
 
 def _p50(latency: Latency) -> tuple[str, str]:
-    return wording.duration(latency.p50_ms), wording.percent(None if latency.margin is None else 100 * latency.margin)
+    return formatting.duration(latency.p50_ms), formatting.percent(
+        None if latency.margin is None else 100 * latency.margin
+    )
 
 
 def _sizes(memory: Memory | None) -> list[str]:
     if memory is None:
-        return [wording.ABSENT] * len(_MEMORY_HEADINGS)
+        return [formatting.ABSENT] * len(_MEMORY_HEADINGS)
     parts = memory.weights_bytes, memory.activations_bytes, memory.workspace_bytes
     return [_size(each) for each in (*parts, memory.predicted_bytes, memory.measured_bytes, memory.peak_bytes)]
 
 
 def _size(size: int | None) -> str:
-    return wording.ABSENT if size is None else wording.scaled(size, "B")
+    return formatting.ABSENT if size is None else formatting.scaled(size, "B")
 
 
 def _duration(milliseconds: float | None) -> str:
-    return wording.ABSENT if milliseconds is None else wording.duration(milliseconds)
+    return formatting.ABSENT if milliseconds is None else formatting.duration(milliseconds)
 
 
 def _about(batch: int | None) -> str:
-    return wording.ABSENT if batch is None else f"{batch:,}"
+    return formatting.ABSENT if batch is None else f"{batch:,}"

@@ -6,11 +6,11 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from workbench import wording
+from workbench.base import formatting
+from workbench.base.errors import InputError, WorkbenchError, unknown_name
+from workbench.base.files import real_path
 from workbench.cli.common import ProjectPath, opened
 from workbench.cli.terminal import Terminal, warn_of_state_folder
-from workbench.errors import InputError, WorkbenchError, unknown_name
-from workbench.files import real_path
 from workbench.project.file import check_project_name
 from workbench.project.merge import Conflict
 from workbench.project.unsaved import UnsavedWork
@@ -35,9 +35,11 @@ def relink(
         terminal.table(["File", "State", "Place"], [[x.role, x.state, x.found or x.location] for x in links])
         terminal.say()
     if moved:
-        terminal.say(f"{'Would relink' if preview else 'Relinked'} {wording.count(moved, 'file')}.", "green")
+        terminal.say(f"{'Would relink' if preview else 'Relinked'} {formatting.count(moved, 'file')}.", "green")
     if missing:
-        terminal.say(f"{wording.count(missing, 'file')} not found. Name a folder to look in, after the project.", "red")
+        terminal.say(
+            f"{formatting.count(missing, 'file')} not found. Name a folder to look in, after the project.", "red"
+        )
         terminal.say("For one with new content, use `workbench source` or `workbench data`.")
     elif not moved:
         terminal.say("Nothing is missing.")
@@ -86,7 +88,7 @@ def clean(terminal: Terminal, project: ProjectPath, preview: Preview = False) ->
     """Delete the engines and calibrations in a project's cache that none of its engines uses."""
     with Workspace(project) as workspace:
         size = terminal.wait(workspace.clean(preview=preview))
-    freed = f"{'Would free' if preview else 'Freed'} {wording.scaled(size, 'B')}."
+    freed = f"{'Would free' if preview else 'Freed'} {formatting.scaled(size, 'B')}."
     terminal.say(freed if size else "The cache holds nothing that is unused.")
     terminal.result({"bytes": size})
 

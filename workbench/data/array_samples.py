@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from workbench import limits
+from workbench.base import limits
+from workbench.base.errors import InputError
 from workbench.data.dataset import Thumbnail
 from workbench.data.images import ImageInput
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.samples import BadSample, Samples
 from workbench.data.stored import read_stored
-from workbench.errors import InputError
 from workbench.network.signature import Signature, as_type_of
 from workbench.network.tensors import Array, Arrays, TensorInfo, shape_text
 from workbench_resources.bundle.pictures import image_of

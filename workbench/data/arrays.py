@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.errors import InputError
-from workbench.files import unreadable
-from workbench.limits import check_archive, checked_size
+from workbench.base.errors import InputError
+from workbench.base.files import unreadable
+from workbench.base.limits import check_archive, checked_size
 from workbench.network.tensors import Arrays
 
 _FIX = "Save plain numeric arrays with numpy.savez, each named after its input."

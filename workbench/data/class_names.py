@@ -6,10 +6,10 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from workbench.base.errors import InputError
+from workbench.base.limits import read_whole
 from workbench.data.sheets import lines_in
 from workbench.data.text import text_of
-from workbench.errors import InputError
-from workbench.limits import read_whole
 
 _FORMAT = "Give a text file with a name on each line, a table of numbers and names, or a JSON list or dict."
 _NUMBERED = re.compile(r"""(\d{1,9})\s*[,;:\t]\s*["']?(.*?)["']?,?""")

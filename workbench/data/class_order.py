@@ -16,13 +16,13 @@ from functools import cached_property
 
 import numpy as np
 
+from workbench.base.errors import InputError, nearest
+from workbench.base.formatting import count
 from workbench.data.dataset import ClassOrder
 from workbench.data.holdout import spread_order
 from workbench.data.questions import Choice, Question
 from workbench.data.samples import Samples
-from workbench.errors import InputError, nearest
 from workbench.network.tensors import Array
-from workbench.wording import count
 
 # By label, as it is written.
 Numbering = dict[str, int]

@@ -10,13 +10,13 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from workbench.errors import InputError
-from workbench.files import sha256_of, unreadable
-from workbench.limits import FOLDER_NESTING, LINKED_WAYS, SAMPLE_FILES
+from workbench.base.errors import InputError
+from workbench.base.files import sha256_of, unreadable
+from workbench.base.formatting import count
+from workbench.base.limits import FOLDER_NESTING, LINKED_WAYS, SAMPLE_FILES
+from workbench.base.records import Record, key_of
 from workbench.network.builtin import path_of
 from workbench.network.tensors import Array
-from workbench.records import Record, key_of
-from workbench.wording import count
 
 IMAGE_SUFFIXES = {
     ".avif",

@@ -11,9 +11,9 @@ from contextlib import suppress
 import numpy as np
 import onnx_ir as ir
 
+from workbench.base.errors import InputError
 from workbench.data.class_names import names_in
 from workbench.data.preprocessing import PRESETS, Preprocessing
-from workbench.errors import InputError
 from workbench.network.graph import constant_of, operand
 from workbench.network.tensors import Array
 

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
+from workbench.base.errors import InputError
 from workbench.data.array_samples import by_input
 from workbench.data.labels import labels_of
 from workbench.data.questions import Choice, Question
 from workbench.data.samples import BadSample, Samples
 from workbench.data.stored import read_stored
-from workbench.errors import InputError
 from workbench.network.signature import Signature, as_type_of
 from workbench.network.tensors import Array, Arrays, TensorInfo, shape_text
 

@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from workbench.base.formatting import count
 from workbench.data.dataset import Dataset
 from workbench.network.tensors import Array
-from workbench.wording import count
 
 FEWEST_TO_DIVIDE = 10
 _ENOUGH_TO_CALIBRATE, _MOST_HELD_OUT = 100, 10_000

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from workbench.base.errors import InputError
+from workbench.base.limits import PIXELS, checked_size
 from workbench.data.dataset import Thumbnail
 from workbench.data.labels import labels_of
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.samples import BadSample, Samples
-from workbench.errors import InputError
-from workbench.limits import PIXELS, checked_size
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array, Arrays, shape_text
 from workbench_resources.bundle.pictures import PictureInput, decoded, opened

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from workbench.base.errors import InputError
+from workbench.base.formatting import count
 from workbench.data.dataset import label_file
 from workbench.data.numerals import is_number, number_of
 from workbench.data.sheets import CLASS_HEADING, Line, read_sheet
-from workbench.errors import InputError
 from workbench.network.tensors import Array
-from workbench.wording import count
 
 _FORMAT = "Each row has a file's name and its class, as a number from 0. Head that column `class` or `label`."
 _FILE_HEADING = re.compile(r"(file|image|img|path|name|id)[ _-]?(name|path|id)?", re.IGNORECASE)

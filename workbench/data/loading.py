@@ -4,6 +4,7 @@ import hashlib
 
 import numpy as np
 
+from workbench.base.errors import InputError
 from workbench.data.array_samples import LABELS, ArraySamples
 from workbench.data.arrays import read_arrays
 from workbench.data.dataset import (
@@ -22,7 +23,6 @@ from workbench.data.images import ImageSamples
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.samples import BadSample, Samples, SomeSamples
 from workbench.data.table_samples import TableSamples
-from workbench.errors import InputError
 from workbench.jobs.reporter import Reporter
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
+from workbench.base.errors import InputError
 from workbench.data.images import ImageInput
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.presets import likely_presets, preset_choices
 from workbench.data.questions import Question
-from workbench.errors import InputError
 from workbench.network.signature import Signature
 from workbench_resources.bundle.pictures import decoded
 

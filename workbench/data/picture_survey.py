@@ -13,10 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from workbench.base.errors import InputError
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.questions import Choice, Question
 from workbench.data.samples import BadSample, Samples
-from workbench.errors import InputError
 from workbench.jobs.reporter import Reporter
 from workbench_resources.bundle.pictures import evident_white, flattened, hangs_on_transparency, is_deep
 

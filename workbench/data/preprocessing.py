@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
-from workbench.errors import unknown_name
-from workbench.records import Record, parse_settings
+from workbench.base.errors import unknown_name
+from workbench.base.records import Record, parse_settings
 
 
 def _one_or_three(given: object) -> object:

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from workbench.errors import InputError, PortableError
-from workbench.records import Record
+from workbench.base.errors import InputError, PortableError
+from workbench.base.records import Record
 
 _WHERE = "Answer on the Data page, or with one of these options of `workbench data`"
 

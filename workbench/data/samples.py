@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from workbench.base.errors import InputError
 from workbench.data.dataset import Thumbnail
-from workbench.errors import InputError
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array, Arrays, random_inputs
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from workbench.base.errors import InputError
+from workbench.base.limits import TABLE, read_whole
 from workbench.data.text import text_of
-from workbench.errors import InputError
-from workbench.limits import TABLE, read_whole
 
 _DELIMITERS = "\t;|, "
 _SNIFFED_LINES, _SNIFFED_CHARACTERS = 100, 200_000

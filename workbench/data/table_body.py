@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
+from workbench.base.errors import InputError
 from workbench.data.numerals import decimal_mark, is_number, number_of
 from workbench.data.sheets import Line
 from workbench.data.table_columns import is_telling
-from workbench.errors import InputError
 
 _Statistic = Callable[[list[float]], float]
 _STATISTICS: dict[str, tuple[_Statistic, ...]] = {

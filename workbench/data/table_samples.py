@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from workbench.base.errors import InputError
 from workbench.data.array_samples import LABELS, ArraySamples
 from workbench.data.labels import numbered
 from workbench.data.numerals import decimal_mark, is_number, number_of
@@ -16,7 +17,6 @@ from workbench.data.samples import Samples
 from workbench.data.sheets import Line, read_sheet
 from workbench.data.table_body import body_of
 from workbench.data.table_columns import Table
-from workbench.errors import InputError
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from workbench.errors import InputError
+from workbench.base.errors import InputError
 
 
 def text_of(content: bytes, path: Path) -> str:

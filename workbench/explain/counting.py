@@ -8,8 +8,8 @@ import onnx_ir as ir
 
 from workbench.explain.workload import Kind, Work, Workload
 from workbench.network.graph import operand, signature_of, source_layers, static_shape, subgraphs_of
-from workbench.network.shapes import fix_batch
-from workbench.network.simplify import fold_constants, simplify
+from workbench.network.passes.simplify import fold_constants, simplify
+from workbench.network.shapes.inference import fix_batch
 
 _OPS_BY_KIND: dict[Kind, str] = {
     "view": "Reshape Flatten Squeeze Unsqueeze Identity Dropout Shape Size",

@@ -10,9 +10,9 @@ import psutil
 
 from workbench.explain.results import Roofs
 from workbench.measure.busy import Watch
-from workbench.network.builder import NetworkBuilder
-from workbench.network.onnx_file import serialize
-from workbench.network.reference import unoptimized
+from workbench.network.importers.builder import NetworkBuilder
+from workbench.network.reference.evaluator import unoptimized
+from workbench.network.serialization import serialize
 from workbench.network.tensors import Array
 from workbench.targets.host import cpu_name
 

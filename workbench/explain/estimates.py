@@ -1,10 +1,10 @@
 """Estimated times on several GPUs, and why one leads another."""
 
+from workbench.base.formatting import ABSENT
+from workbench.base.records import Record
 from workbench.explain.gpus import RATED, Gpu, gpu_named
 from workbench.explain.phrases import arithmetic_rate, rate, roughly, share, times
 from workbench.explain.results import Limit
-from workbench.records import Record
-from workbench.wording import ABSENT
 
 # The estimate cannot tell apart times that are closer than this.
 _TIED_RATIO = 1.1

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from workbench.base.formatting import scaled
 from workbench.explain.phrases import share
 from workbench.explain.results import Reason
 from workbench.measure.results import BatchCurve, Memory
-from workbench.wording import scaled
 
 _CLOSE = 0.1
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from workbench.base.formatting import duration
 from workbench.explain.matching import group_leaders
 from workbench.explain.phrases import layers_in, named, rate, share, some_of, steps_taking, times, total_ms
 from workbench.explain.results import Reason, Roofline, StepCost
 from workbench.measure.comparison import Comparison
-from workbench.wording import duration
 
 # A cause is named if it is of this share of the engine's time.
 _WORTH_NAMING = 0.05

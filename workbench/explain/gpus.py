@@ -10,13 +10,13 @@ from filelock import FileLock
 from platformdirs import user_config_path
 from pydantic import Field, field_validator
 
-from workbench.errors import InputError, unknown_name
+from workbench.base.errors import InputError, unknown_name
+from workbench.base.files import unwritable, write_atomically
+from workbench.base.limits import read_whole
+from workbench.base.records import Record, parse_settings, to_json
+from workbench.base.stored_formats import Format
 from workbench.explain.phrases import listed
-from workbench.files import unwritable, write_atomically
 from workbench.jobs.devices import model_of
-from workbench.limits import read_whole
-from workbench.records import Record, parse_settings, to_json
-from workbench.stored import Format
 from workbench_resources import RESOURCES
 
 PUBLISHED = RESOURCES / "gpus.json"

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from workbench.base.formatting import count, duration
 from workbench.explain.phrases import layers_in, named, rate, share, steps_taking, total_ms
 from workbench.explain.results import Reason, Roofline, Roofs, StepCost
 from workbench.explain.roofline import roof_of
-from workbench.wording import count, duration
 
 # A step that takes over so many times its floor, and this share of the engine's time, is worth a look.
 _FAR_FROM_FLOOR, _WORTH_A_LOOK = 4, 0.05

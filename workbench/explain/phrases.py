@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from workbench.base.formatting import count, duration, significant
 from workbench.explain.results import StepCost
-from workbench.wording import count, duration, significant
 
 _MOST_NAMED = 3
 

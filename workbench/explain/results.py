@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from workbench.records import Record
+from workbench.base.records import Record
 
 Limit = Literal["arithmetic", "memory", "launches"]
 TensorCores = Literal["yes", "likely", "no"]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.gate.report import Check
 from workbench.measure.confidence import interval_of_share
 from workbench.measure.results import Accuracy, OutputError
@@ -74,7 +74,7 @@ def _ratios(before: Accuracy, now: Accuracy) -> list[_Figure]:
         if _ratio(old) > -math.inf:
             least = min(_ratio(old) - allowed, _ROUNDING_DB)
             name = f"The signal to noise of '{new.name}'"
-            figures.append(_Figure(name, _shown(old), _shown(new), wording.decibels(least), _ratio(new) < least))
+            figures.append(_Figure(name, _shown(old), _shown(new), formatting.decibels(least), _ratio(new) < least))
     return figures
 
 
@@ -104,4 +104,4 @@ def _ratio(output: OutputError) -> float:
 
 
 def _shown(output: OutputError) -> str:
-    return "no signal" if _ratio(output) == -math.inf else wording.decibels(output.snr_db)
+    return "no signal" if _ratio(output) == -math.inf else formatting.decibels(output.snr_db)

@@ -3,13 +3,13 @@
 import json
 from pathlib import Path
 
-from workbench.errors import InputError
-from workbench.files import write_atomically
-from workbench.limits import read_whole
+from workbench.base.errors import InputError
+from workbench.base.files import write_atomically
+from workbench.base.limits import read_whole
+from workbench.base.records import Record, to_json
+from workbench.base.stored_formats import Format, only_adds_fields
 from workbench.measure.results import Accuracy, Environment, Latency, Memory
 from workbench.project.file import PROJECT_FORMAT, Project, read_project
-from workbench.records import Record, to_json
-from workbench.stored import Format, only_adds_fields
 
 SAVE_ONE = "Save one with `workbench gate PROJECT --baseline FILE --save`."
 BASELINE_FORMAT = Format(

@@ -1,6 +1,6 @@
 """Whether an engine takes more time or memory than its baseline, beyond the noise."""
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.gate.baseline import Measured
 from workbench.gate.report import Check, Kind
 from workbench.jobs.devices import CPU, model_of
@@ -45,8 +45,8 @@ def check_latency(before: Measured, now: Measured, tolerance: float) -> Check:
         subject=now.name,
         kind="latency",
         outcome="failed" if ratio > 1 + allowed else "passed",
-        baseline=wording.duration(old.p50_ms),
-        now=wording.duration(new.p50_ms),
+        baseline=formatting.duration(old.p50_ms),
+        now=formatting.duration(new.p50_ms),
         detail=detail,
     )
 
@@ -65,9 +65,9 @@ def check_memory(before: Measured, now: Measured) -> Check:
             subject=now.name,
             kind="memory",
             outcome="failed" if new > (limit := old * (1 + _ALLOWED_MEMORY) + noise) else "passed",
-            baseline=wording.scaled(old, "B"),
-            now=wording.scaled(new, "B"),
-            detail=f"As {how}, where {wording.scaled(limit, 'B')} is allowed.",
+            baseline=formatting.scaled(old, "B"),
+            now=formatting.scaled(new, "B"),
+            detail=f"As {how}, where {formatting.scaled(limit, 'B')} is allowed.",
         )
         for how, old, new, noise in pairs
     ]
@@ -87,7 +87,7 @@ def _device(engine: Measured) -> str:
     assert engine.latency is not None
     cores = engine.environment.cores if engine.environment and _is_on_processor(engine) else None
     model = model_of(engine.latency.device)
-    return f"{model} with {wording.count(cores, 'core')}" if cores else model
+    return f"{model} with {formatting.count(cores, 'core')}" if cores else model
 
 
 def _is_on_processor(engine: Measured) -> bool:

@@ -2,8 +2,8 @@
 
 from xml.etree import ElementTree
 
+from workbench.base.formatting import in_markdown, legal_in_xml
 from workbench.gate.report import GateReport
-from workbench.wording import in_markdown, legal_in_xml
 
 
 def as_junit(report: GateReport) -> bytes:

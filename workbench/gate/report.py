@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from workbench.records import Record
+from workbench.base.records import Record
 
 Outcome = Literal["passed", "failed", "skipped"]
 Kind = Literal["edit", "recording", "engine", "accuracy", "latency", "memory"]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Generic, Literal, cast
 
-from workbench.errors import Cancelled, WorkbenchError, unexpected
+from workbench.base.errors import Cancelled, WorkbenchError, unexpected
 from workbench.jobs.request import Progress, Result
 
 State = Literal["waiting", "running", "done", "failed", "cancelled"]

@@ -15,14 +15,14 @@ from typing import IO, cast
 
 import psutil
 
-from workbench.errors import WorkbenchError
-from workbench.files import is_running, partial_path, remove, sweep
+from workbench.base.errors import WorkbenchError
+from workbench.base.files import is_running, partial_path, remove, sweep
+from workbench.base.limits import LONG_STEP_S
 from workbench.jobs.forking import TEMPLATES
 from workbench.jobs.reporter import Reporter
 from workbench.jobs.request import LogLine, Outcome, Progress, Request, Result, Stoppable
 from workbench.jobs.watchdog import Watchdog
 from workbench.jobs.windows import console_python
-from workbench.limits import LONG_STEP_S
 
 # How long work that listens for a cancel has to end by itself.
 _GRACE_S = 3

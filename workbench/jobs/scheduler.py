@@ -7,7 +7,8 @@ from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from workbench.errors import WorkbenchError
+from workbench.base.errors import WorkbenchError
+from workbench.base.limits import LONG_STEP_S, QUICK_STEP_S
 from workbench.jobs.cluster.cluster import Cluster
 from workbench.jobs.cluster.connection import Worker
 from workbench.jobs.devices import CPU, split_device
@@ -17,7 +18,6 @@ from workbench.jobs.process import WorkerProcess
 from workbench.jobs.reporter import Reporter
 from workbench.jobs.request import Progress, Request, Result
 from workbench.jobs.slots import Slots
-from workbench.limits import LONG_STEP_S, QUICK_STEP_S
 
 _POLL_S = 0.05
 _MOST_AT_ONCE = 64

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import psutil
 
-from workbench.errors import InputError, WorkbenchError
-from workbench.limits import WORKER_MEMORY_SHARE
-from workbench.wording import scaled
+from workbench.base.errors import InputError, WorkbenchError
+from workbench.base.formatting import scaled
+from workbench.base.limits import WORKER_MEMORY_SHARE
 
 _POLL_S = 0.1
 _MEMORY, _TIME = "WORKBENCH_MAX_MEMORY_GB", "WORKBENCH_MAX_STEP_S"

@@ -16,7 +16,7 @@ from pkgutil import resolve_name
 from queue import SimpleQueue
 from typing import BinaryIO
 
-from workbench.errors import WorkbenchError, portable, unexpected
+from workbench.base.errors import WorkbenchError, portable, unexpected
 from workbench.jobs.process import SCRATCH_VARIABLE, kill_descendants
 from workbench.jobs.reporter import Reporter
 from workbench.jobs.request import LogLine, Outcome, Progress, Request, Stoppable

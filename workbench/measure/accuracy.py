@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import onnx_ir as ir
 
+from workbench.base.errors import InputError
 from workbench.data.samples import Samples
-from workbench.errors import InputError
 from workbench.jobs.reporter import Reporter
 from workbench.measure.confidence import interval_of
 from workbench.measure.judges import MANY_SCORES, ClassJudge, Judge, Verdict, judge_for
@@ -16,7 +16,7 @@ from workbench.measure.judging import Judging
 from workbench.measure.output_errors import ErrorSums
 from workbench.measure.results import Accuracy, BoxCounts, ChangedSample, DataUsed, OutputError
 from workbench.network.graph import signature_of
-from workbench.network.reference import Reference
+from workbench.network.reference.evaluator import Reference
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array, Arrays
 from workbench.targets.backend import Runner

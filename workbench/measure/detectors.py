@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import onnx_ir as ir
 
-from workbench.errors import InputError
+from workbench.base.errors import InputError
 from workbench.measure.box_formats import box_format_of
 from workbench.measure.judging import BoxFormat
 from workbench.network.tensors import Array, Arrays, shape_text

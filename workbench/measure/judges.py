@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from workbench.base.errors import InputError
+from workbench.base.formatting import count
 from workbench.data.arrays import read_arrays
 from workbench.data.declared import declared_class_names
 from workbench.data.images import ImageInput
-from workbench.errors import InputError
 from workbench.measure.boxes import unmatched
 from workbench.measure.detectors import Decoder, decoder_for
 from workbench.measure.judging import Answers, Judging
@@ -19,7 +20,6 @@ from workbench.measure.output_kinds import is_embedding, kinds_of
 from workbench.measure.results import OutputKind
 from workbench.network.graph import name_of, scores_of, signature_of
 from workbench.network.tensors import Array, Arrays, by_channel, shape_text
-from workbench.wording import count
 from workbench_resources.bundle.boxes import Boxes, suppressed
 
 _BOXES_SHOWN = 8

@@ -1,12 +1,11 @@
-"""What counts as a network's answer, and how much of it an engine has to keep."""
+"""What counts as a network's answer."""
 
 from typing import Literal
 
 from pydantic import Field
 
+from workbench.base.records import Record
 from workbench.network.source import Attachment
-from workbench.precision.settings import Precision
-from workbench.records import Record
 
 Answers = Literal["classes", "pixels", "boxes", "embeddings", "values"]
 BoxFormat = Literal["auto", "corners", "centre", "corner-size", "corners-yx"]
@@ -37,30 +36,3 @@ class Judging(Record):
         description="A listed box's four numbers: two corners, its centre and size, its top left corner and size, or "
         "two corners with y before x. auto tells from the network and its boxes.",
     )
-
-
-class Budget(Record):
-    """What an engine has to reach on the validation data."""
-
-    min_agreement: float | None = Field(default=None, gt=0, le=100, description="Give a percentage, such as 99.")
-    max_error: float | None = Field(default=None, ge=0, allow_inf_nan=False, description="Give a size, such as 0.01.")
-    # The precision that the search starts from.
-    lowest: Precision = "int8"
-    # Whether it may end with no layer in that precision, as when the user has named none.
-    may_leave_it: bool = False
-    # The grade "good", in place of a limit. It is the default of `best` for outputs that have no answers.
-    is_good: bool = False
-
-    def __str__(self) -> str:
-        agreement = [] if self.min_agreement is None else [f"{self.min_agreement:g}% agreement"]
-        error = [] if self.max_error is None else [f"a largest error of {self.max_error:g}"]
-        return " and ".join(agreement + error + ["good quality"] * self.is_good)
-
-    @property
-    def flags(self) -> list[str]:
-        limits = (("--min-agreement", self.min_agreement), ("--max-error", self.max_error))
-        return [word for flag, limit in limits if limit is not None for word in (flag, f"{limit:g}")]
-
-    def allows(self, agreement: float | None, largest_error: float) -> bool:
-        agrees = self.min_agreement is None or (agreement is not None and agreement >= self.min_agreement - 1e-9)
-        return agrees and (self.max_error is None or largest_error <= self.max_error)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from workbench.errors import WorkbenchError
+from workbench.base.errors import WorkbenchError
 from workbench.measure.results import Memory
 from workbench.network.tensors import Arrays
 from workbench.targets.backend import Loader, MemoryPlan

@@ -13,8 +13,8 @@ shown a fault, the engine is unchecked.
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 
-from workbench.records import Record
-from workbench.wording import count
+from workbench.base.formatting import count
+from workbench.base.records import Record
 
 if TYPE_CHECKING:
     from workbench.measure.results import Accuracy, OutputError

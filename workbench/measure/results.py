@@ -2,11 +2,11 @@
 
 from typing import Literal
 
+from workbench.base.formatting import duration
+from workbench.base.records import Record
 from workbench.measure.judging import Answers
 from workbench.measure.quality import Grade, grade_of
-from workbench.records import Record
 from workbench.targets.spec import EngineLayer
-from workbench.wording import duration
 
 DataUsed = Literal["validation", "calibration", "random"]
 # What an output's grade goes by: the engine's agreement, the output's own, its cosine, or its errors. An undecided

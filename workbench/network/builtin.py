@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from workbench.errors import unknown_name
+from workbench.base.errors import unknown_name
 from workbench_resources import RESOURCES
 
 SAMPLES = RESOURCES / "samples"

@@ -7,7 +7,6 @@ from math import prod
 import numpy as np
 import onnx_ir as ir
 
-from workbench.network.definitions import attributes_of
 from workbench.network.graph import (
     OWN_DOMAIN,
     constant_of,
@@ -16,7 +15,8 @@ from workbench.network.graph import (
     operand,
     tensor_info,
 )
-from workbench.network.layout import lay_out
+from workbench.network.graph_layout import lay_out
+from workbench.network.reference.definitions import attributes_of
 from workbench.network.summary import Family, GraphSummary, LayerInfo, NetworkSummary, WeightInfo
 from workbench.network.tensors import TensorInfo, shape_text
 

@@ -1,6 +1,6 @@
 """What keeps a network from building."""
 
-from workbench.records import Record
+from workbench.base.records import Record
 
 
 class Finding(Record):

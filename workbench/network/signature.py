@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from workbench.errors import InputError
+from workbench.base.errors import InputError
+from workbench.base.records import Record
 from workbench.network.tensors import Array, Arrays, TensorInfo, random_inputs, shape_text
-from workbench.records import Record
 
 # By input, a value for each element of one sample. None where any will do.
 Settings = dict[str, tuple[float | None, ...]]

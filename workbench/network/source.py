@@ -2,10 +2,10 @@
 
 from pathlib import Path, PureWindowsPath
 
-from workbench.errors import InputError
-from workbench.files import real_path, sha256_of
+from workbench.base.errors import InputError
+from workbench.base.files import real_path, sha256_of
+from workbench.base.records import Record, key_of
 from workbench.network.builtin import is_builtin, path_of
-from workbench.records import Record, key_of
 
 
 class Attachment(Record):

@@ -7,7 +7,7 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import ArrayLike, DTypeLike
 
-from workbench.errors import InputError
+from workbench.base.errors import InputError
 from workbench.network.graph import GraphEditor, has_source_layers, name_of, operand, source_layers
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from workbench.base.records import Record
 from workbench.network.tensors import TensorInfo
-from workbench.records import Record
 
 Family = Literal["weighted", "activation", "normalization", "pooling", "arithmetic", "shape", "other"]
 Role = Literal["input", "layer", "output"]

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.errors import InputError
-from workbench.records import Record
+from workbench.base.errors import InputError
+from workbench.base.records import Record
 
 Array = NDArray[Any]
 Arrays = dict[str, Array]

@@ -15,9 +15,9 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from workbench.network.graph import GraphEditor, constant_of, name_of, operand
-from workbench.network.reference import Reference
+from workbench.network.reference.evaluator import Reference
 from workbench.network.tensors import Arrays
-from workbench.precision.retype import can_retype, reads
+from workbench.precision.passes.convert_float_type import can_retype, reads
 
 _HALVES = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 

@@ -6,9 +6,9 @@ from typing import Literal, Self, get_args
 
 from pydantic import FiniteFloat, NonNegativeInt, model_validator
 
-from workbench.errors import InputError, unknown_name
-from workbench.records import Record
-from workbench.wording import scaled
+from workbench.base.errors import InputError, unknown_name
+from workbench.base.formatting import scaled
+from workbench.base.records import Record
 
 Precision = Literal["fp32", "tf32", "fp16", "bf16", "int8", "fp64"]
 Method = Literal["minmax", "percentile", "entropy", "mse"]
@@ -40,7 +40,7 @@ def unknown_precision(word: str, offered: Sequence[Precision], kind: str = "prec
     return error
 
 
-class Dialect(Record):
+class QuantizationScheme(Record):
     """The form of QuantizeLinear and DequantizeLinear pairs that a target runs fastest.
 
     Weights are always int8 with one scale for each output channel and no zero point.

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from workbench.errors import InputError, WorkbenchError
-from workbench.files import partial_path, remove, sweep, unwritable, write_atomically
+from workbench.base.errors import InputError, WorkbenchError
+from workbench.base.files import partial_path, remove, sweep, unwritable, write_atomically
 from workbench.project import trust
 
 _PIECE_BYTES = 8 * 2**20

@@ -4,14 +4,14 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from workbench.errors import InputError, file_hint
-from workbench.files import real_path, write_atomically
+from workbench.base.errors import InputError, file_hint
+from workbench.base.files import real_path, write_atomically
+from workbench.base.records import Record, to_json
+from workbench.base.stored_formats import Format, NewerFormat, only_adds_fields
 from workbench.network.builtin import is_builtin
 from workbench.project.links import with_locations
 from workbench.project.recipe import Recipe
 from workbench.project.results import Results
-from workbench.records import Record, to_json
-from workbench.stored import Format, NewerFormat, only_adds_fields
 from workbench.targets.host import quoted
 
 SUFFIX = ".wbproj"

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Literal, TypeVar
 
+from workbench.base.errors import InputError
+from workbench.base.files import sha256_of
+from workbench.base.records import Record
 from workbench.data.dataset import Dataset, fingerprint_of
-from workbench.errors import InputError
-from workbench.files import sha256_of
 from workbench.network.builtin import is_builtin
 from workbench.network.source import Attachment, Source, lies_within
 from workbench.project.recipe import Recipe
-from workbench.records import Record
 
 Linked = Attachment | Dataset
 Item = TypeVar("Item", Source, Attachment, Dataset)

@@ -4,7 +4,7 @@ import heapq
 from collections import defaultdict
 from typing import TypeVar
 
-from workbench.errors import WorkbenchError
+from workbench.base.errors import WorkbenchError
 from workbench.project.file import Project
 from workbench.project.recipe import Recipe
 from workbench.project.results import Result, Results

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable
 
-from pydantic import Field, JsonValue
-
+from workbench.base.errors import unknown_name
+from workbench.base.records import Record, key_of
 from workbench.bundle.forms import FormName
 from workbench.data.dataset import Dataset, Purpose
 from workbench.data.preprocessing import PRESETS, Origin, Preprocessing
-from workbench.errors import unknown_name
-from workbench.measure.judging import Budget, Judging
+from workbench.measure.judging import Judging
 from workbench.measure.results import DataUsed
 from workbench.network.source import Attachment, Source
-from workbench.precision.settings import DEFAULT_METHOD, LOWER_PRECISIONS, Dialect, Method, Precision
-from workbench.records import Record, key_of
+from workbench.precision.settings import DEFAULT_METHOD, LOWER_PRECISIONS, Method, Precision, QuantizationScheme
 from workbench.repair.edits import Edit, Replace
+from workbench.targets.engine_spec import EngineSpec
 
 
 class WorkingNetwork(Record):
@@ -109,25 +108,6 @@ class Data(Record):
         return self.changed(calibration=None if self.validation else self.calibration, calibration_file=None)
 
 
-class EngineSpec(Record):
-    name: str
-    target: str
-    precision: Precision
-    batch: int = Field(gt=0)
-    device: str
-    options: dict[str, JsonValue]
-    budget: Budget | None = None
-    # The machine that its GPU was found on, where `device` names none: `cuda:0` is another GPU on each.
-    machine: str = ""
-    # Keeps no layer in float for accuracy's sake.
-    plain: bool = False
-
-    @property
-    def as_ordered(self) -> "EngineSpec":
-        """The search for a budget may end in a wider precision than it starts from."""
-        return self.changed(precision=self.budget.lowest) if self.budget else self
-
-
 class ExportChoices(Record):
     """Those of the last export, which the next one repeats."""
 
@@ -196,9 +176,9 @@ class Recipe(Record):
         """int8 needs ranges. fp16 and bf16 use them, where there are any, to find what would overflow."""
         return self.calibration_key if spec.precision in LOWER_PRECISIONS else None
 
-    def effects_key(self, precision: Precision, dialect: Dialect | None) -> str:
+    def effects_key(self, precision: Precision, scheme: QuantizationScheme | None) -> str:
         ranked_on = self.data.changed(validation=self.data.calibration or self.data.validation).measuring_key
-        int8 = (dialect, self.calibration_method) if precision == "int8" else None
+        int8 = (scheme, self.calibration_method) if precision == "int8" else None
         return key_of(self.network.key, self.calibration_key, ranked_on, precision, int8)
 
     def engine_key(self, spec: EngineSpec) -> str:

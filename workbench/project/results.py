@@ -6,15 +6,15 @@ from typing import TypeVar
 
 from pydantic import Field
 
+from workbench.base.records import Record
 from workbench.explain.results import Roofline
 from workbench.measure.results import Accuracy, BatchCurve, Environment, Latency, LayerProfile, Memory
 from workbench.network.signature import Signature
 from workbench.precision.settings import Effects, Written
-from workbench.project.recipe import EngineSpec
-from workbench.records import Record
 from workbench.repair.edits import Evidence
 from workbench.search.best import Recommendation
 from workbench.search.report import BudgetReport, GuardReport
+from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.spec import BuildOutcome
 
 

@@ -8,9 +8,9 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from workbench.errors import InputError
-from workbench.files import sha256_of, state_folder, write_atomically
-from workbench.records import key_of
+from workbench.base.errors import InputError
+from workbench.base.files import sha256_of, state_folder, write_atomically
+from workbench.base.records import key_of
 
 # This process's own additions, which count even where the list cannot be written.
 _added: dict[Path, frozenset[str]] = {}

@@ -17,13 +17,13 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import Field
 
-from workbench.errors import InputError
-from workbench.files import partial_path, remove, state_folder, write_atomically
+from workbench.base.errors import InputError
+from workbench.base.files import partial_path, remove, state_folder, write_atomically
+from workbench.base.records import Record
+from workbench.base.stored_formats import Format, only_adds_fields
 from workbench.project.cache import Cache
 from workbench.project.file import Project
 from workbench.project.recipe import Recipe
-from workbench.records import Record
-from workbench.stored import Format, only_adds_fields
 
 # It holds a project and recipes, so it gets a new version whenever they do.
 UNSAVED_FORMAT = Format("network-workbench-unsaved", "unsaved work", "Discard it.", (only_adds_fields,))

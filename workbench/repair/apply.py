@@ -3,11 +3,11 @@
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedFunctionsPass, RemoveUnusedNodesPass, RemoveUnusedOpsetsPass
 
-from workbench.errors import InputError, unknown_name
+from workbench.base.errors import InputError, unknown_name
 from workbench.network.graph import MIXES_ROWS, SETTINGS, name_of, note_open_axes, outer_operands, pin_shape
-from workbench.network.reference import CannotEvaluate, session_of, unoptimized
-from workbench.network.shapes import infer_afresh, set_input_shape
-from workbench.network.simplify import simplify
+from workbench.network.passes.simplify import simplify
+from workbench.network.reference.evaluator import CannotEvaluate, session_of, unoptimized
+from workbench.network.shapes.inference import infer_afresh, set_input_shape
 from workbench.repair.catalogue import replace
 from workbench.repair.edits import Cut, Edit, Rename, SetShape
 

@@ -5,15 +5,15 @@ from typing import Any, Literal, get_args, get_origin
 import onnx_ir as ir
 from pydantic.fields import FieldInfo
 
-from workbench.errors import InputError, unknown_name
+from workbench.base.errors import InputError, unknown_name
+from workbench.base.records import parse_settings
 from workbench.network.graph import GraphEditor, computed_operands, name_of, rank_of, tensor_info
-from workbench.network.needs import needed_sizes
-from workbench.network.ripple import Ripple
-from workbench.network.shapes import infer_afresh
+from workbench.network.passes.upgrade_opset import upgrade
+from workbench.network.shapes.backward import needed_sizes
+from workbench.network.shapes.incremental import Ripple
+from workbench.network.shapes.inference import infer_afresh
 from workbench.network.splice import Splice
 from workbench.network.tensors import shape_text
-from workbench.network.upgrade import upgrade
-from workbench.records import parse_settings
 from workbench.repair.edits import Offer, OfferedSetting, Replace, is_network_wide
 from workbench.repair.replacement import NoSettings, Replacement
 from workbench.repair.replacements.activation import Activation

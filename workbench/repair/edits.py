@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
+from workbench.base.formatting import count
+from workbench.base.records import Record
 from workbench.network.source import Attachment
 from workbench.network.tensors import shape_text
-from workbench.records import Record
-from workbench.wording import count
 
 # The replacements that change the whole network at once, and not only the layer that they are asked for.
 _NETWORK_WIDE = {"upgrade": "Upgrade the opset", "inline": "Unpack the local functions"}

@@ -7,7 +7,7 @@ import numpy as np
 import onnx_ir as ir
 from pydantic import BeforeValidator, Field
 
-from workbench.errors import InputError
+from workbench.base.errors import InputError
 from workbench.network.graph import shape_of
 from workbench.network.tensors import Array, shape_text
 

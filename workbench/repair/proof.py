@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from workbench.errors import InputError, WorkbenchError
+from workbench.base.errors import InputError, WorkbenchError
 from workbench.jobs.reporter import Reporter
 from workbench.network.describe import multiply_adds
 from workbench.network.graph import inputs_of, name_of, signature_of
 from workbench.network.isolate import isolate
-from workbench.network.layerwise import Layerwise, NoDefinition
-from workbench.network.reference import CannotEvaluate
+from workbench.network.reference.evaluator import CannotEvaluate
+from workbench.network.reference.layerwise import Layerwise, NoDefinition
 from workbench.network.tensors import Array, Arrays, TensorInfo, random_inputs, shape_text
 from workbench.repair.apply import apply_edit, tensor_named
 from workbench.repair.catalogue import REPLACEMENTS, layer_named, layers_of

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import onnx_ir as ir
 
+from workbench.base.errors import InputError
 from workbench.data.stored import read_stored
-from workbench.errors import InputError
 from workbench.network.graph import name_of, outer_operands, signature_of
-from workbench.network.layerwise import Layerwise
-from workbench.network.reference import CannotEvaluate
+from workbench.network.reference.evaluator import CannotEvaluate
+from workbench.network.reference.layerwise import Layerwise
 from workbench.network.signature import Signature, as_type_of
 from workbench.network.tensors import Array, Arrays, TensorInfo, shape_text
 from workbench.repair.comparison import compare, unverified

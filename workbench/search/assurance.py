@@ -12,9 +12,9 @@ import math
 from dataclasses import dataclass
 
 from workbench.measure.confidence import least_share, trials_behind
-from workbench.measure.judging import Budget
 from workbench.measure.quality import GOOD_ERROR
 from workbench.measure.results import Accuracy
+from workbench.targets.engine_spec import Budget
 
 SHORTFALL = 1.0  # In points of agreement.
 _RISK = 0.05

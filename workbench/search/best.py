@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from workbench import wording
+from workbench.base import formatting
+from workbench.base.records import Record
 from workbench.measure.comparison import compare
-from workbench.measure.judging import Budget
 from workbench.measure.quality import GOOD_AGREEMENT, Quality
 from workbench.measure.results import Accuracy, Latency
-from workbench.records import Record
 from workbench.search.assurance import meets, samples_needed, too_few_samples
+from workbench.targets.engine_spec import Budget
 
 DEFAULT_AGREEMENT = GOOD_AGREEMENT
 
@@ -48,7 +48,7 @@ class Standing(Record):
 
     @property
     def reached(self) -> str:
-        error = wording.error_size(math.inf if self.largest_error is None else self.largest_error)
+        error = formatting.error_size(math.inf if self.largest_error is None else self.largest_error)
         agreement = "" if self.agreement is None else f"{self.agreement:.2f}% agreement and "
         return f"{agreement}a largest error of {error}"
 
@@ -94,7 +94,7 @@ class Recommendation(Record):
         if not self.is_met:
             return [f"No engine meets {budget}.", f"The closest, {self.engine}, has {chosen.reached} on {self.data}."]
         lines = [
-            f"{self.engine} is the fastest within {budget}: {wording.duration(chosen.p50_ms)} for a batch of "
+            f"{self.engine} is the fastest within {budget}: {formatting.duration(chosen.p50_ms)} for a batch of "
             f"{self.batch} on {chosen.device}, with {chosen.reached} on {self.data}."
         ]
         others = [each for each in self.standings if each is not chosen]

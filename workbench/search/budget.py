@@ -3,29 +3,28 @@
 import math
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
 import onnx_ir as ir
 
-from workbench.files import remove
+from workbench.base.files import remove
 from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import Candidate, Examination
-from workbench.measure.judging import Budget
 from workbench.measure.latency import Contender, measure_latency
 from workbench.network.graph import signature_of
-from workbench.network.simplify import simplify
-from workbench.precision.dense import join_dense_biases
-from workbench.precision.mix import Mix, lowerable
+from workbench.network.passes.simplify import simplify
+from workbench.precision.mixed_precision import Mix, lowerable
+from workbench.precision.passes.canonicalize_dense import join_dense_biases
 from workbench.precision.settings import Effects, Kept, Precision, Written
-from workbench.records import Record
 from workbench.search.assurance import samples_needed, trials_needed
 from workbench.search.candidates import by_sensitivity_for_work, first_passing
 from workbench.search.costs import Costs
 from workbench.search.report import BudgetReport, Made
 from workbench.search.trial import Trial, Trials
-from workbench.targets.backend import EngineSettings, Runner, load_backend
+from workbench.targets.backend import Runner, load_backend
+from workbench.targets.engine_spec import Budget, EngineSpec
 from workbench.targets.prepare import build_engine
 from workbench.targets.spec import BuildOutcome, EngineLayer, Target
 
@@ -53,7 +52,7 @@ class _Engine:
 class BudgetSearch:
     network: ir.Model
     target: Target
-    settings: EngineSettings[Record]
+    spec: EngineSpec
     mix: Mix  # With the user's pins, which the search leaves as they are.
     budget: Budget
     reporter: Reporter
@@ -61,7 +60,7 @@ class BudgetSearch:
     def run(self, examination: Examination, effects: Callable[[], Effects], folder: Path) -> Made:
         """Leaves the chosen engine in `folder`. The layers' `effects` are asked for only if accuracy falls short."""
         self._trials = Trials(self.network, examination, self.budget, self.reporter)
-        self._inputs = signature_of(self.network).one_batch(self._trials.sample(0)[0], self.settings.batch)
+        self._inputs = signature_of(self.network).one_batch(self._trials.sample(0)[0], self.spec.batch)
         self._simplified = simplify(self.network)
         self._scratch, self._built = folder / "candidates", 0
         self._tried: dict[tuple[Precision, frozenset[str]], _Engine] = {}
@@ -107,7 +106,7 @@ class BudgetSearch:
 
     @property
     def _rest(self) -> Precision:
-        return self.mix.dialect.rest if self.mix.dialect and self.budget.lowest == "int8" else "fp32"
+        return self.mix.scheme.rest if self.mix.scheme and self.budget.lowest == "int8" else "fp32"
 
     def _lower(self, effects: Callable[[], Effects], rest: _Engine) -> _Engine:
         """Try mixes with the lowest precision. Returns the most exact of them."""
@@ -184,9 +183,9 @@ class BudgetSearch:
         self._built += 1
         folder, pins = self._scratch / str(self._built), {item.layer: item.precision for item in raised}
         self.reporter.log(f"Candidate {self._built}: {precision}, raising {', '.join(pins) or 'no layer'}")
-        model, settings = self._simplified.clone(), replace(self.settings, precision=precision)
+        model, spec = self._simplified.clone(), self.spec.changed(precision=precision)
         pins |= self.mix.pins
-        built = build_engine(model, self.target, settings, folder, self.reporter, self.mix.calibration, pins)
+        built = build_engine(model, self.target, spec, folder, self.reporter, self.mix.calibration, pins)
         return _Engine(precision, raised, folder, *built)
 
     def _validate(self, engine: _Engine) -> bool:
@@ -196,7 +195,7 @@ class BudgetSearch:
         return engine.passes
 
     def _open(self, engine: _Engine) -> Runner:
-        return load_backend(self.target).open(engine.folder, replace(self.settings, precision=engine.precision))
+        return load_backend(self.target).open(engine.folder, self.spec.changed(precision=engine.precision))
 
     def _run_to_the_end(self, engine: _Engine) -> Trial:
         engine.trial = engine.trial or self._run(engine, to_the_end=True)
@@ -205,7 +204,7 @@ class BudgetSearch:
 
     def _run(self, engine: _Engine, *, to_the_end: bool) -> Trial | None:
         with self._open(engine) as runner:
-            candidate, title = Candidate(runner, self.settings.batch), f"Validating candidate {engine.folder.name}"
+            candidate, title = Candidate(runner, self.spec.batch), f"Validating candidate {engine.folder.name}"
             return self._trials.run(candidate, engine.outcome.ran_in, title, to_the_end=to_the_end)
 
     def _profiles(self, *engines: _Engine) -> list[list[EngineLayer]]:

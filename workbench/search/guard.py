@@ -24,12 +24,12 @@ from workbench.measure.accuracy import Examination
 from workbench.measure.judges import Judge
 from workbench.network.describe import multiply_adds
 from workbench.network.graph import source_layers
-from workbench.network.simplify import simplify
-from workbench.precision.effects import measure_effects
+from workbench.network.passes.simplify import simplify
+from workbench.precision.calibration.extremes import layers_beyond, measure_extremes
 from workbench.precision.emulation import Emulator
-from workbench.precision.extremes import layers_beyond, measure_extremes
-from workbench.precision.half import Extremes
-from workbench.precision.mix import Mix, write_mix
+from workbench.precision.mixed_precision import Mix, write_mix
+from workbench.precision.passes.convert_to_half import Extremes
+from workbench.precision.sensitivity import measure_effects
 from workbench.precision.settings import Kept, Precision, Written
 from workbench.search.candidates import by_sensitivity_for_work
 from workbench.search.reference_outputs import ReferenceOutputs
@@ -206,7 +206,7 @@ class Guard:
 
 
 def _rest_of(mix: Mix) -> Precision:
-    return mix.dialect.rest if mix.dialect else "fp32"
+    return mix.scheme.rest if mix.scheme else "fp32"
 
 
 def _unlabelled(samples: Samples) -> Samples:

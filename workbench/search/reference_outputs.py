@@ -8,7 +8,7 @@ import onnx_ir as ir
 from workbench.data.samples import Samples
 from workbench.measure.accuracy import run_each
 from workbench.network.graph import signature_of
-from workbench.network.reference import CannotEvaluate, Reference
+from workbench.network.reference.evaluator import CannotEvaluate, Reference
 from workbench.network.tensors import Array, Arrays
 
 # Inputs and outputs are held up to this many bytes. The others are read and computed again when needed.

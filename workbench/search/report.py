@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass
 
-from workbench import wording
-from workbench.measure.judging import Budget
+from workbench.base import formatting
+from workbench.base.records import Record
 from workbench.measure.results import Accuracy, DataUsed
 from workbench.precision.settings import Effects, Kept, Precision, Written
-from workbench.records import Record
 from workbench.search.assurance import too_few_samples
+from workbench.targets.engine_spec import Budget
 from workbench.targets.spec import BuildOutcome
 
 
@@ -34,7 +34,7 @@ class GuardReport(Record):
     def sentences(self) -> list[str]:
         lines = []
         if self.is_from_file and self.raised:
-            lines.append(f"The calibration file names {wording.count(len(self.raised), 'layer')} to keep in float.")
+            lines.append(f"The calibration file names {formatting.count(len(self.raised), 'layer')} to keep in float.")
         if self.unguarded:
             lines.append(
                 f"With no sensitive layer in float it was poor, or too close to that: "
@@ -42,7 +42,7 @@ class GuardReport(Record):
             )
         if not self.samples:
             return [*lines, self.why_unchecked or "The project has no data to check its accuracy on."]
-        samples = " and ".join(wording.count(count, f"{data} sample") for data, count in self.samples.items())
+        samples = " and ".join(formatting.count(count, f"{data} sample") for data, count in self.samples.items())
         lines.append(f"It was checked on {samples}.")
         if self.is_flattered:
             lines.append("The validation data took part in choosing the layers, so it flatters the engine's grade.")
@@ -84,9 +84,8 @@ class BudgetReport(Record):
 
     @property
     def reached(self) -> str:
-        error = (
-            f"a largest error of {wording.error_size(math.inf if self.largest_error is None else self.largest_error)}"
-        )
+        largest = math.inf if self.largest_error is None else self.largest_error
+        error = f"a largest error of {formatting.error_size(largest)}"
         if self.agreement is None or self.interval is None:
             return f"{error} on {self.data}"
         low, high = self.interval
@@ -105,7 +104,9 @@ class BudgetReport(Record):
     def sentences(self) -> list[str]:
         if self.samples_needed:
             return [*self.doubts, "So the engine is in fp32, which computes what the network does."]
-        tried = f"{wording.count(self.tried, 'candidate')} {'was' if self.tried == 1 else 'were'} tried on that data."
+        tried = (
+            f"{formatting.count(self.tried, 'candidate')} {'was' if self.tried == 1 else 'were'} tried on that data."
+        )
         time = [f"It takes {self.time_over_fp32:.2f} of fp32's time."] if self.time_over_fp32 else []
         return [
             f"It meets the budget of {self.budget}, with {self.reached}.",

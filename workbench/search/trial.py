@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import onnx_ir as ir
 
-from workbench.errors import InputError
+from workbench.base.errors import InputError
 from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import Candidate, Examination, Tally, run_each
 from workbench.measure.judges import ClassJudge
-from workbench.measure.judging import Budget
 from workbench.measure.results import Accuracy
 from workbench.network.tensors import Arrays
 from workbench.search.assurance import SHORTFALL, Assured, assured_agreement, assured_by, error_margin, is_exact, meets
 from workbench.search.near_misses import NearMisses
 from workbench.search.reference_outputs import ReferenceOutputs
+from workbench.targets.engine_spec import Budget
 
 
 @dataclass(frozen=True)

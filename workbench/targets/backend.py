@@ -6,32 +6,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from statistics import median
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 import onnx_ir as ir
 
-from workbench.errors import WorkbenchError
+from workbench.base.errors import WorkbenchError
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
 from workbench.network.tensors import Arrays
-from workbench.precision.settings import Precision
-from workbench.records import Record
+from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, EngineLayer, Target
-
-Options = TypeVar("Options", bound=Record)
 
 # The network in its precision. It is in an engine's folder before the backend builds.
 MODEL_FILE = "model.onnx"
 # How long the threads of an engine may go on spinning after a run, and so slow another engine.
 SPINNING_S = 0.03
-
-
-@dataclass(frozen=True)
-class EngineSettings(Generic[Options]):
-    precision: Precision
-    batch: int
-    device: str
-    options: Options
 
 
 class LayersRefused(WorkbenchError):
@@ -117,7 +106,7 @@ class Runner(ABC):
         self.close()
 
 
-class Backend(ABC, Generic[Options]):
+class Backend(ABC):
     @abstractmethod
     def probe(self) -> Availability:
         """Look at this machine. A missing driver or library is an answer, never an exception."""
@@ -131,22 +120,18 @@ class Backend(ABC, Generic[Options]):
         """
 
     @abstractmethod
-    def build(
-        self, model: ir.Model, settings: EngineSettings[Options], folder: Path, reporter: Reporter
-    ) -> BuildOutcome:
+    def build(self, model: ir.Model, spec: EngineSpec, folder: Path, reporter: Reporter) -> BuildOutcome:
         """Write an engine into `folder`, which is moved afterwards: store no absolute path of it.
 
         `model` is simplified, in its precision, and fixed at the batch size.
         """
 
     @abstractmethod
-    def open(self, folder: Path, settings: EngineSettings[Options], threads: int | None = None) -> Runner:
+    def open(self, folder: Path, spec: EngineSpec, threads: int | None = None) -> Runner:
         """Load a built engine, or raise an error that says what this machine lacks."""
 
     @abstractmethod
-    def add_to_bundle(
-        self, folder: Path, settings: EngineSettings[Options], bundle: Path, tolerance: float
-    ) -> BundleNeeds:
+    def add_to_bundle(self, folder: Path, spec: EngineSpec, bundle: Path, tolerance: float) -> BundleNeeds:
         """Copy this target's files into `bundle`, `engine.py` among them.
 
         `engine.py` defines `Engine(folder: Path)`, whose `run` maps input names to arrays of one batch and
@@ -158,6 +143,6 @@ class Backend(ABC, Generic[Options]):
         """
 
 
-def load_backend(target: Target) -> Backend[Record]:
-    backend: Backend[Record] = resolve_name(target.backend)()
+def load_backend(target: Target) -> Backend:
+    backend: Backend = resolve_name(target.backend)()
     return backend

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from workbench.errors import InputError, unknown_name
+from workbench.base.errors import InputError, unknown_name
 from workbench.precision.settings import Precision
 from workbench.targets.spec import Device
 

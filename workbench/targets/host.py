@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from workbench.errors import WorkbenchError
+from workbench.base.errors import WorkbenchError
 from workbench_resources.bundle.machine import cpu_name as cpu_name
 
 _JETSON_RELEASE = Path("/etc/nv_tegra_release")

@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from workbench.codegen.templates import Templates
+from workbench.compiler.render.templates import Templates
 from workbench.network.tensors import TensorInfo
 from workbench.targets.spec import Library
 from workbench_resources import RESOURCES

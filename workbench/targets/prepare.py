@@ -5,23 +5,23 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from workbench.errors import WorkbenchError
+from workbench.base.errors import WorkbenchError
 from workbench.jobs.reporter import Reporter
 from workbench.network.graph import signature_of
-from workbench.network.onnx_file import write_onnx
-from workbench.network.shapes import sized_outputs
-from workbench.network.simplify import fold_at_batch, steps_left_out
-from workbench.precision.mix import Mix, write_mix
+from workbench.network.passes.simplify import fold_at_batch, steps_left_out
+from workbench.network.serialization import write_onnx
+from workbench.network.shapes.inference import sized_outputs
+from workbench.precision.mixed_precision import Mix, write_mix
 from workbench.precision.settings import Calibration, Precision, Written, notes_on
-from workbench.records import Record
-from workbench.targets.backend import MODEL_FILE, EngineSettings, load_backend
+from workbench.targets.backend import MODEL_FILE, load_backend
+from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.spec import BuildOutcome, Target
 
 
 def build_engine(
     model: ir.Model,
     target: Target,
-    settings: EngineSettings[Record],
+    spec: EngineSpec,
     folder: Path,
     reporter: Reporter,
     calibration: Calibration | None = None,
@@ -34,7 +34,7 @@ def build_engine(
     `model` is a simplified copy, which is rewritten in place.
     """
     signature = signature_of(model)
-    mix = Mix(settings.precision, pins or {}, target.dialect, calibration, plain=plain)
+    mix = Mix(spec.precision, pins or {}, target.scheme, calibration, plain=plain)
     if mix.precision not in ("fp32", "tf32"):
         reporter.progress(f"Converting to {mix.precision}")
     written = write_mix(model, mix)
@@ -46,8 +46,8 @@ def build_engine(
     folder.mkdir(parents=True, exist_ok=True)
     write_onnx(model, folder / MODEL_FILE)
 
-    model = fold_at_batch(model, settings.batch)
-    outputs = sized_outputs(signature.at_batch(settings.batch).outputs, model)
-    outcome = load_backend(target).build(model, settings, folder, reporter)
+    model = fold_at_batch(model, spec.batch)
+    outputs = sized_outputs(signature.at_batch(spec.batch).outputs, model)
+    outcome = load_backend(target).build(model, spec, folder, reporter)
     notes = (*steps_left_out(model), *notes_on(written.kept), *outcome.notes)
     return outcome.changed(notes=notes, outputs=outputs), written

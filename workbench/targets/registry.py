@@ -1,6 +1,6 @@
 """The targets, by name."""
 
-from workbench.errors import unknown_name
+from workbench.base.errors import unknown_name
 from workbench.targets.c.spec import TARGET as C
 from workbench.targets.cudnn.spec import TARGET as CUDNN
 from workbench.targets.ort_cpu.spec import TARGET as ORT_CPU

@@ -22,7 +22,7 @@ def generator_revision(target: str | None = None) -> str:
     if target is None:
         return _digest([file for name in _SHARED for file in _sources(_PACKAGE / name)])
     own = target_named(target).backend.split(".")[2]
-    folders = _PACKAGE / "codegen", _PACKAGE / "targets" / own, RESOURCES / own
+    folders = _PACKAGE / "compiler", _PACKAGE / "targets" / own, RESOURCES / own
     files = sorted((_PACKAGE / "targets").glob("*.py")) + [file for folder in folders for file in _sources(folder)]
     return _digest(files, generator_revision())
 

@@ -4,12 +4,13 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from workbench.errors import PortableError
+from workbench.base.errors import PortableError
+from workbench.base.formatting import scaled
+from workbench.base.records import Record, parse_settings
 from workbench.network.findings import Finding
 from workbench.network.tensors import TensorInfo
-from workbench.precision.settings import Dialect, Precision
-from workbench.records import Record
-from workbench.wording import scaled
+from workbench.precision.settings import Precision, QuantizationScheme
+from workbench.targets.engine_spec import EngineSpec
 
 TritonBackend = Literal["python", "onnxruntime", "tensorrt"]
 
@@ -27,7 +28,7 @@ class Target:
     # "module:class" of its Backend, which only workers import.
     backend: str
     default_device: str = "cpu"
-    dialect: Dialect | None = None
+    scheme: QuantizationScheme | None = None
     # Its engine is source code with every size fixed, and needs no runtime to call its steps.
     generates_code: bool = False
     # The backend of Triton that can load its engine. The Python one takes any, through the bundle's own code.
@@ -42,6 +43,17 @@ class Target:
     range_options: tuple[str, ...] = ()
     # The inputs for which some options give a range of shapes. Their open axes stay open in the built network.
     open_inputs: Callable[[Record], Collection[str]] = lambda options: ()
+
+    def engine_spec(self, precision: Precision, batch: int = 1, device: str = "", **options: object) -> EngineSpec:
+        """An engine of this target that is named after it, with every option checked and filled in."""
+        return EngineSpec(
+            name=self.name,
+            target=self.name,
+            precision=precision,
+            batch=batch,
+            device=device or self.default_device,
+            options=parse_settings(self.options, options, self.name).model_dump(mode="json"),
+        )
 
 
 class Blocked(PortableError):

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 
-from workbench.errors import InputError
+from workbench.base.errors import InputError
 from workbench.project.unsaved import Shelter, Snapshot
 
 # Changes come in bursts, and a short command has saved before this is over.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from workbench.base.formatting import duration
 from workbench.explain.footprint import memory_reasons
 from workbench.explain.gains import Rival, causes, verdict
 from workbench.explain.limits import limit_reasons, tensor_core_reasons
@@ -10,8 +11,7 @@ from workbench.explain.workload import value_bytes
 from workbench.jobs.devices import CPU, split_device
 from workbench.measure.comparison import compare
 from workbench.project.file import Project
-from workbench.project.recipe import EngineSpec
-from workbench.wording import duration
+from workbench.targets.engine_spec import EngineSpec
 from workbench.workspace.status import Engine, engine_of, roofline_in
 
 

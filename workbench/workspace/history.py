@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from workbench.machine_label import names_of_this_machine
+from workbench.base.machine_label import names_of_this_machine
 from workbench.measure.results import Accuracy, Environment, Latency, Memory
 from workbench.project.file import Project
-from workbench.project.recipe import EngineSpec
 from workbench.project.results import LatencyResult
+from workbench.targets.engine_spec import EngineSpec
 from workbench.workspace.status import edition_of, latency_of
 
 Origin = Literal["other machine", "other plan", "earlier build", "earlier timing"]

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from workbench.base.records import Record
 from workbench.jobs.devices import LOCAL, on_machine
 from workbench.precision.settings import Precision
-from workbench.records import Record
 from workbench.targets.spec import Availability, Device, Target
 
 

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.errors import InputError
-from workbench.files import real_path, staged, write_atomically
+from workbench.base.errors import InputError
+from workbench.base.files import real_path, staged, write_atomically
+from workbench.base.limits import read_whole
 from workbench.gate.baseline import BASELINE_FORMAT
-from workbench.limits import read_whole
 from workbench.network.tensors import Arrays
 from workbench.project.recipe import Recipe
 
@@ -46,7 +46,7 @@ def _starts_with(pattern: str) -> Callable[[Path], bool]:
 def _is_calibration(path: Path) -> bool:
     if path.suffix.lower() != ".mat":
         return _json_of_format("network-workbench-calibration")(path)
-    from workbench.network.matlab.container import variable_names  # It imports HDF5, which takes a while.
+    from workbench.network.importers.matlab.container import variable_names  # It imports HDF5, which takes a while.
 
     return variable_names(path) == {"calResults", "workbenchCalibration"}
 

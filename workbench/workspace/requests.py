@@ -15,11 +15,12 @@ from workbench.network.signature import Signature
 from workbench.network.source import Attachment, Source
 from workbench.network.summary import NetworkSummary
 from workbench.network.tensors import Arrays
-from workbench.precision.calibration_file import CalibrationFile, KeptLayers
-from workbench.precision.settings import Dialect, Effects, Method, Precision
-from workbench.project.recipe import Data, EngineSpec, WorkingNetwork
+from workbench.precision.calibration.file import CalibrationFile, KeptLayers
+from workbench.precision.settings import Effects, Method, Precision, QuantizationScheme
+from workbench.project.recipe import Data, WorkingNetwork
 from workbench.repair.edits import Evidence, Offer
 from workbench.search.report import GuardReport, Made
+from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.spec import Availability
 
 _TASKS = "workbench.workspace.tasks"
@@ -180,7 +181,7 @@ class MeasureEffects(Request[Effects]):
     network: WorkingNetwork
     data: Data
     precision: Precision
-    dialect: Dialect | None
+    scheme: QuantizationScheme | None
     calibration: StoredCalibration | None
 
 

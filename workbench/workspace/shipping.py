@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from workbench.base.records import Record
 from workbench.data.dataset import Dataset
-from workbench.jobs.cluster.parcel import Luggage, files_under
+from workbench.jobs.cluster.payload import Luggage, files_under
 from workbench.jobs.reporter import Reporter
 from workbench.network.source import Source
-from workbench.records import Record
 
 
 def luggage_of(record: Record) -> Luggage | None:
@@ -24,7 +24,7 @@ def luggage_of(record: Record) -> Luggage | None:
 
 def _pretrained(location: str) -> Luggage:
     """As a Hugging Face cache that holds these weights alone, so that a worker needs no internet."""
-    from workbench.network.hub import weights_file  # Slow to import, and seldom needed.
+    from workbench.network.importers.pretrained.hub import weights_file  # Slow to import, and seldom needed.
 
     weights = weights_file(location, Reporter(), may_download=False)
     return Luggage(weights.parents[3], [weights], None, "HF_HUB_CACHE")

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from workbench.errors import Cancelled, InputError, WorkbenchError
-from workbench.files import real_path
+from workbench.base.errors import Cancelled, InputError, WorkbenchError
+from workbench.base.files import real_path
 from workbench.project.cache import Cache
 from workbench.project.file import SUFFIX, Project, check_project_name, check_replaceable, read_project, write_project
 from workbench.project.merge import merged

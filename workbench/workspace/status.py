@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from workbench.base.records import key_of
 from workbench.bundle.manifest import ProvedEdit
 from workbench.explain.gains import causes
 from workbench.explain.results import Roofline
@@ -11,10 +12,9 @@ from workbench.measure.quality import Grade, unchecked
 from workbench.measure.results import Accuracy, BatchCurve, Environment, Latency, LayerProfile, Memory
 from workbench.precision.settings import LOWER_PRECISIONS
 from workbench.project.file import Project
-from workbench.project.recipe import EngineSpec
 from workbench.project.results import BuildResult, LatencyResult, Results, latest
-from workbench.records import key_of
 from workbench.repair.edits import OTHERS_KEEP_THEIR_BATCH, Evidence, SetShape
+from workbench.targets.engine_spec import EngineSpec
 
 # For the ratio that a search for a budget has found, which comes with no interval.
 _SURELY_SLOWER = 1.03

@@ -6,9 +6,10 @@ from typing import Self, get_args
 
 from numpy.typing import ArrayLike
 
+from workbench.base.errors import InputError, unknown_name
+from workbench.base.machine_label import machine_label, set_machine_label
 from workbench.bundle.manifest import ProvedEdit, Verification
 from workbench.data.dataset import Preview, Purpose, Thumbnail
-from workbench.errors import InputError, unknown_name
 from workbench.explain.estimates import Estimates
 from workbench.explain.gpus import add_gpu, all_gpus, remove_gpu
 from workbench.explain.results import Explanation
@@ -18,12 +19,11 @@ from workbench.gate.report import GateReport
 from workbench.jobs.cluster.cluster import Cluster
 from workbench.jobs.job import Job
 from workbench.jobs.scheduler import JobContext, Scheduler
-from workbench.machine_label import machine_label, set_machine_label
 from workbench.measure.judging import Judging
 from workbench.network.findings import Finding
 from workbench.network.summary import NetworkSummary
 from workbench.network.tensors import Arrays
-from workbench.precision.calibration_file import CalibrationFile
+from workbench.precision.calibration.file import CalibrationFile
 from workbench.precision.settings import Effects, Precision
 from workbench.project.file import Project
 from workbench.project.links import Link
@@ -36,9 +36,7 @@ from workbench.workspace import requests, status
 from workbench.workspace.explanation import explanation_of
 from workbench.workspace.history import PastResult, history_of
 from workbench.workspace.machines import Machine, joined
-from workbench.workspace.shipping import luggage_of
-from workbench.workspace.state import State
-from workbench.workspace.steps import (
+from workbench.workspace.operations import (
     best,
     build,
     bundle_results,
@@ -55,9 +53,11 @@ from workbench.workspace.steps import (
     report,
     upkeep,
 )
-from workbench.workspace.steps.batches import bench_batches
-from workbench.workspace.steps.export import ExportReport
-from workbench.workspace.steps.repair import RepairReport
+from workbench.workspace.operations.batches import bench_batches
+from workbench.workspace.operations.export import ExportReport
+from workbench.workspace.operations.repair import RepairReport
+from workbench.workspace.shipping import luggage_of
+from workbench.workspace.state import State
 
 
 class Workspace:

@@ -4,16 +4,16 @@ import subprocess
 import numpy as np
 import pytest
 
-from tests.codegen.networks import prepared
+from tests.compiler.networks import prepared
 from tests.samples import HeldSamples
 from tests.support import list_files
 from workbench.jobs.reporter import Reporter
-from workbench.network.onnx_file import read_onnx
-from workbench.network.reference import Reference
-from workbench.network.simplify import simplify
-from workbench.precision.calibrate import calibrate
+from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.passes.simplify import simplify
+from workbench.network.reference.evaluator import Reference
+from workbench.precision.calibration.calibrate import calibrate
 from workbench.precision.settings import Calibration
-from workbench.targets.backend import MODEL_FILE, EngineSettings, LayersRefused
+from workbench.targets.backend import MODEL_FILE, LayersRefused
 from workbench.targets.c.backend import CBackend, planned
 from workbench.targets.c.generate import generate
 from workbench.targets.c.instructions import INSTRUCTIONS, host_family, instructions_named
@@ -42,16 +42,16 @@ class Built:
 
     def __init__(self, model, folder, precision="fp32", batch=1, samples=None, pins=None, reporter=None, **options):
         self.folder = folder
-        self.settings = EngineSettings(precision, batch, "cpu", COptions(**{"autotune": False} | options))
+        self.spec = TARGET.engine_spec(precision, batch, **{"autotune": False} | options)
         calibration = None
         if samples:
             calibration = Calibration(ranges=calibrate(model, HeldSamples(samples), Reporter()), method="minmax")
         self.outcome, _ = build_engine(
-            simplify(model), TARGET, self.settings, folder, reporter or Reporter(), calibration, pins
+            simplify(model), TARGET, self.spec, folder, reporter or Reporter(), calibration, pins
         )
 
     def open(self, threads=None):
-        return CBackend().open(self.folder, self.settings, threads)
+        return CBackend().open(self.folder, self.spec, threads)
 
     def run(self, inputs):
         with self.open() as runner:
@@ -72,7 +72,7 @@ class Built:
             allowed = np.full(outputs.shape, tolerance * np.abs(outputs.astype(float)).max(), np.float32)
             np.save(bundle / "vectors" / f"allowed_{index}.npy", allowed)
             np.save(bundle / "vectors" / f"typical_{index}.npy", np.ones([1] * outputs.ndim, np.float32))
-        CBackend().add_to_bundle(self.folder, self.settings, bundle, 1)
+        CBackend().add_to_bundle(self.folder, self.spec, bundle, 1)
         list_files(bundle)
 
 

@@ -9,10 +9,10 @@ import threading
 import numpy as np
 import pytest
 
-from tests.codegen.networks import NETWORKS, Net, assert_close, example_of, policy
+from tests.compiler.networks import NETWORKS, Net, assert_close, example_of, policy
 from tests.targets.c.helpers import QEMU, STRICT, Built, need, run
-from workbench.errors import InputError, WorkbenchError
-from workbench.records import parse_settings
+from workbench.base.errors import InputError, WorkbenchError
+from workbench.base.records import parse_settings
 from workbench.targets.c.backend import CBackend
 from workbench.targets.c.instructions import INSTRUCTIONS, host_family
 from workbench.targets.c.spec import COptions

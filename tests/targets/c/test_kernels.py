@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.codegen.networks import NETWORKS, Net, assert_close, example_of, policy, prepared
+from tests.compiler.networks import NETWORKS, Net, assert_close, example_of, policy, prepared
 from tests.targets.c.helpers import ALL_INSTRUCTIONS, SANITIZERS, Batch, Built, program_of
 from workbench.jobs.reporter import Reporter
-from workbench.network.reference import Reference, unoptimized
-from workbench.network.shapes import infer_shapes
+from workbench.network.reference.evaluator import Reference, unoptimized
+from workbench.network.shapes.inference import infer_shapes
 from workbench.targets.c.convolution import Convolution
 from workbench.targets.c.lowering import CLowering
 from workbench.targets.c.packing import KernelCall, Packer

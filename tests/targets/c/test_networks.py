@@ -5,12 +5,12 @@ import math
 import numpy as np
 import pytest
 
-from tests.codegen.networks import NETWORKS, Net, assert_close, example_of, prepared
-from tests.codegen.node_tests import node_tests
-from tests.codegen.random_graphs import random_graph
+from tests.compiler.networks import NETWORKS, Net, assert_close, example_of, prepared
+from tests.compiler.node_tests import node_tests
+from tests.compiler.random_graphs import random_graph
 from tests.targets.c.helpers import ALL_INSTRUCTIONS, SANITIZERS, Batch, Built, run_node_tests
-from workbench.network.onnx_file import read_onnx
-from workbench.network.reference import Reference, unoptimized
+from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.reference.evaluator import Reference, unoptimized
 from workbench.targets.c.instructions import instructions_named
 
 GROUPS = [list(NETWORKS)[first::6] for first in range(6)]

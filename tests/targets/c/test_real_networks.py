@@ -4,12 +4,12 @@ import numpy as np
 import onnxruntime as ort
 import pytest
 
-from tests.codegen.networks import assert_close
+from tests.compiler.networks import assert_close
 from tests.support import real_file
 from tests.workspace.test_real_networks import RUNNABLE, SHAPES
 from workbench.network.graph import inputs_of
-from workbench.network.onnx_file import read_onnx
-from workbench.network.reference import Reference
+from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.reference.evaluator import Reference
 from workbench.network.tensors import random_inputs
 
 # Control flow, and a decision forest.

@@ -1,15 +1,14 @@
 import numpy as np
 import pytest
 
-from tests.codegen.networks import assert_close, example_of
+from tests.compiler.networks import assert_close, example_of
 from tests.support import list_files
 from tests.targets.cudnn.networks import as_written, assert_same_but_for_ties, calibration_of
 from workbench.jobs.reporter import Reporter
-from workbench.network.onnx_file import read_onnx
-from workbench.network.simplify import simplify
-from workbench.targets.backend import EngineSettings
+from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.passes.simplify import simplify
 from workbench.targets.cudnn.backend import CudnnBackend
-from workbench.targets.cudnn.spec import TARGET, CudnnOptions, parse_capability
+from workbench.targets.cudnn.spec import TARGET, parse_capability
 from workbench.targets.prepare import build_engine
 
 TOLERANCES = {"fp32": 1e-5, "tf32": 5e-3, "fp16": 5e-3, "bf16": 4e-2, "fp64": 1e-5}
@@ -34,12 +33,12 @@ class Built:
 
     def __init__(self, model, folder, precision="fp32", batch=1, device="cuda:0", pins=None, **options):
         self.folder, self.log = folder, Log()
-        self.settings = EngineSettings(precision, batch, device, CudnnOptions(**options))
+        self.spec = TARGET.engine_spec(precision, batch, device, **options)
         calibration = calibration_of(model) if precision == "int8" else None
-        self.outcome, _ = build_engine(simplify(model), TARGET, self.settings, folder, self.log, calibration, pins)
+        self.outcome, _ = build_engine(simplify(model), TARGET, self.spec, folder, self.log, calibration, pins)
 
     def open(self):
-        return CudnnBackend().open(self.folder, self.settings)
+        return CudnnBackend().open(self.folder, self.spec)
 
     def export(self, bundle, examples, tolerance):
         """`examples` are pairs of inputs and outputs."""
@@ -52,7 +51,7 @@ class Built:
             allowed = np.full(outputs.shape, tolerance * np.abs(outputs).max(), np.float32)
             np.save(bundle / "vectors" / f"allowed_{index}.npy", allowed)
             np.save(bundle / "vectors" / f"typical_{index}.npy", np.ones([1] * outputs.ndim, np.float32))
-        CudnnBackend().add_to_bundle(self.folder, self.settings, bundle, 1)
+        CudnnBackend().add_to_bundle(self.folder, self.spec, bundle, 1)
         list_files(bundle)
 
 

@@ -3,17 +3,17 @@
 import numpy as np
 import onnx_ir as ir
 
-from tests.codegen.networks import NETWORKS as SHARED
-from tests.codegen.networks import Net
+from tests.compiler.networks import NETWORKS as SHARED
+from tests.compiler.networks import Net
 from tests.samples import HeldSamples
 from workbench.jobs.reporter import Reporter
 from workbench.network.graph import inputs_of
-from workbench.network.reference import Reference, unoptimized
-from workbench.network.shapes import fix_batch
-from workbench.network.simplify import fold_constants, simplify
+from workbench.network.passes.simplify import fold_constants, simplify
+from workbench.network.reference.evaluator import Reference, unoptimized
+from workbench.network.shapes.inference import fix_batch
 from workbench.network.tensors import random_inputs
-from workbench.precision.calibrate import calibrate
-from workbench.precision.mix import Mix, write_mix
+from workbench.precision.calibration.calibrate import calibrate
+from workbench.precision.mixed_precision import Mix, write_mix
 from workbench.precision.settings import Calibration
 from workbench.targets.cudnn.spec import TARGET
 
@@ -159,11 +159,11 @@ def calibration_of(model):
     return Calibration(ranges=calibrate(model, samples, Reporter()), method="minmax")
 
 
-def written(model, precision, batch, pins=None, dialect=TARGET.dialect):
+def written(model, precision, batch, pins=None, scheme=TARGET.scheme):
     """As the backend receives it."""
     calibration = calibration_of(model) if precision == "int8" else None
     model = simplify(model)
-    write_mix(model, Mix(precision, pins or {}, dialect, calibration))
+    write_mix(model, Mix(precision, pins or {}, scheme, calibration))
     fix_batch(model, batch)
     fold_constants(model)
     return model

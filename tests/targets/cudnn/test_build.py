@@ -8,12 +8,12 @@ import sys
 
 import pytest
 
-from tests.codegen.networks import Net, policy
+from tests.compiler.networks import Net, policy
 from tests.targets.cudnn.helpers import Built, needs_no_gpu, needs_nvcc
 from tests.targets.cudnn.networks import NETWORKS
-from workbench.errors import InputError, WorkbenchError
-from workbench.network.shapes import set_input_shape
-from workbench.records import parse_settings
+from workbench.base.errors import InputError, WorkbenchError
+from workbench.base.records import parse_settings
+from workbench.network.shapes.inference import set_input_shape
 from workbench.targets.cudnn.backend import CudnnBackend
 from workbench.targets.cudnn.generate import RUNTIME, runtime_sources
 from workbench.targets.cudnn.runner import CudnnRunner

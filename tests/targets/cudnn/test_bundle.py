@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.codegen.networks import NETWORKS, example_of
+from tests.compiler.networks import NETWORKS, example_of
 from tests.targets.cudnn.helpers import Built, needs_no_gpu, needs_nvcc
 
 pytestmark = needs_nvcc

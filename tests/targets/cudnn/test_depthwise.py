@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.codegen.evaluate import evaluate
-from tests.codegen.networks import assert_close, example_of, prepared
+from tests.compiler.evaluate import evaluate
+from tests.compiler.networks import assert_close, example_of, prepared
 from tests.targets.cudnn.evaluate import run_step
 from tests.targets.cudnn.helpers import check_against_onnx_runtime
 from tests.targets.cudnn.networks import ACTIVATIONS, depthwise_layer

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from tests.codegen.evaluate import evaluate
-from tests.codegen.networks import Net, example_of, random_cnn
+from tests.compiler.evaluate import evaluate
+from tests.compiler.networks import Net, example_of, random_cnn
 from tests.targets.cudnn.evaluate import run_step
 from tests.targets.cudnn.networks import NETWORKS, as_written, assert_same_but_for_ties, written
-from workbench.precision.settings import Dialect
+from workbench.precision.settings import QuantizationScheme
 from workbench.targets.cudnn.convolution import Convolution
 from workbench.targets.cudnn.lowering import CudnnLowering
 
@@ -42,8 +42,8 @@ def test_tensors_stay_in_int8_from_layer_to_layer():
 
 
 def test_signed_activations_and_pinned_layers():
-    dialect = Dialect(activations="int8", gives_floats=True, rest="fp16")
-    steps = check(NETWORKS["residual_blocks"](), dialect=dialect, pins={"stem": "fp16", "conv_2": "fp32"})
+    scheme = QuantizationScheme(activations="int8", gives_floats=True, rest="fp16")
+    steps = check(NETWORKS["residual_blocks"](), scheme=scheme, pins={"stem": "fp16", "conv_2": "fp32"})
     inputs = [step.x.dtype.name for step in steps if isinstance(step, Convolution)]
     assert inputs[:4] == ["float16", "uint8", "float32", "uint8"]
 

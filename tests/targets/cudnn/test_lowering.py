@@ -1,12 +1,12 @@
 import pytest
 
-from tests.codegen.evaluate import evaluate
-from tests.codegen.networks import Net, assert_close, example_of, policy, prepared, random_cnn
+from tests.compiler.evaluate import evaluate
+from tests.compiler.networks import Net, assert_close, example_of, policy, prepared, random_cnn
 from tests.targets.cudnn.evaluate import run_step
 from tests.targets.cudnn.networks import NETWORKS, long_sequence, transformer
-from workbench.codegen.arena import plan_arena
-from workbench.codegen.program import Loop
-from workbench.network.simplify import simplify
+from workbench.compiler.ir.program import Loop
+from workbench.compiler.passes.plan_memory import plan_arena
+from workbench.network.passes.simplify import simplify
 from workbench.targets.cudnn.backend import CudnnBackend
 from workbench.targets.cudnn.convolution import Convolution
 from workbench.targets.cudnn.kernels import calls_of

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.codegen.networks import Net
+from tests.compiler.networks import Net
 from tests.targets.cudnn.helpers import check_against_onnx_runtime, skip_below
 from tests.targets.cudnn.networks import ACTIVATIONS, NETWORKS
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from tests.codegen.networks import Net, assert_close, example_of, random_cnn
-from tests.codegen.random_graphs import random_graph
+from tests.compiler.networks import Net, assert_close, example_of, random_cnn
+from tests.compiler.random_graphs import random_graph
 from tests.targets.cudnn.helpers import TOLERANCES, Built, check_against_onnx_runtime
 from tests.targets.cudnn.networks import NETWORKS, transformer
-from workbench.errors import InputError, WorkbenchError
+from workbench.base.errors import InputError, WorkbenchError
 from workbench.targets.cudnn.backend import CudnnBackend
 from workbench.targets.cudnn.tuning import remember_tuning
 

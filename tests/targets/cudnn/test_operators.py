@@ -2,13 +2,12 @@
 
 import pytest
 
-from tests.codegen.node_tests import node_tests
-from workbench.codegen.lowering import RULES
+from tests.compiler.node_tests import node_tests
+from workbench.compiler.lower.lowering import RULES
 from workbench.jobs.reporter import Reporter
-from workbench.targets.backend import EngineSettings
 from workbench.targets.cudnn.backend import CudnnBackend
 from workbench.targets.cudnn.lowering import CudnnLowering
-from workbench.targets.cudnn.spec import CudnnOptions
+from workbench.targets.cudnn.spec import TARGET
 
 pytestmark = pytest.mark.gpu
 # These have no rule, and are written out from ONNX's definitions.
@@ -28,7 +27,7 @@ def test_the_largest_case_that_the_target_takes(op, tmp_path):
     test = next(filter(is_taken, cases), None)
     if test is None:
         pytest.skip(f"ONNX has no test of {op} alone, with fixed shapes and plain types.")
-    (model, inputs), settings = test.network(), EngineSettings("fp32", 1, "cuda:0", CudnnOptions())
-    CudnnBackend().build(model, settings, tmp_path, Reporter())
-    with CudnnBackend().open(tmp_path, settings) as runner:
+    (model, inputs), spec = test.network(), TARGET.engine_spec("fp32", 1, "cuda:0")
+    CudnnBackend().build(model, spec, tmp_path, Reporter())
+    with CudnnBackend().open(tmp_path, spec) as runner:
         test.check(runner.run(inputs))

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.codegen.evaluate import evaluate
-from tests.codegen.networks import Net, assert_close, example_of, prepared
+from tests.compiler.evaluate import evaluate
+from tests.compiler.networks import Net, assert_close, example_of, prepared
 from tests.targets.cudnn.evaluate import run_step
 from tests.targets.cudnn.helpers import TOLERANCES, check_against_onnx_runtime, with_kernel
 from tests.targets.cudnn.networks import recurrent_layer

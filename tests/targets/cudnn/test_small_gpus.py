@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.codegen.networks import policy
+from tests.compiler.networks import policy
 from tests.targets.cudnn.helpers import check_against_onnx_runtime, skip_below
 from tests.targets.cudnn.networks import NETWORKS, recurrent_layer
 from workbench.targets.cudnn import compiler

@@ -14,7 +14,7 @@ from tests.support import network
 from tests.targets.engines import build, residual_cnn
 from workbench import InputError, WorkbenchError
 from workbench.network.graph import inputs_of
-from workbench.network.reference import Reference
+from workbench.network.reference.evaluator import Reference
 from workbench.network.tensors import random_inputs
 from workbench.targets.backend import LayersRefused
 from workbench.targets.gpus import Driver, ask_driver
@@ -65,7 +65,8 @@ def gpu(monkeypatch):
 
     monkeypatch.setattr(ort, "InferenceSession", Session)
     monkeypatch.setattr(
-        "workbench.network.reference.ort", SimpleNamespace(**vars(ort) | {"InferenceSession": Session.__base__})
+        "workbench.network.reference.evaluator.ort",
+        SimpleNamespace(**vars(ort) | {"InferenceSession": Session.__base__}),
     )
     monkeypatch.setattr(ort, "preload_dlls", lambda: None)
     monkeypatch.setattr(engine, "MEMORY", "cpu")

@@ -7,7 +7,7 @@ from tests.targets.engines import build
 from workbench.jobs.reporter import Reporter
 from workbench.network.batching import mark_row_mixing
 from workbench.network.graph import signature_of
-from workbench.network.readers import read_network
+from workbench.network.importers.registry import read_network
 from workbench.repair.apply import apply_edit
 from workbench.repair.edits import Replace, SetShape
 from workbench.targets.blockers import find_blockers

@@ -15,7 +15,7 @@ from tests.support import network
 from tests.targets.engines import build, residual_cnn
 from workbench import InputError, WorkbenchError
 from workbench.network.graph import inputs_of
-from workbench.network.reference import Reference
+from workbench.network.reference.evaluator import Reference
 from workbench.network.tensors import random_inputs
 from workbench.targets.backend import load_backend
 from workbench.targets.tensorrt.spec import RTX_TARGET, TARGET

@@ -7,11 +7,11 @@ from PySide6.QtCore import QBuffer, QByteArray
 from PySide6.QtGui import QGuiApplication, QImage, QPainter
 from PySide6.QtSvg import QSvgRenderer
 
+from workbench.base.colours import Colours
+from workbench.base.files import write_atomically
 from workbench.charts.chart import Chart
 from workbench.charts.sheet import csv_of
 from workbench.charts.svg import svg_of
-from workbench.colours import Colours
-from workbench.files import write_atomically
 from workbench.jobs.reporter import Reporter
 from workbench.jobs.request import Request
 from workbench.jobs.scheduler import JobContext

@@ -4,7 +4,7 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QFontDatabase
 from PySide6.QtWidgets import QApplication, QDialog, QLineEdit, QScrollArea, QWidget
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.targets.registry import TARGETS
 from workbench.targets.spec import Availability, Target
 from workbench.workspace.machines import Machine, details_of, precisions_of
@@ -108,7 +108,7 @@ class DevicesDialog(QDialog):
     def _refresh(self) -> None:
         document = self._document
         machines, is_looking = document.machines, document.is_looking
-        workers = wording.count(len(machines) - 1, "worker")
+        workers = formatting.count(len(machines) - 1, "worker")
         self.address.setEnabled(not document.cluster)
         self.connect_button.setText("Disconnect" if document.cluster else "Connect")
         enable(
@@ -152,8 +152,8 @@ def _rows(machine: Machine) -> list[Row]:
         Row(
             device.id,
             [
-                *(device.id, device.name, wording.scaled(device.memory_bytes, "B")),
-                device.compute_capability or wording.ABSENT,
+                *(device.id, device.name, formatting.scaled(device.memory_bytes, "B")),
+                device.compute_capability or formatting.ABSENT,
                 ", ".join(TARGETS[name].title for name in machine.targets_on(device)),
             ],
         )

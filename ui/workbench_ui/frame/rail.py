@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QFrame
 from workbench_ui import theme
 from workbench_ui.actions import ACTIONS
 from workbench_ui.document import Document
-from workbench_ui.steps import STEPS, Standing, export_standing
+from workbench_ui.page_states import STEPS, Standing, export_standing
 from workbench_ui.terms import TERMS
 from workbench_ui.widgets.basics import ElidedLabel, IconLabel, Tile, column, enable, label, row, tooltip
 

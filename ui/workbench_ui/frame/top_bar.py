@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QMenu, QPushButton
 
-from workbench.wording import count
+from workbench.base.formatting import count
 from workbench_ui.actions import ACTIONS
 from workbench_ui.document import Document
 from workbench_ui.widgets.basics import ElidedLabel, IconButton, button, label, row

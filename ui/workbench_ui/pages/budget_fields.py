@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QComboBox, QLineEdit
 
-from workbench.measure.judging import Budget
 from workbench.search.assurance import samples_needed, too_few_samples
+from workbench.targets.engine_spec import Budget
 from workbench.workspace.status import Engine
 from workbench_ui.widgets.basics import enable, explain
 

@@ -5,14 +5,15 @@ from typing import Any
 
 from PySide6.QtWidgets import QSizePolicy
 
-from workbench import WorkbenchError, wording
+from workbench import WorkbenchError
+from workbench.base import formatting
 from workbench.precision.settings import notes_on
 from workbench.targets.registry import TARGETS
 from workbench.targets.spec import Blocked
+from workbench.workspace.operations.budget import BudgetMissed
+from workbench.workspace.operations.guard import is_guarded
 from workbench.workspace.report.facts import kept_in_float
 from workbench.workspace.status import Engine
-from workbench.workspace.steps.budget import BudgetMissed
-from workbench.workspace.steps.guard import is_guarded
 from workbench_ui import dialogs
 from workbench_ui.document import Document
 from workbench_ui.pages.build_form import BuildForm
@@ -67,7 +68,7 @@ class BuildPage(Page):
         self.form.refresh()
         self.set_main("Build", self._build, self.form.why_not, lambda: self.document.command("build", **self._order))
         self.subtitle.setText(
-            wording.count(len(engines), "engine") + (f", {stale} stale" if stale else "") if engines else ""
+            formatting.count(len(engines), "engine") + (f", {stale} stale" if stale else "") if engines else ""
         )
         self.rebuild_button.setVisible(stale > 0)
         enable(self.rebuild_button, "A build is running." if self.is_busy else None)

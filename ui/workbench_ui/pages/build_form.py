@@ -11,12 +11,12 @@ from workbench.network.signature import Signature
 from workbench.precision.settings import LOWER_PRECISIONS
 from workbench.targets.registry import TARGETS
 from workbench.targets.spec import Target
+from workbench.workspace.operations.build import LARGEST_BATCH, default_name
 from workbench.workspace.status import Engine
-from workbench.workspace.steps.build import LARGEST_BATCH, default_name
 from workbench_ui import theme
 from workbench_ui.document import Document
+from workbench_ui.page_states import UNREADABLE
 from workbench_ui.pages.budget_fields import BudgetFields
-from workbench_ui.steps import UNREADABLE
 from workbench_ui.terms import TERMS, meaning_of
 from workbench_ui.widgets.basics import ElidedLabel, column, enable, explain, frame, label, restyle, row, tooltip
 from workbench_ui.widgets.disclosure import Disclosure

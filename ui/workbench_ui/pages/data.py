@@ -11,7 +11,7 @@ from workbench import Job, Question, WorkbenchError
 from workbench.data.preprocessing import ORIGINS, PRESETS, Preprocessing
 from workbench.measure.judging import Judging
 from workbench.project.recipe import Recipe
-from workbench.workspace.steps.data import BadSamples
+from workbench.workspace.operations.data import BadSamples
 from workbench_ui import dialogs
 from workbench_ui.document import Document
 from workbench_ui.pages.dataset_card import DatasetCard

@@ -10,8 +10,8 @@ from workbench import Question, WorkbenchError
 from workbench.data.dataset import Preview, Purpose
 from workbench.data.holdout import separation_in_words
 from workbench_ui import dialogs, drops
+from workbench_ui.page_states import UNREADABLE
 from workbench_ui.pages.page import Page
-from workbench_ui.steps import UNREADABLE
 from workbench_ui.widgets.basics import (
     ElidedLabel,
     IconButton,

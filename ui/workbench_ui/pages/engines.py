@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.measure.quality import Grade
 from workbench.targets.registry import TARGETS
 from workbench.workspace.report import grades
@@ -36,11 +36,11 @@ def engine_caption(engine: Engine) -> str:
 
 
 def size_text(engine: Engine) -> str:
-    return wording.scaled(engine.build.outcome.size_bytes, "B") if engine.build else wording.ABSENT
+    return formatting.scaled(engine.build.outcome.size_bytes, "B") if engine.build else formatting.ABSENT
 
 
 def ran_in(engine: Engine) -> str:
-    return engine.build.outcome.ran_in if engine.build else wording.ABSENT
+    return engine.build.outcome.ran_in if engine.build else formatting.ABSENT
 
 
 def why_it_cannot_run(document: Document, engine: Engine) -> str | None:

@@ -5,7 +5,8 @@ from functools import partial
 
 from PySide6.QtWidgets import QComboBox, QLineEdit
 
-from workbench import WorkbenchError, wording
+from workbench import WorkbenchError
+from workbench.base import formatting
 from workbench.network.summary import LayerInfo, NetworkSummary, WeightInfo
 from workbench.network.tensors import TensorInfo, parse_shape, shape_text
 from workbench_ui import dialogs
@@ -97,8 +98,8 @@ def _describe_network(page: Page, summary: NetworkSummary) -> None:
         "Size",
         [
             ("Layers", f"{len(summary.layers):,}"),
-            ("Parameters", wording.scaled(summary.parameters)),
-            ("Multiply-adds", wording.scaled(summary.multiply_adds)),
+            ("Parameters", formatting.scaled(summary.parameters)),
+            ("Multiply-adds", formatting.scaled(summary.multiply_adds)),
             ("ONNX opset", str(summary.opset)),
             *([("Classes", ", ".join(summary.classes))] if summary.classes else []),
         ],
@@ -133,7 +134,7 @@ def describe_layer(details: Details, layer: LayerInfo) -> None:
     for weight in layer.weights:
         details.facts(weight.tensor.name, _weight_facts(weight))
     work = (("Parameters", layer.parameters), ("Multiply-adds", layer.multiply_adds))
-    details.facts("Size", [(name, wording.scaled(number)) for name, number in work if number])
+    details.facts("Size", [(name, formatting.scaled(number)) for name, number in work if number])
 
 
 def _tensors(details: Details, inputs: tuple[TensorInfo, ...], outputs: tuple[TensorInfo, ...]) -> None:

@@ -2,7 +2,7 @@
 
 import os
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.network.builtin import is_builtin
 from workbench_ui import dialogs
 from workbench_ui.canvas.canvas import Canvas
@@ -40,7 +40,7 @@ class NetworkPage(Page):
                 self.details.begin(document.project.recipe.network.source.title)
             return
         self.subtitle.setText(
-            f"{wording.count(len(summary.layers), 'layer')}, {wording.scaled(summary.parameters)} parameters"
+            f"{formatting.count(len(summary.layers), 'layer')}, {formatting.scaled(summary.parameters)} parameters"
         )
         self.canvas.refresh()
         if self.details_are_outdated(id(summary), document.selection, document.workspace.recorded):

@@ -3,11 +3,12 @@
 import math
 from functools import partial
 
-from workbench import Job, wording
-from workbench.precision.calibration_file import CalibrationFile
+from workbench import Job
+from workbench.base import formatting
+from workbench.precision.calibration.file import CalibrationFile
 from workbench.precision.settings import LOWER_PRECISIONS, Effects, Precision, TensorRange
 from workbench.project.results import latest
-from workbench.workspace.steps.precision import target_for
+from workbench.workspace.operations.precision import target_for
 from workbench_ui.canvas.canvas import Canvas
 from workbench_ui.canvas.items import Heat
 from workbench_ui.document import Document
@@ -55,7 +56,7 @@ class PrecisionPage(Page):
     @property
     def _effects(self) -> Effects | None:
         project, precision = self.document.project, self._ranked_precision
-        found = latest(project.results.effects, project.recipe.effects_key(precision, target_for(precision).dialect))
+        found = latest(project.results.effects, project.recipe.effects_key(precision, target_for(precision).scheme))
         return found.effects if found else None
 
     def refresh(self) -> None:
@@ -107,7 +108,7 @@ class PrecisionPage(Page):
     def _subtitle(self, effects: Effects | None) -> str:
         data = self.document.project.recipe.data
         if effects is not None:
-            return f"Each layer alone in {effects.precision}, on {wording.count(effects.samples, 'sample')}"
+            return f"Each layer alone in {effects.precision}, on {formatting.count(effects.samples, 'sample')}"
         if self._calibration is None:
             return "Choose the arithmetic of the next engine"
         return f"From {data.calibration_file.title}" if data.calibration_file else f"Calibrated on {data.calibration}"

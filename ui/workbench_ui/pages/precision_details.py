@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from PySide6.QtWidgets import QComboBox
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.network.summary import LayerInfo
-from workbench.precision.calibration_file import CalibrationFile
+from workbench.precision.calibration.file import CalibrationFile
 from workbench.precision.settings import LOWER_PRECISIONS, METHODS, PINS, Effects, Method, Precision, TensorRange
 from workbench.targets.registry import TARGETS
 from workbench_ui import dialogs
@@ -100,9 +100,9 @@ def describe_layer(
     if effects and (effect := next((each for each in effects.layers if each.layer == layer.name), None)):
         facts = [
             ("Rank", f"{effects.layers.index(effect) + 1} of {len(effects.layers)}"),
-            ("Share of the error", wording.percent(effects.shares[layer.name])),
-            ("Signal to noise", wording.decibels(effect.snr_db)),
-            ("Largest error", wording.error_size(effect.largest)),
+            ("Share of the error", formatting.percent(effects.shares[layer.name])),
+            ("Signal to noise", formatting.decibels(effect.snr_db)),
+            ("Largest error", formatting.error_size(effect.largest)),
         ]
         details.facts(f"The outputs, with this layer alone in {effects.precision}", facts)
     if calibration is not None:

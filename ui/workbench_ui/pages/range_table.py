@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.network.summary import NetworkSummary
 from workbench.precision.settings import Calibration, Effects, TensorRange
 from workbench_ui.charts.histogram import HistogramCells, limit_text
@@ -62,7 +62,11 @@ class RangeTable(Table):
         rows = []
         for layer in layers:
             effect, tone = ranked.get(layer), "warning" if shares.get(layer, 0) >= _NOTABLE_SHARE else ""
-            harm = [wording.decibels(effect.snr_db), Cell(wording.percent(shares[layer]), tone)] if effect else ["", ""]
+            harm = (
+                [formatting.decibels(effect.snr_db), Cell(formatting.percent(shares[layer]), tone)]
+                if effect
+                else ["", ""]
+            )
             rows.append(
                 Row(
                     layer, [layer, "", span_text(results[layer].limits[calibration.method]), *harm, pins.get(layer, "")]

@@ -7,11 +7,11 @@ from typing import Any
 
 from workbench import Job
 from workbench.precision.settings import LOWER_PRECISIONS
+from workbench.workspace.operations.guard import has_unseen_data, is_guarded
 from workbench.workspace.status import Engine
-from workbench.workspace.steps.guard import has_unseen_data, is_guarded
 from workbench_ui.document import Document
+from workbench_ui.page_states import why_files_are_wanting
 from workbench_ui.pages.engines import order_of, why_it_cannot_run
-from workbench_ui.steps import why_files_are_wanting
 
 _GUARD = "Keep sensitive layers in float"
 

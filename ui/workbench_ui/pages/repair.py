@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.bundle.manifest import ProvedEdit
 from workbench.network.findings import Finding
 from workbench.repair.edits import Offer, Replace
@@ -11,11 +11,11 @@ from workbench.targets.registry import TARGETS
 from workbench_ui.canvas.canvas import Canvas
 from workbench_ui.canvas.items import BoxLook
 from workbench_ui.document import Document
+from workbench_ui.page_states import UNREADABLE
 from workbench_ui.pages.evidence_card import EvidenceCard
 from workbench_ui.pages.layer_details import add_cut_buttons, add_shape_editor, describe_layer, describe_selection
 from workbench_ui.pages.page import Page
 from workbench_ui.pages.replacement_editor import ReplacementEditor
-from workbench_ui.steps import UNREADABLE
 from workbench_ui.widgets.basics import Part, add_to, button, card, label, row, term
 from workbench_ui.widgets.messages import EmptyState
 from workbench_ui.widgets.table import Cell, Column, Row, Table
@@ -97,7 +97,9 @@ class RepairPage(Page):
             named = " and ".join(blocked) if len(blocked) < 3 else f"{len(blocked)} of the {len(TARGETS)} targets"
             where = "" if len(blocked) == len(TARGETS) else f" for {named}"
             verb = "keeps" if len(blockers) == 1 else "keep"
-            self.subtitle.setText(f"{wording.count(len(blockers), 'blocker')} {verb} this network from building{where}")
+            self.subtitle.setText(
+                f"{formatting.count(len(blockers), 'blocker')} {verb} this network from building{where}"
+            )
             if any(finding.is_automatic for findings in document.findings.values() for finding in findings):
                 why_not = "It is being repaired." if self.is_busy else None
                 self.set_main("Repair all", self._repair_all, why_not, self._command)

@@ -6,7 +6,8 @@ from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QWidget
 from shiboken6 import isValid
 
-from workbench import Job, WorkbenchError, wording
+from workbench import Job, WorkbenchError
+from workbench.base import formatting
 from workbench.repair.edits import Evidence, Offer, OfferedSetting
 from workbench_ui import dialogs
 from workbench_ui.pages.evidence_card import EvidenceCard
@@ -73,7 +74,7 @@ class ReplacementEditor(QWidget):
         self._form.addLayout(form([(setting.title, self._field_for(setting)) for setting in offer.settings]))
         source = self._page.document.project.recipe.network.source.title
         self._summary.setText(f"Read from {source}" if offer.is_automatic and offer.settings else offer.summary)
-        self.all_of_kind.setText(f"Also the {wording.count(offer.others, 'other')} of its kind")
+        self.all_of_kind.setText(f"Also the {formatting.count(offer.others, 'other')} of its kind")
         self.all_of_kind.setVisible(offer.others > 0)
         self.all_of_kind.setChecked(offer.others > 0 and offer.is_automatic and not offer.settings)
         self._compare()

@@ -5,11 +5,12 @@ from functools import partial
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QComboBox, QSpinBox, QWidget
 
-from workbench import Job, WorkbenchError, wording
+from workbench import Job, WorkbenchError
+from workbench.base import formatting
 from workbench.explain.estimates import Estimates
 from workbench.explain.gpus import RATED, Gpu, own_gpus
 from workbench.explain.phrases import arithmetic_rate, rate, roughly
-from workbench.workspace.steps.build import LARGEST_BATCH
+from workbench.workspace.operations.build import LARGEST_BATCH
 from workbench_ui.commands import command
 from workbench_ui.document import Document
 from workbench_ui.pages.gpu_dialog import GpuDialog
@@ -176,9 +177,9 @@ def _row(found: Estimates, gpu: Gpu, is_own: bool) -> Row:
 
 def _cell(found: Estimates, gpu: Gpu, precision: str) -> Cell:
     if (each := found.of(gpu.name, precision)) is None:
-        return Cell(wording.ABSENT, "muted", f"The table has no {precision} rate for the {gpu.name}.")
+        return Cell(formatting.ABSENT, "muted", f"The table has no {precision} rate for the {gpu.name}.")
     memory = (
-        f"It needs about {wording.scaled(each.memory_bytes, 'B')}, and a batch of {each.largest_batch:,} would fit."
+        f"It needs about {formatting.scaled(each.memory_bytes, 'B')}, and a batch of {each.largest_batch:,} would fit."
     )
     if each.largest_batch < found.batch:
         return Cell("Too large", "warning", memory)

@@ -7,11 +7,11 @@ from PySide6.QtCore import QEvent, QObject, QTimer
 from PySide6.QtWidgets import QFrame
 
 from workbench import WorkbenchError, Workspace
-from workbench.files import state_warning
+from workbench.base.files import state_warning
+from workbench.base.formatting import count, scaled
 from workbench.project.links import Link
 from workbench.project.merge import Conflict
 from workbench.project.unsaved import UnsavedWork
-from workbench.wording import count, scaled
 from workbench_ui import theme
 from workbench_ui.document import Document
 from workbench_ui.files import Files

@@ -7,8 +7,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QFileDialog, QWidget
 
 from workbench import Job, WorkbenchError
+from workbench.base.formatting import count
 from workbench.project.links import Link
-from workbench.wording import count
 from workbench_ui import dialogs, theme
 from workbench_ui.document import Document
 from workbench_ui.widgets.basics import button, card, column, enable, label, restyle, row

@@ -6,7 +6,7 @@ from typing import Literal, get_args, get_origin
 from pydantic.fields import FieldInfo
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSpinBox, QWidget
 
-from workbench.records import Record
+from workbench.base.records import Record
 from workbench_ui.widgets.basics import explain
 
 

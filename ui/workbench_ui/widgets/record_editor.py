@@ -6,7 +6,7 @@ from typing import Literal, get_args, get_origin
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QComboBox, QLineEdit, QWidget
 
-from workbench.records import Record
+from workbench.base.records import Record
 from workbench_ui.widgets.basics import explain
 from workbench_ui.widgets.details import form
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QButtonGroup, QComboBox, QGridLayout, QLineEdit, QSizePolicy, QWidget
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.bundle.destination import is_archive
 from workbench.bundle.forms import FORMS, GENERATING_TARGETS, Form, why_not
 from workbench.project.recipe import ExportChoices
@@ -61,7 +61,7 @@ class EnginePage(QWidget):
                 Cell(engine.name, dot=index),
                 grade_cell(engine.grade),
                 f"{target_title(engine)}, {engine.spec.precision}",
-                wording.duration(engine.latency.p50_ms) if engine.latency else wording.ABSENT,
+                formatting.duration(engine.latency.p50_ms) if engine.latency else formatting.ABSENT,
                 _closeness(engine),
                 state_cell(engine),
             ]
@@ -71,12 +71,12 @@ class EnginePage(QWidget):
 
 def _closeness(engine: Engine) -> str:
     if (accuracy := engine.accuracy) is None:
-        return wording.ABSENT
+        return formatting.ABSENT
     if accuracy.agreement is None and (cosine := least_cosine(accuracy)) is not None:
         return f"{cosine_text(cosine)} cosine"
     if accuracy.agreement is None:
-        return f"{wording.error_size(accuracy.largest_error)} error"
-    return f"{wording.percent(accuracy.agreement)} agreement"
+        return f"{formatting.error_size(accuracy.largest_error)} error"
+    return f"{formatting.percent(accuracy.agreement)} agreement"
 
 
 class FormTile(Tile):
@@ -161,7 +161,7 @@ class FormPage(QWidget):
         self._say_what_is_named(True)
 
     def show_class_names(self, names: Sequence[str]) -> None:
-        listed = f"{wording.count(len(names), 'name')}: {', '.join(names[:3])}{', …' * (len(names) > 3)}"
+        listed = f"{formatting.count(len(names), 'name')}: {', '.join(names[:3])}{', …' * (len(names) > 3)}"
         self._names.setText(listed if names else "Optional. Otherwise from the network or its data, if they have any")
         self._no_names.setVisible(bool(names))
 

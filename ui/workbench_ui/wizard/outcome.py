@@ -7,12 +7,12 @@ from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QBoxLayout, QCheckBox, QFrame, QLabel, QProgressBar, QScrollArea, QWidget
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.bundle.forms import Form
 from workbench.bundle.manifest import Verification
 from workbench.measure.quality import Grade
+from workbench.workspace.operations.export import ExportReport
 from workbench.workspace.status import Engine
-from workbench.workspace.steps.export import ExportReport
 from workbench_ui.pages.engines import engine_caption
 from workbench_ui.widgets.basics import (
     ElidedLabel,
@@ -91,7 +91,7 @@ class ReviewPage(QWidget):
     def show_plan(self, engine: Engine, shown: Form, name: str, path: Path, warnings: Sequence[str]) -> None:
         timed = "Unknown, since it has never run" if engine.state == "not run" else "It is timed during the export"
         if engine.latency:
-            timed = f"p50 {wording.duration(engine.latency.p50_ms)} on {engine.latency.device}"
+            timed = f"p50 {formatting.duration(engine.latency.p50_ms)} on {engine.latency.device}"
         holds = f"{shown.holds}, model.onnx, test vectors, run.py, a README, and a manifest with each file’s SHA-256"
         clear(self._facts)
         for title, value in (

@@ -12,8 +12,8 @@ from workbench import Job, WorkbenchError
 from workbench.bundle.destination import check_destination
 from workbench.bundle.forms import check_name
 from workbench.bundle.manifest import MANIFEST_FILE
+from workbench.workspace.operations.export import ExportReport, PoorEngine, usual_name, warnings_for
 from workbench.workspace.status import Engine
-from workbench.workspace.steps.export import ExportReport, PoorEngine, usual_name, warnings_for
 from workbench_ui import dialogs, theme
 from workbench_ui.document import Document
 from workbench_ui.failures import show_failure

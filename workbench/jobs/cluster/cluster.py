@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from typing import cast
 
-from workbench.errors import Cancelled
+from workbench.base.errors import Cancelled
 from workbench.jobs.cluster.connection import Connection, MachineLost, Worker
-from workbench.jobs.cluster.parcel import LuggageOf, pack
+from workbench.jobs.cluster.payload import LuggageOf, pack
 from workbench.jobs.reporter import Reporter
 from workbench.jobs.request import Request, Result
 
@@ -40,7 +40,7 @@ class Cluster:
     ) -> Result:
         def work() -> object:
             connection = self._connected(reporter)
-            from workbench.jobs.cluster.trip import Trip  # It imports Dask, which the connection has just found.
+            from workbench.jobs.cluster.remote_call import Trip  # It imports Dask, which the connection has just found.
 
             worker = next((each for each in connection.workers() if each.answers_to(machine)), None)
             if worker is None:

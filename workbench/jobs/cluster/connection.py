@@ -12,9 +12,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from workbench.errors import InputError, WorkbenchError
+from workbench.base.errors import InputError, WorkbenchError
+from workbench.base.version import __version__
 from workbench.jobs.devices import LOCAL
-from workbench.version import __version__
 from workbench_resources.label import digest_of
 
 _CONNECT_S = 10

@@ -7,9 +7,9 @@ from functools import partial
 
 from filelock import FileLock, ReadWriteLock, Timeout
 
+from workbench.base.records import key_of
 from workbench.jobs.cluster.store import folder
 from workbench.jobs.devices import CPU, physical_gpu
-from workbench.records import key_of
 
 _POLL_S = 0.1
 

@@ -10,11 +10,11 @@ from pathlib import Path
 import dask.config
 from distributed import get_worker, secede
 
-from workbench.errors import Cancelled, WorkbenchError, portable
-from workbench.files import unwritable
+from workbench.base.errors import Cancelled, WorkbenchError, portable
+from workbench.base.files import unwritable
 from workbench.jobs.cluster import store
 from workbench.jobs.cluster.locks import claimed
-from workbench.jobs.cluster.parcel import Entry, Place, files_under, pack_result, path_under, unpack
+from workbench.jobs.cluster.payload import Entry, Place, files_under, pack_result, path_under, unpack
 from workbench.jobs.process import WorkerProcess
 from workbench.jobs.reporter import Reporter
 from workbench.jobs.request import Request

@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.errors import WorkbenchError
-from workbench.files import remove, sha256_of, shared_cache
-from workbench.jobs.cluster.parcel import Entry
+from workbench.base.errors import WorkbenchError
+from workbench.base.files import remove, sha256_of, shared_cache
+from workbench.jobs.cluster.payload import Entry
 
 _KEPT_S = 14 * 24 * 3600
 

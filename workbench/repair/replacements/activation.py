@@ -5,10 +5,10 @@ from typing import Literal
 import onnx_ir as ir
 from pydantic import Field
 
-from workbench.errors import InputError
+from workbench.base.errors import InputError
+from workbench.base.records import Record
 from workbench.network.graph import rank_of
 from workbench.network.splice import Splice
-from workbench.records import Record
 from workbench.repair.numbers import Number
 from workbench.repair.replacement import Replacement, unless_elementwise
 

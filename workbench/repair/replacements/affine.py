@@ -6,12 +6,17 @@ import numpy as np
 import onnx_ir as ir
 from pydantic import Field
 
-from workbench.errors import InputError
-from workbench.network.definitions import ELEMENTWISE_AFFINE_LAYER, MATLAB_DOMAIN, SCALING_LAYER, attributes_of
+from workbench.base.errors import InputError
+from workbench.base.records import Record
 from workbench.network.graph import OWN_DOMAIN, constant_of, operand
+from workbench.network.reference.definitions import (
+    ELEMENTWISE_AFFINE_LAYER,
+    MATLAB_DOMAIN,
+    SCALING_LAYER,
+    attributes_of,
+)
 from workbench.network.splice import Splice
 from workbench.network.tensors import Array
-from workbench.records import Record
 from workbench.repair.numbers import HOW, Numbers, as_typed, per_channel
 from workbench.repair.replacement import Replacement, unless_elementwise
 

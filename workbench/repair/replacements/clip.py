@@ -4,9 +4,9 @@ import numpy as np
 import onnx_ir as ir
 from pydantic import Field
 
-from workbench.errors import InputError
+from workbench.base.errors import InputError
+from workbench.base.records import Record
 from workbench.network.splice import Splice
-from workbench.records import Record
 from workbench.repair.numbers import HOW, Numbers, per_channel
 from workbench.repair.replacement import Replacement, unless_elementwise
 

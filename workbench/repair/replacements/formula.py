@@ -8,11 +8,11 @@ import numpy as np
 import onnx_ir as ir
 from pydantic import Field
 
-from workbench.errors import InputError
-from workbench.limits import FORMULA, FORMULA_NESTING
+from workbench.base.errors import InputError
+from workbench.base.limits import FORMULA, FORMULA_NESTING
+from workbench.base.records import Record
 from workbench.network.graph import computed_operands
 from workbench.network.splice import Splice
-from workbench.records import Record
 from workbench.repair.numbers import per_channel
 from workbench.repair.replacement import Replacement, unless_elementwise
 

@@ -6,15 +6,15 @@ from pathlib import Path
 import onnx_ir as ir
 from pydantic import Field
 
-from workbench.errors import InputError
-from workbench.network.definitions import MATLAB_DOMAIN, PLACEHOLDER
+from workbench.base.errors import InputError
+from workbench.base.records import Record
 from workbench.network.graph import GraphEditor, computed_operands, name_of, shape_of, tensor_info
-from workbench.network.onnx_file import read_onnx
-from workbench.network.simplify import simplify
+from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.passes.simplify import simplify
+from workbench.network.passes.upgrade_opset import OLDEST_RUNNABLE_OPSET, upgrade
+from workbench.network.reference.definitions import MATLAB_DOMAIN, PLACEHOLDER
 from workbench.network.splice import Splice
 from workbench.network.tensors import shape_text
-from workbench.network.upgrade import OLDEST_RUNNABLE_OPSET, upgrade
-from workbench.records import Record
 from workbench.repair.replacement import Replacement
 from workbench.repair.replacements.affine import Affine, AffineSettings
 
@@ -87,7 +87,7 @@ class FromMatlab(_FromFile):
         return None if is_exported else "that is for the placeholders of MATLAB's ONNX exporter"
 
     def read(self, node: ir.Node, path: Path) -> ir.Model:
-        from workbench.network.matlab.reader import read_layer  # Slow to import, and seldom needed.
+        from workbench.network.importers.matlab.reader import read_layer  # Slow to import, and seldom needed.
 
         part = read_layer(path, name_of(node), [shape_of(value) for value in computed_operands(node)])
         for scaling in [inner for inner in part.graph if Affine().is_exact(inner)]:

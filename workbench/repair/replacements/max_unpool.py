@@ -2,8 +2,8 @@
 
 import onnx_ir as ir
 
-from workbench.network.definitions import MATLAB_DOMAIN, attributes_of
 from workbench.network.graph import operand
+from workbench.network.reference.definitions import MATLAB_DOMAIN, attributes_of
 from workbench.network.splice import Splice
 from workbench.repair.replacement import NoSettings, Replacement
 

@@ -7,11 +7,11 @@ import numpy as np
 import onnx_ir as ir
 from pydantic import Field
 
-from workbench.errors import InputError
+from workbench.base.errors import InputError
+from workbench.base.records import Record
 from workbench.network.graph import operand, rank_of
-from workbench.network.legacy import RESIZE_OPSET
+from workbench.network.passes.upgrade_legacy_operators import RESIZE_OPSET
 from workbench.network.splice import Splice
-from workbench.records import Record
 from workbench.repair.numbers import Numbers, as_typed
 from workbench.repair.replacement import Replacement, size_changes, unless_one_to_one
 

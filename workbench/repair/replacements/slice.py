@@ -6,11 +6,11 @@ import numpy as np
 import onnx_ir as ir
 from pydantic import Field
 
-from workbench.errors import InputError
+from workbench.base.errors import InputError
+from workbench.base.records import Record
 from workbench.network.graph import shape_of
 from workbench.network.splice import Splice
 from workbench.network.tensors import shape_text
-from workbench.records import Record
 from workbench.repair.replacement import Replacement, size_changes, unless_one_to_one
 
 _END = int(np.iinfo(np.int32).max)

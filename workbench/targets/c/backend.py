@@ -7,14 +7,15 @@ from pathlib import Path
 import onnx_ir as ir
 import psutil
 
-from workbench.codegen.program import Program
-from workbench.errors import InputError, WorkbenchError
+from workbench.base.errors import InputError, WorkbenchError
+from workbench.base.formatting import count
+from workbench.compiler.ir.program import Program
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
-from workbench.network.made_up import made_up_inputs
-from workbench.network.shapes import fix_batch
-from workbench.network.simplify import fold_constants
-from workbench.targets.backend import Backend, EngineSettings, LayersRefused, Runner
+from workbench.network.passes.simplify import fold_constants
+from workbench.network.reference.synthetic_inputs import made_up_inputs
+from workbench.network.shapes.inference import fix_batch
+from workbench.targets.backend import Backend, LayersRefused, Runner
 from workbench.targets.c.bundle import fill_bundle
 from workbench.targets.c.convolution import Convolution
 from workbench.targets.c.generate import generate
@@ -28,16 +29,15 @@ from workbench.targets.c.spec import TARGET, COptions
 from workbench.targets.c.steps import precision_of
 from workbench.targets.c.toolchain import Compiler, compile_library, find_compiler
 from workbench.targets.c.tuning import tuned
+from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.host import cpu_name, install_command
 from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, Device, EngineLayer
-from workbench.wording import count
 
-Settings = EngineSettings[COptions]
 # A network that takes longer is run only once for its report.
 _SLOW_RUN_MS = 500
 
 
-class CBackend(Backend[COptions]):
+class CBackend(Backend):
     def probe(self) -> Availability:
         compiler = find_compiler()
         if compiler is None:
@@ -57,10 +57,10 @@ class CBackend(Backend[COptions]):
         lowering.run()
         return lowering.findings
 
-    def build(self, model: ir.Model, settings: Settings, folder: Path, reporter: Reporter) -> BuildOutcome:
-        if settings.device != "cpu":
-            raise InputError(f"The c target has no device '{settings.device}'.", "Leave the device out, or give cpu.")
-        options, instructions = settings.options, instructions_named(settings.options.instructions)
+    def build(self, model: ir.Model, spec: EngineSpec, folder: Path, reporter: Reporter) -> BuildOutcome:
+        if spec.local_device != "cpu":
+            raise InputError(f"The c target has no device '{spec.local_device}'.", "Leave the device out, or give cpu.")
+        options, instructions = spec.options_as(COptions), instructions_named(spec.options_as(COptions).instructions)
         compiler = find_compiler(instructions.family)
         if compiler is None and instructions.family in ("", host_family()):
             machine = self.probe()
@@ -74,7 +74,7 @@ class CBackend(Backend[COptions]):
             footprint = compile_library(folder, options.c_name, compiler)
         if instructions.runs_here:
             with CRunner(folder) as runner:
-                inputs = made_up_inputs(model, settings.batch)
+                inputs = made_up_inputs(model, spec.batch)
                 times = runner.engine.profile(inputs, 1)
                 if sum(times) < _SLOW_RUN_MS:
                     times = runner.engine.profile(inputs, 5)
@@ -91,8 +91,8 @@ class CBackend(Backend[COptions]):
             layers=tuple(EngineLayer(**step) for step in generated.layers),
         )
 
-    def open(self, folder: Path, settings: Settings, threads: int | None = None) -> Runner:
-        instructions = instructions_named(settings.options.instructions)
+    def open(self, folder: Path, spec: EngineSpec, threads: int | None = None) -> Runner:
+        instructions = instructions_named(spec.options_as(COptions).instructions)
         if not instructions.runs_here:
             raise WorkbenchError(
                 f"The engine needs {instructions.title}, which this CPU ({cpu_name()}) does not have.",
@@ -100,7 +100,7 @@ class CBackend(Backend[COptions]):
             )
         return CRunner(folder, threads)
 
-    def add_to_bundle(self, folder: Path, settings: Settings, bundle: Path, tolerance: float) -> BundleNeeds:
+    def add_to_bundle(self, folder: Path, spec: EngineSpec, bundle: Path, tolerance: float) -> BundleNeeds:
         return fill_bundle(folder, bundle, tolerance)
 
 

@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from workbench.codegen.report import REPORT_FILE
+from workbench.compiler.report import REPORT_FILE
 from workbench.network.tensors import TensorInfo
 from workbench.targets.c.functions import RESOURCES, TEMPLATES
 from workbench.targets.c.generate import KERNELS, ports_of

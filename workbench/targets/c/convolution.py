@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from math import prod
 
-from workbench.codegen.expressions import Buffer, Expression
+from workbench.compiler.ir.expressions import Buffer, Expression
 from workbench.network.tensors import Array
 
 Pair = tuple[int, int]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import onnx_ir as ir
 
-from workbench.codegen.expressions import (
+from workbench.compiler.ir.expressions import (
     FLOAT32,
     Apply,
     Buffer,
@@ -24,10 +24,10 @@ from workbench.codegen.expressions import (
     size_of,
     walk,
 )
-from workbench.codegen.fusion import LARGEST_EXPRESSION
-from workbench.codegen.index import Index
-from workbench.codegen.layer import Layer
-from workbench.codegen.tensor import Tensor
+from workbench.compiler.ir.index import Index
+from workbench.compiler.ir.tensor import Tensor
+from workbench.compiler.lower.layer import Layer
+from workbench.compiler.passes.fuse_loops import LARGEST_EXPRESSION
 from workbench.targets.c.convolution import Convolution
 from workbench.targets.c.levels import UINT8, dequantizer_of, grid_of
 from workbench.targets.c.vectors import is_activation

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from workbench.codegen.dialect import literal
-from workbench.codegen.expressions import Buffer, Expression
-from workbench.codegen.names import comment
-from workbench.codegen.program import Loop, Step
-from workbench.codegen.templates import Templates
+from workbench.compiler.ir.expressions import Buffer, Expression
+from workbench.compiler.ir.program import Loop, Step
+from workbench.compiler.render.dialect import literal
+from workbench.compiler.render.names import comment
+from workbench.compiler.render.templates import Templates
 from workbench.network.graph import Namer
 from workbench.targets.c.convolution import Grid
 from workbench.targets.c.loop_source import loop_source

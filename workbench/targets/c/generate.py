@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from workbench.codegen.arena import plan_arena
-from workbench.codegen.dialect import literal
-from workbench.codegen.expressions import Buffer, kind_for
-from workbench.codegen.index import Shape
-from workbench.codegen.names import identifier
-from workbench.codegen.program import Program
-from workbench.codegen.weights import MAGIC, checksum_of, plan_weights, write_weights
+from workbench.compiler.ir.expressions import Buffer, kind_for
+from workbench.compiler.ir.index import Shape
+from workbench.compiler.ir.program import Program
+from workbench.compiler.passes.plan_memory import plan_arena
+from workbench.compiler.render.dialect import literal
+from workbench.compiler.render.names import identifier
+from workbench.compiler.weights import MAGIC, checksum_of, plan_weights, write_weights
 from workbench.network.graph import Namer
 from workbench.targets.c.functions import RESOURCES, TEMPLATES, Functions
 from workbench.targets.c.instructions import Instructions

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from workbench.codegen.expressions import DType
-from workbench.codegen.layer import Layer, dtype_of
+from workbench.compiler.ir.expressions import DType
+from workbench.compiler.lower.layer import Layer, dtype_of
 from workbench.network.graph import constant_of, operand
 from workbench.network.tensors import Array
 from workbench.targets.c.convolution import Grid

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import prod
 
-from workbench.codegen.dialect import index_text
-from workbench.codegen.expressions import (
+from workbench.compiler.ir.expressions import (
     BOOL,
     FLOAT32,
     Apply,
@@ -16,8 +15,9 @@ from workbench.codegen.expressions import (
     rewritten,
     walk,
 )
-from workbench.codegen.index import Index
-from workbench.codegen.program import Loop
+from workbench.compiler.ir.index import Index
+from workbench.compiler.ir.program import Loop
+from workbench.compiler.render.dialect import index_text
 from workbench.targets.c.levels import UINT8
 from workbench.targets.c.pieces import Piece, pieces_of
 from workbench.targets.c.scalars import Scalars, as_stored, c_type

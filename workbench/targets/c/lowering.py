@@ -8,13 +8,13 @@ from math import prod
 import numpy as np
 import onnx_ir as ir
 
-from workbench.codegen.expressions import BFLOAT16, FLOAT16, FLOAT32, Buffer, Load, call, kind_for
-from workbench.codegen.index import Index, Shape
-from workbench.codegen.layer import INTEGERS, Layer, Lowered
-from workbench.codegen.lowering import Lowering
-from workbench.codegen.program import Loop, Program
-from workbench.codegen.tensor import Tensor, filled
-from workbench.codegen.window import Window
+from workbench.compiler.ir.expressions import BFLOAT16, FLOAT16, FLOAT32, Buffer, Load, call, kind_for
+from workbench.compiler.ir.index import Index, Shape
+from workbench.compiler.ir.program import Loop, Program
+from workbench.compiler.ir.tensor import Tensor, filled
+from workbench.compiler.ir.window import Window
+from workbench.compiler.lower.layer import INTEGERS, Layer, Lowered
+from workbench.compiler.lower.lowering import Lowering
 from workbench.network.tensors import Array
 from workbench.targets.c.convolution import Convolution, Geometry, Pair
 from workbench.targets.c.endings import Endings

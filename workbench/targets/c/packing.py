@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from workbench.codegen.arena import round_up
-from workbench.codegen.expressions import Buffer
-from workbench.codegen.tensor import weight_buffer
+from workbench.compiler.ir.expressions import Buffer
+from workbench.compiler.ir.tensor import weight_buffer
+from workbench.compiler.passes.plan_memory import round_up
 from workbench.network.tensors import Array
 from workbench.targets.c.convolution import Convolution, Geometry
 from workbench.targets.c.instructions import Instructions

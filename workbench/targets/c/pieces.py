@@ -6,9 +6,9 @@ from math import prod
 
 import numpy as np
 
-from workbench.codegen.expressions import Expression, Load, Select, kind_of, number, reindexed, rewritten, walk
-from workbench.codegen.index import Bound, Index, Shape
-from workbench.codegen.program import Loop, Reduction
+from workbench.compiler.ir.expressions import Expression, Load, Select, kind_of, number, reindexed, rewritten, walk
+from workbench.compiler.ir.index import Bound, Index, Shape
+from workbench.compiler.ir.program import Loop, Reduction
 
 _MOST_PIECES = 40
 # The middle of an image, its sides and its corners.

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from workbench.codegen.expressions import Buffer
+from workbench.compiler.ir.expressions import Buffer
 from workbench.network.tensors import Array
 from workbench.targets.c.convolution import Convolution, Geometry, Pair
 from workbench.targets.c.instructions import Instructions

@@ -5,14 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from workbench.codegen.program import Loop, Program, Step
-from workbench.codegen.report import Row, loop_operations, row_of, write_report
+from workbench.base.formatting import scaled
+from workbench.compiler.ir.program import Loop, Program, Step
+from workbench.compiler.report import Row, loop_operations, row_of, write_report
 from workbench.targets.c.footprint import Footprint
 from workbench.targets.c.generate import Generated
 from workbench.targets.c.instructions import Instructions, host_family
 from workbench.targets.c.packing import KernelCall
 from workbench.targets.c.spec import COptions
-from workbench.wording import scaled
 
 
 def _row(step: Step, layer: dict[str, Any], milliseconds: float | None) -> Row:

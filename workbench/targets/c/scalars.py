@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from workbench.codegen.dialect import KIND_NAMES, Dialect, bounds_text
-from workbench.codegen.expressions import BFLOAT16, FLOAT16, Buffer, DType, Load, kind_of
+from workbench.compiler.ir.expressions import BFLOAT16, FLOAT16, Buffer, DType, Load, kind_of
+from workbench.compiler.render.dialect import KIND_NAMES, Dialect, bounds_text
 
 HALVES = (FLOAT16, BFLOAT16)
 _TYPES = {"float32": "float", "float64": "double", "float16": "uint16_t", "bfloat16": "uint16_t", "bool": "uint8_t"}

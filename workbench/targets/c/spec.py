@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from workbench.precision.settings import Dialect
-from workbench.records import Record
+from workbench.base.records import Record
+from workbench.precision.settings import QuantizationScheme
 from workbench.targets.spec import Target
 
 # The headers that generated code includes, the libraries that it is linked with, and the bundle's own names.
@@ -67,6 +67,6 @@ TARGET = Target(
     options=COptions,
     backend="workbench.targets.c.backend:CBackend",
     generates_code=True,
-    dialect=Dialect(gives_floats=True, sums_pairs_in_16_bits=True),
+    scheme=QuantizationScheme(gives_floats=True, sums_pairs_in_16_bits=True),
     lacks={"fp16": "Its kernels compute in fp32, so fp16 would be no faster.", "bf16": "Its kernels compute in fp32."},
 )

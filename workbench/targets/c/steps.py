@@ -1,9 +1,9 @@
 """What a step is called where the user sees it, and what it costs."""
 
-from workbench.codegen.expressions import FLOAT32, FLOAT64, INT64, Apply, kind_of, walk
-from workbench.codegen.program import Loop, Step
-from workbench.codegen.report import loop_operations
-from workbench.codegen.work import work_of
+from workbench.compiler.ir.expressions import FLOAT32, FLOAT64, INT64, Apply, kind_of, walk
+from workbench.compiler.ir.program import Loop, Step
+from workbench.compiler.report import loop_operations
+from workbench.compiler.work import work_of
 from workbench.targets.c.packing import KernelCall
 from workbench.targets.c.plans import Form
 

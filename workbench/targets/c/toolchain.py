@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.errors import WorkbenchError
+from workbench.base.errors import WorkbenchError
 from workbench.targets.c.footprint import Footprint, footprint_of
 from workbench.targets.c.functions import RESOURCES
 from workbench.targets.c.instructions import host_family

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Literal
 
-from workbench.codegen.dialect import KIND_NAMES, STARTING_TOTALS, literal
-from workbench.codegen.expressions import INT64, Buffer, kind_of
-from workbench.codegen.program import Reduction
+from workbench.compiler.ir.expressions import INT64, Buffer, kind_of
+from workbench.compiler.ir.program import Reduction
+from workbench.compiler.render.dialect import KIND_NAMES, STARTING_TOTALS, literal
 from workbench.targets.c.scalars import Scalars
 from workbench.targets.c.statements import block, each_way, loop
 from workbench.targets.c.vectors import Vectors

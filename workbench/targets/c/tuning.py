@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.codegen.arena import round_up
-from workbench.codegen.expressions import FLOAT32, Buffer
-from workbench.codegen.program import Port, Program
+from workbench.compiler.ir.expressions import FLOAT32, Buffer
+from workbench.compiler.ir.program import Port, Program
+from workbench.compiler.passes.plan_memory import round_up
 from workbench.jobs.reporter import Reporter
 from workbench.network.tensors import Array
 from workbench.targets.c.convolution import Convolution, Geometry

@@ -1,7 +1,6 @@
 """Expressions as statements on the vectors of kernels/vector.h, whose lanes run along one axis."""
 
-from workbench.codegen.dialect import bounds_text
-from workbench.codegen.expressions import (
+from workbench.compiler.ir.expressions import (
     BOOL,
     FLOAT32,
     Apply,
@@ -14,6 +13,7 @@ from workbench.codegen.expressions import (
     kind_of,
     walk,
 )
+from workbench.compiler.render.dialect import bounds_text
 from workbench.targets.c.levels import UINT8
 from workbench.targets.c.scalars import Scalars
 

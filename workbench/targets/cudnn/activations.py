@@ -5,7 +5,7 @@ from math import pi, sqrt
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from workbench.codegen.expressions import FLOAT64, Apply, Expression, Load, Number, kind_of, walk
+from workbench.compiler.ir.expressions import FLOAT64, Apply, Expression, Load, Number, kind_of, walk
 from workbench.targets.cudnn.convolution import Activation
 
 _X = Polynomial([0, 1])

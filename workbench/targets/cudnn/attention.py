@@ -6,10 +6,10 @@ from math import inf
 import numpy as np
 import onnx_ir as ir
 
-from workbench.codegen.expressions import BFLOAT16, FLOAT16, FLOAT32, Apply, Buffer, Load, Number
-from workbench.codegen.index import Index, Shape
-from workbench.codegen.layer import Layer
-from workbench.codegen.tensor import Tensor
+from workbench.compiler.ir.expressions import BFLOAT16, FLOAT16, FLOAT32, Apply, Buffer, Load, Number
+from workbench.compiler.ir.index import Index, Shape
+from workbench.compiler.ir.tensor import Tensor
+from workbench.compiler.lower.layer import Layer
 from workbench.network.graph import constant_of, source_layers, static_shape
 from workbench.targets.cudnn.products import View, view_of
 

@@ -6,15 +6,15 @@ from statistics import median
 
 import onnx_ir as ir
 
-from workbench.codegen.program import Program
-from workbench.errors import InputError, WorkbenchError
+from workbench.base.errors import InputError, WorkbenchError
+from workbench.compiler.ir.program import Program
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
 from workbench.network.graph import signature_of
-from workbench.network.onnx_file import read_onnx
-from workbench.network.shapes import fix_batch
-from workbench.network.simplify import fold_constants
-from workbench.targets.backend import MODEL_FILE, Backend, EngineSettings, LayersRefused, Runner
+from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.passes.simplify import fold_constants
+from workbench.network.shapes.inference import fix_batch
+from workbench.targets.backend import MODEL_FILE, Backend, LayersRefused, Runner
 from workbench.targets.cudnn import report
 from workbench.targets.cudnn.bundle import fill_bundle
 from workbench.targets.cudnn.compiler import compile_library
@@ -24,15 +24,15 @@ from workbench.targets.cudnn.runner import CudnnRunner
 from workbench.targets.cudnn.spec import OLDEST_CAPABILITY, TARGET, CudnnOptions, parse_capability
 from workbench.targets.cudnn.toolchain import Capability, MissingTool, Toolchain, find_toolchain
 from workbench.targets.cudnn.tuning import remember_tuning, tuning_cache
+from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.gpus import NO_GPU, Driver, ask_driver, chosen_device, device_index, why_not_in, with_limits
 from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, Device, EngineLayer
 from workbench_resources.cudnn.engine import TUNING_FILE, WEIGHTS_FILE, StepTime
 
-Settings = EngineSettings[CudnnOptions]
 _REPORTED_RUNS = 9
 
 
-class CudnnBackend(Backend[CudnnOptions]):
+class CudnnBackend(Backend):
     def probe(self) -> Availability:
         driver = ask_driver()
         try:
@@ -55,14 +55,14 @@ class CudnnBackend(Backend[CudnnOptions]):
         lowering.run()
         return lowering.findings
 
-    def build(self, model: ir.Model, settings: Settings, folder: Path, reporter: Reporter) -> BuildOutcome:
-        options, tools, driver = settings.options, find_toolchain(), ask_driver()
-        device = chosen_device(settings.device, driver.devices)
-        capability = _capability(settings, device, tools)
+    def build(self, model: ir.Model, spec: EngineSpec, folder: Path, reporter: Reporter) -> BuildOutcome:
+        options, tools, driver = spec.options_as(CudnnOptions), find_toolchain(), ask_driver()
+        device = chosen_device(spec.local_device, driver.devices)
+        capability = _capability(spec, device, tools)
         reporter.progress("Generating CUDA")
-        programs = {settings.batch: _program(model)}
+        programs = {spec.batch: _program(model)}
         programs |= {size: _program(_at_batch(folder, size)) for size in options.batch_sizes if size not in programs}
-        generated = generate(programs, folder, options, capability, tools.cuda_version[0], settings.precision == "tf32")
+        generated = generate(programs, folder, options, capability, tools.cuda_version[0], spec.precision == "tf32")
         compile_library(folder, options.c_name, capability, tools, reporter)
 
         ran_on = tuning = ""
@@ -71,7 +71,7 @@ class CudnnBackend(Backend[CudnnOptions]):
         obstacle = _why_not_run(device, driver, tools, capability)
         if not obstacle:
             cache = tuning_cache() if options.autotune else None
-            with CudnnRunner(folder, device_index(settings.device), cache, reporter) as runner:
+            with CudnnRunner(folder, device_index(spec.local_device), cache, reporter) as runner:
                 ran_on, tuning = runner.device_name, runner.engine.tuning
                 reporter.progress("Timing each step")
                 for size in programs:
@@ -80,10 +80,10 @@ class CudnnBackend(Backend[CudnnOptions]):
             if options.autotune:
                 remember_tuning(tuning)
         (folder / TUNING_FILE).write_text(tuning, encoding="utf-8")
-        account = report.examine(generated, times, settings.precision)
+        account = report.examine(generated, times, spec.precision)
         report.write(folder, generated, account, ran_on, runs)
-        report.write_steps(folder, generated, settings.precision)
-        rows = account.rows[settings.batch]
+        report.write_steps(folder, generated, spec.precision)
+        rows = account.rows[spec.batch]
         note = "Compiled for compute capability {}.{}, and not run. ".format(*capability) + obstacle
         return BuildOutcome(
             ran_on=ran_on,
@@ -94,15 +94,15 @@ class CudnnBackend(Backend[CudnnOptions]):
             layers=tuple(EngineLayer(name=row.kernel, layers=row.layers, precision=row.precision) for row in rows),
         )
 
-    def open(self, folder: Path, settings: Settings, threads: int | None = None) -> Runner:
-        if chosen_device(settings.device, ask_driver().devices) is None:
+    def open(self, folder: Path, spec: EngineSpec, threads: int | None = None) -> Runner:
+        if chosen_device(spec.local_device, ask_driver().devices) is None:
             raise WorkbenchError(
                 "A cudnn engine needs an NVIDIA GPU to run, and this machine has none.",
                 "Export it and run the bundle on a machine with a GPU, or build for ort-cpu.",
             )
-        return CudnnRunner(folder, device_index(settings.device))
+        return CudnnRunner(folder, device_index(spec.local_device))
 
-    def add_to_bundle(self, folder: Path, settings: Settings, bundle: Path, tolerance: float) -> BundleNeeds:
+    def add_to_bundle(self, folder: Path, spec: EngineSpec, bundle: Path, tolerance: float) -> BundleNeeds:
         return fill_bundle(folder, bundle, tolerance)
 
 
@@ -136,10 +136,10 @@ def _why_not_run(
     return driver.why_too_old(tools.cuda_version[0])
 
 
-def _capability(settings: Settings, device: Device | None, tools: Toolchain) -> Capability:
+def _capability(spec: EngineSpec, device: Device | None, tools: Toolchain) -> Capability:
     known = [capability for capability in tools.capabilities() if capability >= OLDEST_CAPABILITY]
-    least = min(capability for capability in known if not why_not_in(settings.precision, capability))
-    asked = settings.options.compute_capability
+    least = min(capability for capability in known if not why_not_in(spec.precision, capability))
+    asked = spec.options_as(CudnnOptions).compute_capability
     if asked == "auto" and device is None:
         return least
     text = device.compute_capability if asked == "auto" and device else asked
@@ -147,7 +147,7 @@ def _capability(settings: Settings, device: Device | None, tools: Toolchain) -> 
     if capability < least:
         subject = f"The {device.name} has" if asked == "auto" and device else "The option asks for"
         raise InputError(
-            "{} compute capability {}, and {} needs {}.{} or later.".format(subject, text, settings.precision, *least),
+            "{} compute capability {}, and {} needs {}.{} or later.".format(subject, text, spec.precision, *least),
             "Choose fp32 or fp16."
             if capability >= OLDEST_CAPABILITY
             else "Set compute_capability to compile for another GPU.",

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from workbench.codegen.report import REPORT_FILE
+from workbench.compiler.report import REPORT_FILE
 from workbench.network.tensors import TensorInfo
 from workbench.targets.cudnn.generate import RESOURCES, RUNTIME, TEMPLATES, runtime_sources
 from workbench.targets.cudnn.spec import parse_capability

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import inf, prod
 from typing import Literal
 
-from workbench.codegen.expressions import Buffer
+from workbench.compiler.ir.expressions import Buffer
 
 Pair = tuple[int, int]
 Activation = Literal["none", "relu", "relu6", "gelu", "gelu_tanh", "silu", "hard_swish"]

@@ -5,12 +5,12 @@ from math import prod
 import numpy as np
 import onnx_ir as ir
 
-from workbench.codegen.arena import round_up
-from workbench.codegen.expressions import BFLOAT16, FLOAT16
-from workbench.codegen.layer import Layer
-from workbench.codegen.operators import elementwise
-from workbench.codegen.tensor import Tensor
-from workbench.codegen.window import Window
+from workbench.compiler.ir.expressions import BFLOAT16, FLOAT16
+from workbench.compiler.ir.tensor import Tensor
+from workbench.compiler.ir.window import Window
+from workbench.compiler.lower.layer import Layer
+from workbench.compiler.lower.operators import elementwise
+from workbench.compiler.passes.plan_memory import round_up
 from workbench.network.graph import computed_operands
 from workbench.network.tensors import Array
 from workbench.targets.cudnn.convolution import Geometry

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from workbench.codegen.program import Step
+from workbench.compiler.ir.program import Step
 from workbench.targets.cudnn.attention import Attention
 from workbench.targets.cudnn.convolution import Convolution
 from workbench.targets.cudnn.products import Product

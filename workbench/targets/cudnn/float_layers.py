@@ -6,11 +6,11 @@ from math import inf, prod
 import numpy as np
 import onnx_ir as ir
 
-from workbench.codegen.expressions import FLOAT16, Buffer
-from workbench.codegen.layer import FLOATS, Layer
-from workbench.codegen.operators.linear import convolution_window
-from workbench.codegen.tensor import Tensor, weight_buffer
-from workbench.codegen.window import Window
+from workbench.compiler.ir.expressions import FLOAT16, Buffer
+from workbench.compiler.ir.tensor import Tensor, weight_buffer
+from workbench.compiler.ir.window import Window
+from workbench.compiler.lower.layer import FLOATS, Layer
+from workbench.compiler.lower.operators.linear import convolution_window
 from workbench.network.graph import computed_operands, source_layers
 from workbench.network.tensors import Array
 from workbench.targets.cudnn.activations import gated_activation

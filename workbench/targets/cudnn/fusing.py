@@ -8,10 +8,10 @@ from math import prod
 
 import onnx_ir as ir
 
-from workbench.codegen.expressions import Buffer
-from workbench.codegen.layer import Layer
-from workbench.codegen.program import Program
-from workbench.codegen.tensor import Tensor
+from workbench.compiler.ir.expressions import Buffer
+from workbench.compiler.ir.program import Program
+from workbench.compiler.ir.tensor import Tensor
+from workbench.compiler.lower.layer import Layer
 from workbench.network.tensors import Array
 from workbench.targets.cudnn.convolution import Convolution
 from workbench.targets.cudnn.packing import ChannelsLast

@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import workbench_resources
-from workbench.codegen.arena import Placement
-from workbench.codegen.dialect import literal
-from workbench.codegen.expressions import DType
-from workbench.codegen.program import Program, Step
-from workbench.codegen.templates import Templates
-from workbench.codegen.weights import MAGIC, write_weights
+from workbench.compiler.ir.expressions import DType
+from workbench.compiler.ir.program import Program, Step
+from workbench.compiler.passes.plan_memory import Placement
+from workbench.compiler.render.dialect import literal
+from workbench.compiler.render.templates import Templates
+from workbench.compiler.weights import MAGIC, write_weights
 from workbench.targets.cudnn.families import families_for, files_of
 from workbench.targets.cudnn.kernels import calls_of
 from workbench.targets.cudnn.launches import Launch, plan_launches

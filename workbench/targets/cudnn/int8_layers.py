@@ -7,13 +7,13 @@ from math import ceil, inf, log2
 import numpy as np
 import onnx_ir as ir
 
-from workbench.codegen.arena import round_up
-from workbench.codegen.expressions import FLOAT16, FLOAT32, Buffer, DType, call
-from workbench.codegen.layer import INTEGERS, Layer
-from workbench.codegen.operators.linear import convolution_window
-from workbench.codegen.operators.window import window_of
-from workbench.codegen.program import Program
-from workbench.codegen.tensor import Tensor, constant_tensor, weight_buffer
+from workbench.compiler.ir.expressions import FLOAT16, FLOAT32, Buffer, DType, call
+from workbench.compiler.ir.program import Program
+from workbench.compiler.ir.tensor import Tensor, constant_tensor, weight_buffer
+from workbench.compiler.lower.layer import INTEGERS, Layer
+from workbench.compiler.lower.operators.linear import convolution_window
+from workbench.compiler.lower.operators.window import window_of
+from workbench.compiler.passes.plan_memory import round_up
 from workbench.network.graph import constant_of, operand
 from workbench.network.tensors import Array
 from workbench.targets.cudnn.convolution import Convolution, Rescaling

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from workbench.codegen.expressions import Buffer, Expression, Load, rewritten
-from workbench.codegen.index import Index
-from workbench.codegen.program import Step
+from workbench.compiler.ir.expressions import Buffer, Expression, Load, rewritten
+from workbench.compiler.ir.index import Index
+from workbench.compiler.ir.program import Step
 from workbench.targets.cudnn.launches import Launch
 from workbench.targets.cudnn.loop_source import Source, sources_of
 from workbench.targets.cudnn.spreads import WIDEST_PACK, Spread

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from workbench.codegen.dialect import Dialect, bounds_text, literal
-from workbench.codegen.expressions import FLOAT32, Apply, Buffer, DType, Expression, Load, Number, Select, kind_of
+from workbench.compiler.ir.expressions import FLOAT32, Apply, Buffer, DType, Expression, Load, Number, Select, kind_of
+from workbench.compiler.render.dialect import Dialect, bounds_text, literal
 from workbench.targets.cudnn.spreads import Spread, is_packed, stride_of
 
 _TYPES = {"float32": "float", "float16": "__half", "bfloat16": "__nv_bfloat16", "float64": "double", "bool": "bool"}

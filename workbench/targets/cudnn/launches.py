@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
-from workbench.codegen.arena import round_up
-from workbench.codegen.expressions import Buffer, size_of
-from workbench.codegen.program import Loop, Program, Step
+from workbench.compiler.ir.expressions import Buffer, size_of
+from workbench.compiler.ir.program import Loop, Program, Step
+from workbench.compiler.passes.plan_memory import round_up
 from workbench.targets.cudnn.rows import Rows
 from workbench.targets.cudnn.spreads import ENOUGH_THREADS, WARP, Spread, spread_of
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from workbench.codegen.arena import Placement, plan_arena, round_up
-from workbench.codegen.expressions import Buffer
-from workbench.codegen.program import Program, Step
+from workbench.compiler.ir.expressions import Buffer
+from workbench.compiler.ir.program import Program, Step
+from workbench.compiler.passes.plan_memory import Placement, plan_arena, round_up
 from workbench.targets.cudnn.launches import Launch
 
 # cudaMalloc's own, which suits every kernel.

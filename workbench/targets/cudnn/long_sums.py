@@ -3,10 +3,10 @@
 from dataclasses import replace
 from math import prod
 
-from workbench.codegen.expressions import Buffer, Load, Total, kind_of
-from workbench.codegen.index import Index
-from workbench.codegen.program import Loop, Program, Reduction, Step
-from workbench.codegen.tensor import Tensor
+from workbench.compiler.ir.expressions import Buffer, Load, Total, kind_of
+from workbench.compiler.ir.index import Index
+from workbench.compiler.ir.program import Loop, Program, Reduction, Step
+from workbench.compiler.ir.tensor import Tensor
 from workbench.targets.cudnn.spreads import ENOUGH_THREADS, spread_of
 
 # A thread waits for memory once in every few passes. Up to this many, that costs less than a second launch.

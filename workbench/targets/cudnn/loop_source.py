@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 
-from workbench.codegen.dialect import KIND_NAMES, STARTING_TOTALS, literal
-from workbench.codegen.expressions import Buffer, kind_of
-from workbench.codegen.index import Index, Shape, coordinates_of
-from workbench.codegen.names import identifier
-from workbench.codegen.program import Reduction
+from workbench.compiler.ir.expressions import Buffer, kind_of
+from workbench.compiler.ir.index import Index, Shape, coordinates_of
+from workbench.compiler.ir.program import Reduction
+from workbench.compiler.render.dialect import KIND_NAMES, STARTING_TOTALS, literal
+from workbench.compiler.render.names import identifier
 from workbench.network.graph import Namer
 from workbench.targets.cudnn.lanes import Held, Lanes, SlidingLanes, at_position, block, c_type, is_byte, unrolled
 from workbench.targets.cudnn.launches import Launch

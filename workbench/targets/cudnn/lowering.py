@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import onnx_ir as ir
 
-from workbench.codegen.layer import Layer, Lowered
-from workbench.codegen.lowering import Lowering
-from workbench.codegen.program import Program
-from workbench.codegen.tensor import Tensor
-from workbench.codegen.window import Window
+from workbench.compiler.ir.program import Program
+from workbench.compiler.ir.tensor import Tensor
+from workbench.compiler.ir.window import Window
+from workbench.compiler.lower.layer import Layer, Lowered
+from workbench.compiler.lower.lowering import Lowering
 from workbench.targets.cudnn.attention import attention
 from workbench.targets.cudnn.float_layers import FloatLayers
 from workbench.targets.cudnn.int8_layers import Int8Layers

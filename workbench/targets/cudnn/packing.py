@@ -6,12 +6,12 @@ from math import prod
 
 import numpy as np
 
-from workbench.codegen.arena import round_up
-from workbench.codegen.expressions import Buffer, DType, Load, Number
-from workbench.codegen.index import Index, Shape
-from workbench.codegen.program import Program
-from workbench.codegen.tensor import Tensor
-from workbench.codegen.window import Window
+from workbench.compiler.ir.expressions import Buffer, DType, Load, Number
+from workbench.compiler.ir.index import Index, Shape
+from workbench.compiler.ir.program import Program
+from workbench.compiler.ir.tensor import Tensor
+from workbench.compiler.ir.window import Window
+from workbench.compiler.passes.plan_memory import round_up
 from workbench.network.tensors import Array
 from workbench.targets.cudnn.convolution import Geometry, Pair
 

@@ -5,10 +5,10 @@ from math import prod
 
 import numpy as np
 
-from workbench.codegen.expressions import Buffer, Load
-from workbench.codegen.index import Index, NotAffine
-from workbench.codegen.layer import FLOATS, Layer
-from workbench.codegen.tensor import Tensor
+from workbench.compiler.ir.expressions import Buffer, Load
+from workbench.compiler.ir.index import Index, NotAffine
+from workbench.compiler.ir.tensor import Tensor
+from workbench.compiler.lower.layer import FLOATS, Layer
 from workbench.targets.cudnn.float_layers import is_small
 
 # Kernels load this many bytes at a time.

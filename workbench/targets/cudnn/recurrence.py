@@ -9,13 +9,13 @@ from typing import Literal
 
 import numpy as np
 
-from workbench.codegen.arena import round_up
-from workbench.codegen.expressions import BFLOAT16, FLOAT16, FLOAT32, Buffer, Load
-from workbench.codegen.index import Index
-from workbench.codegen.layer import Layer
-from workbench.codegen.lowering import MOST_ELEMENTS
-from workbench.codegen.operators.selection import joined
-from workbench.codegen.tensor import Tensor, constant_tensor, weight_buffer
+from workbench.compiler.ir.expressions import BFLOAT16, FLOAT16, FLOAT32, Buffer, Load
+from workbench.compiler.ir.index import Index
+from workbench.compiler.ir.tensor import Tensor, constant_tensor, weight_buffer
+from workbench.compiler.lower.layer import Layer
+from workbench.compiler.lower.lowering import MOST_ELEMENTS
+from workbench.compiler.lower.operators.selection import joined
+from workbench.compiler.passes.plan_memory import round_up
 from workbench.network.tensors import Array
 from workbench.targets.cudnn.packing import grown
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
 
-from workbench.codegen.program import Loop, Step
-from workbench.codegen.report import Row, loop_operations, row_of, write_report
-from workbench.codegen.work import work_of
+from workbench.base.formatting import count, duration, scaled
+from workbench.compiler.ir.program import Loop, Step
+from workbench.compiler.report import Row, loop_operations, row_of, write_report
+from workbench.compiler.work import work_of
 from workbench.precision.settings import Precision
 from workbench.targets.cudnn.attention import Attention
 from workbench.targets.cudnn.convolution import Convolution
@@ -19,7 +20,6 @@ from workbench.targets.cudnn.launches import Launch
 from workbench.targets.cudnn.products import Product
 from workbench.targets.cudnn.recurrence import Recurrence
 from workbench.targets.cudnn.rows import Rows
-from workbench.wording import count, duration, scaled
 from workbench_resources.cudnn.engine import STEPS_FILE, StepTime
 
 # Timings closer than this are a tie.

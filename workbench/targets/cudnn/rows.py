@@ -7,10 +7,10 @@ from typing import Literal
 import numpy as np
 import onnx_ir as ir
 
-from workbench.codegen.expressions import FLOAT64, Buffer, Load
-from workbench.codegen.index import Index
-from workbench.codegen.layer import FLOATS, Layer, dtype_of
-from workbench.codegen.tensor import Tensor, weight_buffer
+from workbench.compiler.ir.expressions import FLOAT64, Buffer, Load
+from workbench.compiler.ir.index import Index
+from workbench.compiler.ir.tensor import Tensor, weight_buffer
+from workbench.compiler.lower.layer import FLOATS, Layer, dtype_of
 from workbench.network.graph import constant_of, operand, rank_of, source_layers, static_shape
 from workbench.network.tensors import Array
 

@@ -4,8 +4,8 @@ import re
 
 from pydantic import Field, field_validator
 
-from workbench.precision.settings import Dialect
-from workbench.records import Record
+from workbench.base.records import Record
+from workbench.precision.settings import QuantizationScheme
 from workbench.targets.spec import Target
 
 OLDEST_CAPABILITY = (7, 5)
@@ -104,5 +104,5 @@ TARGET = Target(
     generates_code=True,
     default_device="cuda:0",
     range_options=("batches",),
-    dialect=Dialect(activations="uint8", gives_floats=True, rest="fp16"),
+    scheme=QuantizationScheme(activations="uint8", gives_floats=True, rest="fp16"),
 )

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from math import prod
 
-from workbench.codegen.expressions import Apply, Expression, Load, Number, Position, Select, loads_in, walk
-from workbench.codegen.index import Bound
-from workbench.codegen.lowering import MOST_ELEMENTS
-from workbench.codegen.program import Loop
+from workbench.compiler.ir.expressions import Apply, Expression, Load, Number, Position, Select, loads_in, walk
+from workbench.compiler.ir.index import Bound
+from workbench.compiler.ir.program import Loop
+from workbench.compiler.lower.lowering import MOST_ELEMENTS
 
 WARP = 32
 # In elements.

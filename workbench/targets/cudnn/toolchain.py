@@ -8,7 +8,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.errors import WorkbenchError
+from workbench.base.errors import WorkbenchError
 from workbench.targets.host import install_command, is_jetson
 from workbench_resources.cudnn.engine import CUDNN_LIBRARY, cublas_library, library_folders, wheel_folders
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from workbench.files import shared_cache, write_atomically
+from workbench.base.files import shared_cache, write_atomically
 
 
 def tuning_cache() -> Path:

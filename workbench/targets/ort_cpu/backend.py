@@ -11,15 +11,17 @@ import onnx_ir as ir
 import onnxruntime as ort
 import psutil
 
-from workbench import limits
-from workbench.errors import InputError, WorkbenchError
+from workbench.base import limits
+from workbench.base.errors import InputError, WorkbenchError
+from workbench.base.formatting import count
 from workbench.jobs.reporter import Reporter
-from workbench.network.exact_int8 import exact_int8_entries
 from workbench.network.findings import Finding
 from workbench.network.graph import signature_of
-from workbench.network.made_up import made_up_inputs
-from workbench.network.reference import cpu_session, plain_reason
-from workbench.targets.backend import MODEL_FILE, Backend, EngineSettings, Runner
+from workbench.network.passes.avoid_saturation import exact_int8_entries
+from workbench.network.reference.evaluator import cpu_session, plain_reason
+from workbench.network.reference.synthetic_inputs import made_up_inputs
+from workbench.targets.backend import MODEL_FILE, Backend, Runner
+from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.host import cpu_name
 from workbench.targets.ort_cpu.check import refused_layers
 from workbench.targets.ort_cpu.profile import INT8_KERNELS
@@ -27,10 +29,7 @@ from workbench.targets.ort_cpu.rewrites import notes_on_rewrites, wrong_rewrites
 from workbench.targets.ort_cpu.runner import OrtCpuRunner
 from workbench.targets.ort_cpu.spec import OrtCpuOptions
 from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, Device
-from workbench.wording import count
 from workbench_resources.ort_cpu import engine
-
-Settings = EngineSettings[OrtCpuOptions]
 
 # The first makes a Gemm with a float bias, which has no int8 kernel. The second moves a rounding up past a float
 # layer's MaxPool, which then takes twenty times as long. The third rounds the weights of a layer that we left in float
@@ -39,7 +38,7 @@ _HARMFUL_TO_INT8 = ["MatMulAddFusion", "QDQPropagationTransformer", "WeightBiasQ
 _FLOAT_KERNELS = {"Conv", "FusedConv", "ConvTranspose", "Gemm", "FusedGemm", "MatMul", "FusedMatMul"}
 
 
-class OrtCpuBackend(Backend[OrtCpuOptions]):
+class OrtCpuBackend(Backend):
     def probe(self) -> Availability:
         device = Device(id="cpu", name=cpu_name(), memory_bytes=psutil.virtual_memory().total)
         return Availability(can_build=True, devices=(device,), versions={"ONNX Runtime": ort.__version__})
@@ -47,17 +46,17 @@ class OrtCpuBackend(Backend[OrtCpuOptions]):
     def check(self, model: ir.Model) -> list[Finding]:
         return refused_layers(model)
 
-    def build(self, model: ir.Model, settings: Settings, folder: Path, reporter: Reporter) -> BuildOutcome:
-        if settings.device != "cpu":
-            raise InputError(f"ort-cpu has no device '{settings.device}'.", "Leave the device out, or give cpu.")
-        is_int8 = settings.precision == "int8"
+    def build(self, model: ir.Model, spec: EngineSpec, folder: Path, reporter: Reporter) -> BuildOutcome:
+        if spec.local_device != "cpu":
+            raise InputError(f"ort-cpu has no device '{spec.local_device}'.", "Leave the device out, or give cpu.")
+        is_int8 = spec.precision == "int8"
         entries = [] if is_int8 else exact_int8_entries(model)  # Our own weights cannot saturate.
         disabled = _HARMFUL_TO_INT8 if is_int8 else []
         reporter.progress("Checking ONNX Runtime's optimizations")
-        wrong = wrong_rewrites(folder / MODEL_FILE, model, settings.batch, entries, disabled)
+        wrong = wrong_rewrites(folder / MODEL_FILE, model, spec.batch, entries, disabled)
         disabled = [*disabled, *wrong]
         stored = {
-            "threads": settings.options.threads,
+            "threads": spec.options_as(OrtCpuOptions).threads,
             "switched_on": entries,
             "disabled_optimizers": disabled,
             "wrong_rewrites": wrong,
@@ -70,8 +69,8 @@ class OrtCpuBackend(Backend[OrtCpuOptions]):
             size_bytes=sum(path.stat().st_size for path in folder.glob(f"{MODEL_FILE}*")),
             notes=notes_on_rewrites(wrong),
         )
-        inputs = made_up_inputs(model, settings.batch)
-        with self.open(folder, settings) as runner:
+        inputs = made_up_inputs(model, spec.batch)
+        with self.open(folder, spec) as runner:
             try:
                 runner.run(inputs)
             except WorkbenchError as error:
@@ -83,10 +82,10 @@ class OrtCpuBackend(Backend[OrtCpuOptions]):
                 )
         return outcome
 
-    def open(self, folder: Path, settings: Settings, threads: int | None = None) -> Runner:
+    def open(self, folder: Path, spec: EngineSpec, threads: int | None = None) -> Runner:
         return OrtCpuRunner(folder, threads)
 
-    def add_to_bundle(self, folder: Path, settings: Settings, bundle: Path, tolerance: float) -> BundleNeeds:
+    def add_to_bundle(self, folder: Path, spec: EngineSpec, bundle: Path, tolerance: float) -> BundleNeeds:
         shutil.copyfile(engine.__file__, bundle / "engine.py")
         shutil.copyfile(folder / engine.OPTIONS_FILE, bundle / engine.OPTIONS_FILE)
         release = ".".join(ort.__version__.split(".")[:2])

@@ -12,7 +12,7 @@ import onnx_ir as ir
 import onnxruntime as ort
 
 from workbench.network.graph import computed_operands, name_of, source_layers
-from workbench.network.reference import cpu_session
+from workbench.network.reference.evaluator import cpu_session
 from workbench.targets.spec import EngineLayer
 from workbench_resources.ort_cpu.engine import Engine
 

@@ -12,9 +12,9 @@ from pathlib import Path
 import onnx_ir as ir
 import onnxruntime as ort
 
-from workbench.errors import WorkbenchError
-from workbench.network.equivalence import Expectation, expose, is_cheap
-from workbench.network.reference import CannotEvaluate, cpu_session, plain_reason, run_session, session_of
+from workbench.base.errors import WorkbenchError
+from workbench.network.reference.equivalence import Expectation, expose, is_cheap
+from workbench.network.reference.evaluator import CannotEvaluate, cpu_session, plain_reason, run_session, session_of
 
 # By the names that the runtime logs them under. It passes over a name that it does not know. Where either of two would
 # do, the later is left off, so those that prepare the graph for others come first.

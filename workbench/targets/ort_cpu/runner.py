@@ -8,8 +8,8 @@ from statistics import median
 
 import onnxruntime as ort
 
-from workbench.errors import InputError, WorkbenchError
-from workbench.network.reference import plain_reason
+from workbench.base.errors import InputError, WorkbenchError
+from workbench.network.reference.evaluator import plain_reason
 from workbench.network.tensors import Arrays
 from workbench.targets.backend import MODEL_FILE, SPINNING_S, ProfiledTurn
 from workbench.targets.host import cpu_name

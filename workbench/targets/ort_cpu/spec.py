@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
-from workbench.precision.settings import Dialect
-from workbench.records import Record
+from workbench.base.records import Record
+from workbench.precision.settings import QuantizationScheme
 from workbench.targets.spec import Target
 
 
@@ -20,6 +20,6 @@ TARGET = Target(
     precisions=("fp32", "int8"),
     options=OrtCpuOptions,
     backend="workbench.targets.ort_cpu.backend:OrtCpuBackend",
-    dialect=Dialect(sums_pairs_in_16_bits=True),
+    scheme=QuantizationScheme(sums_pairs_in_16_bits=True),
     triton_backend="onnxruntime",
 )

@@ -9,33 +9,33 @@ import numpy as np
 import onnx_ir as ir
 import onnxruntime as ort
 
-from workbench.errors import InputError, WorkbenchError
+from workbench.base.errors import InputError, WorkbenchError
+from workbench.base.formatting import count
 from workbench.jobs.reporter import Reporter
-from workbench.network.exact_int8 import exact_int8_entries
 from workbench.network.findings import Finding
 from workbench.network.graph import name_of, signature_of, static_shape, subgraphs_of, tensor_info
-from workbench.network.made_up import made_up_inputs
+from workbench.network.passes.avoid_saturation import exact_int8_entries
+from workbench.network.reference.synthetic_inputs import made_up_inputs
 from workbench.network.tensors import Arrays
-from workbench.targets.backend import Backend, EngineSettings, LayersRefused, Runner
+from workbench.targets.backend import Backend, LayersRefused, Runner
+from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.gpus import device_index
-from workbench.targets.handover import FIXED_FILE, Handover, at_one_shape, written_network
 from workbench.targets.index_ranges import index_ranges
 from workbench.targets.ort_cpu.check import refused_layers
 from workbench.targets.ort_cpu.rewrites import notes_on_rewrites, wrong_rewrites
 from workbench.targets.ort_cuda.machine import CUDA_MAJOR, REQUIREMENT, availability
 from workbench.targets.ort_cuda.runner import OrtCudaRunner
 from workbench.targets.ort_cuda.spec import TARGET, OrtCudaOptions
+from workbench.targets.runtime_model import FIXED_FILE, Handover, at_one_shape, written_network
 from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, EngineLayer, MachineNeeds
-from workbench.wording import count
 from workbench_resources.ort_cuda import engine
 
-Settings = EngineSettings[OrtCudaOptions]
 _SPEED_UPS = ("cuda_graph", "prefer_nhwc", "fuse_conv_bias")
 # Another kernel rounds in another order. This share of the largest output tells that from a wrong result.
 _SAME_WITHIN = 2e-2
 
 
-class OrtCudaBackend(Backend[OrtCudaOptions]):
+class OrtCudaBackend(Backend):
     def probe(self) -> Availability:
         return availability()
 
@@ -43,14 +43,14 @@ class OrtCudaBackend(Backend[OrtCudaOptions]):
         # Which layers lack a CUDA kernel is known only to a session on a GPU, and so to the build.
         return refused_layers(model)
 
-    def build(self, model: ir.Model, settings: Settings, folder: Path, reporter: Reporter) -> BuildOutcome:
-        device, options = self._device(settings), settings.options
-        network, plain = _describe(model, settings, folder)
+    def build(self, model: ir.Model, spec: EngineSpec, folder: Path, reporter: Reporter) -> BuildOutcome:
+        device, options = self._device(spec), spec.options_as(OrtCudaOptions)
+        network, plain = _describe(model, spec, folder)
         reporter.progress("Checking ONNX Runtime's optimizations")
         # Most are the same for any provider. The fusions of quantized layers are the CPU's own, and could saturate.
-        wrong = wrong_rewrites(folder / network.file, model, settings.batch, exact_int8_entries(model))
+        wrong = wrong_rewrites(folder / network.file, model, spec.batch, exact_int8_entries(model))
         plain = replace(plain, wrong_rewrites=wrong)
-        inputs = made_up_inputs(model, settings.batch)
+        inputs = made_up_inputs(model, spec.batch)
         reporter.progress("Loading in ONNX Runtime")
         with OrtCudaRunner(folder, device, plain) as runner:
             placed = runner.engine.placement()
@@ -81,17 +81,16 @@ class OrtCudaBackend(Backend[OrtCudaOptions]):
         _switched_on(plain, wanted).write(folder)
         return BuildOutcome(
             ran_on=ran_on,
-            ran_in=network.written_in(settings.precision)
-            + f", {count(len(on_cpu), 'layer')} on the CPU" * bool(on_cpu),
+            ran_in=network.written_in(spec.precision) + f", {count(len(on_cpu), 'layer')} on the CPU" * bool(on_cpu),
             size_bytes=sum(path.stat().st_size for path in folder.glob(f"{network.file}*")),
             notes=tuple(notes),
             layers=tuple(EngineLayer(name=name, layers=layers, on_cpu=True) for name, (_, layers) in on_cpu.items()),
         )
 
-    def open(self, folder: Path, settings: Settings, threads: int | None = None) -> Runner:
-        return OrtCudaRunner(folder, self._device(settings))
+    def open(self, folder: Path, spec: EngineSpec, threads: int | None = None) -> Runner:
+        return OrtCudaRunner(folder, self._device(spec))
 
-    def add_to_bundle(self, folder: Path, settings: Settings, bundle: Path, tolerance: float) -> BundleNeeds:
+    def add_to_bundle(self, folder: Path, spec: EngineSpec, bundle: Path, tolerance: float) -> BundleNeeds:
         for path in (Path(engine.__file__), folder / engine.SETTINGS_FILE, *folder.glob(f"{FIXED_FILE}*")):
             shutil.copyfile(path, bundle / path.name)
         release = ".".join(ort.__version__.split(".")[:2])
@@ -101,20 +100,20 @@ class OrtCudaBackend(Backend[OrtCudaOptions]):
             machine=MachineNeeds(gpu=True, cuda=CUDA_MAJOR),
         )
 
-    def _device(self, settings: Settings) -> int:
-        index, found = device_index(settings.device), self.probe()
+    def _device(self, spec: EngineSpec) -> int:
+        index, found = device_index(spec.local_device), self.probe()
         if not found.devices:
             raise WorkbenchError(f"ort-cuda cannot run here. {found.missing}", found.advice)
         device = next((device for device in found.devices if device.id == f"cuda:{index}"), None)
         if device is None:
             choices = ", ".join(device.id for device in found.devices)
-            raise InputError(f"ort-cuda has no device '{settings.device}'.", f"Choose from: {choices}.")
-        if reason := device.cannot_run.get(settings.precision):
+            raise InputError(f"ort-cuda has no device '{spec.local_device}'.", f"Choose from: {choices}.")
+        if reason := device.cannot_run.get(spec.precision):
             raise InputError(f"The {device.name} cannot run it: {reason}", "Choose fp32 or fp16.")
         return index
 
 
-def _describe(model: ir.Model, settings: Settings, folder: Path) -> tuple[Handover, engine.Settings]:
+def _describe(model: ir.Model, spec: EngineSpec, folder: Path) -> tuple[Handover, engine.Settings]:
     """The engine with none of the fast settings, and free to use the CPU, so that the runtime says where it would."""
     network, outputs = written_network(folder), {}
     signature = signature_of(network.model)
@@ -127,8 +126,8 @@ def _describe(model: ir.Model, settings: Settings, folder: Path) -> tuple[Handov
             outputs = {name_of(value): (list(shape or ()), tensor_info(value).dtype) for value, shape in shapes.items()}
     return network, engine.Settings(
         network=network.file,
-        tf32=settings.precision == "tf32",
-        conv_search=settings.options.conv_search,
+        tf32=spec.precision == "tf32",
+        conv_search=spec.options_as(OrtCudaOptions).conv_search,
         uses_cpu=True,
         outputs=outputs,
         index_ranges=index_ranges(network.model),

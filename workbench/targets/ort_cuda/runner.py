@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from workbench.errors import InputError, WorkbenchError
+from workbench.base.errors import InputError, WorkbenchError
 from workbench.network.tensors import Arrays
 from workbench.targets.backend import ProfiledTurn
 from workbench.targets.runner import EngineRunner

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from workbench.records import Record
+from workbench.base.records import Record
 from workbench.targets.spec import Target
 
 

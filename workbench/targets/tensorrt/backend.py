@@ -3,21 +3,22 @@
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 import onnx_ir as ir
 
-from workbench.errors import InputError, WorkbenchError
-from workbench.files import shared_cache
+from workbench.base.errors import InputError, WorkbenchError
+from workbench.base.files import shared_cache
+from workbench.base.records import key_of
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
 from workbench.network.graph import outputs_of
-from workbench.network.made_up import made_up_inputs
-from workbench.records import key_of
-from workbench.targets.backend import Backend, EngineSettings, LayersRefused, Runner
+from workbench.network.reference.synthetic_inputs import made_up_inputs
+from workbench.targets.backend import Backend, LayersRefused, Runner
+from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.gpus import ask_driver, chosen_device, device_index, why_not_in
-from workbench.targets.handover import Handover, at_one_shape, written_network
 from workbench.targets.index_ranges import index_ranges
+from workbench.targets.runtime_model import Handover, at_one_shape, written_network
 from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, Device, Target
 from workbench.targets.tensorrt.bundle import fill_bundle
 from workbench.targets.tensorrt.check import as_findings, refused_layers
@@ -38,12 +39,11 @@ from workbench_resources.tensorrt.library import load_library, release
 from workbench_resources.tensorrt.plan import PLAN_FILE, covers, read_plan, write_plan
 from workbench_resources.tensorrt.settings import RTX, Settings
 
-Options = TypeVar("Options", bound=PlanOptions)
 
-
-class _PlanBackend(Backend[Options], Generic[Options]):
+class _PlanBackend(Backend):
     target: ClassVar[Target]
     module: ClassVar[str]
+    options: ClassVar[type[PlanOptions]]
 
     def probe(self) -> Availability:
         return availability(self.target, self.module)
@@ -51,40 +51,38 @@ class _PlanBackend(Backend[Options], Generic[Options]):
     def check(self, model: ir.Model) -> list[Finding]:
         return refused_layers(model, self.module)
 
-    def open(self, folder: Path, settings: EngineSettings[Options], threads: int | None = None) -> Runner:
+    def open(self, folder: Path, spec: EngineSpec, threads: int | None = None) -> Runner:
         if not (folder / PLAN_FILE).exists():
             raise WorkbenchError("The engine has no plan: its bundle builds one.", "Export it, and run the bundle.")
         if (found := self.probe()).devices or not found.versions:
-            self._device(found, settings)
-            return TensorRtRunner(folder, device_index(settings.device))
+            self._device(found, spec)
+            return TensorRtRunner(folder, device_index(spec.local_device))
         with user_errors():  # A plan that no GPU would help is worth knowing of first.
             read_plan(folder, Settings.read(folder), load_library(self.module))
         raise WorkbenchError(f"A {self.target.name} engine cannot run here. {found.missing}", found.advice)
 
-    def add_to_bundle(
-        self, folder: Path, settings: EngineSettings[Options], bundle: Path, tolerance: float
-    ) -> BundleNeeds:
+    def add_to_bundle(self, folder: Path, spec: EngineSpec, bundle: Path, tolerance: float) -> BundleNeeds:
         return fill_bundle(folder, bundle)
 
-    def _device(self, found: Availability, settings: EngineSettings[Options]) -> Device:
+    def _device(self, found: Availability, spec: EngineSpec) -> Device:
         """The chosen GPU, if it can run this engine."""
-        device = chosen_device(settings.device, ask_driver().devices)
+        device = chosen_device(spec.local_device, ask_driver().devices)
         if device is None or device.id not in [usable.id for usable in found.devices]:
             reason = found.unusable.get(str(device), found.missing)
-            raise WorkbenchError(f"{self.target.name} cannot use {settings.device}. {reason}", found.advice)
-        if reason := why_not_in(settings.precision, device.capability):
+            raise WorkbenchError(f"{self.target.name} cannot use {spec.local_device}. {reason}", found.advice)
+        if reason := why_not_in(spec.precision, device.capability):
             raise InputError(f"The {device.name} cannot run it: {reason}", "Choose fp32 or fp16.")
         return device
 
-    def _describe(self, model: ir.Model, settings: EngineSettings[Options], folder: Path) -> tuple[Handover, Settings]:
-        options, network = settings.options, written_network(folder)
-        shapes = shape_ranges(network.model, settings.batch, options)
+    def _describe(self, model: ir.Model, spec: EngineSpec, folder: Path) -> tuple[Handover, Settings]:
+        options, network = spec.options_as(self.options), written_network(folder)
+        shapes = shape_ranges(network.model, spec.batch, options)
         if all(least == most for least, _, most in shapes.values()):
             network = at_one_shape(network, model, folder)
         return network, Settings(
             module=self.module,
             network=network.file,
-            precision=settings.precision,
+            precision=spec.precision,
             shapes=shapes,
             outputs={tensor.name: tensor.dtype for tensor in outputs_of(model)},
             index_ranges=index_ranges(network.model),
@@ -121,34 +119,33 @@ class _PlanBackend(Backend[Options], Generic[Options]):
         plan.write(folder)
 
     def _first_run(
-        self, model: ir.Model, network: Handover, settings: EngineSettings[Options], folder: Path, reporter: Reporter
+        self, model: ir.Model, network: Handover, spec: EngineSpec, folder: Path, reporter: Reporter
     ) -> BuildOutcome:
         reporter.progress("Running the plan")
-        with TensorRtRunner(folder, device_index(settings.device)) as runner:
-            runner.run(made_up_inputs(model, settings.batch))
+        with TensorRtRunner(folder, device_index(spec.local_device)) as runner:
+            runner.run(made_up_inputs(model, spec.batch))
             engine, notes = runner.engine, []
-            if settings.options.cuda_graph and not engine.uses_graph:
+            if spec.options_as(self.options).cuda_graph and not engine.uses_graph:
                 notes.append("It runs without a CUDA graph, since the plan waits for the GPU in mid-run.")
             if not (ran_in := engine.ran_in):
                 notes.append("The inspector does not give the layers' types, so those of the graph are shown.")
             return BuildOutcome(
                 ran_on=runner.device_name,
-                ran_in=ran_in or network.written_in(settings.precision),
+                ran_in=ran_in or network.written_in(spec.precision),
                 size_bytes=engine.size_bytes,
                 notes=tuple(notes),
                 layers=engine_layers(engine.layers()),
             )
 
 
-class TensorRtBackend(_PlanBackend[TensorRtOptions]):
+class TensorRtBackend(_PlanBackend):
     target, module = TARGET, "tensorrt"
+    options = TensorRtOptions
 
-    def build(
-        self, model: ir.Model, settings: EngineSettings[TensorRtOptions], folder: Path, reporter: Reporter
-    ) -> BuildOutcome:
-        options = settings.options
-        device = None if options.on_board else self._device(self.probe(), settings)
-        network, plan = self._describe(model, settings, folder)
+    def build(self, model: ir.Model, spec: EngineSpec, folder: Path, reporter: Reporter) -> BuildOutcome:
+        options = spec.options_as(TensorRtOptions)
+        device = None if options.on_board else self._device(self.probe(), spec)
+        network, plan = self._describe(model, spec, folder)
         plan = replace(
             plan,
             timing_cache=options.timing_cache,
@@ -157,11 +154,11 @@ class TensorRtBackend(_PlanBackend[TensorRtOptions]):
         )
         if device is not None:
             self._build_plan(network, plan, folder, device, reporter)
-            return self._first_run(model, network, settings, folder, reporter)
+            return self._first_run(model, network, spec, folder, reporter)
         plan.write(folder)
         return BuildOutcome(
             ran_on="",
-            ran_in=network.written_in(settings.precision),
+            ran_in=network.written_in(spec.precision),
             size_bytes=sum(path.stat().st_size for path in folder.glob(f"{network.file}*")),
             run_note=(
                 "It has no plan yet. Export it, run `python run.py --measure results.json` in the bundle on the "
@@ -170,19 +167,20 @@ class TensorRtBackend(_PlanBackend[TensorRtOptions]):
         )
 
 
-class TensorRtRtxBackend(_PlanBackend[TensorRtRtxOptions]):
+class TensorRtRtxBackend(_PlanBackend):
     target, module = RTX_TARGET, RTX
+    options = TensorRtRtxOptions
 
-    def build(
-        self, model: ir.Model, settings: EngineSettings[TensorRtRtxOptions], folder: Path, reporter: Reporter
-    ) -> BuildOutcome:
+    def build(self, model: ir.Model, spec: EngineSpec, folder: Path, reporter: Reporter) -> BuildOutcome:
         found = self.probe()
         if not found.can_build:
             raise WorkbenchError(found.missing, found.advice)
-        device = chosen_device(settings.device, ask_driver().devices)
-        capabilities = parse_capabilities(settings.options.compute_capabilities) or default_capabilities(device)
+        device = chosen_device(spec.local_device, ask_driver().devices)
+        capabilities = parse_capabilities(
+            spec.options_as(TensorRtRtxOptions).compute_capabilities
+        ) or default_capabilities(device)
         for text in capabilities:
-            if reason := why_not_in(settings.precision, release(text)):
+            if reason := why_not_in(spec.precision, release(text)):
                 raise InputError(f"A plan for compute capability {text} is asked for, and {reason}", "Choose fp16.")
         if device is None or device.id not in [usable.id for usable in found.devices]:
             obstacle = found.unusable.get(str(device), found.missing)
@@ -190,14 +188,14 @@ class TensorRtRtxBackend(_PlanBackend[TensorRtRtxOptions]):
             obstacle = f"The {device.name} is of {device.compute_capability}."
         else:
             obstacle = ""
-        network, plan = self._describe(model, settings, folder)
+        network, plan = self._describe(model, spec, folder)
         plan = replace(plan, compute_capabilities=capabilities)
         self._build_plan(network, plan, folder, None if obstacle else device, reporter)
         if not obstacle:
-            return self._first_run(model, network, settings, folder, reporter)
+            return self._first_run(model, network, spec, folder, reporter)
         return BuildOutcome(
             ran_on="",
-            ran_in=network.written_in(settings.precision),
+            ran_in=network.written_in(spec.precision),
             size_bytes=(folder / PLAN_FILE).stat().st_size,
             run_note=f"Built for compute capability {', '.join(capabilities)}, and not run. {obstacle}",
         )

@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from workbench.targets.handover import FIXED_FILE
+from workbench.targets.runtime_model import FIXED_FILE
 from workbench.targets.spec import BundleNeeds, MachineNeeds
 from workbench_resources import RESOURCES
 from workbench_resources.tensorrt.gpu import BINDINGS_FOR_ANY_DRIVER

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from workbench.errors import Cancelled, InputError, WorkbenchError
-from workbench.files import shared_cache
+from workbench.base.errors import Cancelled, InputError, WorkbenchError
+from workbench.base.files import shared_cache
 from workbench.network.tensors import Arrays
 from workbench.targets.backend import MemoryPlan
 from workbench.targets.runner import EngineRunner

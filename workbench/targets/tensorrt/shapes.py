@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from workbench.errors import InputError, unknown_name
+from workbench.base.errors import InputError, unknown_name
 from workbench.network.graph import name_of, tensor_info
 from workbench.network.tensors import shape_text
 from workbench.targets.tensorrt.spec import PlanOptions, parse_shapes

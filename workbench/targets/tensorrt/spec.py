@@ -5,15 +5,15 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from workbench.errors import InputError
+from workbench.base.errors import InputError
+from workbench.base.records import Record
 from workbench.network.tensors import parse_shape
-from workbench.precision.settings import Dialect, Precision
-from workbench.records import Record
+from workbench.precision.settings import Precision, QuantizationScheme
 from workbench.targets.spec import Target
 
 RTX_CAPABILITIES = ("7.5", "8.0", "8.6", "8.9", "12.0", "12.1")
 _PRECISIONS: tuple[Precision, ...] = ("fp32", "tf32", "fp16", "bf16", "int8")
-_DIALECT = Dialect(activations="int8", gives_floats=True, rest="fp16")
+_SCHEME = QuantizationScheme(activations="int8", gives_floats=True, rest="fp16")
 _RANGE_OPTIONS = ("max_batch", "min_shapes", "max_shapes")
 _LACKS: dict[Precision, str] = {"fp64": "TensorRT computes float64 layers in float32."}
 
@@ -145,7 +145,7 @@ TARGET = Target(
     options=TensorRtOptions,
     backend="workbench.targets.tensorrt.backend:TensorRtBackend",
     default_device="cuda:0",
-    dialect=_DIALECT,
+    scheme=_SCHEME,
     triton_backend="tensorrt",
     lacks=_LACKS,
     deferring_option="on_board",
@@ -160,7 +160,7 @@ RTX_TARGET = Target(
     options=TensorRtRtxOptions,
     backend="workbench.targets.tensorrt.backend:TensorRtRtxBackend",
     default_device="cuda:0",
-    dialect=_DIALECT,
+    scheme=_SCHEME,
     lacks=_LACKS,
     range_options=_RANGE_OPTIONS,
     open_inputs=_ranged_inputs,

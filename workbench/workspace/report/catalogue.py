@@ -6,9 +6,9 @@ from functools import cached_property
 
 from workbench.charts.chart import Chart
 from workbench.explain.results import Explanation
-from workbench.measure.judging import Budget
 from workbench.project.file import Project
 from workbench.search.best import Recommendation
+from workbench.targets.engine_spec import Budget
 from workbench.workspace.explanation import explanation_of
 from workbench.workspace.history import PastResult, history_of
 from workbench.workspace.report import batch_charts, layer_charts, timing_charts

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.explain.phrases import listed
 from workbench.explain.results import Topic
 from workbench.measure.results import Accuracy, Environment, Latency, Memory, OutputError
@@ -75,11 +75,11 @@ def left_out_lines(found: Recommendation) -> list[str]:
 
 
 def _latency_facts(latency: Latency, batch: int) -> Facts:
-    facts = [("p50", wording.duration(latency.p50_ms))]
+    facts = [("p50", formatting.duration(latency.p50_ms))]
     if latency.interval_ms:
         facts += [("95% confidence", _interval_text(*latency.interval_ms))]
-    facts += [("p99", wording.duration(latency.p99_ms))]
-    facts += [("Samples a second", wording.scaled(latency.per_second(batch)))]
+    facts += [("p99", formatting.duration(latency.p99_ms))]
+    facts += [("Samples a second", formatting.scaled(latency.per_second(batch)))]
     facts += [("Runs", f"{latency.runs:,} after {latency.warm_up_runs:,} to warm up")]
     return facts + [("Threads", str(latency.threads))] * bool(latency.threads)
 
@@ -119,7 +119,7 @@ def least_cosine(accuracy: Accuracy) -> float | None:
 
 def cosine_text(cosine: float | None) -> str:
     """Rounded down, as the grade's sentence has it."""
-    return wording.ABSENT if cosine is None else f"{int(cosine * 1e4 + 1e-6) / 1e4:.4f}"
+    return formatting.ABSENT if cosine is None else f"{int(cosine * 1e4 + 1e-6) / 1e4:.4f}"
 
 
 def _accuracy_facts(accuracy: Accuracy) -> Facts:
@@ -129,20 +129,20 @@ def _accuracy_facts(accuracy: Accuracy) -> Facts:
     )
     facts = []
     if accuracy.interval is not None:
-        facts += [(f"Agreement of {accuracy.answers}", wording.percent(accuracy.agreement))]
+        facts += [(f"Agreement of {accuracy.answers}", formatting.percent(accuracy.agreement))]
         facts += [("95% confidence", "{:.1f} to {:.1f}%".format(*accuracy.interval))]
     if boxes := accuracy.boxes:
         facts += [("Boxes kept", f"{boxes.kept:,} of {boxes.reference:,}"), ("Boxes added", f"{boxes.added:,}")]
-    facts += [(name, wording.percent(share)) for name, share in shares if share is not None]
+    facts += [(name, formatting.percent(share)) for name, share in shares if share is not None]
     for output in accuracy.outputs:
         of = f" of {output.name}" if len(accuracy.outputs) > 1 else ""
         if output.cosines is not None:
             facts += [(f"Least cosine{of}", cosine_text(output.cosines.least))]
             facts += [(f"Mean cosine{of}", cosine_text(output.cosines.mean))]
-        facts += [(f"Largest error{of}", wording.error_size(output.largest))]
-        facts += [(f"Signal to noise{of}", wording.decibels(output.snr_db))] if output.snr_db is not None else []
+        facts += [(f"Largest error{of}", formatting.error_size(output.largest))]
+        facts += [(f"Signal to noise{of}", formatting.decibels(output.snr_db))] if output.snr_db is not None else []
         facts += [(f"Not finite{of}", f"{output.not_finite:,} values")] if output.not_finite else []
-        facts += [(f"Another size{of}", wording.count(output.other_sizes, "sample"))] if output.other_sizes else []
+        facts += [(f"Another size{of}", formatting.count(output.other_sizes, "sample"))] if output.other_sizes else []
     return facts
 
 
@@ -151,7 +151,7 @@ def _worst_channels(output: OutputError) -> Facts:
     return [
         (
             f"Channel {channel}",
-            f"{wording.decibels(ratio)}, at most {wording.error_size(output.channel_largest[channel])}",
+            f"{formatting.decibels(ratio)}, at most {formatting.error_size(output.channel_largest[channel])}",
         )
         for ratio, channel in ratios[:_CHANNELS_SHOWN]
     ]
@@ -171,29 +171,29 @@ def baseline_of(engines: Sequence[Engine], entries: Sequence[Entry]) -> Entry | 
 def speed_up(entry: Entry, baseline: Entry) -> str:
     if entry.name != baseline.name and entry.against(baseline) == "tie":
         return "tie"
-    return f"{wording.significant(entry.per_second / baseline.per_second, 2)}×"
+    return f"{formatting.significant(entry.per_second / baseline.per_second, 2)}×"
 
 
 def change_text(now: Entry, then: Entry) -> str:
     verdict, ratio = now.against(then), now.per_second / then.per_second
-    return verdict if verdict == "tie" else f"{wording.significant(max(ratio, 1 / ratio), 2)}× {verdict}"
+    return verdict if verdict == "tie" else f"{formatting.significant(max(ratio, 1 / ratio), 2)}× {verdict}"
 
 
 def margin_text(latency: Latency) -> str:
     if latency.margin is None:
-        return wording.ABSENT
+        return formatting.ABSENT
     return "<0.1%" if latency.margin < 0.001 else f"{latency.margin:.{int(latency.margin < 0.0995)}%}"
 
 
 def _interval_text(low: float, high: float) -> str:
     """With enough digits to tell its ends apart."""
-    digits = next((each for each in (3, 4) if wording.duration(low, each) != wording.duration(high, each)), 5)
-    return f"{wording.duration(low, digits)} to {wording.duration(high, digits)}"
+    digits = next((each for each in (3, 4) if formatting.duration(low, each) != formatting.duration(high, each)), 5)
+    return f"{formatting.duration(low, digits)} to {formatting.duration(high, digits)}"
 
 
 def _times(pairs: Sequence[tuple[str, float | None]]) -> Facts:
-    return [(name, wording.duration(time) if time else "none") for name, time in pairs if time is not None]
+    return [(name, formatting.duration(time) if time else "none") for name, time in pairs if time is not None]
 
 
 def _sizes(pairs: Sequence[tuple[str, int | None]]) -> Facts:
-    return [(name, wording.scaled(size, "B")) for name, size in pairs if size is not None]
+    return [(name, formatting.scaled(size, "B")) for name, size in pairs if size is not None]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.charts.chart import Axis, Chart, Point, Series, Symbol
 from workbench.explain.phrases import arithmetic_rate, rate
 from workbench.explain.results import Limit, Roofline, Roofs, StepCost
@@ -41,7 +41,7 @@ def layers_chart(
                 scale * group.ms(index),
                 row,
                 group.title,
-                wording.duration(group.ms(index)),
+                formatting.duration(group.ms(index)),
                 {"Share, %": 100 * group.ms(index) / total, **_words_on(group.steps[index], group.layers)},
                 layers=group.layers,
             )
@@ -57,7 +57,7 @@ def layers_chart(
 
 def _words_on(steps: Sequence[EngineLayer], layers: Sequence[str]) -> dict[str, float | str]:
     runs_in = ", ".join(dict.fromkeys(filter(None, (step.runs_in for step in steps))))
-    return {"Runs in": runs_in or wording.ABSENT, "Layers": ", ".join(layers or [step.name for step in steps])}
+    return {"Runs in": runs_in or formatting.ABSENT, "Layers": ", ".join(layers or [step.name for step in steps])}
 
 
 def roofline_chart(engine: Engine, roofline: Roofline | None) -> Chart | None:
@@ -77,13 +77,13 @@ def roofline_chart(engine: Engine, roofline: Roofline | None) -> Chart | None:
     caption = f"{with_quality(engine.name, engine.grade)} on {roofline.device}. "
     caption += f"The roofs are {roofline.roofs.origin}" if roofline.roofs else "The device's roofs are unknown"
     if left_out := len(roofline.steps) - len(steps):
-        caption += f". Not shown: {wording.count(left_out, 'step')} with no arithmetic"
+        caption += f". Not shown: {formatting.count(left_out, 'step')} with no arithmetic"
     x, y = Axis("Operations for each byte", is_log=True), Axis("Speed", unit, is_log=True)
     return Chart("roofline", "Roofline", caption, x, y, tuple(series))
 
 
 def _step_point(step: StepCost, size: float, is_named: bool) -> Point:
-    notes: dict[str, float | str] = {"Time, µs": 1000 * step.ms, "Runs in": step.precision or wording.ABSENT}
+    notes: dict[str, float | str] = {"Time, µs": 1000 * step.ms, "Runs in": step.precision or formatting.ABSENT}
     notes |= {"Tensor cores": step.tensor_cores} if step.tensor_cores else {}
     label = step.title * is_named
     return Point(step.intensity, step.operations_per_s / size, step.title, label, notes, layers=step.layers)

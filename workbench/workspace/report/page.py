@@ -5,15 +5,15 @@ from datetime import datetime
 
 from markupsafe import Markup
 
-from workbench import wording
+from workbench.base import formatting
+from workbench.base.colours import LIGHT
+from workbench.base.version import __version__
 from workbench.charts.chart import Chart
 from workbench.charts.svg import svg_of
-from workbench.codegen.templates import Templates
-from workbench.colours import LIGHT
+from workbench.compiler.render.templates import Templates
 from workbench.explain.estimates import Estimates
 from workbench.explain.gpus import RATED
 from workbench.explain.results import Explanation
-from workbench.version import __version__
 from workbench.workspace.report import facts, grades
 from workbench.workspace.report.catalogue import CHARTS, Subject
 from workbench.workspace.report.entries import time_of
@@ -51,7 +51,7 @@ def report_of(subject: Subject, title: str, estimates: Estimates | None) -> str:
         written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
         version=__version__,
         colours=LIGHT,
-        wording=wording,
+        formatting=formatting,
         grades=grades,
         recommended=subject.recommended,
         cosines={engine.name: facts.least_cosine(engine.accuracy) for engine in engines if engine.accuracy},

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.charts.chart import Axis, Chart, Point, Series, Shape
-from workbench.measure.judging import Budget
 from workbench.measure.quality import GOOD_COSINE
+from workbench.targets.engine_spec import Budget
 from workbench.workspace.report.entries import Entry, time_unit
 from workbench.workspace.report.facts import least_cosine
 from workbench.workspace.report.grades import graded
@@ -32,7 +32,7 @@ def _bars(name: str, title: str, entries: Sequence[Entry]) -> Chart:
     for row, entry in enumerate(entries):
         latency = entry.latency
         notes = {f"p99, {unit}": scale * latency.p99_ms, "Runs": latency.runs, **_where(entry)}
-        label = wording.duration(latency.p50_ms) + f" for {entry.batch}" * (entry.batch > 1 and has_mixed_batches)
+        label = formatting.duration(latency.p50_ms) + f" for {entry.batch}" * (entry.batch > 1 and has_mixed_batches)
         point = Point(scale * latency.p50_ms, row, label=label, notes=notes, span=_span(entry, scale))
         series.append(_series(entry, "bars", (point,)))
     x = Axis("Median time for a batch", unit, includes=(0,))

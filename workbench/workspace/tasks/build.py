@@ -4,13 +4,13 @@ from collections.abc import Collection
 
 import onnx_ir as ir
 
-from workbench.files import unwritable
+from workbench.base.files import unwritable
 from workbench.jobs.reporter import Reporter
 from workbench.network.batching import mark_row_mixing
-from workbench.network.equivalence import checking_on
 from workbench.network.graph import pin_shape, signature_of
-from workbench.network.simplify import simplify
-from workbench.precision.mix import Mix
+from workbench.network.passes.simplify import simplify
+from workbench.network.reference.equivalence import checking_on
+from workbench.precision.mixed_precision import Mix
 from workbench.precision.settings import Effects
 from workbench.project.recipe import WorkingNetwork
 from workbench.repair.apply import apply_edit, tensor_named
@@ -22,7 +22,6 @@ from workbench.targets.prepare import build_engine
 from workbench.targets.registry import target_named
 from workbench.workspace.requests import Build
 from workbench.workspace.tasks.data import examination_of
-from workbench.workspace.tasks.engines import settings_of
 from workbench.workspace.tasks.network import edited, model_of
 from workbench.workspace.tasks.precision import calibration_of, effects_on
 
@@ -34,28 +33,25 @@ def build(request: Build, reporter: Reporter) -> Made:
 
 def _build(request: Build, reporter: Reporter) -> Made:
     spec, target = request.spec, target_named(request.spec.target)
-    settings = settings_of(spec)
-    model = _network_to_build(request.network, target.open_inputs(settings.options), reporter)
+    model = _network_to_build(request.network, target.open_inputs(spec.options_as(target.options)), reporter)
     calibration = calibration_of(request.calibration) if request.calibration else None
-    mix = Mix(spec.precision, request.pins, target.dialect, calibration)
+    mix = Mix(spec.precision, request.pins, target.scheme, calibration)
     try:
         if (data := request.data) is None or spec.budget is None:
             reporter.progress("Folding constants and batch normalization")
             simplified, pins = simplify(model), request.pins
             return Made(
-                *build_engine(
-                    simplified, target, settings, request.folder, reporter, calibration, pins, plain=spec.plain
-                )
+                *build_engine(simplified, target, spec, request.folder, reporter, calibration, pins, plain=spec.plain)
             )
 
         def effects() -> Effects:
             return request.effects or effects_on(
-                model, Mix(mix.precision, {}, mix.dialect, mix.calibration), data, reporter
+                model, Mix(mix.precision, {}, mix.scheme, mix.calibration), data, reporter
             )
 
         from workbench.search.budget import BudgetSearch  # It brings SciPy, which a plain build can do without.
 
-        search = BudgetSearch(model, target, settings, mix, spec.budget, reporter)
+        search = BudgetSearch(model, target, spec, mix, spec.budget, reporter)
         return search.run(examination_of(data, signature_of(model), spec), effects, request.folder)
     except LayersRefused as refusal:
         raise with_replacements(refusal, model) from refusal

@@ -1,20 +1,19 @@
 """Exporting and verifying bundles."""
 
+from workbench.base.errors import InputError
+from workbench.base.files import unwritable
 from workbench.bundle.answers import Interpreter
 from workbench.bundle.export import write_archive, write_folder
 from workbench.bundle.manifest import Manifest, Verification
 from workbench.bundle.vectors import VectorSources
 from workbench.bundle.verify import verify_bundle
-from workbench.errors import InputError
-from workbench.files import unwritable
 from workbench.jobs.reporter import Reporter
-from workbench.network.made_up import mark_settings
-from workbench.network.onnx_file import read_onnx
+from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.reference.synthetic_inputs import mark_settings
 from workbench.targets.backend import MODEL_FILE
 from workbench.workspace.requests import Export, Verify
 from workbench.workspace.tasks.data import examination_of
 from workbench.workspace.tasks.data_evidence import own_class_names
-from workbench.workspace.tasks.engines import settings_of
 from workbench.workspace.tasks.network import model_of
 from workbench.workspace.tasks.repair import recording_of
 
@@ -33,7 +32,7 @@ def export(request: Export, reporter: Reporter) -> Manifest:
         return write(
             request.facts,
             engine.folder,
-            settings_of(engine.spec),
+            engine.spec,
             VectorSources(examination.samples, recording, request.with_samples),
             request.destination,
             reporter,

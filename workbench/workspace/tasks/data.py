@@ -4,6 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from workbench.base.errors import InputError
+from workbench.base.records import key_of
 from workbench.data.dataset import TABLE_SUFFIXES, Dataset, Preview, Thumbnail
 from workbench.data.holdout import separated
 from workbench.data.loading import open_dataset, scan_dataset
@@ -11,15 +13,14 @@ from workbench.data.preprocessing import Preprocessing
 from workbench.data.samples import RandomSamples, Samples
 from workbench.data.spans import disagreements, spans_of
 from workbench.data.table_samples import check_same_order
-from workbench.errors import InputError
 from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import Examination
 from workbench.measure.gallery import thumbnails_of
 from workbench.network.graph import signature_of
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array, Arrays
-from workbench.project.recipe import Data, EngineSpec
-from workbench.records import key_of
+from workbench.project.recipe import Data
+from workbench.targets.engine_spec import EngineSpec
 from workbench.workspace.requests import MatchLabels, PreviewData, ReadSamples, ScanData, SettleData, ShowChanged
 from workbench.workspace.tasks.data_evidence import Evidence
 from workbench.workspace.tasks.network import edited, model_of

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
+from workbench.base.errors import InputError
 from workbench.data.class_names import read_class_names
 from workbench.data.class_order import Labelling, OtherClasses
 from workbench.data.dataset import TABLE_SUFFIXES, Dataset, Purpose
@@ -20,14 +21,13 @@ from workbench.data.preprocessing import DECODING, Preprocessing
 from workbench.data.presets import Fit, likely_presets, question_of, ranked_by_labels
 from workbench.data.questions import Question
 from workbench.data.samples import Samples
-from workbench.errors import InputError
 from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import run_each
 from workbench.measure.detectors import layout_of, listed_format
 from workbench.measure.judges import ClassJudge, judge_for
 from workbench.measure.judging import Judging
 from workbench.network.graph import name_of, scores_of, signature_of
-from workbench.network.reference import CannotEvaluate, Reference
+from workbench.network.reference.evaluator import CannotEvaluate, Reference
 from workbench.network.tensors import Array, Arrays
 from workbench.project.recipe import Data, WorkingNetwork
 
@@ -40,7 +40,7 @@ def own_class_names(network: WorkingNetwork, model: ir.Model) -> Iterator[tuple[
     """Those that its file holds, or that came with a pretrained network's weights."""
     yield from declared_class_names(model)
     if network.source.location.startswith("pretrained:"):
-        from workbench.network.hub import class_names_file  # Slow to import, and seldom needed.
+        from workbench.network.importers.pretrained.hub import class_names_file  # Slow to import, and seldom needed.
 
         with suppress(InputError):
             if path := class_names_file():

@@ -3,25 +3,17 @@
 from contextlib import ExitStack
 from dataclasses import replace
 
-from workbench.jobs.devices import split_device
 from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import Candidate, measure_accuracy
 from workbench.measure.results import Accuracy
 from workbench.network.graph import signature_of
 from workbench.network.tensors import Arrays
-from workbench.project.recipe import EngineSpec
-from workbench.records import Record, parse_settings
-from workbench.targets.backend import EngineSettings, Runner, load_backend
+from workbench.targets.backend import Runner, load_backend
 from workbench.targets.registry import TARGETS, target_named
 from workbench.targets.spec import Availability
 from workbench.workspace.requests import BuiltEngine, Probe, Run, Survey, Validate
 from workbench.workspace.tasks.data import examination_of, range_warnings
 from workbench.workspace.tasks.network import model_of
-
-
-def settings_of(spec: EngineSpec) -> EngineSettings[Record]:
-    options = parse_settings(target_named(spec.target).options, spec.options, spec.target)
-    return EngineSettings(spec.precision, spec.batch, split_device(spec.device)[0], options)
 
 
 def probe(request: Probe, reporter: Reporter) -> Availability:
@@ -58,4 +50,4 @@ def validate(request: Validate, reporter: Reporter) -> list[Accuracy]:
 
 def open_engine(engine: BuiltEngine, reporter: Reporter, threads: int | None = None) -> Runner:
     reporter.progress(f"Loading {engine.spec.name}")
-    return load_backend(target_named(engine.spec.target)).open(engine.folder, settings_of(engine.spec), threads)
+    return load_backend(target_named(engine.spec.target)).open(engine.folder, engine.spec, threads)

@@ -4,20 +4,20 @@ from functools import cache
 
 import onnx_ir as ir
 
+from workbench.base.errors import Cancelled, WorkbenchError
 from workbench.data.samples import BadSample
-from workbench.errors import Cancelled, WorkbenchError
 from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import Tally, run_each
 from workbench.measure.results import Accuracy
 from workbench.network.graph import signature_of
-from workbench.network.reference import CannotEvaluate, Reference
+from workbench.network.reference.evaluator import CannotEvaluate, Reference
 from workbench.precision.emulation import Emulator
-from workbench.precision.mix import Mix
+from workbench.precision.mixed_precision import Mix
 from workbench.project.recipe import Data
 from workbench.search.guard import Guard
 from workbench.search.report import GuardReport
-from workbench.targets.handover import written_network
 from workbench.targets.registry import target_named
+from workbench.targets.runtime_model import written_network
 from workbench.workspace.requests import Emulate, GuardMixes, MixToGuard
 from workbench.workspace.tasks.data import examination_of
 from workbench.workspace.tasks.network import model_of
@@ -35,7 +35,7 @@ def guard_mixes(request: GuardMixes, reporter: Reporter) -> list[GuardReport]:
         unchecked = GuardReport(precision=wanted.precision, raised=recorded or (), is_from_file=recorded is not None)
         if not request.data.datasets:
             return unchecked
-        mix = Mix(wanted.precision, wanted.pins, target_named(wanted.target).dialect, calibration)
+        mix = Mix(wanted.precision, wanted.pins, target_named(wanted.target).scheme, calibration)
         try:
             return guard().run(mix, recorded)
         except (BadSample, Cancelled):

@@ -4,18 +4,18 @@ from pathlib import Path
 
 import onnx_ir as ir
 
+from workbench.base.files import write_atomically
 from workbench.data.loading import open_dataset
 from workbench.data.spans import disagreements, spans_of
-from workbench.files import write_atomically
 from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import run_each
 from workbench.network.graph import signature_of
-from workbench.network.reference import Reference
-from workbench.precision.calibrate import calibrate, describe
-from workbench.precision.calibration_file import CalibrationFile, read_calibration
-from workbench.precision.effects import measure_effects
-from workbench.precision.importing import import_calibration
-from workbench.precision.mix import Mix
+from workbench.network.reference.evaluator import Reference
+from workbench.precision.calibration.calibrate import calibrate, describe
+from workbench.precision.calibration.file import CalibrationFile, read_calibration
+from workbench.precision.calibration.importing import import_calibration
+from workbench.precision.mixed_precision import Mix
+from workbench.precision.sensitivity import measure_effects
 from workbench.precision.settings import Effects
 from workbench.project.recipe import Data
 from workbench.workspace.requests import (
@@ -57,7 +57,7 @@ def read_file(request: ReadCalibration, reporter: Reporter) -> CalibrationFile:
 def save_file(request: SaveCalibration, reporter: Reporter) -> None:
     calibration = calibration_of(request.calibration).changed(kept=request.kept)
     if request.destination.suffix.lower() == ".mat":
-        from workbench.precision.matlab_table import write_table  # Slow to import, and seldom needed.
+        from workbench.precision.calibration.matlab_table import write_table  # Slow to import, and seldom needed.
 
         write_table(request.destination, calibration)
     else:
@@ -66,7 +66,7 @@ def save_file(request: SaveCalibration, reporter: Reporter) -> None:
 
 def measure_layer_effects(request: MeasureEffects, reporter: Reporter) -> Effects:
     calibration = calibration_of(request.calibration) if request.calibration else None
-    mix = Mix(request.precision, {}, request.dialect, calibration)
+    mix = Mix(request.precision, {}, request.scheme, calibration)
     return effects_on(model_of(request.network, reporter), mix, request.data, reporter)
 
 

@@ -1,6 +1,6 @@
 """Finding blockers, and trying edits."""
 
-from workbench.errors import InputError
+from workbench.base.errors import InputError
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
 from workbench.network.graph import signature_of

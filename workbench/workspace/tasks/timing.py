@@ -7,30 +7,31 @@ from contextlib import ExitStack
 import onnx_ir as ir
 import psutil
 
-from workbench.errors import WorkbenchError
-from workbench.files import unwritable
+from workbench.base.errors import WorkbenchError
+from workbench.base.files import unwritable
+from workbench.base.machine_label import machine_label
+from workbench.base.version import __version__
 from workbench.jobs.devices import CPU, split_device
 from workbench.jobs.reporter import Reporter
-from workbench.machine_label import machine_label
 from workbench.measure.busy import Watch
 from workbench.measure.graph_memory import plan_from_graph
 from workbench.measure.latency import Contender, measure_latency, summarize_times
 from workbench.measure.memory import ColdStart, cold_start, memory_of
 from workbench.measure.profile import measure_profile
 from workbench.measure.results import Environment, Latency, Timing
-from workbench.network.onnx_file import read_onnx
-from workbench.network.shapes import fix_batch
-from workbench.network.simplify import fold_constants
+from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.passes.simplify import fold_constants
+from workbench.network.shapes.inference import fix_batch
 from workbench.network.tensors import Arrays
-from workbench.project.recipe import Data, EngineSpec
+from workbench.project.recipe import Data
 from workbench.targets.backend import MODEL_FILE, MemoryPlan, load_backend
+from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.gpus import device_index
 from workbench.targets.host import cpu_name
 from workbench.targets.registry import target_named
-from workbench.version import __version__
 from workbench.workspace.requests import Bench, BuiltEngine, Profile, Profiled, Rebatch, Summarize
 from workbench.workspace.tasks.data import samples_for_measuring
-from workbench.workspace.tasks.engines import open_engine, settings_of
+from workbench.workspace.tasks.engines import open_engine
 
 _NOT_STARTED = "Its memory and its start were not measured, since it failed in a new process. The log says why."
 
@@ -71,7 +72,7 @@ def rebatch(request: Rebatch, reporter: Reporter) -> EngineSpec:
             shutil.copyfile(path, request.folder / path.name)
         model = _at_batch(engine, request.batch)
         fold_constants(model)
-        load_backend(target).build(model, settings_of(spec), request.folder, reporter)
+        load_backend(target).build(model, spec, request.folder, reporter)
     except OSError as error:
         raise unwritable(request.folder.parent, error) from error
     return spec

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QCheckBox, QDialog, QGridLayout, QSpinBox, QWidget
 from workbench import Job
 from workbench.search.best import DEFAULT_AGREEMENT, Recommendation
 from workbench.targets.registry import TARGETS
-from workbench.workspace.steps.build import LARGEST_BATCH
+from workbench.workspace.operations.build import LARGEST_BATCH
 from workbench_ui import theme
 from workbench_ui.document import Document
 from workbench_ui.pages.budget_fields import BudgetFields

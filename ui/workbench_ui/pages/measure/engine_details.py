@@ -2,15 +2,15 @@
 
 from functools import partial
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.precision.settings import LOWER_PRECISIONS
 from workbench.workspace.report import facts
 from workbench.workspace.report.catalogue import Subject
 from workbench.workspace.status import Engine
+from workbench_ui.page_states import why_files_are_wanting
 from workbench_ui.pages.engines import engine_caption, state_cell
 from workbench_ui.pages.grade_card import add_grade
 from workbench_ui.pages.page import Page
-from workbench_ui.steps import why_files_are_wanting
 from workbench_ui.widgets.basics import button, label, row
 
 
@@ -77,7 +77,7 @@ def describe_batches(page: Page, engine: Engine | None) -> None:
     if engine is None:
         return
     if curve := engine.batch_curve:
-        rates = [(f"Batch {each.batch}", wording.scaled(each.per_second)) for each in curve.points]
+        rates = [(f"Batch {each.batch}", formatting.scaled(each.per_second)) for each in curve.points]
         page.details.facts(f"Samples a second on {curve.device}", rates)
         if curve.largest_batch:
             page.details.facts("From how its memory grows", [("Largest batch", f"about {curve.largest_batch:,}")])

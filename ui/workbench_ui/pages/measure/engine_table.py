@@ -2,7 +2,7 @@
 
 from PySide6.QtGui import QResizeEvent
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.workspace.report import facts
 from workbench.workspace.report.catalogue import Subject
 from workbench.workspace.report.entries import Entry
@@ -67,7 +67,7 @@ class EngineTable(Table):
 
 
 def _row(index: int, engine: Engine, entry: Entry | None, baseline: Entry | None) -> Row:
-    accuracy, absent = engine.accuracy, wording.ABSENT
+    accuracy, absent = engine.accuracy, formatting.ABSENT
     return Row(
         engine.name,
         [
@@ -76,9 +76,9 @@ def _row(index: int, engine: Engine, entry: Entry | None, baseline: Entry | None
             ran_in(engine) if engine.state == "built" else state_cell(engine),
             str(engine.spec.batch),
             *(_timing_cells(engine, entry, baseline) if entry and baseline else [absent] * 4),
-            wording.percent(accuracy.agreement if accuracy else None),
+            formatting.percent(accuracy.agreement if accuracy else None),
             facts.cosine_text(facts.least_cosine(accuracy) if accuracy else None),
-            wording.error_size(accuracy.largest_error) if accuracy else absent,
+            formatting.error_size(accuracy.largest_error) if accuracy else absent,
             size_text(engine),
         ],
     )
@@ -88,12 +88,12 @@ def _timing_cells(engine: Engine, entry: Entry, baseline: Entry) -> list[Cell | 
     latency, margin, speed_up = entry.latency, facts.margin_text(entry.latency), facts.speed_up(entry, baseline)
     against = f"Within the noise of {baseline.name}" if speed_up == "tie" else f"Against {baseline.name}"
     return [
-        Cell(wording.duration(latency.p50_ms), tip=f"For a batch of {entry.batch} on {latency.device}"),
+        Cell(formatting.duration(latency.p50_ms), tip=f"For a batch of {entry.batch} on {latency.device}"),
         Cell(
             f"{margin}{', busy' * latency.was_busy}",
             "warning" if latency.warnings else "muted",
             " ".join(latency.warnings),
         ),
-        wording.duration(latency.p99_ms),
+        formatting.duration(latency.p99_ms),
         Cell(f"{speed_up}, slower", "warning", engine.slower) if engine.slower else Cell(speed_up, tip=against),
     ]

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.measure.results import Accuracy
 from workbench.workspace.report.catalogue import Subject
 from workbench_ui.failures import show_failure
@@ -49,7 +49,7 @@ class Gallery(View):
 
 
 def _caption(engine: str, accuracy: Accuracy) -> str:
-    words = [f"{accuracy.changed_count:,} of {wording.count(accuracy.samples, 'sample')} on {engine}"]
+    words = [f"{accuracy.changed_count:,} of {formatting.count(accuracy.samples, 'sample')} on {engine}"]
     if len(accuracy.changed_samples) < accuracy.changed_count:
         words.append(f"these {len(accuracy.changed_samples)} changed most")
     if accuracy.answers == "classes":

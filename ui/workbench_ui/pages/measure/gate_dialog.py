@@ -8,13 +8,13 @@ from typing import Any
 from PySide6.QtWidgets import QCheckBox, QDialog, QDoubleSpinBox, QWidget
 
 from workbench import Job
-from workbench.files import write_atomically
+from workbench.base.files import write_atomically
+from workbench.base.formatting import count
 from workbench.gate.baseline import Baseline
 from workbench.gate.costs import DEFAULT_LATENCY_TOLERANCE
 from workbench.gate.formats import as_junit, as_markdown
 from workbench.gate.report import Check, GateReport
 from workbench.measure.quality import Grade
-from workbench.wording import count
 from workbench.workspace.outputs import check_unread
 from workbench_ui import dialogs, theme
 from workbench_ui.commands import COMMANDS

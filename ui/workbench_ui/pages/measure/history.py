@@ -1,6 +1,6 @@
 """The History tab: results from other machines and earlier builds, and which of them the other charts show."""
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.workspace.history import PastResult
 from workbench.workspace.report import facts
 from workbench.workspace.report.catalogue import CHARTS, Subject
@@ -60,8 +60,8 @@ class History(View):
                     time_of(past),
                     past.latency.device,
                 ),
-                wording.duration(past.latency.p50_ms),
-                facts.change_text(now[past.engine], then) if past.engine in now else wording.ABSENT,
+                formatting.duration(past.latency.p50_ms),
+                facts.change_text(now[past.engine], then) if past.engine in now else formatting.ABSENT,
                 Cell("Yes") if past in self._compared else Cell("No", "muted"),
             ]
             rows.append(Row(str(len(self._history) - 1 - index), cells))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.explain.phrases import arithmetic_rate, rate
 from workbench.explain.results import Roofs, StepCost
 from workbench.measure.results import LayerProfile
@@ -34,10 +34,10 @@ def describe_layers(page: Page, subject: Subject, engine: Engine | None) -> None
             details.pairs(facts + _cost_facts(costs))
         else:
             details.add(label("No step of this engine is timed for it.", tone="muted", wrap=True))
-    share = wording.percent(100 * profile.layers_ms / profile.engine_ms if profile.engine_ms else None)
+    share = formatting.percent(100 * profile.layers_ms / profile.engine_ms if profile.engine_ms else None)
     totals = [
-        ("Whole engine", wording.duration(profile.engine_ms)),
-        ("Its layers", wording.duration(profile.layers_ms)),
+        ("Whole engine", formatting.duration(profile.engine_ms)),
+        ("Its layers", formatting.duration(profile.layers_ms)),
     ]
     details.facts(f"Profile on {profile.device}", [*totals, ("Accounted for", share)])
     if profile.why_apart:
@@ -53,7 +53,7 @@ def _time_facts(profile: LayerProfile, layers: Sequence[str]) -> Facts:
     if not steps:
         return []
     time = sum(step.ms or 0 for step in steps)
-    facts = [("Time", wording.duration(time)), ("Share", wording.percent(100 * time / (profile.layers_ms or 1)))]
+    facts = [("Time", formatting.duration(time)), ("Share", formatting.percent(100 * time / (profile.layers_ms or 1)))]
     fused = dict.fromkeys(layer for step in steps for layer in step.layers if layer not in layers)
     words = (("Timed with", _listed(list(fused))), ("Runs in", _listed([step.runs_in for step in steps])))
     return facts + [(name, text) for name, text in words if text]
@@ -65,9 +65,12 @@ def _cost_facts(steps: Sequence[StepCost]) -> Facts:
     facts = (
         ("Limited by", _listed([step.limit for step in steps])),
         ("Tensor cores", _tensor_cores(steps)),
-        ("Operations", wording.scaled(operations) if operations else ""),
-        ("Data moved", wording.scaled(size, "B") if size else ""),
-        ("Least time under the roofs", wording.duration(sum(floors)) if floors and len(floors) == len(steps) else ""),
+        ("Operations", formatting.scaled(operations) if operations else ""),
+        ("Data moved", formatting.scaled(size, "B") if size else ""),
+        (
+            "Least time under the roofs",
+            formatting.duration(sum(floors)) if floors and len(floors) == len(steps) else "",
+        ),
     )
     return [(name, text) for name, text in facts if text]
 
@@ -84,7 +87,7 @@ def _limit_facts(steps: Sequence[StepCost]) -> Facts:
     limits = dict.fromkeys(step.limit for step in steps if step.limit)
     times = {limit: sum(step.ms for step in steps if step.limit == limit) for limit in limits}
     ranked = sorted(times, key=lambda limit: -times[limit])
-    return [(limit.capitalize(), wording.percent(100 * times[limit] / total)) for limit in ranked]
+    return [(limit.capitalize(), formatting.percent(100 * times[limit] / total)) for limit in ranked]
 
 
 def _roof_facts(roofs: Roofs) -> Facts:
@@ -92,7 +95,7 @@ def _roof_facts(roofs: Roofs) -> Facts:
     return [
         *rates,
         ("Memory", rate(roofs.bytes_per_s, "B/s")),
-        ("A launch", wording.duration(roofs.launch_ms)),
+        ("A launch", formatting.duration(roofs.launch_ms)),
     ]
 
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from PySide6.QtWidgets import QComboBox, QWidget
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.charts.chart import Chart
 from workbench.workspace.report.catalogue import Subject
 from workbench.workspace.report.grades import with_quality
@@ -200,6 +200,6 @@ def _heat_of(engine: Engine) -> dict[str, Heat]:
     for group, time in zip(groups, times, strict=True):
         level = time / longest
         heat |= dict.fromkeys(group.layers, Heat(level, "fused"))
-        figures = f"{wording.duration(time)} · {wording.percent(100 * time / total)}"
+        figures = f"{formatting.duration(time)} · {formatting.percent(100 * time / total)}"
         heat |= dict.fromkeys(group.layers[:1], Heat(level, figures))
     return heat

@@ -14,6 +14,7 @@ from workbench.workspace.history import PastResult, history_of
 from workbench.workspace.report.catalogue import Subject
 from workbench_ui.charts.card import prepare_plot
 from workbench_ui.document import Document
+from workbench_ui.page_states import why_files_are_wanting
 from workbench_ui.pages.measure.best_dialog import BestDialog
 from workbench_ui.pages.measure.engine_table import EngineTable
 from workbench_ui.pages.measure.engine_views import Batches, Overview, Timing
@@ -25,7 +26,6 @@ from workbench_ui.pages.measure.threads_field import ThreadsField
 from workbench_ui.pages.measure.view import View
 from workbench_ui.pages.page import Page
 from workbench_ui.pages.which_gpu import WhichGpu
-from workbench_ui.steps import why_files_are_wanting
 from workbench_ui.terms import TERMS
 from workbench_ui.widgets.basics import add_to, button, card, enable, explain, named, row, tooltip
 from workbench_ui.widgets.messages import EmptyState

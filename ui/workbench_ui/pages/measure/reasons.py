@@ -6,8 +6,8 @@ from itertools import groupby
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QScrollArea, QSizePolicy
 
+from workbench.base.formatting import count
 from workbench.explain.results import Explanation, Reason
-from workbench.wording import count
 from workbench.workspace.report.facts import TOPICS
 from workbench_ui.document import Document
 from workbench_ui.widgets.basics import Tile, add_to, clear, column, frame, label

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from workbench import wording
+from workbench.base import formatting
 from workbench.targets.spec import EngineLayer
 from workbench.workspace.status import Engine
 from workbench_ui.document import Document
@@ -47,7 +47,7 @@ def _cells(step: EngineLayer, total_ms: float) -> list[Cell | str]:
     return [
         ", ".join(step.layers) or Cell("Between layers", "muted"),
         Cell(step.name, "muted"),
-        Cell(step.runs_in or wording.ABSENT, "warning" if step.on_cpu else ""),
-        wording.ABSENT if step.ms is None else wording.duration(step.ms),
-        wording.percent(100 * step.ms / total_ms if step.ms is not None and total_ms else None),
+        Cell(step.runs_in or formatting.ABSENT, "warning" if step.on_cpu else ""),
+        formatting.ABSENT if step.ms is None else formatting.duration(step.ms),
+        formatting.percent(100 * step.ms / total_ms if step.ms is not None and total_ms else None),
     ]

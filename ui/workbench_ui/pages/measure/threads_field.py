@@ -2,7 +2,7 @@
 
 from PySide6.QtWidgets import QSpinBox
 
-from workbench.workspace.steps.measure import MOST_THREADS
+from workbench.workspace.operations.measure import MOST_THREADS
 from workbench_ui.terms import TERMS
 from workbench_ui.widgets.basics import explain
 

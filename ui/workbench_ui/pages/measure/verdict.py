@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from workbench.wording import count
+from workbench.base.formatting import count
 from workbench.workspace.report.catalogue import Subject
 from workbench.workspace.status import Engine
 from workbench_ui.document import Document

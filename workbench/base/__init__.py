@@ -1,0 +1,1 @@
+"""What every package uses: errors, records, files, limits, stored formats and formatting."""

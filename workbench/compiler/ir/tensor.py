@@ -1,0 +1,137 @@
+"""Tensors that are not computed until something needs them in memory. Moving data only changes indices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from math import prod
+
+import numpy as np
+
+from workbench.compiler.ir.expressions import (
+    INT64,
+    Buffer,
+    DType,
+    Expression,
+    Load,
+    Number,
+    Position,
+    guarded,
+    kind_for,
+    loads_in,
+    number,
+    reindexed,
+)
+from workbench.compiler.ir.index import Bound, Index, Shape
+from workbench.network.tensors import Array
+
+
+@dataclass(frozen=True)
+class Tensor:
+    shape: Shape
+    dtype: DType
+    element: Expression
+    # The user's layers whose work is still waiting in `element`.
+    layers: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def count(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def is_view(self) -> bool:
+        """Whether reading it takes no arithmetic."""
+        element = self.element
+        if isinstance(element, Load):
+            return not element.bounds and element.shift is None
+        return isinstance(element, Number | Position)
+
+    @property
+    def constant(self) -> Array | None:
+        """Its numbers, if it is a view of a weight."""
+        element = self.element
+        if isinstance(element, Number):
+            return np.broadcast_to(np.asarray(element.value, element.kind), self.shape)
+        if not isinstance(element, Load) or not self.is_view or element.buffer.data is None:
+            return None
+        flat = np.ascontiguousarray(element.buffer.data).reshape(-1)
+        strides = [step * flat.itemsize for step in element.index.steps]
+        return np.lib.stride_tricks.as_strided(flat[element.index.offset :], self.shape, strides, writeable=False)
+
+    def viewed(self, shape: Shape, coordinates: Sequence[Index]) -> "Tensor":
+        """The tensor of `shape` whose elements are this one's at `coordinates`."""
+        element = reindexed(self.element, lambda i: i.substituted(coordinates, len(shape)).over(shape))
+        return replace(self, shape=shape, element=element)
+
+    def windowed(self, shape: Shape, coordinates: Sequence[Index], outside: Expression) -> "Tensor":
+        """Like `viewed`, with `outside` wherever the coordinates leave this tensor."""
+        bounds = tuple(Bound(index, size) for index, size in zip(coordinates, self.shape, strict=True))
+        inside = self.viewed(shape, coordinates)
+        return replace(inside, element=guarded(inside.element, bounds, outside, shape))
+
+    def transposed(self, order: Sequence[int]) -> "Tensor":
+        coordinates = [Index.axis(self.rank, list(order).index(axis)) for axis in range(self.rank)]
+        return self.viewed(tuple(self.shape[axis] for axis in order), coordinates)
+
+    def broadcast(self, shape: Shape) -> "Tensor":
+        added = len(shape) - self.rank
+        return self.viewed(shape, [Index.axis(len(shape), added + axis) for axis in range(self.rank)])
+
+    def sliced(self, axis: int, chosen: range) -> "Tensor":
+        coordinates = [Index.axis(self.rank, other) for other in range(self.rank)]
+        coordinates[axis] = Index.axis(self.rank, axis, chosen.step, chosen.start)
+        return self.viewed((*self.shape[:axis], len(chosen), *self.shape[axis + 1 :]), coordinates)
+
+    def padded(self, before: Sequence[int], shape: Shape, outside: Expression | None = None) -> "Tensor":
+        """This tensor placed at `before` in one of `shape`, which is `outside` or 0 elsewhere."""
+        coordinates = [Index.axis(self.rank, axis, offset=-amount) for axis, amount in enumerate(before)]
+        return self.windowed(shape, coordinates, outside or Number(0.0))
+
+    def moved(self, axis: int, place: int) -> "Tensor":
+        order = list(range(self.rank))
+        order.insert(place % self.rank, order.pop(axis))
+        return self.transposed(order)
+
+    def with_axis(self, place: int) -> "Tensor":
+        """With a new axis of one element, which is number `place` of the result."""
+        place %= self.rank + 1
+        return self.reshaped((*self.shape[:place], 1, *self.shape[place:]))
+
+    def reshaped(self, shape: Shape) -> "Tensor":
+        """Raises NotAffine if it has to be copied first. Adding and splitting axes never needs that."""
+        return replace(self, shape=shape, element=reindexed(self.element, lambda i: i.reshaped(self.shape, shape)))
+
+    def natural_order(self) -> tuple[int, ...]:
+        """The order of axes in which to store it so that its largest operand is read front to back."""
+        loads = [load for load in loads_in(self.element) if load.buffer.data is None]
+        if not loads:
+            return tuple(range(self.rank))
+        steps = max(loads, key=lambda load: (np.count_nonzero(load.index.steps), load.buffer.count)).index.steps
+        moving = iter(sorted((a for a in range(self.rank) if steps[a]), key=lambda a: -abs(steps[a])))
+        return tuple(next(moving) if steps[axis] else axis for axis in range(self.rank))
+
+
+def weight_buffer(name: str, array: Array) -> Buffer:
+    return Buffer(name, array.dtype, array.size, array)
+
+
+def constant_tensor(name: str, array: Array) -> Tensor:
+    if array.size == 1:
+        return filled(array.shape, array.dtype, array.item())
+    return Tensor(array.shape, array.dtype, Load(weight_buffer(name, array), Index.packed(array.shape)))
+
+
+def filled(shape: Shape, dtype: DType, value: float) -> Tensor:
+    return Tensor(shape, dtype, number(value, kind_for(dtype)))
+
+
+def positions(shape: Shape, axis: int | None = None) -> Tensor:
+    """Each element's coordinate along `axis`, or else its place in row-major order."""
+    index = Index.packed(shape) if axis is None else Index.axis(len(shape), axis % len(shape)).over(shape)
+    return Tensor(shape, INT64, Position(index))
+
+
+def layers_of(*tensors: Tensor) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(layer for tensor in tensors for layer in tensor.layers))

@@ -1,0 +1,168 @@
+"""Operators that take indices, which can be constants or computed, and those that work on coordinates."""
+
+from functools import partial
+from math import prod
+
+import numpy as np
+import onnx_ir as ir
+
+from workbench.compiler.index_checks import check_range
+from workbench.compiler.ir.expressions import INT64, Expression, Number, call, converted
+from workbench.compiler.ir.index import Index
+from workbench.compiler.ir.tensor import Tensor, filled, positions
+from workbench.compiler.lower.layer import ALL_TYPES, INTEGERS, NUMBERS, Layer, Rule, Unsupported
+from workbench.compiler.lower.operators.selection import along, looked_up, scattered, table, taken, within
+from workbench.compiler.lower.operators.unpooling import scattered_by_pooling
+from workbench.network.graph import static_shape
+
+# The operators that give places along an axis, each with the output that holds them.
+_CHOOSERS = {("ArgMax", 0), ("ArgMin", 0), ("TopK", 1)}
+
+
+def _coordinates(layer: Layer, indices: Tensor, size: int) -> Tensor:
+    """The indices of the layer's second input, for an axis of `size`. A run fails if one is out of range."""
+    if indices.constant is None and not _are_places_within(layer.node.inputs[1], size):
+        indices = layer.program.stored(indices)
+        check_range(layer, 1, indices, range(-size, size))
+    return within(layer, indices, size)
+
+
+def _are_places_within(indices: ir.Value | None, size: int) -> bool:
+    """Whether they were chosen along an axis that is no longer, and so need no check."""
+    chooser = indices.producer() if indices is not None else None
+    if indices is None or chooser is None or (chooser.op_type, indices.index()) not in _CHOOSERS:
+        return False
+    shape = static_shape(chooser.inputs[0]) if chooser.inputs[0] is not None else None
+    return shape is not None and shape[chooser.attributes.get_int("axis", -(chooser.op_type == "TopK"))] <= size
+
+
+def _operands(layer: Layer) -> tuple[Tensor, Tensor, int]:
+    """The data, the indices as coordinates, and their axis."""
+    x = layer.input(0, ALL_TYPES)
+    axis = layer.attribute("axis", 0) % x.rank
+    return x, _coordinates(layer, layer.input(1, INTEGERS), x.shape[axis]), axis
+
+
+def _gather(layer: Layer) -> Tensor:
+    x, chosen, axis = _operands(layer)
+    if (known := chosen.constant) is not None:
+        return layer.program.reshaped(taken(layer, x, axis, known.ravel().tolist()), layer.shape)
+    rank, after = len(layer.shape), x.rank - 1 - axis
+    chosen = layer.program.stored(chosen) if x.count > x.shape[axis] else chosen
+    coordinates: list[Index | Tensor] = [Index.axis(rank, other) for other in range(axis)]
+    coordinates.append(chosen.reshaped(chosen.shape + (1,) * after))
+    coordinates += [Index.axis(rank, other) for other in range(rank - after, rank)]
+    return looked_up(layer, x, layer.shape, coordinates)
+
+
+def _gather_elements(layer: Layer) -> Tensor:
+    x, chosen, axis = _operands(layer)
+    if any(chosen.shape[other] > size for other, size in enumerate(x.shape) if other != axis):
+        raise Unsupported("Its indices are larger than its data along another axis.")
+    return along(layer, x, axis, chosen)
+
+
+def _tuples(layer: Layer, sizes: tuple[int, ...]) -> list[Tensor]:
+    """The coordinates that lie along the last axis of the indices, one tensor for each."""
+    indices = layer.program.stored(layer.input(1, INTEGERS))
+    parts = [indices.sliced(indices.rank - 1, range(at, at + 1)) for at in range(indices.shape[-1])]
+    return [_coordinates(layer, part.reshaped(part.shape[:-1]), n) for part, n in zip(parts, sizes, strict=False)]
+
+
+def _gather_nd(layer: Layer) -> Tensor:
+    x, batch, rank = layer.input(0, ALL_TYPES), layer.attribute("batch_dims", 0), len(layer.shape)
+    tuples = _tuples(layer, x.shape[batch:])
+    after = x.rank - batch - len(tuples)
+    coordinates: list[Index | Tensor] = [Index.axis(rank, axis) for axis in range(batch)]
+    coordinates += [layer.program.stored(part).reshaped(part.shape + (1,) * after) for part in tuples]
+    coordinates += [Index.axis(rank, axis) for axis in range(rank - after, rank)]
+    return looked_up(layer, x, layer.shape, coordinates)
+
+
+def _scatter_elements(layer: Layer) -> Tensor:
+    if unpooled := scattered_by_pooling(layer):
+        return unpooled
+    x, places, axis = _operands(layer)
+    updates = layer.input(2, ALL_TYPES)
+    shape = (*x.shape[:axis], places.shape[axis], *x.shape[axis + 1 :])
+    if shape != places.shape:
+        # Where the indices are smaller than the data, the rest names a slot that does not exist.
+        places = layer.claimed(places.padded([0] * x.rank, shape, Number(-1)))
+        updates = updates.padded([0] * x.rank, shape)
+    places, updates = (tensor.moved(axis, 0).with_axis(0) for tensor in (places, updates))
+    return scattered(layer, x.moved(axis, 0), places, updates, layer.attribute("reduction", "none")).moved(0, axis)
+
+
+def _scatter_nd(layer: Layer) -> Tensor:
+    x, reshaped = layer.input(0, ALL_TYPES), layer.program.reshaped
+    tuples = _tuples(layer, x.shape)
+    sizes, count = x.shape[: len(tuples)], tuples[0].count
+    known = [array for part in tuples if (array := part.constant) is not None]
+    if len(known) == len(tuples):
+        places = table("places", np.ravel_multi_index(known, sizes))
+    else:
+        places = tuples[0]
+        for part, size in zip(tuples[1:], sizes[1:], strict=True):
+            scaled = layer.combined(partial(call, "mul"), places, filled((), INT64, size), dtype=INT64)
+            places = layer.combined(partial(call, "add"), scaled, part, dtype=INT64)
+    slots, width = prod(sizes), x.count // prod(sizes)
+    data, updates = reshaped(x, (slots, width)), reshaped(layer.input(2, ALL_TYPES), (1, count, width))
+    result = scattered(layer, data, reshaped(places, (1, count, 1)), updates, layer.attribute("reduction", "none"))
+    return reshaped(result, layer.shape)
+
+
+def _one_hot(layer: Layer) -> Tensor:
+    axis = layer.attribute("axis", -1) % len(layer.shape)
+    depth, values = layer.shape[axis], layer.program.stored(layer.input(2, ALL_TYPES))
+
+    def formula(index: Expression, place: Expression, off: Expression, on: Expression) -> Expression:
+        index = converted(index, INT64)
+        from_end = call("equal", call("add", index, depth), place)
+        return call("where", call("max", call("equal", index, place), from_end), on, off)
+
+    off, on = (values.sliced(0, range(at, at + 1)).reshaped(()) for at in (0, 1))
+    return layer.combined(formula, layer.input(0, NUMBERS).with_axis(axis), positions(layer.shape, axis), off, on)
+
+
+def _trilu(layer: Layer) -> Tensor:
+    def formula(x: Expression, row: Expression, column: Expression, k: Expression) -> Expression:
+        distance = call("sub", column, row)
+        ordered = (k, distance) if layer.attribute("upper", 1) else (distance, k)
+        return call("where", call("less_equal", *ordered), x, 0)
+
+    k = layer.input(1, INTEGERS).reshaped(()) if layer.has(1) else filled((), INT64, 0)
+    return layer.combined(formula, layer.input(0, ALL_TYPES), positions(layer.shape, -2), positions(layer.shape, -1), k)
+
+
+def _eye_like(layer: Layer) -> Tensor:
+    def formula(row: Expression, column: Expression) -> Expression:
+        return converted(call("equal", call("sub", column, row), layer.attribute("k", 0)), layer.kind)
+
+    return layer.combined(formula, positions(layer.shape, 0), positions(layer.shape, 1))
+
+
+def _reverse_sequence(layer: Layer) -> Tensor:
+    x, time = layer.input(0, ALL_TYPES), layer.attribute("time_axis", 0)
+
+    def source(step: Expression, length: Expression) -> Expression:
+        length = call("min", length, x.shape[time])
+        return call("where", call("less", step, length), call("sub", call("sub", length, step), 1), step)
+
+    lengths = layer.input(1, INTEGERS)
+    check_range(layer, 1, lengths, range(x.shape[time] + 1), "a length")
+    lengths = lengths.reshaped((lengths.count, *(1,) * (x.rank - 1 - layer.attribute("batch_axis", 1))))
+    return along(layer, x, time, layer.combined(source, positions(x.shape, time), lengths, dtype=INT64))
+
+
+RULES: dict[str, Rule] = {
+    "EyeLike": _eye_like,
+    "Gather": _gather,
+    "GatherElements": _gather_elements,
+    "GatherND": _gather_nd,
+    "OneHot": _one_hot,
+    "ReverseSequence": _reverse_sequence,
+    "Scatter": _scatter_elements,
+    "ScatterElements": _scatter_elements,
+    "ScatterND": _scatter_nd,
+    "Trilu": _trilu,
+}

@@ -1,0 +1,125 @@
+"""Operators that only move elements. They become index expressions of whatever reads them."""
+
+from itertools import accumulate
+
+import numpy as np
+
+from workbench.compiler.ir.expressions import BOOL
+from workbench.compiler.ir.tensor import Tensor, filled
+from workbench.compiler.lower.layer import ALL_TYPES, Layer, Rule, Unsupported
+from workbench.compiler.lower.operators.selection import joined, repeated, taken
+from workbench.network.graph import static_shape
+
+
+def _data(layer: Layer) -> Tensor:
+    return layer.claimed(layer.input(0, ALL_TYPES))
+
+
+def _reshape(layer: Layer) -> Tensor:
+    x = _data(layer)
+    if x.count != np.prod(layer.shape):
+        raise Unsupported("Its output does not have as many elements as its input, at this batch size.")
+    return layer.program.reshaped(x, layer.shape)
+
+
+def _dropout(layer: Layer) -> list[Tensor]:
+    if layer.has(2) and ((training := layer.constant(2)) is None or training.any()):
+        raise Unsupported("It is in training mode. Export the network in evaluation mode.")
+    return [_data(layer), *([filled(layer.shape, BOOL, 1)] if layer.opset >= 10 else [])]
+
+
+def _transpose(layer: Layer) -> Tensor:
+    x = _data(layer)
+    return x.transposed(layer.attribute("perm", range(x.rank)[::-1]))
+
+
+def _slice(layer: Layer) -> Tensor:
+    x = _data(layer)
+    starts = layer.integers("starts", 1) or []
+    axes = layer.integers("axes", 3) or range(len(starts))
+    steps = layer.integers("steps", 4) or [1] * len(starts)
+    for axis, start, step in zip(axes, starts, steps, strict=True):
+        size = x.shape[axis]
+        first = min(max(start + size if start < 0 else start, 0), size - 1)
+        x = x.sliced(axis % x.rank, range(first, first + step * layer.shape[axis], step))
+    return x
+
+
+def _split(layer: Layer) -> list[Tensor]:
+    x = layer.claimed(layer.program.stored(layer.input(0, ALL_TYPES)))
+    axis = layer.attribute("axis", 0) % x.rank
+    sizes = [layer.output_shape(index)[axis] for index in range(len(layer.node.outputs))]
+    return [x.sliced(axis, range(end - size, end)) for size, end in zip(sizes, accumulate(sizes), strict=True)]
+
+
+def _concat(layer: Layer) -> Tensor:
+    present = [v for v in layer.node.inputs if v is not None and 0 not in (static_shape(v) or ())]
+    parts = [layer.tensor(value, ALL_TYPES) for value in present]
+    return joined(layer, parts, layer.attribute("axis", 1) % parts[0].rank)
+
+
+def _pad(layer: Layer) -> Tensor:
+    x = _data(layer)
+    pads = layer.integers("pads", 1) or layer.attribute("paddings")
+    before = [0] * x.rank
+    for axis, amount in zip(layer.integers("axes", 3) or range(x.rank), pads, strict=False):
+        before[axis] = amount
+    mode = layer.attribute("mode", "constant")
+    if mode == "constant":
+        fill = filled((), x.dtype, layer.attribute("value", 0.0))
+        fill = layer.input(2, ALL_TYPES).reshaped(()) if layer.has(2) else fill
+        return x.padded(before, layer.shape, fill.broadcast(layer.shape).element)
+    if min(pads) < 0:
+        raise Unsupported(f"It has negative padding in {mode} mode.")
+    for axis, (amount, size) in enumerate(zip(before, layer.shape, strict=True)):
+        if size != x.shape[axis]:
+            indices = np.pad(np.arange(x.shape[axis]), (amount, size - amount - x.shape[axis]), mode)
+            x = taken(layer, x, axis, indices.tolist())
+    return x
+
+
+def _tile(layer: Layer) -> Tensor:
+    return repeated(layer, _data(layer), layer.shape, whole=True)
+
+
+def _constant_of_shape(layer: Layer) -> Tensor:
+    value = layer.attribute("value")
+    return layer.claimed(filled(layer.shape, layer.dtype, 0 if value is None else value.numpy().item()))
+
+
+def _depth_to_space(layer: Layer) -> Tensor:
+    x, block = _data(layer), layer.attribute("blocksize")
+    batch, channels, height, width = x.shape
+    if layer.attribute("mode", "DCR") == "DCR":
+        x = x.reshaped((batch, block, block, channels // block**2, height, width)).transposed((0, 3, 4, 1, 5, 2))
+    else:
+        x = x.reshaped((batch, channels // block**2, block, block, height, width)).transposed((0, 1, 4, 2, 5, 3))
+    return layer.program.reshaped(x, layer.shape)
+
+
+def _space_to_depth(layer: Layer) -> Tensor:
+    x, block = _data(layer), layer.attribute("blocksize")
+    batch, channels, height, width = x.shape
+    x = x.reshaped((batch, channels, height // block, block, width // block, block))
+    order = (0, 3, 5, 1, 2, 4) if layer.attribute("mode", "DCR") == "DCR" else (0, 1, 3, 5, 2, 4)
+    return layer.program.reshaped(x.transposed(order), layer.shape)
+
+
+RULES: dict[str, Rule] = {
+    "Concat": _concat,
+    "ConstantOfShape": _constant_of_shape,
+    "DepthToSpace": _depth_to_space,
+    "Dropout": _dropout,
+    "Expand": lambda layer: _data(layer).broadcast(layer.shape),
+    "Flatten": _reshape,
+    "Identity": _data,
+    "Pad": _pad,
+    "Reshape": _reshape,
+    "Slice": _slice,
+    "SpaceToDepth": _space_to_depth,
+    "Split": _split,
+    "Squeeze": _reshape,
+    "Tile": _tile,
+    "Transpose": _transpose,
+    "Unsqueeze": _reshape,
+}

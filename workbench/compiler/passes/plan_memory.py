@@ -1,0 +1,64 @@
+"""One block of memory for all tensors. Those that are never needed at the same time share their place."""
+
+from dataclasses import dataclass
+
+from workbench.compiler.ir.expressions import Buffer
+from workbench.compiler.ir.program import Program
+
+
+@dataclass(frozen=True)
+class Placement:
+    offsets: dict[Buffer, int]
+    size_bytes: int
+
+
+def round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple
+
+
+def lifetimes(program: Program) -> dict[Buffer, range]:
+    """The steps during which each buffer holds its value. Inputs and outputs keep theirs between runs."""
+    spans: dict[Buffer, range] = {}
+    for position, step in enumerate(program.steps):
+        for buffer in (*step.reads, step.writes):
+            if buffer.data is None:
+                spans[buffer] = range(spans[buffer].start if buffer in spans else position, position + 1)
+    for buffer in (*(port.buffer for port in program.inputs), *program.results):
+        spans[buffer] = range(len(program.steps) + 1)
+    return spans
+
+
+def plan_arena(program: Program, alignment: int, with_ports: bool = True) -> Placement:
+    """Place the largest buffers first, each in the lowest gap that is free for all of its life.
+
+    Without ports, the inputs and outputs get no place: they stay in the caller's memory.
+    """
+    spans = lifetimes(program)
+    hosts = _overwritten(program, spans)
+    for port in () if with_ports else (*program.inputs, *program.outputs):
+        del spans[port.buffer]
+    for guest, host in hosts.items():
+        spans[host] = range(spans[host].start, spans.pop(guest).stop)
+    offsets: dict[Buffer, int] = {}
+    ends: dict[Buffer, int] = {}
+    for buffer in sorted(spans, key=lambda buffer: -buffer.size_bytes):
+        span, size = spans[buffer], round_up(buffer.size_bytes, alignment)
+        rivals = (other for other in offsets if spans[other].start < span.stop and span.start < spans[other].stop)
+        offset = 0
+        for start, end in sorted((offsets[other], ends[other]) for other in rivals):
+            if offset + size <= start:
+                break
+            offset = max(offset, end)
+        offsets[buffer], ends[buffer] = offset, offset + size
+    return Placement(offsets | {guest: offsets[host] for guest, host in hosts.items()}, max(ends.values(), default=0))
+
+
+def _overwritten(program: Program, spans: dict[Buffer, range]) -> dict[Buffer, Buffer]:
+    """For each result that takes the place of an operand which dies with its step, the first to lie there."""
+    ports = {port.buffer for port in (*program.inputs, *program.outputs)}
+    hosts: dict[Buffer, Buffer] = {}
+    for position, step in enumerate(program.steps):
+        operand = step.may_overwrite
+        if operand and spans[operand].stop == position + 1 and not {operand, step.writes} & ports:
+            hosts[step.writes] = hosts.get(operand, operand)
+    return hosts

@@ -1,0 +1,50 @@
+"""The weights file: a magic word, a fingerprint that ties it to its source, and the aligned arrays."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+
+from workbench.compiler.ir.program import Program
+from workbench.compiler.passes.plan_memory import Placement, round_up
+
+MAGIC = b"NWWEIGHT"
+FINGERPRINT_LENGTH = 24
+HEADER_BYTES = len(MAGIC) + FINGERPRINT_LENGTH
+_CHUNK_BYTES = 2**22
+
+
+def plan_weights(program: Program, alignment: int) -> Placement:
+    """The weights in the order of their first use. Offsets count from the end of the header."""
+    offsets, size = {}, 0
+    for step in program.steps:
+        for buffer in step.reads:
+            if buffer.data is not None and buffer not in offsets:
+                offsets[buffer] = size
+                size += round_up(buffer.size_bytes, alignment)
+    return Placement(offsets, size)
+
+
+def write_weights(placement: Placement, path: Path, header_bytes: int = HEADER_BYTES) -> str:
+    """Write the file, and return its fingerprint. A longer header ends in zeros."""
+    content = bytearray(placement.size_bytes)
+    for buffer, offset in placement.offsets.items():
+        assert buffer.data is not None
+        little_endian = buffer.data.astype(buffer.dtype.newbyteorder("<"), copy=False)
+        content[offset : offset + buffer.size_bytes] = little_endian.tobytes(order="C")
+    fingerprint = hashlib.sha256(content).hexdigest()[:FINGERPRINT_LENGTH]
+    with path.open("wb") as file:
+        file.write((MAGIC + fingerprint.encode()).ljust(header_bytes, b"\0"))
+        file.write(content)
+    return fingerprint
+
+
+def checksum_of(path: Path) -> tuple[int, int]:
+    """The sum of a file's little-endian 32-bit words, and the sum of the running sums, both modulo 2**64."""
+    total = totals = 0
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            running = np.frombuffer(chunk, "<u4").cumsum(dtype=np.uint64)
+            totals += total * len(running) + int(running.sum())
+            total += int(running[-1])
+    return total % 2**64, totals % 2**64

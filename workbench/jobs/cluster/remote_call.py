@@ -1,0 +1,195 @@
+"""One request's way to a machine and back."""
+
+import hashlib
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from pkgutil import resolve_name
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from workbench.base.errors import Cancelled, WorkbenchError
+from workbench.base.files import sha256_of, unreadable, unwritable
+from workbench.base.formatting import count, scaled
+from workbench.base.version import __version__
+from workbench.jobs.cluster import remote, store
+from workbench.jobs.cluster.connection import Connection, MachineLost, Worker
+from workbench.jobs.cluster.payload import Entry, Parcel, path_under, unpack
+from workbench.jobs.reporter import Reporter
+
+Answer = TypeVar("Answer")
+
+_MESSAGE_BYTES = 8 * 2**20
+_POLL_S, _ROLL_CALL_S = 0.01, 0.5
+
+
+class Trip:
+    def __init__(self, connection: Connection, machine: Worker, reporter: Reporter, stop: threading.Event) -> None:
+        self._connection, self._machine, self._reporter, self._stop = connection, machine, reporter, stop
+        self._token = uuid.uuid4().hex
+        self._news: SimpleQueue[list[Any]] = SimpleQueue()
+        self._logged = 0
+
+    def run(self, parcel: Parcel, devices: Sequence[str], is_timing: bool) -> Any:
+        connection = self._connection
+        self._check_version()
+        # Unpickling stops at the end of the request. The token makes its hash this job's own, to delete when read.
+        content = parcel.content + self._token.encode()
+        request = hashlib.sha256(content).hexdigest()
+        self._send(parcel, store.Piece(request, content, is_last=True))
+        errand = remote.Errand(self._token, connection.topic, request, parcel.places, tuple(devices), is_timing)
+        connection.listeners[self._token] = self._news.put
+        try:
+            reply = self._call(remote.serve, errand)
+        finally:
+            del connection.listeners[self._token]
+        self._pass_on_news()
+        for line in reply.log[self._logged :]:
+            self._reporter.log(line)
+        if (error := reply.error) is not None:
+            for theirs, ours in zip(reply.roots, parcel.roots, strict=False):
+                error.problem, error.fix = (text.replace(theirs, str(ours)) for text in (error.problem, error.fix))
+            error.problem = f"On {self._machine.name}: {error.problem}"
+            raise error
+        self._fetch(
+            [(e, path_under(root, e.name)) for root, made in zip(parcel.roots, reply.made, strict=True) for e in made]
+        )
+        return unpack(reply.result, parcel.roots)
+
+    def _check_version(self) -> None:
+        if self._machine in self._connection.checked:
+            return
+        try:  # The function is Python's own, so that a worker without the workbench can still be asked.
+            theirs = self._call(resolve_name, "workbench:__version__")
+        except WorkbenchError as error:
+            if not isinstance(error.__cause__, ImportError):
+                raise
+            theirs = None
+        if theirs != __version__:
+            has = f"has Network Workbench {theirs}" if theirs else "does not have Network Workbench"
+            raise WorkbenchError(
+                f"The machine '{self._machine.name}' {has}, and this one has {__version__}.",
+                "Install the same version there, and start its worker again.",
+            )
+        self._connection.checked.add(self._machine)
+
+    def _send(self, parcel: Parcel, request: store.Piece) -> None:
+        files = {
+            entry.sha256: (entry, path_under(root, entry.name))
+            for place, root in zip(parcel.places, parcel.roots, strict=True)
+            for entry in place.entries
+        }
+        turn = self._connection.sending[self._machine]
+        while not turn.acquire(timeout=_POLL_S):
+            self._raise_if_stopped()
+        try:
+            sizes = {sha256: entry.size for sha256, (entry, _) in files.items()}
+            wanted = [files[sha256] for sha256 in self._call(store.lacking, sizes)] if sizes else []
+            total, done = sum(entry.size for entry, _ in wanted), 0
+            for message in _messages(wanted):
+                self._reporter.progress(f"Sending files to {self._machine.name}", done // 1024, total // 1024 + 1)
+                self._call(store.receive, self._token, [_piece(*part) for part in message])
+                done += sum(size for *_, size in message)
+            if wanted:
+                self._reporter.log(f"Sent {count(len(wanted), 'file')} ({scaled(total, 'B')}) to {self._machine.name}.")
+        finally:
+            turn.release()
+        for offset in range(0, len(request.content), _MESSAGE_BYTES):
+            end = offset + _MESSAGE_BYTES
+            piece = store.Piece(request.sha256, request.content[offset:end], end >= len(request.content))
+            self._call(store.receive, self._token, [piece])
+
+    def _fetch(self, files: list[tuple[Entry, Path]]) -> None:
+        total, done = sum(entry.size for entry, _ in files), 0
+        for message in _messages(files):
+            self._reporter.progress(f"Fetching files from {self._machine.name}", done // 1024, total // 1024 + 1)
+            contents = self._call(store.read, [(entry.sha256, offset, size) for entry, _, offset, size in message])
+            for (entry, path, offset, size), content in zip(message, contents, strict=True):
+                try:
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    with path.open("ab" if offset else "wb") as file:
+                        file.write(content)
+                    if entry.is_executable:
+                        path.chmod(0o755)
+                except OSError as error:
+                    raise unwritable(path, error) from error
+                if offset + size == entry.size and sha256_of(path) != entry.sha256:
+                    raise WorkbenchError(f"{path.name} came back damaged from {self._machine.name}.", "Try again.")
+                done += size
+
+    def _call(self, function: Callable[..., Answer], *arguments: object) -> Answer:
+        """Run a function on the machine, passing on its news and watching that it is still there."""
+        connection, machine, future = self._connection, self._machine, None
+        try:
+            self._raise_if_stopped()
+            # Bound beforehand, since Dask would search the arguments for tasks of its own.
+            work = partial(function, *arguments)
+            key = f"workbench-{function.__name__}-{uuid.uuid4().hex}"
+            future = connection.client.submit(work, key=key, workers=[machine.address], pure=False, retries=0)
+            roll_call = time.monotonic() + _ROLL_CALL_S
+            while True:
+                self._pass_on_news()
+                self._raise_if_stopped()
+                if future.done():
+                    answer: Answer = future.result(timeout=_ROLL_CALL_S * 120)
+                    return answer
+                if time.monotonic() > roll_call:
+                    self._raise_if_gone()
+                    roll_call = time.monotonic() + _ROLL_CALL_S
+                time.sleep(_POLL_S)
+        except WorkbenchError:
+            raise
+        except Exception as error:
+            self._raise_if_gone()
+            raise WorkbenchError(
+                f"The cluster could not run the job on {machine.name}: {type(error).__name__}: {str(error)[:300]}",
+                "The scheduler and its workers need this version of Network Workbench, and room in its cache folder.",
+            ) from error
+        finally:
+            if future is not None:
+                future.release()  # For a task that has not ended, this is the cancel.
+
+    def _raise_if_stopped(self) -> None:
+        if self._stop.is_set():
+            raise Cancelled
+
+    def _raise_if_gone(self) -> None:
+        if self._machine.id not in [worker.id for worker in self._connection.workers()]:
+            raise MachineLost(self._machine.name)
+
+    def _pass_on_news(self) -> None:
+        while not self._news.empty():
+            kind, *news = self._news.get()
+            if kind == "log":
+                self._logged += 1
+                self._reporter.log(*news)
+            else:
+                self._reporter.progress(*news)
+
+
+def _messages(files: Iterable[tuple[Entry, Path]]) -> Iterator[list[tuple[Entry, Path, int, int]]]:
+    """Large files in parts and small ones together, each part with its offset and its size."""
+    message: list[tuple[Entry, Path, int, int]] = []
+    room = _MESSAGE_BYTES
+    for entry, path in files:
+        for offset in range(0, max(entry.size, 1), _MESSAGE_BYTES):
+            size = min(_MESSAGE_BYTES, entry.size - offset)
+            if size > room:
+                yield message
+                message, room = [], _MESSAGE_BYTES
+            message.append((entry, path, offset, size))
+            room -= size
+    if message:
+        yield message
+
+
+def _piece(entry: Entry, path: Path, offset: int, size: int) -> store.Piece:
+    try:
+        with path.open("rb") as file:
+            file.seek(offset)
+            return store.Piece(entry.sha256, file.read(size), offset + size == entry.size)
+    except OSError as error:
+        raise unreadable(path, error) from error

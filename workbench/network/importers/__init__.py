@@ -1,0 +1,1 @@
+"""Reading a network from each kind of file into ONNX."""

@@ -1,0 +1,1 @@
+"""The pretrained networks, assembled from their published weights."""

@@ -1,0 +1,34 @@
+"""ResNets assembled from their weights, named as torchvision and timm name them."""
+
+from collections.abc import Mapping
+
+import onnx_ir as ir
+
+from workbench.network.importers.pretrained.convnet import ConvNetBuilder
+from workbench.network.tensors import Array
+
+
+def assemble_resnet(name: str, weights: Mapping[str, Array]) -> ir.Model:
+    """The depth and the kind of block follow from the weights. Bottlenecks stride in their 3×3 (v1.5)."""
+    net = _ResNetBuilder(name, weights)
+    x = net.append("Relu", "relu", [net.convolution(net.input("image", (3, 224, 224)), "conv1", "bn1", 2)])
+    x = net.append("MaxPool", "maxpool", [x], kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1])
+    for stage in range(1, 5):
+        index = 0
+        while net.has(f"layer{stage}.{index}.conv1"):
+            x = net.block(x, f"layer{stage}.{index}", stride=2 if stage > 1 and index == 0 else 1)
+            index += 1
+    return net.classifier(net.append("GlobalAveragePool", "avgpool", [x]), "fc")
+
+
+class _ResNetBuilder(ConvNetBuilder):
+    def block(self, x: ir.Value, name: str, stride: int) -> ir.Value:
+        strides = (1, stride, 1) if self.has(f"{name}.conv3") else (stride, 1)
+        y = x
+        for number, step in enumerate(strides, 1):
+            y = self.convolution(y, f"{name}.conv{number}", f"{name}.bn{number}", step)
+            if number < len(strides):
+                y = self.append("Relu", f"{name}.relu{number}", [y])
+        if self.has(f"{name}.downsample.0"):
+            x = self.convolution(x, f"{name}.downsample.0", f"{name}.downsample.1", stride)
+        return self.append("Relu", f"{name}.relu", [self.append("Add", f"{name}.add", [y, x])])

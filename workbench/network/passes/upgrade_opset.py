@@ -1,0 +1,166 @@
+"""Raising a network's operator set, a layer at a time, so that a layer that ONNX does not know stops nothing."""
+
+import onnx
+import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass, LiftConstantsToInitializersPass, RemoveUnusedNodesPass
+
+from workbench.base.errors import InputError
+from workbench.network.graph import (
+    OWN_DOMAIN,
+    GraphEditor,
+    constant_of,
+    operand,
+    rank_of,
+    subgraphs_of,
+)
+from workbench.network.isolate import isolate
+from workbench.network.passes import upgrade_legacy_operators
+from workbench.network.passes.fold_constants import fold_constants
+from workbench.network.passes.legalize import scales_by_group, spell_group_normalization
+from workbench.network.reference.equivalence import Expectation
+from workbench.network.reference.evaluator import plain_reason
+from workbench.network.shapes.inference import infer_shapes
+from workbench.network.splice import Splice
+from workbench.network.versions import schema_at, settle_versions
+
+OLDEST_RUNNABLE_OPSET = 7
+PER_CHANNEL_OPSET = 13
+# These changed their meaning at some point and kept their operands and attributes.
+_CHANGED_QUIETLY = {"Softmax", "LogSoftmax", "Hardmax", "RoiAlign", "GridSample", "DFT", "GroupNormalization"}
+
+
+def opset_needed(node: ir.Node, model: ir.Model) -> tuple[int, str] | None:
+    """The set that a layer has to be in for a runtime to take it, and why, if the network's is too old."""
+    declared = model.opset_imports[""]
+    if (function := model.functions.get(node.op_identifier())) is not None:
+        return max(filter(None, (opset_needed(inner, model) for inner in function.all_nodes())), default=None)
+    if node.domain:
+        return None
+    schema, runnable = schema_at(node, declared), schema_at(node, OLDEST_RUNNABLE_OPSET)
+    if schema is None:
+        later = (opset for opset in range(declared + 1, onnx.defs.onnx_opset_version()) if _is_valid_at(node, opset))
+        first = next(later, None)
+        return (
+            None
+            if first is None
+            else (first, f"{node.op_type} came with opset {first}, but the file declares {declared}.")
+        )
+    if declared < OLDEST_RUNNABLE_OPSET and runnable and runnable.since_version > schema.since_version:
+        return (
+            OLDEST_RUNNABLE_OPSET,
+            f"This form of {node.op_type} is from opset {declared}. Runtimes read 7 and later.",
+        )
+    if node.op_type == "BatchNormalization" and node.attributes.get_int("spatial", 1) == 0:
+        return 9, "It has statistics for each element (spatial=0), which ONNX dropped in opset 9."
+    if node.op_type in ("QuantizeLinear", "DequantizeLinear") and declared < PER_CHANNEL_OPSET:
+        scales = constant_of(operand(node, 1))
+        if "axis" in node.attributes or (scales is not None and scales.size > 1):
+            return PER_CHANNEL_OPSET, f"A scale for each channel needs opset 13, but the file declares {declared}."
+    return None
+
+
+def _is_valid_at(node: ir.Node, opset: int) -> bool:
+    schema = schema_at(node, opset)
+    return schema is not None and set(node.attributes) <= set(schema.attributes)
+
+
+def upgrade(model: ir.Model, opset: int, *, check: bool = True) -> None:
+    """Bring a network up to `opset`, in place, unless it is there already.
+
+    With `check`, what the newer forms leave to fold is folded, and the result is compared with the network before. An
+    edit does without that, since its evidence is the same comparison, made once and kept.
+    """
+    declared = model.opset_imports[""]
+    if declared >= opset:
+        return
+    if not check:
+        _upgrade(model, declared, opset)
+        return
+    expectation = Expectation(model)
+    _upgrade(model, declared, opset)
+    fold_constants(model)
+    if change := expectation.change_in(model):
+        raise InputError(
+            f"The network needs opset {opset} for this, and cannot be upgraded from opset {declared}: {change}",
+            f"Export the network again with opset {opset} or later.",
+        )
+
+
+def _upgrade(model: ir.Model, declared: int, opset: int) -> None:
+    if any(node.op_type == "Upsample" for node in model.graph.all_nodes()) and opset >= 9:
+        opset = max(opset, upgrade_legacy_operators.RESIZE_OPSET)
+    if any(function.domain != OWN_DOMAIN for function in model.functions.values()):
+        InlinePass()(model)
+    editor = GraphEditor(model.graph)
+    if declared < OLDEST_RUNNABLE_OPSET:
+        _leave_the_oldest_sets(model, editor, declared)
+    for node in [node for node in model.graph.all_nodes() if not node.domain]:
+        _convert(model, Splice(editor, node), opset)
+    _declare(model, opset)
+    LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
+    RemoveUnusedNodesPass()(model)
+    infer_shapes(model)
+
+
+def _declare(model: ir.Model, opset: int) -> None:
+    for imports in (model.opset_imports, *(function.opset_imports for function in model.functions.values())):
+        imports[""] = opset
+    settle_versions(model)
+
+
+def _leave_the_oldest_sets(model: ir.Model, editor: GraphEditor, declared: int) -> None:
+    """Shapes cannot be inferred in those sets, and aligning operands needs ranks: so they are found on the way."""
+    _declare(model, OLDEST_RUNNABLE_OPSET)
+    for node in [node for node in model.graph.all_nodes() if not node.domain]:
+        needs_ranks = "axis" in node.attributes or node.op_type == "PRelu"
+        if needs_ranks and any(rank_of(value) is None for value in node.inputs):
+            infer_shapes(model)
+        upgrade_legacy_operators.to_opset_7(Splice(editor, node), declared)
+    infer_shapes(model)
+
+
+def _convert(model: ir.Model, splice: Splice, opset: int) -> None:
+    node, declared = splice.layer, model.opset_imports[""]
+    old, new = schema_at(node, declared), schema_at(node, opset)
+    if scales_by_group(node, model):
+        spell_group_normalization(splice)
+        return
+    if old is None or (new is not None and old.since_version == new.since_version):
+        return
+    if node.op_type == "Pad" and node.attributes.get_string("mode", "constant") != "constant":
+        node.attributes.pop("value", None)  # It has no effect, and the converter would keep it.
+    if node.op_type == "Upsample" or (node.op_type == "Resize" and old.since_version == 10):
+        upgrade_legacy_operators.as_resize(splice)
+    elif node.op_type == "BatchNormalization":
+        if node.attributes.get_int("spatial", 1) == 0:
+            upgrade_legacy_operators.unroll_normalization(splice)
+        node.attributes.pop("spatial", None)
+    elif node.op_type == "Scatter":
+        node.op_type = "ScatterElements"
+    elif new is None or node.op_type in _CHANGED_QUIETLY or not _has_same_form(node, old, new):
+        _convert_with_onnx(model, splice, opset)
+
+
+def _has_same_form(node: ir.Node, old: onnx.defs.OpSchema, new: onnx.defs.OpSchema) -> bool:
+    """Most versions only add types or optional parts, and leave a node valid as it is."""
+    if node.op_type == "Split" and "num_outputs" in new.attributes and len(node.inputs) == 1:
+        return False
+    operands = zip(old.inputs, new.inputs, strict=False)
+    same_operands = node.op_type != "Scan" or all(one.option == other.option for one, other in operands)
+    return same_operands and set(node.attributes) <= set(new.attributes) and len(node.inputs) >= new.min_input
+
+
+def _convert_with_onnx(model: ir.Model, splice: Splice, opset: int) -> None:
+    node = splice.layer
+    alone = None if subgraphs_of(node) else isolate(model, node, assume_float=True)
+    try:
+        if alone is None:
+            raise RuntimeError("its subgraph is of an older form")
+        converted = ir.from_proto(onnx.version_converter.convert_version(ir.to_proto(alone), opset))
+    except (RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError) as error:
+        raise InputError(
+            f"The layer '{node.name}' ({node.op_type}) cannot be upgraded to opset {opset}: {plain_reason(error)}",
+            f"Export the network again with opset {opset} or later.",
+        ) from error
+    operands = {value.name: value for value in node.inputs if value is not None}
+    splice.finish(*splice.graft(converted.graph, [operands[value.name] for value in converted.graph.inputs]))

@@ -1,0 +1,1 @@
+"""Evaluating a network as it is written, to check everything else against."""

@@ -1,0 +1,128 @@
+"""Evaluating a network that no one runtime loads, a layer at a time."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+from onnx.reference import ReferenceEvaluator
+from onnx_ir.passes.common import InlinePass
+
+from workbench.network.graph import constant_of, name_of, outer_operands
+from workbench.network.passes.upgrade_legacy_operators import GONE_BY_7
+from workbench.network.passes.upgrade_opset import OLDEST_RUNNABLE_OPSET, opset_needed
+from workbench.network.reference.definitions import (
+    CHANNEL_PRELU,
+    FLATTENING_GEMM,
+    Definition,
+    attributes_of,
+    definition_of,
+)
+from workbench.network.reference.evaluator import CannotEvaluate, cpu_session, plain_reason, unoptimized
+from workbench.network.reference.workarounds import work_around_the_runtime
+from workbench.network.tensors import Arrays
+
+_Step = Callable[[Arrays], list[Any]]
+
+
+class NoDefinition(CannotEvaluate):
+    """Nothing knows what one of the layers does."""
+
+
+class Layerwise:
+    """Each layer by its NumPy definition if it has one, or else by ONNX Runtime, or else by ONNX's own evaluator.
+
+    Declared shapes are not enforced. Layers that two networks share are computed alike in both, so that what differs
+    between their outputs is only what differs between their layers.
+    """
+
+    def __init__(self, model: ir.Model, also: Iterable[str] = ()) -> None:
+        """`also` names inner tensors to return beside the outputs."""
+        self._model = model.clone()
+        self._wanted = dict.fromkeys([*map(name_of, model.graph.outputs), *also])
+        InlinePass()(self._model)
+        work_around_the_runtime(self._model)
+        self._steps: dict[ir.Node, _Step] = {}
+        self._reads = {node: outer_operands(node) for node in self._model.graph}
+        self._last_reader = {value: node for node, values in self._reads.items() for value in values}
+
+    def run(self, inputs: Arrays) -> Arrays:
+        tensors = dict(inputs)
+        for node, values in self._reads.items():
+            operands = {name_of(value): _look_up(value, tensors) for value in values}
+            if node not in self._steps:
+                self._steps[node] = self._step_for(node, operands)
+            try:
+                with np.errstate(all="ignore"):
+                    results = self._steps[node](operands)
+            except Exception as error:  # Neither runtime's errors have a base class of their own.
+                raise CannotEvaluate(f"The layer '{node.name}' fails: {plain_reason(error)}") from error
+            tensors |= zip((name_of(value) for value in node.outputs if value.name), results, strict=False)
+            for value in values:
+                if self._last_reader[value] is node and value.name not in self._wanted:
+                    tensors.pop(name_of(value), None)
+        known = self._model.graph.initializers
+        return {
+            name: np.asarray(_look_up(known[name], tensors) if name in known else tensors[name])
+            for name in self._wanted
+        }
+
+    def _step_for(self, node: ir.Node, operands: Arrays) -> _Step:
+        if not all(isinstance(array, np.ndarray) for array in operands.values()):
+            raise NoDefinition(f"The layer '{node.name}' takes something other than tensors.")
+        if (node.domain, node.op_type) == ("", "Gemm") and next(iter(operands.values())).ndim > 2:
+            return _defined(node, FLATTENING_GEMM)
+        is_oldest = not node.domain and self._model.opset_imports[""] < OLDEST_RUNNABLE_OPSET
+        if is_oldest and node.op_type == "PRelu" and list(operands.values())[-1].ndim == 1:
+            return _defined(node, CHANNEL_PRELU)
+        if definition := definition_of(node):
+            return _defined(node, definition)
+        for name in GONE_BY_7 if is_oldest else ():
+            node.attributes.pop(name, None)
+        alone = self._alone(node, operands)
+        try:
+            if any(
+                value is not None and value.dtype == ir.DataType.BFLOAT16 for value in (*node.inputs, *node.outputs)
+            ):
+                raise TypeError("ONNX Runtime exchanges no bfloat16 with NumPy")
+            runtime = cpu_session(alone.SerializeToString(), unoptimized())
+        except Exception:
+            try:
+                runtime = ReferenceEvaluator(alone)
+            except Exception as error:
+                raise NoDefinition(f"Nothing can evaluate the layer '{node.name}' ({node.op_type}).") from error
+        return lambda arrays: list(runtime.run(None, arrays))
+
+    def _alone(self, node: ir.Node, operands: Arrays) -> onnx.ModelProto:
+        helper = onnx.helper
+        graph = helper.make_graph(
+            [ir.serde.serialize_node(node)],
+            "layer",
+            [
+                helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), None)
+                for name, array in operands.items()
+            ],
+            [helper.make_empty_tensor_value_info(value.name) for value in node.outputs if value.name],
+        )
+        versions = dict(self._model.opset_imports)
+        # An exporter may have used a form from a later set than it declares, where it has its meaning.
+        # What is left of the oldest sets by here means the same in 7, which ONNX Runtime has kernels for.
+        if needed := opset_needed(node, self._model):
+            versions[""] = needed[0]
+        imports = [helper.make_opsetid(*item) for item in versions.items()]
+        return helper.make_model(graph, opset_imports=imports, ir_version=self._model.ir_version)
+
+
+def _look_up(value: ir.Value, tensors: Arrays) -> Any:
+    return tensors[name_of(value)] if value.name in tensors else constant_of(value)
+
+
+def _defined(node: ir.Node, definition: Definition) -> _Step:
+    attributes, names = attributes_of(node), [name_of(value) for value in node.inputs if value is not None]
+
+    def step(arrays: Arrays) -> list[Any]:
+        result = definition.evaluate(*(arrays[name] for name in names), **attributes)
+        return [np.asarray(result, arrays[names[0]].dtype, order="C")]
+
+    return step

@@ -1,0 +1,43 @@
+"""What ONNX Runtime needs done to a valid network before it will run each layer as the standard defines it.
+
+These serve the reference alone. Where an engine needs the same fault avoided, it gets there by another rewrite.
+"""
+
+import onnx_ir as ir
+
+from workbench.network.graph import GraphEditor, operand
+from workbench.network.passes.legalize import pads_past_its_stride
+from workbench.network.passes.unsigned_weights import store_weights_unsigned
+from workbench.network.reference.definitions import attributes_of
+from workbench.network.shapes.ceil_pooling import rounds_up
+from workbench.network.splice import Splice
+
+
+def work_around_the_runtime(model: ir.Model) -> None:
+    store_weights_unsigned(model)
+    editor = None
+    for node in list(model.graph.all_nodes()):
+        if rounds_up(node):
+            _hide_sizes(Splice(editor := editor or GraphEditor(model.graph), node))
+        elif pads_past_its_stride(node):
+            _crop_afterwards(Splice(editor := editor or GraphEditor(model.graph), node))
+
+
+def _hide_sizes(splice: Splice) -> None:
+    """The runtime would infer another size for this pooling than its kernel gives, and refuse the layers after it."""
+    sizes = splice.add("Abs", splice.add("Shape", splice.x))
+    splice.layer.replace_input_with(0, splice.add("Reshape", splice.x, sizes))
+    splice.layer.prepend(splice.nodes)
+
+
+def _crop_afterwards(splice: Splice) -> None:
+    """A ConvTranspose as the standard has it: the whole result, then its padding and cropping, then the bias."""
+    node, given = splice.layer, attributes_of(splice.layer)
+    extra = given.pop("output_padding")
+    rank = len(extra)
+    pads = given.pop("pads", None) or [0] * 2 * rank
+    y = splice.pad(splice.add("ConvTranspose", *node.inputs[:2], **given), [0] * (rank + 4) + list(extra))
+    y = splice.pad(y, [0, 0, *(-cut for cut in pads[:rank]), 0, 0, *(-cut for cut in pads[rank:])])
+    if (bias := operand(node, 2)) is not None:
+        y = splice.add("Add", y, splice.add("Reshape", bias, splice.integers([-1] + [1] * rank)))
+    splice.finish(y)

@@ -1,0 +1,114 @@
+"""The size of a pooling with `ceil_mode`.
+
+A window that would start in the padding after the input is dropped: by PyTorch, by ONNX Runtime's kernels, and by the
+standard since opset 22. ONNX's inference for earlier opsets counts it, so a 2 x 2 pooling with stride 2 and padding 1
+turns 5 into 3 when it runs, and into 4 by inference. The workbench follows what runs.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+import onnx
+import onnx_ir as ir
+from onnx.shape_inference import InferenceContext
+
+from workbench.network.graph import shape_of
+from workbench.network.reference.definitions import attributes_of
+from workbench.network.shapes.corrections import corrected
+from workbench.network.splice import Splice
+from workbench.network.tensors import Dimension
+
+_WINDOW = ("kernel_shape", "strides", "dilations", "pads")
+
+
+class _Axis(NamedTuple):
+    size: int
+    reach: int  # The kernel, with its dilation.
+    stride: int
+    before: int
+    after: int
+
+    @property
+    def whole_windows(self) -> int:
+        return (self.size + self.before + self.after - self.reach) // self.stride + 1
+
+    @property
+    def has_partial_window(self) -> bool:
+        return (self.size + self.before + self.after - self.reach) % self.stride != 0
+
+    @property
+    def drops_a_window(self) -> bool:
+        return self.has_partial_window and self.whole_windows * self.stride >= self.size + self.before
+
+    @property
+    def padding_used(self) -> int:
+        """What the last whole window covers after the input. Negative if it stops short of the input's end."""
+        return (self.whole_windows - 1) * self.stride + self.reach - self.size - self.before
+
+
+def rounds_up(node: ir.Node) -> bool:
+    if node.domain or node.op_type not in ("MaxPool", "AveragePool", "LpPool") or not node.inputs:
+        return False
+    given = attributes_of(node)
+    return given.get("ceil_mode") == 1 and given.get("auto_pad", "NOTSET") in ("NOTSET", "VALID")
+
+
+def pooled_as_they_run(model: ir.Model, nodes: Iterable[ir.Node]) -> AbstractContextManager[None]:
+    """Meanwhile any inference finds the right sizes for these layers."""
+    return corrected(model, nodes, _correct)
+
+
+def state_pooled_size(splice: Splice) -> bool:
+    """Rewrite a pooling that drops a window into one whose size all agree on. Returns whether it did."""
+    node = splice.layer
+    axes = _axes((shape_of(splice.x) or ())[2:], attributes_of(node))
+    dropping = {index: axis for index, axis in axes.items() if axis.drops_a_window}
+    if not dropping:
+        return False
+    rank = len(node.attributes["kernel_shape"].as_ints())
+    if len(axes) == rank and all(axis.drops_a_window or not axis.has_partial_window for axis in axes.values()):
+        node.attributes.add(ir.AttrInt64("ceil_mode", 0))
+        return True
+    # Another axis needs its partial window. These are cut to end with their last whole one.
+    short = {index + 2: axis.padding_used for index, axis in dropping.items() if axis.padding_used < 0}
+    if short and len(node.outputs) > 1:
+        return False  # Its indices count places in the whole input.
+    if short:
+        bounds = [0] * len(short), list(short.values()), list(short)
+        node.replace_input_with(0, splice.add("Slice", splice.x, *map(splice.integers, bounds)))
+        node.prepend(splice.nodes)
+    pads = list(node.attributes.get_ints("pads") or [0] * 2 * rank)
+    for index, axis in dropping.items():
+        pads[rank + index] = max(axis.padding_used, 0)
+    node.attributes.pop("auto_pad", None)
+    node.attributes.add(ir.AttrInt64s("pads", pads))
+    return True
+
+
+def _axes(sizes: Sequence[Dimension], given: Mapping[str, Any]) -> dict[int, _Axis]:
+    """Those of known size. None at all if the window is not valid."""
+    rank, kernel = len(sizes), given.get("kernel_shape", ())
+    strides, dilations = (given.get(name) or [1] * rank for name in ("strides", "dilations"))
+    pads = given.get("pads") or [0] * 2 * rank
+    if {len(kernel), len(strides), len(dilations), len(pads) / 2} != {rank} or min(strides, default=0) < 1:
+        return {}
+    return {
+        index: _Axis(size, (kernel[index] - 1) * dilations[index] + 1, strides[index], pads[index], pads[rank + index])
+        for index, size in enumerate(sizes)
+        if isinstance(size, int)
+    }
+
+
+def _correct(layer: InferenceContext) -> None:
+    if (data := layer.get_input_type(0)) is None:
+        return
+    sizes = [size.dim_value if size.HasField("dim_value") else None for size in data.tensor_type.shape.dim[2:]]
+    found = {name: layer.get_attribute(name) for name in _WINDOW}
+    given = {name: onnx.helper.get_attribute_value(attribute) for name, attribute in found.items() if attribute}
+    for output in range(layer.get_num_outputs()):
+        result = layer.get_output_type(output)
+        for index, axis in _axes(sizes, given).items():
+            if axis.drops_a_window:
+                result.tensor_type.shape.dim[index + 2].dim_value = axis.whole_windows
+        layer.set_output_type(output, result)

@@ -1,0 +1,1 @@
+"""Measuring the ranges of tensors, and the files that hold them."""

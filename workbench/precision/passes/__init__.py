@@ -1,0 +1,1 @@
+"""The rewrites that write a precision into an ONNX graph."""

@@ -1,0 +1,100 @@
+"""An engine's latency, throughput and memory against its batch size."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Integral
+
+from workbench.base.errors import Cancelled, InputError, WorkbenchError
+from workbench.base.files import remove
+from workbench.base.formatting import duration
+from workbench.jobs.scheduler import JobContext
+from workbench.measure.batches import largest_batch
+from workbench.measure.results import BatchCurve, BatchPoint, Timing
+from workbench.project.recipe import Data
+from workbench.project.results import BatchCurveResult
+from workbench.workspace.operations.build import LARGEST_BATCH, built_engine
+from workbench.workspace.operations.data import current_recipe, require
+from workbench.workspace.operations.devices import where
+from workbench.workspace.operations.measure import check_threads, place_of
+from workbench.workspace.requests import Bench, BuiltEngine, Rebatch
+from workbench.workspace.state import State
+from workbench.workspace.status import Engine, edition_of, engine_of
+
+_USUAL_SIZES = (1, 2, 4, 8, 16, 32, 64)
+# Where the user names no sizes, they end before a run would take longer than this.
+_LONGEST_RUN_MS = 1000
+
+
+def bench_batches(
+    state: State, job: JobContext, name: str, batches: Sequence[int] | None, threads: int | None
+) -> Engine:
+    """A size that fails ends the curve, which keeps the sizes before it."""
+    check_threads(threads)
+    sizes = _checked(batches)
+    recipe = current_recipe(state, job)
+    spec = recipe.engine(name)
+    require(recipe.data, recipe.data.for_measuring[1])
+    place, key = place_of(state, job, recipe, spec), recipe.engine_key(spec)
+    engine = built_engine(state, job, recipe, spec)
+    if fixed := engine.signature.fixed_batch:
+        raise InputError(
+            f"The network's batch size is fixed at {fixed}, so '{name}' cannot be measured at others.",
+            "Free it on the Network page, or with `workbench shape PROJECT INPUT=batch,...`, and rebuild the engine."
+            if engine.signature.is_batched
+            else "The first axis of its inputs and outputs does not count samples.",
+        )
+    points: list[BatchPoint] = []
+    notes: list[str] = []
+    for size in sizes:
+        if points and (reason := _why_not_try(size, points, is_asked=batches is not None)):
+            notes.append(f"Batch {size} and above were left out: {reason}")
+            break
+        try:
+            timing = _timed_at(state, job, engine, size, recipe.data.measured_on, threads, place)
+        except WorkbenchError as error:
+            if isinstance(error, Cancelled) or not points:
+                raise
+            notes.append(f"Batch {size} failed, and larger ones were not tried. {error.problem}")
+            break
+        latency = timing.latency.changed(device=where(timing.latency.device, place), trace_ms=())
+        points.append(BatchPoint(batch=size, latency=latency, memory=timing.memory))
+    for warning in (*(f"Batch {p.batch}: {each}" for p in points for each in p.latency.warnings), *notes):
+        job.warn(warning)
+    device = points[0].latency.device
+    curve = BatchCurve(device=device, points=tuple(points), largest_batch=largest_batch(points), notes=tuple(notes))
+    edition = edition_of(state.project.results, key)
+    state.record(BatchCurveResult(key=key, engine=name, curve=curve, edition=edition, environment=timing.environment))
+    return engine_of(state.project.changed(recipe=recipe), spec)
+
+
+def _checked(batches: Sequence[int] | None) -> list[int]:
+    if batches is None:
+        return list(_USUAL_SIZES)
+    sizes = [] if isinstance(batches, Integral | str) else list(batches)
+    if not sizes or not all(isinstance(size, Integral) and 1 <= size <= LARGEST_BATCH for size in sizes):
+        raise InputError(f"{batches!r} is not a list of batch sizes.", f"List numbers from 1 to {LARGEST_BATCH}.")
+    return sorted({int(size) for size in sizes})
+
+
+def _why_not_try(size: int, points: Sequence[BatchPoint], is_asked: bool) -> str:
+    if (fits := largest_batch(points)) is not None and size > fits:
+        return f"the device has memory for about {fits:,}."
+    expected_ms = points[-1].latency.p50_ms * size / points[-1].batch
+    if not is_asked and expected_ms > _LONGEST_RUN_MS:
+        return f"a run could take {duration(expected_ms)}. Name the sizes to measure them all the same."
+    return ""
+
+
+def _timed_at(
+    state: State, job: JobContext, engine: BuiltEngine, size: int, data: Data, threads: int | None, place: str
+) -> Timing:
+    """Another size than the engine's own is built beside it, and then thrown away."""
+    if size == engine.spec.batch:
+        return job.run_alone(Bench((engine,), data, threads), place)[0]
+    folder = state.cache.scratch_for(engine.folder.name)
+    try:
+        job.progress(f"Building {engine.spec.name} for batch {size}")
+        spec = job.run(Rebatch(engine, size, folder), place)
+        return job.run_alone(Bench((replace(engine, spec=spec, folder=folder),), data, threads), place)[0]
+    finally:
+        remove(folder)

@@ -1,0 +1,161 @@
+"""Finding the best engine: building, validating and timing every candidate, then recommending one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+from workbench.base.errors import InputError, WorkbenchError
+from workbench.base.records import parse_settings
+from workbench.jobs.scheduler import JobContext
+from workbench.measure.results import Accuracy
+from workbench.project.recipe import Recipe
+from workbench.project.results import RecommendationResult
+from workbench.search.assurance import samples_needed
+from workbench.search.best import Entrant, LeftOut, Recommendation, default_budget, is_within, recommend
+from workbench.targets.engine_spec import Budget, EngineSpec
+from workbench.targets.registry import TARGETS, target_named
+from workbench.workspace.operations.build import check_batch, default_name
+from workbench.workspace.operations.candidates import as_in_project, candidates
+from workbench.workspace.operations.data import current_recipe, require
+from workbench.workspace.operations.making import check_batch_fits
+from workbench.workspace.operations.measure import check_threads
+from workbench.workspace.operations.rounds import Failures, build_and_validate, time_each, unable_to_run
+from workbench.workspace.requests import Sign
+from workbench.workspace.state import State
+from workbench.workspace.status import edition_of, engine_of
+
+TITLE = "Find the best engine"
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What the user asks of the best engine. What is None or empty gets its default."""
+
+    min_agreement: float | None
+    max_error: float | None
+    batch: int | None
+    targets: Sequence[str]
+    threads: int | None
+
+
+def find_best(state: State, job: JobContext, wish: Wish) -> Recommendation:
+    """The work is done on a copy, so that the engines join the recipe in one step, and only if it ends well."""
+    limits = {"min_agreement": wish.min_agreement, "max_error": wish.max_error}
+    budget = None if set(limits.values()) == {None} else parse_settings(Budget, limits, "A budget")
+    targets = [target_named(name) for name in dict.fromkeys(wish.targets or TARGETS)]
+    check_batch(wish.batch)
+    check_threads(wish.threads)
+    recipe = current_recipe(state, job)
+    _check_data(recipe, budget)
+    signature = job.ask(Sign(recipe.network))
+    batch = int(wish.batch or signature.fixed_batch or 1)
+    check_batch_fits(signature, batch)
+    contest = _Contest(state.copy(recipe), job)
+    before = contest.state.project.results
+    try:
+        specs, contest.left_out = candidates(job, recipe, targets, batch)
+        found = contest.run(specs, budget, batch, wish.threads)
+    finally:
+        # After a cancel too: what has been built is then not built again.
+        state.record(*contest.state.project.results.since(before))
+    result = RecommendationResult(key=recipe.comparison_key, recommendation=found)
+    state.edit(TITLE, lambda now: reduce(Recipe.with_engine, contest.running.values(), now), result)
+    return found
+
+
+def _check_data(recipe: Recipe, budget: Budget | None) -> None:
+    used = recipe.data.for_measuring[1]
+    require(recipe.data, used)
+    if used == "random" and budget is not None and budget.min_agreement is not None:
+        raise InputError(
+            "Agreement is counted on validation data, and the project has none.",
+            "Add it on the Data page, or with `workbench data PROJECT --validation PATH`.",
+        )
+
+
+class _Contest:
+    """The engines that are still in the running, and why each other one is out."""
+
+    def __init__(self, state: State, job: JobContext) -> None:
+        self.state, self._job = state, job
+        self.running: dict[str, EngineSpec] = {}
+        self.left_out: list[LeftOut] = []
+
+    def run(self, specs: Sequence[EngineSpec], given: Budget | None, batch: int, threads: int | None) -> Recommendation:
+        expects_classes = given is not None and given.min_agreement is not None
+        self._enter(specs, expects_classes)
+        first = self._accuracy(next(iter(self.running.values())))
+        if expects_classes and first.agreement is None:
+            raise InputError(
+                "The network's outputs have no classes or boxes to agree on.",
+                "Give a largest error instead, with --max-error. Or say what the answers are, on the Data page.",
+            )
+        budget = given or default_budget(first)
+        self._enter(self._mixes(budget), expects_classes)
+        self._drop(time_each(self.state, self._job, list(self.running), threads))
+        entrants = [self._entrant(spec) for spec in self.running.values()]
+        found = recommend(entrants, budget, is_default_budget=given is None, batch=batch)
+        return found.changed(threads=threads, left_out=tuple(self.left_out))
+
+    def _enter(self, specs: Sequence[EngineSpec], expects_classes: bool) -> None:
+        self.running |= {spec.name: spec for spec in specs}
+        self.state.edit(None, lambda recipe: reduce(Recipe.with_engine, specs, recipe))
+        self._drop(unable_to_run(self.state, self._job, specs))
+        names = [spec.name for spec in specs if spec.name in self.running]
+        self._drop(build_and_validate(self.state, self._job, names, expects_classes=expects_classes))
+
+    def _mixes(self, budget: Budget) -> list[EngineSpec]:
+        """A search for each target and device whose lowest precision misses the budget as it stands."""
+        recipe, mixes = self.state.recipe, []
+        for spec in self.running.values():
+            target = target_named(spec.target)
+            lowest = next((each for each in ("int8", "fp16") if each in target.precisions), None)
+            if spec.budget is None and spec.precision == lowest and self._is_worth_a_search(spec, budget):
+                name = default_name(spec.target, spec.precision, spec.batch, spec.device, has_budget=True)
+                upward = budget.changed(lowest=spec.precision)
+                mixes.append(mix := as_in_project(recipe, spec.changed(name=name, budget=upward, plain=False)))
+                recipe = recipe.with_engine(mix)
+        tried = {*self.running, *(each.candidate for each in self.left_out)}
+        return [mix for mix in mixes if mix.name not in tried]
+
+    def _is_worth_a_search(self, spec: EngineSpec, budget: Budget) -> bool:
+        engine = engine_of(self.state.project, spec)
+        assert engine.build and engine.accuracy
+        is_met = is_within(budget, engine.accuracy, engine.build.outcome.ran_in)
+        return not is_met and not samples_needed(budget, engine.accuracy)
+
+    def _drop(self, failures: Failures) -> None:
+        for name, error in failures.items():
+            del self.running[name]
+            self.left_out.append(LeftOut(candidate=name, reason=error.problem, fix=error.fix))
+        if not self.running:
+            # A failure says more than a precision that the target never had.
+            telling = self.left_out[-len(failures) :] if failures else self.left_out
+            reasons = [f"  {each.candidate}: {each.reason} {each.fix}".rstrip() for each in telling]
+            raise WorkbenchError("\n".join(["No engine could be built and run:", *reasons]))
+
+    def _accuracy(self, spec: EngineSpec) -> Accuracy:
+        accuracy = engine_of(self.state.project, spec).accuracy
+        assert accuracy is not None
+        return accuracy
+
+    def _entrant(self, spec: EngineSpec) -> Entrant:
+        engine = engine_of(self.state.project, spec)
+        assert engine.build and engine.accuracy and engine.latency
+        ran_in = engine.build.outcome.ran_in
+        return Entrant(
+            spec.name, engine.build.edition, spec.target, engine.spec.precision, ran_in, engine.accuracy, engine.latency
+        )
+
+
+def current_recommendation(state: State) -> Recommendation | None:
+    """It holds while the network, data, calibration and pins are as they were, and so is its engine's build."""
+    if (project := state.current) is None:
+        return None
+    recipe, key = project.recipe, project.recipe.comparison_key
+    editions = {spec.name: edition_of(project.results, recipe.engine_key(spec)) for spec in recipe.engines}
+    found = (each.recommendation for each in reversed(project.results.recommendations) if each.key == key)
+    current = next((each for each in found if editions.get(each.engine) == each.chosen.edition), None)
+    # An earlier release recommended without grades.
+    is_poor = current and engine_of(project, recipe.engine(current.engine)).grade.quality == "poor"
+    return None if current and current.is_met and is_poor else current

@@ -1,0 +1,72 @@
+"""The part of a build that has an accuracy budget."""
+
+from workbench.base.errors import InputError, WorkbenchError
+from workbench.base.formatting import count
+from workbench.base.records import parse_settings
+from workbench.jobs.scheduler import JobContext
+from workbench.precision.settings import LOWER_PRECISIONS
+from workbench.project.recipe import Recipe
+from workbench.search.report import BudgetReport
+from workbench.targets.engine_spec import Budget
+from workbench.targets.spec import Availability, Target
+from workbench.workspace.operations.data import require
+from workbench.workspace.operations.precision import require_ranking_data
+
+
+class BudgetMissed(WorkbenchError):
+    """No candidate met the budget. `report` is that of the closest."""
+
+    def __init__(self, report: BudgetReport) -> None:
+        budget, closest = report.budget, report.closest
+        kept = (
+            f"{report.precision} with {count(len(report.raised), 'layer')} raised"
+            if report.raised
+            else report.precision
+        )
+        offers = ["Add validation data."] if report.doubts else []
+        offers += [f"Build the closest with {' '.join(closest.flags)}."] if closest else []
+        offers += [] if budget.may_leave_it else ["With no precision named, the search may also end in fp32."]
+        super().__init__(
+            f"No engine{'' if budget.may_leave_it else f' in {budget.lowest}'} meets the budget of {budget}. "
+            f"The closest of {count(report.tried, 'candidate')}, {kept}, has {report.reached}."
+            + "".join(f" {doubt}" for doubt in report.doubts),
+            " ".join(offers) or "Check the data and the pins.",
+        )
+        self.report = report
+
+
+def budget_of(
+    target: Target, precision: str | None, min_agreement: float | None, max_error: float | None
+) -> Budget | None:
+    """With no precision named, the search starts from the target's lowest."""
+    if min_agreement is None and max_error is None:
+        return None
+    lower = [known for known in ("int8", "fp16", "bf16") if known in target.precisions]
+    if (lowest := precision or next(iter(lower), "fp32")) not in LOWER_PRECISIONS:
+        raise InputError(
+            f"A budget searches from a lower precision upward, and {lowest} is none.",
+            f"Leave the precision out, or give {' or '.join(lower)}." if lower else "Choose another target.",
+        )
+    settings = {"min_agreement": min_agreement, "max_error": max_error, "lowest": lowest, "may_leave_it": not precision}
+    return parse_settings(Budget, settings, "A budget")
+
+
+def check_can_search(job: JobContext, recipe: Recipe, target: str, availability: Availability, *, is_new: bool) -> None:
+    """An engine that the project has had is searched for again on whatever data it was found on."""
+    if not availability.devices:
+        raise WorkbenchError(
+            f"A budget is met by running engines, and {target} cannot run here. {availability.missing}",
+            "Build without a budget, which still keeps the engine from being poor.",
+        )
+    used = recipe.data.for_measuring[1]
+    if used == "random" or (used == "calibration" and is_new):
+        raise InputError(
+            "A budget is checked on validation data, and the project has none.",
+            "Add it on the Data page, or with `workbench data PROJECT --validation PATH`.",
+        )
+    require(recipe.data, used)
+    require_ranking_data(job, recipe)
+    if used != "validation":
+        job.warn(
+            "The project has no validation data, so the budget is checked on the calibration data, which flatters it."
+        )

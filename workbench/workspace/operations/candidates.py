@@ -1,0 +1,107 @@
+"""Listing the engines that could be the best: each target in each of its precisions, on each kind of device."""
+
+from collections.abc import Iterator, Sequence
+
+from workbench.base import formatting
+from workbench.jobs.devices import CPU
+from workbench.jobs.scheduler import JobContext
+from workbench.project.recipe import Recipe
+from workbench.search.best import LeftOut
+from workbench.targets.engine_spec import EngineSpec
+from workbench.targets.registry import TARGETS
+from workbench.targets.spec import Device, Target
+from workbench.workspace.machines import Machine
+from workbench.workspace.operations.build import Order, default_name, spec_of
+from workbench.workspace.operations.devices import machines, placed_at
+from workbench.workspace.requests import Check, Describe
+
+# On a CPU fp64 runs as plain loops, and a larger network would take many minutes to validate and then lose.
+_MOST_MULTIPLY_ADDS_IN_FP64 = 50e6
+
+
+def candidates(
+    job: JobContext, recipe: Recipe, targets: Sequence[Target], batch: int
+) -> tuple[list[EngineSpec], list[LeftOut]]:
+    """The project's own engines of that batch size come last, and compete too."""
+    found = machines(job)
+    specs: list[EngineSpec] = []
+    left_out = [LeftOut(candidate=machine.name, reason=machine.problem) for machine in found if machine.problem]
+    left_out += _twins(found)
+    multiply_adds = job.ask(Describe(recipe.network)).multiply_adds
+    for target in targets:
+        devices = _distinct_devices(found, target)
+        if refusal := _why_not(job, recipe, target, found[0], devices):
+            left_out.append(refusal)
+            continue
+        for each in _engines_of(target, devices, batch, multiply_adds):
+            if isinstance(each, LeftOut):
+                left_out.append(each)
+            else:
+                specs.append(known := as_in_project(recipe, each))
+                recipe = recipe.with_engine(known)
+    able = {spec.target for spec in specs}
+    own = [spec for spec in recipe.engines if spec.batch == batch and spec.target in able and spec not in specs]
+    names = {spec.name for spec in own}
+    return specs + own, [each for each in left_out if each.candidate not in names]
+
+
+def as_in_project(recipe: Recipe, spec: EngineSpec) -> EngineSpec:
+    """The project's engine with these settings, or else this one under a name that none of its others has."""
+    key = recipe.engine_key(spec)
+    if same := next((other for other in recipe.engines if recipe.engine_key(other) == key), None):
+        return same
+    taken = {other.name for other in recipe.engines}
+    names = (spec.name, *(f"{spec.name}-{number}" for number in range(2, len(taken) + 2)))
+    return spec.changed(name=next(name for name in names if name not in taken))
+
+
+def _distinct_devices(found: Sequence[Machine], target: Target) -> list[Device]:
+    """Of several devices of one model the first stands for all, and this machine's come before the cluster's."""
+    devices: dict[str, Device] = {}
+    for availability in (machine.targets[target.name] for machine in found if target.name in machine.targets):
+        for device in availability.devices if availability.can_build else ():
+            devices.setdefault(device.name, device)
+    return list(devices.values())
+
+
+def _twins(found: Sequence[Machine]) -> Iterator[LeftOut]:
+    used = {device.id: device.name for target in TARGETS.values() for device in _distinct_devices(found, target)}
+    for device in (device for machine in found for device in machine.devices if device.id not in used):
+        if twin := next((other for other, name in used.items() if name == device.name), None):
+            yield LeftOut(candidate=device.id, reason=f"It is the same model as {twin}, which stands for it.")
+
+
+def _why_not(job: JobContext, recipe: Recipe, target: Target, here: Machine, devices: list[Device]) -> LeftOut | None:
+    if not devices:
+        # The command that installs it has a path of this machine, and this is saved with the project.
+        found = here.targets[target.name]
+        fix = "`workbench doctor` says how to install it." * bool(found.command)
+        return LeftOut(candidate=target.name, reason=found.missing or "It has no device here.", fix=fix)
+    if blockers := job.ask(Check(recipe.network, target.name)):
+        first, more = blockers[0], f" It has {len(blockers)} blockers in all." * (len(blockers) > 1)
+        return LeftOut(
+            candidate=target.name,
+            reason=f"It cannot take {first.layer} ({first.op}): {first.reason}{more}",
+            fix=f"Mend that on the Repair page, or with `workbench repair PROJECT --target {target.name}`.",
+        )
+    return None
+
+
+def _engines_of(
+    target: Target, devices: Sequence[Device], batch: int, multiply_adds: int
+) -> Iterator[EngineSpec | LeftOut]:
+    for device in devices:
+        for precision in target.precisions:
+            name = default_name(target.name, precision, batch, device.id)
+            if why := device.cannot_run.get(precision):
+                yield LeftOut(candidate=name, reason=f"The {device.name} cannot run it: {why}")
+            elif precision == "fp64" and target.default_device == CPU and multiply_adds > _MOST_MULTIPLY_ADDS_IN_FP64:
+                reason = (
+                    f"It is slower than fp32, and with {formatting.scaled(multiply_adds)} multiply-adds slow to try."
+                )
+                yield LeftOut(candidate=name, reason=reason, fix="Build it first, and it takes part.")
+            else:
+                spec = spec_of(Order(target.name, precision, name, batch, device.id, {}), is_on_cluster=False)
+                yield placed_at(spec.changed(batch=batch), device.id)
+    for precision, why in target.lacks.items():
+        yield LeftOut(candidate=default_name(target.name, precision, batch), reason=why)

@@ -1,0 +1,257 @@
+"""Choosing data, and how it is prepared and judged."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import get_args
+
+from workbench.base import formatting
+from workbench.base.errors import InputError, unknown_name
+from workbench.base.records import parse_settings
+from workbench.data.class_names import checked_names, read_class_names
+from workbench.data.dataset import TABLE_SUFFIXES, ClassOrder, Dataset, Preview, Purpose
+from workbench.data.holdout import FEWEST_TO_DIVIDE, separation_in_words
+from workbench.data.preprocessing import DECODING
+from workbench.jobs.scheduler import JobContext
+from workbench.measure.judging import Judging
+from workbench.network.source import Attachment
+from workbench.project.recipe import Data, Recipe
+from workbench.workspace.operations.network import current_network, location_of
+from workbench.workspace.requests import MatchLabels, PreviewData, ScanData, SettleData
+from workbench.workspace.state import State
+
+_FAULTS_SHOWN = 5
+
+
+class BadSamples(InputError):
+    """Some samples cannot be used. Asked again with `skip_bad`, the others can."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """The arguments of `Workspace.set_data`."""
+
+    locations: Mapping[Purpose, str]
+    preset: str | None = None
+    edits: Mapping[str, object] = field(default_factory=dict)
+    skip_bad: bool = False
+    columns: str | Sequence[str | int] | None = None
+    class_order: str | None = None
+    crop: bool | None = None
+    box_format: str | None = None
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        names = self.columns.split(",") if isinstance(self.columns, str) else self.columns or ()
+        return tuple(filter(None, (str(name).strip() for name in names)))
+
+
+def require(data: Data, purpose: str) -> None:
+    """Raise an error if the project's data for this purpose is no longer where it was."""
+    dataset = next((dataset for name, dataset in data.datasets.items() if name == purpose), None)
+    if dataset is not None and dataset.is_missing:
+        purpose = "calibration" if dataset.held_out else purpose
+        raise InputError(
+            f"The project's {purpose} data is no longer at {dataset.location}.",
+            "If it has moved, use Relink files in the menu, or `workbench relink PROJECT`. Choose other data on the "
+            f"Data page, or with `workbench data PROJECT --{purpose} PATH`. `--remove {purpose}` does without it.",
+        )
+
+
+def choose_data(state: State, job: JobContext, order: Order) -> Data:
+    network, before = current_network(state, job), state.recipe.data
+    data = _with_settings(before, order)
+    given = {purpose: dataset for purpose, dataset in before.datasets.items() if not dataset.held_out}
+    locations = dict(order.locations)
+    if not locations and (order.skip_bad or (order.columns, order.class_order, order.crop) != (None,) * 3):
+        locations = {purpose: dataset.location for purpose, dataset in given.items()}
+    if order.columns is not None and not any(map(_is_table, locations.values())):
+        raise InputError("There is no table to choose columns of.", "Give one as the calibration or validation data.")
+    for purpose, dataset in given.items():
+        # Columns that are chosen by their headings hold for both tables.
+        if (
+            purpose not in locations
+            and order.column_names
+            and _is_table(dataset.location)
+            and _are_headings(order.column_names)
+        ):
+            with suppress(InputError):
+                if (
+                    job.ask(ScanData(network, dataset.location, data.preprocessing, order.column_names)).columns
+                    != dataset.columns
+                ):
+                    locations[purpose] = dataset.location
+    if locations:
+        data = _with_datasets(state.recipe.changed(data=data), job, locations, order)
+    elif data.preprocessing != before.preprocessing and any(each.ignores_labels for each in data.datasets.values()):
+        data = job.ask(MatchLabels(network, data))  # The network's answers may bear the labels out now.
+    if "calibration" in order.locations and data.calibration_file is not None:
+        job.warn(f"The calibration data takes the place of {data.calibration_file.title}.")
+        data = data.changed(calibration_file=None)
+    if data != before or locations:
+        # The data that stays has to suit other preprocessing too.
+        present = (purpose for purpose, dataset in data.datasets.items() if not dataset.is_missing)
+        warnings = [warning for purpose in present for warning in job.ask(PreviewData(network, data, purpose)).warnings]
+        for warning in dict.fromkeys(warnings):
+            job.warn(warning)
+    return _adopt(state, "Set data" if locations else "Set preprocessing", before, data)
+
+
+def set_class_names(state: State, job: JobContext, names: str | Path | Sequence[str] | None) -> tuple[str, ...]:
+    if isinstance(names, str | Path):
+        names = read_class_names(Path(location_of(Path(names))))
+    before = state.recipe.data
+    data = before.changed(class_names=() if names is None else checked_names(list(names), "The list"))
+    if data != before and any(each.labelled or each.ignores_labels for each in data.datasets.values()):
+        with suppress(InputError):  # A built engine can have names without its network or its data.
+            data = _with_labels_matched(state, job, data)
+    return _adopt(state, "Set the class names", before, data).class_names
+
+
+def _with_labels_matched(state: State, job: JobContext, data: Data) -> Data:
+    """Names that fit take the place of an order that was chosen for want of them."""
+    network = current_network(state, job)
+    chosen = {purpose: each for purpose, each in data.datasets.items() if each.class_order in ("sorted", "answers")}
+    unchosen = {str(purpose): each.changed(class_order="auto") for purpose, each in chosen.items()}
+    matched = job.ask(MatchLabels(network, data.changed(**unchosen)))
+    if any(matched.datasets[purpose].ignores_labels for purpose in chosen):
+        return job.ask(MatchLabels(network, data))
+    for note in dict.fromkeys(note for each in matched.datasets.values() if each.ignores_labels for note in each.notes):
+        job.warn(note)
+    return matched
+
+
+def _with_settings(data: Data, order: Order) -> Data:
+    if order.class_order not in (None, *get_args(ClassOrder)):
+        raise unknown_name("class order", str(order.class_order), get_args(ClassOrder))
+    steps = data.preprocessing if order.preset is None else data.preprocessing.with_preset(order.preset)
+    data = data.changed(preprocessing=steps.edited(order.edits))
+    if order.preset is not None or set(order.edits) - {*DECODING, "layout"}:
+        data = data.changed(preprocessing_origin="user")
+    if order.box_format is not None:
+        judging = parse_settings(Judging, dict(data.judging) | {"box_format": order.box_format}, "judging")
+        data = data.changed(judging=judging)
+    return data
+
+
+def _with_datasets(recipe: Recipe, job: JobContext, locations: Mapping[Purpose, str], order: Order) -> Data:
+    """The recipe's data with these sets read, and with all settled that follows from them."""
+    before = data = recipe.data
+    scans: dict[str, Dataset] = {}
+    for purpose, location in locations.items():
+        old = before.datasets.get(purpose)
+        again = old if old is not None and old.location == location else None
+        if location not in scans:
+            scans[location] = _scanned(recipe, job, location, again, order)
+            _check_skipped(job, scans[location], old, skip_bad=order.skip_bad)
+        class_order = order.class_order or (again.class_order if again else "auto")
+        data = data.changed(**{str(purpose): scans[location].changed(class_order=class_order)})
+    if data.validation is not None and data.validation.held_out:
+        data = data.changed(validation=None)
+    # A level that was found or chosen for other pictures has to suit these too.
+    are_others = bool(order.locations) and any(each.has_pictures for each in before.datasets.values())
+    may_be_found = data.preprocessing.white_level in (1, 255, 65535)
+    is_told = "white_level" in order.edits or not (are_others or may_be_found)
+    # Engines that were calibrated on a part of the same samples stay current.
+    old, new = before.calibration, data.calibration
+    is_same = old is not None and new is not None and old.whole.key_parts == new.whole.key_parts
+    if is_used := is_same and any(recipe.calibration_key_for(spec) for spec in recipe.engines):
+        assert old is not None and new is not None
+        data = data.changed(calibration=new.without(chain.from_iterable(old.left_out_ranges)))
+    settled = job.ask(SettleData(recipe.network, data, tuple(locations), before.knows_preprocessing, is_told, is_used))
+    if data.validation is not None and settled.validation is None:
+        job.warn(
+            "The calibration data holds every validation sample, and they are too few to hold some out. "
+            f"It takes {FEWEST_TO_DIVIDE} different ones."
+        )
+    elif data.validation is not None and (overlap := separation_in_words(settled.calibration, settled.validation)):
+        job.warn(overlap)
+    return settled
+
+
+def _scanned(recipe: Recipe, job: JobContext, location: str, again: Dataset | None, order: Order) -> Dataset:
+    """What was chosen for the same place holds. So do the project's columns, in a table that has their headings."""
+    sets = recipe.data.datasets.values()
+    crop = any(dataset.crop for dataset in sets) if order.crop is None else order.crop
+    scan = partial(ScanData, recipe.network, location, recipe.data.preprocessing, crop=crop)
+    if order.columns is not None or (again is not None and again.columns):
+        return job.ask(scan(again.columns if again and order.columns is None else order.column_names))
+    for columns in (dataset.columns for dataset in sets if dataset.columns and _are_headings(dataset.columns)):
+        with suppress(InputError):
+            return job.ask(scan(columns))
+    return job.ask(scan())
+
+
+def _is_table(location: str) -> bool:
+    return Path(location).suffix.lower() in TABLE_SUFFIXES
+
+
+def _are_headings(columns: Sequence[str]) -> bool:
+    return not any(name.replace("-", "").isdecimal() for name in columns)
+
+
+def _adopt(state: State, name: str, before: Data, after: Data) -> Data:
+    """Only what differs, since another part of the data may have been edited meanwhile."""
+    changes = {field: value for field, value in after if value != getattr(before, field)}
+    state.edit(name, lambda recipe: recipe.changed(data=recipe.data.changed(**changes)))
+    return state.recipe.data
+
+
+def set_judging(state: State, settings: Mapping[str, object]) -> Judging:
+    given = dict(settings)
+    if anchors := given.get("anchors"):
+        given["anchors"] = Attachment.of(location_of(str(anchors)))
+    elif "anchors" in given:
+        given["anchors"] = None
+    judging = parse_settings(Judging, dict(state.recipe.data.judging) | given, "judging")
+    state.edit("Set how answers are judged", lambda recipe: recipe.changed(data=recipe.data.changed(judging=judging)))
+    return judging
+
+
+def preview(state: State, job: JobContext, purpose: Purpose) -> Preview:
+    recipe = state.recipe
+    require(recipe.data, purpose)
+    return job.ask(PreviewData(recipe.network, recipe.data, purpose)) if purpose in recipe.data.datasets else Preview()
+
+
+def current_recipe(state: State, job: JobContext) -> Recipe:
+    """The recipe, after taking in whatever has changed on disk in its source and its data."""
+    network, data = current_network(state, job), state.recipe.data
+    changed = {
+        purpose: old.location for purpose, old in data.datasets.items() if not old.held_out and old.has_changed()
+    }
+    for purpose in changed:
+        job.warn(f"The {purpose} data has changed on disk. The project now uses it as it is.")
+    read = _with_datasets(state.recipe.changed(network=network), job, changed, Order({})) if changed else data
+
+    def as_on_disk(file: Attachment) -> Attachment:
+        if not file.has_changed():
+            return file
+        job.warn(f"{file.title} has changed on disk. The project now uses it as it is.")
+        return Attachment.of(file.location)
+
+    if (new := read.with_attachments(as_on_disk)) != data:
+        state.edit(None, lambda recipe: recipe.changed(data=new) if recipe.data == data else recipe)
+    return state.recipe
+
+
+def _check_skipped(job: JobContext, dataset: Dataset, before: Dataset | None, *, skip_bad: bool) -> None:
+    """The user's word to skip a sample holds for that sample, and not for one that goes bad later."""
+    agreed = {item.name for item in before.skipped} if before and before.location == dataset.location else set()
+    new = [item for item in dataset.skipped if item.name not in agreed]
+    lines = [f"  {item.name} {item.fault}." for item in (new or dataset.skipped)[:_FAULTS_SHOWN]]
+    lines += [f"  and {len(new) - len(lines)} more."] if len(new) > len(lines) else []
+    if not dataset.count:
+        raise InputError(
+            "\n".join([f"No sample in {dataset.location} can be used:", *lines]), "Correct them, or choose other data."
+        )
+    if new and not skip_bad:
+        raise BadSamples(
+            "\n".join([f"{formatting.count(len(new), 'sample')} in {dataset.location} cannot be used:", *lines]),
+            "Correct them, or skip them: on the Data page, or by adding --skip-bad to `workbench data`.",
+        )
+    if new:
+        job.warn("\n".join([f"Skipping {formatting.count(len(new), 'sample')} in {dataset.location}:", *lines]))

@@ -1,0 +1,123 @@
+"""Choosing the source, and keeping the recipe true to the files that it names."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from workbench.base.errors import InputError
+from workbench.base.files import real_path
+from workbench.data.preprocessing import DECODING, preset_named
+from workbench.jobs.scheduler import JobContext
+from workbench.network.builtin import BUILTINS, builtin_at, is_builtin
+from workbench.network.source import Attachment
+from workbench.network.summary import NetworkSummary
+from workbench.network.tensors import shape_text
+from workbench.project.recipe import Data, Recipe, WorkingNetwork
+from workbench.project.results import Results
+from workbench.repair.edits import Edit, Replace, SetShape
+from workbench.workspace.operations.evidence import adopt, gather_evidence
+from workbench.workspace.requests import Describe, MatchLabels, PreviewData, ReadSource, ScanData, SettleData
+from workbench.workspace.state import State
+
+Shapes = Mapping[str, Sequence[int | str]]
+
+
+def location_of(place: str | Path) -> str:
+    return place if isinstance(place, str) and is_builtin(place) else str(real_path(Path(place).expanduser()))
+
+
+def set_source(state: State, job: JobContext, location: str, part: str | None, shapes: Shapes) -> NetworkSummary:
+    if is_builtin(location):
+        builtin_at(location)
+    source = job.ask(ReadSource(location, part, may_download=True))
+    old = state.current.recipe.network if state.current else WorkingNetwork(source=source)
+    network = with_shapes(_as_on_disk(old, job).changed(source=source), shapes)
+    if state.current is not None:
+        adopt(state, job, "Change source", network)
+        _fit_data_to_source(state, job)
+        return job.ask(Describe(network))
+    evidence, summary = gather_evidence(job, network, Results(), made_before=()), job.ask(Describe(network))
+    state.begin(Recipe(network=network, data=_own_data(job, network)), *evidence)
+    return summary
+
+
+def set_shapes(state: State, job: JobContext, shapes: Shapes) -> NetworkSummary:
+    network = with_shapes(current_network(state, job), shapes)
+    adopt(state, job, "Set shape", network)
+    return job.ask(Describe(network))
+
+
+def with_shapes(network: WorkingNetwork, shapes: Shapes) -> WorkingNetwork:
+    """A shape goes ahead of the replacements before it, whose proofs need it, and supersedes one for the same input."""
+    new: list[Edit] = []
+    for name, shape in shapes.items():
+        try:
+            new.append(SetShape(input=name, shape=tuple(shape)))
+        except ValidationError as error:
+            raise InputError(f"{shape_text(shape)} is not a shape.", "Each size must be 1 or more.") from error
+    # A cut or a new name may be what made the input, so a shape goes no further back than the last of those.
+    start = max((n for n, edit in enumerate(network.edits, 1) if not isinstance(edit, Replace | SetShape)), default=0)
+    kept = (edit for edit in network.edits[start:] if not (isinstance(edit, SetShape) and edit.input in shapes))
+    later = sorted(kept, key=lambda edit: isinstance(edit, Replace)) if new else list(kept)
+    at = sum(isinstance(edit, SetShape) for edit in later)
+    return network.changed(edits=(*network.edits[:start], *later[:at], *new, *later[at:]))
+
+
+def current_network(state: State, job: JobContext) -> WorkingNetwork:
+    """The working network. Where a file has changed on disk, its new content is taken and the edits replayed."""
+    network = network_on_disk(state.recipe.network, job)
+    if network != state.recipe.network:
+        adopt(state, job, None, network)
+    return network
+
+
+def network_on_disk(network: WorkingNetwork, job: JobContext) -> WorkingNetwork:
+    if (source := network.source).has_changed():
+        job.warn(f"{source.title} has changed on disk. The project now uses it, and its engines are stale.")
+        network = network.changed(source=job.ask(ReadSource(source.location, source.part, may_download=False)))
+    return _as_on_disk(network, job)
+
+
+def _as_on_disk(network: WorkingNetwork, job: JobContext) -> WorkingNetwork:
+    def current(file: Attachment) -> Attachment:
+        if not file.has_changed():
+            return file
+        job.warn(f"{file.title} has changed on disk. The project now uses it as it is.")
+        return Attachment.of(file.location)
+
+    return network.with_attachments(current)
+
+
+def _fit_data_to_source(state: State, job: JobContext) -> None:
+    """What came from the earlier network, which is its preprocessing and its classes' order, now comes from this."""
+    network, data = state.recipe.network, state.recipe.data
+    try:
+        if data.preprocessing_origin == "network" or not (data.knows_preprocessing or data.datasets):
+            own, decoding = _own_data(job, network), {name: getattr(data.preprocessing, name) for name in DECODING}
+            steps = own.preprocessing.changed(**decoding) if own.knows_preprocessing else data.preprocessing
+            data = data.changed(preprocessing=steps, preprocessing_origin=own.preprocessing_origin)
+        if any(dataset.labelled or dataset.ignores_labels for dataset in data.datasets.values()):
+            data = job.ask(MatchLabels(network, data))
+        for purpose, dataset in data.datasets.items():
+            job.ask(PreviewData(network, data, purpose))
+            for note in dataset.notes if dataset.ignores_labels else ():
+                job.warn(note)
+    except InputError as error:
+        job.warn(f"The project's data does not suit this network. {error.problem}")
+    state.edit(None, lambda recipe: recipe.changed(data=data))
+
+
+def _own_data(job: JobContext, network: WorkingNetwork) -> Data:
+    """The preprocessing that a network or its publisher gives, and the images that a sample brings."""
+    location = network.source.location
+    builtin = BUILTINS.get(location)
+    if builtin is None or builtin.preprocess is None:
+        return job.ask(SettleData(network, Data()))
+    steps = preset_named(builtin.preprocess).edited(builtin.settings)
+    if not builtin.has_data:
+        return Data(preprocessing=steps, preprocessing_origin="network")
+    calibration, validation = (
+        job.ask(ScanData(network, f"{location}/{name}", steps)) for name in ("calibration", "validation")
+    )
+    return Data(calibration=calibration, validation=validation, preprocessing=steps, preprocessing_origin="network")
