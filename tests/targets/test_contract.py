@@ -42,6 +42,12 @@ def skip_unless_it_runs(target, precision="fp32"):
     return found.devices[0].id
 
 
+def check_profile(steps):
+    """Each layer of `residual_cnn` that has weights is in a step that took some time."""
+    timed = {layer for step in steps if step.ms > 0 for layer in step.layers}
+    assert timed >= {"stem", "first", "second", "hidden", "head"}
+
+
 @every_target
 def test_its_options_make_a_form(target):
     assert all(field.title and field.description for field in target.options.model_fields.values())
@@ -92,8 +98,7 @@ def test_an_engine_gives_the_networks_outputs_here_and_from_its_bundle(target, p
         times = runner.time(inputs, 5)
         assert len(times) == 5
         assert min(times) > 0
-        layers = runner.profile(inputs, 2)
-        assert not layers or any("first" in layer.layers and layer.ms > 0 for layer in layers)
+        check_profile(runner.profile(inputs, 2))
     built.export(tmp_path / "bundle")
     command = [sys.executable, "run.py", "--measure", tmp_path / "results.json"]
     done = subprocess.run(command, cwd=tmp_path / "bundle", capture_output=True, text=True)
