@@ -15,7 +15,7 @@ from workbench.base.errors import InputError, WorkbenchError
 from workbench.base.records import parse_settings
 from workbench.network.shapes.inference import set_input_shape
 from workbench.targets.cudnn.backend import CudnnBackend
-from workbench.targets.cudnn.generate import RUNTIME, runtime_sources
+from workbench.targets.cudnn.families import RUNTIME, runtime_sources
 from workbench.targets.cudnn.runner import CudnnRunner
 from workbench.targets.cudnn.spec import CudnnOptions
 from workbench.targets.cudnn.toolchain import find_toolchain

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from workbench.compiler.report import REPORT_FILE
 from workbench.network.tensors import TensorInfo
-from workbench.targets.cudnn.generate import RESOURCES, RUNTIME, TEMPLATES, runtime_sources
+from workbench.targets.cudnn.families import RUNTIME, runtime_sources
+from workbench.targets.cudnn.generate import RESOURCES, TEMPLATES
 from workbench.targets.cudnn.spec import parse_capability
 from workbench.targets.cudnn.toolchain import architectures
 from workbench.targets.library import Session, write_library

@@ -14,7 +14,7 @@ from workbench.base.errors import WorkbenchError
 from workbench.base.files import sha256_of, shared_cache, staged
 from workbench.base.records import key_of
 from workbench.jobs.reporter import Reporter
-from workbench.targets.cudnn.generate import RUNTIME, runtime_sources
+from workbench.targets.cudnn.families import RUNTIME, runtime_sources
 from workbench.targets.cudnn.toolchain import Capability, Toolchain, architectures
 from workbench.targets.host import check_was_not_stopped
 

@@ -1,7 +1,10 @@
 """The families of kernels that compete for a network's operations, and the files of the runtime that hold them."""
 
+import shutil
 from collections.abc import Iterable
+from pathlib import Path
 
+import workbench_resources
 from workbench.compiler.ir.program import Step
 from workbench.targets.cudnn.attention import Attention
 from workbench.targets.cudnn.convolution import Convolution
@@ -9,6 +12,7 @@ from workbench.targets.cudnn.products import Product
 from workbench.targets.cudnn.recurrence import Recurrence
 from workbench.targets.cudnn.toolchain import Capability
 
+RUNTIME = workbench_resources.RESOURCES / "cudnn" / "runtime"
 _CORE = (
     "context.cpp",
     "contest.cpp",
@@ -73,3 +77,18 @@ def _for_convolution(step: Convolution, is_hopper: bool) -> set[str]:
 
 def files_of(families: Iterable[str]) -> list[str]:
     return sorted({*_CORE, *(file for family in families for file in _SOURCES[family])})
+
+
+def write_runtime(folder: Path, families: Iterable[str]) -> None:
+    """Copies the part of the runtime that these families need into an engine's folder."""
+    sources = files_of(families)
+    shutil.rmtree(folder / RUNTIME.name, ignore_errors=True)
+    (folder / RUNTIME.name).mkdir()
+    for path in RUNTIME.iterdir():
+        if path.name in sources or path.suffix in (".h", ".cuh"):
+            shutil.copyfile(path, folder / RUNTIME.name / path.name)
+
+
+def runtime_sources(folder: Path) -> list[str]:
+    """The files of the runtime that the engine in `folder` is compiled from."""
+    return sorted(path.name for path in (folder / RUNTIME.name).iterdir() if path.suffix in (".cu", ".cpp"))
