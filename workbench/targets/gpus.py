@@ -1,13 +1,13 @@
 """The GPUs of this machine, as NVIDIA's driver lists them, and the precisions that each can run."""
 
 import ctypes
-import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from workbench.base.errors import InputError, unknown_name
+from workbench.jobs.devices import CUDA_KIND
 from workbench.precision.settings import Precision
 from workbench.targets.spec import Device
 
@@ -107,10 +107,7 @@ def with_limits(device: Device, precisions: Iterable[Precision]) -> Device:
 
 
 def device_index(device: str) -> int:
-    found = re.fullmatch(r"cuda(?::([0-9]{1,4}))?", device)
-    if not found:
-        raise InputError(f"This target cannot run on '{device}'.", "Name an NVIDIA GPU, such as cuda:0.")
-    return int(found[1] or 0)
+    return CUDA_KIND.index(device)
 
 
 def chosen_device(device: str, devices: tuple[Device, ...]) -> Device | None:

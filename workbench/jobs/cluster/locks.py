@@ -9,7 +9,7 @@ from filelock import FileLock, ReadWriteLock, Timeout
 
 from workbench.base.records import key_of
 from workbench.jobs.cluster.store import folder
-from workbench.jobs.devices import CPU, physical_gpu
+from workbench.jobs.devices import CPU, kind_of, physical_gpu
 
 _POLL_S = 0.1
 
@@ -20,7 +20,7 @@ def claimed(devices: Iterable[str], is_timing: bool, while_waiting: Callable[[st
 
     The locks are the operating system's, so a process that is killed gives them up.
     """
-    wanted = {device if device == CPU else f"GPU {physical_gpu(device)}" for device in devices}
+    wanted = {f"GPU {physical_gpu(device)}" if kind_of(device).is_gpu else CPU for device in devices}
     with ExitStack() as held:
         # Everyone takes them in one order. The CPU comes last, so that it is not held by a job that only waits.
         for name in (*sorted(wanted - {CPU}), CPU):

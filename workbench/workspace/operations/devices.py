@@ -3,7 +3,6 @@
 A device with no machine in its name is of the cluster while one is in use, and otherwise of this machine.
 """
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -32,15 +31,14 @@ def machines(job: JobContext) -> tuple[Machine, ...]:
 def checked_device(target: Target, device: str) -> str:
     """A device's name in its one spelling. `@NAME` alone is any device of that machine."""
     local, at, machine = device.strip().partition("@")
-    local = {"": ANY if at else target.default_device, "cuda": "cuda:0"}.get(local, local)
-    is_of_its_kind = local == CPU if target.default_device == CPU else re.fullmatch(r"cuda:[0-9]{1,4}", local)
-    if not (is_of_its_kind or local == ANY) or (at and not machine):
-        example = "cpu" if target.default_device == CPU else "an NVIDIA GPU such as cuda:0"
+    local, kind = local or (ANY if at else target.default_device), target.device_kind
+    parsed = ANY if local == ANY else kind.parse(local)
+    if parsed is None or (at and not machine):
         raise InputError(
             f"{target.name} has no device '{device}'.",
-            f"Give {example}, or {ANY}. Add @NAME for a machine of a cluster. `workbench doctor` lists the devices.",
+            f"Give {kind.example}, or {ANY}. Add @NAME for a machine of a cluster. `workbench doctor` lists the devices.",
         )
-    return re.sub(r":0+(?=\d)", ":", local) + at + machine
+    return parsed + at + machine
 
 
 def is_left_to_bundle(spec: EngineSpec) -> bool:
