@@ -1,43 +1,24 @@
 """The choices that decide how a precision is written into a graph, and what calibration finds."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Literal, Self, get_args
 
 from pydantic import FiniteFloat, NonNegativeInt, model_validator
 
-from workbench.base.errors import InputError, unknown_name
 from workbench.base.formatting import scaled
 from workbench.base.records import Record
+from workbench.precision.formats import LOWER_PRECISIONS as LOWER_PRECISIONS
+from workbench.precision.formats import PINS as PINS
+from workbench.precision.formats import PRECISIONS as PRECISIONS
+from workbench.precision.formats import Precision as Precision
+from workbench.precision.formats import unknown_precision as unknown_precision
 
-Precision = Literal["fp32", "tf32", "fp16", "bf16", "int8", "fp64"]
 Method = Literal["minmax", "percentile", "entropy", "mse"]
-PRECISIONS: tuple[Precision, ...] = get_args(Precision)
-LOWER_PRECISIONS: tuple[Precision, ...] = ("fp16", "bf16", "int8")
 METHODS: tuple[Method, ...] = get_args(Method)
-PINS: tuple[Precision, ...] = ("fp32", *LOWER_PRECISIONS)
 DEFAULT_METHOD: Method = "mse"
 
 _TINY_WORK, _LITTLE_WORK_PER_VALUE = 10**6, 100
-
-# What NumPy, PyTorch and MATLAB call them. These are only suggested, so that each keeps one spelling.
-_OTHER_WORDS = {
-    "float32": "fp32",
-    "float": "fp32",
-    "single": "fp32",
-    "float16": "fp16",
-    "half": "fp16",
-    "bfloat16": "bf16",
-    "float64": "fp64",
-    "double": "fp64",
-}
-
-
-def unknown_precision(word: str, offered: Sequence[Precision], kind: str = "precision") -> InputError:
-    error = unknown_name(kind, word, offered)
-    if meant := _OTHER_WORDS.get(word.casefold()):
-        error.fix = f"Did you mean '{meant}'? " * (meant in offered) + f"Choose from: {', '.join(offered)}."
-    return error
 
 
 class QuantizationScheme(Record):
