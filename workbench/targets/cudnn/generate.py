@@ -1,7 +1,6 @@
 """Writing a network's programs, one for each batch size, as a folder of source: header, CUDA, weights and runtime."""
 
 import json
-import shutil
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from workbench.compiler.passes.plan_memory import Placement
 from workbench.compiler.render.dialect import literal
 from workbench.compiler.render.templates import Templates
 from workbench.compiler.weights import MAGIC, write_weights
-from workbench.targets.cudnn.families import families_for, files_of
+from workbench.targets.cudnn.families import families_for, write_runtime
 from workbench.targets.cudnn.kernels import calls_of
 from workbench.targets.cudnn.launches import Launch, plan_launches
 from workbench.targets.cudnn.layout import shared_arena, shared_weights
@@ -22,7 +21,6 @@ from workbench.targets.cudnn.toolchain import Capability
 from workbench_resources.cudnn.engine import DESCRIPTION_FILE, WEIGHTS_FILE, Batch, Description, Port
 
 RESOURCES = workbench_resources.RESOURCES / "cudnn"
-RUNTIME = RESOURCES / "runtime"
 TEMPLATES = Templates(RESOURCES / "templates", literal=literal, kind=lambda step: type(step).__name__)
 _TYPES = {"float16": "fp16", "bfloat16": "bf16", "float32": "fp32", "float64": "fp64"}
 
@@ -75,21 +73,11 @@ def generate(
     }
     TEMPLATES.write("network.h", folder / f"{name}.h", **values)
     TEMPLATES.write("network.cu", folder / f"{name}.cu", **values)
-    sources = files_of(families)
-    shutil.rmtree(folder / RUNTIME.name, ignore_errors=True)
-    (folder / RUNTIME.name).mkdir()
-    for path in RUNTIME.iterdir():
-        if path.name in sources or path.suffix in (".h", ".cuh"):
-            shutil.copyfile(path, folder / RUNTIME.name / path.name)
+    write_runtime(folder, families)
     batches = tuple(_described(size, program) for size, program in programs.items())
     description = Description(name, "{}.{}".format(*capability), cuda_major, options.autotune, batches)
     (folder / DESCRIPTION_FILE).write_text(json.dumps(asdict(description), indent=2) + "\n", encoding="utf-8")
     return Generated(description, steps, arena, weights)
-
-
-def runtime_sources(folder: Path) -> list[str]:
-    """The files of the runtime that the engine in `folder` is compiled from."""
-    return sorted(path.name for path in (folder / RUNTIME.name).iterdir() if path.suffix in (".cu", ".cpp"))
 
 
 def _described(size: int, program: Program) -> Batch:
