@@ -13,25 +13,28 @@ import pytest
 
 from tests.support import ROOT, parsed, workbench
 from workbench.cli.app import run
-from workbench.cli.commands import COMMANDS, FIRST_STEPS, OTHER_WORDS
+from workbench.cli.commands import COMMANDS, FIRST_PROJECT, SYNONYMS
 from workbench.cli.parser import command_named
 
 
 def options_of(name):
-    return {word for each in command_named(name).params for word in each.opts if word.startswith("-")}
+    return {word for each in command_named(name).params for word in each.opts if word.startswith("-")} - {
+        "-h",
+        "--help",
+    }
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     """What the help's first project leaves."""
     folder = tmp_path_factory.mktemp("first")
-    for step in FIRST_STEPS[:2]:
-        workbench(*shlex.split(step), cwd=folder)
+    for line in FIRST_PROJECT[:2]:
+        workbench(*shlex.split(line), cwd=folder)
     return folder
 
 
 def test_nothing_released_is_removed_and_nothing_is_released_unlisted():
-    lines = (ROOT / "workbench" / "cli" / "released.txt").read_text().splitlines()
+    lines = Path(__file__).with_name("released.txt").read_text().splitlines()
     released = {name: set(options) for name, *options in (line.split() for line in lines if line[0] != "#")}
     assert {name: options_of(name) - {"--json", "--verbose", "-v"} for name in COMMANDS} == released
     assert [name for name in COMMANDS if not options_of(name) >= {"--json", "--verbose", "-v"}] == ["window"]
@@ -54,23 +57,24 @@ def test_a_command_has_examples_that_parse_help_for_each_word_and_a_row_in_the_m
 
 
 def test_the_first_project_of_the_help_parses_and_other_words_lead_to_commands():
-    assert [parsed(shlex.split(step)) is not None for step in FIRST_STEPS] == [True] * 5
-    assert set(OTHER_WORDS.values()) - set(COMMANDS) == {"--version"}
-    assert not set(OTHER_WORDS) & set(COMMANDS)
+    assert [parsed(shlex.split(line)) is not None for line in FIRST_PROJECT] == [True] * 5
+    assert set(SYNONYMS.values()) - set(COMMANDS) == {"--version"}
+    assert not set(SYNONYMS) & set(COMMANDS)
 
 
 def test_the_main_help_imports_no_command():
     done = subprocess.run([sys.executable, "-X", "importtime", "-m", "workbench", "-h"], capture_output=True, text=True)
     assert all(f"\n  {name} " in done.stdout for name in COMMANDS)
     imported = {line.rpartition(" ")[2] for line in done.stderr.splitlines()}
-    assert "typer" in imported
-    assert not imported & {"numpy", "pydantic", "rich", "workbench.cli.common"}
+    assert "workbench.cli.help" in imported
+    assert not imported & {"numpy", "pydantic", "rich", "typer", "workbench.cli.commands.common"}
 
 
 @pytest.mark.parametrize(
     ("line", "meant"),
     [
         ("biuld", "build"),
+        ("--verison", "--version"),
         ("net.wbproj bench", "workbench bench net.wbproj"),
         ("quantize net.wbproj", "build"),
         ("build net.wbproj --precison int8", "--precision"),
@@ -106,8 +110,10 @@ def test_a_mistyped_name_gets_the_one_that_was_meant(folder, line, meant):
     ("line", "problem", "fix"),
     [
         ("--json check net.wbproj", "Missing option '--target'", "ort-cpu, ort-cuda"),
+        ("--json -- check net.wbproj", "Missing option '--target'", "ort-cpu, ort-cuda"),
         ("bench --json", "Missing argument", "For example: workbench bench net.wbproj"),
         ("bench net.wbproj --threads many --json", "'--threads'", "Threads for engines"),
+        ("bench net.wbproj --json --threads", "'--threads' requires an argument", "workbench bench --help"),
         ("profile net.wbproj --json", "several engines", "ort-cpu-fp32, ort-cpu-int8"),
     ],
 )
@@ -146,6 +152,8 @@ def test_a_project_is_named_after_its_network(tmp_path):
         ("cut net.wbproj --to f", ""),
         ("new sample:d", "sample:digits"),
         ("new sample : d", "digits"),
+        ("new sample :", "cartpole digits"),
+        ("--v", "--version"),
         ("chart net.wbproj roo", "roofline"),
         ("bench ne", ""),  # The shell then offers files.
     ],

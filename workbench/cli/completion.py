@@ -1,16 +1,22 @@
-"""What a shell offers on Tab. Each answer imports only what it needs, and with none the shell offers files."""
+"""Tab completion. Typer speaks to the shell, and is given a stand-in for each command so that none is imported.
+
+Each answer imports only the table that it comes from. With no answer, the shell offers files.
+"""
 
 import json
+import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Annotated, Any
 
-from typer import _click
-from typer._click.shell_completion import CompletionItem
+import typer
 from typer.core import TyperCommand
 
-from workbench.cli.commands import Command
+from workbench.cli.commands import COMMANDS
+from workbench.cli.help import MAIN_OPTIONS
+from workbench.cli.parser import command_named, usage_error
 
 # An option means the same in every command, so the word before the cursor is enough to go by.
 _CHOICES = {
@@ -25,32 +31,44 @@ _CHOICES = {
 _TAKE_A_NETWORK = ("new", "inspect", "source", "window")
 
 
-class Completer(TyperCommand):
-    """Stands for a command while the shell asks, and takes its words as they come."""
-
-    def __init__(self, command: Command) -> None:
-        settings = {"allow_extra_args": True, "ignore_unknown_options": True}
-        super().__init__(command.name, short_help=command.summary, add_help_option=False, context_settings=settings)
-        self._command = command.name
-
-    def shell_complete(self, ctx: _click.Context, incomplete: str) -> list[CompletionItem]:
-        if incomplete.startswith("-"):
-            return [CompletionItem(option) for option in _options(self._command) if option.startswith(incomplete)]
-        # Bash makes words of = and :, and replaces only what follows them.
-        words, kept = [word for word in ctx.args if word != "="], ""
-        if incomplete == ":":
-            words, incomplete = [*words, ":"], ""
-        if len(words) > 1 and words[-1] == ":":
-            words, kept = words[:-2], f"{words[-2]}:"
-        listed, comma, last = (kept + incomplete).rpartition(",")
-        values = (value for value in _values(self._command, words, last) if value.startswith(last))
-        return [CompletionItem((listed + comma + value).removeprefix(kept)) for value in values]
+def complete(words: list[str]) -> int:
+    """Answers a shell's request, or else carries out --install-completion or --show-completion."""
+    app = typer.Typer(rich_markup_mode=None)
+    app.callback()(_main_options)
+    for name, listing in COMMANDS.items():
+        app.command(name, cls=_StandIn, help=listing.summary, context_settings={"ignore_unknown_options": True})(_any)
+    # Bash takes a colon for the word to complete, yet replaces only what follows it.
+    cursor = int(os.environ.get("COMP_CWORD", 0))
+    if os.environ.get("COMP_WORDS", "").split()[cursor : cursor + 1] == [":"]:
+        os.environ["COMP_CWORD"] = str(cursor + 1)
+    try:
+        return int(app(words, prog_name="workbench", standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        raise usage_error(error, "workbench", (flags.split()[-1] for flags in MAIN_OPTIONS), None) from error
 
 
-def _options(command: str) -> list[str]:
-    rows = map(str.split, Path(__file__).with_name("released.txt").read_text("utf-8").splitlines())
-    own = [word for name, *words in rows if name == command for word in words if word.startswith("--")]
-    return [*own, *["--json", "--verbose"] * (command != "window"), "--help"]
+class _StandIn(TyperCommand):
+    def shell_complete(self, ctx: Any, incomplete: str) -> Any:
+        """Typer asks this for the names of options, which only the real command knows."""
+        return command_named(str(self.name)).shell_complete(ctx, incomplete)
+
+
+def _main_options(version: Annotated[bool, typer.Option("--version", help=MAIN_OPTIONS["--version"])] = False) -> None:
+    pass
+
+
+def _offer(ctx: typer.Context, incomplete: str) -> list[str]:
+    # Bash makes words of = and :, and replaces only what follows them.
+    words, kept = [word for word in ctx.params["words"] or () if word != "="], ""
+    if len(words) > 1 and words[-1] == ":":
+        words, kept = words[:-2], f"{words[-2]}:"
+    listed, comma, last = (kept + incomplete).rpartition(",")
+    values = (value for value in _values(str(ctx.info_name), words, last) if value.startswith(last))
+    return [(listed + comma + value).removeprefix(kept) for value in values]
+
+
+def _any(words: Annotated[list[str] | None, typer.Argument(autocompletion=_offer)] = None) -> None:
+    pass
 
 
 def _values(command: str, words: Sequence[str], begun: str) -> Iterable[str]:

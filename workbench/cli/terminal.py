@@ -4,18 +4,18 @@ import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from rich.console import Console
 from rich.table import Table
 
+from workbench import Job
 from workbench.base.files import state_warning
 from workbench.base.formatting import printable
 from workbench.cli import interrupts
 from workbench.cli.progress import showing_progress
-from workbench.jobs.job import Job
-from workbench.jobs.request import Result
 
+Result = TypeVar("Result")
 _POLL_S = 0.05
 
 
@@ -25,12 +25,16 @@ def _console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=None if is_terminal else 1000)
 
 
+def warn(warning: str) -> None:
+    print_error(f"Warning: {warning}", "yellow")
+
+
 def warn_of_state_folder() -> None:
     if warning := state_warning():
-        tell(f"Warning: {warning}", "yellow")
+        warn(warning)
 
 
-def tell(line: str, style: str | None = None) -> None:
+def print_error(line: str, style: str | None = None) -> None:
     _console(stderr=True).print(printable(line), style=style, soft_wrap=True)
 
 
@@ -72,9 +76,9 @@ class Terminal:
                 has_ended = job.wait(_POLL_S)
                 interrupts.check()
                 for line in job.log[logged:] if self.verbose else ():
-                    tell(line)
+                    print_error(line)
                     logged += 1
                 show(job)
         for warning in job.warnings if shows_warnings else ():
-            tell(f"Warning: {warning}", "yellow")
+            warn(warning)
         return job.result()

@@ -3,26 +3,26 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from workbench.base import formatting
 from workbench.base.errors import InputError
-from workbench.cli.common import ProjectPath, opened
+from workbench.cli.commands.common import ProjectPath, opened
+from workbench.cli.declarations import argument, command, option
 from workbench.cli.terminal import Terminal
 from workbench.precision.settings import DEFAULT_METHOD, LOWER_PRECISIONS, METHODS, PINS
 from workbench.workspace.outputs import CALIBRATION, check_output
 
 
+@command("net.wbproj --method entropy", "net.wbproj --save ranges.json")
 def calibrate(
     terminal: Terminal,
     project: ProjectPath,
     method: Annotated[
-        str | None, Option(metavar="METHOD", help=f"One of {', '.join(METHODS)}. At first it is {DEFAULT_METHOD}.")
+        str | None, option("METHOD", f"One of {', '.join(METHODS)}. At first it is {DEFAULT_METHOD}.")
     ] = None,
-    save: Annotated[Path | None, Option(metavar="FILE", help="Write the result, as .json or as a .mat table.")] = None,
-    load: Annotated[
-        Path | None, Option(metavar="FILE", help="Use a saved result, or TensorRT's cache, in place of data.")
-    ] = None,
+    save: Annotated[Path | None, option("FILE", "Write the result, as .json or as a .mat table.")] = None,
+    load: Annotated[Path | None, option("FILE", "Use a saved result, or TensorRT's cache, in place of data.")] = None,
     unload: Annotated[bool, Option("--unload", help="Go back from a loaded file to the data.")] = False,
 ) -> None:
     """Find the range of each tensor on the calibration data, or take the ranges from a file."""
@@ -49,11 +49,12 @@ def calibrate(
     terminal.result({"method": found.method, "ranges": ranges, "weights": found.weights})
 
 
+@command("net.wbproj conv1 --to fp32", 'net.wbproj "head*" --remove')
 def pin(
     terminal: Terminal,
     project: ProjectPath,
-    layers: Annotated[list[str] | None, Argument(metavar="[LAYER]...", help="Names, which may have * in them.")] = None,
-    to: Annotated[str | None, Option(metavar="PRECISION", help=f"One of {', '.join(PINS)}.")] = None,
+    layers: Annotated[list[str] | None, argument("[LAYER]...", "Names, which may have * in them.")] = None,
+    to: Annotated[str | None, option("PRECISION", f"One of {', '.join(PINS)}.")] = None,
     remove: Annotated[bool, Option("--remove", help="Free the layers.")] = False,
 ) -> None:
     """Hold layers in a precision, in every engine below fp32. With no layers, list the pins."""
@@ -72,13 +73,12 @@ def pin(
     terminal.result({"pins": pins})
 
 
+@command("net.wbproj --precision fp16")
 def effects(
     terminal: Terminal,
     project: ProjectPath,
-    precision: Annotated[str, Option(metavar="PRECISION", help=f"One of {', '.join(LOWER_PRECISIONS)}.")] = "int8",
-    target: Annotated[
-        str | None, Option(metavar="TARGET", help="Whose int8 to measure. The default is ort-cpu's.")
-    ] = None,
+    precision: Annotated[str, option("PRECISION", f"One of {', '.join(LOWER_PRECISIONS)}.")] = "int8",
+    target: Annotated[str | None, option("TARGET", "Whose int8 to measure. The default is ort-cpu's.")] = None,
 ) -> None:
     """Rank the layers by what the outputs lose when each alone is in a lower precision."""
     with opened(project) as workspace:

@@ -4,23 +4,25 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 from workbench.base.errors import InputError
 from workbench.bundle.manifest import ProvedEdit
-from workbench.cli.common import ProjectPath, Settings, opened, parse_pairs
+from workbench.cli.commands.common import ProjectPath, Settings, opened, parse_pairs
+from workbench.cli.declarations import argument, command, option
 from workbench.cli.terminal import Terminal
 from workbench.repair.edits import Evidence, Offer
 
 _Tensors = list[str] | None
 
 
+@command("net.wbproj scaling", "net.wbproj scaling --with affine --set scale=2,2 --set bias=0,1")
 def replace(
     terminal: Terminal,
     project: ProjectPath,
-    layer: Annotated[str, Argument(metavar="LAYER", help="The layer's name.", show_default=False)],
+    layer: Annotated[str, argument("LAYER", "The layer's name.")],
     replacement: Annotated[
-        str | None, Option("--with", metavar="NAME", help="The replacement. Leave it out to list those that fit.")
+        str | None, option("NAME", "The replacement. Leave it out to list those that fit.", "--with")
     ] = None,
     settings: Settings = None,
     all_of_kind: Annotated[bool, Option("--all", help="Do the same to every layer of its kind.")] = False,
@@ -35,11 +37,12 @@ def replace(
     terminal.result({"layer": layer, "replacement": replacement, "evidence": evidence})
 
 
+@command("net.wbproj --to logits")
 def cut(
     terminal: Terminal,
     project: ProjectPath,
-    inputs: Annotated[_Tensors, Option("--from", metavar="TENSOR", help="A new input. Can be repeated.")] = None,
-    outputs: Annotated[_Tensors, Option("--to", metavar="TENSOR", help="A new output. Can be repeated.")] = None,
+    inputs: Annotated[_Tensors, option("TENSOR", "A new input. Can be repeated.", "--from")] = None,
+    outputs: Annotated[_Tensors, option("TENSOR", "A new output. Can be repeated.", "--to")] = None,
 ) -> None:
     """Start or end the network at inner tensors. A layer's name stands for its output."""
     with opened(project) as workspace:
@@ -48,11 +51,12 @@ def cut(
     terminal.result({"evidence": evidence})
 
 
+@command("net.wbproj input_1 image")
 def rename(
     terminal: Terminal,
     project: ProjectPath,
-    old: Annotated[str, Argument(metavar="OLD", help="Its present name.", show_default=False)],
-    new: Annotated[str, Argument(metavar="NEW", help="The name that it gets.", show_default=False)],
+    old: Annotated[str, argument("OLD", "Its present name.")],
+    new: Annotated[str, argument("NEW", "The name that it gets.")],
 ) -> None:
     """Rename an input or an output."""
     with opened(project) as workspace:
@@ -61,10 +65,11 @@ def rename(
     terminal.result({"evidence": evidence})
 
 
+@command("net.wbproj", "net.wbproj --edit 2")
 def undo(
     terminal: Terminal,
     project: ProjectPath,
-    edit: Annotated[int | None, Option(metavar="NUMBER", help="As inspect lists it. The default is the last.")] = None,
+    edit: Annotated[int | None, option("NUMBER", "As inspect lists it. The default is the last.")] = None,
 ) -> None:
     """Take an edit out of the project, and replay the others."""
     with opened(project) as workspace:
@@ -73,10 +78,11 @@ def undo(
     terminal.result({"removed": str(removed)})
 
 
+@command("net.wbproj recorded.npz", "net.wbproj --remove")
 def record(
     terminal: Terminal,
     project: ProjectPath,
-    file: Annotated[Path | None, Argument(metavar="[FILE]", help="An .npz or .mat file.", show_default=False)] = None,
+    file: Annotated[Path | None, argument("[FILE]", "An .npz or .mat file.")] = None,
     remove: Annotated[bool, Option("--remove", help="Do without recorded outputs.")] = False,
 ) -> None:
     """Check the network against inputs and outputs recorded where it was trained. Exits 1 if they differ."""

@@ -4,13 +4,15 @@ import platform
 
 from workbench.base import formatting
 from workbench.base.version import __version__
-from workbench.cli.common import Cluster
+from workbench.cli.commands.common import Cluster
+from workbench.cli.declarations import command
 from workbench.cli.terminal import Terminal, warn_of_state_folder
 from workbench.targets.registry import TARGETS
 from workbench.workspace.machines import Machine, details_of, joined, precisions_of
 from workbench.workspace.workspace import Workspace
 
 
+@command("", "--json")
 def doctor(terminal: Terminal, cluster: Cluster = None) -> None:
     """Show the devices, libraries and compilers, which targets work here, and how to get the others."""
     with Workspace(cluster=cluster) as workspace:

@@ -3,20 +3,20 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from workbench.cli.common import ProjectPath
+from workbench.cli.commands.common import ProjectPath
+from workbench.cli.declarations import argument, command, option
 from workbench.cli.terminal import Terminal
 from workbench.workspace.report.catalogue import CHARTS
 from workbench.workspace.workspace import Workspace
 
 
+@command("net.wbproj -o report.html")
 def report(
     terminal: Terminal,
     project: ProjectPath,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE.html", help="The default is PROJECT-report.html.")
-    ] = None,
+    output: Annotated[Path | None, option("FILE.html", "The default is PROJECT-report.html.", "--output", "-o")] = None,
 ) -> None:
     """Write one HTML file with the edits, accuracy, charts, explanations and environment. It measures nothing."""
     with Workspace(project) as workspace:
@@ -25,13 +25,14 @@ def report(
     terminal.result({"path": str(path)})
 
 
+@command("net.wbproj latency -o latency.svg")
 def chart(
     terminal: Terminal,
     project: ProjectPath,
-    name: Annotated[str, Argument(metavar="CHART", help=f"One of {', '.join(CHARTS)}.", show_default=False)],
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="An .svg picture, or a .csv of its data.")],
+    name: Annotated[str, argument("CHART", f"One of {', '.join(CHARTS)}.")],
+    output: Annotated[Path, option("FILE", "An .svg picture, or a .csv of its data.", "--output", "-o")],
     engine: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Only this engine. Can be repeated, as for layers side by side.")
+        list[str] | None, option("NAME", "Only this engine. Can be repeated, as for layers side by side.")
     ] = None,
     history: Annotated[bool, Option("--history", help="Add results from other machines and earlier builds.")] = False,
 ) -> None:

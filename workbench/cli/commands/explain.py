@@ -6,8 +6,9 @@ from typer import Option
 
 from workbench.base import formatting
 from workbench.base.errors import Cancelled, InputError, WorkbenchError
-from workbench.cli.common import Batch, Cluster, Engines, ProjectPath, Settings, opened, parse_pairs
-from workbench.cli.terminal import Terminal, tell
+from workbench.cli.commands.common import Batch, Cluster, Engines, ProjectPath, Settings, opened, parse_pairs
+from workbench.cli.declarations import command, option
+from workbench.cli.terminal import Terminal, warn
 from workbench.explain.gpus import RATED, own_file, own_gpus
 from workbench.explain.phrases import rate
 from workbench.explain.results import Explanation, Roofline
@@ -15,6 +16,7 @@ from workbench.explain.workload import value_bytes
 from workbench.workspace.workspace import Workspace
 
 
+@command("net.wbproj --engine c-int8 --steps")
 def explain(
     terminal: Terminal,
     project: ProjectPath,
@@ -56,7 +58,7 @@ def _explain_all(terminal: Terminal, workspace: Workspace) -> list[Explanation]:
     if not done:
         raise failures[0]
     for failure in failures:
-        tell(f"Warning: Left out: {failure.problem}", "yellow")
+        warn(f"Left out: {failure.problem}")
     return [workspace.explanation(engine.name) for engine in workspace.engines if engine.name in done]
 
 
@@ -84,12 +86,13 @@ def _show_steps(terminal: Terminal, roofline: Roofline) -> None:
     terminal.table(["Step", "Runs in", "Limit", "Operations", "Moves", "Rate", "Time", "Floor"], rows, numbers_from=3)
 
 
+@command("net.wbproj --batch 8", 'net.wbproj --gpu "RTX 3090" --gpu "RTX 4090"')
 def estimate(
     terminal: Terminal,
     project: ProjectPath,
     batch: Batch = None,
     gpu: Annotated[
-        list[str] | None, Option("--gpu", metavar="NAME", help="Only this GPU. With several, it says why one leads.")
+        list[str] | None, option("NAME", "Only this GPU. With several, it says why one leads.", "--gpu")
     ] = None,
 ) -> None:
     """Estimate the network's time on other GPUs, in each precision. Needs no engine."""
@@ -113,13 +116,12 @@ def estimate(
     terminal.result(found.model_dump(mode="json") | {"estimates": estimates, "comparisons": comparisons})
 
 
+@command("", '--add "RTX 3080" --set memory_gb=10 --set bandwidth_gb_s=760 --set fp32=29.8')
 def gpus(
     terminal: Terminal,
-    add: Annotated[
-        str | None, Option("--add", metavar="NAME", help="Add a GPU, or change one. --set gives its figures.")
-    ] = None,
+    add: Annotated[str | None, option("NAME", "Add a GPU, or change one. --set gives its figures.", "--add")] = None,
     settings: Settings = None,
-    remove: Annotated[str | None, Option("--remove", metavar="NAME", help="Remove a GPU that you added.")] = None,
+    remove: Annotated[str | None, option("NAME", "Remove a GPU that you added.", "--remove")] = None,
 ) -> None:
     """List the GPUs that estimates are made for, or add your own.
 

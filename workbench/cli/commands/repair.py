@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from typer import Exit
 
 from workbench.base import formatting
-from workbench.cli.common import ProjectPath, TargetName, opened
-from workbench.cli.edits import show_edits
+from workbench.cli.commands.common import ProjectPath, TargetName, opened
+from workbench.cli.commands.edits import show_edits
+from workbench.cli.declarations import command
 from workbench.cli.terminal import Terminal
 from workbench.network.findings import Finding
 from workbench.workspace.operations.repair import RepairReport
 from workbench.workspace.workspace import Workspace
 
 
+@command("net.wbproj --target c")
 def check(terminal: Terminal, project: ProjectPath, target: TargetName) -> None:
     """List everything that blocks a target. Exits 1 if anything does."""
     with Workspace(project) as workspace:
@@ -22,6 +24,7 @@ def check(terminal: Terminal, project: ProjectPath, target: TargetName) -> None:
     raise Exit(1 if blockers else 0)
 
 
+@command("net.wbproj --target c")
 def repair(terminal: Terminal, project: ProjectPath, target: TargetName) -> None:
     """Apply each replacement that needs no answer. Exits 1 if blockers remain."""
     with opened(project) as workspace:

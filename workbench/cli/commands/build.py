@@ -10,20 +10,21 @@ from typer import Option
 
 from workbench.base import formatting
 from workbench.base.errors import InputError, WorkbenchError
-from workbench.cli.accuracy import show_grade
-from workbench.cli.common import (
+from workbench.cli.commands.common import (
     TARGET_HELP,
     Batch,
     Cluster,
     OneEngine,
     ProjectPath,
-    engine_meant,
-    identity_of,
+    chosen_engine,
+    engine_keys,
     opened,
     parse_list,
     parse_pairs,
 )
-from workbench.cli.terminal import Terminal, tell
+from workbench.cli.commands.validate import show_grade
+from workbench.cli.declarations import command, option
+from workbench.cli.terminal import Terminal, print_error
 from workbench.data.arrays import read_arrays
 from workbench.jobs.job import Job
 from workbench.network.tensors import shape_text
@@ -37,34 +38,37 @@ _OPTIONS = "An option of the target. Can be repeated. " + " ".join(
 )
 
 
+@command(
+    "net.wbproj --target ort-cpu",
+    "net.wbproj --target cudnn --precision fp16,int8 --batch 8",
+    "net.wbproj --target c --min-agreement 99 --set threads=2",
+    "net.wbproj",
+)
 def build(
     terminal: Terminal,
     project: ProjectPath,
-    target: Annotated[list[str] | None, Option(metavar="TARGET,...", help=TARGET_HELP)] = None,
+    target: Annotated[list[str] | None, option("TARGET,...", TARGET_HELP)] = None,
     precision: Annotated[
-        list[str] | None,
-        Option(metavar="PRECISION,...", help=f"One of {', '.join(PRECISIONS)}. The default is fp32."),
+        list[str] | None, option("PRECISION,...", f"One of {', '.join(PRECISIONS)}. The default is fp32.")
     ] = None,
-    name: Annotated[str | None, Option(metavar="NAME", help="The default is TARGET-PRECISION.")] = None,
+    name: Annotated[str | None, option("NAME", "The default is TARGET-PRECISION.")] = None,
     batch: Batch = None,
-    device: Annotated[
-        list[str] | None, Option(metavar="DEVICE,...", help="Such as cuda:1, cuda:0@MACHINE or any.")
-    ] = None,
+    device: Annotated[list[str] | None, option("DEVICE,...", "Such as cuda:1, cuda:0@MACHINE or any.")] = None,
     min_agreement: Annotated[
-        float | None, Option(metavar="PERCENT", help="Search for the fastest mix that agrees with fp32 this often.")
+        float | None, option("PERCENT", "Search for the fastest mix that agrees with fp32 this often.")
     ] = None,
     max_error: Annotated[
-        float | None, Option(metavar="SIZE", help="Search for the fastest mix whose outputs are this close to fp32's.")
+        float | None, option("SIZE", "Search for the fastest mix whose outputs are this close to fp32's.")
     ] = None,
     calibration_file: Annotated[
-        Path | None, Option(metavar="FILE", help="Load a calibration result file first, in place of data.")
+        Path | None, option("FILE", "Load a calibration result file first, in place of data.")
     ] = None,
-    settings: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help=_OPTIONS)] = None,
+    settings: Annotated[list[str] | None, option("KEY=VALUE", _OPTIONS, "--set")] = None,
     plain: Annotated[bool, Option("--plain", help="Keep no layer in float for accuracy's sake.")] = False,
     force: Annotated[
         bool, Option("--force", help="Build even what the cache holds, and replace another engine of that name.")
     ] = False,
-    engine_name: Annotated[str | None, Option("--engine", metavar="NAME", help="Rebuild only this engine.")] = None,
+    engine_name: Annotated[str | None, option("NAME", "Rebuild only this engine.", "--engine")] = None,
     cluster: Cluster = None,
 ) -> None:
     """Build an engine, calibrating first if needed. With no --target, rebuild the stale ones.
@@ -101,13 +105,12 @@ def build(
             terminal.say(f"{engine.name} is up to date. --force builds it again.")
         else:
             show_build(terminal, engine)
-    terminal.result({"engines": [identity_of(engine) | _build_keys(engine) for engine in engines]})
+    terminal.result({"engines": [engine_keys(engine) | _build_keys(engine) for engine in engines]})
 
 
+@command("net.wbproj --engine c-fp32")
 def remove(
-    terminal: Terminal,
-    project: ProjectPath,
-    engine: Annotated[str, Option(metavar="NAME", help="An engine of the project.")],
+    terminal: Terminal, project: ProjectPath, engine: Annotated[str, option("NAME", "An engine of the project.")]
 ) -> None:
     """Take an engine out of the project."""
     with opened(project) as workspace:
@@ -116,18 +119,19 @@ def remove(
     terminal.result({"removed": engine})
 
 
+@command("net.wbproj --engine c-fp32 --input in.npz --output out.npz")
 def run(
     terminal: Terminal,
     project: ProjectPath,
-    input_path: Annotated[Path, Option("--input", metavar="IN.npz", help="An array named after each input.")],
-    output_path: Annotated[Path, Option("--output", "-o", metavar="OUT.npz", help="Gets an array for each output.")],
+    input_path: Annotated[Path, option("IN.npz", "An array named after each input.", "--input")],
+    output_path: Annotated[Path, option("OUT.npz", "Gets an array for each output.", "--output", "-o")],
     engine: OneEngine = None,
     cluster: Cluster = None,
 ) -> None:
     """Run an engine on any number of samples."""
     with opened(project, cluster) as workspace:
         check_output(output_path, RUN_OUTPUTS, workspace.project.recipe if workspace.project else None, input_path)
-        engine = engine_meant(workspace, engine)
+        engine = chosen_engine(workspace, engine)
         inputs = [t.name for e in workspace.engines if e.name == engine and e.build for t in e.build.signature.inputs]
         outputs = terminal.wait(workspace.run(engine, read_arrays(input_path, next(iter(inputs), ""))))
     write_run_outputs(output_path, outputs)
@@ -159,7 +163,7 @@ def _wait_for_all(terminal: Terminal, jobs: Sequence[Job[Engine]]) -> list[Engin
     for engine in engines if errors else ():
         show_build(terminal, engine)
     for failure in errors[1:]:
-        tell(f"Error: {failure}", "red")
+        print_error(f"Error: {failure}", "red")
     if errors:
         raise errors[0]
     return engines

@@ -3,29 +3,27 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 from workbench.base import formatting
 from workbench.bundle.forms import FORMS
-from workbench.cli.common import Cluster, ProjectPath, opened
-from workbench.cli.terminal import Terminal, tell
-from workbench.cli.timing import latency_keys, show_latency
+from workbench.cli.commands.common import Cluster, ProjectPath, opened
+from workbench.cli.commands.timing import latency_keys, show_latency
+from workbench.cli.declarations import argument, command, option
+from workbench.cli.terminal import Terminal, print_error
 from workbench.workspace.operations.export import ExportReport
 from workbench.workspace.workspace import Workspace
 
 
+@command("net.wbproj --engine c-int8 -o bundle", "net.wbproj --engine c-int8 -o library.zip --form library")
 def export(
     terminal: Terminal,
     project: ProjectPath,
-    engine: Annotated[str | None, Option("--engine", metavar="NAME", help="An engine of the project.")] = None,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="DIR", help="A new folder, or a name ending in .zip.")
-    ] = None,
-    form: Annotated[
-        str | None, Option("--form", metavar="FORM", help=f"One of {', '.join(FORMS)}. At first python.")
-    ] = None,
+    engine: Annotated[str | None, option("NAME", "An engine of the project.", "--engine")] = None,
+    output: Annotated[Path | None, option("DIR", "A new folder, or a name ending in .zip.", "--output", "-o")] = None,
+    form: Annotated[str | None, option("FORM", f"One of {', '.join(FORMS)}. At first python.", "--form")] = None,
     name: Annotated[
-        str | None, Option("--name", metavar="NAME", help="Of the package, the MEX function or the served model.")
+        str | None, option("NAME", "Of the package, the MEX function or the served model.", "--name")
     ] = None,
     allow_poor: Annotated[bool, Option("--allow-poor", help="Export an engine whose quality is poor.")] = False,
     with_samples: Annotated[
@@ -51,10 +49,8 @@ def export(
     terminal.result({"bundle": shown, **described, "files": list(manifest.files), "self_test": report.self_test})
 
 
-def verify(
-    terminal: Terminal,
-    bundle: Annotated[Path, Argument(metavar="DIR", help="A bundle's folder or .zip.", show_default=False)],
-) -> None:
+@command("bundle", "library.zip")
+def verify(terminal: Terminal, bundle: Annotated[Path, argument("DIR", "A bundle's folder or .zip.")]) -> None:
     """Check a bundle's files and test vectors. This runs the bundle's own code and engine, so you must trust it."""
     with Workspace() as workspace:
         found = terminal.wait(workspace.verify(bundle))
@@ -65,16 +61,17 @@ def verify(
         terminal.say(f"The engine is {found.quality}. {found.quality_reason}")
         return
     if found.outcome == "failed":
-        tell(f"Error: {bundle} failed.\n{found.report}\nExport or copy it again.", "red")
+        print_error(f"Error: {bundle} failed.\n{found.report}\nExport or copy it again.", "red")
     else:
-        tell(f"Error: the files of {bundle} are whole, but its engine cannot run here.\n{found.report}", "red")
+        print_error(f"Error: the files of {bundle} are whole, but its engine cannot run here.\n{found.report}", "red")
     raise Exit(1)
 
 
+@command("net.wbproj results.json")
 def import_(
     terminal: Terminal,
     project: ProjectPath,
-    results: Annotated[Path, Argument(metavar="FILE", help="From `python run.py --measure FILE`.", show_default=False)],
+    results: Annotated[Path, argument("FILE", "From `python run.py --measure FILE`.")],
 ) -> None:
     """Add what an exported bundle has measured on another machine."""
     with opened(project) as workspace:

@@ -1,23 +1,22 @@
-"""Commands that time engines and measure their memory."""
+"""Commands that time engines and their layers, and measure their memory."""
 
 from collections.abc import Sequence
 from typing import Annotated
 
-from typer import Option
-
 from workbench.base import formatting
 from workbench.base.errors import InputError
-from workbench.cli.common import (
+from workbench.cli.commands.common import (
     Cluster,
     Engines,
     OneEngine,
     ProjectPath,
     Threads,
-    engine_meant,
-    identity_of,
+    chosen_engine,
+    engine_keys,
     opened,
     parse_list,
 )
+from workbench.cli.declarations import command, option
 from workbench.cli.terminal import Terminal
 from workbench.measure.comparison import compare
 from workbench.measure.results import Latency, Memory
@@ -26,6 +25,7 @@ from workbench.workspace.status import Engine
 _MEMORY_HEADINGS = ("Weights", "Activations", "Workspace", "Predicted", "Measured", "Peak")
 
 
+@command("net.wbproj", "net.wbproj --engine c-fp32 --engine c-int8 --threads 1")
 def bench(
     terminal: Terminal, project: ProjectPath, names: Engines = None, threads: Threads = None, cluster: Cluster = None
 ) -> None:
@@ -54,22 +54,27 @@ def bench(
         numbers_from=1,
     )
     listed = [
-        identity_of(each)
+        engine_keys(each)
         | latency_keys(latency)
-        | {"slower": each.slower, "against_fastest": _standing(each, engines), "size_bytes": build.outcome.size_bytes}
+        | {
+            "slower": each.slower,
+            "against_fastest": _against_fastest(each, engines),
+            "size_bytes": build.outcome.size_bytes,
+        }
         | {"memory": _memory_keys(each.memory), "environment": each.environment}
         for each, latency, build in timed
     ]
     terminal.result({"engines": listed})
 
 
+@command("net.wbproj --engine c-int8 --batch 1,8,32")
 def batches(
     terminal: Terminal,
     project: ProjectPath,
     engine: OneEngine = None,
     sizes: Annotated[
         list[str] | None,
-        Option("--batch", metavar="SIZE,...", help="The default is 1, 2, 4 and so on to 64, while a run is under 1 s."),
+        option("SIZE,...", "The default is 1, 2, 4 and so on to 64, while a run is under 1 s.", "--batch"),
     ] = None,
     threads: Threads = None,
     cluster: Cluster = None,
@@ -82,7 +87,7 @@ def batches(
             f"'{','.join(sizes or ())}' is not a list of batch sizes.", "Write one such as --batch 1,8,32."
         ) from error
     with opened(project, cluster) as workspace:
-        found = terminal.wait(workspace.bench_batches(engine_meant(workspace, engine), wanted, threads=threads))
+        found = terminal.wait(workspace.bench_batches(chosen_engine(workspace, engine), wanted, threads=threads))
     curve = found.batch_curve
     assert curve is not None
     terminal.table(
@@ -100,9 +105,10 @@ def batches(
         | latency_keys(each.latency)
         for each in curve.points
     ]
-    terminal.result(identity_of(found) | dict(curve) | {"points": points})
+    terminal.result(engine_keys(found) | dict(curve) | {"points": points})
 
 
+@command("net.wbproj")
 def history(terminal: Terminal, project: ProjectPath, names: Engines = None) -> None:
     """List the timings of other machines and of earlier builds, newest first."""
     with opened(project) as workspace:
@@ -133,24 +139,38 @@ def history(terminal: Terminal, project: ProjectPath, names: Engines = None) -> 
     terminal.result({"history": listed})
 
 
-def show_latency(terminal: Terminal, engines: Sequence[Engine]) -> None:
-    terminal.table(
+@command("net.wbproj --engine c-int8")
+def profile(terminal: Terminal, project: ProjectPath, engine: OneEngine = None, cluster: Cluster = None) -> None:
+    """Time each layer of an engine, and show what it computes in."""
+    with opened(project, cluster) as workspace:
+        found = terminal.wait(workspace.profile(chosen_engine(workspace, engine)))
+    timed = found.profile
+    assert timed is not None
+    on_gpu = any(layer.tensor_cores is not None for layer in timed.layers)
+    rows = [
         [
-            "Engine",
-            "Device",
-            "Ran in",
-            "Batch",
-            "p50",
-            "±",
-            "p99",
-            "Runs",
-            *["Against the fastest"] * (len(engines) > 1),
-        ],
+            ", ".join(layer.layers) or layer.name,
+            layer.runs_in,
+            *[{True: "yes", False: "no", None: formatting.ABSENT}[layer.tensor_cores]] * on_gpu,
+            formatting.ABSENT if layer.ms is None else formatting.duration(layer.ms),
+            formatting.percent(None if layer.ms is None else 100 * layer.ms / max(timed.layers_ms, 1e-9)),
+        ]
+        for layer in timed.layers
+    ]
+    terminal.table(["Layers", "Runs in", *["Tensor cores"] * on_gpu, "Time", "Share"], rows, numbers_from=2 + on_gpu)
+    terminal.say(timed.adding_up)
+    terminal.result({"name": found.name, "layers_ms": timed.layers_ms} | dict(timed))
+
+
+def show_latency(terminal: Terminal, engines: Sequence[Engine]) -> None:
+    are_several = len(engines) > 1
+    terminal.table(
+        ["Engine", "Device", "Ran in", "Batch", "p50", "±", "p99", "Runs", *["Against the fastest"] * are_several],
         [
             [
                 *(engine.name, found.device, engine.build.outcome.ran_in, str(engine.spec.batch)),
                 *(*_p50(found), formatting.duration(found.p99_ms), str(found.runs)),
-                *[_standing(engine, engines)] * (len(engines) > 1),
+                *[_against_fastest(engine, engines)] * are_several,
             ]
             for engine in engines
             if (found := engine.latency) and engine.build
@@ -165,7 +185,7 @@ def latency_keys(latency: Latency) -> dict[str, object]:
     return latency.model_dump(exclude={"quantiles_ms", "trace_ms", "sitting"})
 
 
-def _standing(engine: Engine, engines: Sequence[Engine]) -> str:
+def _against_fastest(engine: Engine, engines: Sequence[Engine]) -> str:
     """Among those of the same batch size."""
     peers = [each.latency for each in engines if each.latency and each.spec.batch == engine.spec.batch]
     if engine.latency is None or len(peers) < 2:
@@ -180,9 +200,7 @@ def _memory_keys(memory: Memory | None) -> dict[str, object] | None:
 
 
 def _p50(latency: Latency) -> tuple[str, str]:
-    return formatting.duration(latency.p50_ms), formatting.percent(
-        None if latency.margin is None else 100 * latency.margin
-    )
+    return formatting.duration(latency.p50_ms), formatting.percent(latency.margin and 100 * latency.margin)
 
 
 def _sizes(memory: Memory | None) -> list[str]:

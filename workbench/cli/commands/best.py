@@ -2,28 +2,28 @@
 
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Exit
 
 from workbench.base import formatting
-from workbench.cli.common import TARGET_HELP, Batch, Cluster, ProjectPath, Threads, opened, parse_list
+from workbench.cli.commands.common import TARGET_HELP, Batch, Cluster, ProjectPath, Threads, opened, parse_list
+from workbench.cli.declarations import command, option
 from workbench.cli.terminal import Terminal
 from workbench.search.best import Recommendation
 
 
+@command("net.wbproj", "net.wbproj --min-agreement 99.5 --target ort-cpu,c")
 def best(
     terminal: Terminal,
     project: ProjectPath,
     min_agreement: Annotated[
-        float | None, Option(metavar="PERCENT", help="How often it must agree with fp32. With no budget, 99.")
+        float | None, option("PERCENT", "How often it must agree with fp32. With no budget, 99.")
     ] = None,
     max_error: Annotated[
         float | None,
-        Option(
-            metavar="SIZE", help="How far its outputs may be from fp32's. Plain values with no budget must be good."
-        ),
+        option("SIZE", "How far its outputs may be from fp32's. Plain values with no budget must be good."),
     ] = None,
     batch: Batch = None,
-    target: Annotated[list[str] | None, Option(metavar="TARGET,...", help=f"{TARGET_HELP} The default is all.")] = None,
+    target: Annotated[list[str] | None, option("TARGET,...", f"{TARGET_HELP} The default is all.")] = None,
     threads: Threads = None,
     cluster: Cluster = None,
 ) -> None:

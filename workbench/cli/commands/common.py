@@ -1,14 +1,13 @@
-"""The arguments that commands share."""
+"""What commands share: options, opening and saving the project, and parsing lists."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
 from workbench.base.errors import InputError, WorkbenchError
-from workbench.cli.terminal import tell
+from workbench.cli.declarations import argument, option
+from workbench.cli.terminal import warn
 from workbench.network.tensors import parse_shape
 from workbench.targets.registry import TARGETS
 from workbench.workspace.status import Engine
@@ -16,20 +15,16 @@ from workbench.workspace.workspace import Workspace
 
 TARGET_HELP = f"One of {', '.join(TARGETS)}."
 
-ProjectPath = Annotated[Path, Argument(metavar="PROJECT", help="A .wbproj file.", show_default=False)]
-TargetName = Annotated[str, Option("--target", metavar="TARGET", help=TARGET_HELP)]
-OneEngine = Annotated[
-    str | None, Option("--engine", metavar="NAME", help="An engine of the project. Needed if it has several.")
-]
+ProjectPath = Annotated[Path, argument("PROJECT", "A .wbproj file.")]
+TargetName = Annotated[str, option("TARGET", TARGET_HELP, "--target")]
+OneEngine = Annotated[str | None, option("NAME", "An engine of the project. Needed if it has several.", "--engine")]
 Engines = Annotated[
-    list[str] | None, Option("--engine", metavar="NAME", help="Only this engine. Can be repeated. The default is all.")
+    list[str] | None, option("NAME", "Only this engine. Can be repeated. The default is all.", "--engine")
 ]
-Batch = Annotated[int | None, Option("--batch", metavar="SIZE", help="The default is the network's own, or 1.")]
-Threads = Annotated[int | None, Option("--threads", metavar="COUNT", help="Threads for engines on the CPU.")]
-Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting. Can be repeated.")]
-Cluster = Annotated[
-    str | None, Option("--cluster", metavar="ADDRESS", help="Use the workers of a Dask scheduler that you trust.")
-]
+Batch = Annotated[int | None, option("SIZE", "The default is the network's own, or 1.", "--batch")]
+Threads = Annotated[int | None, option("COUNT", "Threads for engines on the CPU.", "--threads")]
+Settings = Annotated[list[str] | None, option("KEY=VALUE", "A setting. Can be repeated.", "--set")]
+Cluster = Annotated[str | None, option("ADDRESS", "Use the workers of a Dask scheduler that you trust.", "--cluster")]
 
 
 @contextmanager
@@ -37,7 +32,7 @@ def opened(path: Path, cluster: str | None = None) -> Iterator[Workspace]:
     """A project that is saved afterwards if it has changed. Work that ended before a failure is kept."""
     with Workspace(path, cluster=cluster) as workspace:
         if any(work.path == workspace.path for work in Workspace.unsaved()):
-            tell(f"Warning: {path.name} has work that was left unsaved. See `workbench recover`.", "yellow")
+            warn(f"{path.name} has work that was left unsaved. See `workbench recover`.")
         try:
             yield workspace
         finally:
@@ -56,7 +51,7 @@ def _save(workspace: Workspace) -> None:
         raise
 
 
-def engine_meant(workspace: Workspace, name: str | None) -> str:
+def chosen_engine(workspace: Workspace, name: str | None) -> str:
     """The engine that was named, or else the project's only one."""
     names = [engine.name for engine in workspace.engines]
     if name is not None or len(names) == 1:
@@ -85,7 +80,7 @@ def parse_shapes(texts: list[str] | None) -> dict[str, tuple[int | str, ...]]:
     return {name: parse_shape(text) for name, text in parse_pairs(texts, "NAME=1x3x224x224").items()}
 
 
-def identity_of(engine: Engine) -> dict[str, object]:
+def engine_keys(engine: Engine) -> dict[str, object]:
     """The keys that every command's JSON gives an engine."""
     ran_in = engine.build.outcome.ran_in if engine.build else None
     spec = engine.spec.model_dump(include={"name", "target", "precision", "batch", "device"})

@@ -8,7 +8,8 @@ from typing import Annotated, cast, get_args
 from typer import Option
 
 from workbench.base.errors import InputError
-from workbench.cli.common import ProjectPath, opened, parse_pairs
+from workbench.cli.commands.common import ProjectPath, opened, parse_pairs
+from workbench.cli.declarations import command, option
 from workbench.cli.terminal import Terminal
 from workbench.data.dataset import PLACES, ClassOrder, Purpose
 from workbench.data.holdout import separation_in_words
@@ -16,53 +17,47 @@ from workbench.data.preprocessing import ORIGINS, PRESETS, Preprocessing
 from workbench.measure.judging import BoxFormat
 from workbench.workspace.workspace import Workspace
 
-_STEPS = f"Changes one step of the preprocessing: {', '.join(Preprocessing.model_fields)}. Can be repeated."
+_SET = f"Changes one setting of the preprocessing: {', '.join(Preprocessing.model_fields)}. Can be repeated."
 
 
+@command(
+    "net.wbproj --calibration photos/train --validation photos/test --preprocess imagenet", "net.wbproj --set order=bgr"
+)
 def data(
     terminal: Terminal,
     project: ProjectPath,
-    calibration: Annotated[Path | None, Option(metavar="PATH", help=f"What int8 is fitted to: {PLACES}.")] = None,
-    validation: Annotated[Path | None, Option(metavar="PATH", help="What engines are judged on, likewise.")] = None,
-    preprocess: Annotated[str | None, Option(metavar="PRESET", help=f"One of {', '.join(PRESETS)}.")] = None,
-    steps: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help=_STEPS)] = None,
+    calibration: Annotated[Path | None, option("PATH", f"What int8 is fitted to: {PLACES}.")] = None,
+    validation: Annotated[Path | None, option("PATH", "What engines are judged on, likewise.")] = None,
+    preprocess: Annotated[str | None, option("PRESET", f"One of {', '.join(PRESETS)}.")] = None,
+    settings: Annotated[list[str] | None, option("KEY=VALUE", _SET, "--set")] = None,
     skip_bad: Annotated[
         bool, Option("--skip-bad", help="Do without samples that are unreadable or not finite.")
     ] = False,
     columns: Annotated[
-        str | None,
-        Option(metavar="LIST", help="A table's inputs, in order: headings or numbers from 1, such as x,v,3-5."),
+        str | None, option("LIST", "A table's inputs, in order: headings or numbers from 1, such as x,v,3-5.")
     ] = None,
     class_order: Annotated[
-        str | None, Option(metavar="ORDER", help=f"How labels are numbered: {', '.join(get_args(ClassOrder))}.")
+        str | None, option("ORDER", f"How labels are numbered: {', '.join(get_args(ClassOrder))}.")
     ] = None,
     crop: Annotated[
         bool | None, Option("--crop/--no-crop", help="Crop or repeat arrays of other lengths than the input's.")
     ] = None,
     answers: Annotated[
-        str | None,
-        Option(metavar="KIND", help="What agreement counts: auto, classes, pixels, boxes, embeddings or values."),
+        str | None, option("KIND", "What agreement counts: auto, classes, pixels, boxes, embeddings or values.")
     ] = None,
-    min_score: Annotated[
-        float | None, Option(metavar="SCORE", help="Boxes count from this score. At first 0.5.")
-    ] = None,
-    overlap: Annotated[
-        float | None, Option(metavar="IOU", help="Boxes are suppressed above it. At first 0.45.")
-    ] = None,
-    anchors: Annotated[str | None, Option(metavar="FILE.npy", help="An SSD's anchors. '' takes them away.")] = None,
+    min_score: Annotated[float | None, option("SCORE", "Boxes count from this score. At first 0.5.")] = None,
+    overlap: Annotated[float | None, option("IOU", "Boxes are suppressed above it. At first 0.45.")] = None,
+    anchors: Annotated[str | None, option("FILE.npy", "An SSD's anchors. '' takes them away.")] = None,
     box_format: Annotated[
-        str | None, Option(metavar="FORMAT", help=f"A detector's boxes: {', '.join(get_args(BoxFormat))}.")
+        str | None, option("FORMAT", f"A detector's boxes: {', '.join(get_args(BoxFormat))}.")
     ] = None,
     class_names: Annotated[
-        str | None,
-        Option(metavar="FILE", help="In the network's order: a name on each line, or JSON. '' takes them away."),
+        str | None, option("FILE", "In the network's order: a name on each line, or JSON. '' takes them away.")
     ] = None,
-    remove: Annotated[
-        str | None, Option(metavar="WHICH", help="Do without the calibration or the validation data.")
-    ] = None,
+    remove: Annotated[str | None, option("WHICH", "Do without the calibration or the validation data.")] = None,
 ) -> None:
     """Choose the calibration and validation data, and how it is prepared and judged. With no options, show them."""
-    edits = parse_pairs(steps)
+    edits = parse_pairs(settings)
     judging = {"answers": answers, "min_score": min_score, "overlap": overlap, "anchors": anchors}
     with opened(project) as workspace, _all_or_nothing(workspace):
         if given := {key: value for key, value in judging.items() if value is not None}:

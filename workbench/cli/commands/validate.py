@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 from workbench.base import formatting
 from workbench.base.errors import InputError
-from workbench.cli.common import Cluster, Engines, ProjectPath, identity_of, opened
+from workbench.cli.commands.common import Cluster, Engines, ProjectPath, engine_keys, opened
+from workbench.cli.declarations import command, option
 from workbench.cli.terminal import Terminal
 from workbench.compiler.render.templates import Templates
 from workbench.measure.results import Accuracy
@@ -21,13 +20,12 @@ _CHANGES_SHOWN = 3
 _STYLES = {"good": "green", "fair": "yellow", "poor": "bold red", "unchecked": ""}
 
 
+@command("net.wbproj", "net.wbproj --engine c-int8 --gallery changed.html")
 def validate(
     terminal: Terminal,
     project: ProjectPath,
     names: Engines = None,
-    gallery: Annotated[
-        Path | None, Option(metavar="FILE.html", help="Write a page of the samples whose answer changed.")
-    ] = None,
+    gallery: Annotated[Path | None, option("FILE.html", "Write a page of the samples whose answer changed.")] = None,
     cluster: Cluster = None,
 ) -> None:
     """Compare engines with the fp32 network."""
@@ -49,7 +47,7 @@ def validate(
         templates = Templates(RESOURCES, base64=lambda png: base64.b64encode(png).decode())
         write_output(gallery, GALLERY, templates.text("gallery.html", engines=shown).encode())
         terminal.say(f"Wrote {gallery}.")
-    terminal.result({"engines": [identity_of(each) | dict(each.accuracy or ()) for each in engines]})
+    terminal.result({"engines": [engine_keys(each) | dict(each.accuracy or ()) for each in engines]})
 
 
 def show_grade(terminal: Terminal, engine: Engine) -> None:

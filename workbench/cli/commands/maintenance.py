@@ -1,15 +1,16 @@
-"""The commands that relink files, recover unsaved work and clear the cache."""
+"""Commands that relink files, recover unsaved work, clean the cache and label this machine."""
 
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 from workbench.base import formatting
 from workbench.base.errors import InputError, WorkbenchError, unknown_name
 from workbench.base.files import real_path
-from workbench.cli.common import ProjectPath, opened
+from workbench.cli.commands.common import ProjectPath, opened
+from workbench.cli.declarations import argument, command, option
 from workbench.cli.terminal import Terminal, warn_of_state_folder
 from workbench.project.file import check_project_name
 from workbench.project.merge import Conflict
@@ -19,12 +20,11 @@ from workbench.workspace.workspace import Workspace
 Preview = Annotated[bool, Option("--preview", help="Say what would be done, and change nothing.")]
 
 
+@command("net.wbproj", "net.wbproj datasets")
 def relink(
     terminal: Terminal,
     project: ProjectPath,
-    place: Annotated[
-        Path | None, Argument(metavar="[PLACE]", help="A folder to look in, or one of the files.", show_default=False)
-    ] = None,
+    place: Annotated[Path | None, argument("[PLACE]", "A folder to look in, or one of the files.")] = None,
     preview: Preview = False,
 ) -> None:
     """Find the files of a project that have moved, by their content. Exits with 1 if any is still missing."""
@@ -48,13 +48,12 @@ def relink(
         raise Exit(1)
 
 
+@command("", "1f3a9c07 -o net.wbproj")
 def recover(
     terminal: Terminal,
-    identifier: Annotated[
-        str | None, Argument(metavar="[ID]", help="As the list gives it. With none, this lists them.")
-    ] = None,
+    identifier: Annotated[str | None, argument("[ID]", "As the list gives it. With none, this lists them.")] = None,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="PROJECT", help="A new project. The default is the work's own.")
+        Path | None, option("PROJECT", "A new project. The default is the work's own.", "--output", "-o")
     ] = None,
     discard: Annotated[bool, Option("--discard", help="Delete the unsaved work.")] = False,
     force: Annotated[bool, Option("--force", help="Replace the project that --output names, if it exists.")] = False,
@@ -84,6 +83,7 @@ def recover(
     return terminal.result({"project": str(path)})
 
 
+@command("net.wbproj --preview")
 def clean(terminal: Terminal, project: ProjectPath, preview: Preview = False) -> None:
     """Delete the engines and calibrations in a project's cache that none of its engines uses."""
     with Workspace(project) as workspace:
@@ -91,6 +91,20 @@ def clean(terminal: Terminal, project: ProjectPath, preview: Preview = False) ->
     freed = f"{'Would free' if preview else 'Freed'} {formatting.scaled(size, 'B')}."
     terminal.say(freed if size else "The cache holds nothing that is unused.")
     terminal.result({"bytes": size})
+
+
+@command("", "lab-jetson", "--reset")
+def label(
+    terminal: Terminal,
+    text: Annotated[str | None, argument("[LABEL]", "With none, this shows the present one.")] = None,
+    reset: Annotated[bool, Option("--reset", help="Go back to the default, which gives no name away.")] = False,
+) -> None:
+    """Show or set what timings call this machine, in all your projects."""
+    if reset and text is not None:
+        raise InputError("--reset takes no label.", "Give one of the two.")
+    name = Workspace.set_machine_label(text) if reset or text is not None else Workspace.machine_label()
+    terminal.say(f"Timings call this machine '{name}'.")
+    terminal.result({"label": name})
 
 
 def _list(terminal: Terminal, works: list[UnsavedWork]) -> None:

@@ -3,26 +3,28 @@
 import tempfile
 from pathlib import Path
 
-from workbench.cli.accuracy import show_accuracy
-from workbench.cli.bundle import show_export
-from workbench.cli.common import identity_of
-from workbench.cli.engines import show_build
-from workbench.cli.repair import show_blockers, show_repair
+from workbench.cli.commands.build import show_build
+from workbench.cli.commands.bundle import show_export
+from workbench.cli.commands.common import engine_keys
+from workbench.cli.commands.repair import show_blockers, show_repair
+from workbench.cli.commands.timing import show_latency
+from workbench.cli.commands.validate import show_accuracy
+from workbench.cli.declarations import command
 from workbench.cli.terminal import Terminal
-from workbench.cli.timing import show_latency
 from workbench.workspace.status import Engine
 from workbench.workspace.workspace import Workspace
 
 _TARGET = "ort-cpu"
 
 
+@command("")
 def demo(terminal: Terminal) -> None:
     """Repair, calibrate, build, measure and export the built-in samples. Leaves no files."""
     _repair_a_policy(terminal)
     engines = _shrink_a_classifier(terminal)
     terminal.say("\nNow try your own: workbench new NETWORK.onnx -o first.wbproj", "bold")
     listed = [
-        identity_of(each) | {"agreement": each.accuracy.agreement, "p50_ms": each.latency.p50_ms}
+        engine_keys(each) | {"agreement": each.accuracy.agreement, "p50_ms": each.latency.p50_ms}
         for each in engines
         if each.accuracy and each.latency
     ]

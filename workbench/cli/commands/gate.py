@@ -7,29 +7,31 @@ from typer import Exit, Option
 
 from workbench.base import formatting
 from workbench.base.errors import InputError
-from workbench.cli.common import Cluster, ProjectPath
-from workbench.cli.terminal import Terminal, tell
+from workbench.cli.commands.common import Cluster, ProjectPath
+from workbench.cli.declarations import command, option
+from workbench.cli.terminal import Terminal, print_error
 from workbench.gate.baseline import Baseline
 from workbench.gate.costs import DEFAULT_LATENCY_TOLERANCE
 from workbench.gate.report import GateReport
 from workbench.workspace.workspace import Workspace
 
 
+@command("net.wbproj --baseline baseline.json --save", "net.wbproj --baseline baseline.json --junit gate.xml")
 def gate(
     terminal: Terminal,
     project: ProjectPath,
-    baseline: Annotated[Path, Option(metavar="FILE", help="One that --save wrote, or a copy of a measured project.")],
+    baseline: Annotated[Path, option("FILE", "One that --save wrote, or a copy of a measured project.")],
     save: Annotated[
         bool, Option("--save", help="Measure the engines and write the baseline, comparing nothing.")
     ] = False,
-    junit: Annotated[Path | None, Option(metavar="FILE.xml", help="Write the checks as JUnit XML.")] = None,
-    markdown: Annotated[Path | None, Option(metavar="FILE.md", help="Write the checks as a Markdown table.")] = None,
+    junit: Annotated[Path | None, option("FILE.xml", "Write the checks as JUnit XML.")] = None,
+    markdown: Annotated[Path | None, option("FILE.md", "Write the checks as a Markdown table.")] = None,
     latency_tolerance: Annotated[
-        float, Option(metavar="PERCENT", help="How much slower a changed engine may be.")
+        float, option("PERCENT", "How much slower a changed engine may be.")
     ] = DEFAULT_LATENCY_TOLERANCE,
     strict: Annotated[bool, Option("--strict", help="Fail where a check cannot be made.")] = False,
     threads: Annotated[
-        int | None, Option(metavar="COUNT", help="With --save: threads for engines on the CPU. The gate uses the same.")
+        int | None, option("COUNT", "With --save: threads for engines on the CPU. The gate uses the same.")
     ] = None,
     cluster: Cluster = None,
 ) -> None:
@@ -61,6 +63,6 @@ def _show_report(terminal: Terminal, report: GateReport) -> None:
     terminal.say(f"\n{report.headline}", "bold green" if report.passed else "bold red")
     terminal.result({"passed": report.passed, "summary": report.headline, "checks": report.checks})
     for check in report.having("failed"):
-        tell(f"Failed: {check.subject} ({check.kind}). {check}", "red")
+        print_error(f"Failed: {check.subject} ({check.kind}). {check}", "red")
     if not report.passed:
         raise Exit(1)

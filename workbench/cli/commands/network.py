@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from workbench.base import formatting
 from workbench.base.errors import InputError
-from workbench.cli.common import ProjectPath, opened, parse_shapes
-from workbench.cli.edits import show_edits, verdict_line
+from workbench.cli.commands.common import ProjectPath, opened, parse_shapes
+from workbench.cli.commands.edits import show_edits, verdict_line
+from workbench.cli.declarations import argument, command, option
 from workbench.cli.terminal import Terminal
 from workbench.network.builtin import is_builtin
 from workbench.network.summary import LayerInfo, NetworkSummary
@@ -17,22 +18,22 @@ from workbench.project.file import SUFFIX, check_project_name
 from workbench.targets.host import quoted
 from workbench.workspace.workspace import Workspace
 
-SourceName = Annotated[
-    str, Argument(metavar="SOURCE", help="An .onnx or .mat file, sample:NAME or pretrained:NAME.", show_default=False)
-]
-Part = Annotated[str | None, Option("--network", metavar="NAME", help="Which network of a MAT-file, such as critic.")]
+SourceName = Annotated[str, argument("SOURCE", "An .onnx or .mat file, sample:NAME or pretrained:NAME.")]
+Part = Annotated[str | None, option("NAME", "Which network of a MAT-file, such as critic.", "--network")]
 
 
+@command(
+    "sample:digits -o net.wbproj",
+    "net.onnx -o net.wbproj --shape image=1x3x224x224",
+    "agent.mat -o critic.wbproj --network critic",
+)
 def new(
     terminal: Terminal,
     source: SourceName,
     output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="PROJECT", help="The .wbproj file. The default has the network's name."),
+        Path | None, option("PROJECT", "The .wbproj file. The default has the network's name.", "--output", "-o")
     ] = None,
-    shape: Annotated[
-        list[str] | None, Option(metavar="NAME=1x3x224x224", help="Fix an input's shape. Can be repeated.")
-    ] = None,
+    shape: Annotated[list[str] | None, option("NAME=1x3x224x224", "Fix an input's shape. Can be repeated.")] = None,
     part: Part = None,
     force: Annotated[bool, Option("--force", help="Replace the project if it exists.")] = False,
 ) -> None:
@@ -50,10 +51,9 @@ def new(
     terminal.result({"project": str(output), **_described(summary)})
 
 
+@command("net.onnx", "net.wbproj --json")
 def inspect(
-    terminal: Terminal,
-    file: Annotated[str, Argument(metavar="FILE", help="A network or a project.", show_default=False)],
-    part: Part = None,
+    terminal: Terminal, file: Annotated[str, argument("FILE", "A network or a project.")], part: Part = None
 ) -> None:
     """Describe a network, or a project's network after its edits."""
     is_project = file.lower().endswith(SUFFIX)
@@ -82,6 +82,7 @@ def inspect(
     )
 
 
+@command("net.wbproj retrained.onnx")
 def source(terminal: Terminal, project: ProjectPath, file: SourceName, part: Part = None) -> None:
     """Point a project at another network, such as retrained weights, and replay its edits."""
     with opened(project) as workspace:
@@ -96,12 +97,11 @@ def source(terminal: Terminal, project: ProjectPath, file: SourceName, part: Par
     terminal.result({"edits": edits, "stale": stale})
 
 
+@command("net.wbproj image=1x3x224x224", "net.wbproj image=batch,3,224,224")
 def shape(
     terminal: Terminal,
     project: ProjectPath,
-    shapes: Annotated[
-        list[str], Argument(metavar="NAME=1x3x224x224...", help="An input and its shape.", show_default=False)
-    ],
+    shapes: Annotated[list[str], argument("NAME=1x3x224x224...", "An input and its shape.")],
 ) -> None:
     """Fix or free the dimensions of inputs. A word in place of a size, as in batch,3,224,224, is open."""
     with opened(project) as workspace:
