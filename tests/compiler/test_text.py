@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from workbench.compiler.ir.index import Index
-from workbench.compiler.render.dialect import index_text, literal
+from workbench.compiler.render.dialect import literal
+from workbench.compiler.render.expressions import index_text
 from workbench.compiler.render.names import comment, identifier, string_literal
 
 NAMES = ["*/ x /*", "/*/", "two\nlines\r", "ends in \\", "ends in ??/", '"quoted" %s', "层/é", "‮flipped", "", "9"]

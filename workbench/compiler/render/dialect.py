@@ -1,28 +1,17 @@
-"""Expressions as statements of the C family. A dialect says how its language reads memory."""
+"""What differs between the languages of the C family, as data.
+
+The renderers hold the structure of the code, and take every type, function and idiom from a dialect. `c.py` and
+`cuda.py` each define one. The functions here are C's, and a dialect replaces those that its language spells otherwise.
+"""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from workbench.compiler.ir.expressions import (
-    FLOAT32,
-    FLOAT64,
-    INT64,
-    Apply,
-    DType,
-    Expression,
-    Load,
-    Number,
-    Position,
-    Select,
-    Total,
-    kind_of,
-)
-from workbench.compiler.ir.index import Bound, Index
+from workbench.compiler.ir.expressions import FLOAT32, INT64, DType
 
-KIND_NAMES = {FLOAT32: "float", FLOAT64: "double", INT64: "int64_t"}
 # Each argument is a name or a literal, so it can appear twice. `{f}` is the suffix of float's functions and literals.
 _OF_ANY_KIND = {
     "less": "{0} < {1} ? 1.0f : 0.0f",
@@ -71,7 +60,8 @@ INTEGER_FUNCTIONS = {
     "shift_left": "(uint64_t){1} < 64 ? (int64_t)((uint64_t){0} << ({1} & 63)) : 0",
     "shift_right": "(int64_t){0} >> ((uint64_t){1} < 64 ? {1} & 63 : 63)",
 }
-STARTING_TOTALS = {"add": 0.0, "mul": 1.0, "max": -math.inf, "min": math.inf}
+# What an accumulator starts from.
+IDENTITIES = {"add": 0.0, "mul": 1.0, "max": -math.inf, "min": math.inf}
 
 
 def literal(value: float, kind: DType = FLOAT32) -> str:
@@ -87,71 +77,62 @@ def literal(value: float, kind: DType = FLOAT32) -> str:
     return f"(-{text})" if np.signbit(held) else text
 
 
-def index_text(index: Index, coordinates: Sequence[str]) -> str:
-    terms = [
-        (step, name if abs(step) == 1 else f"{name} * {abs(step)}")
-        for step, name in zip(index.steps, coordinates, strict=True)
-        if step
-    ]
-    if index.offset or not terms:
-        terms.append((index.offset, str(abs(index.offset))))
-    text = " ".join(f"{'-' if number < 0 else '+'} {term}" for number, term in terms)
-    return text[2:] if text[0] == "+" else f"-{text[2:]}"
+@dataclass(frozen=True, kw_only=True)
+class Dialect:
+    """Its strings are for `str.format`."""
 
+    # By NumPy's name. Any other is that name with `_t`, as in <stdint.h>.
+    types: Mapping[str, str]
+    # By the kind of the arguments, its own forms of FUNCTIONS and INTEGER_FUNCTIONS.
+    functions: Mapping[DType, Mapping[str, str]] = field(default_factory=dict)
+    cast: str = "({type}){value}"
+    unsigned: str = "unsigned"
 
-def bounds_text(bounds: Sequence[Bound], coordinates: Sequence[str]) -> str:
-    return " && ".join(f"(unsigned)({index_text(b.index, coordinates)}) < {b.limit}u" for b in bounds)
-
-
-class Dialect(ABC):
-    """Writes one statement for each distinct part of an expression, into `statements`."""
-
-    # Forms that it has for float32, in place of those in FUNCTIONS.
-    functions: dict[str, str] = {}
-
-    def __init__(self, coordinates: Sequence[str], total: str = "") -> None:
-        self.coordinates = coordinates
-        self.statements: list[str] = []
-        self._total = total
-        self._names: dict[Expression, str] = {}
-
-    @abstractmethod
-    def load(self, load: Load) -> str:
-        """The text of this element's value."""
-
-    def address(self, load: Load, coordinates: Sequence[str]) -> str:
-        """The text of the element's position in its buffer."""
-        text = index_text(load.index, coordinates)
-        if load.shift is None:
-            return text
-        shift = f"(int){self.value(load.shift)}"
-        return shift if text == "0" else f"{text} + {shift}"
-
-    def value(self, expression: Expression) -> str:
-        """The name or the literal that holds the expression's value."""
-        if isinstance(expression, Number):
-            return literal(expression.value, expression.kind)
-        if isinstance(expression, Total):
-            return self._total
-        if expression not in self._names:
-            text = self._text(expression)
-            name = self._names[expression] = f"v{len(self._names)}"
-            self.statements.append(f"const {KIND_NAMES[kind_of(expression)]} {name} = {text};")
-        return self._names[expression]
+    def type_name(self, dtype: DType) -> str:
+        return self.types.get(dtype.name, f"{dtype.name}_t")
 
     def applied(self, function: str, kind: DType, *arguments: str) -> str:
         """The text of a function of arguments of this kind."""
-        own = self.functions.get(function) if kind == FLOAT32 else None
+        own = self.functions.get(kind, {}).get(function)
         form = own or (INTEGER_FUNCTIONS if kind == INT64 else FUNCTIONS)[function]
         return form.format(*arguments, f="f" * (kind == FLOAT32))
 
-    def _text(self, expression: Load | Position | Apply | Select) -> str:
-        if isinstance(expression, Load):
-            return self.load(expression)
-        if isinstance(expression, Position):
-            return index_text(expression.index, self.coordinates)
-        if isinstance(expression, Apply):
-            arguments = expression.arguments
-            return self.applied(expression.function, kind_of(arguments[-1]), *map(self.value, arguments))
-        inside, outside = self.value(expression.inside), self.value(expression.outside)
-        return f"{bounds_text(expression.bounds, self.coordinates)} ? {inside} : {outside}"
+
+@dataclass(frozen=True, kw_only=True)
+class CpuDialect(Dialect):
+    # By NumPy's name, how to read and to write a type that the language has no cast for.
+    decode: Mapping[str, str]
+    encode: Mapping[str, str]
+    # It stands before a loop.
+    unroll: str
+    # The first of the `count` iterations that belong to `part` of `parts`.
+    share: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuDialect(Dialect):
+    # Directives on a line before a loop: to unroll it all, or `count` iterations at a time.
+    unroll: str
+    unroll_by: str
+    # Gives `name` to the buffer at `address`.
+    pointer: str
+    # `operands` are a buffer, an index, and the condition, if any, without which it reads nothing and gives zeros.
+    load: str
+    load_vector: str
+    vector_type: str
+    # Defines the vector `name` as `value`. The second form has `statements` before that, in a scope of their own.
+    define_vector: str
+    define_vector_after: tuple[str, ...]
+    store: str
+    # Sets each element of the array `name`.
+    fill: str
+    # The function that combines two values of a reduction, and its uses over an array and over a subgroup.
+    combiner: str
+    reduce_lanes: str
+    reduce_subgroup: str
+    # Faster forms of a byte's conversion, a division by a constant, and the rounding of a clamped number to an int.
+    byte_to_float: str
+    divide: str
+    round_to_int: str
+    # The hardware's approximations of float32 functions, which are exact enough for a result of 16 bits or fewer.
+    approximations: Mapping[str, str]

@@ -28,9 +28,9 @@ from workbench.compiler.ir.index import Index
 from workbench.compiler.ir.tensor import Tensor
 from workbench.compiler.lower.layer import Layer
 from workbench.compiler.passes.fuse_loops import LARGEST_EXPRESSION
+from workbench.compiler.schedule.vectorizable import is_vectorizable
 from workbench.targets.c.convolution import Convolution
 from workbench.targets.c.levels import UINT8, dequantizer_of, grid_of
-from workbench.targets.c.vectors import is_activation
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,11 @@ def _extended(step: Convolution, element: Expression, reading: _Reading) -> Conv
                     return longer
     earlier = step.activation or Total()
     activation = rewritten(element, lambda part: earlier if isinstance(part, Total) else part)
-    if size_of(activation) <= LARGEST_EXPRESSION and is_activation(activation):
+    if (
+        size_of(activation) <= LARGEST_EXPRESSION
+        and all(isinstance(part, Apply | Number | Total) for part in walk(activation))
+        and is_vectorizable(activation, 0)
+    ):
         return replace(step, activation=activation)
     return None
 

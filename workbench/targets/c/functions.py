@@ -6,16 +6,17 @@ from dataclasses import dataclass
 
 from workbench.compiler.ir.expressions import Buffer, Expression
 from workbench.compiler.ir.program import Loop, Step
+from workbench.compiler.render.c import C
+from workbench.compiler.render.cpu_expressions import ScalarRenderer, VectorRenderer
+from workbench.compiler.render.cpu_loops import render_cpu_loop
 from workbench.compiler.render.dialect import literal
 from workbench.compiler.render.names import comment
 from workbench.compiler.render.templates import Templates
+from workbench.compiler.schedule.cpu import map_vectors
 from workbench.network.graph import Namer
 from workbench.targets.c.convolution import Grid
-from workbench.targets.c.loop_source import loop_source
 from workbench.targets.c.packing import KernelCall
 from workbench.targets.c.plans import Form
-from workbench.targets.c.scalars import Scalars
-from workbench.targets.c.vectors import Vectors
 from workbench_resources import RESOURCES as ALL_RESOURCES
 
 RESOURCES = ALL_RESOURCES / "c"
@@ -61,11 +62,17 @@ class Functions:
     def source_of(self, step: Step) -> StepSource:
         title = _title(step)
         if isinstance(step, Loop):
-            source = loop_source(step, self._lanes, self._threads)
-            text = TEMPLATES.text(
-                "function.c", head=f"WB_FUNCTION void {_OWN_NAME}", parameters=source.parameters, lines=source.lines
+            source = map_vectors(step, self._lanes, self._threads)
+            body = render_cpu_loop(C, source)
+            parameters = (
+                f"{C.type_name(step.writes.dtype)} *WB_RESTRICT y",
+                *(f"const {C.type_name(x.dtype)} *WB_RESTRICT {name}" for name, (x, _) in body.operands.items()),
+                *["int part"] * (source.parts > 1),
             )
-            arguments = [self._address(*operand) for operand in ((step.writes, 0), *source.operands)]
+            text = TEMPLATES.text(
+                "function.c", head=f"WB_FUNCTION void {_OWN_NAME}", parameters=parameters, lines=body.lines
+            )
+            arguments = [self._address(*operand) for operand in ((step.writes, 0), *body.operands.values())]
             arguments += ["part"] * (source.parts > 1)
             if "float16(" in text:
                 self.headers.add("halves.h")
@@ -93,8 +100,8 @@ class Functions:
         return name
 
     def _activation(self, expression: Expression) -> str:
-        scalars = Scalars({}, [])
-        result = Vectors(scalars, 0, self._lanes, "x").value(expression)
+        scalars = ScalarRenderer(C, {}, [])
+        result = VectorRenderer(scalars, 0, self._lanes, "x").value(expression)
         lines, head = [*scalars.statements, f"return {result};"], f"static inline WB_TARGET wb_vector {_OWN_NAME}"
         return self._defined(
             "activation", TEMPLATES.text("function.c", head=head, parameters=["wb_vector x"], lines=lines)

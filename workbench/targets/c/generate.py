@@ -14,6 +14,7 @@ from workbench.compiler.ir.expressions import Buffer, kind_for
 from workbench.compiler.ir.index import Shape
 from workbench.compiler.ir.program import Program
 from workbench.compiler.passes.plan_memory import plan_arena
+from workbench.compiler.render.c import C
 from workbench.compiler.render.dialect import literal
 from workbench.compiler.render.names import identifier
 from workbench.compiler.weights import MAGIC, checksum_of, plan_weights, write_weights
@@ -21,7 +22,6 @@ from workbench.network.graph import Namer
 from workbench.targets.c.functions import RESOURCES, TEMPLATES, Functions
 from workbench.targets.c.instructions import Instructions
 from workbench.targets.c.packing import ALIGNMENT
-from workbench.targets.c.scalars import HALVES, c_type
 from workbench.targets.c.spec import COptions
 from workbench.targets.c.steps import cost_of, kernel_of, precision_of
 from workbench_resources.c.engine import DESCRIPTION_FILE, WEIGHTS_FILE
@@ -41,7 +41,7 @@ class PortSource:
 
     @property
     def type(self) -> str:
-        return c_type(np.dtype(self.dtype))
+        return C.type_name(np.dtype(self.dtype))
 
     @property
     def count(self) -> int:
@@ -88,7 +88,7 @@ def generate(program: Program, folder: Path, options: COptions, instructions: In
     def address(buffer: Buffer, element: int) -> str:
         used.add(buffer)
         constant = "const " * places[buffer].startswith(("(const", "job->inputs"))
-        pointer = arrays.get(buffer) or f"({constant}{c_type(buffer.dtype)} *){places[buffer]}"
+        pointer = arrays.get(buffer) or f"({constant}{C.type_name(buffer.dtype)} *){places[buffer]}"
         return f"{pointer} + {element}" if element else pointer
 
     functions = Functions(name, instructions.lanes, options.threads, address)
@@ -137,8 +137,8 @@ def _embedded(buffer: Buffer, variable: str) -> dict[str, object]:
     assert buffer.data is not None
     flat = np.ascontiguousarray(buffer.data).ravel()
     texts: Iterable[str]
-    if buffer.dtype in HALVES or (buffer.dtype.kind != "f" and buffer.dtype.itemsize < 4):
-        texts = map(str, (flat.view(np.uint16) if buffer.dtype in HALVES else flat.astype(int)).tolist())
+    if buffer.dtype.name in C.decode or (buffer.dtype.kind != "f" and buffer.dtype.itemsize < 4):
+        texts = map(str, (flat.view(np.uint16) if buffer.dtype.name in C.decode else flat.astype(int)).tolist())
     elif buffer.dtype == np.float32 and np.isfinite(flat).all():
         texts = np.char.add(flat.astype(str), "f").tolist()
     else:
@@ -148,7 +148,7 @@ def _embedded(buffer: Buffer, variable: str) -> dict[str, object]:
     listed = ",\n".join(f"  {row}" for row in rows)
     return {
         "title": buffer.name,
-        "type": c_type(buffer.dtype),
+        "type": C.type_name(buffer.dtype),
         "variable": variable,
         "count": buffer.count,
         "numbers": listed,

@@ -1,15 +1,93 @@
 """Expressions as CUDA statements for the lanes of a pack: consecutive elements that one instruction moves."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from workbench.compiler.ir.expressions import FLOAT32, Apply, Buffer, DType, Expression, Load, Number, Select, kind_of
-from workbench.compiler.render.dialect import Dialect, bounds_text, literal
+from workbench.compiler.ir.expressions import (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    Apply,
+    Buffer,
+    DType,
+    Expression,
+    Load,
+    Number,
+    Position,
+    Select,
+    Total,
+    kind_of,
+)
+from workbench.compiler.ir.index import Bound
+from workbench.compiler.render.dialect import FUNCTIONS, INTEGER_FUNCTIONS, literal
+from workbench.compiler.render.expressions import index_text
 from workbench.targets.cudnn.spreads import Spread, is_packed, stride_of
 
 _TYPES = {"float32": "float", "float16": "__half", "bfloat16": "__nv_bfloat16", "float64": "double", "bool": "bool"}
+
+
+KIND_NAMES = {FLOAT32: "float", FLOAT64: "double", INT64: "int64_t"}
+
+
+def bounds_text(bounds: Sequence[Bound], coordinates: Sequence[str]) -> str:
+    return " && ".join(f"(unsigned)({index_text(b.index, coordinates)}) < {b.limit}u" for b in bounds)
+
+
+class Dialect(ABC):
+    """Writes one statement for each distinct part of an expression, into `statements`."""
+
+    # Forms that it has for float32, in place of those in FUNCTIONS.
+    functions: dict[str, str] = {}
+
+    def __init__(self, coordinates: Sequence[str], total: str = "") -> None:
+        self.coordinates = coordinates
+        self.statements: list[str] = []
+        self._total = total
+        self._names: dict[Expression, str] = {}
+
+    @abstractmethod
+    def load(self, load: Load) -> str:
+        """The text of this element's value."""
+
+    def address(self, load: Load, coordinates: Sequence[str]) -> str:
+        """The text of the element's position in its buffer."""
+        text = index_text(load.index, coordinates)
+        if load.shift is None:
+            return text
+        shift = f"(int){self.value(load.shift)}"
+        return shift if text == "0" else f"{text} + {shift}"
+
+    def value(self, expression: Expression) -> str:
+        """The name or the literal that holds the expression's value."""
+        if isinstance(expression, Number):
+            return literal(expression.value, expression.kind)
+        if isinstance(expression, Total):
+            return self._total
+        if expression not in self._names:
+            text = self._text(expression)
+            name = self._names[expression] = f"v{len(self._names)}"
+            self.statements.append(f"const {KIND_NAMES[kind_of(expression)]} {name} = {text};")
+        return self._names[expression]
+
+    def applied(self, function: str, kind: DType, *arguments: str) -> str:
+        """The text of a function of arguments of this kind."""
+        own = self.functions.get(function) if kind == FLOAT32 else None
+        form = own or (INTEGER_FUNCTIONS if kind == INT64 else FUNCTIONS)[function]
+        return form.format(*arguments, f="f" * (kind == FLOAT32))
+
+    def _text(self, expression: Load | Position | Apply | Select) -> str:
+        if isinstance(expression, Load):
+            return self.load(expression)
+        if isinstance(expression, Position):
+            return index_text(expression.index, self.coordinates)
+        if isinstance(expression, Apply):
+            arguments = expression.arguments
+            return self.applied(expression.function, kind_of(arguments[-1]), *map(self.value, arguments))
+        inside, outside = self.value(expression.inside), self.value(expression.outside)
+        return f"{bounds_text(expression.bounds, self.coordinates)} ? {inside} : {outside}"
 
 
 def c_type(dtype: DType) -> str:

@@ -8,10 +8,20 @@ from math import prod
 from workbench.compiler.ir.expressions import Buffer, kind_of
 from workbench.compiler.ir.index import Index, Shape, coordinates_of
 from workbench.compiler.ir.program import Reduction
-from workbench.compiler.render.dialect import KIND_NAMES, STARTING_TOTALS, literal
+from workbench.compiler.render.dialect import IDENTITIES, literal
 from workbench.compiler.render.names import identifier
 from workbench.network.graph import Namer
-from workbench.targets.cudnn.lanes import Held, Lanes, SlidingLanes, at_position, block, c_type, is_byte, unrolled
+from workbench.targets.cudnn.lanes import (
+    KIND_NAMES,
+    Held,
+    Lanes,
+    SlidingLanes,
+    at_position,
+    block,
+    c_type,
+    is_byte,
+    unrolled,
+)
 from workbench.targets.cudnn.launches import Launch
 from workbench.targets.cudnn.rows import Rows
 from workbench.targets.cudnn.spreads import SECTOR_BYTES, Spread
@@ -181,7 +191,7 @@ def _combiner(reduction: Reduction) -> str:
 
 def _starting_totals(reduction: Reduction, name: str, sizes: str) -> list[str]:
     held = _total_type(reduction)
-    start = "0" if held == "int" else literal(STARTING_TOTALS[reduction.reducer], kind_of(reduction.term))
+    start = "0" if held == "int" else literal(IDENTITIES[reduction.reducer], kind_of(reduction.term))
     return [f"{held} {name}{sizes};", f"wb::fill({name}, {start});"]
 
 

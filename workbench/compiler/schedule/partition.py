@@ -1,4 +1,13 @@
-"""Cutting a loop where its padding and its concatenations begin and end, so that the pieces test nothing."""
+"""Loop partitioning: cutting a loop where its padding and its concatenations begin and end.
+
+A padded or concatenated operand tests its bounds for every element, which is slow and rules out vectors. Most of those
+tests have the same answer over a whole box of elements, so the loop is cut into such boxes:
+
+    for i in 0..6: y[i] = x[i - 1] if 1 <= i < 5 else 0
+
+becomes `y[0] = 0`, `for i in 1..5: y[i] = x[i - 1]` and `y[5] = 0`. Each partition is code of its own, so an axis
+whose cuts would make too many keeps its tests.
+"""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
@@ -10,32 +19,36 @@ from workbench.compiler.ir.expressions import Expression, Load, Select, kind_of,
 from workbench.compiler.ir.index import Bound, Index, Shape
 from workbench.compiler.ir.program import Loop, Reduction
 
-_MOST_PIECES = 40
+_MOST_PARTITIONS = 40
 # The middle of an image, its sides and its corners.
-_MOST_REDUCING_PIECES = 9
+_MOST_REDUCING_PARTITIONS = 9
 
 
 @dataclass(frozen=True)
-class Piece:
-    """A box of a loop's elements, whose coordinates start at 0. `place` is where each is written."""
+class Partition:
+    """A box of a loop's elements, whose coordinates start at 0. `destination` is where each is written."""
 
     shape: Shape
-    place: Index
+    destination: Index
     element: Expression
     reduction: Reduction | None
 
+    @property
+    def expressions(self) -> list[Expression]:
+        return [self.reduction.term, self.element] if self.reduction else [self.element]
 
-def pieces_of(loop: Loop) -> list[Piece]:
+
+def partition_loop(loop: Loop) -> list[Partition]:
     extents = loop.reduction.extents if loop.reduction else ()
     parts = (*walk(loop.element), *(walk(loop.reduction.term) if loop.reduction else ()))
     bounds = {bound for part in parts if isinstance(part, Load | Select) for bound in part.bounds}
-    most = _MOST_REDUCING_PIECES if loop.reduction else _MOST_PIECES
+    most = _MOST_REDUCING_PARTITIONS if loop.reduction else _MOST_PARTITIONS
     spans = [[(0, size)] for size in loop.shape]
     for axis in reversed(range(len(spans))):
         cuts = {0, loop.shape[axis]}.union(*(_cuts(bound, axis, loop.shape, extents) for bound in bounds))
         if (len(cuts) - 1) * prod(map(len, spans)) <= most:
             spans[axis] = list(pairwise(sorted(cuts)))
-    return [_piece(loop, box) for box in product(*spans)]
+    return [_partition(loop, box) for box in product(*spans)]
 
 
 def _cuts(bound: Bound, axis: int, shape: Shape, extents: Shape) -> list[int]:
@@ -48,7 +61,7 @@ def _cuts(bound: Bound, axis: int, shape: Shape, extents: Shape) -> list[int]:
     return [int(at) + 1 for at in np.flatnonzero(np.diff((values + low >= 0) & (values + high < bound.limit)))]
 
 
-def _piece(loop: Loop, box: tuple[tuple[int, int], ...]) -> Piece:
+def _partition(loop: Loop, box: tuple[tuple[int, int], ...]) -> Partition:
     shape = tuple(end - start for start, end in box)
 
     def moved(index: Index) -> Index:
@@ -58,14 +71,15 @@ def _piece(loop: Loop, box: tuple[tuple[int, int], ...]) -> Piece:
 
     reduction = loop.reduction
     if reduction:
-        reduction = replace(reduction, term=_settled(reindexed(reduction.term, moved), shape + reduction.extents))
-    return Piece(shape, moved(Index.packed(loop.shape)), _settled(reindexed(loop.element, moved), shape), reduction)
+        reduction = replace(reduction, term=_simplified(reindexed(reduction.term, moved), shape + reduction.extents))
+    element = _simplified(reindexed(loop.element, moved), shape)
+    return Partition(shape, moved(Index.packed(loop.shape)), element, reduction)
 
 
-def _settled(expression: Expression, shape: Shape) -> Expression:
+def _simplified(expression: Expression, shape: Shape) -> Expression:
     """Without the bounds that always hold, and the parts whose bounds never do."""
 
-    def settle(part: Expression) -> Expression:
+    def simplify(part: Expression) -> Expression:
         if not isinstance(part, Load | Select) or not part.bounds:
             return part
         extremes = ((*bound.index.extremes(shape), bound.limit) for bound in part.bounds)
@@ -74,4 +88,4 @@ def _settled(expression: Expression, shape: Shape) -> Expression:
         open_ = tuple(dict.fromkeys(bound for bound in part.bounds if not bound.always_holds(shape)))
         return part.inside if isinstance(part, Select) and not open_ else replace(part, bounds=open_)
 
-    return rewritten(expression, settle)
+    return rewritten(expression, simplify)

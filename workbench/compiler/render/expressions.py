@@ -1,0 +1,83 @@
+"""Expressions as statements of the C family, with one constant for each distinct part.
+
+A part that occurs twice is computed once, and each argument of a function is a name or a literal. So SiLU becomes:
+
+    const float v0 = x0[i0];
+    const float v1 = 1.0f / (1.0f + expf(-v0));
+    const float v2 = v0 * v1;
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+
+from workbench.compiler.ir.expressions import Apply, Buffer, Expression, Load, Number, Position, Select, Total, kind_of
+from workbench.compiler.ir.index import Bound, Index
+from workbench.compiler.render.dialect import Dialect, literal
+
+
+def index_text(index: Index, coordinates: Sequence[str]) -> str:
+    terms = [
+        (stride, name if abs(stride) == 1 else f"{name} * {abs(stride)}")
+        for stride, name in zip(index.steps, coordinates, strict=True)
+        if stride
+    ]
+    if index.offset or not terms:
+        terms.append((index.offset, str(abs(index.offset))))
+    text = " ".join(f"{'-' if number < 0 else '+'} {term}" for number, term in terms)
+    return text[2:] if text[0] == "+" else f"-{text[2:]}"
+
+
+class ExpressionRenderer(ABC):
+    """Collects `statements`. `pointers`, `coordinates` and `total` are the names of what the expressions refer to."""
+
+    def __init__(
+        self, dialect: Dialect, pointers: Mapping[Buffer, str], coordinates: Sequence[str], total: str = ""
+    ) -> None:
+        self.dialect, self.pointers, self.coordinates = dialect, pointers, coordinates
+        self.statements: list[str] = []
+        self._total = total
+        self._names: dict[Expression, str] = {}
+
+    @abstractmethod
+    def load(self, load: Load) -> str:
+        """The text of this element's value."""
+
+    def value(self, expression: Expression) -> str:
+        """The name or the literal that holds the expression's value."""
+        if isinstance(expression, Number):
+            return literal(expression.value, expression.kind)
+        if isinstance(expression, Total):
+            return self._total
+        if expression not in self._names:
+            text = self._text(expression)
+            name = self._names[expression] = f"v{len(self._names)}"
+            self.statements.append(f"const {self.dialect.type_name(kind_of(expression))} {name} = {text};")
+        return self._names[expression]
+
+    def address(self, load: Load, coordinates: Sequence[str] | None = None) -> str:
+        """The text of the element's position in its buffer."""
+        text = index_text(load.index, coordinates or self.coordinates)
+        if load.shift is None:
+            return text
+        shift = self.dialect.cast.format(type="int", value=self.value(load.shift))
+        return shift if text == "0" else f"{text} + {shift}"
+
+    def condition(self, bounds: Sequence[Bound], coordinates: Sequence[str] | None = None) -> str:
+        """As unsigned, a negative index is a large one, so one comparison tests both ends."""
+
+        def test(bound: Bound) -> str:
+            index = f"({index_text(bound.index, coordinates or self.coordinates)})"
+            return f"{self.dialect.cast.format(type=self.dialect.unsigned, value=index)} < {bound.limit}u"
+
+        return " && ".join(map(test, bounds))
+
+    def _text(self, expression: Load | Position | Apply | Select) -> str:
+        if isinstance(expression, Load):
+            return self.load(expression)
+        if isinstance(expression, Position):
+            return index_text(expression.index, self.coordinates)
+        if isinstance(expression, Apply):
+            arguments = expression.arguments
+            return self.dialect.applied(expression.function, kind_of(arguments[-1]), *map(self.value, arguments))
+        inside, outside = self.value(expression.inside), self.value(expression.outside)
+        return f"{self.condition(expression.bounds)} ? {inside} : {outside}"

@@ -1,0 +1,54 @@
+"""Split reductions: many terms are reduced to few results in two stages, so that the whole GPU shares the first.
+
+At most one subgroup works on each result, so the mean of a whole image would leave nearly all threads idle:
+
+    y = sum of x[r] for r below 65536
+
+becomes `partial[p] = sum of x[512 * p + r] for r below 512`, and `y = sum of partial[p] for p below 128`. A reduction
+whose first extent has no suitable divisor stays as it is.
+"""
+
+from dataclasses import replace
+from math import prod
+
+from workbench.compiler.ir.expressions import Buffer, Load, Total, kind_of
+from workbench.compiler.ir.index import Index
+from workbench.compiler.ir.program import Loop, Program, Reduction, Step
+from workbench.compiler.ir.tensor import Tensor
+from workbench.compiler.schedule.gpu import ENOUGH_THREADS, map_threads
+
+# A thread waits for memory once in every few passes. Up to this many, that costs less than a second launch.
+_MOST_PASSES = 48
+
+
+def split_reductions(program: Program) -> None:
+    program.steps = [stage for step in program.steps for stage in _stages(step)]
+
+
+def _stages(step: Step) -> list[Step]:
+    if not isinstance(step, Loop) or (reduction := step.reduction) is None:
+        return [step]
+    mapping, (first, *rest) = map_threads(step), reduction.extents
+    passes = mapping.iterations // mapping.subgroup
+    if passes <= _MOST_PASSES or mapping.threads > ENOUGH_THREADS // 4:
+        return [step]
+    # Parts of whole vectors come first.
+    divisors = [n for n in range(2, min(passes // 4, 1024) + 1) if first % n == 0]
+    parts = max(
+        divisors,
+        key=lambda n: (not mapping.vectorizes_terms or bool(rest) or first // n % mapping.width == 0, n),
+        default=1,
+    )
+    if parts == 1:
+        return [step]
+    rank, kind, extents = len(step.shape), kind_of(reduction.term), (first // parts, *rest)
+    terms = Tensor(step.shape + reduction.extents, kind, reduction.term).reshaped((*step.shape, parts, *extents))
+    partial = Buffer(f"{step.writes.name}.parts", kind, parts * prod(step.shape))
+    early = Reduction(reduction.reducer, extents, terms.moved(rank, 0).element)
+    late = Reduction(
+        reduction.reducer, (parts,), Load(partial, Index.packed((*step.shape, parts), (rank, *range(rank))))
+    )
+    return [
+        Loop(step.layers, (parts, *step.shape), partial, Total(kind), early).coalesced(),
+        replace(step, reduction=late),
+    ]
