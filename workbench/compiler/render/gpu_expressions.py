@@ -88,10 +88,10 @@ class LaneRenderer(ExpressionRenderer):
 
     def load(self, load: Load) -> str:
         is_whole = self._width == 1 or is_vector_load(load, self._axis, self._width)
-        if self._prefetch and is_whole and load.shift is None:
-            if held := self._prefetch.reserve(load.buffer, self._vector_type(load), self._width, self._passes):
-                self.prefetches.append(f"{held} = {self._load_vector(load, self._width)};")
-                return f"{held}[lane]"
+        prefetch = self._prefetch if is_whole and load.shift is None else None
+        if prefetch and (held := prefetch.reserve(load.buffer, self._vector_type(load), self._width, self._passes)):
+            self.prefetches.append(f"{held} = {self._load_vector(load, self._width)};")
+            return f"{held}[lane]"
         if self._width == 1 or not is_whole:
             return self.dialect.load.format(operands=self._operands(load, self.coordinates))
         name, self._vector_count = f"pack{self._vector_count}", self._vector_count + 1

@@ -46,13 +46,15 @@ class Rows:
         return next(n for n in (8, 4, 2, 1) if self.length % n == 0 and n * self.x.dtype.itemsize <= 16)
 
     @property
-    def team(self) -> int:
+    def subgroup(self) -> int:
         """The threads that share a row."""
         return min(32, 1 << (self.length // self.width - 1).bit_length())
 
+    team = subgroup
+
     @property
     def threads(self) -> int:
-        return self.writes.count // self.length * self.team
+        return self.writes.count // self.length * self.subgroup
 
 
 def softmax(layer: Layer) -> Tensor | None:
