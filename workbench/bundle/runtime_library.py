@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from workbench.bundle.manifest import EngineFacts
 from workbench.targets.backend import MODEL_FILE
 from workbench.targets.library import Adapter, Session, write_library
+from workbench.targets.registry import target_named
 from workbench.targets.spec import Library
 from workbench_resources.ort_cpu.engine import OPTIONS_FILE
 from workbench_resources.ort_cuda import engine as ort_cuda
@@ -39,14 +40,13 @@ def _tensorrt(stored: dict[str, Any]) -> dict[str, Any]:
 class _Runtime(NamedTuple):
     adapter: Adapter
     settings: Callable[[dict[str, Any]], dict[str, Any]]
-    on_gpu: bool
 
 
 RUNTIMES = {
-    "ort-cpu": _Runtime("onnxruntime", _ort_cpu, on_gpu=False),
-    "ort-cuda": _Runtime("onnxruntime", _ort_cuda, on_gpu=True),
-    "tensorrt": _Runtime("tensorrt", _tensorrt, on_gpu=True),
-    "tensorrt-rtx": _Runtime("tensorrt", _tensorrt, on_gpu=True),
+    "ort-cpu": _Runtime("onnxruntime", _ort_cpu),
+    "ort-cuda": _Runtime("onnxruntime", _ort_cuda),
+    "tensorrt": _Runtime("tensorrt", _tensorrt),
+    "tensorrt-rtx": _Runtime("tensorrt", _tensorrt),
 }
 
 
@@ -60,7 +60,7 @@ def add_runtime_library(bundle: Path, facts: EngineFacts, tolerance: float) -> L
         facts.inputs,
         facts.outputs,
         runtime.settings(stored),
-        on_gpu=runtime.on_gpu,
+        on_gpu=target_named(facts.target).device_kind.is_gpu,
         data=data,
         checked=data,
     )

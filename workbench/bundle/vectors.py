@@ -192,7 +192,7 @@ def _own_cases(
 def _limits(
     model: ir.Model, cases: list[Case], expected: Arrays, facts: EngineFacts, rows: int | None
 ) -> dict[str, Tolerances]:
-    hardware = Hardware(target_named(facts.target).default_device != "cpu", facts.precision == "tf32")
+    hardware = Hardware(target_named(facts.target).device_kind.is_gpu, facts.precision == "tf32")
     drawn = random_outputs(model)
     if drawn == set(expected):
         return {name: uncompared(array) for name, array in expected.items()}

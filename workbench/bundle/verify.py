@@ -13,7 +13,7 @@ from workbench.base.errors import InputError
 from workbench.base.limits import ARCHIVE, check_archive, checked_size, read_whole
 from workbench.base.stored_formats import NewerFormat
 from workbench.bundle.manifest import BUNDLE_FORMAT, MANIFEST_FILE, Verification
-from workbench.jobs.devices import physical_gpu
+from workbench.jobs.devices import CPU, environment_showing
 from workbench.jobs.reporter import Reporter
 from workbench.network.source import lies_within
 from workbench_resources.bundle.run import CANNOT_RUN, NOT_CHECKED, damaged_files
@@ -21,7 +21,7 @@ from workbench_resources.bundle.run import CANNOT_RUN, NOT_CHECKED, damaged_file
 _GRADE = ("quality", "quality_reason")
 
 
-def verify_bundle(path: Path, reporter: Reporter, device: str = "cpu") -> Verification:
+def verify_bundle(path: Path, reporter: Reporter, device: str = CPU) -> Verification:
     """The test runs the bundle's own code, on a copy, so that the bundle stays as it is."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = path if path.is_dir() else Path(scratch) / "unpacked"
@@ -41,7 +41,7 @@ def verify_bundle(path: Path, reporter: Reporter, device: str = "cpu") -> Verifi
             [sys.executable, "-X", "utf8", "run.py", "--self-test"],
             cwd=copy,
             # A bundle runs on the first GPU that it is shown.
-            env=os.environ | ({} if device == "cpu" else {"CUDA_VISIBLE_DEVICES": physical_gpu(device)}),
+            env=os.environ | environment_showing(device),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             encoding="utf-8",

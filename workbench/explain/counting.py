@@ -1,6 +1,5 @@
 """Counting the arithmetic and the values of each node of a network."""
 
-from collections.abc import Callable
 from math import prod
 
 import onnx.defs
@@ -8,6 +7,7 @@ import onnx_ir as ir
 
 from workbench.explain.workload import Kind, Work, Workload
 from workbench.network.graph import operand, signature_of, source_layers, static_shape, subgraphs_of
+from workbench.network.operation_counts import contraction_of
 from workbench.network.passes.simplify import fold_constants, simplify
 from workbench.network.shapes.inference import fix_batch
 
@@ -23,9 +23,6 @@ _OPS_BY_KIND: dict[Kind, str] = {
 _KINDS = {op: kind for kind, ops in _OPS_BY_KIND.items() for op in ops.split()}
 # For each value: the largest or the mean, the difference, its function, the sum and the scaling.
 _NORMALIZING_OPERATIONS = 5
-
-# The multiplications, and then the depth, the width and the turns of a Work.
-_Product = tuple[int, int, int, int]
 
 
 def count_work(network: ir.Model) -> Workload:
@@ -63,9 +60,8 @@ def _work(node: ir.Node, weights: int, reads: tuple[int, ...], writes: tuple[int
     is_foreign = not (op in _KINDS or op in ("FusedConv", "FusedGemm") or (node.domain == "" and onnx.defs.has(op)))
     if is_foreign or subgraphs_of(node) or any(static_shape(value) is None for value in values):
         return Work(layers, "unknown", 0, weights, reads, writes)
-    if op in _PRODUCTS:
-        multiplications, depth, width, turns = _PRODUCTS[op](node)
-        return Work(layers, "product", 2 * multiplications, weights, reads, writes, depth, width, turns)
+    if found := contraction_of(node):
+        return Work(layers, "product", 2 * found.multiply_adds, weights, reads, writes, *found[1:])
     kind, result = _KINDS.get(op, "elementwise"), max(map(_size, node.outputs), default=0)
     if kind in ("view", "move"):
         # A look-up reads only the rows that it gives.
@@ -80,61 +76,6 @@ def _work(node: ir.Node, weights: int, reads: tuple[int, ...], writes: tuple[int
     return Work(layers, kind, operations, weights, reads, writes)
 
 
-def _shape(value: ir.Value | None) -> tuple[int, ...]:
-    return (static_shape(value) or ()) if value is not None else ()
-
-
 def _size(value: ir.Value | None) -> int:
     shape = None if value is None else static_shape(value)
     return 0 if shape is None else prod(shape)
-
-
-def _convolution(node: ir.Node) -> _Product:
-    filters, *rest = _shape(operand(node, 3 if node.op_type == "QLinearConv" else 1))
-    return _size(node.outputs[0]) * prod(rest), prod(rest), filters // node.attributes.get_int("group", 1), 1
-
-
-def _transposed_convolution(node: ir.Node) -> _Product:
-    channels, *rest = _shape(operand(node, 1))
-    return _size(operand(node, 0)) * prod(rest), channels // node.attributes.get_int("group", 1), prod(rest), 1
-
-
-def _matrix_product(node: ir.Node) -> _Product:
-    depth = _shape(operand(node, 0))[0 if node.attributes.get_int("transA", 0) and "Gemm" in node.op_type else -1]
-    return _size(node.outputs[0]) * depth, depth, (_shape(node.outputs[0]) or (1,))[-1], 1
-
-
-def _recurrence(node: ir.Node) -> _Product:
-    first, second, features = _shape(operand(node, 0))
-    directions, gates, hidden = _shape(operand(node, 2))
-    steps = second if node.attributes.get_int("layout", 0) else first
-    return first * second * directions * gates * (features + hidden), features + hidden, gates, steps
-
-
-def _einsum(node: ir.Node) -> _Product:
-    """Each result sums over the labels that it lacks."""
-    given, arrow, kept = node.attributes.get_string("equation", "").replace(" ", "").partition("->")
-    sizes: dict[str, int] = {}
-    for labels, value in zip(given.split(","), node.inputs, strict=False):
-        before, _, after = labels.partition("...")
-        sizes.update(zip(before, _shape(value), strict=False))
-        sizes.update(zip(reversed(after), reversed(_shape(value)), strict=False))
-    depth = prod(size for label, size in sizes.items() if (label not in kept if arrow else given.count(label) > 1))
-    return _size(node.outputs[0]) * depth, depth, (_shape(node.outputs[0]) or (1,))[-1], 1
-
-
-def _attention(node: ir.Node) -> _Product:
-    """The scores, and their product with the values."""
-    keys = _shape(operand(node, 1))[-2] + (_shape(operand(node, 4)) or (0, 0))[-2]
-    return keys * (_size(operand(node, 0)) + _size(node.outputs[0])), keys, keys, 1
-
-
-_COUNTERS: dict[Callable[[ir.Node], _Product], str] = {
-    _convolution: "Conv FusedConv QLinearConv ConvInteger DeformConv",
-    _transposed_convolution: "ConvTranspose",
-    _matrix_product: "Gemm FusedGemm MatMul QLinearMatMul MatMulInteger",
-    _recurrence: "LSTM GRU RNN",
-    _einsum: "Einsum",
-    _attention: "Attention",
-}
-_PRODUCTS = {op: counter for counter, ops in _COUNTERS.items() for op in ops.split()}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from workbench.compiler.lifetimes import lifetimes, peak_size
 from workbench.explain.workload import Work, Workload
 
 
@@ -59,11 +60,5 @@ def _joins(node: Work, before: list[Work], fuses_attention: bool) -> bool:
 
 def most_live(workload: Workload, steps: list[Fused]) -> int:
     """The most values that the tensors between the steps hold at one time, without the inputs and outputs."""
-    last_read = {tensor: position for position, step in enumerate(steps) for tensor in step.reads}
-    live: set[int] = set()
-    most = 0
-    for position, step in enumerate(steps):
-        live |= step.writes - workload.outputs
-        most = max(most, sum(workload.sizes[tensor] for tensor in live))
-        live = {tensor for tensor in live if last_read.get(tensor, 0) > position}
-    return most
+    internal = {tensor for step in steps for tensor in step.writes} - workload.outputs
+    return peak_size(lifetimes(internal & (step.reads | step.writes) for step in steps), workload.sizes.__getitem__)

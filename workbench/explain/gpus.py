@@ -16,7 +16,7 @@ from workbench.base.limits import read_whole
 from workbench.base.records import Record, parse_settings, to_json
 from workbench.base.stored_formats import Format
 from workbench.explain.phrases import listed
-from workbench.jobs.devices import model_of
+from workbench.jobs.devices import hardware_name
 from workbench_resources import RESOURCES
 
 PUBLISHED = RESOURCES / "gpus.json"
@@ -129,7 +129,7 @@ def gpu_named(name: str, gpus: Iterable[Gpu]) -> Gpu:
 
 def gpu_reported_as(device: str, gpus: Iterable[Gpu]) -> Gpu | None:
     """Only a whole name counts: a Ti, a laptop's part or a slice of a GPU has other rates."""
-    name = _plain(model_of(device))
+    name = _plain(hardware_name(device))
     return next((gpu for gpu in reversed(list(gpus)) if name in map(_plain, (gpu.name, *gpu.reported_as))), None)
 
 

@@ -3,7 +3,7 @@
 from workbench.base import formatting
 from workbench.gate.baseline import Measured
 from workbench.gate.report import Check, Kind
-from workbench.jobs.devices import CPU, model_of
+from workbench.jobs.devices import hardware_name
 from workbench.measure.comparison import compare
 from workbench.measure.results import Latency
 from workbench.targets.registry import TARGETS
@@ -86,12 +86,12 @@ def _device(engine: Measured) -> str:
     """Runners of one model count as one device, whatever their names. A share of a processor has fewer cores."""
     assert engine.latency is not None
     cores = engine.environment.cores if engine.environment and _is_on_processor(engine) else None
-    model = model_of(engine.latency.device)
+    model = hardware_name(engine.latency.device)
     return f"{model} with {formatting.count(cores, 'core')}" if cores else model
 
 
 def _is_on_processor(engine: Measured) -> bool:
-    return engine.target in TARGETS and TARGETS[engine.target].default_device == CPU
+    return engine.target in TARGETS and not TARGETS[engine.target].device_kind.is_gpu
 
 
 def _other_batch(before: Measured, now: Measured) -> str:

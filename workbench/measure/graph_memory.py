@@ -1,10 +1,10 @@
 """Predicting memory from the graph, for a runtime that keeps its plan to itself."""
 
 import math
-from itertools import accumulate
 
 import onnx_ir as ir
 
+from workbench.compiler.lifetimes import lifetimes, peak_size
 from workbench.network.graph import computed_operands, static_shape
 from workbench.targets.backend import MemoryPlan
 
@@ -17,17 +17,11 @@ def plan_from_graph(model: ir.Model) -> MemoryPlan:
     A tensor whose size follows the data counts as nothing.
     """
     graph = model.graph
-    nodes = list(graph)
-    last = {value: position for position, node in enumerate(nodes) for value in computed_operands(node)}
-    changes = [0] * (len(nodes) + 1)
-    for position, node in enumerate(nodes):
-        # Without operands that are computed, it only prepares weights, which the runtime does once or not at all.
-        for value in node.outputs if computed_operands(node) else ():
-            if not value.is_graph_output():
-                changes[position] += _bytes(value)
-                changes[last.get(value, position) + 1] -= _bytes(value)
+    # A node with no computed operand only prepares weights, which the runtime does once or not at all.
+    internal = {value for node in graph if computed_operands(node) for value in node.outputs} - set(graph.outputs)
+    spans = lifetimes(internal.intersection((*node.inputs, *node.outputs)) for node in graph)
     ports = sum(_bytes(value) for value in (*graph.inputs, *graph.outputs) if not value.is_initializer())
-    return MemoryPlan(_weight_bytes(model), ports + max(accumulate(changes)), is_planned=False)
+    return MemoryPlan(_weight_bytes(model), ports + peak_size(spans, _bytes), is_planned=False)
 
 
 def _weight_bytes(model: ir.Model) -> int:

@@ -22,8 +22,8 @@ from workbench.data.samples import Samples, SomeSamples
 from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import Examination
 from workbench.measure.judges import Judge
-from workbench.network.describe import multiply_adds
 from workbench.network.graph import source_layers
+from workbench.network.operation_counts import multiply_adds
 from workbench.network.passes.simplify import simplify
 from workbench.precision.calibration.extremes import layers_beyond, measure_extremes
 from workbench.precision.emulation import Emulator

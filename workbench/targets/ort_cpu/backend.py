@@ -12,8 +12,9 @@ import onnxruntime as ort
 import psutil
 
 from workbench.base import limits
-from workbench.base.errors import InputError, WorkbenchError
+from workbench.base.errors import WorkbenchError
 from workbench.base.formatting import count
+from workbench.jobs.devices import CPU, CPU_KIND
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
 from workbench.network.graph import signature_of
@@ -40,15 +41,14 @@ _FLOAT_KERNELS = {"Conv", "FusedConv", "ConvTranspose", "Gemm", "FusedGemm", "Ma
 
 class OrtCpuBackend(Backend):
     def probe(self) -> Availability:
-        device = Device(id="cpu", name=cpu_name(), memory_bytes=psutil.virtual_memory().total)
+        device = Device(id=CPU, name=cpu_name(), memory_bytes=psutil.virtual_memory().total)
         return Availability(can_build=True, devices=(device,), versions={"ONNX Runtime": ort.__version__})
 
     def check(self, model: ir.Model) -> list[Finding]:
         return refused_layers(model)
 
     def build(self, model: ir.Model, spec: EngineSpec, folder: Path, reporter: Reporter) -> BuildOutcome:
-        if spec.local_device != "cpu":
-            raise InputError(f"ort-cpu has no device '{spec.local_device}'.", "Leave the device out, or give cpu.")
+        CPU_KIND.index(spec.local_device)  # That refuses any other device.
         is_int8 = spec.precision == "int8"
         entries = [] if is_int8 else exact_int8_entries(model)  # Our own weights cannot saturate.
         disabled = _HARMFUL_TO_INT8 if is_int8 else []

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from workbench.base.records import Record
+from workbench.jobs.devices import CUDA_KIND
 from workbench.targets.spec import Target
 
 
@@ -39,7 +40,7 @@ TARGET = Target(
     precisions=("fp32", "tf32", "fp16"),
     options=OrtCudaOptions,
     backend="workbench.targets.ort_cuda.backend:OrtCudaBackend",
-    default_device="cuda:0",
+    device_kind=CUDA_KIND,
     triton_backend="onnxruntime",
     checked_as="ort-cpu",
     lacks={

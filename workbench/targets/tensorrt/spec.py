@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 
 from workbench.base.errors import InputError
 from workbench.base.records import Record
+from workbench.jobs.devices import CUDA_KIND
 from workbench.network.tensors import parse_shape
 from workbench.precision.settings import Precision, QuantizationScheme
 from workbench.targets.spec import Target
@@ -144,7 +145,7 @@ TARGET = Target(
     precisions=_PRECISIONS,
     options=TensorRtOptions,
     backend="workbench.targets.tensorrt.backend:TensorRtBackend",
-    default_device="cuda:0",
+    device_kind=CUDA_KIND,
     scheme=_SCHEME,
     triton_backend="tensorrt",
     lacks=_LACKS,
@@ -159,7 +160,7 @@ RTX_TARGET = Target(
     precisions=_PRECISIONS,
     options=TensorRtRtxOptions,
     backend="workbench.targets.tensorrt.backend:TensorRtRtxBackend",
-    default_device="cuda:0",
+    device_kind=CUDA_KIND,
     scheme=_SCHEME,
     lacks=_LACKS,
     range_options=_RANGE_OPTIONS,
