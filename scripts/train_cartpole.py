@@ -9,7 +9,7 @@ import torch
 
 from workbench.network.builtin import SAMPLES
 from workbench.network.importers.builder import NetworkBuilder
-from workbench.network.reference.definitions import MATLAB_DOMAIN, SCALING_LAYER
+from workbench.network.operators import MATLAB_DOMAIN, SCALING_LAYER
 from workbench.network.serialization import serialize
 from workbench.network.shapes.inference import infer_shapes
 

@@ -18,8 +18,8 @@ from workbench import InputError, WorkbenchError
 from workbench.base import limits
 from workbench.data.arrays import read_arrays
 from workbench.data.class_names import read_class_names
+from workbench.data.csv_file import read_sheet
 from workbench.data.dataset import fingerprint_of, sample_files
-from workbench.data.sheets import read_sheet
 from workbench.gate.baseline import read_baseline
 from workbench.network.importers.matlab.matfile import load_variables
 from workbench.network.importers.onnx_file import read_onnx

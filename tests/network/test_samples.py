@@ -2,12 +2,12 @@ import numpy as np
 
 from workbench.network.builtin import SAMPLES
 from workbench.network.importers.onnx_file import read_onnx
-from workbench.network.reference.layerwise import Layerwise
+from workbench.network.reference.interpreter import NodeInterpreter
 
 
 def test_the_cartpole_policy_balances_the_pole():
     """Barto, Sutton and Anderson's cart, as a mass matrix and with another integrator than it was trained on."""
-    policy = Layerwise(read_onnx(SAMPLES / "cartpole" / "network.onnx"))
+    policy = NodeInterpreter(read_onnx(SAMPLES / "cartpole" / "network.onnx"))
     state = np.random.default_rng(1).uniform(-1, 1, (20, 4)) * [0.5, 0.2, 0.1, 0.2]
     for _ in range(500):
         force = policy.run({"observation": state.astype(np.float32)})["action"][:, 0]

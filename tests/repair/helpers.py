@@ -6,7 +6,7 @@ from workbench.network.passes.simplify import simplify
 from workbench.network.reference.evaluator import Reference
 from workbench.repair.apply import apply_edit
 from workbench.repair.edits import Replace
-from workbench.repair.proof import prove
+from workbench.repair.evidence import evidence_for
 from workbench.targets.blockers import find_blockers
 from workbench.targets.registry import TARGETS
 
@@ -24,7 +24,7 @@ def blockers(model):
 
 def edited(model, edit):
     after = apply_edit(model, edit)
-    return after, prove(model, after, edit)
+    return after, evidence_for(model, after, edit)
 
 
 def replaced(model, layer, replacement, *, file=None, all_of_kind=False, **settings):

@@ -6,7 +6,7 @@ from workbench import InputError
 from workbench.network.reference.evaluator import Reference
 from workbench.repair.apply import apply_edit
 from workbench.repair.edits import Replace
-from workbench.repair.proof import prove
+from workbench.repair.evidence import evidence_for
 
 MATLAB = ["com.mathworks"]
 SCALING = "g (float[N,2] x) => (float[N,2] y) { h = Tanh(x) [scaling] y = com.mathworks.ScalingLayer(h, s, b) }"
@@ -17,7 +17,7 @@ X = np.array([[0.3, -1.2]], np.float32)
 def replaced(model, layer, **settings):
     edit = Replace(layer=layer, replacement="affine", settings=settings)
     after = apply_edit(model, edit)
-    return after, prove(model, after, edit)
+    return after, evidence_for(model, after, edit)
 
 
 def test_a_scaling_layer_keeps_its_name_scale_and_bias(tmp_path):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from workbench.base.errors import InputError
 from workbench.base.limits import read_whole
-from workbench.data.sheets import lines_in
+from workbench.data.csv_file import lines_in
 from workbench.data.text import text_of
 
 _FORMAT = "Give a text file with a name on each line, a table of numbers and names, or a JSON list or dict."

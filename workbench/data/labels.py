@@ -11,9 +11,9 @@ import numpy as np
 
 from workbench.base.errors import InputError
 from workbench.base.formatting import count
+from workbench.data.csv_file import CLASS_HEADING, Line, read_sheet
 from workbench.data.dataset import label_file
-from workbench.data.numerals import is_number, number_of
-from workbench.data.sheets import CLASS_HEADING, Line, read_sheet
+from workbench.data.number_parsing import is_number, number_of
 from workbench.network.tensors import Array
 
 _FORMAT = "Each row has a file's name and its class, as a number from 0. Head that column `class` or `label`."

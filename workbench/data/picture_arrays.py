@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from workbench.base.errors import InputError
 from workbench.data.images import ImageInput
 from workbench.data.preprocessing import Preprocessing
-from workbench.data.presets import likely_presets, preset_choices
+from workbench.data.preset_search import likely_presets, preset_choices
 from workbench.data.questions import Question
 from workbench.network.signature import Signature
 from workbench_resources.bundle.pictures import decoded

@@ -20,9 +20,9 @@ from typing import Literal
 
 from workbench.base.errors import InputError, unknown_name
 from workbench.base.formatting import count
-from workbench.data.numerals import decimal_mark, is_number, number_of
+from workbench.data.csv_file import CLASS_HEADING, Line
+from workbench.data.number_parsing import decimal_mark, is_number, number_of
 from workbench.data.questions import Choice, Question
-from workbench.data.sheets import CLASS_HEADING, Line
 
 _ENDING = r"( ?(s|ms|us|ns|sec|seconds|id|idx|index|no|nr|num|number|count|stamp|steps?))*( ?[(\[].*)?"
 _BOOKKEEPING = re.compile(

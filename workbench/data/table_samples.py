@@ -9,14 +9,14 @@ import numpy as np
 
 from workbench.base.errors import InputError
 from workbench.data.array_samples import LABELS, ArraySamples
+from workbench.data.csv_file import Line, read_sheet
 from workbench.data.labels import numbered
-from workbench.data.numerals import decimal_mark, is_number, number_of
+from workbench.data.number_parsing import decimal_mark, is_number, number_of
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.questions import Choice, Question
 from workbench.data.samples import Samples
-from workbench.data.sheets import Line, read_sheet
-from workbench.data.table_body import body_of
 from workbench.data.table_columns import Table
+from workbench.data.table_rows import body_of
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array
 

@@ -15,6 +15,15 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass, RemoveUnusedNodesPass
 
 from workbench.base.errors import WorkbenchError
+from workbench.network.batch_axis.rules import (
+    ELEMENTWISE,
+    RULES,
+    Layer,
+    Mixes,
+    Rows,
+    is_same_for_each_row,
+    require,
+)
 from workbench.network.graph import (
     MIXES_ROWS,
     computed_operands,
@@ -30,15 +39,6 @@ from workbench.network.graph import (
 from workbench.network.passes.fold_constants import fold_constants
 from workbench.network.reference.evaluator import CannotEvaluate, Reference
 from workbench.network.reference.synthetic_inputs import made_up_inputs
-from workbench.network.shapes.batch_axis_rules import (
-    ELEMENTWISE,
-    RULES,
-    Layer,
-    Mixes,
-    Rows,
-    is_same_for_each_row,
-    require,
-)
 from workbench.network.shapes.inference import fix_batch, infer_shapes
 from workbench.network.tensors import Array
 from workbench.network.versions import schema_of

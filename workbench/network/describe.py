@@ -7,8 +7,10 @@ from math import prod
 import numpy as np
 import onnx_ir as ir
 
+from workbench.network.cost import multiply_adds, sizes_or_ones
 from workbench.network.graph import (
     OWN_DOMAIN,
+    attributes_of,
     constant_of,
     name_of,
     notes_of,
@@ -16,7 +18,6 @@ from workbench.network.graph import (
     tensor_info,
 )
 from workbench.network.graph_layout import lay_out
-from workbench.network.reference.definitions import attributes_of
 from workbench.network.summary import Family, GraphSummary, LayerInfo, NetworkSummary, WeightInfo
 from workbench.network.tensors import TensorInfo, shape_text
 
@@ -62,23 +63,6 @@ def _inner(node: ir.Node, model: ir.Model, within: tuple[ir.Graph, ...]) -> dict
     return {name: _graph(graph, model, within) for name, graph in graphs.items() if graph not in within}
 
 
-def multiply_adds(node: ir.Node) -> int:
-    """Those of a convolution or a matrix product, with open dimensions counted as 1. Other layers count 0."""
-    if node.op_type not in ("Conv", "ConvTranspose", "Gemm", "MatMul") or not node.outputs:
-        return 0
-    first, second, result = _sizes(operand(node, 0)), _sizes(operand(node, 1)), _sizes(node.outputs[0])
-    if not (first and second and result):
-        return 0
-    if node.op_type in ("Conv", "ConvTranspose"):
-        return prod(result if node.op_type == "Conv" else first) * prod(second[1:])
-    return prod(result) * first[0 if node.attributes.get_int("transA", 0) else -1]
-
-
-def _sizes(value: ir.Value | None) -> list[int]:
-    shape = value.shape if value is not None and value.shape is not None else ()
-    return [size if isinstance(size, int) else 1 for size in shape]
-
-
 def _layer(node: ir.Node, info: Callable[[ir.Value], TensorInfo], inner: dict[str, GraphSummary]) -> LayerInfo:
     operands = [value for value in node.inputs if value is not None]
     stored = [value for value in operands if value.const_value is not None]
@@ -92,7 +76,7 @@ def _layer(node: ir.Node, info: Callable[[ir.Value], TensorInfo], inner: dict[st
         outputs=tuple(info(value) for value in node.outputs if value.name),
         weights=tuple(_weight(value) for value in stored),
         attributes={name: _attribute_text(attribute) for name, attribute in node.attributes.items()},
-        parameters=sum(prod(_sizes(value)) for value in stored if value.dtype != ir.DataType.INT64)
+        parameters=sum(prod(sizes_or_ones(value)) for value in stored if value.dtype != ir.DataType.INT64)
         + sum(layer.parameters for graph in inner.values() for layer in graph.layers),
         multiply_adds=multiply_adds(node),
         inner=inner,
@@ -116,7 +100,7 @@ def _weight(value: ir.Value) -> WeightInfo:
 
 
 def _detail(node: ir.Node) -> str:
-    weights = _sizes(operand(node, 1))
+    weights = sizes_or_ones(operand(node, 1))
     if node.op_type == "Conv" and len(weights) > 2:
         channels = weights[1] * (node.attributes.get_int("group") or 1)
         return f"{'×'.join(map(str, weights[2:]))}, {channels} → {weights[0]}"

@@ -247,3 +247,7 @@ class GraphEditor:
         node = self.node(op, name, inputs, **attributes)
         self.graph.append(node)
         return node.outputs[0]
+
+
+def attributes_of(node: ir.Node) -> dict[str, Any]:
+    return {name: attribute.value for name, attribute in node.attributes.items()}

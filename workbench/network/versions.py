@@ -3,6 +3,15 @@
 import onnx
 import onnx_ir as ir
 
+from workbench.network.graph import constant_of, operand
+
+RESIZE_OPSET = 11
+GONE_BY_7 = ("consumed_inputs", "is_test", "broadcast", "output_sequence")
+
+
+OLDEST_RUNNABLE_OPSET = 7
+PER_CHANNEL_OPSET = 13
+
 # Every runtime that we build for reads this far. ONNX's own helpers declare a newer set than any of them.
 _WIDELY_READ_OPSET = 21
 
@@ -46,3 +55,38 @@ def _settle_ir_version(model: ir.Model) -> None:
     needed = onnx.helper.find_min_ir_version_for([opset], ignore_unknown=True)
     # Version 8 brought local functions, which replacements use, and 10 their overloads.
     model.ir_version = max(8, needed, min(model.ir_version, 10))
+
+
+def opset_needed(node: ir.Node, model: ir.Model) -> tuple[int, str] | None:
+    """The set that a layer has to be in for a runtime to take it, and why, if the network's is too old."""
+    declared = model.opset_imports[""]
+    if (function := model.functions.get(node.op_identifier())) is not None:
+        return max(filter(None, (opset_needed(inner, model) for inner in function.all_nodes())), default=None)
+    if node.domain:
+        return None
+    schema, runnable = schema_at(node, declared), schema_at(node, OLDEST_RUNNABLE_OPSET)
+    if schema is None:
+        later = (opset for opset in range(declared + 1, onnx.defs.onnx_opset_version()) if _is_valid_at(node, opset))
+        first = next(later, None)
+        return (
+            None
+            if first is None
+            else (first, f"{node.op_type} came with opset {first}, but the file declares {declared}.")
+        )
+    if declared < OLDEST_RUNNABLE_OPSET and runnable and runnable.since_version > schema.since_version:
+        return (
+            OLDEST_RUNNABLE_OPSET,
+            f"This form of {node.op_type} is from opset {declared}. Runtimes read 7 and later.",
+        )
+    if node.op_type == "BatchNormalization" and node.attributes.get_int("spatial", 1) == 0:
+        return 9, "It has statistics for each element (spatial=0), which ONNX dropped in opset 9."
+    if node.op_type in ("QuantizeLinear", "DequantizeLinear") and declared < PER_CHANNEL_OPSET:
+        scales = constant_of(operand(node, 1))
+        if "axis" in node.attributes or (scales is not None and scales.size > 1):
+            return PER_CHANNEL_OPSET, f"A scale for each channel needs opset 13, but the file declares {declared}."
+    return None
+
+
+def _is_valid_at(node: ir.Node, opset: int) -> bool:
+    schema = schema_at(node, opset)
+    return schema is not None and set(node.attributes) <= set(schema.attributes)

@@ -10,7 +10,7 @@ from workbench.base.records import parse_settings
 from workbench.network.graph import GraphEditor, computed_operands, name_of, rank_of, tensor_info
 from workbench.network.passes.upgrade_opset import upgrade
 from workbench.network.shapes.backward import needed_sizes
-from workbench.network.shapes.incremental import Ripple
+from workbench.network.shapes.incremental import IncrementalInference
 from workbench.network.shapes.inference import infer_afresh
 from workbench.network.splice import Splice
 from workbench.network.tensors import shape_text
@@ -19,7 +19,7 @@ from workbench.repair.replacement import NoSettings, Replacement
 from workbench.repair.replacements.activation import Activation
 from workbench.repair.replacements.affine import Affine
 from workbench.repair.replacements.clip import Clip
-from workbench.repair.replacements.flat_gemm import FlatGemm
+from workbench.repair.replacements.flatten_gemm import FlatGemm
 from workbench.repair.replacements.formula import Formula
 from workbench.repair.replacements.from_file import FromMatlab, FromOnnx
 from workbench.repair.replacements.identity import Identity
@@ -113,7 +113,7 @@ def replace(model: ir.Model, edit: Replace) -> None:
         upgrade(model, entry.opset(node, model, settings), check=False)
         entry.apply(Splice(GraphEditor(model.graph), node), model, settings)
         return
-    layers, editor, ripple = _by_name(model), GraphEditor(model.graph), Ripple(model)
+    layers, editor, inference = _by_name(model), GraphEditor(model.graph), IncrementalInference(model)
     names, not_inferred = [name_of(node) for node in nodes], list[ir.Node]()
     for name in names:
         node = layers[name] if name in layers else layer_named(model, name)
@@ -122,7 +122,7 @@ def replace(model: ir.Model, edit: Replace) -> None:
         if (opset := entry.opset(node, model, settings)) > model.opset_imports[""]:
             upgrade(model, opset, check=False)
             layers, editor, node = _by_name(model), GraphEditor(model.graph), layer_named(model, name)
-            ripple, not_inferred = Ripple(model), []
+            inference, not_inferred = IncrementalInference(model), []
         is_settled = is_exact or (entry.is_elementwise and _keeps_its_shape(node))
         needs = {} if is_settled else _needs_of(node)
         entry.apply(splice := Splice(editor, node), model, settings)
@@ -132,7 +132,7 @@ def replace(model: ir.Model, edit: Replace) -> None:
         if name == names[-1]:
             infer_afresh(model, keep_declared=True)
         else:  # The next layer of its kind may depend on the shape of this one's result.
-            ripple.spread(not_inferred)
+            inference.spread(not_inferred)
             not_inferred = []
         _check_needs(splice, needs, entry.name)
 

@@ -7,12 +7,12 @@ import onnx_ir as ir
 from workbench.base.errors import InputError
 from workbench.network.findings import Finding
 from workbench.network.graph import inputs_of, name_of, operand, rank_of, source_layers
+from workbench.network.operators import MATLAB_DOMAIN, PLACEHOLDER
 from workbench.network.passes.fold_constants import fold_constants
 from workbench.network.passes.simplify import fold_at_batch, simplify, steps_left_out
-from workbench.network.passes.upgrade_opset import opset_needed
-from workbench.network.reference.definitions import MATLAB_DOMAIN, PLACEHOLDER, definition_of
+from workbench.network.reference.definitions import definition_of
 from workbench.network.shapes.inference import fix_batch, set_input_shape
-from workbench.network.versions import schema_at, schema_of
+from workbench.network.versions import opset_needed, schema_at, schema_of
 from workbench.repair.catalogue import entries_for
 from workbench.targets.backend import LayersRefused, load_backend
 from workbench.targets.spec import Blocked, Target

@@ -13,11 +13,10 @@ from onnx_ir.passes.common import (
 
 from workbench.base import limits
 from workbench.base.files import unreadable
-from workbench.network.graph import SETTINGS, Namer, add_notes, check_marks, name_of
+from workbench.network.graph import SETTINGS, Namer, add_notes, check_marks, constant_of, name_of, operand
 from workbench.network.importers.external_weights import settle_external_weights
 from workbench.network.importers.onnx_checks import check_message, damaged
 from workbench.network.importers.zip_map import unzip_maps
-from workbench.network.passes.lower_sequences import settle_unbinding
 from workbench.network.serialization import weights_of
 from workbench.network.shapes.inference import infer_from_file
 from workbench.network.versions import schema_of, settle_versions
@@ -151,3 +150,15 @@ def _dimension(size: int | ir.SymbolicDim, value: ir.Value) -> int | str | None:
     if isinstance(size, int):
         return None if size < 0 or (size == 0 and (value.is_graph_input() or value.is_graph_output())) else size
     return None if size.value in ("", "None", "?") else size.value
+
+
+def settle_unbinding(model: ir.Model) -> None:
+    """Exporters write `unbind` as a split into parts of 1 with `keepdims=0`, and ONNX Runtime then drops the axis.
+
+    The standard and its inference heed `keepdims` only where no size is given, so the size is taken away.
+    """
+    for node in model.graph.all_nodes():
+        if node.op_identifier() == ("", "SplitToSequence", "") and node.attributes.get_int("keepdims") == 0:
+            size = constant_of(operand(node, 1))
+            if size is not None and size.shape == () and size == 1:
+                node.resize_inputs(1)

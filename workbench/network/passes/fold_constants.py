@@ -16,6 +16,7 @@ from onnxscript import optimizer
 from workbench.base import limits
 from workbench.network.graph import (
     GraphEditor,
+    attributes_of,
     constant_of,
     is_random,
     name_of,
@@ -25,10 +26,11 @@ from workbench.network.graph import (
     static_shape,
 )
 from workbench.network.isolate import isolate
+from workbench.network.operators import rounds_up
 from workbench.network.passes.lower_sequences import splits_or_stacks, unroll_sequence
-from workbench.network.reference.definitions import attributes_of
+from workbench.network.passes.normalize_ceil_pooling import state_pooled_size
 from workbench.network.reference.evaluator import CannotEvaluate, Reference, unoptimized
-from workbench.network.shapes.ceil_pooling import pooled_as_they_run, rounds_up, state_pooled_size
+from workbench.network.shapes.ceil_pooling import pooled_as_they_run
 from workbench.network.shapes.corrections import corrected
 from workbench.network.shapes.inference import infer_shapes
 from workbench.network.shapes.resize_sizes import awaits_sizes, sized_as_they_run

@@ -18,18 +18,6 @@ def splits_or_stacks(node: ir.Node) -> bool:
     return not node.domain and (node.op_type == "SplitToSequence" or is_stack)
 
 
-def settle_unbinding(model: ir.Model) -> None:
-    """Exporters write `unbind` as a split into parts of 1 with `keepdims=0`, and ONNX Runtime then drops the axis.
-
-    The standard and its inference heed `keepdims` only where no size is given, so the size is taken away.
-    """
-    for node in model.graph.all_nodes():
-        if node.op_identifier() == ("", "SplitToSequence", "") and node.attributes.get_int("keepdims") == 0:
-            size = constant_of(operand(node, 1))
-            if size is not None and size.shape == () and size == 1:
-                node.resize_inputs(1)
-
-
 def unroll_sequence(splice: Splice) -> bool:
     """Replace a layer that `splits_or_stacks`, if its number of parts is known. Returns whether it did."""
     return _split(splice) if splice.layer.op_type == "SplitToSequence" else _stack(splice)

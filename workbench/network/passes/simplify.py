@@ -6,15 +6,15 @@ A step that changes what the network computes is left out, and the build says so
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes import common
 
-from workbench.network.graph import constant_of, fingerprint, operand, set_source_layers, source_layers
-from workbench.network.passes.avoid_saturation import separate_int8_weights
+from workbench.network.graph import fingerprint, set_source_layers, source_layers
+from workbench.network.passes.flush_subnormals import flush_subnormal_weights
 from workbench.network.passes.fold_batch_norm import fold_batch_normalization
 from workbench.network.passes.fold_constants import fold_constants as fold_constants
 from workbench.network.passes.legalize import make_portable
+from workbench.network.passes.unshare_int8_weights import separate_int8_weights
 from workbench.network.reference.equivalence import Expectation, is_cheap
 from workbench.network.shapes.inference import fix_batch, forget_declared_shapes, infer_shapes
 
@@ -131,16 +131,5 @@ def _simplified(model: ir.Model, without: Mapping[str, str]) -> ir.Model:
     common.RemoveUnusedNodesPass()(model)
     common.RemoveUnusedOpsetsPass()(model)
     if _SUBNORMALS not in without:
-        _flush_subnormal_weights(model)
+        flush_subnormal_weights(model)
     return model
-
-
-def _flush_subnormal_weights(model: ir.Model) -> None:
-    """Weight decay leaves dead units with weights near 1e-40, which many CPUs multiply very slowly."""
-    for node in model.graph:
-        value = operand(node, 1) if node.op_type in ("Conv", "Gemm", "MatMul") else None
-        weights = constant_of(value)
-        if value is not None and weights is not None and weights.dtype == np.float32:
-            subnormal = (np.abs(weights) < np.finfo(np.float32).tiny) & (weights != 0)
-            if subnormal.any():
-                value.const_value = ir.tensor(np.where(subnormal, np.float32(0), weights), name=value.name)

@@ -8,60 +8,22 @@ from workbench.base.errors import InputError
 from workbench.network.graph import (
     OWN_DOMAIN,
     GraphEditor,
-    constant_of,
-    operand,
     rank_of,
     subgraphs_of,
 )
 from workbench.network.isolate import isolate
-from workbench.network.passes import upgrade_legacy_operators
+from workbench.network.passes import legacy_operators
 from workbench.network.passes.fold_constants import fold_constants
-from workbench.network.passes.legalize import scales_by_group, spell_group_normalization
+from workbench.network.passes.legalize_group_norm import scales_by_group, spell_group_normalization
 from workbench.network.reference.equivalence import Expectation
 from workbench.network.reference.evaluator import plain_reason
 from workbench.network.shapes.inference import infer_shapes
 from workbench.network.splice import Splice
-from workbench.network.versions import schema_at, settle_versions
+from workbench.network.versions import OLDEST_RUNNABLE_OPSET, schema_at, settle_versions
+from workbench.network.versions import PER_CHANNEL_OPSET as PER_CHANNEL_OPSET
 
-OLDEST_RUNNABLE_OPSET = 7
-PER_CHANNEL_OPSET = 13
 # These changed their meaning at some point and kept their operands and attributes.
 _CHANGED_QUIETLY = {"Softmax", "LogSoftmax", "Hardmax", "RoiAlign", "GridSample", "DFT", "GroupNormalization"}
-
-
-def opset_needed(node: ir.Node, model: ir.Model) -> tuple[int, str] | None:
-    """The set that a layer has to be in for a runtime to take it, and why, if the network's is too old."""
-    declared = model.opset_imports[""]
-    if (function := model.functions.get(node.op_identifier())) is not None:
-        return max(filter(None, (opset_needed(inner, model) for inner in function.all_nodes())), default=None)
-    if node.domain:
-        return None
-    schema, runnable = schema_at(node, declared), schema_at(node, OLDEST_RUNNABLE_OPSET)
-    if schema is None:
-        later = (opset for opset in range(declared + 1, onnx.defs.onnx_opset_version()) if _is_valid_at(node, opset))
-        first = next(later, None)
-        return (
-            None
-            if first is None
-            else (first, f"{node.op_type} came with opset {first}, but the file declares {declared}.")
-        )
-    if declared < OLDEST_RUNNABLE_OPSET and runnable and runnable.since_version > schema.since_version:
-        return (
-            OLDEST_RUNNABLE_OPSET,
-            f"This form of {node.op_type} is from opset {declared}. Runtimes read 7 and later.",
-        )
-    if node.op_type == "BatchNormalization" and node.attributes.get_int("spatial", 1) == 0:
-        return 9, "It has statistics for each element (spatial=0), which ONNX dropped in opset 9."
-    if node.op_type in ("QuantizeLinear", "DequantizeLinear") and declared < PER_CHANNEL_OPSET:
-        scales = constant_of(operand(node, 1))
-        if "axis" in node.attributes or (scales is not None and scales.size > 1):
-            return PER_CHANNEL_OPSET, f"A scale for each channel needs opset 13, but the file declares {declared}."
-    return None
-
-
-def _is_valid_at(node: ir.Node, opset: int) -> bool:
-    schema = schema_at(node, opset)
-    return schema is not None and set(node.attributes) <= set(schema.attributes)
 
 
 def upgrade(model: ir.Model, opset: int, *, check: bool = True) -> None:
@@ -88,7 +50,7 @@ def upgrade(model: ir.Model, opset: int, *, check: bool = True) -> None:
 
 def _upgrade(model: ir.Model, declared: int, opset: int) -> None:
     if any(node.op_type == "Upsample" for node in model.graph.all_nodes()) and opset >= 9:
-        opset = max(opset, upgrade_legacy_operators.RESIZE_OPSET)
+        opset = max(opset, legacy_operators.RESIZE_OPSET)
     if any(function.domain != OWN_DOMAIN for function in model.functions.values()):
         InlinePass()(model)
     editor = GraphEditor(model.graph)
@@ -115,7 +77,7 @@ def _leave_the_oldest_sets(model: ir.Model, editor: GraphEditor, declared: int) 
         needs_ranks = "axis" in node.attributes or node.op_type == "PRelu"
         if needs_ranks and any(rank_of(value) is None for value in node.inputs):
             infer_shapes(model)
-        upgrade_legacy_operators.to_opset_7(Splice(editor, node), declared)
+        legacy_operators.to_opset_7(Splice(editor, node), declared)
     infer_shapes(model)
 
 
@@ -130,10 +92,10 @@ def _convert(model: ir.Model, splice: Splice, opset: int) -> None:
     if node.op_type == "Pad" and node.attributes.get_string("mode", "constant") != "constant":
         node.attributes.pop("value", None)  # It has no effect, and the converter would keep it.
     if node.op_type == "Upsample" or (node.op_type == "Resize" and old.since_version == 10):
-        upgrade_legacy_operators.as_resize(splice)
+        legacy_operators.as_resize(splice)
     elif node.op_type == "BatchNormalization":
         if node.attributes.get_int("spatial", 1) == 0:
-            upgrade_legacy_operators.unroll_normalization(splice)
+            legacy_operators.unroll_normalization(splice)
         node.attributes.pop("spatial", None)
     elif node.op_type == "Scatter":
         node.op_type = "ScatterElements"

@@ -7,12 +7,9 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from workbench.network.graph import attributes_of
+from workbench.network.operators import ELEMENTWISE_AFFINE_LAYER, MATLAB_DOMAIN, SCALING_LAYER
 from workbench.network.tensors import Array
-
-MATLAB_DOMAIN = "com.mathworks"
-SCALING_LAYER = "ScalingLayer"
-ELEMENTWISE_AFFINE_LAYER = "ElementwiseAffineLayer"
-PLACEHOLDER = "Placeholder"
 
 _SCALES_AND_SHIFTS = (
     "No target has this MATLAB layer. It scales and shifts its input, which an affine layer does exactly."
@@ -104,10 +101,6 @@ _DEFINITIONS = {
 FLATTENING_GEMM = Definition(_gemm)
 # Before opset 7, a row of slopes ran along the channels.
 CHANNEL_PRELU = Definition(lambda x, slope, **_: np.where(x < 0, x * slope.reshape(-1, *[1] * (x.ndim - 2)), x))
-
-
-def attributes_of(node: ir.Node) -> dict[str, Any]:
-    return {name: attribute.value for name, attribute in node.attributes.items()}
 
 
 def definition_of(node: ir.Node) -> Definition | None:

@@ -14,13 +14,12 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cached_property
 from itertools import chain, islice
-from math import prod
 
 import numpy as np
 import onnx_ir as ir
 
 from workbench.base.errors import InputError
-from workbench.network.describe import multiply_adds
+from workbench.network.cost import work_of
 from workbench.network.graph import constant_of, is_random, name_of, operand, outer_operands, signature_of
 from workbench.network.reference.evaluator import CannotEvaluate, Reference
 from workbench.network.reference.input_range import in_range
@@ -30,7 +29,6 @@ from workbench.network.tensors import Array, Arrays, by_channel
 Run = Callable[[Arrays], Arrays]
 
 _MOST_CASES, _MOST_WORK, _MOST_WORK_TWICE = 12, 2e9, 1e10
-_WORK_PER_LAYER, _WORK_PER_VALUE = 1e5, 1e3
 _DECISIONS = {"ArgMax", "ArgMin", "TopK", "NonMaxSuppression", "Hardmax", "Sign", "NonZero"}
 _DECISIONS |= {"Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 _WEIGHTED = {"Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU", "RNN"}
@@ -51,12 +49,6 @@ def checking_on(samples: Arrays | None) -> Iterator[None]:
         yield
     finally:
         _SAMPLES.reset(token)
-
-
-def work_of(model: ir.Model) -> float:
-    """Roughly what one run costs, in multiply-adds, with an open size counted as 1."""
-    values = sum(prod(size for size in value.shape or () if isinstance(size, int)) for value in model.graph.inputs)
-    return sum(multiply_adds(node) + _WORK_PER_LAYER for node in model.graph) + _WORK_PER_VALUE * values
 
 
 def is_cheap(model: ir.Model, batch: int) -> bool:

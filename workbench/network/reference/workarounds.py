@@ -5,11 +5,9 @@ These serve the reference alone. Where an engine needs the same fault avoided, i
 
 import onnx_ir as ir
 
-from workbench.network.graph import GraphEditor, operand
-from workbench.network.passes.legalize import pads_past_its_stride
-from workbench.network.passes.unsigned_weights import store_weights_unsigned
-from workbench.network.reference.definitions import attributes_of
-from workbench.network.shapes.ceil_pooling import rounds_up
+from workbench.network.graph import GraphEditor, attributes_of, operand
+from workbench.network.operators import pads_past_its_stride, rounds_up
+from workbench.network.reference.unsigned_weights import store_weights_unsigned
 from workbench.network.splice import Splice
 
 

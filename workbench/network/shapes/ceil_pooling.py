@@ -13,10 +13,7 @@ import onnx
 import onnx_ir as ir
 from onnx.shape_inference import InferenceContext
 
-from workbench.network.graph import shape_of
-from workbench.network.reference.definitions import attributes_of
 from workbench.network.shapes.corrections import corrected
-from workbench.network.splice import Splice
 from workbench.network.tensors import Dimension
 
 _WINDOW = ("kernel_shape", "strides", "dilations", "pads")
@@ -47,46 +44,12 @@ class _Axis(NamedTuple):
         return (self.whole_windows - 1) * self.stride + self.reach - self.size - self.before
 
 
-def rounds_up(node: ir.Node) -> bool:
-    if node.domain or node.op_type not in ("MaxPool", "AveragePool", "LpPool") or not node.inputs:
-        return False
-    given = attributes_of(node)
-    return given.get("ceil_mode") == 1 and given.get("auto_pad", "NOTSET") in ("NOTSET", "VALID")
-
-
 def pooled_as_they_run(model: ir.Model, nodes: Iterable[ir.Node]) -> AbstractContextManager[None]:
     """Meanwhile any inference finds the right sizes for these layers."""
     return corrected(model, nodes, _correct)
 
 
-def state_pooled_size(splice: Splice) -> bool:
-    """Rewrite a pooling that drops a window into one whose size all agree on. Returns whether it did."""
-    node = splice.layer
-    axes = _axes((shape_of(splice.x) or ())[2:], attributes_of(node))
-    dropping = {index: axis for index, axis in axes.items() if axis.drops_a_window}
-    if not dropping:
-        return False
-    rank = len(node.attributes["kernel_shape"].as_ints())
-    if len(axes) == rank and all(axis.drops_a_window or not axis.has_partial_window for axis in axes.values()):
-        node.attributes.add(ir.AttrInt64("ceil_mode", 0))
-        return True
-    # Another axis needs its partial window. These are cut to end with their last whole one.
-    short = {index + 2: axis.padding_used for index, axis in dropping.items() if axis.padding_used < 0}
-    if short and len(node.outputs) > 1:
-        return False  # Its indices count places in the whole input.
-    if short:
-        bounds = [0] * len(short), list(short.values()), list(short)
-        node.replace_input_with(0, splice.add("Slice", splice.x, *map(splice.integers, bounds)))
-        node.prepend(splice.nodes)
-    pads = list(node.attributes.get_ints("pads") or [0] * 2 * rank)
-    for index, axis in dropping.items():
-        pads[rank + index] = max(axis.padding_used, 0)
-    node.attributes.pop("auto_pad", None)
-    node.attributes.add(ir.AttrInt64s("pads", pads))
-    return True
-
-
-def _axes(sizes: Sequence[Dimension], given: Mapping[str, Any]) -> dict[int, _Axis]:
+def pooled_axes(sizes: Sequence[Dimension], given: Mapping[str, Any]) -> dict[int, _Axis]:
     """Those of known size. None at all if the window is not valid."""
     rank, kernel = len(sizes), given.get("kernel_shape", ())
     strides, dilations = (given.get(name) or [1] * rank for name in ("strides", "dilations"))
@@ -108,7 +71,7 @@ def _correct(layer: InferenceContext) -> None:
     given = {name: onnx.helper.get_attribute_value(attribute) for name, attribute in found.items() if attribute}
     for output in range(layer.get_num_outputs()):
         result = layer.get_output_type(output)
-        for index, axis in _axes(sizes, given).items():
+        for index, axis in pooled_axes(sizes, given).items():
             if axis.drops_a_window:
                 result.tensor_type.shape.dim[index + 2].dim_value = axis.whole_windows
         layer.set_output_type(output, result)

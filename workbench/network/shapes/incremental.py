@@ -11,7 +11,7 @@ from workbench.network.tensors import Dimension
 _READS_ONLY_THE_SHAPE = ("Shape", "Size")
 
 
-class Ripple:
+class IncrementalInference:
     """An open size that gets no name from the network is left unnamed, so infer the whole after the last edit."""
 
     def __init__(self, model: ir.Model) -> None:

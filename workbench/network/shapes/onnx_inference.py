@@ -7,7 +7,8 @@ import onnx
 import onnx_ir as ir
 
 from workbench.network.graph import outer_operands, shape_of, subgraphs_of
-from workbench.network.shapes.ceil_pooling import pooled_as_they_run, rounds_up
+from workbench.network.operators import rounds_up
+from workbench.network.shapes.ceil_pooling import pooled_as_they_run
 from workbench.network.shapes.resize_sizes import has_scales, sized_as_they_run, sizes_that_onnx_misses
 
 # Inference reads the values of small constants, such as a Reshape's shape, and only the shapes of the rest.

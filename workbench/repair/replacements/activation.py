@@ -9,7 +9,7 @@ from workbench.base.errors import InputError
 from workbench.base.records import Record
 from workbench.network.graph import rank_of
 from workbench.network.splice import Splice
-from workbench.repair.numbers import Number
+from workbench.repair.per_channel import Number
 from workbench.repair.replacement import Replacement, unless_elementwise
 
 # The operator of each, and the first operator set that has it in the form used here.

@@ -8,16 +8,11 @@ from pydantic import Field
 
 from workbench.base.errors import InputError
 from workbench.base.records import Record
-from workbench.network.graph import OWN_DOMAIN, constant_of, operand
-from workbench.network.reference.definitions import (
-    ELEMENTWISE_AFFINE_LAYER,
-    MATLAB_DOMAIN,
-    SCALING_LAYER,
-    attributes_of,
-)
+from workbench.network.graph import OWN_DOMAIN, attributes_of, constant_of, operand
+from workbench.network.operators import ELEMENTWISE_AFFINE_LAYER, MATLAB_DOMAIN, SCALING_LAYER
 from workbench.network.splice import Splice
 from workbench.network.tensors import Array
-from workbench.repair.numbers import HOW, Numbers, as_typed, per_channel
+from workbench.repair.per_channel import HOW, Numbers, as_typed, per_channel
 from workbench.repair.replacement import Replacement, unless_elementwise
 
 # A local function keeps it one layer for the user. Builds see the Mul and the Add inside.

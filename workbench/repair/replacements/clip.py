@@ -7,7 +7,7 @@ from pydantic import Field
 from workbench.base.errors import InputError
 from workbench.base.records import Record
 from workbench.network.splice import Splice
-from workbench.repair.numbers import HOW, Numbers, per_channel
+from workbench.repair.per_channel import HOW, Numbers, per_channel
 from workbench.repair.replacement import Replacement, unless_elementwise
 
 

@@ -13,7 +13,7 @@ from workbench.base.limits import FORMULA, FORMULA_NESTING
 from workbench.base.records import Record
 from workbench.network.graph import computed_operands
 from workbench.network.splice import Splice
-from workbench.repair.numbers import per_channel
+from workbench.repair.per_channel import per_channel
 from workbench.repair.replacement import Replacement, unless_elementwise
 
 _OPERATORS = {ast.Add: "Add", ast.Sub: "Sub", ast.Mult: "Mul", ast.Div: "Div", ast.Pow: "Pow"}

@@ -10,11 +10,12 @@ from workbench.base.errors import InputError
 from workbench.base.records import Record
 from workbench.network.graph import GraphEditor, computed_operands, name_of, shape_of, tensor_info
 from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.operators import MATLAB_DOMAIN, PLACEHOLDER
 from workbench.network.passes.simplify import simplify
-from workbench.network.passes.upgrade_opset import OLDEST_RUNNABLE_OPSET, upgrade
-from workbench.network.reference.definitions import MATLAB_DOMAIN, PLACEHOLDER
+from workbench.network.passes.upgrade_opset import upgrade
 from workbench.network.splice import Splice
 from workbench.network.tensors import shape_text
+from workbench.network.versions import OLDEST_RUNNABLE_OPSET
 from workbench.repair.replacement import Replacement
 from workbench.repair.replacements.affine import Affine, AffineSettings
 

@@ -3,8 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from workbench.network.graph import constant_of, subgraphs_of
-from workbench.network.reference.definitions import attributes_of
+from workbench.network.graph import attributes_of, constant_of, subgraphs_of
 from workbench.network.splice import Splice
 from workbench.network.versions import schema_of
 from workbench.repair.replacement import NoSettings, Replacement

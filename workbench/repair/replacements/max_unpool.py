@@ -2,8 +2,8 @@
 
 import onnx_ir as ir
 
-from workbench.network.graph import operand
-from workbench.network.reference.definitions import MATLAB_DOMAIN, attributes_of
+from workbench.network.graph import attributes_of, operand
+from workbench.network.operators import MATLAB_DOMAIN
 from workbench.network.splice import Splice
 from workbench.repair.replacement import NoSettings, Replacement
 

@@ -2,10 +2,9 @@
 
 import onnx_ir as ir
 
-from workbench.network.graph import operand
-from workbench.network.passes.upgrade_opset import PER_CHANNEL_OPSET
-from workbench.network.reference.definitions import attributes_of
+from workbench.network.graph import attributes_of, operand
 from workbench.network.splice import Splice
+from workbench.network.versions import PER_CHANNEL_OPSET
 from workbench.repair.replacement import NoSettings, Replacement
 
 # These take each input as levels, scale and zero point, and then the result's scale and zero point.

@@ -10,9 +10,9 @@ from pydantic import Field
 from workbench.base.errors import InputError
 from workbench.base.records import Record
 from workbench.network.graph import operand, rank_of
-from workbench.network.passes.upgrade_legacy_operators import RESIZE_OPSET
 from workbench.network.splice import Splice
-from workbench.repair.numbers import Numbers, as_typed
+from workbench.network.versions import RESIZE_OPSET
+from workbench.repair.per_channel import Numbers, as_typed
 from workbench.repair.replacement import Replacement, size_changes, unless_one_to_one
 
 _LARGEST_SCALE = 1024

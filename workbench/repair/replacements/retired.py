@@ -3,8 +3,8 @@
 import numpy as np
 import onnx_ir as ir
 
-from workbench.network.passes import upgrade_legacy_operators
-from workbench.network.reference.definitions import attributes_of
+from workbench.network.graph import attributes_of
+from workbench.network.passes import legacy_operators
 from workbench.network.splice import Splice
 from workbench.network.versions import schema_of
 from workbench.repair.replacement import NoSettings, Replacement
@@ -29,7 +29,7 @@ class Retired(Replacement[NoSettings]):
     def apply(self, splice: Splice, model: ir.Model, settings: NoSettings) -> None:
         op, given = splice.layer.op_type, attributes_of(splice.layer)
         if op == "Upsample":
-            upgrade_legacy_operators.as_resize(splice)
+            legacy_operators.as_resize(splice)
         elif op == "Crop":
             left, top, right, bottom = given.get("border", (0, 0, 0, 0))
             to_the_end = np.iinfo(np.int64).max

@@ -22,7 +22,7 @@ from workbench.network.tensors import Array, Arrays
 from workbench.project.recipe import Data
 from workbench.targets.engine_spec import EngineSpec
 from workbench.workspace.requests import MatchLabels, PreviewData, ReadSamples, ScanData, SettleData, ShowChanged
-from workbench.workspace.tasks.data_evidence import Evidence
+from workbench.workspace.tasks.data_evidence import DataInference
 from workbench.workspace.tasks.network import edited, model_of
 
 _THUMBNAILS = 24
@@ -45,13 +45,13 @@ def scan(request: ScanData, reporter: Reporter) -> Dataset:
 def settle(request: SettleData, reporter: Reporter) -> Data:
     # With no data, the network is only looked at, and need not be ready to be fed.
     model, data = (model_of if request.new else edited)(request.network, reporter), request.data
-    signature, evidence = signature_of(model), Evidence(request.network, model, reporter)
-    data = evidence.with_preprocessing(
+    signature, inference = signature_of(model), DataInference(request.network, model, reporter)
+    data = inference.with_preprocessing(
         data, request.new, is_known=request.knows_preprocessing, knows_levels=request.knows_levels
     )
     if not request.new:
         return data
-    data = evidence.with_box_format(evidence.with_labels(data, request.new, may_ask=True))
+    data = inference.with_box_format(inference.with_labels(data, request.new, may_ask=True))
     calibration, validation = data.calibration, data.validation
     if calibration is None or any(dataset.is_missing for dataset in data.datasets.values()):
         return data
@@ -74,8 +74,8 @@ def settle(request: SettleData, reporter: Reporter) -> Data:
 
 
 def match_labels(request: MatchLabels, reporter: Reporter) -> Data:
-    evidence = Evidence(request.network, model_of(request.network, reporter), reporter)
-    return evidence.with_labels(request.data, tuple(request.data.datasets), may_ask=False)
+    inference = DataInference(request.network, model_of(request.network, reporter), reporter)
+    return inference.with_labels(request.data, tuple(request.data.datasets), may_ask=False)
 
 
 def _key_of(dataset: Dataset, signature: Signature, steps: Preprocessing) -> str:

@@ -16,9 +16,9 @@ from workbench.data.declared import declared_class_names, declared_preprocessing
 from workbench.data.holdout import spread_order
 from workbench.data.images import ImageInput
 from workbench.data.loading import open_dataset
-from workbench.data.picture_survey import Survey, survey_of, transparency_choices, with_levels
+from workbench.data.pixel_range import Survey, survey_of, transparency_choices, with_levels
 from workbench.data.preprocessing import DECODING, Preprocessing
-from workbench.data.presets import Fit, likely_presets, question_of, ranked_by_labels
+from workbench.data.preset_search import Fit, likely_presets, question_of, ranked_by_labels
 from workbench.data.questions import Question
 from workbench.data.samples import Samples
 from workbench.jobs.reporter import Reporter
@@ -47,7 +47,7 @@ def own_class_names(network: WorkingNetwork, model: ir.Model) -> Iterator[tuple[
                 yield read_class_names(path)
 
 
-class Evidence:
+class DataInference:
     """Each `with_` method gives the data with one more thing settled, or raises a Question."""
 
     def __init__(self, network: WorkingNetwork, model: ir.Model, reporter: Reporter) -> None:

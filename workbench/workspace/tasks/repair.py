@@ -9,7 +9,7 @@ from workbench.project.recipe import WorkingNetwork
 from workbench.repair.catalogue import layer_named, offers_for
 from workbench.repair.comparison import unverified
 from workbench.repair.edits import Evidence, Offer
-from workbench.repair.proof import prove
+from workbench.repair.evidence import evidence_for
 from workbench.repair.recording import Recording, check_recording, read_recording
 from workbench.targets.blockers import find_blockers
 from workbench.targets.registry import target_named
@@ -33,7 +33,7 @@ def try_last_edit(request: TryLastEdit, reporter: Reporter) -> Evidence | None:
     before = edited(request.network.first(len(earlier)), reporter)
     after = edited(request.network, reporter)
     reporter.progress(f"Comparing before and after: {edit}")
-    return prove(before, after, edit, reporter)
+    return evidence_for(before, after, edit, reporter)
 
 
 def check_recorded(request: CheckRecording, reporter: Reporter) -> Evidence:

@@ -12,7 +12,7 @@ from matio.utils.matclass import MatlabOpaque, MatlabOpaqueArray
 from workbench.network.graph import inputs_of
 from workbench.network.importers.matlab.reader import read_mat
 from workbench.network.reference.evaluator import Reference
-from workbench.network.reference.layerwise import Layerwise
+from workbench.network.reference.interpreter import NodeInterpreter
 
 
 def random(*shape, seed=0):
@@ -123,7 +123,7 @@ def run(model, *arrays):
     """The outputs by name, for inputs in order."""
     inputs = {info.name: np.asarray(array, np.float32) for info, array in zip(inputs_of(model), arrays, strict=True)}
     has_matlab_layers = any(node.domain for node in model.graph)
-    return (Layerwise if has_matlab_layers else Reference)(model).run(inputs)
+    return (NodeInterpreter if has_matlab_layers else Reference)(model).run(inputs)
 
 
 def to_onnx(observations, time=False):

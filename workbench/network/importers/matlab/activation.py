@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from workbench.network.importers.builder import NetworkBuilder
-from workbench.network.importers.matlab.stored import Layer
+from workbench.network.importers.matlab.layer_graph import Layer
 from workbench.network.tensors import Array
 
 Size = tuple[int | None, ...]

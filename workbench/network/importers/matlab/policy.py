@@ -8,9 +8,9 @@ import onnx_ir as ir
 from workbench.base.errors import InputError
 from workbench.network.importers.matlab.activation import Activation, Translation, lay_out, size_text
 from workbench.network.importers.matlab.agents import Channel, Continuous, Discrete, Limits, Surroundings, Unknown
+from workbench.network.importers.matlab.layer_graph import SAVE_AGAIN, Layer, LayerGraph, Port, Unreadable
 from workbench.network.importers.matlab.layers.inputs import declare_input, normalize
 from workbench.network.importers.matlab.layers.placeholder import placeholder
-from workbench.network.importers.matlab.stored import SAVE_AGAIN, Layer, LayerGraph, Port, Unreadable
 from workbench.network.importers.matlab.translate import finish, translate
 
 ACTION = "action"

@@ -9,11 +9,11 @@ import onnx_ir as ir
 
 from workbench.base.errors import InputError, unknown_name
 from workbench.network.importers.matlab.activation import Activation, Translation
+from workbench.network.importers.matlab.layer_graph import Layer, LayerGraph, Unreadable, read_graph
 from workbench.network.importers.matlab.layers.inputs import declare_input
 from workbench.network.importers.matlab.locate import Part, locate_parts
 from workbench.network.importers.matlab.matfile import load_variables
 from workbench.network.importers.matlab.policy import ACTION, assemble_agent
-from workbench.network.importers.matlab.stored import Layer, LayerGraph, Unreadable, read_graph
 from workbench.network.importers.matlab.translate import convert, finish, translate
 
 OnnxShape = tuple[int | str | None, ...]

@@ -8,10 +8,10 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from workbench.network.graph import add_notes, name_of
 from workbench.network.importers.matlab.activation import Activation, Translation
+from workbench.network.importers.matlab.layer_graph import Layer, LayerGraph, Port, Unreadable
 from workbench.network.importers.matlab.layers.elementwise import plain
 from workbench.network.importers.matlab.layers.placeholder import placeholder
 from workbench.network.importers.matlab.layers.table import CONVERTERS
-from workbench.network.importers.matlab.stored import Layer, LayerGraph, Port, Unreadable
 from workbench.network.shapes.inference import infer_shapes
 
 

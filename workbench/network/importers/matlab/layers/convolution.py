@@ -6,8 +6,8 @@ from math import prod
 import numpy as np
 
 from workbench.network.importers.matlab.activation import Activation, Translation, check_channels, size_text
+from workbench.network.importers.matlab.layer_graph import Layer, Unreadable
 from workbench.network.importers.matlab.layers.window import Window, read_window, with_axes
-from workbench.network.importers.matlab.stored import Layer, Unreadable
 from workbench.network.tensors import Array
 
 _PAD_MODES = {"replicate": "edge", "symmetric-exclude-edge": "reflect"}

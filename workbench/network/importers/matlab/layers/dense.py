@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from workbench.network.importers.matlab.activation import Activation, Translation, is_vector, size_text
-from workbench.network.importers.matlab.stored import Layer
+from workbench.network.importers.matlab.layer_graph import Layer
 
 
 def fully_connected(net: Translation, layer: Layer, x: Activation) -> Activation:

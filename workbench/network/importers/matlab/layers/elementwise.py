@@ -6,8 +6,8 @@ import numpy as np
 import onnx_ir as ir
 
 from workbench.network.importers.matlab.activation import Activation, Translation, lay_out
-from workbench.network.importers.matlab.stored import Layer, Unreadable
-from workbench.network.reference.definitions import MATLAB_DOMAIN, SCALING_LAYER
+from workbench.network.importers.matlab.layer_graph import Layer, Unreadable
+from workbench.network.operators import MATLAB_DOMAIN, SCALING_LAYER
 from workbench.network.tensors import Array
 
 

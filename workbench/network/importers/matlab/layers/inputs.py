@@ -6,8 +6,8 @@ import numpy as np
 import onnx_ir as ir
 
 from workbench.network.importers.matlab.activation import Activation, Translation, is_vector, lay_out
+from workbench.network.importers.matlab.layer_graph import Layer, LayerGraph, Unreadable
 from workbench.network.importers.matlab.matfile import elements_of, fields_of, function_text
-from workbench.network.importers.matlab.stored import Layer, LayerGraph, Unreadable
 from workbench.network.tensors import Array
 
 _SIZE_LENGTHS = {

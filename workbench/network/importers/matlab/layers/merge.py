@@ -5,7 +5,7 @@ from functools import reduce
 
 from workbench.base.errors import InputError
 from workbench.network.importers.matlab.activation import Activation, Size, Translation, is_vector, size_text
-from workbench.network.importers.matlab.stored import Layer, Unreadable
+from workbench.network.importers.matlab.layer_graph import Layer, Unreadable
 
 
 def combine(op: str, net: Translation, layer: Layer, *inputs: Activation) -> Activation:

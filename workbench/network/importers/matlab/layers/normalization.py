@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from workbench.network.importers.matlab.activation import Activation, Translation, along_channels, check_channels
-from workbench.network.importers.matlab.stored import Layer, Unreadable
+from workbench.network.importers.matlab.layer_graph import Layer, Unreadable
 
 
 def batch_normalization(net: Translation, layer: Layer, x: Activation) -> Activation:

@@ -7,9 +7,9 @@ import numpy as np
 import onnx_ir as ir
 
 from workbench.network.importers.matlab.activation import Activation, Translation
+from workbench.network.importers.matlab.layer_graph import Layer
 from workbench.network.importers.matlab.matfile import function_text, numbers_of, texts_of
-from workbench.network.importers.matlab.stored import Layer
-from workbench.network.reference.definitions import MATLAB_DOMAIN
+from workbench.network.operators import MATLAB_DOMAIN
 
 _BOOKKEEPING = ("any", "Name", "Version", "PrivateNumStates")
 

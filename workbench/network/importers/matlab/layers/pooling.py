@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from workbench.network.importers.matlab.activation import Activation, Translation, size_text
+from workbench.network.importers.matlab.layer_graph import Layer, Unreadable
 from workbench.network.importers.matlab.layers.window import Window, read_window, with_axes
-from workbench.network.importers.matlab.stored import Layer, Unreadable
 
 
 def max_pooling(rank: int, net: Translation, layer: Layer, x: Activation) -> dict[str, Activation]:

@@ -6,8 +6,8 @@ import numpy as np
 import onnx_ir as ir
 
 from workbench.network.importers.matlab.activation import Activation, Translation, size_text
+from workbench.network.importers.matlab.layer_graph import Layer, Unreadable
 from workbench.network.importers.matlab.matfile import fields_of
-from workbench.network.importers.matlab.stored import Layer, Unreadable
 from workbench.network.tensors import Array
 
 # ONNX's HardSigmoid has MATLAB's slope and offset as its defaults.

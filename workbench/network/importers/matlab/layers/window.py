@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.network.importers.matlab.activation import Activation, Size, Translation, size_text
-from workbench.network.importers.matlab.stored import Layer, Unreadable
+from workbench.network.importers.matlab.layer_graph import Layer, Unreadable
 
 
 @dataclass(frozen=True)

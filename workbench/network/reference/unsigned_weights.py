@@ -8,19 +8,8 @@ import numpy as np
 import onnx_ir as ir
 
 from workbench.network.graph import GraphEditor, constant_of, name_of, operand
+from workbench.network.operators import WEIGHT_OPERANDS
 
-# By operator, the positions of each weight and of its zero point.
-WEIGHT_OPERANDS = {
-    "ConvInteger": ((1, 3),),
-    "DynamicQuantizeLSTM": ((1, 9), (2, 11)),
-    "DynamicQuantizeMatMul": ((1, 3),),
-    "MatMulInteger": ((1, 3),),
-    "MatMulIntegerToFloat": ((1, 5),),
-    "QAttention": ((1, 7),),
-    "QGemm": ((3, 5),),
-    "QLinearConv": ((3, 5),),
-    "QLinearMatMul": ((3, 5),),
-}
 # Where the zero point is optional, the position of the scale whose shape it must have.
 _SCALES = {"DynamicQuantizeMatMul": 2, "MatMulIntegerToFloat": 3, "QAttention": 4}
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from workbench.base.errors import InputError
-from workbench.data.numerals import decimal_mark, is_number, number_of
-from workbench.data.sheets import Line
+from workbench.data.csv_file import Line
+from workbench.data.number_parsing import decimal_mark, is_number, number_of
 from workbench.data.table_columns import is_telling
 
 _Statistic = Callable[[list[float]], float]

@@ -7,11 +7,11 @@ import onnx_ir as ir
 
 from workbench.base.errors import InputError, WorkbenchError
 from workbench.jobs.reporter import Reporter
-from workbench.network.describe import multiply_adds
+from workbench.network.cost import multiply_adds
 from workbench.network.graph import inputs_of, name_of, signature_of
 from workbench.network.isolate import isolate
 from workbench.network.reference.evaluator import CannotEvaluate
-from workbench.network.reference.layerwise import Layerwise, NoDefinition
+from workbench.network.reference.interpreter import NoDefinition, NodeInterpreter
 from workbench.network.tensors import Array, Arrays, TensorInfo, random_inputs, shape_text
 from workbench.repair.apply import apply_edit, tensor_named
 from workbench.repair.catalogue import REPLACEMENTS, layer_named, layers_of
@@ -26,7 +26,7 @@ _MAGNITUDES = (1, 100)
 _BEFORE = "the network before"
 
 
-def prove(before: ir.Model, after: ir.Model, edit: Edit, reporter: Reporter | None = None) -> Evidence | None:
+def evidence_for(before: ir.Model, after: ir.Model, edit: Edit, reporter: Reporter | None = None) -> Evidence | None:
     """None for a shape that only fixes what was open, which changes no value."""
     if isinstance(edit, SetShape):
         return _prove_shape(before, after, edit)
@@ -58,7 +58,7 @@ def prove(before: ir.Model, after: ir.Model, edit: Edit, reporter: Reporter | No
 
 def _prove_alike(before: ir.Model, after: ir.Model, against: str, magnitude: float = 1) -> Evidence:
     """For networks whose inputs and outputs match in order."""
-    old, new, names = Layerwise(before), Layerwise(after), [tensor.name for tensor in inputs_of(after)]
+    old, new, names = NodeInterpreter(before), NodeInterpreter(after), [tensor.name for tensor in inputs_of(after)]
 
     def pairs(inputs: Arrays) -> Iterator[tuple[Array, Array]]:
         inputs = {
@@ -99,7 +99,7 @@ def _prove_cut(before: ir.Model, after: ir.Model, edit: Cut) -> Evidence:
     starts = [name_of(tensor_named(before.graph, name)) for name in edit.inputs]
     ends = [name_of(value) for value in after.graph.outputs]
     whole = apply_edit(before, Cut(outputs=(*ends, *starts)))
-    old, new = Layerwise(whole), Layerwise(after)
+    old, new = NodeInterpreter(whole), NodeInterpreter(after)
 
     def pairs(inputs: Arrays) -> list[tuple[Array, Array]]:
         expected = inputs | old.run(inputs)
@@ -115,7 +115,7 @@ def _prove_shape(before: ir.Model, after: ir.Model, edit: SetShape) -> Evidence 
     changed = [axis for axis, size in enumerate(own) if isinstance(size, int) and size != edit.shape[axis]]
     if not changed:
         return None
-    old, new, signature = Layerwise(before), Layerwise(after), signature_of(after)
+    old, new, signature = NodeInterpreter(before), NodeInterpreter(after), signature_of(after)
     batch = own[0] if isinstance(own[0], int) else signature_of(before).fixed_batch or 1
     try:
         old.run(random_inputs(inputs_of(before), batch))

@@ -6,13 +6,11 @@ import numpy as np
 import onnx_ir as ir
 
 from workbench.base.errors import InputError
-from workbench.network.graph import constant_of, operand, rank_of
-from workbench.network.reference.definitions import attributes_of
+from workbench.network.graph import attributes_of, constant_of, operand, rank_of
 from workbench.network.splice import Splice
+from workbench.network.versions import GONE_BY_7
 
-RESIZE_OPSET = 11
 _BROADCASTING = {"Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor", "Equal", "Greater", "Less"}
-GONE_BY_7 = ("consumed_inputs", "is_test", "broadcast", "output_sequence")
 
 
 def to_opset_7(splice: Splice, declared: int) -> None:

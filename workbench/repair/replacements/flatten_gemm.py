@@ -2,8 +2,7 @@
 
 import onnx_ir as ir
 
-from workbench.network.graph import operand, rank_of
-from workbench.network.reference.definitions import attributes_of
+from workbench.network.graph import attributes_of, operand, rank_of
 from workbench.network.splice import Splice
 from workbench.repair.replacement import NoSettings, Replacement
 

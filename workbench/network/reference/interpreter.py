@@ -9,19 +9,12 @@ import onnx_ir as ir
 from onnx.reference import ReferenceEvaluator
 from onnx_ir.passes.common import InlinePass
 
-from workbench.network.graph import constant_of, name_of, outer_operands
-from workbench.network.passes.upgrade_legacy_operators import GONE_BY_7
-from workbench.network.passes.upgrade_opset import OLDEST_RUNNABLE_OPSET, opset_needed
-from workbench.network.reference.definitions import (
-    CHANNEL_PRELU,
-    FLATTENING_GEMM,
-    Definition,
-    attributes_of,
-    definition_of,
-)
+from workbench.network.graph import attributes_of, constant_of, name_of, outer_operands
+from workbench.network.reference.definitions import CHANNEL_PRELU, FLATTENING_GEMM, Definition, definition_of
 from workbench.network.reference.evaluator import CannotEvaluate, cpu_session, plain_reason, unoptimized
 from workbench.network.reference.workarounds import work_around_the_runtime
 from workbench.network.tensors import Arrays
+from workbench.network.versions import GONE_BY_7, OLDEST_RUNNABLE_OPSET, opset_needed
 
 _Step = Callable[[Arrays], list[Any]]
 
@@ -30,7 +23,7 @@ class NoDefinition(CannotEvaluate):
     """Nothing knows what one of the layers does."""
 
 
-class Layerwise:
+class NodeInterpreter:
     """Each layer by its NumPy definition if it has one, or else by ONNX Runtime, or else by ONNX's own evaluator.
 
     Declared shapes are not enforced. Layers that two networks share are computed alike in both, so that what differs

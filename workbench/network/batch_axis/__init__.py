@@ -1,0 +1,1 @@
+"""Finding whether the first axis of the inputs counts independent samples."""
