@@ -1,4 +1,7 @@
 import pickle
+import shutil
+import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -6,6 +9,8 @@ import pytest
 from workbench import InputError
 from workbench.jobs.reporter import Reporter
 from workbench.network.importers.registry import read_network
+from workbench.network.importers.table import FOREIGN_SUFFIXES, IMPORTERS, NETWORK_SUFFIXES, importer_for
+from workbench.network.source import network_file
 
 
 class LeavesAMark:
@@ -31,6 +36,7 @@ def saved_model(path):
         ("m.pth", lambda path: path.write_bytes(pickle.dumps(LeavesAMark())), "torch.onnx.export(model"),
         ("m.keras", lambda path: zipped(path, "model.weights.h5"), "format='onnx'"),
         ("m.h5", lambda path: path.write_bytes(b"\x89HDF\r\n\x1a\n"), "format='onnx'"),
+        ("m.safetensors", lambda path: path.write_bytes(b"\2\0\0\0\0\0\0\0{}"), "torch.onnx.export(model"),
         ("m.tflite", lambda path: path.write_bytes(b"\x1c\0\0\0TFL3"), "tf2onnx.convert --tflite"),
         ("m.pb", lambda path: path.write_bytes(b"\n\x05input"), "tf2onnx.convert --graphdef"),
         ("m", saved_model, "tf2onnx.convert --saved-model"),
@@ -43,3 +49,22 @@ def test_a_frameworks_file_gets_its_export_lines_and_is_not_loaded(tmp_path, mon
         read_network(name, Reporter())
     assert line in raised.value.fix
     assert not (tmp_path / "mark").exists()
+
+
+def test_a_file_is_recognized_by_its_content_and_a_plain_folder_is_no_network(tmp_path):
+    shutil.copy(network_file("sample:digits"), tmp_path / "digits.pb")
+    (tmp_path / "agent.onnx").write_bytes(b"MATLAB 5.0 MAT-file")
+    (tmp_path / "folder.mat").mkdir()
+    assert read_network(str(tmp_path / "digits.pb"), Reporter())[0].graph.outputs
+    assert importer_for(tmp_path / "agent.onnx").title == "a MAT-file"
+    assert importer_for(tmp_path / "folder.mat") is None
+
+
+def test_each_row_reads_or_advises_and_gives_its_suffixes():
+    assert all(bool(each.reader) != bool(each.advice) for each in IMPORTERS)
+    assert {".onnx", ".mat"} <= set(NETWORK_SUFFIXES) - set(FOREIGN_SUFFIXES)
+
+
+def test_the_table_is_read_without_a_runtime():
+    code = "import sys, workbench.network.importers.table; print({'onnx', 'onnx_ir', 'matio'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

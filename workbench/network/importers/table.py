@@ -1,0 +1,121 @@
+"""The kinds of file that hold a network: how each is recognized, and what reads it.
+
+To add an importer, write a function from a path to an `onnx_ir` model, and name it in a row of `IMPORTERS`. The file
+dialogs, drops and messages all follow from that row. The window imports this module, so readers are named as text, and
+each is imported only when a file of its kind is opened. Recognizing a file never loads or runs anything in it.
+"""
+
+import zipfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from workbench.base.files import unreadable
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What is looked at to recognize a file or a folder."""
+
+    path: Path
+    suffix: str  # In lower case.
+    head: bytes  # The first bytes of a file.
+    members: frozenset[str]  # The names of the files in a zip archive, without their folders.
+
+    @property
+    def folder(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent
+
+
+@dataclass(frozen=True)
+class Importer:
+    title: str
+    suffixes: tuple[str, ...]  # For file dialogs and messages. Only `recognizes` decides what a file is.
+    recognizes: Callable[[Probe], object]
+    # As "module:function", within this package. With `has_parts`, it also takes the name of one of the file's networks.
+    reader: str = ""
+    has_parts: bool = False
+    # For a kind that has no reader: how to export it to ONNX. `{path}` and `{folder}` are filled in.
+    advice: str = ""
+
+
+_EXPORT_PYTORCH = """In the program that defines the model, export it, and open model.onnx:
+  model.eval()
+  example = torch.randn(2, 3, 224, 224)  # two samples of the model's input
+  torch.onnx.export(model, (example,), "model.onnx", dynamic_shapes=({{0: "batch"}},))"""
+_EXPORT_KERAS = """Export it, and open model.onnx:
+  pip install keras tensorflow tf2onnx
+  python -c "import keras; keras.saving.load_model({path!r}).export('model.onnx', format='onnx')\""""
+_CONVERT = """Convert it, and open model.onnx:
+  pip install tensorflow tf2onnx
+  python -m tf2onnx.convert %s --opset 17 --output model.onnx"""
+
+
+def _is_saved_model(file: Probe) -> bool:
+    return (file.folder / "saved_model.pb").is_file() and (file.path.is_dir() or file.path.name == "saved_model.pb")
+
+
+def _is_keras(file: Probe) -> bool:
+    is_hdf5 = file.head.startswith(b"\x89HDF") and file.suffix in (".h5", ".hdf5", ".keras")
+    return is_hdf5 or "model.weights.h5" in file.members
+
+
+def _is_pytorch(file: Probe) -> bool:
+    is_pickle = file.head[:1] == b"\x80" and file.suffix in (".pt", ".pth", ".ckpt", ".pkl", ".bin")
+    return is_pickle or bool(file.members & {"data.pkl", "policy.pth", "archive_format"})
+
+
+# The first row that recognizes a file takes it. ONNX has no magic number, so it comes last and takes any other file.
+IMPORTERS = (
+    Importer("a TensorFlow SavedModel", (), _is_saved_model, advice=_CONVERT % '--saved-model "{folder}"'),
+    Importer("a Keras model", (".h5", ".keras"), _is_keras, advice=_EXPORT_KERAS),
+    Importer("a PyTorch file", (".pt", ".pth", ".ckpt"), _is_pytorch, advice=_EXPORT_PYTORCH),
+    Importer(
+        "a file of weights with no layers",
+        (".safetensors",),
+        lambda file: file.suffix == ".safetensors" and file.head[8:9] == b"{",
+        advice=_EXPORT_PYTORCH,
+    ),
+    Importer(
+        "a TensorFlow Lite model",
+        (".tflite",),
+        lambda file: file.head[4:8] == b"TFL3",
+        advice=_CONVERT % '--tflite "{path}"',
+    ),
+    Importer(  # A GraphDef starts with its first node, and an ONNX file with its IR version.
+        "a TensorFlow graph",
+        (".pb",),
+        lambda file: file.suffix == ".pb" and file.head[:1] == b"\n",
+        advice=_CONVERT % '--graphdef "{path}" --inputs INPUT:0 --outputs OUTPUT:0',
+    ),
+    Importer(
+        "a MAT-file",
+        (".mat",),
+        lambda file: file.path.is_file() and (file.head.startswith(b"MATLAB") or file.suffix == ".mat"),
+        "matlab.reader:read_mat",
+        has_parts=True,
+    ),
+    Importer("an ONNX file", (".onnx",), lambda file: file.path.is_file(), "onnx_file:read_onnx"),
+)
+# Those of the files that can be opened, and those of the files that are answered with advice.
+NETWORK_SUFFIXES = tuple(suffix for each in reversed(IMPORTERS) if each.reader for suffix in each.suffixes)
+FOREIGN_SUFFIXES = tuple(suffix for each in IMPORTERS if not each.reader for suffix in each.suffixes)
+# As in "Give an .onnx or .mat file".
+NETWORK_FILES = f"{', '.join(NETWORK_SUFFIXES[:-1])} or {NETWORK_SUFFIXES[-1]} file"
+
+
+def importer_for(path: Path) -> Importer | None:
+    """None for a path that does not exist, and for a folder that holds no network."""
+    head, members = b"", []
+    try:
+        if path.is_file():
+            with path.open("rb") as file:
+                head = file.read(16)
+        if head.startswith(b"PK\x03\x04"):
+            with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+                members = [name.rpartition("/")[2] for name in archive.namelist()]
+        probe = Probe(path, path.suffix.lower(), head, frozenset(members))
+        return next((each for each in IMPORTERS if each.recognizes(probe)), None)
+    except OSError as error:
+        raise unreadable(path, error) from error
