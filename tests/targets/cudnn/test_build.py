@@ -209,12 +209,12 @@ def test_other_generations_compile(name, precision, capability, tmp_path):
 
 
 @needs_nvcc
-@pytest.mark.parametrize("file", ["depthwise_fp16.cu", "recurrent_fp16.cu"])
+@pytest.mark.parametrize("file", ["kernels/depthwise/fp16.cu", "kernels/recurrent/fp16.cu"])
 def test_the_kernels_that_no_other_test_here_builds_compile(file, tmp_path):
     """Only to PTX, which is quicker than a build."""
     tools = find_toolchain()
     flags = ["-ccbin", tools.host_compiler, "-std=c++17", "-Werror=all-warnings", "-arch=compute_90", "-ptx"]
-    subprocess.run([tools.nvcc, *flags, RUNTIME / file, "-o", tmp_path / "kernels.ptx"], check=True)
+    subprocess.run([tools.nvcc, *flags, f"-I{RUNTIME}", RUNTIME / file, "-o", tmp_path / "kernels.ptx"], check=True)
     assert ".entry" in (tmp_path / "kernels.ptx").read_text()
 
 
@@ -227,7 +227,9 @@ def test_the_kernels_for_any_gpu_compile_for_each_generation(capability, tmp_pat
     y = net.LSTM(net.Reshape(x, [64, -1, 32]), *net.normal(2, 1, 128, 32), hidden_size=32)
     built = Built(net.finish(y), tmp_path, "fp16", compute_capability=capability)
     assert [line for line in built.log.lines if "warning" in line.lower() or "ptxas" in line] == []
-    assert {"depthwise_fp16.cu", "mma_fp16.cu", "recurrent_fp16.cu"} <= set(runtime_sources(tmp_path))
+    assert {f"kernels/{family}/fp16.cu" for family in ("depthwise", "mma", "recurrent")} <= set(
+        runtime_sources(tmp_path)
+    )
 
 
 @needs_nvcc

@@ -1,4 +1,4 @@
-"""Compiling generated source into a shared library. The fixed runtime is compiled once for each toolchain."""
+"""Compiling generated source into a shared library. Each file of the runtime is compiled once, and cached."""
 
 import os
 import subprocess
@@ -11,10 +11,10 @@ from pathlib import Path
 from filelock import FileLock
 
 from workbench.base.errors import WorkbenchError
-from workbench.base.files import sha256_of, shared_cache, staged
+from workbench.base.files import shared_cache, staged
 from workbench.base.records import key_of
 from workbench.jobs.reporter import Reporter
-from workbench.targets.cudnn.families import RUNTIME, runtime_sources
+from workbench.targets.cudnn.families import RUNTIME, runtime_sources, with_headers
 from workbench.targets.cudnn.toolchain import Capability, Toolchain, architectures
 from workbench.targets.host import check_was_not_stopped
 
@@ -26,15 +26,20 @@ _SYSTEM_HEADERS = Path("/usr/include")
 def compile_library(folder: Path, name: str, capability: Capability, tools: Toolchain, reporter: Reporter) -> None:
     """Make lib<name>.so in `folder`. It holds the CUDA runtime, and needs only cuDNN, cuBLASLt and the driver."""
     flags = [*_FLAGS, *map(_gencode, architectures(capability))]
-    sources = {path.name: sha256_of(path) for path in sorted(RUNTIME.iterdir())}
-    cache = shared_cache() / "cudnn" / f"runtime-{key_of(sources, tools.versions, flags)}"
-    runtime = {RUNTIME / file: cache / f"{file}.o" for file in runtime_sources(folder)}
+    runtime = {
+        RUNTIME / file: shared_cache()
+        / "cudnn"
+        / "objects"
+        / f"{key_of(with_headers(folder, file), tools.versions, flags)}.o"
+        for file in runtime_sources(folder)
+    }
     includes = [f"-isystem={library.include}" for library in tools.libraries if library.include != _SYSTEM_HEADERS]
+    includes.append(f"-I{RUNTIME.name}")
 
     def compile_one(source: Path, destination: Path) -> str:
         with staged(destination) as partial:
             if source in runtime:
-                return _nvcc(tools, [*flags, *includes, "-c", source, "-o", partial], source.name)
+                return _nvcc(tools, [*flags, *includes, "-c", source, "-o", partial], source.name, folder)
             # nvcc names symbols after the path of its input, and an engine must not depend on where it is built.
             nowhere = ["-x", "cu", os.devnull, "-include", source.name]
             return _nvcc(tools, [*flags, *includes, "-c", *nowhere, "-o", partial], source.name, folder)

@@ -1,5 +1,6 @@
-"""The families of kernels that compete for a network's operations, and the files of the runtime that hold them."""
+"""The families of candidate kernels that a network needs, and the files of the runtime that hold them."""
 
+import re
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,35 +15,35 @@ from workbench.targets.cudnn.toolchain import Capability
 
 RUNTIME = workbench_resources.RESOURCES / "cudnn" / "runtime"
 _CORE = (
-    "context.cpp",
-    "contest.cpp",
-    "device.cpp",
-    "engine.cpp",
-    "schedule.cpp",
-    "shapes.cpp",
-    "trial.cu",
-    "tuner.cpp",
+    "core/context.cpp",
+    "tuning/candidates.cpp",
+    "core/device.cpp",
+    "core/engine.cpp",
+    "core/execution.cpp",
+    "core/shapes.cpp",
+    "tuning/validation.cu",
+    "tuning/tuner.cpp",
 )
-_HOPPER = ("hopper_maps.cpp", "hopper_plans.cpp")
+_HOPPER = ("kernels/hopper/tensor_maps.cpp", "kernels/hopper/plans.cpp")
 # With no timing, an operation takes the first kernel that suits it, in this order.
 _SOURCES = {
-    "kMmaInt8": ("mma_int8.cu",),
-    "kMmaAttention": ("mma_attention.cu",),
-    "kDepthwiseFp16": ("depthwise_fp16.cu",),
-    "kDepthwiseBf16": ("depthwise_bf16.cu",),
-    "kRecurrentFp16": ("recurrent_fp16.cu",),
-    "kRecurrentBf16": ("recurrent_bf16.cu",),
-    "kRecurrentFp32": ("recurrent_fp32.cu",),
-    "kCudnnConvolutions": ("cudnn_convolutions.cpp", "cudnn_engines.cpp"),
-    "kCudnnAttention": ("cudnn_attention.cpp", "cudnn_engines.cpp"),
-    "kCublas": ("cublas_plans.cpp",),
-    "kMmaFp16": ("mma_fp16.cu",),
-    "kMmaBf16": ("mma_bf16.cu",),
-    "kHopperFp16": ("hopper_fp16.cu", *_HOPPER),
-    "kHopperBf16": ("hopper_bf16.cu", *_HOPPER),
-    "kHopperInt8": ("hopper_int8.cu", *_HOPPER),
-    "kWidened": ("widened_plans.cu",),
-    "kDirect": ("direct_plans.cu",),
+    "kMmaInt8": ("kernels/mma/int8.cu",),
+    "kMmaAttention": ("kernels/attention.cu",),
+    "kDepthwiseFp16": ("kernels/depthwise/fp16.cu",),
+    "kDepthwiseBf16": ("kernels/depthwise/bf16.cu",),
+    "kRecurrentFp16": ("kernels/recurrent/fp16.cu",),
+    "kRecurrentBf16": ("kernels/recurrent/bf16.cu",),
+    "kRecurrentFp32": ("kernels/recurrent/fp32.cu",),
+    "kCudnnConvolutions": ("vendor/cudnn_convolutions.cpp", "vendor/cudnn_engines.cpp"),
+    "kCudnnAttention": ("vendor/cudnn_attention.cpp", "vendor/cudnn_engines.cpp"),
+    "kCublas": ("vendor/cublas.cpp",),
+    "kMmaFp16": ("kernels/mma/fp16.cu",),
+    "kMmaBf16": ("kernels/mma/bf16.cu",),
+    "kHopperFp16": ("kernels/hopper/fp16.cu", *_HOPPER),
+    "kHopperBf16": ("kernels/hopper/bf16.cu", *_HOPPER),
+    "kHopperInt8": ("kernels/hopper/int8.cu", *_HOPPER),
+    "kInt8AsFp16": ("kernels/int8_as_fp16.cu",),
+    "kDirect": ("kernels/direct.cu",),
 }
 _SUFFIXES = {"float16": "Fp16", "bfloat16": "Bf16", "float32": "Fp32"}
 
@@ -67,7 +68,7 @@ def _for_convolution(step: Convolution, is_hopper: bool) -> set[str]:
     if step.geometry.is_depthwise:
         return {f"kDepthwise{_SUFFIXES[dtype.name]}"}
     if dtype.itemsize == 1:
-        return {*libraries, "kMmaInt8", "kWidened", "kHopperInt8", "kHopperFp16"}
+        return {*libraries, "kMmaInt8", "kInt8AsFp16", "kHopperInt8", "kHopperFp16"}
     if dtype.itemsize == 2:
         # Where Hopper's own instructions are there, the kernels for any GPU would only lengthen the build.
         own = ("Hopper",) if is_hopper else ("Hopper", "Mma")
@@ -75,20 +76,29 @@ def _for_convolution(step: Convolution, is_hopper: bool) -> set[str]:
     return libraries
 
 
-def files_of(families: Iterable[str]) -> list[str]:
-    return sorted({*_CORE, *(file for family in families for file in _SOURCES[family])})
-
-
 def write_runtime(folder: Path, families: Iterable[str]) -> None:
     """Copies the part of the runtime that these families need into an engine's folder."""
-    sources = files_of(families)
+    sources = {*_CORE, *(file for family in families for file in _SOURCES[family])}
     shutil.rmtree(folder / RUNTIME.name, ignore_errors=True)
-    (folder / RUNTIME.name).mkdir()
-    for path in RUNTIME.iterdir():
-        if path.name in sources or path.suffix in (".h", ".cuh"):
-            shutil.copyfile(path, folder / RUNTIME.name / path.name)
+    for path in RUNTIME.rglob("*"):
+        file = path.relative_to(RUNTIME)
+        if file.as_posix() in sources or file.suffix in (".h", ".cuh"):
+            (folder / RUNTIME.name / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, folder / RUNTIME.name / file)
 
 
 def runtime_sources(folder: Path) -> list[str]:
     """The files of the runtime that the engine in `folder` is compiled from."""
-    return sorted(path.name for path in (folder / RUNTIME.name).iterdir() if path.suffix in (".cu", ".cpp"))
+    files = (path.relative_to(folder / RUNTIME.name) for path in (folder / RUNTIME.name).rglob("*"))
+    return sorted(file.as_posix() for file in files if file.suffix in (".cu", ".cpp"))
+
+
+def with_headers(folder: Path, source: str) -> dict[str, str]:
+    """The text of one of those files and of each header of the runtime that it includes, by their names."""
+    texts: dict[str, str] = {}
+    waiting = [source]
+    while waiting:
+        if (file := waiting.pop()) not in texts:
+            texts[file] = (folder / RUNTIME.name / file).read_text(encoding="utf-8")
+            waiting += re.findall(r'^#include "(.+)"', texts[file], re.MULTILINE)
+    return texts

@@ -4,7 +4,7 @@
 // the chain reads stays in shared memory: each block computes a slice, and sends it to the others.
 #pragma once
 
-#include "cluster.cuh"
+#include "kernels/cluster.cuh"
 #include "loops.cuh"
 
 namespace wb {
@@ -36,7 +36,7 @@ class Chain {
   __device__ Chain(char* shared, uint64_t* barriers)
       : shared_{shared, nullptr},
         address_(static_cast<uint32_t>(__cvta_generic_to_shared(shared))),
-        barriers_(static_cast<uint32_t>(__cvta_generic_to_shared(barriers))),
+        barriers_{static_cast<uint32_t>(__cvta_generic_to_shared(barriers))},
         block_(blockIdx.x % Blocks),
         member_(threadIdx.x) {
     __builtin_assume(member_ < Threads);
@@ -85,11 +85,8 @@ class Chain {
     if (Loop::Result::offset < 0) return;
     const unsigned first = ::min(block_ * S::kMessages, unsigned{S::kAllMessages});
     const unsigned own = ::min(unsigned{S::kMessages}, S::kAllMessages - first);
-    asm volatile(
-        "mbarrier.init.shared::cta.b64 [%0], 1;\nmbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::
-            "r"(barriers_ + 8 * number),
-        "r"(16 * (S::kAllMessages - own))
-        : "memory");
+    barriers_[number].init(1);
+    barriers_[number].arrive_expecting(16 * (S::kAllMessages - own));
   }
 
   // Returns once this block can read all of the loop's result.
@@ -101,13 +98,13 @@ class Chain {
       asm volatile("barrier.cluster.arrive.release;\nbarrier.cluster.wait.acquire;" ::: "memory");
     } else {
       __syncthreads();
-      send<Loop>(barriers_ + 8 * number);
-      wait_for_blocks(barriers_ + 8 * number, 0);
+      send<Loop>(barriers_[number]);
+      barriers_[number].wait_for_cluster(0);
     }
   }
 
   template <class Loop>
-  __device__ void send(uint32_t barrier) const {
+  __device__ void send(Barrier barrier) const {
     using S = Slice<Loop, Blocks>;
 #pragma unroll 1
     for (unsigned first = 0; first < S::kMessages * Blocks; first += Threads) {
@@ -119,7 +116,8 @@ class Chain {
   }
 
   const Memory shared_;
-  const uint32_t address_, barriers_;
+  const uint32_t address_;
+  const Barrier barriers_;
   const unsigned block_, member_;
 };
 

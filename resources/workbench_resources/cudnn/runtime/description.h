@@ -31,7 +31,7 @@ __host__ __device__ constexpr int bytes_of(Type type) {
   return type == Type::uint8 ? 1 : type == Type::fp32 ? 4 : type == Type::fp64 ? 8 : 2;
 }
 
-// The work that several kernels compete for.
+// A layer that the runtime has several kernels for, among which autotuning chooses.
 struct Operation {
   enum Kind { convolution, product, attention, recurrence } kind;
   Arithmetic arithmetic;
@@ -53,8 +53,8 @@ struct Pair {
 
 // What an int8 convolution does with its integer sums, in place of an activation:
 //   y = clamp(sums * scales + bias + residual * residual_scale, lowest, highest),
-// rounded to the nearest level if y is uint8. Scales and biases are fp32, and hold the zero points.
-struct Rescaling {
+// rounded to the nearest integer if y is uint8. Scales and biases are fp32, and hold the zero points.
+struct Requantization {
   size_t scales;
   Type residual_type, y_type;
   float residual_scale;
@@ -86,13 +86,13 @@ struct Convolution : Operation {
   size_t x, weights, bias, residual, y;
   // The step before this one, if that is a 1x1 convolution whose only use is to be the residual here.
   const Convolution* shortcut;
-  Rescaling rescaling;
+  Requantization requantization;
 
   __host__ __device__ int pixels() const { return batch * output.h * output.w; }
   __host__ __device__ int outputs() const { return pixels() * filters; }
   __host__ __device__ int inputs() const { return batch * input.h * input.w * channels; }
   __host__ __device__ int terms() const { return kernel.h * kernel.w * channels / groups; }
-  Type y_type() const { return arithmetic == Arithmetic::int8 ? rescaling.y_type : type(); }
+  Type y_type() const { return arithmetic == Arithmetic::int8 ? requantization.y_type : type(); }
   size_t output_bytes() const { return size_t(outputs()) * bytes_of(y_type()); }
   __host__ __device__ bool is_depthwise() const { return groups > 1 && groups == channels; }
   bool is_in_place() const { return residual == y; }
@@ -202,11 +202,11 @@ struct Batch {
   List<const char*> index_faults = {};
 };
 
-// The kernels that compete. Each family has a file of its own, which only the networks that name it need.
+// The candidates come in families. Each has a file of its own, which only the networks that name it need.
 struct Family;
 extern const Family kCudnnConvolutions, kCudnnAttention, kCublas, kHopperFp16, kHopperBf16, kHopperInt8,
     kMmaFp16, kMmaBf16, kMmaInt8, kMmaAttention, kDepthwiseFp16, kDepthwiseBf16, kRecurrentFp16,
-    kRecurrentBf16, kRecurrentFp32, kWidened, kDirect;
+    kRecurrentBf16, kRecurrentFp32, kInt8AsFp16, kDirect;
 
 struct Network {
   size_t arena_size, weights_size;

@@ -1,0 +1,238 @@
+// The reference kernel for each operation, and the epilogue for libraries that leave it out.
+//
+// One thread computes one output, in the plainest way. Tuning validates every other kernel against these, and
+// they run any layer that no other kernel accepts.
+#include "core/plan.h"
+#include "core/shapes.h"
+#include "kernels/primitives.cuh"
+#include "kernels/recurrent/direct.cuh"
+#include "kernels/requantize.cuh"
+
+namespace wb {
+namespace {
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+__device__ bool is_compiled_for_hopper = true;
+#else
+__device__ bool is_compiled_for_hopper = false;
+#endif
+
+template <class Layer>
+struct Arguments {
+  Layer layer;
+  Memory memory;
+  int count, stride;
+  const void* sums;
+  Requantizer requantizer;
+
+  // The output that this thread starts at, or -1.
+  __device__ int index() const {
+    const int64_t index = int64_t{blockIdx.x * blockDim.x + threadIdx.x} * stride;
+    return index < count ? static_cast<int>(index) : -1;
+  }
+};
+
+template <class R>
+__device__ R activated(R x, Activation activation) {
+  switch (activation) {
+    case Activation::relu:
+      return max(x, R(0));
+    case Activation::relu6:
+      return min(max(x, R(0)), R(6));
+    case Activation::gelu:
+      return R(0.5) * x * (1 + erf(x * R(0.70710678118654752)));
+    case Activation::gelu_tanh:
+      return R(0.5) * x * (1 + tanh(R(0.79788456080286536) * (x + R(0.044715) * x * x * x)));
+    case Activation::silu:
+      return x / (1 + exp(-x));
+    case Activation::hard_swish:
+      return x * min(max(x / 6 + R(0.5), R(0)), R(1));
+    default:
+      return x;
+  }
+}
+
+template <class Sum, class X, class W>
+__device__ Sum sum_of(const Convolution& layer, const Memory& memory, int index, int row) {
+  const int filter = index % layer.filters, pixel = index / layer.filters;
+  const int image = pixel / (layer.output.h * layer.output.w);
+  const int top = pixel / layer.output.w % layer.output.h * layer.stride.h - layer.padding.h;
+  const int left = pixel % layer.output.w * layer.stride.w - layer.padding.w;
+  const int channels = layer.channels / layer.groups, group = filter / (layer.filters / layer.groups);
+  const int next_tap = layer.is_depthwise() ? layer.filters : channels;
+  const W* weights =
+      memory.weight<W>(layer.weights) + size_t(row) * (layer.is_depthwise() ? 1 : layer.terms());
+
+  Sum total = 0;
+  for (int r = 0; r < layer.kernel.h; ++r) {
+    for (int s = 0; s < layer.kernel.w; ++s, weights += next_tap) {
+      const int h = top + r * layer.dilation.h, w = left + s * layer.dilation.w;
+      if (h < 0 || h >= layer.input.h || w < 0 || w >= layer.input.w) continue;
+      const int place = (image * layer.input.h + h) * layer.input.w + w;
+      const X* x = memory.tensor<X>(layer.x) + place * layer.channels + group * channels;
+      Sum sum = 0;
+      for (int c = 0; c < channels; ++c) sum += static_cast<Sum>(x[c]) * static_cast<Sum>(weights[c]);
+      total += sum;
+    }
+  }
+  return total;
+}
+
+template <class T>
+__global__ void convolve(Arguments<Convolution> arguments) {
+  await_inputs();
+  const Convolution& layer = arguments.layer;
+  const Memory& memory = arguments.memory;
+  const int index = arguments.index(), filter = index % layer.filters;
+  if (index < 0) return;
+  ComputeType<T> total = sum_of<ComputeType<T>, T, T>(layer, memory, index, filter);
+  total += element(memory.weight<T>(layer.bias), filter);
+  total += element(memory.tensor<T>(layer.residual), index, layer.residual != kNone);
+  memory.tensor<T>(layer.y)[index] = static_cast<T>(activated(total, layer.activation));
+}
+
+__global__ void convolve_int8(Arguments<Convolution> arguments) {
+  await_inputs();
+  const Requantizer& requantizer = arguments.requantizer;
+  const int index = arguments.index(), filter = index % arguments.layer.filters;
+  if (index < 0) return;
+  const int sum =
+      sum_of<int, uint8_t, int8_t>(arguments.layer, arguments.memory, index, row_of_filter(filter));
+  float values[] = {fmaf(static_cast<float>(sum), requantizer.scales[filter], requantizer.bias[filter])};
+  requantizer.finish(values, requantizer.fetch<1>(index, true), index);
+}
+
+template <class T, int Width>
+__global__ void finish(Arguments<Convolution> arguments) {
+  await_inputs();
+  const Convolution& layer = arguments.layer;
+  const Memory& memory = arguments.memory;
+  const int index = arguments.index();
+  if (index < 0) return;
+  const auto sums = load<Width>(static_cast<const T*>(arguments.sums), index);
+  const auto bias = load<Width>(memory.weight<T>(layer.bias), index % layer.filters);
+  const auto residual = load<Width>(memory.tensor<T>(layer.residual), index, layer.residual != kNone);
+  ComputeType<T> results[Width];
+#pragma unroll
+  for (int i = 0; i < Width; ++i) results[i] = activated(sums[i] + bias[i] + residual[i], layer.activation);
+  store(memory.tensor<T>(layer.y), index, results);
+}
+
+template <class T>
+__global__ void multiply(Arguments<Product> arguments) {
+  await_inputs();
+  const Product& layer = arguments.layer;
+  const Memory& memory = arguments.memory;
+  const int index = arguments.index();
+  if (index < 0) return;
+  const int row = index / layer.columns % layer.rows, matrix = index / layer.columns / layer.rows;
+  const T* a = memory.tensor<T>(layer.a.offset) + matrix * layer.a.next_matrix + row * layer.a.next_row;
+  const T* b = memory.tensor<T>(layer.b.offset) + matrix * layer.b.next_matrix +
+               index % layer.columns * layer.b.next_column;
+  ComputeType<T> total = 0;
+  for (int i = 0; i < layer.depth; ++i) {
+    total += element(a, i * layer.a.next_column) * element(b, i * layer.b.next_row);
+  }
+  memory.tensor<T>(layer.y)[index] = static_cast<T>(total);
+}
+
+template <class T>
+__global__ void attend(Arguments<Attention> arguments) {
+  await_inputs();
+  const Attention& layer = arguments.layer;
+  const Memory& memory = arguments.memory;
+  const int index = arguments.index();
+  if (index < 0) return;
+  const auto along = [&](int distance, int size) { return size > 1 ? index / distance % size : 0; };
+  const int batch = along(layer.y.next_batch, layer.batch), head = along(layer.y.next_head, layer.heads);
+  const int query = along(layer.y.next_row, layer.queries);
+  const auto at = [&](const Heads& x, int row) { return x.start(batch, head) + row * x.next_row; };
+  const T* q = memory.tensor<T>(layer.q.offset) + at(layer.q, query);
+  const float* mask = memory.tensor<float>(layer.mask.offset);
+
+  float largest = -FLT_MAX, weights = 0, total = 0;
+  for (int key = 0; key < layer.keys; ++key) {
+    const T* k = memory.tensor<T>(layer.k.offset) + at(layer.k, key);
+    float score = 0;
+    for (int i = 0; i < layer.depth; ++i) score += element(q, i) * element(k, i);
+    score = score * layer.scale + element(mask, at(layer.mask, query) + key, mask != nullptr);
+    const float next = fmaxf(largest, score), fade = expf(largest - next), weight = expf(score - next);
+    const float value = element(memory.tensor<T>(layer.v.offset), at(layer.v, key) + index % layer.depth);
+    largest = next, weights = weights * fade + weight, total = total * fade + weight * value;
+  }
+  memory.tensor<T>(layer.y.offset)[index] = static_cast<T>(total / weights);
+}
+
+template <class Layer>
+void enqueue_kernel(void (*kernel)(Arguments<Layer>), const Layer& layer, int stride, Context& context,
+                    const void* sums = nullptr, const Requantizer& requantizer = {}) {
+  const int count = footprint_of(layer).output.count;
+  launch_each(kernel, (count - 1) / stride + 1, context.stream(),
+              {layer, context.memory, count, stride, sums, requantizer});
+  context.wrote_backwards = false;
+}
+
+class DirectPlan : public Plan {
+ public:
+  explicit DirectPlan(size_t workspace_size) : workspace_size_(workspace_size) {}
+
+ private:
+  size_t workspace_size() const override { return workspace_size_; }
+  bool uses_tensor_cores() const override { return false; }
+  void enqueue(const Operation& operation, Context& context) const override {
+    enqueue_direct(operation, 1, context);
+  }
+
+  const size_t workspace_size_;
+};
+
+std::vector<Candidate> candidates(const Operation& operation, Context&) {
+  return {
+      {"direct", [size = direct_workspace_size(operation)] { return std::make_shared<DirectPlan>(size); }}};
+}
+
+}  // namespace
+
+const Family kDirect = {"direct", candidates, nullptr, false};
+
+int compiled_capability() { return ptx_version(reinterpret_cast<const void*>(convolve_int8)); }
+
+bool has_hopper_kernels(const Context& context) {
+  if (context.device.major != 9 || context.device.minor != 0) return false;
+  bool compiled = false;
+  check(cudaMemcpyFromSymbol(&compiled, is_compiled_for_hopper, sizeof compiled), "load the kernels");
+  return compiled;
+}
+
+size_t direct_workspace_size(const Operation& operation) {
+  const auto* layer = operation.as<Recurrence>();
+  return layer ? layer->states() * sizeof(float) : 0;
+}
+
+void enqueue_direct(const Operation& operation, int stride, Context& context) {
+  if (const auto* layer = operation.as<Recurrence>()) return enqueue_time_steps(*layer, context);
+  if (const auto* layer = operation.as<Attention>()) {
+    const bool is_half = layer->type() == Type::fp16;
+    return enqueue_kernel(is_half ? attend<__half> : attend<__nv_bfloat16>, *layer, stride, context);
+  }
+  const auto* layer = operation.as<Convolution>();
+  if (operation.arithmetic == Arithmetic::int8) {
+    return enqueue_kernel(convolve_int8, *layer, stride, context, nullptr,
+                          Requantizer::of(*layer, context.memory));
+  }
+  with_float(operation.type(), [&](auto zero) {
+    layer ? enqueue_kernel(convolve<decltype(zero)>, *layer, stride, context)
+          : enqueue_kernel(multiply<decltype(zero)>, *operation.as<Product>(), stride, context);
+  });
+}
+
+void enqueue_epilogue(const Convolution& layer, const void* sums, Context& context) {
+  with_float(layer.type(), [&](auto zero) {
+    using T = decltype(zero);
+    constexpr int kWidth = 16 / sizeof(T);
+    layer.filters % kWidth == 0 ? enqueue_kernel(finish<T, kWidth>, layer, kWidth, context, sums)
+                                : enqueue_kernel(finish<T, 1>, layer, 1, context, sums);
+  });
+}
+
+}  // namespace wb

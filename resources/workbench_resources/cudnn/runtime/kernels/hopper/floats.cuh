@@ -1,0 +1,215 @@
+// The convolution kernel for compute capability 9.0 in fp16 and bf16: the epilogue for pipeline.cuh.
+//
+// The fp32 sums start from the bias. Tensor cores leave each lane with pairs of columns, so the results pass
+// through shared memory, where they meet the residual, and go to global memory in whole lines.
+#pragma once
+
+#include "kernels/activations.cuh"
+#include "kernels/hopper/pipeline.cuh"
+#include "kernels/hopper/plans.h"
+
+namespace wb::hopper {
+
+template <class S>
+class FloatWorker;
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+
+template <class S>
+class FloatWorker : public Pipeline<S> {
+  using Base = Pipeline<S>;
+  using Base::bias_, Base::filter_, Base::first_row_, Base::lane, Base::problem_, Base::rank, Base::results_;
+  using Base::kBlocks, Base::kColumns, Base::kOwned, Base::kWarpRows;
+  using typename Base::Sums;
+  using T = typename S::Element;
+
+ public:
+  using Base::Base;
+
+  __device__ void load_bias() const {
+    const int filter = filter_ + threadIdx.x;
+    if (threadIdx.x >= kColumns) return;
+    const bool counts = rank() == 0 && filter < problem_.filters;
+    const T *own = static_cast<const T*>(problem_.main.bias),
+            *more = static_cast<const T*>(problem_.shortcut.bias);
+    store_shared(bias_ + 4 * threadIdx.x,
+                 element(own, filter, counts) + element(more, filter, counts && more));
+  }
+
+  __device__ void compute_tiles(int warp) {
+    const bool leader = elect();
+    Sums sums;
+#pragma unroll 1
+    for (int row = first_row_; row < problem_.row_tiles; row += problem_.row_stride) {
+      int rows[kBlocks];
+#pragma unroll
+      for (int block = 0; block < kBlocks; ++block) {
+        rows[block] = this->output_index(this->position_of(row, warp, block) + lane() % kWarpRows);
+      }
+      start_from_bias(sums);
+      if (row == first_row_) await_inputs();
+      fetch_residual(warp, rows, 0);
+      this->multiply_steps(sums, {0, 0}, this->steps_, warp / 4, leader);
+#pragma unroll
+      for (int first = 0; first < kColumns; first += kStaged) finish_columns(sums, warp, rows, first);
+    }
+  }
+
+  __device__ void compute_part(int warp) {
+    const bool leader = elect();
+    const int position = this->position_of(first_row_, warp, 0) + lane() / 4;
+    const int rows[] = {this->output_index(position), this->output_index(position + 8)};
+    const int filter = filter_ + rank() * kOwned * 8 + lane() % 4 * 2;
+    const auto inside = [&](int i, int row) { return rows[row] >= 0 && filter + 8 * i < problem_.filters; };
+    const auto pair = [&](int i, int row) { return (rows[row] + filter + 8 * i) / 2; };
+    const Pair tap = this->first_tap();
+
+    Sums sums;
+    start_from_bias(sums);
+    await_inputs();
+    uint32_t residuals[kOwned][2] = {};
+#pragma unroll
+    for (int i = 0; i < 2 * kOwned; ++i) {
+      if (problem_.residual && inside(i / 2, i % 2)) {
+        residuals[i / 2][i % 2] =
+            __ldcg(static_cast<const uint32_t*>(problem_.residual) + pair(i / 2, i % 2));
+      }
+    }
+    __syncwarp();
+    this->multiply_steps(sums, tap, this->steps_, warp / 4, leader);
+    float totals[kOwned][4];
+    this->exchange_parts(sums, totals);
+#pragma unroll
+    for (int i = 0; i < 2 * kOwned; ++i) {
+      const float* two = totals[i / 2] + i % 2 * 2;
+      const uint32_t bits = is_gated() ? gated(two) : clamped(two, residuals[i / 2][i % 2]);
+      if (inside(i / 2, i % 2)) static_cast<uint32_t*>(problem_.output)[pair(i / 2, i % 2)] = bits;
+    }
+  }
+
+ private:
+  static constexpr int kStaged = S::tile().staged_columns, kBox = 64;
+  // Adding -0 changes nothing, so the compiler leaves it out.
+  static constexpr uint32_t kNoResidual = 0x80008000;
+
+  __device__ void start_from_bias(Sums& sums) const {
+#pragma unroll
+    for (int i = 0; i < kColumns / 2; i += 4) {
+      const float2 bias = load_shared_pair(bias_ + 8 * (i + lane() % 4));
+#pragma unroll
+      for (auto& block : sums) block[i] = block[i + 2] = bias.x, block[i + 1] = block[i + 3] = bias.y;
+    }
+    this->pin_all(sums);
+  }
+
+  // A gated layer has no residual.
+  __device__ bool is_gated() const { return problem_.activation > Activation::relu6; }
+
+  __device__ uint32_t gated(const float* two) const {
+    const Gate gate = Gate::of(problem_.activation);
+    return bits_of(Two<T>::rounded(gate(two[0]), gate(two[1])));
+  }
+
+  __device__ uint32_t clamped(const float* two, uint32_t residual) const {
+    const float lowest = problem_.activation == Activation::none ? -INFINITY : 0;
+    const float highest = problem_.activation == Activation::relu6 ? 6 : INFINITY;
+    const float2 more = Two<T>::widened(residual);
+    const auto pair = Two<T>::rounded(two[0] + more.x, two[1] + more.y);
+    return bits_of(
+        __hmin2_nan(__hmax2_nan(pair, Two<T>::rounded(lowest, lowest)), Two<T>::rounded(highest, highest)));
+  }
+
+  // Each warp passes its results through shared memory of its own, which first holds the residual, so that
+  // global memory sees whole lines. This is where 8 columns of a row are, swizzled against bank conflicts.
+  __device__ uint32_t piece_at(int warp, int block, int row, int column) const {
+    const int box = (warp * kBlocks + block) * (kStaged / kBox) + column / kBox;
+    return results_ + (box * kWarpRows + row) * 2 * kBox + (column % kBox / 8 ^ row % 8) * 16;
+  }
+
+  // Calls `action` with the shared address and the output index of each piece that this lane moves, of the
+  // staged columns from `first` on. Lane i holds the output index of row i.
+  template <class Action>
+  __device__ void for_each_piece(int warp, const int (&rows)[kBlocks], int first,
+                                 const Action& action) const {
+#pragma unroll
+    for (int block = 0; block < kBlocks; ++block) {
+#pragma unroll
+      for (int pass = 0; pass < 4; ++pass) {
+        const int row = 4 * pass + lane() / 8, start = __shfl_sync(0xffffffff, rows[block], row);
+#pragma unroll
+        for (int box = 0; box < kStaged / kBox; ++box) {
+          const int column = box * kBox + lane() % 8 * 8, filter = filter_ + first + column;
+          action(piece_at(warp, block, row, column), start + filter, start >= 0 && filter < problem_.filters);
+        }
+      }
+    }
+  }
+
+  __device__ void fetch_residual(int warp, const int (&rows)[kBlocks], int first) const {
+    if (!problem_.residual) return;
+    for_each_piece(warp, rows, first, [&](uint32_t piece, int at, bool inside) {
+      if (inside) start_copy(piece, static_cast<const T*>(problem_.residual) + at, true);
+    });
+  }
+
+  // `finish` makes the bits of two results from their sums and their residual.
+  template <bool HasResidual, class Finish>
+  __device__ void stage(const Sums& sums, int warp, int first, const Finish& finish) const {
+#pragma unroll
+    for (int block = 0; block < kBlocks; ++block) {
+#pragma unroll
+      for (int column = 0; column < kStaged; column += 16) {
+        const uint32_t piece = piece_at(warp, block, lane() % 16, column + lane() / 16 * 8);
+        uint32_t pairs[4] = {kNoResidual, kNoResidual, kNoResidual, kNoResidual};
+        if (HasResidual) load_matrices(pairs, piece);
+#pragma unroll
+        for (int i = 0; i < 4; ++i) pairs[i] = finish(sums[block] + (first + column) / 2 + 2 * i, pairs[i]);
+        store_matrices(piece, pairs);
+      }
+    }
+  }
+
+  __device__ void finish_columns(const Sums& sums, int warp, const int (&rows)[kBlocks], int first) const {
+    const auto clamp = [&](const float* two, uint32_t residual) { return clamped(two, residual); };
+    if (first > 0) fetch_residual(warp, rows, first);
+    commit_copies();
+    wait_for_copies<0>();
+    __syncwarp();
+    if (is_gated()) {
+      stage<false>(sums, warp, first, [&](const float* two, uint32_t) { return gated(two); });
+    } else {
+      problem_.residual ? stage<true>(sums, warp, first, clamp) : stage<false>(sums, warp, first, clamp);
+    }
+    __syncwarp();
+    for_each_piece(warp, rows, first, [&](uint32_t piece, int at, bool inside) {
+      uint32_t bits[4];
+      load_shared(bits, piece);
+      T* to = static_cast<T*>(problem_.output) + at;
+      if (inside) *reinterpret_cast<uint4*>(to) = {bits[0], bits[1], bits[2], bits[3]};
+    });
+  }
+};
+
+#endif
+
+// A lean variant stages only some of its columns at a time, which leaves room for deeper rings.
+template <class T, int Groups, int Blocks, int Columns, int Splits, int Resident, int Staged = Columns>
+Variant float_variant() {
+  using S = Shape<T, Groups, Blocks, Columns, Splits, 128, Staged>;
+  return {S::tile(), Resident, convolve<FloatWorker, S, Resident>};
+}
+
+template <class T>
+std::vector<Candidate> float_candidates(const Operation& operation, Context& context) {
+  return candidates(operation, context, kTypeOf<T>,
+                    {float_variant<T, 1, 1, 64, 1, 4>(), float_variant<T, 1, 1, 128, 1, 3>(),
+                     float_variant<T, 2, 1, 64, 1, 3>(), float_variant<T, 2, 1, 128, 1, 2>(),
+                     float_variant<T, 2, 1, 256, 1, 1>(), float_variant<T, 3, 1, 64, 1, 2>(),
+                     float_variant<T, 3, 1, 128, 1, 1>(), float_variant<T, 4, 1, 64, 1, 1>(),
+                     float_variant<T, 2, 2, 128, 1, 1>(), float_variant<T, 2, 1, 256, 1, 1, 64>(),
+                     float_variant<T, 3, 1, 192, 1, 1, 64>(), float_variant<T, 2, 2, 128, 1, 1, 64>(),
+                     float_variant<T, 1, 1, 64, 2, 3>(), float_variant<T, 1, 1, 64, 4, 3>(),
+                     float_variant<T, 1, 1, 64, 8, 3>(), float_variant<T, 2, 1, 128, 2, 1>()});
+}
+
+}  // namespace wb::hopper

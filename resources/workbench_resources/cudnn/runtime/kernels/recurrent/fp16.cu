@@ -1,0 +1,3 @@
+#include "kernels/recurrent/plans.cuh"
+
+const wb::Family wb::kRecurrentFp16 = {"persistent", recurrent::tensor_candidates<__half>, nullptr, false};
