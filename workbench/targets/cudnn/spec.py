@@ -5,6 +5,7 @@ import re
 from pydantic import Field, field_validator
 
 from workbench.base.records import Record
+from workbench.jobs.devices import CUDA_KIND
 from workbench.precision.settings import QuantizationScheme
 from workbench.targets.spec import Target
 
@@ -102,7 +103,7 @@ TARGET = Target(
     options=CudnnOptions,
     backend="workbench.targets.cudnn.backend:CudnnBackend",
     generates_code=True,
-    default_device="cuda:0",
+    device_kind=CUDA_KIND,
     range_options=("batches",),
     scheme=QuantizationScheme(activations="uint8", gives_floats=True, rest="fp16"),
 )
