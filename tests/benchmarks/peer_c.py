@@ -3,7 +3,7 @@
 python -m tests.benchmarks.peer_c [NAME...] [--photos PHOTOS] [--set KEY=VALUE]... [--steps]
 
 PHOTOS holds the folders `calibration` and `validation`. The int8 row needs it. That row is compared with the faster of
-`ort-cpu` and ONNX Runtime's own `quantize_static`.
+`ort-cpu` and ONNX Runtime's own `quantize_static`. `checkouts_c` times the same networks against another checkout.
 """
 
 import argparse
@@ -77,6 +77,37 @@ def mobilenet():
     return net.finish(net.dense(net.Flatten(x), 1280, 1000))
 
 
+def transformer(tokens=128, heads=12, depth=32, blocks=2):
+    """Blocks of MiniLM's shape, with random weights."""
+    net, width = Net(opset=20), heads * depth
+    x, mask = net.input("x", [tokens, width]), net.input("mask", [1, 1, tokens])
+
+    def linear(x, inputs, outputs):
+        return net.Add(net.MatMul(x, net.normal(inputs, outputs) / inputs**0.5), net.normal(outputs) / 4)
+
+    def normalized(x, y):
+        return net.LayerNormalization(net.Add(x, y), 1 + net.normal(width) / 8, net.normal(width) / 4)
+
+    for _ in range(blocks):
+        q, k, v = (
+            net.Transpose(net.Reshape(linear(x, width, width), [0, 0, heads, depth]), perm=order)
+            for order in ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3])
+        )
+        y = net.MatMul(net.Softmax(net.Add(net.Div(net.MatMul(q, k), depth**0.5), mask)), v)
+        x = normalized(x, linear(net.Reshape(net.Transpose(y, perm=[0, 2, 1, 3]), [0, 0, width]), width, width))
+        x = normalized(x, linear(net.Gelu(linear(x, width, 4 * width)), 4 * width, width))
+    return net.finish(x)
+
+
+def lstm(steps=100, width=40, size=128):
+    """A bidirectional layer, with random weights."""
+    net = Net()
+    x = net.Transpose(net.input("x", [steps, width]), perm=[1, 0, 2])
+    weights = [net.normal(2, 4 * size, terms) / terms**0.5 for terms in (width, size)]
+    y = net.LSTM(x, *weights, net.normal(2, 8 * size) / 3, hidden_size=size, direction="bidirectional")
+    return net.finish(net.Transpose(y, perm=[2, 0, 1, 3]))
+
+
 def pretrained(name):
     return read_network(f"pretrained:{name}", Reporter(), may_download=True)[0]
 
@@ -87,6 +118,8 @@ NETWORKS = {
     "resnet18": partial(pretrained, "resnet18"),
     "resnet50": partial(pretrained, "resnet50"),
     "mobilenet": mobilenet,
+    "transformer": transformer,
+    "lstm": lstm,
     "resnet50-int8": partial(pretrained, "resnet50"),
 }
 

@@ -14,5 +14,5 @@ C = CpuDialect(
     decode={"float16": "wb_from_float16({0})", "bfloat16": "wb_from_bfloat16({0})"},
     encode={"float16": "wb_to_float16({0})", "bfloat16": "wb_to_bfloat16({0})"},
     unroll="WB_UNROLL ",
-    share="WB_SHARE({count}, {part}, {parts})",
+    share="WB_PART_START({count}, {part}, {parts})",
 )

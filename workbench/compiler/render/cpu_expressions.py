@@ -2,7 +2,7 @@
 
 What is the same in all lanes stays a scalar. With the lanes along `i1`, `x[i0, i1] * w[i0]` becomes:
 
-    const wb_vector u1 = wb_get(&x0[i0 * 64 + i1], 8);
+    const wb_vector u1 = wb_load_n(&x0[i0 * 64 + i1], 8);
     const float v0 = w1[i0];
     const wb_vector u2 = wb_mul(u1, wb_splat(v0));
 """
@@ -21,7 +21,8 @@ from workbench.compiler.ir.expressions import (
 )
 from workbench.compiler.render.dialect import CpuDialect
 from workbench.compiler.render.expressions import ExpressionRenderer
-from workbench.compiler.schedule.vectorizable import COMPARISONS, varies
+from workbench.compiler.render.statements import for_loop
+from workbench.compiler.schedule.vectorizable import COMPARISONS, VECTOR_FUNCTIONS, varies
 
 
 class ScalarRenderer(ExpressionRenderer):
@@ -77,7 +78,22 @@ class VectorRenderer:
             case Apply("max" | "min" as function, (x, Number(limit) as constant)) if limit == limit:
                 return self._call("at_least" if function == "max" else "at_most", x, constant)
         assert isinstance(expression, Apply)
-        return self._call(expression.function, *expression.arguments)
+        if expression.function in VECTOR_FUNCTIONS:
+            return self._call(expression.function, *expression.arguments)
+        return self._lane_by_lane(expression)
+
+    def _lane_by_lane(self, expression: Apply) -> str:
+        scalars, arguments = self._scalars, [self.value(argument) for argument in expression.arguments]
+        name = f"lanes{len(self._names)}"
+        result = scalars.dialect.applied(
+            expression.function, FLOAT32, *(f"{name}[{n}][lane]" for n in range(len(arguments)))
+        )
+        scalars.statements += [
+            f"float {name}[{len(arguments)}][WB_LANES];",
+            *(f"wb_store({name}[{number}], {argument});" for number, argument in enumerate(arguments)),
+            *for_loop("lane", 0, "WB_LANES", [f"{name}[0][lane] = {result};"]),
+        ]
+        return f"wb_load({name}[0])"
 
     def _call(self, function: str, *arguments: Expression) -> str:
         return f"wb_{function}({', '.join(map(self.value, arguments))})"
@@ -86,9 +102,9 @@ class VectorRenderer:
         scalars, stride = self._scalars, load.index.steps[self._axis]
         address = f"&{scalars.pointers[load.buffer]}[{scalars.address(load)}]"
         if load.buffer.dtype != FLOAT32:
-            text = f"wb_to_float(wb_get_bytes({address}, {self._count}))"
+            text = f"wb_to_float(wb_load_bytes_n({address}, {self._count}))"
         elif stride == 1:
-            text = f"wb_get({address}, {self._count})"
+            text = f"wb_load_n({address}, {self._count})"
         else:
-            text = f"wb_get_spaced({address}, {stride}, {self._count})"
+            text = f"wb_load_strided({address}, {stride}, {self._count})"
         return f"{scalars.condition(load.bounds)} ? {text} : wb_zero()" if load.bounds else text

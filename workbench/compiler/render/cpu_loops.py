@@ -51,7 +51,7 @@ def _rebased(mapping: VectorMapping, starts: Mapping[Buffer, int]) -> VectorMapp
 
 
 def _each_accumulator(dialect: CpuDialect, count: int, body: list[str]) -> list[str]:
-    return for_loop("way", 0, count, body, prefix=dialect.unroll * (count > 1))
+    return for_loop("a", 0, count, body, prefix=dialect.unroll * (count > 1))
 
 
 class _Nest:
@@ -92,14 +92,14 @@ class _Nest:
         partition, vectors = mapping.partition, -(-count // mapping.lanes)
         lanes = min(count, mapping.lanes) if mapping.mode == "outputs" else mapping.lanes
         if vectors > 1:
-            outer = [*outer[:-1], f"({outer[-1]} + way * {lanes})"]
+            outer = [*outer[:-1], f"({outer[-1]} + a * {lanes})"]
         lines = _Reduction(self._dialect, mapping, self._pointers, outer, lanes).lines() if partition.reduction else []
         scalars = ScalarRenderer(self._dialect, self._pointers, outer, "total")
         destination = f"y[{index_text(partition.destination, outer)}]"
         if mapping.mode == "outputs":
-            renderer = VectorRenderer(scalars, len(outer) - 1, lanes, "total[way]" if vectors > 1 else "total[0]")
+            renderer = VectorRenderer(scalars, len(outer) - 1, lanes, "total[a]" if vectors > 1 else "total[0]")
             value = renderer.value(vector_element(partition.element, dtype))
-            put, value = ("wb_put", value) if dtype == FLOAT32 else ("wb_put_bytes", f"wb_to_integer({value})")
+            put, value = ("wb_store_n", value) if dtype == FLOAT32 else ("wb_store_bytes_n", f"wb_to_integer({value})")
             scalars.statements.append(f"{put}(&{destination}, {value}, {lanes});")
         else:
             scalars.statements.append(f"{destination} = {scalars.stored(partition.element, dtype)};")
@@ -144,13 +144,13 @@ class _Reduction:
         if mapping.mode == "outputs":
             return lines
         lines += [self._combined("totals[0]", f"totals[{number}]") for number in range(1, mapping.accumulators)]
-        result = "totals[0]" if mapping.mode == "scalar" else f"wb_total_{self._reduction.reducer}(totals[0])"
+        result = "totals[0]" if mapping.mode == "scalar" else f"wb_reduce_{self._reduction.reducer}(totals[0])"
         return [*lines, f"const {self._dialect.type_name(self._kind)} total = {result};"]
 
     def _in_blocks(self, total: str, length: int) -> list[str]:
         mapping, size = self._mapping, self._reduction.extents[-1]
         whole, start = size // length * length, self._declaration("sum")
-        end = _each_accumulator(self._dialect, mapping.accumulators, [self._combined(f"{total}[way]", "sum[way]")])
+        end = _each_accumulator(self._dialect, mapping.accumulators, [self._combined(f"{total}[a]", "sum[a]")])
         terms = self._terms("sum", mapping.accumulators)
         terms = for_loop(self._inner[-1], "first", f"first + {length}", terms, mapping.term_stride)
         lines = for_loop("first", 0, whole, [start, *terms, *end], length) if whole else []
@@ -172,19 +172,17 @@ class _Reduction:
     def _terms(self, into: str, accumulators: int, count: int | None = None) -> list[str]:
         mode, width, last = self._mapping.mode, self._mapping.term_width, self._inner[-1]
         if mode != "outputs" and accumulators > 1:
-            last = f"({last} + way * {width})" if width > 1 else f"({last} + way)"
+            last = f"({last} + a * {width})" if width > 1 else f"({last} + a)"
         scalars = ScalarRenderer(self._dialect, self._pointers, [*self._outer, *self._inner[:-1], last])
         if mode == "scalar":
             term = scalars.value(self._reduction.term)
         else:
             axis = len(scalars.coordinates if mode == "terms" else self._outer) - 1
             term = VectorRenderer(scalars, axis, count or self._lanes).value(self._reduction.term)
-            term = f"wb_first({term}, {count}, {self._identity})" if count else term
+            term = f"wb_first_lanes({term}, {count}, {self._identity})" if count else term
         if accumulators == 1:
             return [*scalars.statements, self._combined(f"{into}[0]", term)]
-        return _each_accumulator(
-            self._dialect, accumulators, [*scalars.statements, self._combined(f"{into}[way]", term)]
-        )
+        return _each_accumulator(self._dialect, accumulators, [*scalars.statements, self._combined(f"{into}[a]", term)])
 
     def _declaration(self, name: str) -> str:
         is_scalar = self._mapping.mode == "scalar"

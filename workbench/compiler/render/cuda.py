@@ -1,4 +1,4 @@
-"""The dialect of CUDA, with the helpers of the `cudnn` target's runtime/loops.cuh."""
+"""The dialect of CUDA, with the helpers of the `cudnn` target's runtime/kernels/loops.cuh."""
 
 from workbench.compiler.ir.expressions import FLOAT32
 from workbench.compiler.render.dialect import GpuDialect
@@ -18,14 +18,14 @@ CUDA = GpuDialect(
     pointer="const auto* {name} = {address};",
     load="wb::element({operands})",
     load_vector="wb::load<{width}>({operands})",
-    vector_type="wb::Pack<{type}, {width}>",
+    vector_type="wb::Vector<{type}, {width}>",
     define_vector="const auto {name} = {value};",
     define_vector_after=("const auto {name} = [&] {{", "{statements}", "  return {value};", "}}();"),
     store="wb::store({address}, {index}, {values});",
     fill="wb::fill({name}, {value});",
     combiner="wb::{reducer}<{type}>",
-    reduce_lanes="wb::combined<{combiner}>({values})",
-    reduce_subgroup="wb::share<{size}, {combiner}, threads % 32 == 0>({values});",
+    reduce_lanes="wb::reduce_lanes<{combiner}>({values})",
+    reduce_subgroup="wb::all_reduce<{size}, {combiner}, threads % 32 == 0>({values});",
     byte_to_float="wb::byte_as_float({0})",
     divide="wb::divide({0}, {divisor}, {reciprocal})",
     round_to_int="wb::nearest(fminf(fmaxf({0}, {low}), {high}))",

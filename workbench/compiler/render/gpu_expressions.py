@@ -2,9 +2,9 @@
 
 A GPU has vector instructions only for memory. In CUDA's dialect, with a width of 4, Relu becomes:
 
-    const auto pack0 = wb::load<4>(t_x, i0);
+    const auto vector0 = wb::load<4>(t_x, i0);
     for (int lane = 0; lane < 4; ++lane) {
-      const float v0 = pack0[lane];
+      const float v0 = vector0[lane];
       const float v1 = wb::max(v0, 0.0f);
 """
 
@@ -34,7 +34,7 @@ class Prefetch:
         needed = passes * -(-width * buffer.dtype.itemsize // 4)
         if needed > self.free_registers or (buffer.data is None and not self.takes_tensors):
             return None
-        name, self.free_registers = f"held{len(self.declarations)}", self.free_registers - needed
+        name, self.free_registers = f"prefetched{len(self.declarations)}", self.free_registers - needed
         self.declarations.append(f"{vector_type} {name}{f'[{passes}]' * (passes > 1)};")
         return f"{name}[pass]" if passes > 1 else name
 
@@ -94,7 +94,7 @@ class LaneRenderer(ExpressionRenderer):
             return f"{held}[lane]"
         if self._width == 1 or not is_whole:
             return self.dialect.load.format(operands=self._operands(load, self.coordinates))
-        name, self._vector_count = f"pack{self._vector_count}", self._vector_count + 1
+        name, self._vector_count = f"vector{self._vector_count}", self._vector_count + 1
         return self._vector(name, load)
 
     def _vector(self, name: str, load: Load) -> str:

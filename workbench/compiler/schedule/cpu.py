@@ -10,13 +10,27 @@ whichever axis is contiguous in memory. With 8 lanes and `x` of 64 by 256:
 Threads share the outermost axis that is long enough. Each partition of a loop is mapped by itself.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Literal
 
 import numpy as np
 
-from workbench.compiler.ir.expressions import BOOL, FLOAT32, INT64, Apply, DType, Expression, kind_of, loads_in, walk
+from workbench.compiler.ir.expressions import (
+    BOOL,
+    FLOAT32,
+    INT64,
+    Apply,
+    DType,
+    Expression,
+    Load,
+    Total,
+    converted,
+    kind_of,
+    loads_in,
+    rewritten,
+    walk,
+)
 from workbench.compiler.ir.program import Loop
 from workbench.compiler.schedule.partition import Partition, partition_loop
 from workbench.compiler.schedule.vectorizable import TRANSCENDENTAL, is_vectorizable
@@ -84,7 +98,7 @@ class CpuSchedule:
 
 def map_vectors(loop: Loop, lanes: int, threads: int) -> CpuSchedule:
     parts, mappings = max(1, min(threads, loop.work // LEAST_PARALLEL_WORK)), []
-    for partition in partition_loop(loop):
+    for partition in partition_loop(_with_bytes_as_floats(loop)):
         mode, shape = _mode(partition, loop.writes.dtype), partition.shape
         axis = next((axis for axis, size in enumerate(shape) if size >= 2 * parts), len(shape) - 1)
         accumulators = _accumulators(partition, mode, lanes)
@@ -97,6 +111,19 @@ def vector_element(element: Expression, dtype: DType) -> Expression:
     if dtype == np.uint8 and isinstance(element, Apply) and element.function == "to_int64":
         return element.arguments[0]
     return element
+
+
+def _with_bytes_as_floats(loop: Loop) -> Loop:
+    """Floats hold bytes exactly, so the largest of some bytes, as in a quantized MaxPool, can be found on vectors."""
+    reduction = loop.reduction
+    if reduction is None or reduction.reducer != "max" or not isinstance(reduction.term, Load):
+        return loop
+    if reduction.term.buffer.dtype != np.uint8:
+        return loop
+    as_integer = converted(Total(), INT64)
+    changes: dict[Expression, Expression] = {Total(INT64): as_integer, converted(as_integer, FLOAT32): Total()}
+    element = rewritten(loop.element, lambda part: changes.get(part, part))
+    return replace(loop, element=element, reduction=replace(reduction, term=converted(reduction.term, FLOAT32)))
 
 
 def _mode(partition: Partition, dtype: DType) -> Mode:

@@ -12,6 +12,7 @@ from workbench.compiler.ir.expressions import (
     Apply,
     Expression,
     Load,
+    Number,
     Position,
     Select,
     Total,
@@ -51,6 +52,11 @@ def is_vectorizable(expression: Expression, axis: int) -> bool:
     if expression.function == "to_float32":
         return isinstance(first, Load) and first.buffer.dtype == np.uint8 and _is_loadable(first, axis)
     return expression.function in VECTOR_FUNCTIONS and all(is_vectorizable(x, axis) for x in expression.arguments)
+
+
+def is_vector_activation(expression: Expression) -> bool:
+    """Whether it is float32 arithmetic on `Total` alone. A function with no vector form is then taken lane by lane."""
+    return all(isinstance(part, Apply | Number | Total) and kind_of(part) == FLOAT32 for part in walk(expression))
 
 
 def _is_loadable(load: Load, axis: int) -> bool:

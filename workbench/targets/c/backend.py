@@ -10,6 +10,7 @@ import psutil
 from workbench.base.errors import InputError, WorkbenchError
 from workbench.base.formatting import count
 from workbench.compiler.ir.program import Program
+from workbench.jobs.devices import CPU_KIND
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
 from workbench.network.passes.simplify import fold_constants
@@ -58,8 +59,7 @@ class CBackend(Backend):
         return lowering.findings
 
     def build(self, model: ir.Model, spec: EngineSpec, folder: Path, reporter: Reporter) -> BuildOutcome:
-        if spec.local_device != "cpu":
-            raise InputError(f"The c target has no device '{spec.local_device}'.", "Leave the device out, or give cpu.")
+        CPU_KIND.index(spec.local_device)
         options, instructions = spec.options_as(COptions), instructions_named(spec.options_as(COptions).instructions)
         compiler = find_compiler(instructions.family)
         if compiler is None and instructions.family in ("", host_family()):

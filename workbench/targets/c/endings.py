@@ -28,7 +28,7 @@ from workbench.compiler.ir.index import Index
 from workbench.compiler.ir.tensor import Tensor
 from workbench.compiler.lower.layer import Layer
 from workbench.compiler.passes.fuse_loops import LARGEST_EXPRESSION
-from workbench.compiler.schedule.vectorizable import is_vectorizable
+from workbench.compiler.schedule.vectorizable import is_vector_activation
 from workbench.targets.c.convolution import Convolution
 from workbench.targets.c.levels import UINT8, dequantizer_of, grid_of
 
@@ -117,11 +117,7 @@ def _extended(step: Convolution, element: Expression, reading: _Reading) -> Conv
                     return longer
     earlier = step.activation or Total()
     activation = rewritten(element, lambda part: earlier if isinstance(part, Total) else part)
-    if (
-        size_of(activation) <= LARGEST_EXPRESSION
-        and all(isinstance(part, Apply | Number | Total) for part in walk(activation))
-        and is_vectorizable(activation, 0)
-    ):
+    if size_of(activation) <= LARGEST_EXPRESSION and is_vector_activation(activation):
         return replace(step, activation=activation)
     return None
 

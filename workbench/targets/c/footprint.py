@@ -16,7 +16,7 @@ _DEPTHS = (
     "{0}_task",
     r"{0}_(loop|direct|winograd|depthwise|matvec)(_\d+)?",
     r"wb_(direct|winograd)_\w+",
-    r"wb_(multiply|finish)_\w+",
+    r"wb_(gemm_panel|epilogue)_\w+",
     r"{0}_activation\w*",
 )
 

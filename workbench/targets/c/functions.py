@@ -42,7 +42,9 @@ class _GridSource:
 
 
 def _grid(grid: Grid | None, exists: bool = True) -> _GridSource:
-    return _GridSource("WB_BYTES", grid.zero, grid.scale) if grid else _GridSource("WB_FLOATS" if exists else "WB_NONE")
+    return (
+        _GridSource("WB_QUANTIZED", grid.zero, grid.scale) if grid else _GridSource("WB_FLOAT" if exists else "WB_NONE")
+    )
 
 
 def _title(step: Step) -> str:
@@ -74,8 +76,6 @@ class Functions:
             )
             arguments = [self._address(*operand) for operand in ((step.writes, 0), *body.operands.values())]
             arguments += ["part"] * (source.parts > 1)
-            if "float16(" in text:
-                self.headers.add("halves.h")
             return StepSource(
                 title, self._defined("loop", text, step), tuple(arguments), source.parts, source.uses_vectors
             )
@@ -84,6 +84,8 @@ class Functions:
         return StepSource(title, self._layer(step), (*arguments, "part"), step.parts)
 
     def _defined(self, kind: str, text: str, step: Step | None = None) -> str:
+        if "float16(" in text:
+            self.headers.add("halves.h")
         if text not in self._names:
             name = self._names[text] = self._namer(f"{self._prefix}_{kind}")
             heading = f"/* {comment(_title(step))} */\n" if step else ""
@@ -93,7 +95,7 @@ class Functions:
     def _instance(self, kind: str, *arguments: object) -> str:
         """Named by its arguments, so that networks in one translation unit share it."""
         words = [str(argument) for argument in arguments]
-        name = "_".join(["wb", kind, *(re.sub("^WB_(OF_)?", "", word).lower() for word in words)])
+        name = "_".join(["wb", kind, *(re.sub("^WB_", "", word).lower() for word in words)])
         if name not in self._names:
             self._names[name] = name
             self.definitions.append(TEMPLATES.text("instances.c", kind=kind, function=name, arguments=words).rstrip())
@@ -111,26 +113,26 @@ class Functions:
         step, plan = call.convolution, call.plan
         self.headers.add(f"{plan.kernel}.h")
         form, residual, output = (
-            f"WB_OF_{plan.form.name}",
+            {1: "WB_INT8", 2: "WB_INT16", 4: "WB_FP32"}[plan.form],
             _grid(step.residual_grid, bool(step.residual)),
             _grid(step.grid),
         )
-        sums = "REAL" if plan.form == Form.FLOATS else "WHOLE" if plan.kernel == "depthwise" else "INTEGER"
+        sums = "FLOAT" if plan.form == Form.FLOATS else "INTEGRAL_FLOAT" if plan.kernel == "depthwise" else "INTEGER"
         activate = self._activation(step.activation) if step.activation else "NULL"
         finish = (f"WB_{sums}_SUMS", residual.type, output.type, activate)
         # These two are compiled once for all shapes, and the others for each.
         is_general = plan.kernel in ("direct", "winograd")
         tile = plan.tile if plan.kernel == "winograd" else ()
         text = TEMPLATES.text(
-            "layer.c",
+            "conv.c",
             function=_OWN_NAME,
             call=call,
             input=_grid(step.x_grid),
             residual=residual,
             output=output,
             activate=activate,
-            multiply=self._instance("multiply", plan.vectors, form) if is_general else "NULL",
-            finish="NULL" if plan.kernel == "matvec" else self._instance("finish", *finish),
+            multiply=self._instance("gemm_panel", plan.vectors, form) if is_general else "NULL",
+            finish="NULL" if plan.kernel == "matvec" else self._instance("epilogue", *finish),
             kernel=self._instance(plan.kernel, form, *tile) if is_general else f"wb_{plan.kernel}",
             arguments="" if is_general else f", {form}",
         )

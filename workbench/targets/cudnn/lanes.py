@@ -108,7 +108,7 @@ class Held:
         if needed > self.registers or (buffer.data is None and not self.takes_tensors):
             return None
         name, self.registers = f"held{len(self.members)}", self.registers - needed
-        self.members.append(f"wb::Pack<{c_type(buffer.dtype)}, {width}> {name}{f'[{passes}]' * (passes > 1)};")
+        self.members.append(f"wb::Vector<{c_type(buffer.dtype)}, {width}> {name}{f'[{passes}]' * (passes > 1)};")
         return f"{name}[pass]" if passes > 1 else name
 
 
@@ -206,7 +206,7 @@ class SlidingLanes(Lanes):
         stride = stride_of(load, len(loop.shape))
         assert stride is not None and loop.reduction is not None
         count = stride * (self._spread.positions - 1) + loop.reduction.extents[-1]
-        self.packs.append(f"wb::Pack<{c_type(load.buffer.dtype)}, {self._width}> {name}[{count}];")
+        self.packs.append(f"wb::Vector<{c_type(load.buffer.dtype)}, {self._width}> {name}[{count}];")
         filling = f"{name}[tap] = wb::load<{self._width}>({self._arguments(load, self._of_pack)});"
         self.packs += unrolled("tap", count, [filling])
         return f"{name}[{f'{stride} * position + ' if stride else ''}tap][lane]"

@@ -145,10 +145,10 @@ class _LoopWriter:
         adding = _accumulation(reduction, lanes, f"{name}[lane]")
         lines = _starting_totals(reduction, name, f"[{spread.width}]") + each_pass(lanes.packs + adding)
         if spread.packs_terms:
-            lines.append(f"{_total_type(reduction)} totals[] = {{wb::combined<{_combiner(reduction)}>(parts)}};")
+            lines.append(f"{_total_type(reduction)} totals[] = {{wb::reduce_lanes<{_combiner(reduction)}>(parts)}};")
         if team > 1:
             lines += [
-                f"wb::share<{team}, {_combiner(reduction)}, threads % 32 == 0>(totals);",
+                f"wb::all_reduce<{team}, {_combiner(reduction)}, threads % 32 == 0>(totals);",
                 f"if (thread % {team} != 0) return;",
             ]
         return lines, each_pass(lanes.fetches) if lanes.fetches else []

@@ -17,9 +17,9 @@
 #define WB_PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 2)
 #define WB_PREFETCH_NEAR(address) __builtin_prefetch((const void *)(address), 0, 3)
 /* The compiler forgets what it knows of the variable, and so derives no others from it that would need registers. */
-#define WB_FORGET(variable) __asm__ volatile("" : "+r"(variable))
+#define WB_OPAQUE(variable) __asm__ volatile("" : "+r"(variable))
 #else
-#define WB_FORGET(variable) ((void)0)
+#define WB_OPAQUE(variable) ((void)0)
 #define WB_INLINE static inline
 #define WB_FUNCTION static
 #define WB_RESTRICT
@@ -43,9 +43,9 @@
 #define WB_UNROLL
 #endif
 
-#define WB_LESSER(a, b) ((a) < (b) ? (a) : (b))
-#define WB_CEILING(number, divisor) (((number) + (divisor) - 1) / (divisor))
+#define WB_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define WB_CEIL_DIV(number, divisor) (((number) + (divisor) - 1) / (divisor))
 /* Where part `part` of `parts` begins, of `count` things. */
-#define WB_SHARE(count, part, parts) ((int)((int64_t)(count) * (part) / (parts)))
+#define WB_PART_START(count, part, parts) ((int)((int64_t)(count) * (part) / (parts)))
 
 #endif

@@ -1,20 +1,20 @@
-/* Copying inputs into the form that the multiplications take: shorts have their zero point taken off. */
+/* Copying inputs into scratch memory, in the type that is multiplied: int16 has its zero point taken off. */
 #ifndef WB_STAGING_H
 #define WB_STAGING_H
 
-#include "layer.h"
+#include "conv.h"
 
 #ifndef WB_BYTE_FLIP
 #define WB_BYTE_FLIP 0
 #endif
 
 /* Stages `count` elements of `x`, from number `first` on. */
-WB_INLINE void wb_stage(char *to, const void *x, size_t first, size_t count, int zero, const int form) {
+WB_INLINE void wb_stage(char *to, const void *x, size_t first, size_t count, int zero, const int type) {
   const uint8_t *bytes = (const uint8_t *)x + first;
   size_t n = 0;
-  if (form == WB_OF_FLOATS) {
+  if (type == WB_FP32) {
     memcpy(to, (const float *)x + first, 4 * count);
-  } else if (form == WB_OF_SHORTS) {
+  } else if (type == WB_INT16) {
     for (; n + 2 * WB_LANES <= count; n += 2 * WB_LANES)
       wb_store(to + 2 * n, wb_sub16(wb_load_bytes16(bytes + n), wb_splat16(zero)));
     for (; n < count; ++n) {
@@ -34,8 +34,8 @@ WB_INLINE void wb_stage(char *to, const void *x, size_t first, size_t count, int
   }
 }
 
-WB_INLINE void wb_stage_zeros(char *to, size_t count, int zero, const int form) {
-  if (count) memset(to, form == WB_OF_BYTES ? zero ^ WB_BYTE_FLIP : 0, count * (size_t)form);
+WB_INLINE void wb_stage_zeros(char *to, size_t count, int zero, const int type) {
+  if (count) memset(to, type == WB_INT8 ? zero ^ WB_BYTE_FLIP : 0, count * (size_t)type);
 }
 
 #endif

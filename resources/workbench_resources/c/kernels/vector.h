@@ -1,4 +1,4 @@
-/* What is built on an instruction set's vectors: partial loads and stores, totals, and functions. */
+/* What is built on an instruction set's vectors: partial loads and stores, reductions, and functions. */
 #ifndef WB_VECTOR_H
 #define WB_VECTOR_H
 
@@ -20,25 +20,25 @@ WB_INLINE void wb_store_first(float *p, wb_vector a, int count) {
 #endif
 
 /* These touch `count` elements and no more. */
-WB_INLINE wb_vector wb_get(const float *p, int count) {
+WB_INLINE wb_vector wb_load_n(const float *p, int count) {
   return count < WB_LANES ? wb_load_first(p, count) : wb_load(p);
 }
-WB_INLINE void wb_put(float *p, wb_vector a, int count) {
+WB_INLINE void wb_store_n(float *p, wb_vector a, int count) {
   if (count < WB_LANES) wb_store_first(p, a, count);
   else wb_store(p, a);
 }
-WB_INLINE wb_vector wb_get_spaced(const float *p, ptrdiff_t step, int count) {
+WB_INLINE wb_vector wb_load_strided(const float *p, ptrdiff_t stride, int count) {
   float lanes[WB_LANES] = {0};
-  for (int n = 0; n < count; ++n) lanes[n] = p[n * step];
+  for (int n = 0; n < count; ++n) lanes[n] = p[n * stride];
   return wb_load(lanes);
 }
-WB_INLINE wb_vector wb_get_bytes(const uint8_t *p, int count) {
+WB_INLINE wb_vector wb_load_bytes_n(const uint8_t *p, int count) {
   uint8_t lanes[WB_LANES] = {0};
   if (count >= WB_LANES) return wb_load_bytes(p);
   for (int n = 0; n < count; ++n) lanes[n] = p[n];
   return wb_load_bytes(lanes);
 }
-WB_INLINE void wb_put_bytes(uint8_t *p, wb_vector a, int count) {
+WB_INLINE void wb_store_bytes_n(uint8_t *p, wb_vector a, int count) {
   uint8_t lanes[WB_LANES];
   wb_store_bytes(count < WB_LANES ? lanes : p, a);
   if (count < WB_LANES)
@@ -53,9 +53,9 @@ WB_INLINE wb_vector wb_broadcast(const void *p, const int is_integer) {
 }
 WB_INLINE wb_vector wb_zero(void) { return wb_splat(0.0f); }
 /* The first `count` lanes of `a`, and `rest` in the others. */
-WB_INLINE wb_vector wb_first(wb_vector a, int count, float rest) {
-  static const float places[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  return wb_if_less(wb_load(places), wb_splat((float)count), a, wb_splat(rest));
+WB_INLINE wb_vector wb_first_lanes(wb_vector a, int count, float rest) {
+  static const float indices[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return wb_if_less(wb_load(indices), wb_splat((float)count), a, wb_splat(rest));
 }
 
 /* A NaN on either side passes. */
@@ -65,7 +65,7 @@ WB_INLINE wb_vector wb_clamp(wb_vector a, float low, float high) {
   return wb_at_most(wb_at_least(a, wb_splat(low)), wb_splat(high));
 }
 
-#define WB_TOTAL(name, combined)                                   \
+#define WB_REDUCE(name, combined)                                   \
   WB_INLINE float name(wb_vector all) {                            \
     float lanes[WB_LANES];                                         \
     wb_store(lanes, all);                                          \
@@ -75,10 +75,10 @@ WB_INLINE wb_vector wb_clamp(wb_vector a, float low, float high) {
     }                                                              \
     return lanes[0];                                               \
   }
-WB_TOTAL(wb_total_add, a + b)
-WB_TOTAL(wb_total_mul, a * b)
-WB_TOTAL(wb_total_max, a > b || a != a ? a : b)
-WB_TOTAL(wb_total_min, a < b || a != a ? a : b)
+WB_REDUCE(wb_reduce_add, a + b)
+WB_REDUCE(wb_reduce_mul, a * b)
+WB_REDUCE(wb_reduce_max, a > b || a != a ? a : b)
+WB_REDUCE(wb_reduce_min, a < b || a != a ? a : b)
 
 /* Splits x, from -86 to 88.8, as n log(2) + r. Gives exp(r) - 1, and 2^(n - 1), which is finite where 2^n is not. */
 WB_INLINE wb_vector wb_exp_parts(wb_vector x, wb_vector *half_scale) {
