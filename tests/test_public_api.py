@@ -32,6 +32,7 @@ UNLISTED = {
     ),
     *("Project.results", "BuildResult.written", "BuildResult.files", "TensorRange.channels", "CalibrationFile.layers"),
     "Signature.settings",
+    "build_id",
 }
 WITH_PROPERTIES = (Engine, GateReport, Grade)
 

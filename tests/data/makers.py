@@ -12,8 +12,7 @@ from workbench.data.preprocessing import PRESETS
 from workbench.jobs.reporter import Reporter
 from workbench.network.graph import signature_of
 from workbench.project.recipe import Data, WorkingNetwork
-from workbench.workspace.requests import ReadSource, ScanData, SettleData
-from workbench.workspace.tasks.data import scan, settle
+from workbench.workspace.tasks.data import infer_settings, scan
 from workbench.workspace.tasks.network import model_of, read_source
 
 WORDS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
@@ -48,13 +47,13 @@ def class_folders(root, names, each=4, level=255, start=0):
 
 def settled(network, *, calibration=None, validation=None, preset=None, names=(), class_order="auto", **steps):
     """What the worker makes of new data, in this process."""
-    working = WorkingNetwork(source=read_source(ReadSource(str(network), None, False), Reporter()))
+    working = WorkingNetwork(source=read_source(Reporter(), str(network), None, False))
     preprocessing = PRESETS[preset or "unit"].edited(steps)
     places = {name: place for name, place in (("calibration", calibration), ("validation", validation)) if place}
-    sets = {name: scan(ScanData(working, str(place), preprocessing), Reporter()) for name, place in places.items()}
+    sets = {name: scan(Reporter(), working, str(place), preprocessing) for name, place in places.items()}
     sets = {name: dataset.changed(class_order=class_order) for name, dataset in sets.items()}
     data = Data(preprocessing=preprocessing, class_names=names, **sets)
-    data = settle(SettleData(working, data, tuple(places), preset is not None, "white_level" in steps), Reporter())
+    data = infer_settings(Reporter(), working, data, tuple(places), preset is not None, "white_level" in steps)
     signature = signature_of(model_of(working, Reporter()))
     return data, {name: open_dataset(dataset, signature, data.preprocessing) for name, dataset in data.datasets.items()}
 

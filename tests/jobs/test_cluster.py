@@ -13,23 +13,23 @@ import psutil
 import pytest
 
 from tests.cluster import DaskCluster, eventually
-from tests.jobs.chores import Chore, Copy, Hold, Letter
+from tests.jobs.chores import Letter, chore, copy, hold
 from tests.support import ROOT
 from workbench import Cancelled, InputError, WorkbenchError
 from workbench.jobs.cluster.cluster import Cluster
 from workbench.jobs.cluster.connection import Connection, MachineLost
-from workbench.jobs.cluster.payload import Luggage
+from workbench.jobs.cluster.payload import InputFiles
 from workbench.jobs.scheduler import Scheduler
 
 
-def luggage_of(letter):
+def input_files_of(letter):
     path = Path(letter.location)
-    return Luggage(path.parent, [path], path)
+    return InputFiles(path.parent, [path], path)
 
 
 def connected(address):
     scheduler = Scheduler()
-    scheduler.use(Cluster(address, luggage_of))
+    scheduler.use(Cluster(address, input_files_of))
     return closing(scheduler)
 
 
@@ -47,12 +47,12 @@ def scheduler(dask_cluster):
         yield scheduler
 
 
-def send(scheduler, request, device="cpu@a", *, is_timing=False):
+def send(scheduler, task, *args, device="cpu@a", is_timing=False):
     def work(job):
         with job.one_of([f"{id(job)}"]):
-            return (job.run_alone if is_timing else job.run)(request, device)
+            return (job.time_on if is_timing else job.run_on)([device], task, *args)
 
-    return scheduler.submit("errand", work, overlaps=True)
+    return scheduler.submit("task", work, overlaps=True)
 
 
 def has_gone(pid):
@@ -60,21 +60,21 @@ def has_gone(pid):
 
 
 def test_progress_log_prints_and_errors_arrive_as_they_do_locally(scheduler):
-    job = send(scheduler, Chore("chatter"))
+    job = send(scheduler, chore, "chatter")
     assert job.result() != os.getpid()
     assert [job.log.count(line) for line in ("logged", "printed by a library", "Counting")] == [1, 1, 1]
     assert (job.progress.done, job.progress.total) == (2, 2)
     with pytest.raises(InputError) as raised:
-        send(scheduler, Chore("refuse")).result()
+        send(scheduler, chore, "refuse").result()
     assert (raised.value.problem, raised.value.fix) == ("On a: That will not do.", "Do something else.")
     with pytest.raises(WorkbenchError, match="On a: The worker process was ended by a signal"):
-        send(scheduler, Chore("crash")).result()
+        send(scheduler, chore, "crash").result()
     with pytest.raises(MachineLost):
-        send(scheduler, Chore("pid"), "cpu@c").result()
+        send(scheduler, chore, "pid", device="cpu@c").result()
 
 
 def test_a_job_is_spared_the_settings_that_dask_slows_its_workers_with(scheduler):
-    assert "MALLOC_TRIM_THRESHOLD_" not in send(scheduler, Chore("environment")).result()
+    assert "MALLOC_TRIM_THRESHOLD_" not in send(scheduler, chore, "environment").result()
 
 
 def test_a_worker_of_another_version_is_named_and_not_used(scheduler, dask_cluster, tmp_path):
@@ -83,7 +83,7 @@ def test_a_worker_of_another_version_is_named_and_not_used(scheduler, dask_clust
         (tmp_path / "workbench" / name).write_text("__version__ = '0.0.1'")
     dask_cluster.start_workers("old", PYTHONPATH=str(tmp_path), PYTHONSAFEPATH="1")
     with pytest.raises(WorkbenchError, match=r"The machine 'old' has Network Workbench 0\.0\.1, and this one has"):
-        send(scheduler, Chore("pid"), "cpu@old").result()
+        send(scheduler, chore, "pid", device="cpu@old").result()
     dask_cluster.kill("old")
 
 
@@ -93,7 +93,7 @@ def test_files_travel_once_by_content_and_what_is_made_comes_back(scheduler, tmp
         (tmp_path / name).write_bytes(content)
     folder.mkdir()
     letters = {f"made/{name}": Letter(location=str(tmp_path / name)) for name in ("large", "same", "empty")}
-    first = send(scheduler, Copy(letters, folder))
+    first = send(scheduler, copy, letters, folder)
     there, paths = first.result()
     assert not Path(there).is_relative_to(tmp_path)
     assert not Path(there).exists()
@@ -103,15 +103,15 @@ def test_files_travel_once_by_content_and_what_is_made_comes_back(scheduler, tmp
 
     # Neither what it was sent nor what it has made goes there again, under any name.
     (tmp_path / "large").rename(tmp_path / "moved")
-    again = send(scheduler, Copy({"other": Letter(location=str(tmp_path / "moved"))}, folder))
+    again = send(scheduler, copy, {"other": Letter(location=str(tmp_path / "moved"))}, folder)
     assert len(again.result()[1]) == 4
     assert not [line for line in again.log if line.startswith("Sent")]
     with pytest.raises(InputError, match=f"On a: There is no {tmp_path / 'large'}"):
-        send(scheduler, Copy(letters, folder)).result()
+        send(scheduler, copy, letters, folder).result()
 
 
 def test_cancel_ends_the_whole_process_tree_there(scheduler):
-    job = send(scheduler, Chore("hang"))
+    job = send(scheduler, chore, "hang")
     eventually(lambda: job.progress.message.startswith("pids"))
     job.cancel()
     with pytest.raises(Cancelled):
@@ -123,7 +123,7 @@ def test_a_job_does_not_outlive_a_client_that_is_killed(scheduler, dask_cluster)
     script = f"""
 from tests.jobs.test_cluster import *
 with connected({dask_cluster.address!r}) as scheduler:
-    job = send(scheduler, Chore("hang"))
+    job = send(scheduler, chore, "hang")
     eventually(lambda: job.progress.message.startswith("pids"))
     print(job.progress.message, flush=True)
     job.wait()
@@ -137,19 +137,22 @@ with connected({dask_cluster.address!r}) as scheduler:
 
 @pytest.mark.parametrize(("timed", "kept_out", "let_in"), [("cpu", "cuda:0", None), ("cuda:0", "cuda:0", "cuda:1")])
 def test_a_timing_job_has_its_device_to_itself_across_workers(scheduler, tmp_path, timed, kept_out, let_in):
-    timing = send(scheduler, Hold(str(tmp_path / "done")), f"{timed}@a", is_timing=True)
+    timing = send(scheduler, hold, str(tmp_path / "done"), device=f"{timed}@a", is_timing=True)
     eventually(lambda: timing.progress.message == "Holding")
-    other = send(scheduler, Chore("pid"), f"{kept_out}@b")
+    other = send(scheduler, chore, "pid", device=f"{kept_out}@b")
     eventually(lambda: "which another job is using" in other.progress.message)
     if let_in:
-        assert send(scheduler, Chore("pid"), f"{let_in}@b").result()
+        assert send(scheduler, chore, "pid", device=f"{let_in}@b").result()
     assert not other.has_ended
     (tmp_path / "done").touch()
     assert other.result()
 
 
 def test_a_lost_worker_fails_only_its_own_job_and_frees_its_device(scheduler, dask_cluster, tmp_path):
-    doomed, other = send(scheduler, Chore("hang"), "cuda:0@a"), send(scheduler, Hold(str(tmp_path / "done")), "cpu@b")
+    doomed, other = (
+        send(scheduler, chore, "hang", device="cuda:0@a"),
+        send(scheduler, hold, str(tmp_path / "done"), device="cpu@b"),
+    )
     eventually(lambda: doomed.progress.message.startswith("pids") and other.progress.message == "Holding")
     dask_cluster.kill("a")
     with pytest.raises(MachineLost, match="The machine 'a' left the cluster"):
@@ -157,7 +160,7 @@ def test_a_lost_worker_fails_only_its_own_job_and_frees_its_device(scheduler, da
     eventually(lambda: all(map(has_gone, doomed.progress.message.split()[1:])))
     (tmp_path / "done").touch()
     assert other.result() is None
-    assert send(scheduler, Chore("pid"), "cuda:0@b").result()
+    assert send(scheduler, chore, "pid", device="cuda:0@b").result()
 
 
 def test_a_wrong_address_is_an_error_with_its_fix(monkeypatch):
@@ -167,7 +170,7 @@ def test_a_wrong_address_is_an_error_with_its_fix(monkeypatch):
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
         for given, message in {address: "No Dask scheduler answers at", f"ftp://{address}": "Cannot use 'ftp:"}.items():
             with connected(given) as scheduler, pytest.raises(WorkbenchError, match=message):
-                send(scheduler, Chore("pid")).result()
+                send(scheduler, chore, "pid").result()
 
 
 def test_tls_takes_dasks_own_settings_and_a_lost_scheduler_ends_the_job(tmp_path):
@@ -181,9 +184,9 @@ def test_tls_takes_dasks_own_settings_and_a_lost_scheduler_ends_the_job(tmp_path
         cluster.start_workers("a")
         assert cluster.address.startswith("tls://")
         with connected(cluster.address) as scheduler, pytest.raises(WorkbenchError, match="tls://"):
-            send(scheduler, Chore("pid")).result()
+            send(scheduler, chore, "pid").result()
         with dask.config.set(settings), connected(cluster.address) as scheduler:
-            job = send(scheduler, Hold(str(tmp_path / "never")))
+            job = send(scheduler, hold, str(tmp_path / "never"))
             eventually(lambda: job.progress.message == "Holding" or job.error)
             cluster.kill("scheduler")
             with pytest.raises(WorkbenchError, match=r"The connection to the scheduler at tls:.* was lost"):

@@ -3,11 +3,12 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from functools import partial
 
 import psutil
 import pytest
 
-from tests.jobs.chores import Chore, Hold, Listen
+from tests.jobs.chores import chore, hold, listen
 from tests.support import ROOT
 from workbench import Cancelled, InputError, WorkbenchError
 from workbench.jobs.scheduler import Scheduler
@@ -26,7 +27,7 @@ def scheduler(request, monkeypatch):
 
 
 def ask(scheduler, kind):
-    return scheduler.submit(kind, lambda job: job.ask(Chore(kind)))
+    return scheduler.submit(kind, lambda job: job.ask(chore, kind))
 
 
 def eventually(condition):
@@ -45,7 +46,7 @@ def is_gone(pid):
 
 def test_the_warm_worker_is_reused_and_a_fresh_one_is_not(scheduler):
     warm = ask(scheduler, "pid").result()
-    fresh = scheduler.submit("fresh", lambda job: job.run(Chore("pid")), long=True).result()
+    fresh = scheduler.submit("fresh", lambda job: job.run(chore, "pid"), long=True).result()
     assert ask(scheduler, "pid").result() == warm != fresh
     assert is_gone(fresh)
 
@@ -54,13 +55,13 @@ def test_a_worker_has_the_variables_and_the_folder_of_its_moment(scheduler, monk
     assert "FLAVOUR" not in ask(scheduler, "environment").result()
     monkeypatch.setenv("FLAVOUR", "plain")
     monkeypatch.chdir(tmp_path)
-    found = scheduler.submit("look", lambda job: [job.run(Chore(kind)) for kind in ("environment", "folder")]).result()
+    found = scheduler.submit("look", lambda job: [job.run(chore, kind) for kind in ("environment", "folder")]).result()
     assert (found[0]["FLAVOUR"], found[1]) == ("plain", tmp_path)
 
 
 @only_on_linux
 @forked
-def test_the_loss_of_the_template_fails_only_the_jobs_of_its_workers(scheduler):
+def test_the_loss_of_the_fork_server_fails_only_the_jobs_of_its_workers(scheduler):
     hanging = ask(scheduler, "hang")
     eventually(lambda: hanging.progress.message.startswith("pids"))
     pids = hanging.progress.message.split()[1:]
@@ -72,7 +73,7 @@ def test_the_loss_of_the_template_fails_only_the_jobs_of_its_workers(scheduler):
 
 
 @only_on_linux
-def test_a_worker_starts_afresh_if_its_template_cannot(monkeypatch):
+def test_a_worker_starts_afresh_if_its_fork_server_cannot(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     with closing(Scheduler(["no_such_module"])) as scheduler:
         assert psutil.Process(ask(scheduler, "pid").result()).ppid() == os.getpid()
@@ -80,12 +81,19 @@ def test_a_worker_starts_afresh_if_its_template_cannot(monkeypatch):
 
 def test_closing_the_last_scheduler_leaves_no_process(scheduler):
     script = (
-        "import psutil; from tests.jobs.chores import Chore; from workbench.jobs.scheduler import Scheduler\n"
+        "import psutil; from tests.jobs.chores import chore; from workbench.jobs.scheduler import Scheduler\n"
         f"scheduler = Scheduler({scheduler._imports})\n"
-        "scheduler.submit('pid', lambda job: job.ask(Chore('pid'))).result()\n"
+        "scheduler.submit('pid', lambda job: job.ask(chore, 'pid')).result()\n"
         "scheduler.close(); print(psutil.Process().children(recursive=True))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+@forked
+def test_a_task_learns_whether_the_log_is_verbose(scheduler):
+    assert ask(scheduler, "verbosity").result() is False
+    scheduler.is_verbose = True
+    assert ask(scheduler, "verbosity").result() is True
 
 
 def test_progress_log_and_prints_reach_the_job(scheduler):
@@ -136,7 +144,7 @@ def test_cancel_ends_the_whole_process_tree_and_spares_other_jobs(scheduler):
 def test_a_long_job_waits_for_earlier_quick_ones_but_does_not_hold_up_later_ones(scheduler):
     first = ask(scheduler, "chatter")
     seen = scheduler.submit("look", lambda _: first.state, long=True)
-    hanging = scheduler.submit("hang", lambda job: job.run(Chore("hang")), long=True)
+    hanging = scheduler.submit("hang", lambda job: job.run(chore, "hang"), long=True)
     assert seen.result() == "done"
     assert ask(scheduler, "pid").result()
     assert not hanging.has_ended
@@ -144,8 +152,8 @@ def test_a_long_job_waits_for_earlier_quick_ones_but_does_not_hold_up_later_ones
 
 def test_no_worker_outlives_a_killed_parent(scheduler):
     script = (
-        "from tests.jobs.chores import Chore, Hold, Listen; from workbench.jobs.scheduler import Scheduler\n"
-        f"job = Scheduler({scheduler._imports}).submit('hang', lambda job: job.run(Chore('hang')))\n"
+        "from tests.jobs.chores import chore, hold, listen; from workbench.jobs.scheduler import Scheduler\n"
+        f"job = Scheduler({scheduler._imports}).submit('hang', lambda job: job.run(chore, 'hang'))\n"
         "job.subscribe(lambda job: 'pids' in job.progress.message and print(job.progress.message, flush=True))\n"
         "job.result()"
     )
@@ -160,25 +168,25 @@ def test_no_worker_outlives_a_killed_parent(scheduler):
 @pytest.mark.parametrize("dies_with_it", ["nothing", "worker"])
 def test_a_worker_deep_in_a_library_and_its_child_go_with_their_parent(dies_with_it):
     script = (
-        "from tests.jobs.chores import Chore; from workbench.jobs.scheduler import Scheduler\n"
-        f"job = Scheduler({IMPORTS}).submit('hang', lambda job: job.run(Chore('hold the interpreter')))\n"
+        "from tests.jobs.chores import chore; from workbench.jobs.scheduler import Scheduler\n"
+        f"job = Scheduler({IMPORTS}).submit('hang', lambda job: job.run(chore, 'hold the interpreter'))\n"
         "job.subscribe(lambda job: 'pids' in job.progress.message and print(job.progress.message, flush=True))\n"
         "job.result()"
     )
     environment = {**os.environ, "PYTHONPATH": str(ROOT)}
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True, env=environment) as parent:
         worker, child = parent.stdout.readline().split()[1:]
-        template = psutil.Process(int(worker)).ppid()
+        server = psutil.Process(int(worker)).ppid()
         psutil.Process(parent.pid).suspend()
         if dies_with_it == "worker":
             psutil.Process(int(worker)).kill()
         parent.kill()
-    eventually(lambda: all(map(is_gone, [worker, child, template])))
+    eventually(lambda: all(map(is_gone, [worker, child, server])))
 
 
 def test_the_temporary_files_of_a_killed_worker_and_its_children_go_with_it(scheduler, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    job = scheduler.submit("litter", lambda job: job.run(Chore("litter")))
+    job = scheduler.submit("litter", lambda job: job.run(chore, "litter"))
     eventually(lambda: job.progress.message == "Littered")
     assert len(list(tmp_path.glob("*/*"))) == 2
     job.cancel()
@@ -189,7 +197,7 @@ def test_the_temporary_files_of_a_killed_worker_and_its_children_go_with_it(sche
 @pytest.mark.parametrize("obeys", [True, False])
 def test_work_that_listens_for_a_cancel_is_asked_before_it_is_killed(scheduler, monkeypatch, obeys):
     monkeypatch.setattr("workbench.jobs.process._GRACE_S", 600 if obeys else 1)
-    job = scheduler.submit("listen", lambda job: job.run(Listen(obeys)), long=True)
+    job = scheduler.submit("listen", lambda job: job.run(listen, obeys), long=True)
     eventually(lambda: job.progress.message == "Listening")
     job.cancel()
     with pytest.raises(Cancelled):
@@ -202,7 +210,7 @@ def test_builds_spread_over_devices_and_other_long_jobs_wait_for_them_all(schedu
     def build(*devices):
         def work(job):
             with job.one_of(devices) as device:
-                job.run(Hold(str(tmp_path / device[-1])))
+                job.run(hold, str(tmp_path / device[-1]))
             return device
 
         return scheduler.submit("build", work, overlaps=True)
@@ -220,7 +228,7 @@ def test_builds_spread_over_devices_and_other_long_jobs_wait_for_them_all(schedu
 
 @forked
 def test_a_part_that_fails_leaves_the_others_to_finish(scheduler):
-    parts = {kind: lambda job, kind=kind: job.run(Chore(kind)) for kind in ("refuse", "chatter")}
+    parts = {kind: lambda job, kind=kind: job.run(chore, kind) for kind in ("refuse", "chatter")}
     job = scheduler.submit("both", lambda job: job.together(parts), long=True)
     assert isinstance(job.result()["refuse"], InputError)
     assert is_gone(job.result()["chatter"])
@@ -231,5 +239,7 @@ def test_a_part_that_fails_leaves_the_others_to_finish(scheduler):
 def test_workers_give_way_to_their_caller_unless_they_are_timing(scheduler):
     own, session = os.nice(0), os.getsid(0)
     lower = min(own + 10, 19)
-    job = scheduler.submit("Ask", lambda job: [send(Chore("priority")) for send in (job.ask, job.run, job.run_alone)])
+    job = scheduler.submit(
+        "Ask", lambda job: [send(chore, "priority") for send in (job.ask, job.run, partial(job.time_on, ["cpu"]))]
+    )
     assert job.result() == [(lower, session), (lower, session), (own, session)]

@@ -65,11 +65,13 @@ def test_of_two_builds_of_one_engine_the_later_counts(project):
     base = read_project(project)
     (first,) = base.results.builds
     ours, theirs = (
-        base.changed(results=base.results.adding(first.changed(edition=name, time=first.time + timedelta(hours=hours))))
+        base.changed(
+            results=base.results.adding(first.changed(build_id=name, time=first.time + timedelta(hours=hours)))
+        )
         for name, hours in (("ours", 1), ("theirs", 2))
     )
     builds = merged(base.recipe, ours, theirs).results.builds
-    assert [build.edition for build in builds] == [first.edition, "ours", "theirs"]
+    assert [build.build_id for build in builds] == [first.build_id, "ours", "theirs"]
 
 
 def test_a_conflict_can_end_with_either_side_or_both(project, tmp_path):

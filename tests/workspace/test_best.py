@@ -6,7 +6,7 @@ import pytest
 from tests.support import workbench, write_network
 from workbench import Cancelled, InputError, WorkbenchError, Workspace
 from workbench.project import trust
-from workbench.workspace.operations import rounds
+from workbench.workspace.operations import bulk
 
 # One direction is made twelve times the others, spread over all channels, and then brought back.
 # In int8 the others are coarse between.
@@ -82,11 +82,11 @@ def test_an_engine_that_does_not_load_takes_no_other_with_it(fragile, monkeypatc
             for file in folder.glob("*.onnx"):
                 file.write_bytes(bytes(file.stat().st_size))
             # As if the build had made it so. Otherwise it would be built again.
-            trust.add(trust.digest_of(key, folder), *(build.edition for build in state.project.results.builds))
+            trust.add(trust.digest_of(key, folder), *(build.build_id for build in state.project.results.builds))
         return failures
 
-    build_each = rounds.build_each
-    monkeypatch.setattr(rounds, "build_each", build_and_damage)
+    build_each = bulk.build_each
+    monkeypatch.setattr(bulk, "build_each", build_and_damage)
     found = fragile.best(targets="ort-cpu", threads=1).result()
     assert (found.engine, names(fragile)) == ("ort-cpu-fp32", ["ort-cpu-fp32"])
     assert [each.candidate for each in found.left_out] == ["ort-cpu-int8"]

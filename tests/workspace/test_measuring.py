@@ -95,7 +95,7 @@ def test_history_holds_each_timing_but_the_current_one():
     timed, results = project.results.latencies[-1], project.results
     assert history_of(project) == ()
     board = timed.changed(latency=timed.latency.changed(device="Orin"))
-    for result in (timed.changed(edition="old"), board, board.changed(other_plan="theirs"), timed.changed()):
+    for result in (timed.changed(build_id="old"), board, board.changed(other_plan="theirs"), timed.changed()):
         results = results.adding(result)
     found = history_of(project.changed(results=results))
     assert [each.origin for each in found] == ["other plan", "other machine", "earlier build", "earlier timing"]

@@ -11,7 +11,7 @@ from workbench import InputError, Workspace
 from workbench.data.preprocessing import PRESETS
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.precision.calibration.calibrate import describe
-from workbench.workspace.operations import build, making
+from workbench.workspace.operations import build
 
 RANDOM = np.random.default_rng(0)
 TEXT = "g (float[N,8] x) => (float[N,4] y) { [one] a = Gemm(x, w) r = Relu(a) [two] s = Gemm(r, v) y = Softmax(s) }"
@@ -102,8 +102,7 @@ def test_what_another_release_found_is_searched_for_again(project, monkeypatch):
     project.build("ort-cpu", "int8", max_error=1).result()
     shutil.rmtree(project.path.with_suffix(".wbcache") / "engines")
     assert candidates_tried() == 0
-    for module in (build, making):
-        monkeypatch.setattr(module, "generator_revision", lambda target: "another")
+    monkeypatch.setattr(build, "generator_revision", lambda target: "another")
     assert candidates_tried() > 0
 
 

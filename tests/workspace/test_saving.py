@@ -16,7 +16,7 @@ def test_a_long_save_has_progress_and_can_be_cancelled(workspace, tmp_path, monk
         raise OSError("Invalid cross-device link")
 
     monkeypatch.setattr(os, "link", on_another_disk)
-    monkeypatch.setattr("workbench.project.cache._PIECE_BYTES", 4096)
+    monkeypatch.setattr("workbench.project.cache._CHUNK_BYTES", 4096)
     job = workspace.start_saving(path)
     job.subscribe(lambda job: job.progress.done > 20 and job.cancel())
     is_watched.set()

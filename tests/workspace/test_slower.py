@@ -14,7 +14,7 @@ def test_int8_that_was_timed_slower_than_fp32_says_so_and_why():
     def with_fp32_at(share):
         recipe = project.recipe.with_engine(plain)
         own = timed.changed(latency=steady(1))
-        other = timed.changed(key=recipe.engine_key(plain), edition="", latency=steady(share))
+        other = timed.changed(key=recipe.engine_key(plain), build_id="", latency=steady(share))
         return engine_of(
             project.changed(recipe=recipe, results=project.results.adding(own).adding(other)), small
         ).slower

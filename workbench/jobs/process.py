@@ -44,7 +44,7 @@ class WorkerProcess:
     def __init__(self, variables: Mapping[str, str | None] | None = None, imports: Sequence[str] = ()) -> None:
         """`variables` are added to its environment, or where None taken out of it.
 
-        With `imports`, it is forked from a template that has made them, if the system allows.
+        With `imports`, it is forked from a fork server that has made them, if the system allows.
         """
         environment = {name: value for name, value in {**os.environ, **(variables or {})}.items() if value is not None}
         self._scratch: Path | None = None
@@ -76,10 +76,10 @@ class WorkerProcess:
 
     @property
     def can_serve(self) -> bool:
-        """A fork that has just died seems alive until its template has told of that, so this asks the system too."""
+        """A fork that has just died seems alive until the fork server reports it, so this asks the system too."""
         return self.is_alive and is_running(self._process.pid)
 
-    def give_way(self) -> None:
+    def lower_priority(self) -> None:
         """Lower its priority, and that of all it will start, so that the window gets a core at once."""
         with suppress(psutil.Error):
             worker = psutil.Process(self._process.pid)
@@ -93,13 +93,13 @@ class WorkerProcess:
         watchdog = Watchdog(self._process.pid, self.kill, patience_s)
         try:
             with watchdog:
-                return self._converse(request, reporter, watchdog)
+                return self._exchange(request, reporter, watchdog)
         except WorkbenchError as error:
             if watchdog.verdict is None:
                 raise
             raise watchdog.verdict from error
 
-    def _converse(self, request: Request[Result], reporter: Reporter, watchdog: Watchdog) -> Result:
+    def _exchange(self, request: Request[Result], reporter: Reporter, watchdog: Watchdog) -> Result:
         requests, replies = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)
         self._reporter = reporter
         try:

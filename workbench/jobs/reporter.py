@@ -6,6 +6,9 @@ from collections.abc import Callable
 class Reporter:
     """Takes progress and log lines. This one drops them; a job's passes them on."""
 
+    # Whether the user wants what is long or slow to write in the log too, such as the IR after each pass.
+    is_verbose = False
+
     def progress(self, message: str, done: int = 0, total: int = 0) -> None:
         """Say what is happening now. A `total` of 0 means that the amount of work is unknown."""
 

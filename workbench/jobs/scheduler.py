@@ -7,38 +7,39 @@ from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from workbench.base.errors import WorkbenchError
+from workbench.base.errors import Cancelled, WorkbenchError
 from workbench.base.limits import LONG_STEP_S, QUICK_STEP_S
 from workbench.jobs.cluster.cluster import Cluster
 from workbench.jobs.cluster.connection import Worker
+from workbench.jobs.device_pool import DevicePool
 from workbench.jobs.devices import CPU, split_device
 from workbench.jobs.forking import TEMPLATES
 from workbench.jobs.job import Job
 from workbench.jobs.process import WorkerProcess
 from workbench.jobs.reporter import Reporter
-from workbench.jobs.request import Progress, Request, Result
-from workbench.jobs.slots import Slots
+from workbench.jobs.request import Arguments, Progress, Request, Result, Task
 
 _POLL_S = 0.05
 _MOST_AT_ONCE = 64
-_Kind = Literal["quick", "long", "overlapping", "apart"]
+_Kind = Literal["quick", "long", "overlapping", "unqueued"]
 
 
 @dataclass(frozen=True)
-class _Ticket:
+class _QueueEntry:
     job: Job[Any]
     kind: _Kind
     # Set once the next overlapping job may start: when this one has ended, or needs only its own device.
-    lets_pass: threading.Event = field(default_factory=threading.Event)
+    next_may_start: threading.Event = field(default_factory=threading.Event)
 
 
 class JobContext(Reporter):
-    """What the steps of a job are given: a place to report to, and workers to send requests to."""
+    """What an operation is given: a place to report to, and workers to run its tasks."""
 
-    def __init__(self, ticket: _Ticket, scheduler: "Scheduler", cluster: Cluster | None) -> None:
-        self._ticket, self._job, self._scheduler = ticket, ticket.job, scheduler
+    def __init__(self, entry: _QueueEntry, scheduler: "Scheduler", cluster: Cluster | None) -> None:
+        self._entry, self._job, self._scheduler = entry, entry.job, scheduler
         # The one that the job was submitted under.
         self.cluster = cluster
+        self.is_verbose = scheduler.is_verbose
         self._logged = self._label = ""
         self._is_shown: Callable[[], bool] = lambda: True
 
@@ -52,40 +53,56 @@ class JobContext(Reporter):
     def log(self, line: str) -> None:
         self._job._add_to_log(self._label + line)
 
-    def warn(self, message: str) -> None:
+    def warn(self, *messages: str) -> None:
         """Tell the user something that they did not ask about and should know."""
-        if message not in self._job.warnings:
-            self._job.warnings.append(message)
-            self.log(message)
+        for message in messages:
+            if message not in self._job.warnings:
+                self._job.warnings.append(message)
+                self.log(message)
 
     def stop_if_cancelled(self) -> None:
-        """For a step that works in the job's own thread, where no worker can be killed to stop it."""
+        """For work that is done in the job's own thread, where no worker can be killed to stop it."""
         self._job._raise_if_cancelled()
 
-    def ask(self, request: Request[Result]) -> Result:
-        """Send a request to the warm worker, which keeps its imports and its last networks."""
-        with self._turn():
-            return self._send(self._scheduler.warm_worker(), request, QUICK_STEP_S)
+    def ask(self, task: Task[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        """Run a quick task in the warm worker, which keeps its imports and its last networks."""
+        with self._warm_worker_held():
+            return self._send(self._scheduler.warm_worker(), self._request(task, args, kwargs), QUICK_STEP_S)
 
-    def run(self, request: Request[Result], *devices: str) -> Result:
-        """Send a request to a new worker, so that a vendor's library starts clean and can crash alone.
+    def run(self, task: Task[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        """Run a task in a new worker on this machine, so that a vendor's library starts clean and can crash alone."""
+        return self.run_on([CPU], task, *args, **kwargs)
 
-        It runs on the machine of the devices that it uses, which must all be of one. With none, that is this one.
-        """
-        return self._run(request, devices or (CPU,), is_timing=False)
+    def run_on(
+        self,
+        devices: Sequence[str],
+        task: Task[Arguments, Result],
+        /,
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        """As `run`, on the machine of the devices that the task uses. They must all be of one machine."""
+        return self._run(self._request(task, args, kwargs), devices, is_timing=False)
 
-    def run_alone(self, request: Request[Result], *devices: str) -> Result:
-        """As `run`, with nothing else on those devices, and on this machine with the warm worker idle: for timing."""
-        return self._run(request, devices or (CPU,), is_timing=True)
+    def time_on(
+        self,
+        devices: Sequence[str],
+        task: Task[Arguments, Result],
+        /,
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        """As `run_on`, with nothing else on those devices, and on this machine with the warm worker idle."""
+        return self._run(self._request(task, args, kwargs), devices, is_timing=True)
 
     def workers(self) -> list[Worker]:
         """Those of the cluster. With no cluster, none."""
         return self.cluster.workers(self, self._job._stop) if self.cluster else []
 
-    def note_on(self, worker: Worker, note: str) -> None:
-        """Leave a note with the scheduler, which later clients find in the worker's `note`."""
+    def set_metadata(self, worker: Worker, metadata: str) -> None:
+        """Store a text with Dask's scheduler, which later clients find in the worker's `metadata`."""
         assert self.cluster is not None
-        self.cluster.note_on(worker, note, self, self._job._stop)
+        self.cluster.set_metadata(worker, metadata, self, self._job._stop)
 
     @contextmanager
     def one_of(self, devices: Sequence[str]) -> Iterator[str]:
@@ -93,11 +110,11 @@ class JobContext(Reporter):
 
         def while_waiting() -> None:
             self._job._raise_if_cancelled()
-            self._ticket.lets_pass.set()
+            self._entry.next_may_start.set()
             self.progress(f"Waiting for {' or '.join(devices)}")
 
-        with self._scheduler.slots.one_of(devices, while_waiting) as device:
-            self._ticket.lets_pass.set()
+        with self._scheduler.devices.one_of(devices, while_waiting) as device:
+            self._entry.next_may_start.set()
             yield device
 
     def together(self, parts: Mapping[str, Callable[["JobContext"], Result]]) -> dict[str, Result | WorkbenchError]:
@@ -105,7 +122,7 @@ class JobContext(Reporter):
         active = list(parts)
 
         def do(name: str) -> Result | WorkbenchError:
-            part = JobContext(self._ticket, self._scheduler, self.cluster)
+            part = JobContext(self._entry, self._scheduler, self.cluster)
             if len(parts) > 1:  # The log has them all, and the progress bar follows the first that is not done.
                 part._label, part._is_shown = f"{name}: ", lambda: active[:1] == [name]
             try:
@@ -120,6 +137,11 @@ class JobContext(Reporter):
         self._job._raise_if_cancelled()
         return outcomes
 
+    def _request(
+        self, task: Callable[..., Result], args: tuple[object, ...], kwargs: dict[str, Any]
+    ) -> Request[Result]:
+        return Request(f"{task.__module__}:{task.__name__}", args, kwargs, self.is_verbose)
+
     def _run(self, request: Request[Result], devices: Sequence[str], is_timing: bool) -> Result:
         (machine,) = {split_device(device)[1] for device in devices}
         if machine:
@@ -128,11 +150,12 @@ class JobContext(Reporter):
                 raise no_cluster(devices[0])
             local = [split_device(device)[0] for device in devices]
             return self.cluster.run(request, machine, local, is_timing, self, self._job._stop)
-        with self._turn() if is_timing else nullcontext(), closing(self._scheduler.new_worker(is_timing)) as worker:
+        quiet = self._warm_worker_held() if is_timing else nullcontext()
+        with quiet, closing(self._scheduler.new_worker(is_timing)) as worker:
             return self._send(worker, request, LONG_STEP_S)
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _warm_worker_held(self) -> Iterator[None]:
         while not self._scheduler.warm_lock.acquire(timeout=_POLL_S):
             self._job._raise_if_cancelled()
         try:
@@ -143,6 +166,17 @@ class JobContext(Reporter):
     def _send(self, worker: WorkerProcess, request: Request[Result], patience_s: float) -> Result:
         with self._job._interrupted_by(worker.stop):
             return worker.run(request, self, patience_s)
+
+
+def error_of(work: Callable[[], object]) -> WorkbenchError | None:
+    """Do work whose failure need not end the job. A cancel still does."""
+    try:
+        work()
+    except Cancelled:
+        raise
+    except WorkbenchError as error:
+        return error
+    return None
 
 
 def no_cluster(device: str) -> WorkbenchError:
@@ -159,22 +193,22 @@ class Scheduler:
     sees their edits. Overlapping jobs are long ones that run side by side once each has its device.
     """
 
-    def __init__(self, imports: Sequence[str] = ()) -> None:
+    def __init__(self, imports: Sequence[str] = (), *, is_verbose: bool = False) -> None:
         """`imports` are the modules that most workers need, which are then imported once for them all."""
-        self._imports = imports
+        self._imports, self.is_verbose = imports, is_verbose
         TEMPLATES.join(self)
         self.warm_lock = threading.Lock()
-        self.slots = Slots()
+        self.devices = DevicePool()
         self._warm: WorkerProcess | None = None
         self.cluster: Cluster | None = None
         self._quick = ThreadPoolExecutor(1, "quick jobs")
         self._long = ThreadPoolExecutor(_MOST_AT_ONCE, "long jobs")
-        self._open: list[_Ticket] = []
+        self._open: list[_QueueEntry] = []
         self._is_closed = False
 
     def use(self, cluster: Cluster | None) -> None:
         """For the jobs that are submitted from now on. Those before keep theirs, which is closed after them."""
-        former, jobs = self.cluster, [ticket.job for ticket in self._open]
+        former, jobs = self.cluster, [entry.job for entry in self._open]
         self.cluster = cluster
 
         def retire(cluster: Cluster) -> None:
@@ -187,7 +221,7 @@ class Scheduler:
 
     def submit_apart(self, title: str, work: Callable[[JobContext], Result]) -> Job[Result]:
         """For work that needs no turn: it waits for no job, and none waits for it."""
-        return self._submit(title, work, "apart")
+        return self._submit(title, work, "unqueued")
 
     def submit(
         self, title: str, work: Callable[[JobContext], Result], *, long: bool = False, overlaps: bool = False
@@ -198,27 +232,27 @@ class Scheduler:
         if self._is_closed:
             raise WorkbenchError("This workspace is closed.", "Open the project again.")
         job: Job[Result] = Job(title)
-        ticket = _Ticket(job, kind)
-        context = JobContext(ticket, self, self.cluster)
+        entry = _QueueEntry(job, kind)
+        context = JobContext(entry, self, self.cluster)
         still_open = [other for other in self._open if not other.job.has_ended]
-        earlier = [other for other in still_open if other.kind != "apart" and kind in ("long", "overlapping")]
-        self._open = [*still_open, ticket]
+        earlier = [other for other in still_open if other.kind != "unqueued" and kind in ("long", "overlapping")]
+        self._open = [*still_open, entry]
 
         def in_turn() -> None:
             for other in earlier:
-                turn = other.lets_pass if other.kind == ticket.kind == "overlapping" else other.job._ended
+                turn = other.next_may_start if other.kind == entry.kind == "overlapping" else other.job._ended
                 while not (turn.wait(_POLL_S) or other.job.has_ended or job.has_ended):
                     pass
             job._execute(lambda: work(context))
-            ticket.lets_pass.set()
+            entry.next_may_start.set()
 
-        (self._quick if ticket.kind == "quick" else self._long).submit(in_turn)
+        (self._quick if entry.kind == "quick" else self._long).submit(in_turn)
         return job
 
     def new_worker(self, is_timing: bool = False) -> WorkerProcess:
         worker = WorkerProcess(imports=self._imports)
         if not is_timing:
-            worker.give_way()
+            worker.lower_priority()
         return worker
 
     def warm_worker(self) -> WorkerProcess:
@@ -232,8 +266,8 @@ class Scheduler:
     def close(self) -> None:
         """Cancel what has not ended, and leave no thread or process behind."""
         self._is_closed = True
-        for ticket in reversed(self._open):
-            ticket.job.cancel()
+        for entry in reversed(self._open):
+            entry.job.cancel()
         self._quick.shutdown()
         self._long.shutdown()
         if self.cluster is not None:

@@ -12,7 +12,6 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from pkgutil import resolve_name
 from queue import SimpleQueue
 from typing import BinaryIO
 
@@ -86,7 +85,7 @@ def _listen(pipe: BinaryIO, queue: SimpleQueue[bytes], reporter: _PipeReporter) 
 def _answer(content: bytes, reporter: Reporter) -> Outcome:
     try:
         request: Request[object] = pickle.loads(content)
-        return Outcome(resolve_name(request.handler)(request, reporter))
+        return Outcome(request.call(reporter))
     except WorkbenchError as error:
         return Outcome(error=portable(error))
     except MemoryError:

@@ -14,7 +14,7 @@ from workbench.base.errors import InputError, WorkbenchError
 from workbench.base.files import partial_path, remove, sweep, unwritable, write_atomically
 from workbench.project import trust
 
-_PIECE_BYTES = 8 * 2**20
+_CHUNK_BYTES = 8 * 2**20
 _LONGEST_WAIT_S = 30
 _KEY = re.compile("[0-9a-f]{24}")
 
@@ -59,47 +59,46 @@ class Cache:
         """Of the files at the top of an engine's folder."""
         return {path.name: path.stat().st_size for path in sorted(self.engine(key).glob("*")) if path.is_file()}
 
-    def holds(self, key: str, edition: str) -> bool:
+    def holds(self, key: str, build_id: str) -> bool:
         """Whether that very build is here, whole, and this user's own."""
-        return edition in (trust.editions_of(self._digest(key)) or ())
+        return build_id in (trust.build_ids_of(self._digest(key)) or ())
 
     def is_foreign(self, key: str) -> bool:
         """Whether an engine is here that this user did not build, or that has been changed since."""
         return self.engine(key).is_dir() and not self._is_own(key)
 
-    def scratch_for(self, key: str) -> Path:
-        """An empty folder to build an engine in."""
+    @contextmanager
+    def staging(self, key: str) -> Iterator[Path]:
+        """An empty folder to build an engine in. It is deleted afterwards, unless it is given to `keep`."""
         scratch = partial_path(self.engine(key))
         sweep(scratch.parent)
         try:
-            scratch.mkdir(parents=True)
-            self._create()
-        except OSError as error:
+            with self._writing():
+                scratch.mkdir(parents=True)
+                self._create()
+            yield scratch
+        finally:
             remove(scratch)
-            raise unwritable(self.folder, error) from error
-        return scratch
 
     def keep(self, key: str, built: Path) -> None:
-        """Put in place what this user has made in a scratch folder."""
+        """Put in place what this user has made in a staging folder."""
         if (digest := trust.digest_of(key, built)) is not None:
             trust.add(digest)
             if digest == self._digest(key):
                 return  # Another program has built the same, and may be running it.
         former = partial_path(self.engine(key))
         try:
-            with self.locked():
+            with self._writing(), self.locked():
                 with suppress(FileNotFoundError):
                     self.engine(key).rename(former)
                 built.rename(self.engine(key))
-        except OSError as error:
-            raise unwritable(self.folder, error) from error
         finally:
             remove(former)
 
-    def name_edition(self, key: str, edition: str) -> None:
+    def add_build_id(self, key: str, build_id: str) -> None:
         """Say which build the engine that was just kept is."""
-        if (digest := self._digest(key)) is not None and trust.editions_of(digest) is not None:
-            trust.add(digest, edition)
+        if (digest := self._digest(key)) is not None and trust.build_ids_of(digest) is not None:
+            trust.add(digest, build_id)
 
     def adopt(self, other: "Cache", keys: Collection[str], progress: Callable[[int, int], None]) -> None:
         """Take over calibrations, and this user's own engines, when a project is saved under a new name.
@@ -112,27 +111,20 @@ class Cache:
 
         def link_or_copy(source: str, destination: str) -> None:
             nonlocal done
-            try:
+            with self._writing():  # After an OSError, `copytree` would go on, and then list every failure.
                 for size in _link_or_copy(Path(source), Path(destination)):
                     done += size
                     progress(done, total)
-            except OSError as error:  # `copytree` would go on, and then list every failure.
-                raise unwritable(self.folder, error) from error
 
-        try:
+        with self._writing():
             for key in keys:
                 if other.calibration(key).is_file() and not other.calibration(key).is_symlink():
                     self.keep_calibration(key, other.calibration(key).read_bytes())
             for key in engines:
-                scratch = self.scratch_for(key)
-                try:
+                with self.staging(key) as scratch:
                     shutil.copytree(other.engine(key), scratch, copy_function=link_or_copy, dirs_exist_ok=True)
-                    if trust.editions_of(trust.digest_of(key, scratch)) is not None:  # Unless replaced meanwhile.
+                    if trust.build_ids_of(trust.digest_of(key, scratch)) is not None:  # Unless replaced meanwhile.
                         self.keep(key, scratch)
-                finally:
-                    remove(scratch)
-        except OSError as error:
-            raise unwritable(self.folder, error) from error
 
     def clean(self, used: Collection[str], *, preview: bool = False) -> int:
         """Delete the engines and calibrations whose keys are not `used`. Returns the bytes that they took."""
@@ -150,13 +142,16 @@ class Cache:
         for folder in folders:
             sweep(folder)
         for path in unused:
-            try:
+            with self._writing(), suppress(FileNotFoundError):
                 remove(path.rename(partial_path(path)))  # So that a kill leaves no part of it under its key.
-            except FileNotFoundError:
-                continue
-            except OSError as error:
-                raise unwritable(self.folder, error) from error
         return size
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise unwritable(self.folder, error) from error
 
     def _create(self) -> None:
         self.folder.mkdir(exist_ok=True)
@@ -168,7 +163,7 @@ class Cache:
         return trust.digest_of(key, self.engine(key))
 
     def _is_own(self, key: str) -> bool:
-        return trust.editions_of(self._digest(key)) is not None
+        return trust.build_ids_of(self._digest(key)) is not None
 
 
 def _size_of(path: Path) -> int:
@@ -177,7 +172,7 @@ def _size_of(path: Path) -> int:
 
 
 def _link_or_copy(source: Path, destination: Path) -> Iterator[int]:
-    """Yields the size of each piece that is done."""
+    """Yields the size of each chunk that is done."""
     if source.suffix != ".data":  # ONNX refuses external weights that have a second name.
         try:
             os.link(source, destination)
@@ -187,6 +182,6 @@ def _link_or_copy(source: Path, destination: Path) -> Iterator[int]:
             yield source.stat().st_size
             return
     with source.open("rb") as reading, destination.open("wb") as writing:
-        while piece := reading.read(_PIECE_BYTES):
-            yield writing.write(piece)
+        while chunk := reading.read(_CHUNK_BYTES):
+            yield writing.write(chunk)
     shutil.copystat(source, destination)

@@ -1,4 +1,8 @@
-"""Joining this program's changes to a project with those that another has saved meanwhile."""
+"""Joining this program's changes to a project with those that another has saved meanwhile.
+
+It is a three-way merge. Each part of the recipe, and each engine by its name, is taken from the side that changed it.
+A part that both changed in different ways is a conflict. Results never conflict, since each has its key.
+"""
 
 import heapq
 from collections import defaultdict

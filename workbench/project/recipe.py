@@ -10,7 +10,8 @@ from workbench.data.preprocessing import PRESETS, Origin, Preprocessing
 from workbench.measure.judging import Judging
 from workbench.measure.results import DataUsed
 from workbench.network.source import Attachment, Source
-from workbench.precision.settings import DEFAULT_METHOD, LOWER_PRECISIONS, Method, Precision, QuantizationScheme
+from workbench.precision.formats import FORMATS, LOWER_PRECISIONS, Precision, any_quantized
+from workbench.precision.settings import DEFAULT_METHOD, Method, QuantizationScheme
 from workbench.repair.edits import Edit, Replace
 from workbench.targets.engine_spec import EngineSpec
 
@@ -160,6 +161,11 @@ class Recipe(Record):
         return origin and key_of(self.network.key, origin)
 
     @property
+    def cache_keys(self) -> set[str]:
+        """Of the calibration and the engines that it needs from the cache."""
+        return set(filter(None, [self.calibration_key, *map(self.engine_key, self.engines)]))
+
+    @property
     def comparison_key(self) -> str:
         """Of all that decides which engine is the best."""
         return key_of(
@@ -169,21 +175,18 @@ class Recipe(Record):
     def pins_for(self, spec: EngineSpec) -> dict[str, Precision]:
         return self.pins if spec.precision in LOWER_PRECISIONS else {}
 
-    def has_int8(self, spec: EngineSpec) -> bool:
-        return "int8" in (spec.precision, *self.pins_for(spec).values())
-
     def calibration_key_for(self, spec: EngineSpec) -> str | None:
         """int8 needs ranges. fp16 and bf16 use them, where there are any, to find what would overflow."""
         return self.calibration_key if spec.precision in LOWER_PRECISIONS else None
 
     def effects_key(self, precision: Precision, scheme: QuantizationScheme | None) -> str:
         ranked_on = self.data.changed(validation=self.data.calibration or self.data.validation).measuring_key
-        int8 = (scheme, self.calibration_method) if precision == "int8" else None
-        return key_of(self.network.key, self.calibration_key, ranked_on, precision, int8)
+        quantization = (scheme, self.calibration_method) if FORMATS[precision].is_quantized else None
+        return key_of(self.network.key, self.calibration_key, ranked_on, precision, quantization)
 
     def engine_key(self, spec: EngineSpec) -> str:
         spec = spec.as_ordered.changed(name="")
-        method = self.calibration_method if self.has_int8(spec) else None
+        method = self.calibration_method if any_quantized([spec.precision, *self.pins_for(spec).values()]) else None
         judged_on = spec.budget and self.data.measuring_key
         return key_of(self.network.key, spec, self.calibration_key_for(spec), method, self.pins_for(spec), judged_on)
 

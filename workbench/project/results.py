@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from workbench.base.records import Record
 from workbench.explain.results import Roofline
@@ -17,8 +17,13 @@ from workbench.search.report import BudgetReport, GuardReport
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.spec import BuildOutcome
 
+# Tells apart the builds of one key, which differ in tuning or in the libraries' versions. Files call it "edition".
+BuildId = Annotated[str, Field(validation_alias="edition", serialization_alias="edition")]
+
 
 class Result(Record):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     key: str
     time: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
 
@@ -47,8 +52,7 @@ class BuildResult(Result):
     search: BudgetReport | None = None
     files: dict[str, int]  # Those in the cache, with their sizes.
     machine: str = ""  # Of the cluster that it was built on. Empty for the user's own.
-    # Tells apart the builds of one key, which differ in tuning or in the libraries' versions.
-    edition: str = ""
+    build_id: BuildId = ""
     tuned_on: str = ""  # The GPU that it ran on while it was built. Later runs change only `outcome`.
     plan_sha256: str = ""  # Empty for an engine with no plan.
     revision: str = ""  # Of the generator. An engine of another is built again when it is next needed.
@@ -68,13 +72,13 @@ class BuildResult(Result):
 class AccuracyResult(Result):
     engine: str
     accuracy: Accuracy
-    edition: str = ""  # Of the build that was measured.
+    build_id: BuildId = ""  # Of the build that was measured.
 
 
 class LatencyResult(Result):
     engine: str
     latency: Latency
-    edition: str = ""  # Of the build that was measured.
+    build_id: BuildId = ""  # Of the build that was measured.
     other_plan: str = ""  # In place of that, the SHA-256 of a plan that the project does not hold.
     memory: Memory | None = None
     environment: Environment | None = None
@@ -84,14 +88,14 @@ class LatencyResult(Result):
 class ProfileResult(Result):
     engine: str
     profile: LayerProfile
-    edition: str
+    build_id: BuildId
     environment: Environment
 
 
 class BatchCurveResult(Result):
     engine: str
     curve: BatchCurve
-    edition: str
+    build_id: BuildId
     environment: Environment
 
 

@@ -28,7 +28,7 @@ def digest_of(key: str, folder: Path) -> str | None:
     return key_of(key, files)
 
 
-def editions_of(digest: str | None) -> frozenset[str] | None:
+def build_ids_of(digest: str | None) -> frozenset[str] | None:
     """The builds that came out as these files. None if no build of this user's did."""
     if digest is None:
         return None
@@ -39,11 +39,11 @@ def editions_of(digest: str | None) -> frozenset[str] | None:
         return _added.get(entry)
 
 
-def add(digest: str, *editions: str) -> None:
+def add(digest: str, *build_ids: str) -> None:
     entry = _entry(digest)
-    known = _added[entry] = frozenset(editions) | (editions_of(digest) or frozenset())
+    known = _added[entry] = frozenset(build_ids) | (build_ids_of(digest) or frozenset())
     with suppress(InputError):  # The next program to need the engine builds it again.
-        write_atomically(entry, "".join(f"{edition}\n" for edition in sorted(known)).encode())
+        write_atomically(entry, "".join(f"{build_id}\n" for build_id in sorted(known)).encode())
 
 
 def _entry(digest: str) -> Path:

@@ -43,7 +43,7 @@ class Snapshot(Record):
     undoable: tuple[tuple[str, Recipe], ...]
 
 
-class Shelter:
+class AutosaveStore:
     """One project's folder: its snapshot, and until it is first saved its cache. It is one program's at a time."""
 
     def __init__(self, folder: Path, lock: FileLock | None) -> None:
@@ -51,24 +51,24 @@ class Shelter:
         self.cache = Cache(folder / "cache")
 
     @classmethod
-    def new(cls) -> "Shelter":
+    def new(cls) -> "AutosaveStore":
         """Where the state folder cannot be written, a temporary one, which no later start finds."""
         with suppress(OSError):
             _root().mkdir(mode=0o700, parents=True, exist_ok=True)
-            for shelter in _left_behind():  # Which clears away those that hold no work.
-                shelter.leave()
+            for store in _abandoned():  # Which clears away those that hold no work.
+                store.release()
             if claimed := cls.claim(uuid.uuid4().hex[:8]):
                 try:
                     claimed.folder.mkdir()
                 except OSError:
-                    claimed.leave()
+                    claimed.release()
                     raise
                 return claimed
         (folder := partial_path(Path(tempfile.gettempdir()) / "workbench")).mkdir(mode=0o700)
         return cls(folder, None)
 
     @classmethod
-    def claim(cls, name: str, patience_s: float = 0) -> "Shelter | None":
+    def claim(cls, name: str, patience_s: float = 0) -> "AutosaveStore | None":
         """None if a running program has it."""
         lock = FileLock(_root() / f"{name}.lock", thread_local=False)
         try:
@@ -90,14 +90,14 @@ class Shelter:
         text = json.dumps(UNSAVED_FORMAT.with_header(document), default=lambda result: result.model_dump(mode="json"))
         write_atomically(self.folder / _FILE, text.encode())
 
-    def leave(self) -> None:
-        """Let it go. With no snapshot there is nothing to come back for, and it is deleted."""
-        is_spent = self._lock is None or not (self.folder / _FILE).exists()
-        if is_spent:
+    def release(self) -> None:
+        """With no snapshot there is nothing to come back for, and it is deleted."""
+        is_empty = self._lock is None or not (self.folder / _FILE).exists()
+        if is_empty:
             remove(self.folder)
         if self._lock is not None:
             self._lock.release()
-            if is_spent:
+            if is_empty:
                 remove(Path(self._lock.lock_file))
 
 
@@ -114,30 +114,30 @@ class UnsavedWork:
 
     def discard(self) -> None:
         """Delete it for good. The project's own file is not touched."""
-        shelter, _ = take(self)
-        shelter.write(None)
-        shelter.leave()
+        store, _ = take(self)
+        store.write(None)
+        store.release()
 
 
 def unsaved_work() -> tuple[UnsavedWork, ...]:
     """The work that programs have left unsaved, newest first. That of a running one is not listed."""
     found = []
-    for shelter in _left_behind():
-        if (snapshot := shelter.read()) is not None:
+    for store in _abandoned():
+        if (snapshot := store.read()) is not None:
             path, recipe = Path(snapshot.path) if snapshot.path else None, snapshot.project.recipe
             title = path.name if path else recipe.network.source.title
             last_change = snapshot.undoable[-1][0] if snapshot.undoable else ""
             engines = tuple(spec.name for spec in recipe.engines)
-            found.append(UnsavedWork(shelter.folder.name, title, path, snapshot.time, last_change, engines))
-        shelter.leave()
+            found.append(UnsavedWork(store.folder.name, title, path, snapshot.time, last_change, engines))
+        store.release()
     return tuple(sorted(found, key=lambda work: work.time, reverse=True))
 
 
-def take(work: UnsavedWork) -> tuple[Shelter, Snapshot]:
-    if (shelter := Shelter.claim(work.id, _LISTING_S)) is not None:
-        if (snapshot := shelter.read()) is not None:
-            return shelter, snapshot
-        shelter.leave()
+def take(work: UnsavedWork) -> tuple[AutosaveStore, Snapshot]:
+    if (store := AutosaveStore.claim(work.id, _LISTING_S)) is not None:
+        if (snapshot := store.read()) is not None:
+            return store, snapshot
+        store.release()
     raise InputError(f"The unsaved work on {work.title} is no longer there.", "Another program has taken it up.")
 
 
@@ -151,14 +151,14 @@ def _root() -> Path:
     return state_folder() / "unsaved"
 
 
-def _left_behind() -> Iterator[Shelter]:
+def _abandoned() -> Iterator[AutosaveStore]:
     """A lock with no folder is passed over while it is new: its owner may be just about to take it."""
     names = {folder.name for folder in _root().glob("*/")}
     for lock in _root().glob("*.lock"):
         with suppress(OSError):
             if time.time() - lock.stat().st_mtime > _BEGINNING_S:
                 names.add(lock.stem)
-    return filter(None, map(Shelter.claim, names))
+    return filter(None, map(AutosaveStore.claim, names))
 
 
 def _snapshot_in(folder: Path) -> Snapshot | None:

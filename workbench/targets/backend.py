@@ -88,9 +88,9 @@ class Runner(ABC):
         """What it has set aside on its device, once it has run. None for a runtime that does not say."""
         return None
 
+    @abstractmethod
     def profile(self, inputs: Arrays, runs: int) -> tuple[EngineLayer, ...]:
-        """The engine's steps, each with its time. Empty for a target that does not time them apart."""
-        return ()
+        """The engine's steps, each with its time."""
 
     def profile_in_turns(self, inputs: Arrays, runs: int, turns: int) -> list[ProfiledTurn]:
         """In each turn, the usual time of the whole and then those of its steps."""

@@ -4,7 +4,7 @@ from pydantic import Field, JsonValue
 
 from workbench.base.records import R, Record, parse_settings
 from workbench.jobs.devices import split_device
-from workbench.precision.settings import Precision
+from workbench.precision.formats import Precision
 
 
 class Budget(Record):
@@ -56,6 +56,10 @@ class EngineSpec(Record):
     def local_device(self) -> str:
         """The device as its own machine knows it."""
         return split_device(self.device)[0]
+
+    def is_comparable_to(self, other: "EngineSpec") -> bool:
+        """Whether a difference between their times says something of their precisions."""
+        return (self.target, self.device, self.batch) == (other.target, other.device, other.batch)
 
     def options_as(self, model: type[R]) -> R:
         """The options, checked against the target's model of them."""

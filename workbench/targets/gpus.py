@@ -8,14 +8,13 @@ from dataclasses import dataclass
 
 from workbench.base.errors import InputError, unknown_name
 from workbench.jobs.devices import CUDA_KIND
-from workbench.precision.settings import Precision
+from workbench.precision.formats import FORMATS, Precision
 from workbench.targets.spec import Device
 
 NO_GPU = "This machine has no NVIDIA GPU."
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # Of CUdevice_attribute.
 _RATE_ATTRIBUTES = (16, 13, 36, 37)  # Likewise: the last four fields of Attributes.
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
-_OLDEST_FOR: dict[Precision, tuple[int, int]] = {"tf32": (8, 0), "bf16": (8, 0)}
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,7 @@ def bus_id(index: int) -> str:
 
 def why_not_in(precision: Precision, capability: tuple[int, ...]) -> str:
     """Why a GPU generation has no arithmetic of this kind. Empty if it has."""
-    oldest = _OLDEST_FOR.get(precision, (0, 0))
+    oldest = FORMATS[precision].min_capability
     return "" if capability >= oldest else "{} needs compute capability {}.{} or later.".format(precision, *oldest)
 
 

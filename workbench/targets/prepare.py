@@ -11,8 +11,9 @@ from workbench.network.graph import signature_of
 from workbench.network.passes.simplify import fold_at_batch, steps_left_out
 from workbench.network.serialization import write_onnx
 from workbench.network.shapes.inference import sized_outputs
+from workbench.precision.formats import FORMATS, Precision
 from workbench.precision.mixed_precision import Mix, write_mix
-from workbench.precision.settings import Calibration, Precision, Written, notes_on
+from workbench.precision.settings import Calibration, Written, notes_on
 from workbench.targets.backend import MODEL_FILE, load_backend
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.spec import BuildOutcome, Target
@@ -34,13 +35,13 @@ def build_engine(
     `model` is a simplified copy, which is rewritten in place.
     """
     signature = signature_of(model)
-    mix = Mix(spec.precision, pins or {}, target.scheme, calibration, plain=plain)
-    if mix.precision not in ("fp32", "tf32"):
+    mix = Mix(spec.precision, pins or {}, target.scheme, calibration, plain=plain or spec.plain)
+    if FORMATS[mix.precision].bytes != 4:
         reporter.progress(f"Converting to {mix.precision}")
     written = write_mix(model, mix)
-    if mix.precision == "int8" and not written.work:
+    if FORMATS[mix.precision].is_quantized and not written.work:
         raise WorkbenchError(
-            "The network has no float convolution or dense layer that could run in int8.",
+            f"The network has no float convolution or dense layer that could run in {mix.precision}.",
             "Build it in another precision.",
         )
     folder.mkdir(parents=True, exist_ok=True)

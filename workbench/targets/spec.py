@@ -4,13 +4,16 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from pydantic import JsonValue
+
 from workbench.base.errors import PortableError
 from workbench.base.formatting import scaled
 from workbench.base.records import Record, parse_settings
 from workbench.jobs.devices import CPU_KIND, DeviceKind, kind_of
 from workbench.network.findings import Finding
 from workbench.network.tensors import TensorInfo
-from workbench.precision.settings import Precision, QuantizationScheme
+from workbench.precision.formats import Precision
+from workbench.precision.settings import QuantizationScheme
 from workbench.targets.engine_spec import EngineSpec
 
 TritonBackend = Literal["python", "onnxruntime", "tensorrt"]
@@ -41,6 +44,8 @@ class Target:
     checked_as: str = ""
     # The option that, when set, leaves the building to the bundle, so that this machine needs none of the libraries.
     deferring_option: str = ""
+    # The file in an engine's folder that a bundle may build anew for its own GPU, which then has other timings.
+    plan_file: str = "engine.plan"
     # The options by which one engine takes several batch sizes or shapes.
     range_options: tuple[str, ...] = ()
     # The inputs for which some options give a range of shapes. Their open axes stay open in the built network.
@@ -59,8 +64,11 @@ class Target:
             precision=precision,
             batch=batch,
             device=device or self.default_device,
-            options=parse_settings(self.options, options, self.name).model_dump(mode="json"),
+            options=self.checked_options(options),
         )
+
+    def checked_options(self, options: Mapping[str, object]) -> dict[str, JsonValue]:
+        return parse_settings(self.options, options, self.name).model_dump(mode="json")
 
 
 class Blocked(PortableError):

@@ -1,1 +1,1 @@
-"""The operations that the window, the command line and Python share."""
+"""`Workspace`, which the window, the command line and Python share."""

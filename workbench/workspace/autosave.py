@@ -1,4 +1,4 @@
-"""Writing a project's unsaved state to its shelter after each change, on a thread of its own."""
+"""Writing a project's unsaved state to its autosave store after each change, on a thread of its own."""
 
 import threading
 import weakref
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from workbench.base.errors import InputError
-from workbench.project.unsaved import Shelter, Snapshot
+from workbench.project.unsaved import AutosaveStore, Snapshot
 
 # Changes come in bursts, and a short command has saved before this is over.
 _DELAY_S = 0.2
@@ -18,23 +18,23 @@ class Autosave:
     """It makes no folder and no thread until there is something to keep."""
 
     def __init__(self) -> None:
-        self._shelter: Shelter | None = None
+        self._store: AutosaveStore | None = None
         self._timer: threading.Timer | None = None
         self._is_closed = False
         self._lock, self._writing = threading.Lock(), threading.Lock()
         self._at_exit: weakref.finalize[..., Autosave] | None = None
 
     @property
-    def shelter(self) -> Shelter:
+    def store(self) -> AutosaveStore:
         with self._lock:
-            if self._shelter is None:
-                self._shelter = Shelter.new()
+            if self._store is None:
+                self._store = AutosaveStore.new()
                 # A script that ends in good order, with neither save nor close, has not lost anything.
-                self._at_exit = weakref.finalize(self, _discard, self._shelter)
-            return self._shelter
+                self._at_exit = weakref.finalize(self, _discard, self._store)
+            return self._store
 
-    def resume(self, shelter: Shelter) -> None:
-        self._shelter = shelter
+    def resume(self, store: AutosaveStore) -> None:
+        self._store = store
 
     def write_soon(self, source: Source) -> None:
         def write() -> None:
@@ -50,9 +50,9 @@ class Autosave:
     def write(self, source: Source) -> None:
         """A disk that refuses does not stop the work. The next change tries again."""
         with self._writing:
-            if not self._is_closed and ((snapshot := source()) or self._shelter):
+            if not self._is_closed and ((snapshot := source()) or self._store):
                 with suppress(InputError, OSError):
-                    self.shelter.write(snapshot)
+                    self.store.write(snapshot)
 
     def hold(self) -> None:
         """Keep the copy even if the program ends without `close`."""
@@ -65,11 +65,11 @@ class Autosave:
             if timer := self._timer:
                 timer.cancel()
             self.hold()
-            if self._shelter is not None:
-                (Shelter.leave if keep else _discard)(self._shelter)
-                self._shelter = None
+            if self._store is not None:
+                (AutosaveStore.release if keep else _discard)(self._store)
+                self._store = None
 
 
-def _discard(shelter: Shelter) -> None:
-    shelter.write(None)
-    shelter.leave()
+def _discard(store: AutosaveStore) -> None:
+    store.write(None)
+    store.release()

@@ -7,9 +7,9 @@ from workbench.explain.footprint import memory_reasons
 from workbench.explain.gains import Rival, causes, verdict
 from workbench.explain.limits import limit_reasons, tensor_core_reasons
 from workbench.explain.results import Explanation, Reason, Roofline
-from workbench.explain.workload import value_bytes
-from workbench.jobs.devices import CPU, split_device
+from workbench.jobs.devices import kind_of
 from workbench.measure.comparison import compare
+from workbench.precision.formats import FORMATS
 from workbench.project.file import Project
 from workbench.targets.engine_spec import EngineSpec
 from workbench.workspace.status import Engine, engine_of, roofline_in
@@ -19,7 +19,7 @@ def explanation_of(project: Project, spec: EngineSpec) -> Explanation:
     engine = engine_of(project, spec)
     roofline, reasons = roofline_in(project.results, engine.key), list[Reason]()
     if roofline:
-        reasons += limit_reasons(roofline, is_gpu=is_for_gpu(spec))
+        reasons += limit_reasons(roofline, is_gpu=kind_of(spec.device).is_gpu)
         reasons += tensor_core_reasons(roofline)
     reasons += _precision_reasons(project, engine, roofline)
     if engine.memory:
@@ -32,20 +32,16 @@ def explanation_of(project: Project, spec: EngineSpec) -> Explanation:
     return Explanation(engine=spec.name, roofline=roofline, reasons=reasons)
 
 
-def is_for_gpu(spec: EngineSpec) -> bool:
-    return split_device(spec.device)[0] != CPU
-
-
 def wider_engines(project: Project, engine: Engine) -> list[Engine]:
     """Those that are built, and differ from it in having a wider precision, up to fp32."""
     own = engine.spec
-    alike = (s for s in project.recipe.engines if (s.target, s.device, s.batch) == (own.target, own.device, own.batch))
+    alike = filter(own.is_comparable_to, project.recipe.engines)
     return [
         other
         for other in (engine_of(project, spec) for spec in alike)
         if other.build
         and other.spec.options.get("threads") == own.options.get("threads")
-        and _width(own.precision) < _width(other.spec.precision) <= _width("fp32")
+        and FORMATS[own.precision].bits < FORMATS[other.spec.precision].bits <= FORMATS["fp32"].bits
     ]
 
 
@@ -61,13 +57,9 @@ def rival_of(project: Project, engine: Engine) -> Engine | None:
     return min(timed, key=lambda entry: entry[0])[1] if timed else None
 
 
-def _width(precision: str) -> int:
-    return 3 if precision == "tf32" else value_bytes(precision)
-
-
 def _precision_reasons(project: Project, engine: Engine, roofline: Roofline | None) -> Iterator[Reason]:
     precision, other = engine.spec.precision, rival_of(project, engine)
-    if _width(precision) >= _width("fp32") or engine.build is None or engine.latency is None:
+    if FORMATS[precision].is_full or engine.build is None or engine.latency is None:
         return
     if other is None or other.latency is None:
         text = f"To see what {precision} gains, build the engine in fp32 too, and time the two together."

@@ -9,7 +9,7 @@ from workbench.measure.results import Accuracy, Environment, Latency, Memory
 from workbench.project.file import Project
 from workbench.project.results import LatencyResult
 from workbench.targets.engine_spec import EngineSpec
-from workbench.workspace.status import edition_of, latency_of
+from workbench.workspace.status import build_id_of, latency_of
 
 Origin = Literal["other machine", "other plan", "earlier build", "earlier timing"]
 
@@ -30,15 +30,15 @@ class PastResult:
 def history_of(project: Project) -> tuple[PastResult, ...]:
     results = project.results
     keys = {project.recipe.engine_key(spec) for spec in project.recipe.engines}
-    editions = {key: edition_of(results, key) for key in keys}
+    build_ids = {key: build_id_of(results, key) for key in keys}
     current = {key: latency_of(results, key) for key in keys}
-    accuracies = {each.edition: each.accuracy for each in results.accuracies if each.edition}
+    accuracies = {each.build_id: each.accuracy for each in results.accuracies if each.build_id}
     own_names = names_of_this_machine()
 
     def origin_of(result: LatencyResult) -> Origin:
         if result.other_plan:
             return "other plan"
-        if editions.get(result.key) != result.edition:
+        if build_ids.get(result.key) != result.build_id:
             return "earlier build"
         now = current[result.key]
         return "earlier timing" if now and _place(now, own_names) == _place(result, own_names) else "other machine"
@@ -50,7 +50,7 @@ def history_of(project: Project) -> tuple[PastResult, ...]:
             each.time,
             each.spec,
             each.latency,
-            accuracies.get(each.edition),
+            accuracies.get(each.build_id),
             each.memory,
             each.environment,
         )

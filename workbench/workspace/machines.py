@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from workbench.base.records import Record
 from workbench.jobs.devices import LOCAL, on_machine
-from workbench.precision.settings import Precision
+from workbench.precision.formats import Precision
 from workbench.targets.spec import Availability, Device, Target
 
 

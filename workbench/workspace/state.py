@@ -13,10 +13,12 @@ from workbench.project.merge import merged
 from workbench.project.recipe import Recipe
 from workbench.project.results import Result
 from workbench.project.unsaved import Snapshot, UnsavedWork, take
+from workbench.targets.engine_spec import EngineSpec
 from workbench.workspace.autosave import Autosave
 from workbench.workspace.outputs import check_unread
+from workbench.workspace.status import Engine, engine_of
 
-_UNDO_STEPS_KEPT = 20
+_UNDO_LEVELS_KEPT = 20
 
 
 class State:
@@ -35,14 +37,14 @@ class State:
         self._autosave = Autosave()
         self._is_detached = False
         # Set for work that was recovered or could not be saved, which only the user may give up.
-        self._is_owed = False
+        self._must_keep = False
         self._origin: State | None = None
 
     def recover(self, work: UnsavedWork) -> None:
         """Take up what another program left, in place of having no project."""
-        shelter, snapshot = take(work)
-        self._autosave.resume(shelter)
-        self.current, self.undoable, self._is_owed = snapshot.project, list(snapshot.undoable), True
+        store, snapshot = take(work)
+        self._autosave.resume(store)
+        self.current, self.undoable, self._must_keep = snapshot.project, list(snapshot.undoable), True
         if snapshot.path and snapshot.saved:
             self.path, self._saved = Path(snapshot.path), Project(recipe=snapshot.saved)
             with suppress(WorkbenchError):  # Saving will say what is wrong, and another name will do.
@@ -72,7 +74,11 @@ class State:
         """Until the project is first saved, one that is kept with its unsaved work."""
         if self._origin is not None:
             return self._origin.cache
-        return self._autosave.shelter.cache if self.path is None else Cache.beside(self.path)
+        return self._autosave.store.cache if self.path is None else Cache.beside(self.path)
+
+    def engine(self, recipe: Recipe, spec: EngineSpec) -> Engine:
+        """Its results under the recipe that a job started with, which the user may have edited since."""
+        return engine_of(self.project.changed(recipe=recipe), spec)
 
     def detached(self) -> "State":
         """The project as it is now, with no file, no history and an empty cache. Close it afterwards."""
@@ -106,7 +112,7 @@ class State:
     def record(self, *results: Result) -> None:
         self.edit(None, lambda recipe: recipe, *results)
 
-    def step(self, source: list[tuple[str, Recipe]], destination: list[tuple[str, Recipe]]) -> None:
+    def restore(self, source: list[tuple[str, Recipe]], destination: list[tuple[str, Recipe]]) -> None:
         """Undo or redo: take a recipe from one history, and leave the present one in the other."""
         with self._lock:
             if not source:
@@ -126,13 +132,13 @@ class State:
         try:
             with self._using_file:
                 self._write(real_path(path), progress, force)
-            self._is_owed = False
+            self._must_keep = False
         except WorkbenchError as error:
-            self._is_owed |= not isinstance(error, Cancelled)
+            self._must_keep |= not isinstance(error, Cancelled)
             raise
         finally:
             self._autosave.write(self._snapshot)
-            if self._is_owed:
+            if self._must_keep:
                 self._autosave.hold()
             self._notify()
         return real_path(path)
@@ -140,36 +146,36 @@ class State:
     def reload(self, *, force: bool = False) -> bool:
         """Take in what another program has saved. False if there was nothing."""
         with self._using_file:
-            has_changed = self._take_in(force)
+            has_changed = self._merge_from_disk(force)
         if has_changed:
             self._notify()
         return has_changed
 
     def close(self, *, discard: bool = False) -> None:
         self.listeners.clear()
-        if keep := self._is_owed and not discard:
+        if keep := self._must_keep and not discard:
             self._autosave.write(self._snapshot)
         self._autosave.close(keep=keep)
 
     def _write(self, path: Path, progress: Callable[[int, int], None], force: bool) -> None:
         cache, project = Cache.beside(path), self.project
         if path != self.path:
-            self._in_place_of(path, force)
+            self._check_overwrite(path, force)
             keys = {result.key for result in (*project.results.builds, *project.results.calibrations)}
             if keys:
                 cache.adopt(self.cache, keys, progress)
         with cache.locked() if path.exists() else nullcontext():
             if path == self.path:
-                self._take_in(force=False)
+                self._merge_from_disk(force=False)
                 project = self.project
-            elif earlier := self._in_place_of(path, force):
+            elif earlier := self._check_overwrite(path, force):
                 with self._lock:
                     project = self.current = merged(earlier.recipe, self.project, earlier)
             write_project(path, project)
             with self._lock:
                 self.path, self._saved, self._stamp = path, project, _stamp_of(path)
 
-    def _in_place_of(self, path: Path, force: bool) -> Project | None:
+    def _check_overwrite(self, path: Path, force: bool) -> Project | None:
         """Refuse to save over another file. One with this recipe, as a script leaves it, is returned for joining."""
         check_unread(path, self.recipe)
         check_replaceable(path)
@@ -183,8 +189,8 @@ class State:
             "Choose another name. To replace it, add --force to the command, or force=True in Python.",
         )
 
-    def _take_in(self, force: bool) -> bool:
-        """As a step of its own, or undoing an earlier one would take the other program's changes out unnoticed."""
+    def _merge_from_disk(self, force: bool) -> bool:
+        """As an edit of its own, or undoing an earlier one would take the other program's changes out unnoticed."""
         if self.path is None or self._saved is None or (stamp := _stamp_of(self.path)) is None:
             return False
         self._stamp = stamp
@@ -201,13 +207,13 @@ class State:
     def _snapshot(self) -> Snapshot | None:
         with self._lock:
             # A network that was only looked at is no work to lose.
-            if self.current is None or not self.is_modified or not (self.path or self.undoable or self._is_owed):
+            if self.current is None or not self.is_modified or not (self.path or self.undoable or self._must_keep):
                 return None
             return Snapshot(
                 path=str(self.path) if self.path else None,
                 saved=self._saved.recipe if self._saved else None,
                 project=self.current,
-                undoable=tuple(self.undoable[-_UNDO_STEPS_KEPT:]),
+                undoable=tuple(self.undoable[-_UNDO_LEVELS_KEPT:]),
             )
 
     def _notify(self) -> None:

@@ -10,7 +10,7 @@ from workbench.explain.results import Roofline
 from workbench.measure.comparison import compare
 from workbench.measure.quality import Grade, unchecked
 from workbench.measure.results import Accuracy, BatchCurve, Environment, Latency, LayerProfile, Memory
-from workbench.precision.settings import LOWER_PRECISIONS
+from workbench.precision.formats import LOWER_PRECISIONS
 from workbench.project.file import Project
 from workbench.project.results import BuildResult, LatencyResult, Results, latest
 from workbench.repair.edits import OTHERS_KEEP_THEIR_BATCH, Evidence, SetShape
@@ -66,12 +66,12 @@ class Engine:
 def engine_of(project: Project, spec: EngineSpec) -> Engine:
     recipe, results = project.recipe, project.results
     key = recipe.engine_key(spec)
-    build, edition = latest(results.builds, key), edition_of(results, key)
-    accuracy = latest([each for each in results.accuracies if each.edition == edition], recipe.accuracy_key(spec))
+    build, build_id = latest(results.builds, key), build_id_of(results, key)
+    accuracy = latest([each for each in results.accuracies if each.build_id == build_id], recipe.accuracy_key(spec))
     latency = latency_of(results, key)
     others = {each.other_plan: each.latency for each in results.latencies if each.key == key and each.other_plan}
-    profile = latest([each for each in results.profiles if each.edition == edition], key)
-    curve = latest([each for each in results.batch_curves if each.edition == edition], key)
+    profile = latest([each for each in results.profiles if each.build_id == build_id], key)
+    curve = latest([each for each in results.batch_curves if each.build_id == build_id], key)
     spec = as_built(spec, build)
     return Engine(
         spec,
@@ -88,15 +88,15 @@ def engine_of(project: Project, spec: EngineSpec) -> Engine:
     )
 
 
-def edition_of(results: Results, key: str) -> str:
-    """Only what was measured on this edition of an engine counts."""
+def build_id_of(results: Results, key: str) -> str:
+    """That of an engine's last build. Only what was measured on it counts."""
     build = latest(results.builds, key)
-    return build.edition if build else ""
+    return build.build_id if build else ""
 
 
 def latency_of(results: Results, key: str) -> LatencyResult | None:
-    edition = edition_of(results, key)
-    return latest([each for each in results.latencies if each.edition == edition and not each.other_plan], key)
+    build_id = build_id_of(results, key)
+    return latest([each for each in results.latencies if each.build_id == build_id and not each.other_plan], key)
 
 
 def roofline_key(key: str, profile: LayerProfile) -> str:
@@ -105,8 +105,8 @@ def roofline_key(key: str, profile: LayerProfile) -> str:
 
 def roofline_in(results: Results, key: str) -> Roofline | None:
     """That of an engine's current profile."""
-    edition = edition_of(results, key)
-    profile = latest([each for each in results.profiles if each.edition == edition], key)
+    build_id = build_id_of(results, key)
+    profile = latest([each for each in results.profiles if each.build_id == build_id], key)
     found = latest(results.rooflines, roofline_key(key, profile.profile)) if profile and results.rooflines else None
     return found.roofline if found else None
 
@@ -121,12 +121,7 @@ def _slower_than_fp32(project: Project, spec: EngineSpec, build: BuildResult, la
     is_slower = ratio is not None and ratio >= _SURELY_SLOWER
     peer = None
     for other in recipe.engines:
-        is_peer = (other.target, other.device, other.batch, other.precision) == (
-            spec.target,
-            spec.device,
-            spec.batch,
-            "fp32",
-        )
+        is_peer = other.precision == "fp32" and other.is_comparable_to(spec)
         timed = latency_of(project.results, recipe.engine_key(other)) if is_peer else None
         if timed and (timed.latency.device, timed.latency.threads) == (latency.device, latency.threads):
             found = compare(latency, timed.latency)

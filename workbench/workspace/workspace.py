@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Self, get_args
+from typing import Concatenate, Self, get_args
 
 from numpy.typing import ArrayLike
 
@@ -18,13 +18,15 @@ from workbench.gate.costs import DEFAULT_LATENCY_TOLERANCE
 from workbench.gate.report import GateReport
 from workbench.jobs.cluster.cluster import Cluster
 from workbench.jobs.job import Job
+from workbench.jobs.request import Arguments, Result
 from workbench.jobs.scheduler import JobContext, Scheduler
 from workbench.measure.judging import Judging
 from workbench.network.findings import Finding
 from workbench.network.summary import NetworkSummary
 from workbench.network.tensors import Arrays
 from workbench.precision.calibration.file import CalibrationFile
-from workbench.precision.settings import Effects, Precision
+from workbench.precision.formats import Precision
+from workbench.precision.settings import Effects
 from workbench.project.file import Project
 from workbench.project.links import Link
 from workbench.project.recipe import Data, Recipe
@@ -32,32 +34,36 @@ from workbench.project.unsaved import UnsavedWork, unsaved_work
 from workbench.repair.edits import Cut, Edit, Evidence, Offer, Rename
 from workbench.search.best import Recommendation
 from workbench.targets.spec import Availability
-from workbench.workspace import requests, status
+from workbench.workspace import status
 from workbench.workspace.explanation import explanation_of
 from workbench.workspace.history import PastResult, history_of
+from workbench.workspace.input_files import input_files_of
 from workbench.workspace.machines import Machine, joined
 from workbench.workspace.operations import (
     best,
     build,
     bundle_results,
     data,
-    devices,
+    engine_specs,
     explain,
     export,
     gate,
-    layers,
+    maintenance,
     measure,
     network,
+    placement,
     precision,
     repair,
     report,
-    upkeep,
 )
 from workbench.workspace.operations.batches import bench_batches
 from workbench.workspace.operations.export import ExportReport
+from workbench.workspace.operations.network import location_of, path_of
 from workbench.workspace.operations.repair import RepairReport
-from workbench.workspace.shipping import luggage_of
+from workbench.workspace.requests import COMMON_IMPORTS, tasks
 from workbench.workspace.state import State
+
+Operation = Callable[Concatenate[State, JobContext, Arguments], Result]
 
 
 class Workspace:
@@ -67,11 +73,14 @@ class Workspace:
     Nothing is written to the project's file until `save`.
     """
 
-    def __init__(self, path: str | Path | None = None, *, cluster: str | None = None) -> None:
-        """Open a `.wbproj` file, which runs nothing. With no path, start empty: `set_source` comes next."""
+    def __init__(self, path: str | Path | None = None, *, cluster: str | None = None, verbose: bool = False) -> None:
+        """Open a `.wbproj` file, which runs nothing. With no path, start empty: `set_source` comes next.
+
+        With `verbose`, the log of a job that generates code has the compiler's IR after each pass.
+        """
         self._state = State(None if path is None else Path(path))
         self._engines: tuple[Project | None, tuple[status.Engine, ...]] = None, ()
-        self._jobs = Scheduler(requests.COMMON_IMPORTS)
+        self._jobs = Scheduler(COMMON_IMPORTS, is_verbose=verbose)
         self.use_cluster(cluster)
 
     def __enter__(self) -> Self:
@@ -171,13 +180,15 @@ class Workspace:
 
         The result has every file that the project refers to. With `preview`, the project is not changed.
         """
-        given = None if place is None else Path(network.location_of(Path(place)))
+        given = None if place is None else path_of(place)
         submit = self._jobs.submit_apart if preview else self._jobs.submit
-        return submit("Relink files", lambda job: upkeep.relink(self._state, job, given, preview=preview))
+        return submit("Relink files", lambda job: maintenance.relink(self._state, job, given, preview=preview))
 
     def clean(self, *, preview: bool = False) -> Job[int]:
         """Delete from the cache what no engine uses, and give its size in bytes. With `preview`, only give that."""
-        return self._jobs.submit("Clean the cache", lambda _: upkeep.clean(self._state, preview=preview), long=True)
+        return self._jobs.submit(
+            "Clean the cache", lambda _: maintenance.clean(self._state, preview=preview), long=True
+        )
 
     def subscribe(self, listener: Callable[[], None]) -> None:
         """Call `listener` after each change to the project, from the thread that made it."""
@@ -194,10 +205,10 @@ class Workspace:
 
     def undo(self) -> None:
         """Take back the last change to the recipe. Its results stay on record, so redoing it costs nothing."""
-        self._state.step(self._state.undoable, self._state.redoable)
+        self._state.restore(self._state.undoable, self._state.redoable)
 
     def redo(self) -> None:
-        self._state.step(self._state.redoable, self._state.undoable)
+        self._state.restore(self._state.redoable, self._state.undoable)
 
     # Network
 
@@ -209,35 +220,32 @@ class Workspace:
         In a project that has a network, this points it at another, such as retrained weights, and replays its edits.
         `part` chooses among the networks of a MAT-file, as the summary's `parts` names them.
         """
-        location = network.location_of(source)
-        return self._jobs.submit(
-            "Open the network", lambda job: network.set_source(self._state, job, location, part, shapes or {})
-        )
+        return self._quick("Open the network", network.set_source, location_of(source), part, shapes or {})
 
     def set_shapes(self, shapes: network.Shapes) -> Job[NetworkSummary]:
         """Fix or free dimensions, by input name. A dimension given as a string is open."""
-        return self._jobs.submit("Set shapes", lambda job: network.set_shapes(self._state, job, shapes))
+        return self._quick("Set shapes", network.set_shapes, shapes)
 
     def inspect(self) -> Job[NetworkSummary]:
         """Describe the network after its edits."""
         return self._jobs.submit(
-            "Read the network", lambda job: job.ask(requests.Describe(network.current_network(self._state, job)))
+            "Read the network", lambda job: job.ask(tasks.network.describe, network.current_network(self._state, job))
         )
 
     # Repair
 
     def check(self, target: str) -> Job[tuple[Finding, ...]]:
         """Every blocker for a target."""
-        return self._jobs.submit(f"Check for {target}", lambda job: repair.check(self._state, job, target))
+        return self._quick(f"Check for {target}", repair.check, target)
 
     def repair(self, target: str) -> Job[RepairReport]:
         """Apply each replacement that needs no answer."""
-        return self._jobs.submit(f"Repair for {target}", lambda job: repair.repair(self._state, job, target))
+        return self._quick(f"Repair for {target}", repair.repair, target)
 
     def replacements(self, layer: str) -> Job[tuple[Offer, ...]]:
         """The replacements that fit a layer."""
         return self._jobs.submit(
-            f"Look at {layer}", lambda job: job.ask(requests.ListOffers(self._state.recipe.network, layer))
+            f"Look at {layer}", lambda job: job.ask(tasks.repair.list_offers, self._state.recipe.network, layer)
         )
 
     def replace(
@@ -259,24 +267,21 @@ class Workspace:
 
     def cut(self, *, inputs: Sequence[str] = (), outputs: Sequence[str] = ()) -> Job[Evidence]:
         """Make inner tensors the network's inputs, its outputs, or both. A layer's name stands for its output."""
-        edit = Cut(inputs=inputs, outputs=outputs)
-        return self._jobs.submit("Cut the network", lambda job: repair.make_edit(self._state, job, edit))
+        return self._quick("Cut the network", repair.make_edit, Cut(inputs=inputs, outputs=outputs))
 
     def rename(self, old: str, new: str) -> Job[Evidence]:
         """Rename an input or an output."""
         edit = Rename(old=old, new=new)
-        return self._jobs.submit(str(edit), lambda job: repair.make_edit(self._state, job, edit))
+        return self._quick(str(edit), repair.make_edit, edit)
 
     def remove_edit(self, number: int | None = None) -> Job[Edit]:
         """Take out one of `edits`, counted from 1 and by default the last, and replay the others."""
-        return self._jobs.submit("Take out an edit", lambda job: repair.remove_edit(self._state, job, number))
+        return self._quick("Take out an edit", repair.remove_edit, number)
 
     def set_recording(self, path: str | Path | None) -> Job[Evidence | None]:
         """Check the network, now and after each edit, against inputs and outputs in an `.npz` or `.mat` file."""
-        location = None if path is None else network.location_of(Path(path))
-        return self._jobs.submit(
-            "Check the recorded outputs", lambda job: repair.set_recording(self._state, job, location)
-        )
+        location = None if path is None else str(path_of(path))
+        return self._quick("Check the recorded outputs", repair.set_recording, location)
 
     # Data and precision
 
@@ -302,9 +307,11 @@ class Workspace:
         be a table's `columns`, the `class_order` of labels, whether to `crop` arrays, or a detector's `box_format`.
         """
         given: dict[Purpose, str | Path | None] = {"calibration": calibration, "validation": validation}
-        places = {purpose: network.location_of(place) for purpose, place in given.items() if place is not None}
-        order = data.Order(places, preprocess, dict(steps or {}), skip_bad, columns, class_order, crop, box_format)
-        return self._jobs.submit("Read the data", lambda job: data.choose_data(self._state, job, order))
+        places = {purpose: location_of(place) for purpose, place in given.items() if place is not None}
+        change = data.DataChange(
+            places, preprocess, dict(steps or {}), skip_bad, columns, class_order, crop, box_format
+        )
+        return self._quick("Read the data", data.choose_data, change)
 
     def set_judging(self, settings: Mapping[str, object]) -> Job[Judging]:
         """Say what agreement counts. The keys are answers, and for detectors min_score, overlap and anchors."""
@@ -318,36 +325,32 @@ class Workspace:
 
     def preview_data(self, purpose: Purpose) -> Job[Preview]:
         """The first samples of the calibration or the validation data, and what is amiss with it."""
-        return self._jobs.submit("Preview the data", lambda job: data.preview(self._state, job, purpose))
+        return self._quick("Preview the data", data.preview, purpose)
 
     def calibrate(self, method: str | None = None) -> Job[CalibrationFile]:
         """Find each tensor's range, unless it is known. `method` is minmax, percentile, entropy or mse, and stays."""
-        return self._jobs.submit("Calibrate", lambda job: precision.calibrate(self._state, job, method), long=True)
+        return self._long("Calibrate", precision.calibrate, method)
 
     def calibration(self) -> Job[CalibrationFile | None]:
         """The current ranges if they are at hand. Unlike `calibrate`, this never runs the network."""
-        return self._jobs.submit("Read the calibration", lambda job: precision.known_calibration(self._state, job))
+        return self._quick("Read the calibration", precision.known_calibration)
 
     def save_calibration(self, path: str | Path) -> Job[Path]:
         """Write the calibration result file: `.json`, or `.mat` for a table with MATLAB's columns."""
-        place = Path(network.location_of(Path(path)))
-        return self._jobs.submit("Save the calibration", lambda job: precision.save(self._state, job, place), long=True)
+        return self._long("Save the calibration", precision.save, path_of(path))
 
     def load_calibration(self, path: str | Path | None) -> Job[None]:
         """Take the ranges from a calibration result file or TensorRT's cache. With None, from the data again."""
-        place = None if path is None else network.location_of(Path(path))
-        return self._jobs.submit("Load a calibration", lambda job: precision.load(self._state, job, place))
+        place = None if path is None else str(path_of(path))
+        return self._quick("Load a calibration", precision.load, place)
 
     def pin(self, layers: str | Sequence[str], to: str | None) -> Job[dict[str, Precision]]:
         """Hold layers in a precision, in every engine below fp32. None frees them. A name may have `*` in it."""
-        names = [layers] if isinstance(layers, str) else list(layers)
-        return self._jobs.submit("Pin layers", lambda job: precision.pin(self._state, job, names, to))
+        return self._quick("Pin layers", precision.pin, _listed(layers), to)
 
     def effects(self, of: str = "int8", *, target: str | None = None) -> Job[Effects]:
         """Rank the layers by what the outputs lose when each alone is in a lower precision."""
-        return self._jobs.submit(
-            f"Rank the layers in {of}", lambda job: precision.effects(self._state, job, of, target), long=True
-        )
+        return self._long(f"Rank the layers in {of}", precision.effects, of, target)
 
     # Devices
 
@@ -362,7 +365,7 @@ class Workspace:
         """
         if address is not None and not (isinstance(address, str) and address.strip()):
             raise InputError(f"{address!r} is not the address of a cluster.", "Give one such as tcp://HOST:8786.")
-        self._jobs.use(None if address is None else Cluster(address.strip(), luggage_of))
+        self._jobs.use(None if address is None else Cluster(address.strip(), input_files_of))
 
     # What timings call this machine is the user's choice, and the same for every project.
     machine_label = staticmethod(machine_label)
@@ -370,11 +373,11 @@ class Workspace:
 
     def machines(self) -> Job[tuple[Machine, ...]]:
         """This machine and each worker of the cluster, with their devices and what each target can do on them."""
-        return self._jobs.submit_apart("Look at the devices", devices.machines)
+        return self._jobs.submit_apart("Look at the devices", placement.machines)
 
     def doctor(self) -> Job[dict[str, Availability]]:
         """What each target can do on this machine, with the devices of the cluster added to its own."""
-        return self._jobs.submit_apart("Look at the devices", lambda job: joined(devices.machines(job)))
+        return self._jobs.submit_apart("Look at the devices", lambda job: joined(placement.machines(job)))
 
     # Build
 
@@ -402,20 +405,21 @@ class Workspace:
 
         `device` is such as "cuda:1", "cuda:1@NAME" or "any". Builds on different devices run side by side.
         """
-        order = build.Order(
-            target, precision, name, batch, device, dict(options or {}), min_agreement, max_error, plain
-        )
-        return self._jobs.submit(
-            f"Build {name or ' '.join(filter(None, [target, precision]))}",
-            lambda job: build.build(self._state, job, order, force=force),
-            long=True,
-            # A search times its candidates, and so waits for the machine to be quiet.
-            overlaps=min_agreement is None and max_error is None,
-        )
+        state, given = self._state, dict(options or {})
+
+        def work(job: JobContext) -> status.Engine:
+            spec = engine_specs.new_spec(
+                state, job, target, precision, name, batch, device, given, min_agreement, max_error, plain
+            )
+            return build.build(state, job, spec, force=force)
+
+        title = f"Build {name or ' '.join(filter(None, [target, precision]))}"
+        # A search times its candidates, and so waits for the machine to be quiet.
+        return self._jobs.submit(title, work, long=True, overlaps=min_agreement is None and max_error is None)
 
     def rebuild(self, engine: str | None = None, *, force: bool = False) -> Job[tuple[status.Engine, ...]]:
         """Build an engine again, or with no name all of them: if stale, or with `force` in any case."""
-        return self._jobs.submit("Rebuild", lambda job: build.rebuild(self._state, job, engine, force=force), long=True)
+        return self._long("Rebuild", build.rebuild, engine, force=force)
 
     def remove_engine(self, name: str) -> None:
         def without(recipe: Recipe) -> Recipe:
@@ -428,37 +432,31 @@ class Workspace:
 
     def run(self, engine: str, inputs: Mapping[str, ArrayLike]) -> Job[Arrays]:
         """Run any number of samples. Arrays are keyed by the network's input and output names."""
-        return self._jobs.submit(f"Run {engine}", lambda job: measure.run(self._state, job, engine, inputs), long=True)
+        return self._long(f"Run {engine}", measure.run, engine, inputs)
 
     def validate(self, engine: str | None = None) -> Job[tuple[status.Engine, ...]]:
         """Compare an engine with the fp32 network. With no name, every engine that can run here."""
-        return self._jobs.submit("Validate", lambda job: measure.validate(self._state, job, engine), long=True)
+        return self._long("Validate", measure.validate, engine)
 
     def changed_samples(self, engine: str) -> Job[tuple[Thumbnail, ...]]:
         """The samples on which an engine's answer is not the fp32 network's. Validates it first if needed."""
-        return self._jobs.submit(
-            "Show the changed samples", lambda job: measure.changed_samples(self._state, job, engine), long=True
-        )
+        return self._long("Show the changed samples", measure.changed_samples, engine)
 
     def bench(
         self, engine: str | Sequence[str] | None = None, *, threads: int | None = None
     ) -> Job[tuple[status.Engine, ...]]:
         """Time engines in turns, and measure their memory. With no name, every engine that can run here."""
-        return self._jobs.submit(
-            "Time the engines", lambda job: measure.bench(self._state, job, engine, threads), long=True
-        )
+        return self._long("Time the engines", measure.bench, engine, threads)
 
     def bench_batches(
         self, engine: str, batches: Sequence[int] | None = None, *, threads: int | None = None
     ) -> Job[status.Engine]:
         """Build and time an engine at other batch sizes, by default from 1 to 64. They are in its `batch_curve`."""
-        return self._jobs.submit(
-            f"Time {engine} by batch", lambda job: bench_batches(self._state, job, engine, batches, threads), long=True
-        )
+        return self._long(f"Time {engine} by batch", bench_batches, engine, batches, threads)
 
     def profile(self, engine: str) -> Job[status.Engine]:
         """Time each layer of an engine, and read what it computes in. They are in its `profile`."""
-        return self._jobs.submit(f"Profile {engine}", lambda job: layers.profile(self._state, job, engine), long=True)
+        return self._long(f"Profile {engine}", measure.profile, engine)
 
     def best(
         self,
@@ -474,8 +472,7 @@ class Workspace:
         With no budget it is 99% agreement, or for plain values an error of 1% of the output's largest magnitude. If
         none meets it, `is_met` is false and the engine is the closest. One `undo` takes out the added engines.
         """
-        wish = best.Wish(min_agreement, max_error, batch, [targets] if isinstance(targets, str) else targets, threads)
-        return self._jobs.submit(best.TITLE, lambda job: best.find_best(self._state, job, wish), long=True)
+        return self._long(best.TITLE, best.find_best, min_agreement, max_error, batch, _listed(targets), threads)
 
     @property
     def recommendation(self) -> Recommendation | None:
@@ -484,10 +481,7 @@ class Workspace:
 
     def save_baseline(self, path: str | Path, *, threads: int | None = None) -> Job[Baseline]:
         """Measure every engine afresh, rebuilding the stale ones, and write the file that `gate` compares with."""
-        file = Path(network.location_of(Path(path)))
-        return self._jobs.submit(
-            "Save a baseline", lambda job: gate.save_baseline(self._state, job, file, threads), long=True
-        )
+        return self._long("Save a baseline", gate.save_baseline, path_of(path), threads)
 
     def gate(
         self,
@@ -503,15 +497,14 @@ class Workspace:
         It changes nothing in the project. A regression is no error: see the report's `passed`. With `strict`, a check
         that cannot be made fails.
         """
-        file, rules = Path(network.location_of(Path(baseline))), gate.Rules(latency_tolerance, strict)
-        xml, text = (None if each is None else Path(network.location_of(Path(each))) for each in (junit, markdown))
-        return self._jobs.submit(
-            "Check against the baseline", lambda job: gate.gate(self._state, job, file, rules, xml, text), long=True
+        xml, text = (None if each is None else path_of(each) for each in (junit, markdown))
+        return self._long(
+            "Check against the baseline", gate.gate, path_of(baseline), xml, text, latency_tolerance, strict
         )
 
     def explain(self, engine: str) -> Job[Explanation]:
         """Say what limits an engine, with its roofline. Times and profiles it first, where that is missing."""
-        return self._jobs.submit(f"Explain {engine}", lambda job: explain.explain(self._state, job, engine), long=True)
+        return self._long(f"Explain {engine}", explain.explain, engine)
 
     def explanation(self, engine: str) -> Explanation:
         """What the results on record allow to be said. Unlike `explain`, this runs nothing."""
@@ -519,8 +512,7 @@ class Workspace:
 
     def estimate(self, batch: int | None = None, *, gpus: Sequence[str] = ()) -> Job[Estimates]:
         """Estimate the network's time on some GPUs of the table, or on all, in each precision. Needs no engine."""
-        names = [gpus] if isinstance(gpus, str) else list(gpus)
-        return self._jobs.submit("Estimate", lambda job: explain.estimate(self._state, job, batch, names))
+        return self._quick("Estimate", explain.estimate, batch, _listed(gpus))
 
     # The table of GPUs is the user's, and the same for every project.
     gpus = staticmethod(all_gpus)
@@ -529,28 +521,21 @@ class Workspace:
 
     def report(self, path: str | Path) -> Job[Path]:
         """Write one HTML file with the edits, accuracy, charts, explanations and environment. It measures nothing."""
-        file = Path(network.location_of(Path(path)))
-        return self._jobs.submit("Write the report", lambda job: report.write_report(self._state, job, file))
+        return self._quick("Write the report", report.write_report, path_of(path))
 
     def save_chart(
         self, chart: str, path: str | Path, *, engines: str | Sequence[str] = (), history: bool = False
     ) -> Job[Path]:
         """Write a chart as `.svg`, or its data as `.csv`. `history` adds other machines and earlier builds."""
-        file, names = Path(network.location_of(Path(path))), [engines] if isinstance(engines, str) else list(engines)
-        return self._jobs.submit(
-            "Save the chart", lambda job: report.save_chart(self._state, job, chart, file, names, history)
-        )
+        return self._quick("Save the chart", report.save_chart, chart, path_of(path), _listed(engines), history)
 
     def import_results(self, path: str | Path) -> Job[status.Engine]:
         """Add what `python run.py --measure FILE` found in an exported bundle, on whatever machine."""
-        file = Path(network.location_of(Path(path)))
-        return self._jobs.submit(
-            "Import results", lambda job: bundle_results.import_results(self._state, job, file), long=True
-        )
+        return self._long("Import results", bundle_results.import_results, path_of(path))
 
     def set_class_names(self, names: str | Path | Sequence[str] | None) -> Job[tuple[str, ...]]:
         """Name the classes, for labels and bundles: a list, or a text, CSV or JSON file. None means the network's."""
-        return self._jobs.submit("Set the class names", lambda job: data.set_class_names(self._state, job, names))
+        return self._quick("Set the class names", data.set_class_names, names)
 
     def export(
         self,
@@ -568,13 +553,29 @@ class Workspace:
         An engine of poor quality is refused, unless `allow_poor`. The test vectors are made up, unless `with_samples`
         adds some of your own. These two are not remembered.
         """
-        location = None if destination is None else network.location_of(Path(destination))
-        order = export.Order(engine, location, form, name, allow_poor, with_samples)
-        return self._jobs.submit(
-            f"Export {engine or 'a bundle'}", lambda job: export.export(self._state, job, order), long=True
-        )
+        location = None if destination is None else str(path_of(destination))
+
+        def work(job: JobContext) -> ExportReport:
+            choices = export.choices_of(self._state.recipe, engine, location, form, name)
+            return export.export(self._state, job, choices, allow_poor=allow_poor, with_samples=with_samples)
+
+        return self._jobs.submit(f"Export {engine or 'a bundle'}", work, long=True)
 
     def verify(self, bundle: str | Path) -> Job[Verification]:
         """Check a bundle's files and run its self-test. This runs the bundle's own code and engine."""
-        request = requests.Verify(Path(network.location_of(Path(bundle))))
-        return self._jobs.submit("Verify the bundle", lambda job: job.run(request), long=True)
+        path = path_of(bundle)
+        return self._jobs.submit("Verify the bundle", lambda job: job.run(tasks.bundle.verify, path), long=True)
+
+    def _quick(
+        self, title: str, operation: Operation[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Job[Result]:
+        return self._jobs.submit(title, lambda job: operation(self._state, job, *args, **kwargs))
+
+    def _long(
+        self, title: str, operation: Operation[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Job[Result]:
+        return self._jobs.submit(title, lambda job: operation(self._state, job, *args, **kwargs), long=True)
+
+
+def _listed(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)

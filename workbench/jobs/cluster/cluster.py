@@ -7,7 +7,7 @@ from typing import cast
 
 from workbench.base.errors import Cancelled
 from workbench.jobs.cluster.connection import Connection, MachineLost, Worker
-from workbench.jobs.cluster.payload import LuggageOf, pack
+from workbench.jobs.cluster.payload import InputFilesOf, pack
 from workbench.jobs.reporter import Reporter
 from workbench.jobs.request import Request, Result
 
@@ -17,17 +17,17 @@ _POLL_S, _GRACE_S = 0.02, 1.0
 class Cluster:
     """Each method raises Cancelled soon after `stop` is set, however the network behaves."""
 
-    def __init__(self, address: str, luggage_of: LuggageOf) -> None:
-        self.address, self._luggage_of = address, luggage_of
+    def __init__(self, address: str, input_files_of: InputFilesOf) -> None:
+        self.address, self._input_files_of = address, input_files_of
         self._connection: Connection | None = None
         self._lock = threading.Lock()
         self._is_closed = False
 
     def workers(self, reporter: Reporter, stop: threading.Event) -> list[Worker]:
-        return _stoppable(lambda: self._connected(reporter).workers_with_notes(), stop)
+        return _cancellable(lambda: self._connected(reporter).workers_with_metadata(), stop)
 
-    def note_on(self, worker: Worker, note: str, reporter: Reporter, stop: threading.Event) -> None:
-        _stoppable(lambda: self._connected(reporter).note_on(worker, note), stop)
+    def set_metadata(self, worker: Worker, metadata: str, reporter: Reporter, stop: threading.Event) -> None:
+        _cancellable(lambda: self._connected(reporter).set_metadata(worker, metadata), stop)
 
     def run(
         self,
@@ -40,15 +40,17 @@ class Cluster:
     ) -> Result:
         def work() -> object:
             connection = self._connected(reporter)
-            from workbench.jobs.cluster.remote_call import Trip  # It imports Dask, which the connection has just found.
+            from workbench.jobs.cluster.remote_call import (
+                RemoteCall,  # It imports Dask, which the connection has just found.
+            )
 
             worker = next((each for each in connection.workers() if each.answers_to(machine)), None)
             if worker is None:
                 raise MachineLost(machine)
-            parcel = pack(request, self._luggage_of)
-            return Trip(connection, worker, reporter, stop).run(parcel, devices, is_timing)
+            payload = pack(request, self._input_files_of)
+            return RemoteCall(connection, worker, reporter, stop).run(payload, devices, is_timing)
 
-        return cast(Result, _stoppable(work, stop))
+        return cast(Result, _cancellable(work, stop))
 
     def close(self) -> None:
         self._is_closed = True
@@ -68,7 +70,7 @@ class Cluster:
             return self._connection
 
 
-def _stoppable(work: Callable[[], Result], stop: threading.Event) -> Result:
+def _cancellable(work: Callable[[], Result], stop: threading.Event) -> Result:
     """Dask's calls block and cannot be interrupted, so they are made on a thread that can be left behind."""
     outcome: Future[Result] = Future()
 

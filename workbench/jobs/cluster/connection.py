@@ -18,7 +18,7 @@ from workbench.jobs.devices import LOCAL
 from workbench_resources.label import digest_of
 
 _CONNECT_S = 10
-_NOTES = f"workbench-{__version__}"
+_METADATA_KEY = f"workbench-{__version__}"
 
 
 class MachineLost(WorkbenchError):
@@ -33,16 +33,16 @@ class MachineLost(WorkbenchError):
 
 @dataclass(frozen=True)
 class Worker:
-    """One Dask worker. Its name, which is that of its machine, outlasts a restart. Its id and its note do not."""
+    """One Dask worker. Its name, which is that of its machine, outlasts a restart. Its id and its metadata do not."""
 
     name: str
     address: str
     id: str
-    place: str = ""  # Its name, or else its host, with the port if the host has several workers.
-    note: str = ""
+    alias: str = ""  # Its name, or else its host, with the port if the host has several workers.
+    metadata: str = ""
 
     def answers_to(self, machine: str) -> bool:
-        return machine in (self.name, self.place)
+        return machine in (self.name, self.alias)
 
 
 class Connection:
@@ -64,12 +64,12 @@ class Connection:
                 "Check the address, that `dask scheduler` runs there, and for tls:// the certificates.",
             ) from error
         self.topic = f"workbench-{uuid.uuid4().hex}"
-        # Who waits for the events of each errand, by its token.
+        # Who waits for the events of each call, by its token.
         self.listeners: dict[str, Callable[[list[Any]], None]] = {}
         # Files go to a machine for one job at a time, so that two jobs do not both send the same one.
         self.sending: defaultdict[Worker, threading.Lock] = defaultdict(threading.Lock)
         self.checked: set[Worker] = set()
-        self.client.subscribe_topic(self.topic, self._hear)
+        self.client.subscribe_topic(self.topic, self._on_event)
 
     @property
     def is_open(self) -> bool:
@@ -81,17 +81,17 @@ class Connection:
         names = {at: info["host"] if str(info["name"]) == at else str(info["name"]) for at, info in listed.items()}
         uses, workers = Counter([LOCAL, *names.values()]), []
         for at, name in names.items():
-            place = name if uses[name] == 1 else at.partition("://")[2]
-            is_named = place == str(listed[at]["name"])
-            workers.append(Worker(place if is_named else f"worker-{digest_of(place)}", at, listed[at]["id"], place))
+            alias = name if uses[name] == 1 else at.partition("://")[2]
+            is_named = alias == str(listed[at]["name"])
+            workers.append(Worker(alias if is_named else f"worker-{digest_of(alias)}", at, listed[at]["id"], alias))
         return sorted(workers, key=lambda worker: worker.name)
 
-    def workers_with_notes(self) -> list[Worker]:
-        notes = self._ask(lambda: self.client.get_metadata([_NOTES], {}))
-        return [replace(worker, note=notes.get(worker.id, "")) for worker in self.workers()]
+    def workers_with_metadata(self) -> list[Worker]:
+        stored = self._ask(lambda: self.client.get_metadata([_METADATA_KEY], {}))
+        return [replace(worker, metadata=stored.get(worker.id, "")) for worker in self.workers()]
 
-    def note_on(self, worker: Worker, note: str) -> None:
-        self._ask(lambda: self.client.set_metadata([_NOTES, worker.id], note))
+    def set_metadata(self, worker: Worker, metadata: str) -> None:
+        self._ask(lambda: self.client.set_metadata([_METADATA_KEY, worker.id], metadata))
 
     def _ask(self, question: Callable[[], Any]) -> Any:
         with suppress(OSError, KeyError):
@@ -106,10 +106,10 @@ class Connection:
         with suppress(Exception):  # A scheduler that is gone cannot be taken leave of.
             self.client.close(timeout=2)
 
-    def _hear(self, event: tuple[float, list[Any]]) -> None:
-        token, *news = event[1]
+    def _on_event(self, event: tuple[float, list[Any]]) -> None:
+        token, *content = event[1]
         if listener := self.listeners.get(token):
-            listener(news)
+            listener(content)
 
 
 def _client_of(distributed: Any, address: str) -> Any:

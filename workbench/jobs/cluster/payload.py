@@ -1,4 +1,8 @@
-"""A request with its files taken out, so that another machine can put them back under paths of its own."""
+"""A request with its files taken out, so that another machine can put them back under paths of its own.
+
+Pickle's persistent ids replace each path with the number of a mirrored folder and a name within it. Files are listed
+by their hashes, so that a machine is sent only those that it lacks.
+"""
 
 import io
 import os
@@ -13,7 +17,7 @@ from workbench.base.records import Record
 
 
 @dataclass(frozen=True)
-class Luggage:
+class InputFiles:
     """The files that a record refers to, all under `root`."""
 
     root: Path
@@ -25,27 +29,27 @@ class Luggage:
 
 
 # Says what a record with a `location` needs, or None if every machine has that.
-LuggageOf = Callable[[Record], Luggage | None]
+InputFilesOf = Callable[[Record], InputFiles | None]
 
 
 @dataclass(frozen=True)
-class Entry:
-    name: str  # Under its place, with / between folders.
+class FileEntry:
+    name: str  # Under its mirror, with / between folders.
     sha256: str
     size: int
     is_executable: bool = False
 
     @classmethod
-    def of(cls, path: Path, root: Path) -> "Entry":
+    def of(cls, path: Path, root: Path) -> "FileEntry":
         sha256, status = sha256_of(path), path.stat()
         return cls(path.relative_to(root).as_posix(), sha256, status.st_size, bool(status.st_mode & 0o100))
 
 
 @dataclass(frozen=True)
-class Place:
-    """A folder to make on the other machine. It holds no path of this one, which may be of another system."""
+class Mirror:
+    """A copy of a folder, to make on the other machine. It holds no path of this one, whose system may differ."""
 
-    entries: tuple[Entry, ...]
+    entries: tuple[FileEntry, ...]
     folders: tuple[str, ...]
     # Whether what the request writes there comes back.
     comes_back: bool
@@ -53,39 +57,39 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Payload:
     content: bytes
-    places: tuple[Place, ...]
-    roots: tuple[Path, ...]  # Where each place is on this machine.
+    mirrors: tuple[Mirror, ...]
+    roots: tuple[Path, ...]  # Where each mirror is on this machine.
 
 
-def pack(request: object, luggage_of: LuggageOf) -> Parcel:
+def pack(request: object, input_files_of: InputFilesOf) -> Payload:
     """Each `Path` in the request travels both ways, and the files of each record with a `location` travel there."""
-    places: list[Place] = []
+    mirrors: list[Mirror] = []
     roots: list[Path] = []
     known: dict[object, int] = {}
 
-    def place_of(luggage: Luggage, comes_back: bool) -> int:
-        key = (luggage.root, luggage.location, comes_back, tuple(luggage.files))
+    def mirror_of(inputs: InputFiles, comes_back: bool) -> int:
+        key = (inputs.root, inputs.location, comes_back, tuple(inputs.files))
         if key not in known:
-            known[key], target = len(places), luggage.location
-            entries = tuple(Entry.of(path, luggage.root) for path in luggage.files if path.is_file())
-            folders = (target.relative_to(luggage.root).as_posix(),) if target and target.is_dir() else ()
-            places.append(Place(entries, folders, comes_back, luggage.variable))
-            roots.append(luggage.root)
+            known[key], target = len(mirrors), inputs.location
+            entries = tuple(FileEntry.of(path, inputs.root) for path in inputs.files if path.is_file())
+            folders = (target.relative_to(inputs.root).as_posix(),) if target and target.is_dir() else ()
+            mirrors.append(Mirror(entries, folders, comes_back, inputs.variable))
+            roots.append(inputs.root)
         return known[key]
 
     def reference(item: object) -> object:
         if isinstance(item, Path):
             path = Path(os.path.abspath(item))  # noqa: PTH100 - a link keeps its own name
-            return place_of(Luggage(path.parent, files_under(path), path), comes_back=True), path.name, None
-        if isinstance(item, Record) and vars(item).get("location") and (luggage := luggage_of(item)):
-            index = place_of(luggage, comes_back=False)
-            if luggage.location is not None:
-                return index, luggage.location.relative_to(luggage.root).as_posix(), item.changed(location="")
+            return mirror_of(InputFiles(path.parent, files_under(path), path), comes_back=True), path.name, None
+        if isinstance(item, Record) and vars(item).get("location") and (inputs := input_files_of(item)):
+            index = mirror_of(inputs, comes_back=False)
+            if inputs.location is not None:
+                return index, inputs.location.relative_to(inputs.root).as_posix(), item.changed(location="")
         return None
 
-    return Parcel(_dumps(request, reference), tuple(places), tuple(roots))
+    return Payload(_dumps(request, reference), tuple(mirrors), tuple(roots))
 
 
 def pack_result(result: object, roots: Sequence[Path]) -> bytes:

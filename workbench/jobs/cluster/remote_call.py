@@ -1,4 +1,8 @@
-"""One request's way to a machine and back."""
+"""Running one request on a machine of a cluster.
+
+The files that the machine lacks are sent in chunks, then the request runs there as a Dask task, and the files that
+it made are fetched. Its progress and log arrive as Dask events. Everything goes through Dask's scheduler.
+"""
 
 import hashlib
 import threading
@@ -17,47 +21,47 @@ from workbench.base.formatting import count, scaled
 from workbench.base.version import __version__
 from workbench.jobs.cluster import remote, store
 from workbench.jobs.cluster.connection import Connection, MachineLost, Worker
-from workbench.jobs.cluster.payload import Entry, Parcel, path_under, unpack
+from workbench.jobs.cluster.payload import FileEntry, Payload, path_under, unpack
 from workbench.jobs.reporter import Reporter
 
 Answer = TypeVar("Answer")
 
 _MESSAGE_BYTES = 8 * 2**20
-_POLL_S, _ROLL_CALL_S = 0.01, 0.5
+_POLL_S, _LIVENESS_S = 0.01, 0.5
 
 
-class Trip:
+class RemoteCall:
     def __init__(self, connection: Connection, machine: Worker, reporter: Reporter, stop: threading.Event) -> None:
         self._connection, self._machine, self._reporter, self._stop = connection, machine, reporter, stop
         self._token = uuid.uuid4().hex
-        self._news: SimpleQueue[list[Any]] = SimpleQueue()
+        self._events: SimpleQueue[list[Any]] = SimpleQueue()
         self._logged = 0
 
-    def run(self, parcel: Parcel, devices: Sequence[str], is_timing: bool) -> Any:
+    def run(self, payload: Payload, devices: Sequence[str], is_timing: bool) -> Any:
         connection = self._connection
         self._check_version()
         # Unpickling stops at the end of the request. The token makes its hash this job's own, to delete when read.
-        content = parcel.content + self._token.encode()
+        content = payload.content + self._token.encode()
         request = hashlib.sha256(content).hexdigest()
-        self._send(parcel, store.Piece(request, content, is_last=True))
-        errand = remote.Errand(self._token, connection.topic, request, parcel.places, tuple(devices), is_timing)
-        connection.listeners[self._token] = self._news.put
+        self._send(payload, store.Chunk(request, content, is_last=True))
+        call = remote.RemoteRequest(self._token, connection.topic, request, payload.mirrors, tuple(devices), is_timing)
+        connection.listeners[self._token] = self._events.put
         try:
-            reply = self._call(remote.serve, errand)
+            reply = self._call(remote.serve, call)
         finally:
             del connection.listeners[self._token]
-        self._pass_on_news()
+        self._forward_events()
         for line in reply.log[self._logged :]:
             self._reporter.log(line)
         if (error := reply.error) is not None:
-            for theirs, ours in zip(reply.roots, parcel.roots, strict=False):
+            for theirs, ours in zip(reply.roots, payload.roots, strict=False):
                 error.problem, error.fix = (text.replace(theirs, str(ours)) for text in (error.problem, error.fix))
             error.problem = f"On {self._machine.name}: {error.problem}"
             raise error
         self._fetch(
-            [(e, path_under(root, e.name)) for root, made in zip(parcel.roots, reply.made, strict=True) for e in made]
+            [(e, path_under(root, e.name)) for root, made in zip(payload.roots, reply.made, strict=True) for e in made]
         )
-        return unpack(reply.result, parcel.roots)
+        return unpack(reply.result, payload.roots)
 
     def _check_version(self) -> None:
         if self._machine in self._connection.checked:
@@ -76,22 +80,22 @@ class Trip:
             )
         self._connection.checked.add(self._machine)
 
-    def _send(self, parcel: Parcel, request: store.Piece) -> None:
+    def _send(self, payload: Payload, request: store.Chunk) -> None:
         files = {
             entry.sha256: (entry, path_under(root, entry.name))
-            for place, root in zip(parcel.places, parcel.roots, strict=True)
-            for entry in place.entries
+            for mirror, root in zip(payload.mirrors, payload.roots, strict=True)
+            for entry in mirror.entries
         }
         turn = self._connection.sending[self._machine]
         while not turn.acquire(timeout=_POLL_S):
             self._raise_if_stopped()
         try:
             sizes = {sha256: entry.size for sha256, (entry, _) in files.items()}
-            wanted = [files[sha256] for sha256 in self._call(store.lacking, sizes)] if sizes else []
+            wanted = [files[sha256] for sha256 in self._call(store.missing_files, sizes)] if sizes else []
             total, done = sum(entry.size for entry, _ in wanted), 0
             for message in _messages(wanted):
                 self._reporter.progress(f"Sending files to {self._machine.name}", done // 1024, total // 1024 + 1)
-                self._call(store.receive, self._token, [_piece(*part) for part in message])
+                self._call(store.receive, self._token, [_chunk(*part) for part in message])
                 done += sum(size for *_, size in message)
             if wanted:
                 self._reporter.log(f"Sent {count(len(wanted), 'file')} ({scaled(total, 'B')}) to {self._machine.name}.")
@@ -99,10 +103,10 @@ class Trip:
             turn.release()
         for offset in range(0, len(request.content), _MESSAGE_BYTES):
             end = offset + _MESSAGE_BYTES
-            piece = store.Piece(request.sha256, request.content[offset:end], end >= len(request.content))
-            self._call(store.receive, self._token, [piece])
+            chunk = store.Chunk(request.sha256, request.content[offset:end], end >= len(request.content))
+            self._call(store.receive, self._token, [chunk])
 
-    def _fetch(self, files: list[tuple[Entry, Path]]) -> None:
+    def _fetch(self, files: list[tuple[FileEntry, Path]]) -> None:
         total, done = sum(entry.size for entry, _ in files), 0
         for message in _messages(files):
             self._reporter.progress(f"Fetching files from {self._machine.name}", done // 1024, total // 1024 + 1)
@@ -121,7 +125,7 @@ class Trip:
                 done += size
 
     def _call(self, function: Callable[..., Answer], *arguments: object) -> Answer:
-        """Run a function on the machine, passing on its news and watching that it is still there."""
+        """Run a function on the machine, forwarding its events and watching that it is still there."""
         connection, machine, future = self._connection, self._machine, None
         try:
             self._raise_if_stopped()
@@ -129,16 +133,16 @@ class Trip:
             work = partial(function, *arguments)
             key = f"workbench-{function.__name__}-{uuid.uuid4().hex}"
             future = connection.client.submit(work, key=key, workers=[machine.address], pure=False, retries=0)
-            roll_call = time.monotonic() + _ROLL_CALL_S
+            next_check = time.monotonic() + _LIVENESS_S
             while True:
-                self._pass_on_news()
+                self._forward_events()
                 self._raise_if_stopped()
                 if future.done():
-                    answer: Answer = future.result(timeout=_ROLL_CALL_S * 120)
+                    answer: Answer = future.result(timeout=_LIVENESS_S * 120)
                     return answer
-                if time.monotonic() > roll_call:
+                if time.monotonic() > next_check:
                     self._raise_if_gone()
-                    roll_call = time.monotonic() + _ROLL_CALL_S
+                    next_check = time.monotonic() + _LIVENESS_S
                 time.sleep(_POLL_S)
         except WorkbenchError:
             raise
@@ -160,19 +164,19 @@ class Trip:
         if self._machine.id not in [worker.id for worker in self._connection.workers()]:
             raise MachineLost(self._machine.name)
 
-    def _pass_on_news(self) -> None:
-        while not self._news.empty():
-            kind, *news = self._news.get()
+    def _forward_events(self) -> None:
+        while not self._events.empty():
+            kind, *content = self._events.get()
             if kind == "log":
                 self._logged += 1
-                self._reporter.log(*news)
+                self._reporter.log(*content)
             else:
-                self._reporter.progress(*news)
+                self._reporter.progress(*content)
 
 
-def _messages(files: Iterable[tuple[Entry, Path]]) -> Iterator[list[tuple[Entry, Path, int, int]]]:
+def _messages(files: Iterable[tuple[FileEntry, Path]]) -> Iterator[list[tuple[FileEntry, Path, int, int]]]:
     """Large files in parts and small ones together, each part with its offset and its size."""
-    message: list[tuple[Entry, Path, int, int]] = []
+    message: list[tuple[FileEntry, Path, int, int]] = []
     room = _MESSAGE_BYTES
     for entry, path in files:
         for offset in range(0, max(entry.size, 1), _MESSAGE_BYTES):
@@ -186,10 +190,10 @@ def _messages(files: Iterable[tuple[Entry, Path]]) -> Iterator[list[tuple[Entry,
         yield message
 
 
-def _piece(entry: Entry, path: Path, offset: int, size: int) -> store.Piece:
+def _chunk(entry: FileEntry, path: Path, offset: int, size: int) -> store.Chunk:
     try:
         with path.open("rb") as file:
             file.seek(offset)
-            return store.Piece(entry.sha256, file.read(size), offset + size == entry.size)
+            return store.Chunk(entry.sha256, file.read(size), offset + size == entry.size)
     except OSError as error:
         raise unreadable(path, error) from error

@@ -11,14 +11,14 @@ from pathlib import Path
 
 from workbench.base.errors import WorkbenchError
 from workbench.base.files import remove, sha256_of, shared_cache
-from workbench.jobs.cluster.payload import Entry
+from workbench.jobs.cluster.payload import FileEntry
 
 _KEPT_S = 14 * 24 * 3600
 
 
 @dataclass(frozen=True)
-class Piece:
-    """Part of a file on its way. The pieces of one arrive in order."""
+class Chunk:
+    """Part of a file on its way. The chunks of one arrive in order."""
 
     sha256: str
     content: bytes
@@ -35,7 +35,7 @@ def stored(sha256: str) -> Path:
     return folder("files") / sha256
 
 
-def lacking(sizes: dict[str, int]) -> list[str]:
+def missing_files(sizes: dict[str, int]) -> list[str]:
     """Which of these files must be sent. The others are marked as used, and those that have long been unused go."""
     missing, files = [], folder("files")
     for sha256, size in sizes.items():
@@ -50,17 +50,17 @@ def lacking(sizes: dict[str, int]) -> list[str]:
     return missing
 
 
-def receive(sender: str, pieces: Iterable[Piece]) -> None:
+def receive(sender: str, chunks: Iterable[Chunk]) -> None:
     files = folder("files")
-    for piece in pieces:
-        partial = files / f".{piece.sha256}.{sender}"
+    for chunk in chunks:
+        partial = files / f".{chunk.sha256}.{sender}"
         with partial.open("ab") as file:
-            file.write(piece.content)
-        if piece.is_last:
-            if sha256_of(partial) != piece.sha256:
+            file.write(chunk.content)
+        if chunk.is_last:
+            if sha256_of(partial) != chunk.sha256:
                 partial.unlink()
                 raise WorkbenchError("A file changed while it was being sent to the cluster.", "Try again.")
-            partial.replace(files / piece.sha256)
+            partial.replace(files / chunk.sha256)
 
 
 def read(ranges: Sequence[tuple[str, int, int]]) -> list[bytes]:
@@ -73,7 +73,7 @@ def read(ranges: Sequence[tuple[str, int, int]]) -> list[bytes]:
     return contents
 
 
-def lay_out(entry: Entry, path: Path, *, may_change: bool) -> None:
+def materialize(entry: FileEntry, path: Path, *, may_change: bool) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if not may_change:
         with suppress(OSError):
@@ -84,7 +84,7 @@ def lay_out(entry: Entry, path: Path, *, may_change: bool) -> None:
     return None
 
 
-def adopt(entry: Entry, path: Path) -> None:
+def adopt(entry: FileEntry, path: Path) -> None:
     """Keep what a job has made, so that an engine is never sent back to where it was built."""
     partial = folder("files") / f".{entry.sha256}.{uuid.uuid4().hex}"
     shutil.copyfile(path, partial)

@@ -1,1 +1,1 @@
-"""The caller' side of each step: it sends requests, and changes the project once they have succeeded."""
+"""The operations: the caller's side of a job. Each runs tasks in workers, and changes the project once they succeed."""

@@ -5,20 +5,20 @@ from dataclasses import replace
 from numbers import Integral
 
 from workbench.base.errors import Cancelled, InputError, WorkbenchError
-from workbench.base.files import remove
 from workbench.base.formatting import duration
 from workbench.jobs.scheduler import JobContext
 from workbench.measure.batches import largest_batch
 from workbench.measure.results import BatchCurve, BatchPoint, Timing
 from workbench.project.recipe import Data
 from workbench.project.results import BatchCurveResult
-from workbench.workspace.operations.build import LARGEST_BATCH, built_engine
-from workbench.workspace.operations.data import current_recipe, require
-from workbench.workspace.operations.devices import where
-from workbench.workspace.operations.measure import check_threads, place_of
-from workbench.workspace.requests import Bench, BuiltEngine, Rebatch
+from workbench.workspace.operations.build import built_engine
+from workbench.workspace.operations.data import recipe_for_measuring
+from workbench.workspace.operations.engine_specs import LARGEST_BATCH
+from workbench.workspace.operations.measure import check_threads
+from workbench.workspace.operations.placement import device_label, place_to_run
+from workbench.workspace.requests import BuiltEngine, tasks
 from workbench.workspace.state import State
-from workbench.workspace.status import Engine, edition_of, engine_of
+from workbench.workspace.status import Engine, build_id_of
 
 _USUAL_SIZES = (1, 2, 4, 8, 16, 32, 64)
 # Where the user names no sizes, they end before a run would take longer than this.
@@ -31,10 +31,9 @@ def bench_batches(
     """A size that fails ends the curve, which keeps the sizes before it."""
     check_threads(threads)
     sizes = _checked(batches)
-    recipe = current_recipe(state, job)
+    recipe = recipe_for_measuring(state, job)
     spec = recipe.engine(name)
-    require(recipe.data, recipe.data.for_measuring[1])
-    place, key = place_of(state, job, recipe, spec), recipe.engine_key(spec)
+    place, key = place_to_run(state, job, recipe, spec), recipe.engine_key(spec)
     engine = built_engine(state, job, recipe, spec)
     if fixed := engine.signature.fixed_batch:
         raise InputError(
@@ -56,15 +55,14 @@ def bench_batches(
                 raise
             notes.append(f"Batch {size} failed, and larger ones were not tried. {error.problem}")
             break
-        latency = timing.latency.changed(device=where(timing.latency.device, place), trace_ms=())
+        latency = timing.latency.changed(device=device_label(timing.latency.device, place), trace_ms=())
         points.append(BatchPoint(batch=size, latency=latency, memory=timing.memory))
-    for warning in (*(f"Batch {p.batch}: {each}" for p in points for each in p.latency.warnings), *notes):
-        job.warn(warning)
+    job.warn(*(f"Batch {point.batch}: {each}" for point in points for each in point.latency.warnings), *notes)
     device = points[0].latency.device
     curve = BatchCurve(device=device, points=tuple(points), largest_batch=largest_batch(points), notes=tuple(notes))
-    edition = edition_of(state.project.results, key)
-    state.record(BatchCurveResult(key=key, engine=name, curve=curve, edition=edition, environment=timing.environment))
-    return engine_of(state.project.changed(recipe=recipe), spec)
+    build_id = build_id_of(state.project.results, key)
+    state.record(BatchCurveResult(key=key, engine=name, curve=curve, build_id=build_id, environment=timing.environment))
+    return state.engine(recipe, spec)
 
 
 def _checked(batches: Sequence[int] | None) -> list[int]:
@@ -90,11 +88,8 @@ def _timed_at(
 ) -> Timing:
     """Another size than the engine's own is built beside it, and then thrown away."""
     if size == engine.spec.batch:
-        return job.run_alone(Bench((engine,), data, threads), place)[0]
-    folder = state.cache.scratch_for(engine.folder.name)
-    try:
+        return job.time_on([place], tasks.timing.bench, (engine,), data, threads)[0]
+    with state.cache.staging(engine.folder.name) as folder:
         job.progress(f"Building {engine.spec.name} for batch {size}")
-        spec = job.run(Rebatch(engine, size, folder), place)
-        return job.run_alone(Bench((replace(engine, spec=spec, folder=folder),), data, threads), place)[0]
-    finally:
-        remove(folder)
+        spec = job.run_on([place], tasks.timing.rebatch, engine, size, folder)
+        return job.time_on([place], tasks.timing.bench, (replace(engine, spec=spec, folder=folder),), data, threads)[0]

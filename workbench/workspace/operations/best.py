@@ -1,65 +1,66 @@
-"""Finding the best engine: building, validating and timing every candidate, then recommending one."""
+"""Finding the best engine: building, validating and timing every candidate, then recommending one.
+
+The candidates are each target in each of its precisions. Where a target's lowest precision misses the budget, a search
+for a mix of precisions joins them. All are then timed in turns, and the fastest within the budget is recommended.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import reduce
 
 from workbench.base.errors import InputError, WorkbenchError
 from workbench.base.records import parse_settings
 from workbench.jobs.scheduler import JobContext
 from workbench.measure.results import Accuracy
+from workbench.precision.formats import lowest_first
 from workbench.project.recipe import Recipe
 from workbench.project.results import RecommendationResult
 from workbench.search.assurance import samples_needed
 from workbench.search.best import Entrant, LeftOut, Recommendation, default_budget, is_within, recommend
 from workbench.targets.engine_spec import Budget, EngineSpec
 from workbench.targets.registry import TARGETS, target_named
-from workbench.workspace.operations.build import check_batch, default_name
+from workbench.workspace.operations.bulk import Failures, build_and_validate, time_each, unable_to_run
 from workbench.workspace.operations.candidates import as_in_project, candidates
 from workbench.workspace.operations.data import current_recipe, require
-from workbench.workspace.operations.making import check_batch_fits
+from workbench.workspace.operations.engine_specs import check_batch, default_name
 from workbench.workspace.operations.measure import check_threads
-from workbench.workspace.operations.rounds import Failures, build_and_validate, time_each, unable_to_run
-from workbench.workspace.requests import Sign
+from workbench.workspace.operations.preflight import check_batch_fits
+from workbench.workspace.requests import tasks
 from workbench.workspace.state import State
-from workbench.workspace.status import edition_of, engine_of
+from workbench.workspace.status import build_id_of, engine_of
 
 TITLE = "Find the best engine"
 
 
-@dataclass(frozen=True)
-class Wish:
-    """What the user asks of the best engine. What is None or empty gets its default."""
-
-    min_agreement: float | None
-    max_error: float | None
-    batch: int | None
-    targets: Sequence[str]
-    threads: int | None
-
-
-def find_best(state: State, job: JobContext, wish: Wish) -> Recommendation:
-    """The work is done on a copy, so that the engines join the recipe in one step, and only if it ends well."""
-    limits = {"min_agreement": wish.min_agreement, "max_error": wish.max_error}
+def find_best(
+    state: State,
+    job: JobContext,
+    min_agreement: float | None,
+    max_error: float | None,
+    batch: int | None,
+    target_names: Sequence[str],
+    threads: int | None,
+) -> Recommendation:
+    """The work is done on a copy, so that the engines join the recipe in one edit, and only if it ends well."""
+    limits = {"min_agreement": min_agreement, "max_error": max_error}
     budget = None if set(limits.values()) == {None} else parse_settings(Budget, limits, "A budget")
-    targets = [target_named(name) for name in dict.fromkeys(wish.targets or TARGETS)]
-    check_batch(wish.batch)
-    check_threads(wish.threads)
+    targets = [target_named(name) for name in dict.fromkeys(target_names or TARGETS)]
+    check_batch(batch)
+    check_threads(threads)
     recipe = current_recipe(state, job)
     _check_data(recipe, budget)
-    signature = job.ask(Sign(recipe.network))
-    batch = int(wish.batch or signature.fixed_batch or 1)
+    signature = job.ask(tasks.network.signature, recipe.network)
+    batch = int(batch or signature.fixed_batch or 1)
     check_batch_fits(signature, batch)
-    contest = _Contest(state.copy(recipe), job)
-    before = contest.state.project.results
+    comparison = _Comparison(state.copy(recipe), job)
+    before = comparison.state.project.results
     try:
-        specs, contest.left_out = candidates(job, recipe, targets, batch)
-        found = contest.run(specs, budget, batch, wish.threads)
+        specs, comparison.left_out = candidates(job, recipe, targets, batch)
+        found = comparison.run(specs, budget, batch, threads)
     finally:
         # After a cancel too: what has been built is then not built again.
-        state.record(*contest.state.project.results.since(before))
+        state.record(*comparison.state.project.results.since(before))
     result = RecommendationResult(key=recipe.comparison_key, recommendation=found)
-    state.edit(TITLE, lambda now: reduce(Recipe.with_engine, contest.running.values(), now), result)
+    state.edit(TITLE, lambda now: reduce(Recipe.with_engine, comparison.candidates.values(), now), result)
     return found
 
 
@@ -73,49 +74,49 @@ def _check_data(recipe: Recipe, budget: Budget | None) -> None:
         )
 
 
-class _Contest:
-    """The engines that are still in the running, and why each other one is out."""
+class _Comparison:
+    """The engines that are still candidates, and why each other one was left out."""
 
     def __init__(self, state: State, job: JobContext) -> None:
         self.state, self._job = state, job
-        self.running: dict[str, EngineSpec] = {}
+        self.candidates: dict[str, EngineSpec] = {}
         self.left_out: list[LeftOut] = []
 
     def run(self, specs: Sequence[EngineSpec], given: Budget | None, batch: int, threads: int | None) -> Recommendation:
         expects_classes = given is not None and given.min_agreement is not None
-        self._enter(specs, expects_classes)
-        first = self._accuracy(next(iter(self.running.values())))
+        self._add(specs, expects_classes)
+        first = self._accuracy(next(iter(self.candidates.values())))
         if expects_classes and first.agreement is None:
             raise InputError(
                 "The network's outputs have no classes or boxes to agree on.",
                 "Give a largest error instead, with --max-error. Or say what the answers are, on the Data page.",
             )
         budget = given or default_budget(first)
-        self._enter(self._mixes(budget), expects_classes)
-        self._drop(time_each(self.state, self._job, list(self.running), threads))
-        entrants = [self._entrant(spec) for spec in self.running.values()]
-        found = recommend(entrants, budget, is_default_budget=given is None, batch=batch)
+        self._add(self._mixes(budget), expects_classes)
+        self._drop(time_each(self.state, self._job, list(self.candidates), threads))
+        measured = [self._measured(spec) for spec in self.candidates.values()]
+        found = recommend(measured, budget, is_default_budget=given is None, batch=batch)
         return found.changed(threads=threads, left_out=tuple(self.left_out))
 
-    def _enter(self, specs: Sequence[EngineSpec], expects_classes: bool) -> None:
-        self.running |= {spec.name: spec for spec in specs}
+    def _add(self, specs: Sequence[EngineSpec], expects_classes: bool) -> None:
+        self.candidates |= {spec.name: spec for spec in specs}
         self.state.edit(None, lambda recipe: reduce(Recipe.with_engine, specs, recipe))
         self._drop(unable_to_run(self.state, self._job, specs))
-        names = [spec.name for spec in specs if spec.name in self.running]
+        names = [spec.name for spec in specs if spec.name in self.candidates]
         self._drop(build_and_validate(self.state, self._job, names, expects_classes=expects_classes))
 
     def _mixes(self, budget: Budget) -> list[EngineSpec]:
         """A search for each target and device whose lowest precision misses the budget as it stands."""
         recipe, mixes = self.state.recipe, []
-        for spec in self.running.values():
+        for spec in self.candidates.values():
             target = target_named(spec.target)
-            lowest = next((each for each in ("int8", "fp16") if each in target.precisions), None)
+            lowest = next(iter(lowest_first(target.precisions)), None)
             if spec.budget is None and spec.precision == lowest and self._is_worth_a_search(spec, budget):
                 name = default_name(spec.target, spec.precision, spec.batch, spec.device, has_budget=True)
                 upward = budget.changed(lowest=spec.precision)
                 mixes.append(mix := as_in_project(recipe, spec.changed(name=name, budget=upward, plain=False)))
                 recipe = recipe.with_engine(mix)
-        tried = {*self.running, *(each.candidate for each in self.left_out)}
+        tried = {*self.candidates, *(each.candidate for each in self.left_out)}
         return [mix for mix in mixes if mix.name not in tried]
 
     def _is_worth_a_search(self, spec: EngineSpec, budget: Budget) -> bool:
@@ -126,9 +127,9 @@ class _Contest:
 
     def _drop(self, failures: Failures) -> None:
         for name, error in failures.items():
-            del self.running[name]
+            del self.candidates[name]
             self.left_out.append(LeftOut(candidate=name, reason=error.problem, fix=error.fix))
-        if not self.running:
+        if not self.candidates:
             # A failure says more than a precision that the target never had.
             telling = self.left_out[-len(failures) :] if failures else self.left_out
             reasons = [f"  {each.candidate}: {each.reason} {each.fix}".rstrip() for each in telling]
@@ -139,12 +140,18 @@ class _Contest:
         assert accuracy is not None
         return accuracy
 
-    def _entrant(self, spec: EngineSpec) -> Entrant:
+    def _measured(self, spec: EngineSpec) -> Entrant:
         engine = engine_of(self.state.project, spec)
         assert engine.build and engine.accuracy and engine.latency
         ran_in = engine.build.outcome.ran_in
         return Entrant(
-            spec.name, engine.build.edition, spec.target, engine.spec.precision, ran_in, engine.accuracy, engine.latency
+            spec.name,
+            engine.build.build_id,
+            spec.target,
+            engine.spec.precision,
+            ran_in,
+            engine.accuracy,
+            engine.latency,
         )
 
 
@@ -153,9 +160,9 @@ def current_recommendation(state: State) -> Recommendation | None:
     if (project := state.current) is None:
         return None
     recipe, key = project.recipe, project.recipe.comparison_key
-    editions = {spec.name: edition_of(project.results, recipe.engine_key(spec)) for spec in recipe.engines}
+    build_ids = {spec.name: build_id_of(project.results, recipe.engine_key(spec)) for spec in recipe.engines}
     found = (each.recommendation for each in reversed(project.results.recommendations) if each.key == key)
-    current = next((each for each in found if editions.get(each.engine) == each.chosen.edition), None)
+    current = next((each for each in found if build_ids.get(each.engine) == each.chosen.edition), None)
     # An earlier release recommended without grades.
     is_poor = current and engine_of(project, recipe.engine(current.engine)).grade.quality == "poor"
     return None if current and current.is_met and is_poor else current

@@ -1,16 +1,23 @@
 """The part of a build that has an accuracy budget."""
 
+from pathlib import Path
+
 from workbench.base.errors import InputError, WorkbenchError
 from workbench.base.formatting import count
 from workbench.base.records import parse_settings
+from workbench.jobs.devices import split_device
 from workbench.jobs.scheduler import JobContext
-from workbench.precision.settings import LOWER_PRECISIONS
+from workbench.precision.formats import LOWER_PRECISIONS, lowest_first
 from workbench.project.recipe import Recipe
-from workbench.search.report import BudgetReport
-from workbench.targets.engine_spec import Budget
+from workbench.project.results import EffectsResult, latest
+from workbench.search.report import BudgetReport, Made
+from workbench.targets.engine_spec import Budget, EngineSpec
+from workbench.targets.registry import target_named
 from workbench.targets.spec import Availability, Target
 from workbench.workspace.operations.data import require
 from workbench.workspace.operations.precision import require_ranking_data
+from workbench.workspace.requests import BuildInputs, tasks
+from workbench.workspace.state import State
 
 
 class BudgetMissed(WorkbenchError):
@@ -41,7 +48,7 @@ def budget_of(
     """With no precision named, the search starts from the target's lowest."""
     if min_agreement is None and max_error is None:
         return None
-    lower = [known for known in ("int8", "fp16", "bf16") if known in target.precisions]
+    lower = lowest_first(target.precisions)
     if (lowest := precision or next(iter(lower), "fp32")) not in LOWER_PRECISIONS:
         raise InputError(
             f"A budget searches from a lower precision upward, and {lowest} is none.",
@@ -70,3 +77,19 @@ def check_can_search(job: JobContext, recipe: Recipe, target: str, availability:
         job.warn(
             "The project has no validation data, so the budget is checked on the calibration data, which flatters it."
         )
+
+
+def search(
+    state: State, job: JobContext, recipe: Recipe, spec: EngineSpec, inputs: BuildInputs, folder: Path, place: str
+) -> Made:
+    """Build into `folder` the fastest mix that meets the budget, or raise BudgetMissed."""
+    key = recipe.effects_key(spec.precision, target_named(spec.target).scheme)
+    known = latest(state.project.results.effects, key)
+    # It times its candidates. On this machine it has the long queue to itself, and edits need not wait for it.
+    run = job.time_on if split_device(place)[1] else job.run_on
+    found = run([place], tasks.build.search, spec, inputs, folder, recipe.data, known.effects if known else None)
+    if found.effects and not known:
+        state.record(EffectsResult(key=key, effects=found.effects))
+    if found.report and not found.report.is_met:
+        raise BudgetMissed(found.report)
+    return found

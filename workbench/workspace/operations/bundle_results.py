@@ -7,10 +7,11 @@ from workbench.bundle.results import BundleResults, read_results
 from workbench.jobs.scheduler import JobContext
 from workbench.measure.results import Environment, LayerProfile
 from workbench.project.results import BuildResult, LatencyResult, ProfileResult, Results, latest
+from workbench.targets.registry import TARGETS
 from workbench.workspace.operations.data import current_recipe
-from workbench.workspace.requests import Summarize
+from workbench.workspace.requests import tasks
 from workbench.workspace.state import State
-from workbench.workspace.status import Engine, as_built, engine_of
+from workbench.workspace.status import Engine, as_built
 
 
 def import_results(state: State, job: JobContext, path: Path) -> Engine:
@@ -27,26 +28,27 @@ def import_results(state: State, job: JobContext, path: Path) -> Engine:
         )
     device = f"{results.device} on {results.machine}" if results.machine else results.device
     versions = "".join(f", with {part} {version}" for part, version in results.versions.items())
-    latency = job.ask(Summarize(results.times_ms, results.warm_up_runs, device))
+    latency = job.ask(tasks.timing.summarize, results.times_ms, results.warm_up_runs, device)
     environment = Environment(machine=results.machine, versions=results.versions)
     timed = LatencyResult(
         key=results.key, engine=spec.name, latency=latency, environment=environment, spec=as_built(spec, build)
     )
     if _is_of_another_generator(results, build, state.project.results):
-        state.record(timed.changed(edition=f"revision {results.revision or 'unknown'}"))
+        state.record(timed.changed(build_id=f"revision {results.revision or 'unknown'}"))
         job.warn(
             f"{path.name} is of '{spec.name}' as another release has built it, so it is kept in the history: p50 "
             f"{latency.p50_ms:.3g} ms on the {device}. To time the engine as it is now, export it again."
         )
-        return engine_of(state.project.changed(recipe=recipe), spec)
+        return state.engine(recipe, spec)
     if build.plan_sha256 not in ("", results.plan_sha256):
+        deferring = (f"{t.name} with {t.deferring_option}=true" for t in TARGETS.values() if t.deferring_option)
         state.record(timed.changed(other_plan=results.plan_sha256 or "unknown"))
         job.warn(
             f"{path.name} is of another plan than the one that '{spec.name}' has here, so it is kept as a separate "
             f"measurement: p50 {latency.p50_ms:.3g} ms on the {device}. For an engine whose plan is left to the "
-            "board, build tensorrt with on_board=true."
+            f"board, build {' or '.join(deferring)}."
         )
-        return engine_of(state.project.changed(recipe=recipe), spec)
+        return state.engine(recipe, spec)
     build = build.after_run(
         f"Its bundle ran on the {device}{versions}, and was not checked. {results.not_checked}"
         if results.not_checked
@@ -56,18 +58,18 @@ def import_results(state: State, job: JobContext, path: Path) -> Engine:
         size_bytes=results.size_bytes,
         layers=results.engine_layers,
     )
-    state.record(build, timed.changed(edition=build.edition))
+    state.record(build, timed.changed(build_id=build.build_id))
     if any(layer.ms is not None for layer in results.engine_layers):
         steps = LayerProfile(device=device, layers=results.engine_layers, engine_ms=latency.p50_ms)
         steps = steps.explained(*["The bundle timed its steps one by one, apart from its runs."] * 2)
         state.record(
             ProfileResult(
-                key=build.key, engine=spec.name, profile=steps, edition=build.edition, environment=environment
+                key=build.key, engine=spec.name, profile=steps, build_id=build.build_id, environment=environment
             )
         )
     if spec.precision not in build.outcome.ran_in:
         job.warn(f"'{spec.name}' ran in {build.outcome.ran_in}, and not in {spec.precision}.")
-    return engine_of(state.project.changed(recipe=recipe), spec)
+    return state.engine(recipe, spec)
 
 
 def _is_of_another_generator(found: BundleResults, build: BuildResult, results: Results) -> bool:
@@ -75,5 +77,5 @@ def _is_of_another_generator(found: BundleResults, build: BuildResult, results: 
     if found.revision or not build.revision:
         return found.revision != build.revision
     return any(
-        each.key == build.key and each.edition != build.edition and not each.other_plan for each in results.latencies
+        each.key == build.key and each.build_id != build.build_id and not each.other_plan for each in results.latencies
     )

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from workbench.base import formatting
-from workbench.jobs.devices import CPU
 from workbench.jobs.scheduler import JobContext
 from workbench.project.recipe import Recipe
 from workbench.search.best import LeftOut
@@ -11,9 +10,9 @@ from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.registry import TARGETS
 from workbench.targets.spec import Device, Target
 from workbench.workspace.machines import Machine
-from workbench.workspace.operations.build import Order, default_name, spec_of
-from workbench.workspace.operations.devices import machines, placed_at
-from workbench.workspace.requests import Check, Describe
+from workbench.workspace.operations.engine_specs import default_name
+from workbench.workspace.operations.placement import machines, placed_at
+from workbench.workspace.requests import tasks
 
 # On a CPU fp64 runs as plain loops, and a larger network would take many minutes to validate and then lose.
 _MOST_MULTIPLY_ADDS_IN_FP64 = 50e6
@@ -26,8 +25,8 @@ def candidates(
     found = machines(job)
     specs: list[EngineSpec] = []
     left_out = [LeftOut(candidate=machine.name, reason=machine.problem) for machine in found if machine.problem]
-    left_out += _twins(found)
-    multiply_adds = job.ask(Describe(recipe.network)).multiply_adds
+    left_out += _duplicate_devices(found)
+    multiply_adds = job.ask(tasks.network.describe, recipe.network).multiply_adds
     for target in targets:
         devices = _distinct_devices(found, target)
         if refusal := _why_not(job, recipe, target, found[0], devices):
@@ -64,11 +63,11 @@ def _distinct_devices(found: Sequence[Machine], target: Target) -> list[Device]:
     return list(devices.values())
 
 
-def _twins(found: Sequence[Machine]) -> Iterator[LeftOut]:
+def _duplicate_devices(found: Sequence[Machine]) -> Iterator[LeftOut]:
     used = {device.id: device.name for target in TARGETS.values() for device in _distinct_devices(found, target)}
     for device in (device for machine in found for device in machine.devices if device.id not in used):
-        if twin := next((other for other, name in used.items() if name == device.name), None):
-            yield LeftOut(candidate=device.id, reason=f"It is the same model as {twin}, which stands for it.")
+        if same := next((other for other, name in used.items() if name == device.name), None):
+            yield LeftOut(candidate=device.id, reason=f"It is the same model as {same}, which stands for it.")
 
 
 def _why_not(job: JobContext, recipe: Recipe, target: Target, here: Machine, devices: list[Device]) -> LeftOut | None:
@@ -77,7 +76,7 @@ def _why_not(job: JobContext, recipe: Recipe, target: Target, here: Machine, dev
         found = here.targets[target.name]
         fix = "`workbench doctor` says how to install it." * bool(found.command)
         return LeftOut(candidate=target.name, reason=found.missing or "It has no device here.", fix=fix)
-    if blockers := job.ask(Check(recipe.network, target.name)):
+    if blockers := job.ask(tasks.repair.check, recipe.network, target.name):
         first, more = blockers[0], f" It has {len(blockers)} blockers in all." * (len(blockers) > 1)
         return LeftOut(
             candidate=target.name,
@@ -95,13 +94,12 @@ def _engines_of(
             name = default_name(target.name, precision, batch, device.id)
             if why := device.cannot_run.get(precision):
                 yield LeftOut(candidate=name, reason=f"The {device.name} cannot run it: {why}")
-            elif precision == "fp64" and target.default_device == CPU and multiply_adds > _MOST_MULTIPLY_ADDS_IN_FP64:
+            elif precision == "fp64" and not target.device_kind.is_gpu and multiply_adds > _MOST_MULTIPLY_ADDS_IN_FP64:
                 reason = (
                     f"It is slower than fp32, and with {formatting.scaled(multiply_adds)} multiply-adds slow to try."
                 )
                 yield LeftOut(candidate=name, reason=reason, fix="Build it first, and it takes part.")
             else:
-                spec = spec_of(Order(target.name, precision, name, batch, device.id, {}), is_on_cluster=False)
-                yield placed_at(spec.changed(batch=batch), device.id)
+                yield placed_at(target.engine_spec(precision, batch, device.id).changed(name=name), device.id)
     for precision, why in target.lacks.items():
         yield LeftOut(candidate=default_name(target.name, precision, batch), reason=why)

@@ -19,8 +19,8 @@ from workbench.jobs.scheduler import JobContext
 from workbench.measure.judging import Judging
 from workbench.network.source import Attachment
 from workbench.project.recipe import Data, Recipe
-from workbench.workspace.operations.network import current_network, location_of
-from workbench.workspace.requests import MatchLabels, PreviewData, ScanData, SettleData
+from workbench.workspace.operations.network import current_network, file_on_disk, location_of, path_of
+from workbench.workspace.requests import tasks
 from workbench.workspace.state import State
 
 _FAULTS_SHOWN = 5
@@ -31,7 +31,7 @@ class BadSamples(InputError):
 
 
 @dataclass(frozen=True)
-class Order:
+class DataChange:
     """The arguments of `Workspace.set_data`."""
 
     locations: Mapping[Purpose, str]
@@ -61,48 +61,49 @@ def require(data: Data, purpose: str) -> None:
         )
 
 
-def choose_data(state: State, job: JobContext, order: Order) -> Data:
+def choose_data(state: State, job: JobContext, change: DataChange) -> Data:
     network, before = current_network(state, job), state.recipe.data
-    data = _with_settings(before, order)
+    data = _with_settings(before, change)
     given = {purpose: dataset for purpose, dataset in before.datasets.items() if not dataset.held_out}
-    locations = dict(order.locations)
-    if not locations and (order.skip_bad or (order.columns, order.class_order, order.crop) != (None,) * 3):
+    locations = dict(change.locations)
+    if not locations and (change.skip_bad or (change.columns, change.class_order, change.crop) != (None,) * 3):
         locations = {purpose: dataset.location for purpose, dataset in given.items()}
-    if order.columns is not None and not any(map(_is_table, locations.values())):
+    if change.columns is not None and not any(map(_is_table, locations.values())):
         raise InputError("There is no table to choose columns of.", "Give one as the calibration or validation data.")
     for purpose, dataset in given.items():
         # Columns that are chosen by their headings hold for both tables.
         if (
             purpose not in locations
-            and order.column_names
+            and change.column_names
             and _is_table(dataset.location)
-            and _are_headings(order.column_names)
+            and _are_headings(change.column_names)
         ):
             with suppress(InputError):
                 if (
-                    job.ask(ScanData(network, dataset.location, data.preprocessing, order.column_names)).columns
+                    job.ask(tasks.data.scan, network, dataset.location, data.preprocessing, change.column_names).columns
                     != dataset.columns
                 ):
                     locations[purpose] = dataset.location
     if locations:
-        data = _with_datasets(state.recipe.changed(data=data), job, locations, order)
+        data = _with_datasets(state.recipe.changed(data=data), job, locations, change)
     elif data.preprocessing != before.preprocessing and any(each.ignores_labels for each in data.datasets.values()):
-        data = job.ask(MatchLabels(network, data))  # The network's answers may bear the labels out now.
-    if "calibration" in order.locations and data.calibration_file is not None:
+        data = job.ask(tasks.data.match_labels, network, data)  # The network's answers may bear the labels out now.
+    if "calibration" in change.locations and data.calibration_file is not None:
         job.warn(f"The calibration data takes the place of {data.calibration_file.title}.")
         data = data.changed(calibration_file=None)
     if data != before or locations:
         # The data that stays has to suit other preprocessing too.
         present = (purpose for purpose, dataset in data.datasets.items() if not dataset.is_missing)
-        warnings = [warning for purpose in present for warning in job.ask(PreviewData(network, data, purpose)).warnings]
-        for warning in dict.fromkeys(warnings):
-            job.warn(warning)
+        warnings = [
+            warning for purpose in present for warning in job.ask(tasks.data.preview, network, data, purpose).warnings
+        ]
+        job.warn(*warnings)
     return _adopt(state, "Set data" if locations else "Set preprocessing", before, data)
 
 
 def set_class_names(state: State, job: JobContext, names: str | Path | Sequence[str] | None) -> tuple[str, ...]:
     if isinstance(names, str | Path):
-        names = read_class_names(Path(location_of(Path(names))))
+        names = read_class_names(path_of(names))
     before = state.recipe.data
     data = before.changed(class_names=() if names is None else checked_names(list(names), "The list"))
     if data != before and any(each.labelled or each.ignores_labels for each in data.datasets.values()):
@@ -116,28 +117,27 @@ def _with_labels_matched(state: State, job: JobContext, data: Data) -> Data:
     network = current_network(state, job)
     chosen = {purpose: each for purpose, each in data.datasets.items() if each.class_order in ("sorted", "answers")}
     unchosen = {str(purpose): each.changed(class_order="auto") for purpose, each in chosen.items()}
-    matched = job.ask(MatchLabels(network, data.changed(**unchosen)))
+    matched = job.ask(tasks.data.match_labels, network, data.changed(**unchosen))
     if any(matched.datasets[purpose].ignores_labels for purpose in chosen):
-        return job.ask(MatchLabels(network, data))
-    for note in dict.fromkeys(note for each in matched.datasets.values() if each.ignores_labels for note in each.notes):
-        job.warn(note)
+        return job.ask(tasks.data.match_labels, network, data)
+    job.warn(*(note for each in matched.datasets.values() if each.ignores_labels for note in each.notes))
     return matched
 
 
-def _with_settings(data: Data, order: Order) -> Data:
-    if order.class_order not in (None, *get_args(ClassOrder)):
-        raise unknown_name("class order", str(order.class_order), get_args(ClassOrder))
-    steps = data.preprocessing if order.preset is None else data.preprocessing.with_preset(order.preset)
-    data = data.changed(preprocessing=steps.edited(order.edits))
-    if order.preset is not None or set(order.edits) - {*DECODING, "layout"}:
+def _with_settings(data: Data, change: DataChange) -> Data:
+    if change.class_order not in (None, *get_args(ClassOrder)):
+        raise unknown_name("class order", str(change.class_order), get_args(ClassOrder))
+    steps = data.preprocessing if change.preset is None else data.preprocessing.with_preset(change.preset)
+    data = data.changed(preprocessing=steps.edited(change.edits))
+    if change.preset is not None or set(change.edits) - {*DECODING, "layout"}:
         data = data.changed(preprocessing_origin="user")
-    if order.box_format is not None:
-        judging = parse_settings(Judging, dict(data.judging) | {"box_format": order.box_format}, "judging")
+    if change.box_format is not None:
+        judging = parse_settings(Judging, dict(data.judging) | {"box_format": change.box_format}, "judging")
         data = data.changed(judging=judging)
     return data
 
 
-def _with_datasets(recipe: Recipe, job: JobContext, locations: Mapping[Purpose, str], order: Order) -> Data:
+def _with_datasets(recipe: Recipe, job: JobContext, locations: Mapping[Purpose, str], change: DataChange) -> Data:
     """The recipe's data with these sets read, and with all settled that follows from them."""
     before = data = recipe.data
     scans: dict[str, Dataset] = {}
@@ -145,23 +145,25 @@ def _with_datasets(recipe: Recipe, job: JobContext, locations: Mapping[Purpose, 
         old = before.datasets.get(purpose)
         again = old if old is not None and old.location == location else None
         if location not in scans:
-            scans[location] = _scanned(recipe, job, location, again, order)
-            _check_skipped(job, scans[location], old, skip_bad=order.skip_bad)
-        class_order = order.class_order or (again.class_order if again else "auto")
+            scans[location] = _scanned(recipe, job, location, again, change)
+            _check_skipped(job, scans[location], old, skip_bad=change.skip_bad)
+        class_order = change.class_order or (again.class_order if again else "auto")
         data = data.changed(**{str(purpose): scans[location].changed(class_order=class_order)})
     if data.validation is not None and data.validation.held_out:
         data = data.changed(validation=None)
     # A level that was found or chosen for other pictures has to suit these too.
-    are_others = bool(order.locations) and any(each.has_pictures for each in before.datasets.values())
+    are_others = bool(change.locations) and any(each.has_pictures for each in before.datasets.values())
     may_be_found = data.preprocessing.white_level in (1, 255, 65535)
-    is_told = "white_level" in order.edits or not (are_others or may_be_found)
+    is_told = "white_level" in change.edits or not (are_others or may_be_found)
     # Engines that were calibrated on a part of the same samples stay current.
     old, new = before.calibration, data.calibration
     is_same = old is not None and new is not None and old.whole.key_parts == new.whole.key_parts
     if is_used := is_same and any(recipe.calibration_key_for(spec) for spec in recipe.engines):
         assert old is not None and new is not None
         data = data.changed(calibration=new.without(chain.from_iterable(old.left_out_ranges)))
-    settled = job.ask(SettleData(recipe.network, data, tuple(locations), before.knows_preprocessing, is_told, is_used))
+    settled = job.ask(
+        tasks.data.infer_settings, recipe.network, data, tuple(locations), before.knows_preprocessing, is_told, is_used
+    )
     if data.validation is not None and settled.validation is None:
         job.warn(
             "The calibration data holds every validation sample, and they are too few to hold some out. "
@@ -172,17 +174,20 @@ def _with_datasets(recipe: Recipe, job: JobContext, locations: Mapping[Purpose, 
     return settled
 
 
-def _scanned(recipe: Recipe, job: JobContext, location: str, again: Dataset | None, order: Order) -> Dataset:
+def _scanned(recipe: Recipe, job: JobContext, location: str, again: Dataset | None, change: DataChange) -> Dataset:
     """What was chosen for the same place holds. So do the project's columns, in a table that has their headings."""
     sets = recipe.data.datasets.values()
-    crop = any(dataset.crop for dataset in sets) if order.crop is None else order.crop
-    scan = partial(ScanData, recipe.network, location, recipe.data.preprocessing, crop=crop)
-    if order.columns is not None or (again is not None and again.columns):
-        return job.ask(scan(again.columns if again and order.columns is None else order.column_names))
+    crop = any(dataset.crop for dataset in sets) if change.crop is None else change.crop
+
+    def scan(columns: tuple[str, ...] = ()) -> Dataset:
+        return job.ask(tasks.data.scan, recipe.network, location, recipe.data.preprocessing, columns, crop)
+
+    if change.columns is not None or (again is not None and again.columns):
+        return scan(again.columns if again and change.columns is None else change.column_names)
     for columns in (dataset.columns for dataset in sets if dataset.columns and _are_headings(dataset.columns)):
         with suppress(InputError):
-            return job.ask(scan(columns))
-    return job.ask(scan())
+            return scan(columns)
+    return scan()
 
 
 def _is_table(location: str) -> bool:
@@ -214,7 +219,11 @@ def set_judging(state: State, settings: Mapping[str, object]) -> Judging:
 def preview(state: State, job: JobContext, purpose: Purpose) -> Preview:
     recipe = state.recipe
     require(recipe.data, purpose)
-    return job.ask(PreviewData(recipe.network, recipe.data, purpose)) if purpose in recipe.data.datasets else Preview()
+    return (
+        job.ask(tasks.data.preview, recipe.network, recipe.data, purpose)
+        if purpose in recipe.data.datasets
+        else Preview()
+    )
 
 
 def current_recipe(state: State, job: JobContext) -> Recipe:
@@ -225,17 +234,17 @@ def current_recipe(state: State, job: JobContext) -> Recipe:
     }
     for purpose in changed:
         job.warn(f"The {purpose} data has changed on disk. The project now uses it as it is.")
-    read = _with_datasets(state.recipe.changed(network=network), job, changed, Order({})) if changed else data
-
-    def as_on_disk(file: Attachment) -> Attachment:
-        if not file.has_changed():
-            return file
-        job.warn(f"{file.title} has changed on disk. The project now uses it as it is.")
-        return Attachment.of(file.location)
-
-    if (new := read.with_attachments(as_on_disk)) != data:
+    read = _with_datasets(state.recipe.changed(network=network), job, changed, DataChange({})) if changed else data
+    if (new := read.with_attachments(partial(file_on_disk, job))) != data:
         state.edit(None, lambda recipe: recipe.changed(data=new) if recipe.data == data else recipe)
     return state.recipe
+
+
+def recipe_for_measuring(state: State, job: JobContext) -> Recipe:
+    """The current recipe, or an error if the data that engines are measured on has gone."""
+    recipe = current_recipe(state, job)
+    require(recipe.data, recipe.data.for_measuring[1])
+    return recipe
 
 
 def _check_skipped(job: JobContext, dataset: Dataset, before: Dataset | None, *, skip_bad: bool) -> None:

@@ -7,7 +7,7 @@ from workbench.jobs.scheduler import JobContext
 from workbench.project.recipe import WorkingNetwork
 from workbench.project.results import EvidenceResult, Results, latest
 from workbench.repair.edits import Edit
-from workbench.workspace.requests import CheckRecording, TryLastEdit
+from workbench.workspace.requests import tasks
 from workbench.workspace.state import State
 from workbench.workspace.status import proved_edits
 
@@ -41,11 +41,11 @@ def gather_evidence(
     """
     found, misfits, fitted = [], [], network.first(0)
     for edit in network.edits:
-        step = fitted.then(edit)
+        edited = fitted.then(edit)
         try:
-            if latest(known.evidence, step.key) is None and (evidence := job.ask(TryLastEdit(step))):
-                found.append(EvidenceResult(key=step.key, evidence=evidence))
-            fitted = step
+            if latest(known.evidence, edited.key) is None and (evidence := job.ask(tasks.repair.try_last_edit, edited)):
+                found.append(EvidenceResult(key=edited.key, evidence=evidence))
+            fitted = edited
         except InputError as error:
             old = [n for n, other in enumerate(made_before, 1) if str(other) == str(edit)]
             if not old:
@@ -57,5 +57,5 @@ def gather_evidence(
             "Nothing was changed. Take an edit out on the Repair page, or with `workbench undo PROJECT --edit NUMBER`.",
         )
     if (key := network.recording_key) is not None and latest(known.evidence, key) is None:
-        found.append(EvidenceResult(key=key, evidence=job.ask(CheckRecording(network, must_fit=False))))
+        found.append(EvidenceResult(key=key, evidence=job.ask(tasks.repair.check_recorded, network, must_fit=False)))
     return found

@@ -8,22 +8,23 @@ from workbench.explain.gpus import all_gpus, gpu_named, gpu_reported_as
 from workbench.explain.results import Explanation, Roofs
 from workbench.explain.roofline import roofline_of
 from workbench.explain.roofs import published_roofs
-from workbench.jobs.devices import split_device
+from workbench.jobs.devices import kind_of, split_device
 from workbench.jobs.scheduler import JobContext
 from workbench.measure.results import LayerProfile
 from workbench.project.recipe import Recipe
 from workbench.project.results import RooflineResult
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.registry import target_named
-from workbench.workspace.explanation import explanation_of, is_for_gpu, rival_of, wider_engines
-from workbench.workspace.operations import layers, measure
-from workbench.workspace.operations.build import check_batch, stale_error
+from workbench.workspace.explanation import explanation_of, rival_of, wider_engines
+from workbench.workspace.operations import measure
+from workbench.workspace.operations.build import stale_error
 from workbench.workspace.operations.data import current_recipe
-from workbench.workspace.operations.devices import where
+from workbench.workspace.operations.engine_specs import check_batch
 from workbench.workspace.operations.network import current_network
-from workbench.workspace.requests import CountWork, FindRoofs
+from workbench.workspace.operations.placement import device_label, place_to_run, why_it_cannot_run
+from workbench.workspace.requests import tasks
 from workbench.workspace.state import State
-from workbench.workspace.status import Engine, engine_of, roofline_in, roofline_key
+from workbench.workspace.status import Engine, roofline_in, roofline_key
 
 
 def explain(state: State, job: JobContext, name: str) -> Explanation:
@@ -32,12 +33,12 @@ def explain(state: State, job: JobContext, name: str) -> Explanation:
     spec = recipe.engine(name)
 
     def now(of: EngineSpec = spec) -> Engine:
-        return engine_of(state.project.changed(recipe=recipe), of)
+        return state.engine(recipe, of)
 
     if now().build is None:
         raise stale_error(spec)
     # What another machine has measured is explained as it is.
-    obstacle = measure.why_it_cannot_run(state, job, recipe, spec)
+    obstacle = why_it_cannot_run(state, job, recipe, spec)
     if obstacle and not (now().latency or now().profile):
         raise obstacle
     if not obstacle:
@@ -49,13 +50,13 @@ def explain(state: State, job: JobContext, name: str) -> Explanation:
     known = _roofs_on_record(state, [now(each) for each in specs], keeps_busy=bool(obstacle))
     for each in specs:
         if not obstacle and now(each).profile is None:
-            layers.profile(state, job, each.name)
+            measure.profile(state, job, each.name)
         if profile := now(each).profile:
-            if is_for_gpu(each) and (listed := gpu_reported_as(profile.device, all_gpus())):
+            if kind_of(each.device).is_gpu and (listed := gpu_reported_as(profile.device, all_gpus())):
                 known[profile.device] = published_roofs(listed, profile.device)
             elif profile.device not in known:
                 known[profile.device] = None if obstacle else _found_roofs(state, job, recipe, each, profile.device)
-            _chart(state, job, recipe, each, profile, known[profile.device])
+            _record_roofline(state, job, recipe, each, profile, known[profile.device])
     if now().profile is None:
         job.warn(f"'{name}' cannot run here, and its imported results have no times for its layers.")
     return explanation_of(state.project.changed(recipe=recipe), spec)
@@ -71,23 +72,27 @@ def _roofs_on_record(state: State, engines: Sequence[Engine], *, keeps_busy: boo
     }
 
 
-def _chart(
+def _record_roofline(
     state: State, job: JobContext, recipe: Recipe, spec: EngineSpec, profile: LayerProfile, roofs: Roofs | None
 ) -> None:
     key = recipe.engine_key(spec)
-    roofline = roofline_of(profile, job.ask(CountWork(recipe.network)), spec.batch, roofs, is_gpu=is_for_gpu(spec))
+    roofline = roofline_of(
+        profile, job.ask(tasks.explain.count, recipe.network), spec.batch, roofs, is_gpu=kind_of(spec.device).is_gpu
+    )
     if roofline != roofline_in(state.project.results, key):
         state.record(RooflineResult(key=roofline_key(key, profile), engine=spec.name, roofline=roofline))
 
 
 def _found_roofs(state: State, job: JobContext, recipe: Recipe, spec: EngineSpec, device: str) -> Roofs | None:
     """None unless the engine's device is the one that it was profiled on."""
-    place, threads = measure.place_of(state, job, recipe, spec), spec.options.get("threads")
-    roofs = job.run_alone(FindRoofs(split_device(place)[0], threads if isinstance(threads, int) else 0), place)
-    if roofs is None or where(roofs.device, place) != device:
+    place, threads = place_to_run(state, job, recipe, spec), spec.options.get("threads")
+    roofs = job.time_on(
+        [place], tasks.explain.find_roofs, split_device(place)[0], threads if isinstance(threads, int) else 0
+    )
+    if roofs is None or device_label(roofs.device, place) != device:
         return None
     # Generated C goes from one step to the next by a plain call.
-    is_called = target_named(spec.target).generates_code and not is_for_gpu(spec)
+    is_called = target_named(spec.target).generates_code and not kind_of(spec.device).is_gpu
     return roofs.changed(device=device, launch_ms=0.0 if is_called else roofs.launch_ms)
 
 
@@ -95,5 +100,5 @@ def estimate(state: State, job: JobContext, batch: int | None, names: Sequence[s
     check_batch(batch)
     table = all_gpus()
     gpus = list(dict.fromkeys(gpu_named(name, table) for name in names)) or table
-    workload = job.ask(CountWork(current_network(state, job)))
+    workload = job.ask(tasks.explain.count, current_network(state, job))
     return forecast(workload, int(batch or workload.batch), gpus)

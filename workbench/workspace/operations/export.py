@@ -7,19 +7,20 @@ from workbench.base.errors import InputError, WorkbenchError
 from workbench.bundle.destination import check_destination, claimed, is_archive
 from workbench.bundle.forms import FORMS, check_name, form_named, name_from, why_not
 from workbench.bundle.manifest import EngineFacts, Manifest, Verification
-from workbench.jobs.devices import CPU, model_of, split_device
+from workbench.jobs.devices import CPU, hardware_name, split_device
 from workbench.jobs.scheduler import JobContext
 from workbench.measure.quality import Grade
-from workbench.precision.settings import LOWER_PRECISIONS
+from workbench.precision.formats import LOWER_PRECISIONS
 from workbench.project.file import Project
 from workbench.project.recipe import ExportChoices, Recipe
 from workbench.project.results import AccuracyResult
 from workbench.targets.engine_spec import EngineSpec
 from workbench.workspace.operations import measure
 from workbench.workspace.operations.build import built_engine
-from workbench.workspace.operations.data import current_recipe, require
+from workbench.workspace.operations.data import recipe_for_measuring
 from workbench.workspace.operations.guard import emulated_accuracy
-from workbench.workspace.requests import BuiltEngine, Export, Verify
+from workbench.workspace.operations.placement import place_to_run, why_it_cannot_run
+from workbench.workspace.requests import BuiltEngine, tasks
 from workbench.workspace.state import State
 from workbench.workspace.status import Engine, engine_of, export_warnings, proved_edits, recorded_evidence
 
@@ -37,29 +38,16 @@ class ExportReport:
     self_test: Verification
 
 
-@dataclass(frozen=True)
-class Order:
-    """What is left out is as at the project's last export."""
-
-    engine: str | None
-    location: str | None
-    form: str | None
-    name: str | None
-    # These two hold for this export alone.
-    allow_poor: bool = False
-    with_samples: bool = False
-
-
-def export(state: State, job: JobContext, order: Order) -> ExportReport:
+def export(
+    state: State, job: JobContext, choices: ExportChoices, *, allow_poor: bool, with_samples: bool
+) -> ExportReport:
     """Measure what is not yet measured, write the bundle, and test it. One that fails its test is not kept."""
-    choices = _choices(state.recipe, order)
     destination = Path(choices.location)
     check_destination(destination)
-    recipe = current_recipe(state, job)
+    recipe = recipe_for_measuring(state, job)
     spec = recipe.engine(choices.engine)
-    require(recipe.data, recipe.data.for_measuring[1])
     engine = built_engine(state, job, recipe, spec)
-    build = engine_of(state.project.changed(recipe=recipe), spec).build
+    build = state.engine(recipe, spec).build
     assert build is not None
     sized = build.signature_at(spec.batch)
     if reason := why_not(choices.form, spec.target, sized):
@@ -69,36 +57,33 @@ def export(state: State, job: JobContext, order: Order) -> ExportReport:
             f"Choose the form {' or '.join(form.name for form in others)}. "
             "Or cut the network before that output, or build it for a target that generates code.",
         )
-    place, can_run = CPU, measure.why_it_cannot_run(state, job, recipe, spec) is None
+    place, can_run = CPU, why_it_cannot_run(state, job, recipe, spec) is None
     if can_run:
-        place = measure.place_of(state, job, recipe, spec)
+        place = place_to_run(state, job, recipe, spec)
         accuracy = engine_of(state.project, spec).accuracy
         if accuracy is None or accuracy.is_emulated or not all(output.read_as for output in accuracy.outputs):
             measure.validate(state, job, spec.name)
     elif engine.spec.precision in LOWER_PRECISIONS:
         _emulate_unless_measured(state, job, recipe, spec, engine)
-    known = engine_of(state.project.changed(recipe=recipe), spec)
-    if known.grade.quality == "poor" and not order.allow_poor:
+    known = state.engine(recipe, spec)
+    if known.grade.quality == "poor" and not allow_poor:
         raise _refusal_of(known)
     if can_run and (known.latency is None or known.latency.threads is not None):  # It runs with its own threads.
         measure.bench(state, job, spec.name, None)
 
-    facts = _facts(state.project.changed(recipe=recipe), engine, choices, with_samples=order.with_samples)
-    has_recorded = facts.recorded is not None and facts.recorded.verdict == "same"
+    facts = _facts(state.project.changed(recipe=recipe), engine, choices, with_samples=with_samples)
     # Staged here and not in the worker, so that a worker that is killed leaves nothing behind either.
     with claimed(destination) as partial:
-        as_zip = is_archive(destination)
-        request = Export(engine, facts, recipe.network, recipe.data, has_recorded, partial, as_zip, order.with_samples)
-        manifest = job.run(request)
-        self_test = job.run(Verify(partial, split_device(place)[0]), place)
+        network, data, as_zip = recipe.network, recipe.data, is_archive(destination)
+        manifest = job.run(tasks.bundle.export, engine, facts, network, data, partial, as_zip, with_samples)
+        self_test = job.run_on([place], tasks.bundle.verify, partial, split_device(place)[0])
         if self_test.outcome == "failed":
             raise WorkbenchError(
                 f"The bundle failed its self-test, and was not written.\n{self_test.report}",
                 "Validate the engine to see how far it is from the network, or build it in a higher precision.",
             )
     state.edit("Choose what to export", lambda recipe: recipe.changed(export=choices))
-    for warning in manifest.warnings:
-        job.warn(warning)
+    job.warn(*manifest.warnings)
     return ExportReport(destination, manifest, self_test)
 
 
@@ -119,10 +104,10 @@ def _emulate_unless_measured(
     state: State, job: JobContext, recipe: Recipe, spec: EngineSpec, built: BuiltEngine
 ) -> None:
     """An engine that cannot run here can still be found poor on the CPU."""
-    known = engine_of(state.project.changed(recipe=recipe), spec)
+    known = state.engine(recipe, spec)
     if known.accuracy is None and known.build and (accuracy := emulated_accuracy(job, recipe, built.folder)):
-        key, edition = recipe.accuracy_key(spec), known.build.edition
-        state.record(AccuracyResult(key=key, engine=spec.name, accuracy=accuracy, edition=edition))
+        key, build_id = recipe.accuracy_key(spec), known.build.build_id
+        state.record(AccuracyResult(key=key, engine=spec.name, accuracy=accuracy, build_id=build_id))
 
 
 def _refusal_of(engine: Engine) -> PoorEngine:
@@ -135,10 +120,13 @@ def _refusal_of(engine: Engine) -> PoorEngine:
     return error
 
 
-def _choices(recipe: Recipe, order: Order) -> ExportChoices:
+def choices_of(
+    recipe: Recipe, engine: str | None, location: str | None, form: str | None, name: str | None
+) -> ExportChoices:
+    """What is left out is as at the project's last export."""
     last, names = recipe.export, [spec.name for spec in recipe.engines]
-    engine = order.engine or (last.engine if last else names[0] if len(names) == 1 else None)
-    location = order.location or (last.location if last else None)
+    engine = engine or (last.engine if last else names[0] if len(names) == 1 else None)
+    location = location or (last.location if last else None)
     if engine is None and not names:
         raise InputError("The project has no engines.", "Build one with `workbench build PROJECT --target TARGET`.")
     if engine is None or location is None:
@@ -146,8 +134,8 @@ def _choices(recipe: Recipe, order: Order) -> ExportChoices:
             f"The project has not been exported yet, so it does not say {'where to' if engine else 'which engine'}.",
             f"Say so with `workbench export PROJECT --engine NAME -o DIR`. Its engines are: {', '.join(names)}.",
         )
-    form = order.form or (last.form if last and last.engine == engine else "python")
-    check_name(name := usual_name(recipe) if order.name is None else order.name)
+    form = form or (last.form if last and last.engine == engine else "python")
+    check_name(name := usual_name(recipe) if name is None else name)
     return ExportChoices(engine=engine, form=form_named(form).name, name=name, location=location)
 
 
@@ -156,7 +144,7 @@ def _facts(project: Project, built: BuiltEngine, choices: ExportChoices, *, with
     engine = engine_of(project, spec)
     assert engine.build is not None
     signature = engine.build.signature_at(spec.batch)
-    accuracy = engine.accuracy and engine.accuracy.changed(device=model_of(engine.accuracy.device))
+    accuracy = engine.accuracy and engine.accuracy.changed(device=hardware_name(engine.accuracy.device))
     if accuracy and not with_samples:
         accuracy = accuracy.changed(changed_samples=())
     facts = EngineFacts(
@@ -171,7 +159,7 @@ def _facts(project: Project, built: BuiltEngine, choices: ExportChoices, *, with
         precision=engine.spec.precision,
         batch=spec.batch,
         options=spec.options,
-        ran_on=model_of(engine.ran_on),
+        ran_on=hardware_name(engine.ran_on),
         ran_in=engine.build.outcome.ran_in,
         inputs=signature.inputs,
         outputs=signature.outputs,
@@ -182,7 +170,7 @@ def _facts(project: Project, built: BuiltEngine, choices: ExportChoices, *, with
         quality=engine.grade.quality,
         quality_reason=engine.grade.reason,
         accuracy=accuracy,
-        latency=engine.latency and engine.latency.changed(device=model_of(engine.latency.device)),
+        latency=engine.latency and engine.latency.changed(device=hardware_name(engine.latency.device)),
         warnings=warnings_for(project, engine),
     )
     return facts.without_paths(project.recipe.locations)

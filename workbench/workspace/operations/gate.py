@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.base.errors import InputError
@@ -14,25 +13,19 @@ from workbench.gate.costs import check_latency, check_memory
 from workbench.gate.edits import check_edits
 from workbench.gate.formats import as_junit, as_markdown
 from workbench.gate.report import Check, GateReport, Outcome
-from workbench.jobs.devices import model_of
+from workbench.jobs.devices import hardware_name
 from workbench.jobs.scheduler import JobContext
 from workbench.project.file import SUFFIX, Project
-from workbench.workspace.operations.data import current_recipe, require
+from workbench.workspace.operations.bulk import Failures, build_and_validate, time_each, unable_to_run
+from workbench.workspace.operations.data import recipe_for_measuring
 from workbench.workspace.operations.measure import check_threads, no_engines_error
-from workbench.workspace.operations.rounds import Failures, build_and_validate, time_each, unable_to_run
 from workbench.workspace.outputs import BASELINE, GATE_TABLE, JUNIT, check_output, write_output
-from workbench.workspace.requests import Sign
+from workbench.workspace.requests import tasks
 from workbench.workspace.state import State
 from workbench.workspace.status import engine_of, proved_edits, recorded_evidence
 
 # Before each further timing of an engine that seems to have regressed, so that a passing load can pass.
 _PAUSES_S = (0.5, 2, 5)
-
-
-@dataclass(frozen=True)
-class Rules:
-    latency_tolerance: float  # In percent.
-    strict: bool  # Whether a check that cannot be made fails.
 
 
 def save_baseline(state: State, job: JobContext, path: Path, threads: int | None) -> Baseline:
@@ -63,10 +56,11 @@ def save_baseline(state: State, job: JobContext, path: Path, threads: int | None
 
 
 def gate(
-    state: State, job: JobContext, path: Path, rules: Rules, junit: Path | None, markdown: Path | None
+    state: State, job: JobContext, path: Path, junit: Path | None, markdown: Path | None, tolerance: float, strict: bool
 ) -> GateReport:
-    if not (rules.latency_tolerance >= 0 and math.isfinite(rules.latency_tolerance)):
-        raise InputError(f"{rules.latency_tolerance} is not a tolerance.", "Give a percentage, such as 25.")
+    """`tolerance` is that of latency, in percent. With `strict`, a check that cannot be made fails."""
+    if not (tolerance >= 0 and math.isfinite(tolerance)):
+        raise InputError(f"{tolerance} is not a tolerance.", "Give a percentage, such as 25.")
     baseline = _baseline_at(path)
     if junit is not None and junit == markdown:
         raise InputError(f"Both reports would go to {junit}.", "Give each a file of its own.")
@@ -77,8 +71,8 @@ def gate(
     with _copy_of(state, job) as copy:
         project = copy.project
         checks = check_edits(proved_edits(project), recorded_evidence(project), baseline.changing_edits)
-        checks += _check_engines(copy, job, baseline, rules)
-    if rules.strict:
+        checks += _check_engines(copy, job, baseline, tolerance)
+    if strict:
         checks = [check.changed(outcome="failed") if check.outcome == "skipped" else check for check in checks]
     report = GateReport(baseline=path.name, checks=tuple(checks))
     for file, kind, written in outputs:
@@ -113,8 +107,8 @@ def _measured(project: Project, name: str) -> Measured:
         target=engine.spec.target,
         precision=engine.spec.precision,
         batch=engine.spec.batch,
-        accuracy=accuracy and accuracy.changed(changed_samples=(), device=model_of(accuracy.device)),
-        latency=latency and latency.changed(trace_ms=(), device=model_of(latency.device)),
+        accuracy=accuracy and accuracy.changed(changed_samples=(), device=hardware_name(accuracy.device)),
+        latency=latency and latency.changed(trace_ms=(), device=hardware_name(latency.device)),
         memory=engine.memory,
         environment=engine.environment and engine.environment.changed(machine=""),
     )
@@ -124,20 +118,17 @@ def _measured(project: Project, name: str) -> Measured:
 def _copy_of(state: State, job: JobContext) -> Iterator[State]:
     """With the files as they are on disk now, and with no measurement: each must be made again."""
     with closing(state.detached()) as copy:
-        recipe = current_recipe(copy, job)
-        require(recipe.data, recipe.data.for_measuring[1])
-        job.ask(Sign(recipe.network))  # A source that cannot be read is bad input, and no fault of each engine.
+        recipe = recipe_for_measuring(copy, job)
+        job.ask(
+            tasks.network.signature, recipe.network
+        )  # A source that cannot be read is bad input, and no fault of each engine.
         results = copy.project.results
         copy.current = copy.project.changed(results=results.changed(accuracies=(), latencies=()))
-
-        def progress(done: int, total: int) -> None:
-            job.stop_if_cancelled()
-
-        copy.cache.adopt(state.cache, {recipe.calibration_key or "", *map(recipe.engine_key, recipe.engines)}, progress)
+        copy.cache.adopt(state.cache, recipe.cache_keys, lambda *_: job.stop_if_cancelled())
         yield copy
 
 
-def _check_engines(state: State, job: JobContext, baseline: Baseline, rules: Rules) -> list[Check]:
+def _check_engines(state: State, job: JobContext, baseline: Baseline, tolerance: float) -> list[Check]:
     known, names = {each.name: each for each in baseline.engines}, [spec.name for spec in state.recipe.engines]
     gone = "The baseline has it, and the project does not. If that is meant, save the baseline again."
     checks = [_whole(name, "failed", gone) for name in known if name not in names]
@@ -147,7 +138,7 @@ def _check_engines(state: State, job: JobContext, baseline: Baseline, rules: Rul
     had_classes = any(each.accuracy and each.accuracy.answers == "classes" for each in baseline.engines)
     failures = build_and_validate(state, job, able, expects_classes=had_classes)
     working = [name for name in able if name not in failures]
-    costs = _check_costs(state, job, [known[name] for name in working if name in known], rules)
+    costs = _check_costs(state, job, [known[name] for name in working if name in known], tolerance)
     checks += [_whole(name, "failed", str(error)) for name, error in failures.items()]
     is_same_data = baseline.data_key == state.recipe.data.measuring_key
     for name in working:
@@ -167,7 +158,9 @@ def _check_engines(state: State, job: JobContext, baseline: Baseline, rules: Rul
     return checks
 
 
-def _check_costs(state: State, job: JobContext, engines: Sequence[Measured], rules: Rules) -> dict[str, list[Check]]:
+def _check_costs(
+    state: State, job: JobContext, engines: Sequence[Measured], tolerance: float
+) -> dict[str, list[Check]]:
     """An engine fails only if it does in every timing. Each is timed on the threads that its baseline had."""
     checks: dict[str, list[Check]] = {}
     for pause in (0, *_PAUSES_S):
@@ -178,7 +171,7 @@ def _check_costs(state: State, job: JobContext, engines: Sequence[Measured], rul
             failures |= time_each(state, job, names, threads)
         for before in engines:
             now = _measured(state.project, before.name)
-            found = [check_latency(before, now, rules.latency_tolerance), check_memory(before, now)]
+            found = [check_latency(before, now, tolerance), check_memory(before, now)]
             if error := failures.get(before.name):
                 found = [each.changed(outcome="failed", baseline="", now="", detail=str(error)) for each in found]
             earlier = checks.get(before.name, found)

@@ -6,14 +6,14 @@ from pathlib import Path
 from workbench.base.records import key_of
 from workbench.jobs.scheduler import JobContext
 from workbench.measure.results import Accuracy
-from workbench.precision.settings import LOWER_PRECISIONS, Precision
+from workbench.precision.formats import LOWER_PRECISIONS, Precision, any_quantized
 from workbench.project.recipe import Data, Recipe
 from workbench.project.results import BuildResult, latest
 from workbench.search.report import GuardReport
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.revision import generator_revision
 from workbench.targets.spec import Target
-from workbench.workspace.requests import Emulate, GuardMixes, MixToGuard, StoredCalibration
+from workbench.workspace.requests import StoredCalibration, tasks
 from workbench.workspace.state import State
 
 
@@ -61,21 +61,21 @@ def guard_each(
     """Targets that write a precision alike share one report, and so do an engine's batch sizes and devices."""
     data, builds = _present(recipe.data), () if force else state.project.results.builds
     known = {(each.guard.key, each.guard.data_key): each.guard for each in builds if each.guard}
-    keys, found, missing = [], dict[str, GuardReport](), dict[str, MixToGuard]()
+    keys, found, missing = [], dict[str, GuardReport](), dict[str, tuple[str, Precision, dict[str, Precision]]]()
     for target, precision in wanted:
         pins = pins_on(target, recipe.pins)
-        scheme = target.scheme if "int8" in (precision, *pins.values()) else None
+        scheme = target.scheme if any_quantized([precision, *pins.values()]) else None
         ranges = recipe.calibration_key, recipe.calibration_method if scheme else None
         keys.append(key := key_of(recipe.network.key, ranges, precision, scheme, pins, generator_revision()))
         if report := known.get((key, _key_of_data(recipe.data))) or known.get((key, _key_of_data(data))):
             found[key] = report
         else:
-            missing.setdefault(key, MixToGuard(target.name, precision, pins))
+            missing.setdefault(key, (target.name, precision, pins))
     if missing:
         for purpose in (purpose for purpose in recipe.data.datasets if purpose not in data.datasets):
             location = recipe.data.datasets[purpose].location
             job.warn(f"The {purpose} data is no longer at {location}, so the lower precision is not checked on it.")
-        reports = job.run(GuardMixes(recipe.network, data, calibration, tuple(missing.values())))
+        reports = job.run(tasks.guard.guard_mixes, recipe.network, data, calibration, tuple(missing.values()))
         for key, report in zip(missing, reports, strict=True):
             found[key] = report.changed(key=key, data_key=_key_of_data(data))
     return [found[key] for key in keys]
@@ -86,7 +86,7 @@ def emulated_accuracy(job: JobContext, recipe: Recipe, folder: Path) -> Accuracy
     dataset, _ = recipe.data.for_measuring
     if dataset is None or dataset.is_missing:
         return None
-    return job.run(Emulate(recipe.network, recipe.data.measured_on, folder))
+    return job.run(tasks.guard.emulate, recipe.network, recipe.data.measured_on, folder)
 
 
 def _present(data: Data) -> Data:

@@ -1,23 +1,23 @@
-"""Running, validating and timing engines."""
+"""Running, validating, timing and profiling engines."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from numpy.typing import ArrayLike
 
-from workbench.base.errors import Cancelled, InputError, WorkbenchError
+from workbench.base.errors import InputError
 from workbench.data.dataset import Thumbnail
 from workbench.jobs.scheduler import JobContext
 from workbench.network.tensors import Arrays
 from workbench.project.recipe import Recipe
-from workbench.project.results import AccuracyResult, LatencyResult, latest
+from workbench.project.results import AccuracyResult, LatencyResult, ProfileResult, latest
 from workbench.targets.engine_spec import EngineSpec
 from workbench.workspace.operations.build import built_engine, stale_error
-from workbench.workspace.operations.data import current_recipe, require
-from workbench.workspace.operations.devices import by_machine, place_to_run, where
-from workbench.workspace.requests import Bench, BuiltEngine, Run, ShowChanged, Validate
+from workbench.workspace.operations.data import current_recipe, recipe_for_measuring, require
+from workbench.workspace.operations.placement import by_machine, device_label, place_to_run, why_it_cannot_run
+from workbench.workspace.requests import BuiltEngine, tasks
 from workbench.workspace.state import State
-from workbench.workspace.status import Engine, edition_of, engine_of
+from workbench.workspace.status import Engine, build_id_of, engine_of
 
 MOST_THREADS = 1024
 # One engine, several, or with None all that can run here.
@@ -32,12 +32,13 @@ def run(state: State, job: JobContext, name: str, inputs: Mapping[str, ArrayLike
     inputs = prepared_inputs(
         inputs, engine.signature, recipe.data.preprocessing, are_known=recipe.data.knows_preprocessing
     )
-    return job.run(Run(engine, engine.signature.checked(inputs)), place_of(state, job, recipe, engine.spec))
+    return job.run_on(
+        [place_to_run(state, job, recipe, engine.spec)], tasks.engines.run, engine, engine.signature.checked(inputs)
+    )
 
 
 def validate(state: State, job: JobContext, name: Names, *, expects_classes: bool = False) -> tuple[Engine, ...]:
-    recipe = current_recipe(state, job)
-    require(recipe.data, recipe.data.for_measuring[1])
+    recipe = recipe_for_measuring(state, job)
     specs = _chosen(state, job, recipe, name)
     used = recipe.data.for_measuring[1]
     if used != "validation":
@@ -47,17 +48,16 @@ def validate(state: State, job: JobContext, name: Names, *, expects_classes: boo
     data = recipe.data.measured_on if are_images else recipe.data
 
     def compare(engines: tuple[BuiltEngine, ...], places: list[str], job: JobContext) -> None:
-        accuracies = job.run(Validate(recipe.network, engines, data, expects_classes), *places)
-        for warning in accuracies[0].warnings:
-            job.warn(warning)
+        accuracies = job.run_on(places, tasks.engines.validate, recipe.network, engines, data, expects_classes)
+        job.warn(*accuracies[0].warnings)
         for engine, found in zip(engines, accuracies, strict=True):
-            accuracy = found.changed(device=where(found.device, places[0]))
+            accuracy = found.changed(device=device_label(found.device, places[0]))
             key = recipe.accuracy_key(engine.spec)
-            edition = edition_of(state.project.results, recipe.engine_key(engine.spec))
-            state.record(AccuracyResult(key=key, engine=engine.spec.name, accuracy=accuracy, edition=edition))
+            build_id = build_id_of(state.project.results, recipe.engine_key(engine.spec))
+            state.record(AccuracyResult(key=key, engine=engine.spec.name, accuracy=accuracy, build_id=build_id))
 
     _on_each_machine(state, job, recipe, specs, compare)
-    return tuple(engine_of(state.project.changed(recipe=recipe), spec) for spec in specs)
+    return tuple(state.engine(recipe, spec) for spec in specs)
 
 
 def changed_samples(state: State, job: JobContext, name: str) -> tuple[Thumbnail, ...]:
@@ -67,7 +67,7 @@ def changed_samples(state: State, job: JobContext, name: str) -> tuple[Thumbnail
         (engine,) = validate(state, job, name)
     assert engine.build is not None and engine.accuracy is not None
     require(recipe.data, engine.accuracy.data)
-    return job.ask(ShowChanged(engine.build.signature, recipe.data, engine.accuracy.changed_samples))
+    return job.ask(tasks.data.show_changed, engine.build.signature, recipe.data, engine.accuracy.changed_samples)
 
 
 def check_threads(threads: int | None) -> None:
@@ -77,40 +77,41 @@ def check_threads(threads: int | None) -> None:
 
 def bench(state: State, job: JobContext, name: Names, threads: int | None) -> tuple[Engine, ...]:
     check_threads(threads)
-    recipe = current_recipe(state, job)
-    require(recipe.data, recipe.data.for_measuring[1])
+    recipe = recipe_for_measuring(state, job)
     specs = _chosen(state, job, recipe, name)
 
     def time(engines: tuple[BuiltEngine, ...], places: list[str], job: JobContext) -> None:
-        timings = job.run_alone(Bench(engines, recipe.data.measured_on, threads), *places)
+        timings = job.time_on(places, tasks.timing.bench, engines, recipe.data.measured_on, threads)
         warned: dict[str, list[str]] = {}
         for engine, timing in zip(engines, timings, strict=True):
             spec, key = engine.spec, recipe.engine_key(engine.spec)
             result = LatencyResult(key=key, engine=spec.name, spec=spec, **dict(timing))
-            latency = timing.latency.changed(device=where(timing.latency.device, places[0]))
-            state.record(result.changed(latency=latency, edition=edition_of(state.project.results, key)))
+            latency = timing.latency.changed(device=device_label(timing.latency.device, places[0]))
+            state.record(result.changed(latency=latency, build_id=build_id_of(state.project.results, key)))
             for warning in latency.warnings:
                 warned.setdefault(warning, []).append(spec.name)
         for warning, names in warned.items():
             job.warn(f"{', '.join(names)}: {warning}")
 
     _on_each_machine(state, job, recipe, specs, time)
-    return tuple(engine_of(state.project.changed(recipe=recipe), spec) for spec in specs)
+    return tuple(state.engine(recipe, spec) for spec in specs)
 
 
-def place_of(state: State, job: JobContext, recipe: Recipe, spec: EngineSpec) -> str:
-    return place_to_run(job, spec, latest(state.project.results.builds, recipe.engine_key(spec)))
-
-
-def why_it_cannot_run(state: State, job: JobContext, recipe: Recipe, spec: EngineSpec) -> WorkbenchError | None:
-    job.workers()  # A cluster that does not answer is an error of the job, and no reason to leave an engine out.
-    try:
-        place_of(state, job, recipe, spec)
-    except Cancelled:
-        raise
-    except WorkbenchError as error:
-        return error
-    return None
+def profile(state: State, job: JobContext, name: str) -> Engine:
+    recipe = recipe_for_measuring(state, job)
+    spec = recipe.engine(name)
+    engine, place = built_engine(state, job, recipe, spec), place_to_run(state, job, recipe, spec)
+    timed, ran_in, environment, busy = job.time_on([place], tasks.timing.profile, engine, recipe.data.measured_on)
+    build = latest(state.project.results.builds, recipe.engine_key(spec))
+    assert build is not None
+    timed = timed.changed(device=device_label(timed.device, place))
+    state.record(
+        build.after_run(ran_on=timed.device, ran_in=ran_in, layers=timed.layers),
+        ProfileResult(key=build.key, engine=name, profile=timed, build_id=build.build_id, environment=environment),
+    )
+    if busy:
+        job.warn(busy)
+    return state.engine(recipe, spec)
 
 
 def no_engines_error() -> InputError:
@@ -128,7 +129,7 @@ def _on_each_machine(
 ) -> None:
     """The machines work at once, and what one has measured is kept if another fails."""
     engines = [built_engine(state, job, recipe, spec) for spec in specs]
-    places = [place_of(state, job, recipe, spec) for spec in specs]
+    places = [place_to_run(state, job, recipe, spec) for spec in specs]
     parts = {
         machine: partial(measure, tuple(engines[i] for i in positions), [places[i] for i in positions])
         for machine, positions in by_machine(places).items()
@@ -150,7 +151,7 @@ def _chosen(state: State, job: JobContext, recipe: Recipe, name: Names) -> list[
         raise no_engines_error()
     chosen, refusals = [], []
     for spec in recipe.engines:
-        if engine_of(state.project.changed(recipe=recipe), spec).state == "stale":
+        if state.engine(recipe, spec).state == "stale":
             refusals.append(stale_error(spec))
         elif error := why_it_cannot_run(state, job, recipe, spec):
             refusals.append(error)

@@ -1,6 +1,7 @@
 """Choosing the source, and keeping the recipe true to the files that it names."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -17,27 +18,34 @@ from workbench.project.recipe import Data, Recipe, WorkingNetwork
 from workbench.project.results import Results
 from workbench.repair.edits import Edit, Replace, SetShape
 from workbench.workspace.operations.evidence import adopt, gather_evidence
-from workbench.workspace.requests import Describe, MatchLabels, PreviewData, ReadSource, ScanData, SettleData
+from workbench.workspace.requests import tasks
 from workbench.workspace.state import State
 
 Shapes = Mapping[str, Sequence[int | str]]
 
 
 def location_of(place: str | Path) -> str:
-    return place if isinstance(place, str) and is_builtin(place) else str(real_path(Path(place).expanduser()))
+    return place if isinstance(place, str) and is_builtin(place) else str(path_of(place))
+
+
+def path_of(place: str | Path) -> Path:
+    return real_path(Path(place).expanduser())
 
 
 def set_source(state: State, job: JobContext, location: str, part: str | None, shapes: Shapes) -> NetworkSummary:
     if is_builtin(location):
         builtin_at(location)
-    source = job.ask(ReadSource(location, part, may_download=True))
+    source = job.ask(tasks.network.read_source, location, part, may_download=True)
     old = state.current.recipe.network if state.current else WorkingNetwork(source=source)
-    network = with_shapes(_as_on_disk(old, job).changed(source=source), shapes)
+    network = with_shapes(old.with_attachments(partial(file_on_disk, job)).changed(source=source), shapes)
     if state.current is not None:
         adopt(state, job, "Change source", network)
         _fit_data_to_source(state, job)
-        return job.ask(Describe(network))
-    evidence, summary = gather_evidence(job, network, Results(), made_before=()), job.ask(Describe(network))
+        return job.ask(tasks.network.describe, network)
+    evidence, summary = (
+        gather_evidence(job, network, Results(), made_before=()),
+        job.ask(tasks.network.describe, network),
+    )
     state.begin(Recipe(network=network, data=_own_data(job, network)), *evidence)
     return summary
 
@@ -45,7 +53,7 @@ def set_source(state: State, job: JobContext, location: str, part: str | None, s
 def set_shapes(state: State, job: JobContext, shapes: Shapes) -> NetworkSummary:
     network = with_shapes(current_network(state, job), shapes)
     adopt(state, job, "Set shape", network)
-    return job.ask(Describe(network))
+    return job.ask(tasks.network.describe, network)
 
 
 def with_shapes(network: WorkingNetwork, shapes: Shapes) -> WorkingNetwork:
@@ -75,18 +83,17 @@ def current_network(state: State, job: JobContext) -> WorkingNetwork:
 def network_on_disk(network: WorkingNetwork, job: JobContext) -> WorkingNetwork:
     if (source := network.source).has_changed():
         job.warn(f"{source.title} has changed on disk. The project now uses it, and its engines are stale.")
-        network = network.changed(source=job.ask(ReadSource(source.location, source.part, may_download=False)))
-    return _as_on_disk(network, job)
+        network = network.changed(
+            source=job.ask(tasks.network.read_source, source.location, source.part, may_download=False)
+        )
+    return network.with_attachments(partial(file_on_disk, job))
 
 
-def _as_on_disk(network: WorkingNetwork, job: JobContext) -> WorkingNetwork:
-    def current(file: Attachment) -> Attachment:
-        if not file.has_changed():
-            return file
-        job.warn(f"{file.title} has changed on disk. The project now uses it as it is.")
-        return Attachment.of(file.location)
-
-    return network.with_attachments(current)
+def file_on_disk(job: JobContext, file: Attachment) -> Attachment:
+    if not file.has_changed():
+        return file
+    job.warn(f"{file.title} has changed on disk. The project now uses it as it is.")
+    return Attachment.of(file.location)
 
 
 def _fit_data_to_source(state: State, job: JobContext) -> None:
@@ -98,11 +105,11 @@ def _fit_data_to_source(state: State, job: JobContext) -> None:
             steps = own.preprocessing.changed(**decoding) if own.knows_preprocessing else data.preprocessing
             data = data.changed(preprocessing=steps, preprocessing_origin=own.preprocessing_origin)
         if any(dataset.labelled or dataset.ignores_labels for dataset in data.datasets.values()):
-            data = job.ask(MatchLabels(network, data))
+            data = job.ask(tasks.data.match_labels, network, data)
         for purpose, dataset in data.datasets.items():
-            job.ask(PreviewData(network, data, purpose))
-            for note in dataset.notes if dataset.ignores_labels else ():
-                job.warn(note)
+            job.ask(tasks.data.preview, network, data, purpose)
+            if dataset.ignores_labels:
+                job.warn(*dataset.notes)
     except InputError as error:
         job.warn(f"The project's data does not suit this network. {error.problem}")
     state.edit(None, lambda recipe: recipe.changed(data=data))
@@ -113,11 +120,11 @@ def _own_data(job: JobContext, network: WorkingNetwork) -> Data:
     location = network.source.location
     builtin = BUILTINS.get(location)
     if builtin is None or builtin.preprocess is None:
-        return job.ask(SettleData(network, Data()))
+        return job.ask(tasks.data.infer_settings, network, Data())
     steps = preset_named(builtin.preprocess).edited(builtin.settings)
     if not builtin.has_data:
         return Data(preprocessing=steps, preprocessing_origin="network")
     calibration, validation = (
-        job.ask(ScanData(network, f"{location}/{name}", steps)) for name in ("calibration", "validation")
+        job.ask(tasks.data.scan, network, f"{location}/{name}", steps) for name in ("calibration", "validation")
     )
     return Data(calibration=calibration, validation=validation, preprocessing=steps, preprocessing_origin="network")

@@ -12,7 +12,8 @@ from workbench.jobs.scheduler import JobContext
 from workbench.network.source import Attachment
 from workbench.network.tensors import Array
 from workbench.precision.calibration.file import CalibrationFile, KeptLayers
-from workbench.precision.settings import LOWER_PRECISIONS, METHODS, PINS, Effects, Kept, Precision, unknown_precision
+from workbench.precision.formats import FORMATS, LOWER_PRECISIONS, PINS, Precision, unknown_precision
+from workbench.precision.settings import METHODS, Effects, Kept
 from workbench.project.recipe import Data, Recipe
 from workbench.project.results import CalibrationResult, EffectsResult, latest
 from workbench.targets.registry import TARGETS, target_named
@@ -22,16 +23,7 @@ from workbench.workspace.operations.data import current_recipe, require
 from workbench.workspace.operations.guard import guard_each, pins_on
 from workbench.workspace.operations.network import current_network
 from workbench.workspace.outputs import CALIBRATION, check_output
-from workbench.workspace.requests import (
-    Calibrate,
-    Describe,
-    ImportCalibration,
-    MeasureEffects,
-    NewCalibration,
-    ReadCalibration,
-    SaveCalibration,
-    StoredCalibration,
-)
+from workbench.workspace.requests import NewCalibration, StoredCalibration, tasks
 from workbench.workspace.state import State
 
 _SUFFIXES = (".json", ".mat")
@@ -43,7 +35,7 @@ def calibrate(state: State, job: JobContext, method: str | None) -> CalibrationF
         raise unknown_name("calibration method", method, METHODS)
     recipe = current_recipe(state, job)
     stored = calibration_for(state, job, recipe.changed(calibration_method=method or recipe.calibration_method))
-    calibration = job.ask(ReadCalibration(stored))
+    calibration = job.ask(tasks.precision.read_file, stored)
     if method and calibration.samples is None:
         job.warn("The calibration file has one range for each tensor, so every method gives the same.")
     state.edit("Set calibration method", lambda recipe: recipe.changed(calibration_method=stored.method))
@@ -53,7 +45,7 @@ def calibrate(state: State, job: JobContext, method: str | None) -> CalibrationF
 def known_calibration(state: State, job: JobContext) -> CalibrationFile | None:
     recipe = state.recipe
     path = _cached(state, recipe.calibration_key)
-    return job.ask(ReadCalibration(StoredCalibration(path, recipe.calibration_method))) if path else None
+    return job.ask(tasks.precision.read_file, StoredCalibration(path, recipe.calibration_method)) if path else None
 
 
 def calibration_for(state: State, job: JobContext, recipe: Recipe) -> StoredCalibration:
@@ -70,7 +62,13 @@ def calibration_for(state: State, job: JobContext, recipe: Recipe) -> StoredCali
             state.record(_imported(state, job, recipe)[0])
         elif data.calibration is not None:
             require(data, "calibration")
-            state.record(_kept(state, key, job.run(Calibrate(recipe.network, data.calibration, data.preprocessing))))
+            state.record(
+                _kept(
+                    state,
+                    key,
+                    job.run(tasks.precision.calibrate_network, recipe.network, data.calibration, data.preprocessing),
+                )
+            )
     return StoredCalibration(state.cache.calibration(key), recipe.calibration_method)
 
 
@@ -80,7 +78,9 @@ def load(state: State, job: JobContext, location: str | None) -> None:
         return
     file, recipe = Attachment.of(location), current_recipe(state, job)
     result, calibration = _imported(state, job, recipe.changed(data=recipe.data.changed(calibration_file=file)))
-    made_with = job.ask(ReadCalibration(StoredCalibration(state.cache.calibration(result.key), calibration.method)))
+    made_with = job.ask(
+        tasks.precision.read_file, StoredCalibration(state.cache.calibration(result.key), calibration.method)
+    )
     settled = _preprocessing_from(made_with.preprocessing, recipe.data, file)
     state.edit(
         "Load calibration",
@@ -122,7 +122,7 @@ def save(state: State, job: JobContext, destination: Path) -> Path:
     calibration = calibration_for(state, job, recipe)
     kept = _kept_layers(state, job, recipe, calibration)
     check_output(destination, CALIBRATION)  # A file may have come there meanwhile.
-    job.run(SaveCalibration(calibration, destination, kept))
+    job.run(tasks.precision.save_file, calibration, destination, kept)
     return destination
 
 
@@ -145,7 +145,7 @@ def _kept_layers(
 def pin(state: State, job: JobContext, patterns: Sequence[str], precision: str | None) -> dict[str, Precision]:
     if precision is not None and precision not in PINS:
         raise unknown_precision(precision, PINS, "precision to pin to")
-    names = [layer.name for layer in job.ask(Describe(current_network(state, job))).layers]
+    names = [layer.name for layer in job.ask(tasks.network.describe, current_network(state, job)).layers]
     known = dict.fromkeys([*names, *state.recipe.pins] if precision is None else names)
     chosen: list[str] = []
     for pattern in patterns:
@@ -173,9 +173,11 @@ def effects(state: State, job: JobContext, precision: str, target_name: str | No
     key = recipe.effects_key(lower, target.scheme)
     if (known := latest(state.project.results.effects, key)) is not None:
         return known.effects
-    calibration = calibration_for(state, job, recipe) if lower == "int8" or recipe.calibration_key else None
+    calibration = calibration_for(state, job, recipe) if FORMATS[lower].is_quantized or recipe.calibration_key else None
     require_ranking_data(job, recipe)
-    found = job.run(MeasureEffects(recipe.network, recipe.data, lower, target.scheme, calibration))
+    found = job.run(
+        tasks.precision.measure_layer_effects, recipe.network, recipe.data, lower, target.scheme, calibration
+    )
     state.record(EffectsResult(key=key, effects=found))
     return found
 
@@ -222,9 +224,8 @@ def _imported(state: State, job: JobContext, recipe: Recipe) -> tuple[Calibratio
             "If it has moved, use Relink files in the menu, or `workbench relink PROJECT`. Load another on the "
             "Precision page, or with `workbench calibrate PROJECT --load FILE`. `--unload` does without it.",
         )
-    calibration = job.run(ImportCalibration(recipe.network, recipe.data, file))
-    for warning in calibration.warnings:
-        job.warn(warning)
+    calibration = job.run(tasks.precision.import_file, recipe.network, recipe.data, file)
+    job.warn(*calibration.warnings)
     return _kept(state, key, calibration), calibration
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -15,8 +14,8 @@ from workbench.project.results import EvidenceResult
 from workbench.repair.edits import Edit, Evidence, Replace, is_network_wide
 from workbench.targets.registry import target_named
 from workbench.workspace.operations.evidence import adopt
-from workbench.workspace.operations.network import current_network, location_of, network_on_disk
-from workbench.workspace.requests import Check, CheckRecording, TryLastEdit
+from workbench.workspace.operations.network import current_network, network_on_disk, path_of
+from workbench.workspace.requests import tasks
 from workbench.workspace.state import State
 from workbench.workspace.status import proved_edits, with_recording
 
@@ -29,25 +28,27 @@ class RepairReport:
 
 def check(state: State, job: JobContext, target: str) -> tuple[Finding, ...]:
     target_named(target)
-    return job.ask(Check(current_network(state, job), target))
+    return job.ask(tasks.repair.check, current_network(state, job), target)
 
 
 def replacing(layer: str, replacement: str, settings: Mapping[str, object], all_of_kind: bool) -> Replace:
     """The setting `file` names a file for the project to refer to."""
     plain = {key: np.asarray(value).tolist() for key, value in settings.items() if key != "file"}
-    file = Attachment.of(location_of(Path(str(settings["file"])))) if "file" in settings else None
+    file = Attachment.of(str(path_of(str(settings["file"])))) if "file" in settings else None
     return Replace(layer=layer, replacement=replacement, settings=plain, file=file, all_of_kind=all_of_kind)
 
 
 def make_edit(state: State, job: JobContext, edit: Edit, *, preview: bool = False) -> Evidence:
     network = current_network(state, job).then(edit)
-    evidence = job.ask(TryLastEdit(network))
+    evidence = job.ask(tasks.repair.try_last_edit, network)
     assert evidence is not None
     if not preview:
         adopt(state, job, str(edit), network, [EvidenceResult(key=network.key, evidence=evidence)])
         return proved_edits(state.project)[-1].evidence or evidence
     needs_more = evidence.verdict == "unverified" and network.recording is not None
-    return with_recording(evidence, job.ask(CheckRecording(network, must_fit=False)) if needs_more else None)
+    return with_recording(
+        evidence, job.ask(tasks.repair.check_recorded, network, must_fit=False) if needs_more else None
+    )
 
 
 def remove_edit(state: State, job: JobContext, number: int | None) -> Edit:
@@ -69,13 +70,13 @@ def set_recording(state: State, job: JobContext, location: str | None) -> Eviden
     if network.recording_key is None:
         adopt(state, job, "Remove the recorded outputs", network)
         return None
-    evidence = job.ask(CheckRecording(network, must_fit=True))
+    evidence = job.ask(tasks.repair.check_recorded, network, must_fit=True)
     adopt(state, job, "Add recorded outputs", network, [EvidenceResult(key=network.recording_key, evidence=evidence)])
     return evidence
 
 
 def repair(state: State, job: JobContext, target: str) -> RepairReport:
-    """Apply each exact replacement that is not shown to change the outputs, as one undo step.
+    """Apply each exact replacement that is not shown to change the outputs, as one change to undo.
 
     The network is checked again after each, since one blocker can hide another, and one upgrade can clear many.
     """
@@ -87,7 +88,7 @@ def repair(state: State, job: JobContext, target: str) -> RepairReport:
         tried |= {(layer, name) for layer in alike}
         edit = Replace(layer=finding.layer, replacement=name, all_of_kind=len(alike) > 1 and not is_network_wide(name))
         try:
-            evidence = job.ask(TryLastEdit(network.then(edit)))
+            evidence = job.ask(tasks.repair.try_last_edit, network.then(edit))
         except InputError as error:
             job.warn(f"'{edit}' was left out. {error.problem}")
             continue
@@ -96,7 +97,7 @@ def repair(state: State, job: JobContext, target: str) -> RepairReport:
             continue
         network = network.then(edit)
         results.append(EvidenceResult(key=network.key, evidence=evidence))
-        blockers = job.ask(Check(network, target))
+        blockers = job.ask(tasks.repair.check, network, target)
     if not results:
         return RepairReport((), blockers)
     adopt(state, job, "Repair", network, results)

@@ -1,1 +1,19 @@
-"""The workers' side of each step: one function for each request."""
+"""The tasks: the functions that run in workers. Operations name them through `requests.tasks`."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from workbench.workspace.tasks import (
+        build,
+        bundle,
+        data,
+        engines,
+        explain,
+        guard,
+        network,
+        precision,
+        repair,
+        timing,
+    )
+
+__all__ = ["build", "bundle", "data", "engines", "explain", "guard", "network", "precision", "repair", "timing"]

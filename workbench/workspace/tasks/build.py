@@ -1,6 +1,9 @@
 """Building an engine."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 
 import onnx_ir as ir
 
@@ -11,52 +14,59 @@ from workbench.network.graph import pin_shape, signature_of
 from workbench.network.passes.simplify import simplify
 from workbench.network.reference.equivalence import checking_on
 from workbench.precision.mixed_precision import Mix
-from workbench.precision.settings import Effects
-from workbench.project.recipe import WorkingNetwork
+from workbench.precision.settings import Effects, Written
+from workbench.project.recipe import Data, WorkingNetwork
 from workbench.repair.apply import apply_edit, tensor_named
 from workbench.repair.edits import SetShape
 from workbench.search.report import Made
 from workbench.targets.backend import LayersRefused
 from workbench.targets.blockers import with_replacements
+from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.prepare import build_engine
 from workbench.targets.registry import target_named
-from workbench.workspace.requests import Build
+from workbench.targets.spec import BuildOutcome, Target
+from workbench.workspace.requests import BuildInputs
 from workbench.workspace.tasks.data import examination_of
 from workbench.workspace.tasks.network import edited, model_of
 from workbench.workspace.tasks.precision import calibration_of, effects_on
 
 
-def build(request: Build, reporter: Reporter) -> Made:
-    with checking_on(request.samples):
-        return _build(request, reporter)
+def build(reporter: Reporter, spec: EngineSpec, inputs: BuildInputs, folder: Path) -> tuple[BuildOutcome, Written]:
+    with _building(reporter, spec, inputs, folder) as (model, target, mix):
+        reporter.progress("Folding constants and batch normalization")
+        return build_engine(simplify(model), target, spec, folder, reporter, mix.calibration, mix.pins)
 
 
-def _build(request: Build, reporter: Reporter) -> Made:
-    spec, target = request.spec, target_named(request.spec.target)
-    model = _network_to_build(request.network, target.open_inputs(spec.options_as(target.options)), reporter)
-    calibration = calibration_of(request.calibration) if request.calibration else None
-    mix = Mix(spec.precision, request.pins, target.scheme, calibration)
-    try:
-        if (data := request.data) is None or spec.budget is None:
-            reporter.progress("Folding constants and batch normalization")
-            simplified, pins = simplify(model), request.pins
-            return Made(
-                *build_engine(simplified, target, spec, request.folder, reporter, calibration, pins, plain=spec.plain)
-            )
+def search(
+    reporter: Reporter, spec: EngineSpec, inputs: BuildInputs, folder: Path, data: Data, effects: Effects | None
+) -> Made:
+    """Build the fastest mix of precisions that meets the spec's budget. The layers' `effects` may be known already."""
+    from workbench.search.budget import BudgetSearch  # It brings SciPy, which other builds can do without.
 
-        def effects() -> Effects:
-            return request.effects or effects_on(
-                model, Mix(mix.precision, {}, mix.scheme, mix.calibration), data, reporter
-            )
+    assert spec.budget is not None
+    with _building(reporter, spec, inputs, folder) as (model, target, mix):
+        return BudgetSearch(model, target, spec, mix, spec.budget, reporter).run(
+            examination_of(data, signature_of(model), spec),
+            lambda: effects or effects_on(model, replace(mix, pins={}), data, reporter),
+            folder,
+        )
 
-        from workbench.search.budget import BudgetSearch  # It brings SciPy, which a plain build can do without.
 
-        search = BudgetSearch(model, target, spec, mix, spec.budget, reporter)
-        return search.run(examination_of(data, signature_of(model), spec), effects, request.folder)
-    except LayersRefused as refusal:
-        raise with_replacements(refusal, model) from refusal
-    except OSError as error:
-        raise unwritable(request.folder.parent, error) from error
+@contextmanager
+def _building(
+    reporter: Reporter, spec: EngineSpec, inputs: BuildInputs, folder: Path
+) -> Iterator[tuple[ir.Model, Target, Mix]]:
+    """Within it, rewrites are checked on the project's samples, and a backend's errors get their fixes."""
+    target = target_named(spec.target)
+    with checking_on(inputs.samples):
+        model = _network_to_build(inputs.network, target.open_inputs(spec.options_as(target.options)), reporter)
+        calibration = calibration_of(inputs.calibration) if inputs.calibration else None
+        try:
+            yield model, target, Mix(spec.precision, inputs.pins, target.scheme, calibration)
+        except LayersRefused as refusal:
+            raise with_replacements(refusal, model) from refusal
+        except OSError as error:
+            raise unwritable(folder.parent, error) from error
 
 
 def _network_to_build(network: WorkingNetwork, open_inputs: Collection[str], reporter: Reporter) -> ir.Model:

@@ -1,46 +1,59 @@
 """Exporting and verifying bundles."""
 
+from pathlib import Path
+
 from workbench.base.errors import InputError
 from workbench.base.files import unwritable
 from workbench.bundle.answers import Interpreter
 from workbench.bundle.export import write_archive, write_folder
-from workbench.bundle.manifest import Manifest, Verification
+from workbench.bundle.manifest import EngineFacts, Manifest, Verification
 from workbench.bundle.vectors import VectorSources
 from workbench.bundle.verify import verify_bundle
+from workbench.jobs.devices import CPU
 from workbench.jobs.reporter import Reporter
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.reference.synthetic_inputs import mark_settings
+from workbench.project.recipe import Data, WorkingNetwork
 from workbench.targets.backend import MODEL_FILE
-from workbench.workspace.requests import Export, Verify
+from workbench.workspace.requests import BuiltEngine
 from workbench.workspace.tasks.data import examination_of
 from workbench.workspace.tasks.data_evidence import own_class_names
 from workbench.workspace.tasks.network import model_of
 from workbench.workspace.tasks.repair import recording_of
 
 
-def export(request: Export, reporter: Reporter) -> Manifest:
-    engine, network = request.engine, request.network
+def export(
+    reporter: Reporter,
+    engine: BuiltEngine,
+    facts: EngineFacts,
+    network: WorkingNetwork,
+    data: Data,
+    destination: Path,
+    as_zip: bool,
+    with_samples: bool,
+) -> Manifest:
     try:
         model = model_of(network, reporter)
     except InputError:  # The source has gone, and a built engine does not need it.
         mark_settings(model := read_onnx(engine.folder / MODEL_FILE))
-    examination = examination_of(request.data, engine.signature, engine.spec)
+    examination = examination_of(data, engine.signature, engine.spec)
     guesses = *own_class_names(network, model), examination.samples.class_names
-    recording = recording_of(network, engine.signature) if request.has_recorded else None
-    write = write_archive if request.as_zip else write_folder
+    has_recorded = facts.recorded is not None and facts.recorded.verdict == "same"
+    recording = recording_of(network, engine.signature) if has_recorded else None
+    write = write_archive if as_zip else write_folder
     try:
         return write(
-            request.facts,
+            facts,
             engine.folder,
             engine.spec,
-            VectorSources(examination.samples, recording, request.with_samples),
-            request.destination,
+            VectorSources(examination.samples, recording, with_samples),
+            destination,
             reporter,
-            Interpreter(model, examination, request.data.class_names, *guesses),
+            Interpreter(model, examination, data.class_names, *guesses),
         )
     except OSError as error:
-        raise unwritable(request.destination.parent, error) from error
+        raise unwritable(destination.parent, error) from error
 
 
-def verify(request: Verify, reporter: Reporter) -> Verification:
-    return verify_bundle(request.path, reporter, request.device)
+def verify(reporter: Reporter, path: Path, device: str = CPU) -> Verification:
+    return verify_bundle(path, reporter, device)

@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench.base.errors import InputError
 from workbench.base.records import key_of
-from workbench.data.dataset import TABLE_SUFFIXES, Dataset, Preview, Thumbnail
+from workbench.data.dataset import TABLE_SUFFIXES, Dataset, Preview, Purpose, Thumbnail
 from workbench.data.holdout import separated
 from workbench.data.loading import open_dataset, scan_dataset
 from workbench.data.preprocessing import Preprocessing
@@ -16,12 +16,12 @@ from workbench.data.table_samples import check_same_order
 from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import Examination
 from workbench.measure.gallery import thumbnails_of
+from workbench.measure.results import ChangedSample
 from workbench.network.graph import signature_of
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array, Arrays
-from workbench.project.recipe import Data
+from workbench.project.recipe import Data, WorkingNetwork
 from workbench.targets.engine_spec import EngineSpec
-from workbench.workspace.requests import MatchLabels, PreviewData, ReadSamples, ScanData, SettleData, ShowChanged
 from workbench.workspace.tasks.data_evidence import DataInference
 from workbench.workspace.tasks.network import edited, model_of
 
@@ -33,25 +33,43 @@ _digests: dict[str, Array] = {}
 _MOST_DIGESTS_HELD = 4
 
 
-def scan(request: ScanData, reporter: Reporter) -> Dataset:
-    signature, steps = signature_of(model_of(request.network, reporter)), request.preprocessing
-    dataset, digests = scan_dataset(request.location, signature, steps, reporter, request.columns, crop=request.crop)
-    _digests[_key_of(dataset, signature, steps)] = digests
+def scan(
+    reporter: Reporter,
+    network: WorkingNetwork,
+    location: str,
+    preprocessing: Preprocessing,
+    columns: tuple[str, ...] = (),
+    crop: bool = False,
+) -> Dataset:
+    signature = signature_of(model_of(network, reporter))
+    dataset, digests = scan_dataset(location, signature, preprocessing, reporter, columns, crop=crop)
+    _digests[_key_of(dataset, signature, preprocessing)] = digests
     if len(_digests) > _MOST_DIGESTS_HELD:
         del _digests[next(iter(_digests))]
     return dataset
 
 
-def settle(request: SettleData, reporter: Reporter) -> Data:
+def infer_settings(
+    reporter: Reporter,
+    network: WorkingNetwork,
+    data: Data,
+    new: tuple[Purpose, ...] = (),
+    knows_preprocessing: bool = False,
+    knows_levels: bool = False,
+    keeps_calibration: bool = False,
+) -> Data:
+    """Work out what the user has not said of the data, or asks.
+
+    `new` names the sets that have just been read. With `knows_levels`, the user has said which value is white in these
+    very pictures. With `keeps_calibration`, that set stays as it is, since engines depend on it.
+    """
     # With no data, the network is only looked at, and need not be ready to be fed.
-    model, data = (model_of if request.new else edited)(request.network, reporter), request.data
-    signature, inference = signature_of(model), DataInference(request.network, model, reporter)
-    data = inference.with_preprocessing(
-        data, request.new, is_known=request.knows_preprocessing, knows_levels=request.knows_levels
-    )
-    if not request.new:
+    model = (model_of if new else edited)(network, reporter)
+    signature, inference = signature_of(model), DataInference(network, model, reporter)
+    data = inference.with_preprocessing(data, new, is_known=knows_preprocessing, knows_levels=knows_levels)
+    if not new:
         return data
-    data = inference.with_box_format(inference.with_labels(data, request.new, may_ask=True))
+    data = inference.with_box_format(inference.with_labels(data, new, may_ask=True))
     calibration, validation = data.calibration, data.validation
     if calibration is None or any(dataset.is_missing for dataset in data.datasets.values()):
         return data
@@ -62,29 +80,25 @@ def settle(request: SettleData, reporter: Reporter) -> Data:
 
     def digests_of(dataset: Dataset) -> Array:
         if (key := _key_of(dataset, signature, data.preprocessing)) not in _digests:
-            scan(
-                ScanData(request.network, dataset.location, data.preprocessing, dataset.columns, dataset.crop), reporter
-            )
+            scan(reporter, network, dataset.location, data.preprocessing, dataset.columns, dataset.crop)
         return _digests[key]
 
-    calibration, validation = separated(
-        calibration if request.keeps_calibration else calibration.whole, validation, digests_of
-    )
+    calibration, validation = separated(calibration if keeps_calibration else calibration.whole, validation, digests_of)
     return data.changed(calibration=calibration, validation=validation)
 
 
-def match_labels(request: MatchLabels, reporter: Reporter) -> Data:
-    inference = DataInference(request.network, model_of(request.network, reporter), reporter)
-    return inference.with_labels(request.data, tuple(request.data.datasets), may_ask=False)
+def match_labels(reporter: Reporter, network: WorkingNetwork, data: Data) -> Data:
+    inference = DataInference(network, model_of(network, reporter), reporter)
+    return inference.with_labels(data, tuple(data.datasets), may_ask=False)
 
 
 def _key_of(dataset: Dataset, signature: Signature, steps: Preprocessing) -> str:
     return key_of(dataset.fingerprint, dataset.columns, signature, steps)
 
 
-def preview(request: PreviewData, reporter: Reporter) -> Preview:
-    signature, data = signature_of(model_of(request.network, reporter)), request.data
-    dataset = data.datasets[request.purpose]
+def preview(reporter: Reporter, network: WorkingNetwork, data: Data, purpose: Purpose) -> Preview:
+    signature = signature_of(model_of(network, reporter))
+    dataset = data.datasets[purpose]
     samples = open_dataset(dataset, signature, data.preprocessing)
     shown = np.arange(min(_THUMBNAILS, samples.count))
     # With a folder for each class, the first would show few of them.
@@ -94,12 +108,14 @@ def preview(request: PreviewData, reporter: Reporter) -> Preview:
         each.changed(class_name=samples.label_words.get(each.label, "")) if each.label is not None else each
         for each in map(samples.thumbnail, shown.tolist())
     ]
-    warnings = range_warnings(data, signature) if request.purpose == "validation" else ()
+    warnings = range_warnings(data, signature) if purpose == "validation" else ()
     return Preview(thumbnails=thumbnails, warnings=(*dataset.notes, *warnings), headings=samples.headings)
 
 
-def show_changed(request: ShowChanged, reporter: Reporter) -> tuple[Thumbnail, ...]:
-    return thumbnails_of(request.changed, samples_for_measuring(request.data, request.signature))
+def show_changed(
+    reporter: Reporter, signature: Signature, data: Data, changed: tuple[ChangedSample, ...]
+) -> tuple[Thumbnail, ...]:
+    return thumbnails_of(changed, samples_for_measuring(data, signature))
 
 
 def range_warnings(data: Data, signature: Signature) -> tuple[str, ...]:
@@ -113,9 +129,10 @@ def range_warnings(data: Data, signature: Signature) -> tuple[str, ...]:
         return ()
 
 
-def read_samples(request: ReadSamples, reporter: Reporter) -> Arrays | None:
+def read_samples(reporter: Reporter, signature: Signature, data: Data) -> Arrays | None:
+    """A few of the project's samples. None if its data cannot be read, which need not stop a build."""
     try:
-        samples = samples_for_measuring(request.data, request.signature)
+        samples = samples_for_measuring(data, signature)
         size = sum(array.nbytes for array in samples.read(0, 1).values())
         return samples.read(0, min(samples.count, _SAMPLES_FOR_REWRITES, _BYTES_FOR_REWRITES // (size or 1) or 1))
     except InputError:

@@ -8,41 +8,42 @@ from workbench.measure.accuracy import Candidate, measure_accuracy
 from workbench.measure.results import Accuracy
 from workbench.network.graph import signature_of
 from workbench.network.tensors import Arrays
+from workbench.project.recipe import Data, WorkingNetwork
 from workbench.targets.backend import Runner, load_backend
 from workbench.targets.registry import TARGETS, target_named
 from workbench.targets.spec import Availability
-from workbench.workspace.requests import BuiltEngine, Probe, Run, Survey, Validate
+from workbench.workspace.requests import BuiltEngine
 from workbench.workspace.tasks.data import examination_of, range_warnings
 from workbench.workspace.tasks.network import model_of
 
 
-def probe(request: Probe, reporter: Reporter) -> Availability:
-    reporter.progress(f"Looking for what {request.target} needs")
-    return load_backend(target_named(request.target)).probe()
+def probe(reporter: Reporter, target: str) -> Availability:
+    reporter.progress(f"Looking for what {target} needs")
+    return load_backend(target_named(target)).probe()
 
 
-def survey(request: Survey, reporter: Reporter) -> dict[str, Availability]:
-    return {name: probe(Probe(name), reporter) for name in TARGETS}
+def probe_all(reporter: Reporter) -> dict[str, Availability]:
+    return {name: probe(reporter, name) for name in TARGETS}
 
 
-def run(request: Run, reporter: Reporter) -> Arrays:
-    engine = request.engine
+def run(reporter: Reporter, engine: BuiltEngine, inputs: Arrays) -> Arrays:
     with open_engine(engine, reporter) as runner:
         reporter.progress(f"Running {engine.spec.name}")
         if not engine.signature.is_batched:
-            return runner.run(request.inputs)
-        return engine.signature.run_samples(runner.run, request.inputs, engine.spec.batch)
+            return runner.run(inputs)
+        return engine.signature.run_samples(runner.run, inputs, engine.spec.batch)
 
 
-def validate(request: Validate, reporter: Reporter) -> list[Accuracy]:
-    model = model_of(request.network, reporter)
-    examination = examination_of(request.data, signature_of(model), *(engine.spec for engine in request.engines))
-    examination = replace(examination, expects_classes=examination.expects_classes or request.expects_classes)
-    warnings = range_warnings(request.data, signature_of(model))
+def validate(
+    reporter: Reporter, network: WorkingNetwork, engines: tuple[BuiltEngine, ...], data: Data, expects_classes: bool
+) -> list[Accuracy]:
+    model = model_of(network, reporter)
+    examination = examination_of(data, signature_of(model), *(engine.spec for engine in engines))
+    examination = replace(examination, expects_classes=examination.expects_classes or expects_classes)
+    warnings = range_warnings(data, signature_of(model))
     with ExitStack() as stack:
         candidates = [
-            Candidate(stack.enter_context(open_engine(engine, reporter)), engine.spec.batch)
-            for engine in request.engines
+            Candidate(stack.enter_context(open_engine(engine, reporter)), engine.spec.batch) for engine in engines
         ]
         accuracies = measure_accuracy(model, candidates, examination, reporter)
     return [accuracy.changed(warnings=(*warnings, *accuracy.warnings)) for accuracy in accuracies]

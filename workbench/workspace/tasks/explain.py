@@ -5,28 +5,28 @@ from workbench.explain.cpu_roofs import measure_cpu_roofs
 from workbench.explain.results import Roofs
 from workbench.explain.roofs import derived_roofs
 from workbench.explain.workload import Workload
-from workbench.jobs.devices import CPU
+from workbench.jobs.devices import CUDA_KIND, kind_of
 from workbench.jobs.reporter import Reporter
+from workbench.project.recipe import WorkingNetwork
 from workbench.targets.gpus import attributes_of
-from workbench.workspace.requests import CountWork, FindRoofs
 from workbench.workspace.tasks.network import model_of
 
 # That of the last network, by its key.
 _counted: dict[str, Workload] = {}
 
 
-def count(request: CountWork, reporter: Reporter) -> Workload:
-    if request.network.key not in _counted:
-        model = model_of(request.network, reporter)
+def count(reporter: Reporter, network: WorkingNetwork) -> Workload:
+    if network.key not in _counted:
+        model = model_of(network, reporter)
         reporter.progress("Counting the network's work")
         _counted.clear()
-        _counted[request.network.key] = count_work(model)
-    return _counted[request.network.key]
+        _counted[network.key] = count_work(model)
+    return _counted[network.key]
 
 
-def find_roofs(request: FindRoofs, reporter: Reporter) -> Roofs | None:
-    if request.device != CPU:
-        attributes = attributes_of(request.device)
+def find_roofs(reporter: Reporter, device: str, threads: int) -> Roofs | None:
+    if (kind := kind_of(device)).is_gpu:
+        attributes = attributes_of(device) if kind is CUDA_KIND else None
         return derived_roofs(attributes) if attributes else None
     reporter.progress("Measuring what the CPU can do")
-    return measure_cpu_roofs(request.threads)
+    return measure_cpu_roofs(threads)

@@ -1,6 +1,8 @@
 """Checking lower precisions on the CPU, with real rounding."""
 
+from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 
 import onnx_ir as ir
 
@@ -12,30 +14,38 @@ from workbench.measure.results import Accuracy
 from workbench.network.graph import signature_of
 from workbench.network.reference.evaluator import CannotEvaluate, Reference
 from workbench.precision.emulation import Emulator
+from workbench.precision.formats import Precision
 from workbench.precision.mixed_precision import Mix
-from workbench.project.recipe import Data
+from workbench.project.recipe import Data, WorkingNetwork
 from workbench.search.guard import Guard
 from workbench.search.report import GuardReport
 from workbench.targets.registry import target_named
 from workbench.targets.runtime_model import written_network
-from workbench.workspace.requests import Emulate, GuardMixes, MixToGuard
+from workbench.workspace.requests import StoredCalibration
 from workbench.workspace.tasks.data import examination_of
 from workbench.workspace.tasks.network import model_of
 from workbench.workspace.tasks.precision import calibration_of
 
 
-def guard_mixes(request: GuardMixes, reporter: Reporter) -> list[GuardReport]:
-    calibration = calibration_of(request.calibration) if request.calibration else None
-    guard = cache(lambda: _guard(model_of(request.network, reporter), request.data, reporter))
+def guard_mixes(
+    reporter: Reporter,
+    network: WorkingNetwork,
+    data: Data,
+    stored: StoredCalibration | None,
+    mixes: Sequence[tuple[str, Precision, dict[str, Precision]]],
+) -> list[GuardReport]:
+    """Each mix is a target, a precision and the user's pins."""
+    calibration = calibration_of(stored) if stored else None
+    guard = cache(lambda: _guard(model_of(network, reporter), data, reporter))
 
-    def report_on(wanted: MixToGuard) -> GuardReport:
-        recorded = calibration.kept_for(wanted.target, wanted.precision) if calibration else None
+    def report_on(target: str, precision: Precision, pins: dict[str, Precision]) -> GuardReport:
+        recorded = calibration.kept_for(target, precision) if calibration else None
         if recorded is not None:
-            recorded = tuple(item for item in recorded if item.layer not in wanted.pins)
-        unchecked = GuardReport(precision=wanted.precision, raised=recorded or (), is_from_file=recorded is not None)
-        if not request.data.datasets:
+            recorded = tuple(item for item in recorded if item.layer not in pins)
+        unchecked = GuardReport(precision=precision, raised=recorded or (), is_from_file=recorded is not None)
+        if not data.datasets:
             return unchecked
-        mix = Mix(wanted.precision, wanted.pins, target_named(wanted.target).scheme, calibration)
+        mix = Mix(precision, pins, target_named(target).scheme, calibration)
         try:
             return guard().run(mix, recorded)
         except (BadSample, Cancelled):
@@ -45,15 +55,15 @@ def guard_mixes(request: GuardMixes, reporter: Reporter) -> list[GuardReport]:
             # own build, and must not stop a calibration file from being saved for the others.
             return unchecked.changed(why_unchecked=f"Its accuracy cannot be checked on the CPU. {error.problem}")
 
-    return list(map(report_on, request.mixes))
+    return [report_on(*mix) for mix in mixes]
 
 
-def emulate(request: Emulate, reporter: Reporter) -> Accuracy | None:
-    model = model_of(request.network, reporter)
+def emulate(reporter: Reporter, network: WorkingNetwork, data: Data, folder: Path) -> Accuracy | None:
+    model = model_of(network, reporter)
     signature = signature_of(model)
-    examination, batch = examination_of(request.data, signature), signature.fixed_batch or 1
+    examination, batch = examination_of(data, signature), signature.fixed_batch or 1
     try:
-        runs, tally = (Reference(model).run, Emulator(written_network(request.folder).model).run), None
+        runs, tally = (Reference(model).run, Emulator(written_network(folder).model).run), None
         for index, inputs in examination.samples.chunks(1):
             reporter.progress("Emulating the engine on the CPU", index, examination.samples.count)
             (expected,), (actual,) = (run_each(signature, run, inputs, batch) for run in runs)

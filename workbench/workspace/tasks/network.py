@@ -14,7 +14,6 @@ from workbench.network.source import Source
 from workbench.network.summary import NetworkSummary
 from workbench.project.recipe import WorkingNetwork
 from workbench.repair.apply import apply_edit
-from workbench.workspace.requests import Describe, ReadSource, Sign
 
 # By key, oldest first. Edits of one source share its weights, so holding several costs little.
 _held: dict[str, ir.Model] = {}
@@ -36,7 +35,7 @@ def edited(network: WorkingNetwork, reporter: Reporter) -> ir.Model:
     """The source with its edits replayed."""
     made = next((n for n in range(len(network.edits), -1, -1) if network.first(n).key in _held), None)
     if made is None:
-        source = read_source(ReadSource(network.source.location, network.source.part, may_download=False), reporter)
+        source = read_source(reporter, network.source.location, network.source.part, may_download=False)
         if source.key != network.source.key:
             raise InputError(
                 f"{source.title} is not what the project was made from.",
@@ -49,21 +48,21 @@ def edited(network: WorkingNetwork, reporter: Reporter) -> ir.Model:
     return model
 
 
-def read_source(request: ReadSource, reporter: Reporter) -> Source:
-    model, source = read_network(request.location, reporter, part=request.part, may_download=request.may_download)
+def read_source(reporter: Reporter, location: str, part: str | None, may_download: bool) -> Source:
+    model, source = read_network(location, reporter, part=part, may_download=may_download)
     _held.clear()
     _hold(WorkingNetwork(source=source), model)
     return source
 
 
-def describe(request: Describe, reporter: Reporter) -> NetworkSummary:
-    model = edited(request.network, reporter)
+def describe(reporter: Reporter, network: WorkingNetwork) -> NetworkSummary:
+    model = edited(network, reporter)
     reporter.progress("Laying out the graph")
     return summarize(model)
 
 
-def sign(request: Sign, reporter: Reporter) -> Signature:
-    return signature_of(model_of(request.network, reporter))
+def signature(reporter: Reporter, network: WorkingNetwork) -> Signature:
+    return signature_of(model_of(network, reporter))
 
 
 def _hold(network: WorkingNetwork, model: ir.Model) -> None:

@@ -5,42 +5,40 @@ from pathlib import Path
 import onnx_ir as ir
 
 from workbench.base.files import write_atomically
+from workbench.data.dataset import Dataset
 from workbench.data.loading import open_dataset
+from workbench.data.preprocessing import Preprocessing
 from workbench.data.spans import disagreements, spans_of
 from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import run_each
 from workbench.network.graph import signature_of
 from workbench.network.reference.evaluator import Reference
+from workbench.network.source import Attachment
 from workbench.precision.calibration.calibrate import calibrate, describe
-from workbench.precision.calibration.file import CalibrationFile, read_calibration
+from workbench.precision.calibration.file import CalibrationFile, KeptLayers, read_calibration
 from workbench.precision.calibration.importing import import_calibration
+from workbench.precision.formats import Precision
 from workbench.precision.mixed_precision import Mix
 from workbench.precision.sensitivity import measure_effects
-from workbench.precision.settings import Effects
-from workbench.project.recipe import Data
-from workbench.workspace.requests import (
-    Calibrate,
-    ImportCalibration,
-    MeasureEffects,
-    NewCalibration,
-    ReadCalibration,
-    SaveCalibration,
-    StoredCalibration,
-)
+from workbench.precision.settings import Effects, QuantizationScheme
+from workbench.project.recipe import Data, WorkingNetwork
+from workbench.workspace.requests import NewCalibration, StoredCalibration
 from workbench.workspace.tasks.data import examination_of
 from workbench.workspace.tasks.network import model_of
 
 
-def calibrate_network(request: Calibrate, reporter: Reporter) -> NewCalibration:
-    model, dataset = model_of(request.network, reporter), request.dataset
-    ranges = calibrate(model, open_dataset(dataset, signature_of(model), request.preprocessing), reporter)
-    steps = request.preprocessing if dataset.kind == "images" else None
+def calibrate_network(
+    reporter: Reporter, network: WorkingNetwork, dataset: Dataset, preprocessing: Preprocessing
+) -> NewCalibration:
+    model = model_of(network, reporter)
+    ranges = calibrate(model, open_dataset(dataset, signature_of(model), preprocessing), reporter)
+    steps = preprocessing if dataset.kind == "images" else None
     calibration = describe(model, ranges, samples=dataset.count, preprocessing=steps)
     return NewCalibration(calibration.as_json(), calibration.samples, calibration.method)
 
 
-def import_file(request: ImportCalibration, reporter: Reporter) -> NewCalibration:
-    model, data, path = model_of(request.network, reporter), request.data, Path(request.file.location)
+def import_file(reporter: Reporter, network: WorkingNetwork, data: Data, file: Attachment) -> NewCalibration:
+    model, path = model_of(network, reporter), Path(file.location)
     calibration, warnings = import_calibration(model, path)
     if data.validation is not None and not data.validation.is_missing and calibration.samples:
         seen = {found.tensor: found.limits["minmax"] for found in calibration.ranges}
@@ -50,24 +48,30 @@ def import_file(request: ImportCalibration, reporter: Reporter) -> NewCalibratio
     return NewCalibration(calibration.as_json(), calibration.samples, calibration.method, tuple(warnings))
 
 
-def read_file(request: ReadCalibration, reporter: Reporter) -> CalibrationFile:
-    return calibration_of(request.calibration).without_channels()
+def read_file(reporter: Reporter, calibration: StoredCalibration) -> CalibrationFile:
+    return calibration_of(calibration).without_channels()
 
 
-def save_file(request: SaveCalibration, reporter: Reporter) -> None:
-    calibration = calibration_of(request.calibration).changed(kept=request.kept)
-    if request.destination.suffix.lower() == ".mat":
+def save_file(reporter: Reporter, stored: StoredCalibration, destination: Path, kept: tuple[KeptLayers, ...]) -> None:
+    calibration = calibration_of(stored).changed(kept=kept)
+    if destination.suffix.lower() == ".mat":
         from workbench.precision.calibration.matlab_table import write_table  # Slow to import, and seldom needed.
 
-        write_table(request.destination, calibration)
+        write_table(destination, calibration)
     else:
-        write_atomically(request.destination, calibration.as_json())
+        write_atomically(destination, calibration.as_json())
 
 
-def measure_layer_effects(request: MeasureEffects, reporter: Reporter) -> Effects:
-    calibration = calibration_of(request.calibration) if request.calibration else None
-    mix = Mix(request.precision, {}, request.scheme, calibration)
-    return effects_on(model_of(request.network, reporter), mix, request.data, reporter)
+def measure_layer_effects(
+    reporter: Reporter,
+    network: WorkingNetwork,
+    data: Data,
+    precision: Precision,
+    scheme: QuantizationScheme | None,
+    calibration: StoredCalibration | None,
+) -> Effects:
+    mix = Mix(precision, {}, scheme, calibration_of(calibration) if calibration else None)
+    return effects_on(model_of(network, reporter), mix, data, reporter)
 
 
 def effects_on(model: ir.Model, mix: Mix, data: Data, reporter: Reporter) -> Effects:

@@ -13,36 +13,36 @@ from workbench.repair.evidence import evidence_for
 from workbench.repair.recording import Recording, check_recording, read_recording
 from workbench.targets.blockers import find_blockers
 from workbench.targets.registry import target_named
-from workbench.workspace.requests import Check, CheckRecording, ListOffers, TryLastEdit
 from workbench.workspace.tasks.network import edited, model_of
 
 
-def check(request: Check, reporter: Reporter) -> tuple[Finding, ...]:
-    model = model_of(request.network, reporter)
-    reporter.progress(f"Checking the layers for {request.target}")
-    return find_blockers(model, target_named(request.target))
+def check(reporter: Reporter, network: WorkingNetwork, target: str) -> tuple[Finding, ...]:
+    model = model_of(network, reporter)
+    reporter.progress(f"Checking the layers for {target}")
+    return find_blockers(model, target_named(target))
 
 
-def list_offers(request: ListOffers, reporter: Reporter) -> tuple[Offer, ...]:
-    model = edited(request.network, reporter)
-    return offers_for(layer_named(model, request.layer), model)
+def list_offers(reporter: Reporter, network: WorkingNetwork, layer: str) -> tuple[Offer, ...]:
+    model = edited(network, reporter)
+    return offers_for(layer_named(model, layer), model)
 
 
-def try_last_edit(request: TryLastEdit, reporter: Reporter) -> Evidence | None:
-    *earlier, edit = request.network.edits
-    before = edited(request.network.first(len(earlier)), reporter)
-    after = edited(request.network, reporter)
+def try_last_edit(reporter: Reporter, network: WorkingNetwork) -> Evidence | None:
+    *earlier, edit = network.edits
+    before = edited(network.first(len(earlier)), reporter)
+    after = edited(network, reporter)
     reporter.progress(f"Comparing before and after: {edit}")
     return evidence_for(before, after, edit, reporter)
 
 
-def check_recorded(request: CheckRecording, reporter: Reporter) -> Evidence:
-    model = model_of(request.network, reporter)
+def check_recorded(reporter: Reporter, network: WorkingNetwork, must_fit: bool) -> Evidence:
+    """Arrays that do not fit the network are an error if they `must_fit`, and otherwise leave it unverified."""
+    model = model_of(network, reporter)
     reporter.progress("Comparing with the recorded outputs")
     try:
-        recording = recording_of(request.network, signature_of(model))
+        recording = recording_of(network, signature_of(model))
     except InputError as error:
-        if request.must_fit:
+        if must_fit:
             raise
         return unverified(error.problem)
     return check_recording(model, recording)

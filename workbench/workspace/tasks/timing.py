@@ -3,6 +3,7 @@
 import platform
 import shutil
 from contextlib import ExitStack
+from pathlib import Path
 
 import onnx_ir as ir
 import psutil
@@ -11,14 +12,14 @@ from workbench.base.errors import WorkbenchError
 from workbench.base.files import unwritable
 from workbench.base.machine_label import machine_label
 from workbench.base.version import __version__
-from workbench.jobs.devices import CPU, split_device
+from workbench.jobs.devices import kind_of
 from workbench.jobs.reporter import Reporter
 from workbench.measure.busy import Watch
 from workbench.measure.graph_memory import plan_from_graph
 from workbench.measure.latency import Contender, measure_latency, summarize_times
 from workbench.measure.memory import ColdStart, cold_start, memory_of
 from workbench.measure.profile import measure_profile
-from workbench.measure.results import Environment, Latency, Timing
+from workbench.measure.results import Environment, Latency, LayerProfile, Timing
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.passes.simplify import fold_constants
 from workbench.network.shapes.inference import fix_batch
@@ -26,60 +27,60 @@ from workbench.network.tensors import Arrays
 from workbench.project.recipe import Data
 from workbench.targets.backend import MODEL_FILE, MemoryPlan, load_backend
 from workbench.targets.engine_spec import EngineSpec
-from workbench.targets.gpus import device_index
 from workbench.targets.host import cpu_name
 from workbench.targets.registry import target_named
-from workbench.workspace.requests import Bench, BuiltEngine, Profile, Profiled, Rebatch, Summarize
+from workbench.workspace.requests import BuiltEngine
 from workbench.workspace.tasks.data import samples_for_measuring
 from workbench.workspace.tasks.engines import open_engine
 
 _NOT_STARTED = "Its memory and its start were not measured, since it failed in a new process. The log says why."
 
 
-def bench(request: Bench, reporter: Reporter) -> list[Timing]:
-    gpus = [_gpu_of(engine) for engine in request.engines]
+def bench(reporter: Reporter, engines: tuple[BuiltEngine, ...], data: Data, threads: int | None) -> list[Timing]:
+    gpus = [_gpu_of(engine) for engine in engines]
     watch, contenders = Watch({gpu for gpu in gpus if gpu is not None}), []
     with ExitStack() as stack:
-        for engine, gpu in zip(request.engines, gpus, strict=True):
-            inputs, threads = first_batch(engine, request.data), request.threads if gpu is None else None
-            contenders.append(Contender(stack.enter_context(open_engine(engine, reporter, threads)), inputs, threads))
+        for engine, gpu in zip(engines, gpus, strict=True):
+            inputs, own = first_batch(engine, data), threads if gpu is None else None
+            contenders.append(Contender(stack.enter_context(open_engine(engine, reporter, own)), inputs, own))
         watch.start()
         latencies = measure_latency(contenders, reporter, with_calls=True)
         latencies = [_noting(latency, watch.warning(gpu)) for latency, gpu in zip(latencies, gpus, strict=True)]
         plans = [contender.runner.memory() for contender in contenders]
-    return [_with_memory(*each, reporter) for each in zip(request.engines, contenders, latencies, plans, strict=True)]
+    return [_with_memory(*each, reporter) for each in zip(engines, contenders, latencies, plans, strict=True)]
 
 
-def profile(request: Profile, reporter: Reporter) -> Profiled:
-    engine, gpu = request.engine, _gpu_of(request.engine)
+def profile(reporter: Reporter, engine: BuiltEngine, data: Data) -> tuple[LayerProfile, str, Environment, str]:
+    """Also gives the arithmetic that the engine reports, the environment, and a warning if the machine was busy."""
+    gpu = _gpu_of(engine)
     watch = Watch(set() if gpu is None else {gpu})
     with open_engine(engine, reporter) as runner:
-        inputs = first_batch(engine, request.data)
+        inputs = first_batch(engine, data)
         watch.start()
         found = measure_profile(Contender(runner, inputs, None), reporter)
         if (busy := watch.warning(gpu)) and found.why_apart:
             found = found.changed(why_apart=f"{found.why_apart} {busy}")
-        return Profiled(found, runner.ran_in, environment_of(engine.spec.target), busy)
+        return found, runner.ran_in, environment_of(engine.spec.target), busy
 
 
-def rebatch(request: Rebatch, reporter: Reporter) -> EngineSpec:
-    """It starts from the engine's own network, so each layer keeps its precision and its scales."""
-    engine, target = request.engine, target_named(request.engine.spec.target)
+def rebatch(reporter: Reporter, engine: BuiltEngine, batch: int, folder: Path) -> EngineSpec:
+    """Build an engine for another batch size from its own network, so each layer keeps its precision and scales."""
+    target = target_named(engine.spec.target)
     options = {name: value for name, value in engine.spec.options.items() if name not in target.range_options}
-    spec = engine.spec.changed(batch=request.batch, options=options)
+    spec = engine.spec.changed(batch=batch, options=options)
     try:
         for path in engine.folder.glob(f"{MODEL_FILE}*"):
-            shutil.copyfile(path, request.folder / path.name)
-        model = _at_batch(engine, request.batch)
+            shutil.copyfile(path, folder / path.name)
+        model = _at_batch(engine, batch)
         fold_constants(model)
-        load_backend(target).build(model, spec, request.folder, reporter)
+        load_backend(target).build(model, spec, folder, reporter)
     except OSError as error:
-        raise unwritable(request.folder.parent, error) from error
+        raise unwritable(folder.parent, error) from error
     return spec
 
 
-def summarize(request: Summarize, reporter: Reporter) -> Latency:
-    return summarize_times(request.times_ms, request.warm_up_runs, request.device, None)
+def summarize(reporter: Reporter, times_ms: tuple[float, ...], warm_up_runs: int, device: str) -> Latency:
+    return summarize_times(times_ms, warm_up_runs, device, None)
 
 
 def first_batch(engine: BuiltEngine, data: Data) -> Arrays:
@@ -130,5 +131,5 @@ def _at_batch(engine: BuiltEngine, batch: int) -> ir.Model:
 
 
 def _gpu_of(engine: BuiltEngine) -> int | None:
-    device = split_device(engine.spec.device)[0]
-    return None if device == CPU else device_index(device)
+    kind = kind_of(engine.spec.device)
+    return kind.index(engine.spec.local_device) if kind.is_gpu else None

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 _POLL_S = 0.05
 
 
-class Slots:
+class DevicePool:
     """Each device takes one build at a time, in the order in which they asked."""
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ from tests.support import FIXTURES
 from tests.targets.tensorrt.standin_machine import gpu_machine
 from workbench import WorkbenchError, Workspace
 from workbench.project.file import read_project, write_project
-from workbench.workspace.operations.devices import placed_at
+from workbench.workspace.operations.placement import placed_at
 from workbench.workspace.status import engine_of
 
 PROJECT = FIXTURES / "project_v1" / "policy.wbproj"
@@ -38,7 +38,9 @@ def test_the_same_gpu_number_on_two_machines_is_two_engines_and_a_rebuild_keeps_
 def test_results_of_an_earlier_build_do_not_count():
     project = read_project(PROJECT)
     before = engine_of(project, project.recipe.engines[0])
-    after = engine_of(project.changed(results=project.results.adding(before.build.changed(edition="new"))), before.spec)
+    after = engine_of(
+        project.changed(results=project.results.adding(before.build.changed(build_id="new"))), before.spec
+    )
     assert None not in (before.accuracy, before.latency)
     assert (after.state, after.accuracy, after.latency) == ("built", None, None)
 

@@ -1,4 +1,9 @@
-"""Finding files and folders that have moved, by their content."""
+"""Finding files and folders that have moved, by their content.
+
+Hashing is slow, so the likeliest places come first. A walk, breadth first, tries whatever has the old name. Only then
+are other names tried: files with the same suffix, and folders with the same number of samples. Once one is found, the
+others are looked for at the same relative path from it as before.
+"""
 
 import os
 from collections import Counter, deque
@@ -18,9 +23,9 @@ _NEVER_ENTERED = (".wbcache", "node_modules", "site-packages", "__pycache__")
 
 
 class Finder:
-    """`tick` is called often, with the place that is being looked at, and can raise to stop."""
+    """`tick` is called often, and can raise to stop."""
 
-    def __init__(self, lost: Sequence[Linked], tick: Callable[[Path], None]) -> None:
+    def __init__(self, lost: Sequence[Linked], tick: Callable[[], None]) -> None:
         self._lost, self._tick = {item.location: item for item in lost}, tick
         self._tried: set[tuple[str, Path]] = set()
         self._bytes_left = float(_NEARBY_BYTES)
@@ -70,7 +75,7 @@ class Finder:
         if item.location in self.found or (item.location, path) in self._tried:
             return
         self._tried.add((item.location, path))
-        self._tick(path)
+        self._tick()
         if not is_at(item, path):
             return
         self.found[item.location] = str(path.resolve())
@@ -83,8 +88,8 @@ class Finder:
         """Nearest first. Links to folders are listed, and not entered."""
         waiting = deque([root])
         while waiting:
-            self._tick(folder := waiting.popleft())
-            with suppress(OSError), os.scandir(folder) as entries:
+            self._tick()
+            with suppress(OSError), os.scandir(waiting.popleft()) as entries:
                 for entry in sorted(entries, key=lambda entry: entry.name):
                     if not entry.name.startswith(".") and not entry.name.endswith(_NEVER_ENTERED):
                         yield Path(entry.path), entry.is_dir()

@@ -3,18 +3,19 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from workbench.base.errors import Cancelled, WorkbenchError
-from workbench.jobs.scheduler import JobContext
+from workbench.base.errors import WorkbenchError
+from workbench.jobs.scheduler import JobContext, error_of
 from workbench.targets.engine_spec import EngineSpec
 from workbench.workspace.operations import measure
 from workbench.workspace.operations.build import build_each
+from workbench.workspace.operations.placement import why_it_cannot_run
 from workbench.workspace.state import State
 
 Failures = dict[str, WorkbenchError]
 
 
 def unable_to_run(state: State, job: JobContext, specs: Sequence[EngineSpec]) -> Failures:
-    refusals = {spec.name: measure.why_it_cannot_run(state, job, state.recipe, spec) for spec in specs}
+    refusals = {spec.name: why_it_cannot_run(state, job, state.recipe, spec) for spec in specs}
     return {name: error for name, error in refusals.items() if error}
 
 
@@ -22,34 +23,24 @@ def build_and_validate(state: State, job: JobContext, names: Sequence[str], *, e
     failures = build_each(state, job, state.recipe, [state.recipe.engine(name) for name in names])
     built = [name for name in names if name not in failures]
     validate = partial(measure.validate, state, job, expects_classes=expects_classes)
-    return failures | _surviving(built, validate)
+    return failures | _failures_of(built, validate)
 
 
 def time_each(state: State, job: JobContext, names: Sequence[str], threads: int | None) -> Failures:
     def time(some: Sequence[str]) -> None:
         measure.bench(state, job, some, threads)
 
-    failures = _surviving(names, time)
+    failures = _failures_of(names, time)
     rest = [name for name in names if name not in failures]
     if failures and len(rest) > 1:  # They have been timed one by one, and can now take turns.
-        _attempt(time, rest)
+        error_of(partial(time, rest))
     return failures
 
 
-def _surviving(names: Sequence[str], work: Callable[[Sequence[str]], object]) -> Failures:
+def _failures_of(names: Sequence[str], work: Callable[[Sequence[str]], object]) -> Failures:
     """All at once, or if that fails each alone: one may crash its worker, or together they may not fit the memory."""
-    if not names or (error := _attempt(work, names)) is None:
+    if not names or (error := error_of(partial(work, names))) is None:
         return {}
     if len(names) == 1:
         return {names[0]: error}
-    return {name: failure for name in names if (failure := _attempt(work, [name]))}
-
-
-def _attempt(work: Callable[[Sequence[str]], object], names: Sequence[str]) -> WorkbenchError | None:
-    try:
-        work(names)
-    except Cancelled:
-        raise
-    except WorkbenchError as error:
-        return error
-    return None
+    return {name: failure for name in names if (failure := error_of(partial(work, [name])))}

@@ -1,6 +1,8 @@
 """Choosing the device that an engine is built or run on, and refusing one that would not do.
 
-A device with no machine in its name is of the cluster while one is in use, and otherwise of this machine.
+A place is a device together with the machine that has it, such as `cuda:0@gpubox`. An engine's device is what the
+user asked for, and can mean several places. A device with no machine in its name is of the cluster while one
+is in use, and otherwise of this machine.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -9,20 +11,22 @@ from functools import partial
 
 from workbench.base.errors import InputError, WorkbenchError, unknown_name
 from workbench.jobs.cluster.connection import MachineLost, Worker
-from workbench.jobs.devices import ANY, CPU, LOCAL, on_machine, split_device
+from workbench.jobs.devices import ANY, CPU, LOCAL, kind_of, on_machine, split_device
 from workbench.jobs.request import Result
-from workbench.jobs.scheduler import JobContext, no_cluster
-from workbench.project.results import BuildResult
+from workbench.jobs.scheduler import JobContext, error_of, no_cluster
+from workbench.project.recipe import Recipe
+from workbench.project.results import BuildResult, latest
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.registry import TARGETS, target_named
 from workbench.targets.spec import Availability, Target
 from workbench.workspace.machines import Machine
-from workbench.workspace.requests import Probe, Survey
+from workbench.workspace.requests import tasks
+from workbench.workspace.state import State
 
 
 def machines(job: JobContext) -> tuple[Machine, ...]:
     """This machine and then those of the cluster, each looked at afresh."""
-    here = Machine(name=LOCAL, targets={name: job.ask(Probe(name)) for name in TARGETS})
+    here = Machine(name=LOCAL, targets={name: job.ask(tasks.engines.probe, name) for name in TARGETS})
     if job.cluster is None:
         return (here,)
     return tuple(machine.with_full_ids() for machine in (here, *_workers(job, afresh=True)))
@@ -36,7 +40,8 @@ def checked_device(target: Target, device: str) -> str:
     if parsed is None or (at and not machine):
         raise InputError(
             f"{target.name} has no device '{device}'.",
-            f"Give {kind.example}, or {ANY}. Add @NAME for a machine of a cluster. `workbench doctor` lists the devices.",
+            f"Give {kind.example}, or {ANY}. Add @NAME for a machine of a cluster. "
+            "`workbench doctor` lists the devices.",
         )
     return parsed + at + machine
 
@@ -47,19 +52,19 @@ def is_left_to_bundle(spec: EngineSpec) -> bool:
 
 def places_to_build(job: JobContext, spec: EngineSpec) -> dict[str, Availability]:
     """Every device that would do, with what its machine has. With none, the first machine's error is raised."""
-    target, (wanted, _) = target_named(spec.target), split_device(spec.device)
+    target, wanted = target_named(spec.target), spec.local_device
     if is_left_to_bundle(spec):
         missing = "Its plan is left to the board."
         return {target.default_device if wanted == ANY else wanted: Availability(can_build=True, missing=missing)}
     return _chosen(job, spec, partial(_able_to_build, spec))
 
 
-def _able_to_build(spec: EngineSpec, considered: dict[str, Availability]) -> dict[str, Availability]:
-    target, (wanted, _) = target_named(spec.target), split_device(spec.device)
+def _able_to_build(spec: EngineSpec, probed: dict[str, Availability]) -> dict[str, Availability]:
+    target, wanted = target_named(spec.target), spec.local_device
     able: dict[str, Availability] = {}
     only_building: dict[str, Availability] = {}
     refusals: list[WorkbenchError] = []
-    for machine, found in considered.items():
+    for machine, found in probed.items():
         devices = [device for device in found.devices if wanted in (ANY, device.id)]
         if not found.can_build:
             refusals.append(
@@ -98,16 +103,16 @@ def placed_at(spec: EngineSpec, place: str) -> EngineSpec:
     A GPU's machine is noted once, so that each machine's engine has its own key, and keeps it when it is rebuilt.
     """
     (local, machine), named = split_device(place), spec.device.partition("@")[2]
-    found_on = "" if local == CPU or named else spec.machine or machine or LOCAL
+    found_on = (spec.machine or machine or LOCAL) if kind_of(local).is_gpu and not named else ""
     return spec.changed(device=on_machine(local, named), machine=found_on)
 
 
-def on_first_free(job: JobContext, places: Sequence[str], work: Callable[[str, JobContext], Result]) -> Result:
+def on_first_free(job: JobContext, places: Iterable[str], work: Callable[[str], Result]) -> Result:
     """Work whose machine is lost starts again on another, while there is one."""
     while True:
-        with job.one_of(places) as place:
+        with job.one_of(places := list(places)) as place:
             try:
-                return work(place, job)
+                return work(place)
             except MachineLost as error:
                 places = [other for other in places if split_device(other)[1] != split_device(place)[1]]
                 if not places:
@@ -115,30 +120,33 @@ def on_first_free(job: JobContext, places: Sequence[str], work: Callable[[str, J
                 job.warn(f"{error.problem} It was started again on another.")
 
 
-def place_to_run(job: JobContext, spec: EngineSpec, build: BuildResult | None) -> str:
-    """The engine's device, with the machine that it will run on."""
+def place_to_run(state: State, job: JobContext, recipe: Recipe, spec: EngineSpec) -> str:
+    build = latest(state.project.results.builds, recipe.engine_key(spec))
     if is_left_to_bundle(spec):
         raise WorkbenchError(
             f"'{spec.name}' has no plan here: its bundle builds one on the board.",
             "Export it, run `python run.py --measure results.json` there, and import that file.",
         )
-    wanted, built_on = split_device(spec.device)[0], build.machine if build else ""
+    wanted, built_on = spec.local_device, build.machine if build else ""
     # What has been tuned on a GPU of this machine stays here.
     if "@" not in spec.device and build and build.tuned_on and not built_on:
         spec = spec.changed(device=on_machine(wanted, LOCAL))
     return _chosen(job, spec, partial(_able_to_run, job, spec, built_on))
 
 
-def _able_to_run(job: JobContext, spec: EngineSpec, built_on: str, considered: dict[str, Availability]) -> str:
-    wanted = split_device(spec.device)[0]
+def why_it_cannot_run(state: State, job: JobContext, recipe: Recipe, spec: EngineSpec) -> WorkbenchError | None:
+    job.workers()  # A cluster that does not answer is an error of the job, and no reason to leave an engine out.
+    return error_of(partial(place_to_run, state, job, recipe, spec))
+
+
+def _able_to_run(job: JobContext, spec: EngineSpec, built_on: str, probed: dict[str, Availability]) -> str:
+    wanted = spec.local_device
     # Engines for the CPU all go to one machine, so that their times can be compared.
-    order = sorted(considered, key=lambda machine: wanted == CPU or machine != built_on)
+    order = sorted(probed, key=lambda machine: not kind_of(wanted).is_gpu or machine != built_on)
     for machine in order:
-        if any(
-            device.id == wanted and spec.precision not in device.cannot_run for device in considered[machine].devices
-        ):
+        if any(device.id == wanted and spec.precision not in device.cannot_run for device in probed[machine].devices):
             return on_machine(wanted, machine)
-    found = considered[order[0]]
+    found = probed[order[0]]
     limits = [device.cannot_run[spec.precision] for device in found.devices if device.id == wanted]
     reason = "".join(limits) or _why_unusable(found, wanted) or found.missing or f"It has no device {wanted}."
     fix = f"It was built on {built_on}: connect to that cluster." if built_on and job.cluster is None else found.advice
@@ -153,7 +161,7 @@ def by_machine(places: Iterable[str]) -> dict[str, list[int]]:
     return groups
 
 
-def where(device_name: str, place: str) -> str:
+def device_label(device_name: str, place: str) -> str:
     """A device's name as results record it."""
     machine = split_device(place)[1]
     return f"{device_name} on {machine}" if device_name and machine else device_name
@@ -161,23 +169,23 @@ def where(device_name: str, place: str) -> str:
 
 def _chosen(job: JobContext, spec: EngineSpec, choose: Callable[[dict[str, Availability]], Result]) -> Result:
     """A refusal never rests on an earlier look at a worker, since what it lacked may have been installed."""
-    is_remembered = not spec.device.endswith(f"@{LOCAL}") and any(worker.note for worker in job.workers())
-    considered = _considered(job, spec)
+    is_remembered = not spec.device.endswith(f"@{LOCAL}") and any(worker.metadata for worker in job.workers())
+    probed = _probed(job, spec)
     try:
-        return choose(considered)
+        return choose(probed)
     except WorkbenchError:
         if not is_remembered:
             raise
-    return choose(_considered(job, spec, afresh=True))
+    return choose(_probed(job, spec, afresh=True))
 
 
-def _considered(job: JobContext, spec: EngineSpec, *, afresh: bool = False) -> dict[str, Availability]:
+def _probed(job: JobContext, spec: EngineSpec, *, afresh: bool = False) -> dict[str, Availability]:
     """What the target can do on each machine that the engine's device could mean. This one has the empty name."""
     machine = split_device(spec.device)[1]
     if job.cluster is None and machine:
         raise no_cluster(spec.device)
     if job.cluster is None or spec.device.endswith(f"@{LOCAL}"):
-        return {"": job.ask(Probe(spec.target))}
+        return {"": job.ask(tasks.engines.probe, spec.target)}
     workers = _workers(job, only=machine, afresh=afresh)
     if not workers:
         raise WorkbenchError(
@@ -202,14 +210,16 @@ def _workers(job: JobContext, only: str = "", *, afresh: bool = False) -> list[M
             "Start a worker of that name, or build the engine on another device.",
         )
 
-    def survey(worker: Worker, part: JobContext) -> Machine:
-        if worker.note and not afresh:
-            return Machine.model_validate_json(worker.note)
-        machine = Machine(name=worker.name, targets=part.run(Survey(), on_machine(CPU, worker.name)))
-        part.note_on(worker, machine.model_dump_json())
+    def probe(worker: Worker, part: JobContext) -> Machine:
+        if worker.metadata and not afresh:
+            return Machine.model_validate_json(worker.metadata)
+        machine = Machine(
+            name=worker.name, targets=part.run_on([on_machine(CPU, worker.name)], tasks.engines.probe_all)
+        )
+        part.set_metadata(worker, machine.model_dump_json())
         return machine
 
-    answers = job.together({worker.name: partial(survey, worker) for worker in workers})
+    answers = job.together({worker.name: partial(probe, worker) for worker in workers})
     return [
         answer.changed(name=name)
         if isinstance(answer, Machine)

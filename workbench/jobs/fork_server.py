@@ -1,4 +1,4 @@
-"""`python -m workbench.jobs.template MODULE...` imports those modules once, and forks a worker for each order.
+"""`python -m workbench.jobs.fork_server MODULE...` imports those modules once, and forks a worker whenever it is asked.
 
 It runs no request and touches no device, so each worker starts as clean as a new process would.
 """
@@ -15,7 +15,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from workbench.jobs import worker
-from workbench.jobs.forking import tell
+from workbench.jobs.forking import send_number
 
 
 def _kill(worker_pid: int) -> None:
@@ -24,42 +24,42 @@ def _kill(worker_pid: int) -> None:
         os.killpg(worker_pid, signal.SIGKILL)
 
 
-def _reap(watchers: dict[int, int], flags: int) -> None:
-    while watchers and (ended := os.waitpid(-1, flags))[0]:
-        if (watcher := watchers.pop(ended[0], None)) is not None:
+def _reap(status_pipes: dict[int, int], flags: int) -> None:
+    while status_pipes and (ended := os.waitpid(-1, flags))[0]:
+        if (status_pipe := status_pipes.pop(ended[0], None)) is not None:
             _kill(ended[0])
-            tell(watcher, os.waitstatus_to_exitcode(ended[1]))
-            os.close(watcher)
+            send_number(status_pipe, os.waitstatus_to_exitcode(ended[1]))
+            os.close(status_pipe)
 
 
-def _await_fork(orders: socket.socket) -> list[int]:
-    """Returns in each new worker, with its three standard streams. The template itself ends here."""
-    watchers: dict[int, int] = {}  # For each living worker, the pipe that its exit status goes to.
+def _await_fork(control: socket.socket) -> list[int]:
+    """Returns in each new worker, with its three standard streams. The server itself ends here."""
+    status_pipes: dict[int, int] = {}  # For each living worker, the pipe that its exit status goes to.
     woken, waking = socket.socketpair()
     waking.setblocking(False)
     signal.set_wakeup_fd(waking.fileno())
     signal.signal(signal.SIGCHLD, lambda *_: None)
     while True:
-        if woken in select.select([orders, woken], [], [])[0]:
+        if woken in select.select([control, woken], [], [])[0]:
             woken.recv(4096)
-            _reap(watchers, os.WNOHANG)
+            _reap(status_pipes, os.WNOHANG)
             continue
-        if not (pipes := socket.recv_fds(orders, 1, 4)[1]):
+        if not (pipes := socket.recv_fds(control, 1, 4)[1]):
             # A worker in a library's long call cannot see that its own pipe has closed.
-            for pid in watchers:
+            for pid in status_pipes:
                 _kill(pid)
-            _reap(watchers, 0)
+            _reap(status_pipes, 0)
             os._exit(0)
-        *streams, watcher = pipes
+        *streams, status_pipe = pipes
         if not (pid := os.fork()):
             break
-        watchers[pid] = watcher
-        tell(watcher, pid)
+        status_pipes[pid] = status_pipe
+        send_number(status_pipe, pid)
         for pipe in streams:
             os.close(pipe)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.set_wakeup_fd(-1)
-    for pipe in (woken.detach(), waking.detach(), watcher, *watchers.values()):
+    for pipe in (woken.detach(), waking.detach(), status_pipe, *status_pipes.values()):
         os.close(pipe)
     return streams
 
@@ -76,7 +76,7 @@ def _become_worker(streams: list[int]) -> None:
     os.environ.update(variables)
     with suppress(OSError):
         os.chdir(folder)
-    importlib.invalidate_caches()  # A package may have been installed since the template started.
+    importlib.invalidate_caches()  # A package may have been installed since the server started.
     worker.main()
 
 
@@ -86,8 +86,8 @@ def main() -> None:
         importlib.import_module(module)
     gc.freeze()  # A collection would write to every page that the workers share.
     gc.enable()
-    with socket.socket(fileno=os.dup(0)) as orders:
-        streams = _await_fork(orders)
+    with socket.socket(fileno=os.dup(0)) as control:
+        streams = _await_fork(control)
     _become_worker(streams)
 
 

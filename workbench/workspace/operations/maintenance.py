@@ -5,7 +5,7 @@ from pathlib import Path
 from workbench.base.errors import InputError
 from workbench.jobs.scheduler import JobContext
 from workbench.project.file import read_project
-from workbench.project.finding import Finder
+from workbench.project.file_search import Finder
 from workbench.project.links import Link, Linked, is_at, is_missing, linked_by, relinked
 from workbench.project.unsaved import unsaved_recipes
 from workbench.workspace.state import State
@@ -16,9 +16,6 @@ def relink(state: State, job: JobContext, place: Path | None, *, preview: bool) 
     if place is not None and not place.exists():
         raise InputError(f"There is no folder or file {place}.", "Give one of the files, or a folder that holds them.")
 
-    def tick(_: Path) -> None:
-        job.stop_if_cancelled()
-
     job.progress("Checking the project's files")
     linked = linked_by(state.recipe)
     missing = [item for _, item in linked if is_missing(item)]
@@ -26,9 +23,11 @@ def relink(state: State, job: JobContext, place: Path | None, *, preview: bool) 
     job.progress("Looking for them")
     found: dict[str, str] = {}
     if place is not None:
-        (finder := Finder(missing + changed, tick)).look_in(place)
+        (finder := Finder(missing + changed, job.stop_if_cancelled)).look_in(place)
         found = finder.found
-    (finder := Finder([item for item in missing if item.location not in found], tick)).look_near(state.path)
+    (finder := Finder([item for item in missing if item.location not in found], job.stop_if_cancelled)).look_near(
+        state.path
+    )
     found |= finder.found
     if not preview:
         state.edit("Relink files", lambda recipe: relinked(recipe, found))
@@ -48,5 +47,4 @@ def clean(state: State, *, preview: bool) -> int:
     if state.path is not None:
         recipes += unsaved_recipes(state.path)
         recipes += [read_project(state.path).recipe] if state.path.exists() else []
-    used = {key for each in recipes for key in (each.calibration_key, *map(each.engine_key, each.engines)) if key}
-    return state.cache.clean(used, preview=preview)
+    return state.cache.clean({key for each in recipes for key in each.cache_keys}, preview=preview)
