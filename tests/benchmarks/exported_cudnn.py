@@ -2,14 +2,17 @@
 
 import copy
 import tempfile
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from tests.benchmarks.networks_cudnn import example_of
+from tests.benchmarks.yolo_cudnn import YoloV8s
 from workbench.network.importers.onnx_file import read_onnx
 
 
@@ -22,16 +25,51 @@ class Sequence(nn.Module):
         return self.layers(x)[0]
 
 
+class Bert(nn.Module):
+    """BERT-base. Token 0 is padding, which the attention masks."""
+
+    def __init__(self):
+        from transformers import BertConfig, BertModel
+
+        super().__init__()
+        self.layers = BertModel(BertConfig(), add_pooling_layer=False)
+
+    def forward(self, x):
+        return self.layers(x, attention_mask=(x > 0).long()).last_hidden_state
+
+
+class Vit(nn.Module):
+    def __init__(self):
+        from transformers import ViTConfig, ViTForImageClassification
+
+        super().__init__()
+        self.layers = ViTForImageClassification(ViTConfig(num_labels=1000))
+
+    def forward(self, x):
+        return self.layers(x).logits
+
+
+def tokens(batch, seed=0):
+    """Sentences of 64 to 128 tokens, padded to 128."""
+    draw = np.random.default_rng(seed).integers
+    return draw(1, 30_000, (batch, 128)) * (np.arange(128) < draw(64, 129, (batch, 1)))
+
+
 def from_torchvision(name):
     import torchvision
 
-    return lambda: torchvision.models.get_model(name), (3, 224, 224)
+    return torchvision.models.get_model(name)
 
 
+_TORCHVISION = ("efficientnet_b0", "convnext_tiny", "mobilenet_v3_large", "swin_t", "resnext50_32x4d")
+# How to make each, and its inputs for a batch size and a seed.
 NETWORKS = {
-    "lstm": (lambda: Sequence(nn.LSTM), (200, 256)),
-    "gru": (lambda: Sequence(nn.GRU), (200, 256)),
-    **{name: from_torchvision(name) for name in ("efficientnet_b0", "convnext_tiny", "mobilenet_v3_large")},
+    "lstm": (partial(Sequence, nn.LSTM), partial(example_of, (200, 256))),
+    "gru": (partial(Sequence, nn.GRU), partial(example_of, (200, 256))),
+    "bert_base": (Bert, tokens),
+    "vit_exported": (Vit, partial(example_of, (3, 224, 224))),
+    "yolov8s": (YoloV8s, partial(example_of, (3, 640, 640))),
+    **{name: (partial(from_torchvision, name), partial(example_of, (3, 224, 224))) for name in _TORCHVISION},
 }
 
 
@@ -39,12 +77,12 @@ class Exported:
     """A seeded module and its ONNX file, at one batch size."""
 
     def __init__(self, name, batch):
-        make, self.sample_shape = NETWORKS[name]
+        make, self.example = NETWORKS[name]
         torch.manual_seed(0)
-        self.module = as_if_trained(make(), torch.from_numpy(example_of(self.sample_shape, 8, seed=1)))
+        self.module = as_if_trained(make(), torch.from_numpy(self.example(8, seed=1)))
         self.is_recurrent = isinstance(self.module, Sequence)
         with tempfile.TemporaryDirectory() as folder:
-            path, example = Path(folder, "network.onnx"), (torch.zeros(batch, *self.sample_shape),)
+            path, example = Path(folder, "network.onnx"), (torch.from_numpy(self.example(batch)),)
             names = {"input_names": ["x"], "output_names": ["y"]}
             torch.onnx.export(self.module, example, path, external_data=False, verbose=False, **names)
             self.model = read_onnx(path)
@@ -75,8 +113,9 @@ def as_if_trained(module, samples):
             nn.init.constant_(layer.weight, 0.5)
             nn.init.constant_(layer.bias, 0.5)
             layer.train()
-    with torch.no_grad():
-        module(samples)
+    if any(layer.training for layer in module.modules()):
+        with torch.no_grad():
+            module(samples)
     module.eval()
     for block in [each for each in module.modules() if isinstance(each, nn.Sequential)]:
         for (at, first), (after, second) in pairwise(enumerate(list(block))):

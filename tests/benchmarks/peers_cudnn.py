@@ -1,5 +1,7 @@
 """The networks of the GPU benchmark in PyTorch: plain, for `torch.compile` and as the reference, and hand-fused."""
 
+from functools import partial
+
 import torch
 from torch.nn import functional
 
@@ -101,7 +103,7 @@ class Described:
         self.network = getattr(networks_cudnn, name)
         graph = networks_cudnn.Graph(self.network)
         self.model, self.weights = graph.model, graph.weights
-        self.sample_shape = networks_cudnn.SAMPLE_SHAPES[self.network]
+        self.example = partial(networks_cudnn.example_of, networks_cudnn.SAMPLE_SHAPES[self.network])
 
     def plain(self, dtype):
         return Plain(self.network, self.weights, dtype)

@@ -1,10 +1,15 @@
 """The `cudnn` target beside a hand-fused PyTorch CUDA graph and `torch.compile`, on one GPU, in one run.
 
     python -m tests.benchmarks.speed_cudnn [--rows resnet50:int8:32 ...] [--no-peers] [--builds] [--keep FOLDER]
+        [--against FOLDER]
 
-It needs PyTorch with CUDA. All get the same seeded weights, and every output is checked against fp32. The peers
-run in fp16 (the policy in fp32) from an input in that type and in NHWC; ours starts from float32 in NCHW, and ends
-in float32. Each row compiles in a process of its own. They then take turns on the GPU to tune and to time.
+It needs PyTorch with CUDA, torchvision and transformers. All get the same seeded weights, and every output is checked
+against fp32. The peers run in fp16 (the policy in fp32) from an input in that type and in NHWC; ours starts from
+float32 in NCHW, and ends in float32. Each row compiles in a process of its own. They then take turns on the GPU to tune
+and to time.
+
+To see what a change costs, run it with `--no-peers --keep FOLDER` in a checkout from before the change, and then here
+with `--against FOLDER`. Each row's earlier engine then takes turns with the new one, which may be 3% slower at most.
 """
 
 import argparse
@@ -15,14 +20,13 @@ import tempfile
 import time
 import traceback
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import torch
 
 from tests.benchmarks import exported_cudnn
 from tests.benchmarks.gpu_timing import as_graph, median_milliseconds, relative_error
-from tests.benchmarks.networks_cudnn import example_of
 from tests.benchmarks.peers_cudnn import Described
 from tests.samples import HeldSamples
 from workbench.jobs.reporter import Reporter
@@ -32,6 +36,7 @@ from workbench.precision.settings import Calibration
 from workbench.targets.backend import load_backend
 from workbench.targets.cudnn.spec import TARGET
 from workbench.targets.prepare import build_engine
+from workbench_resources.cudnn.engine import Engine
 
 # Each with the least speed over the faster peer that passes.
 ROWS = {
@@ -43,9 +48,16 @@ ROWS = {
     "lstm:fp16:1": 2.0,
     "efficientnet_b0:fp16:32": 1.45,
     "convnext_tiny:fp16:32": 1.45,
+    "swin_t:fp16:32": 1.45,
+    "yolov8s:fp16:1": 1.3,
+    "yolov8s:fp16:16": 1.3,
+    "bert_base:fp16:1": 1.1,
+    "bert_base:fp16:32": 1.3,
+    "vit_exported:int8:32": 1.0,
     "resnet50:fp16:1:8.0": 1.5,
     "resnet50:int8:32:8.0": 1.5,
 }
+LARGEST_SLOWDOWN = 1.03
 LARGEST_ERRORS = {"fp32": 1e-5, "tf32": 5e-3, "fp16": 5e-3, "bf16": 4e-2, "int8": 5e-2, "fp64": 1e-5}
 
 
@@ -72,48 +84,53 @@ class Turns(Reporter):
 def build(network, precision, batch, folder, reporter, capability="auto"):
     calibration = None
     if precision == "int8":
-        samples = HeldSamples({"x": example_of(network.sample_shape, 8, seed=1)})
+        samples = HeldSamples({"x": network.example(8, seed=1)})
         calibration = Calibration(ranges=calibrate(network.model, samples, Reporter()), method="minmax")
     spec = TARGET.engine_spec(precision, batch, "cuda:0", compute_capability=capability)
     build_engine(simplify(network.model), TARGET, spec, folder, reporter, calibration, plain=True)
     return spec
 
 
-def compare(row, with_peers, folder, turns):
+def compare(row, with_peers, folder, earlier, turns):
     name, precision, batch, *capability = row.split(":")
     network = exported_cudnn.Exported(name, int(batch)) if name in exported_cudnn.NETWORKS else Described(name)
-    sample = example_of(network.sample_shape, int(batch))
+    sample = network.example(int(batch))
     x = torch.from_numpy(sample).cuda()
     x = x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x
     reference = network.plain(torch.float32)
     expected = reference(x).cpu().numpy()
     mistaken = relative_error(reference(x.roll(1, 0 if len(x) > 1 else 1)).cpu().numpy(), expected)
-    x = x.float() if precision == "fp32" else x.half()
+    dtype = torch.float32 if precision == "fp32" else torch.float16
+    x = x.to(dtype) if x.is_floating_point() else x
     peers = {}
     if with_peers:
-        peers["hand-fused"] = network.hand_fused(x.dtype)
-        peers["torch.compile"] = network.compiled(x.dtype)
+        peers["hand-fused"] = network.hand_fused(dtype)
+        peers["torch.compile"] = network.compiled(dtype)
     spec = build_after(peers, x, lambda: build(network, precision, int(batch), folder, turns, *capability))
 
     turns.wait()
     torch.backends.cudnn.benchmark = True
     graphs = {title: as_graph(forward, x) for title, forward in peers.items()}
-    with load_backend(TARGET).open(folder, spec) as runner:
-        runner.run({"x": sample})
-        ours, *theirs = median_milliseconds([runner.engine.launch, *(graph.replay for graph, _ in graphs.values())])
+    with load_backend(TARGET).open(folder, spec) as runner, ExitStack() as stack:
+        engines = [runner.engine, *([stack.enter_context(closing(Engine(earlier)))] if earlier else [])]
+        for engine in engines:
+            engine.run({"x": sample})
+        times = median_milliseconds([*(e.launch for e in engines), *(graph.replay for graph, _ in graphs.values())])
+        ours, before, theirs = times[0], times[len(engines) - 1], times[len(engines) :]
         error = relative_error(runner.run({"x": sample})["y"], expected)
         steps = [f"{step.microseconds}\t{step.kernel}\t{step.layers}" for step in runner.engine.step_times()]
     (folder / "log.txt").write_text("\n".join([*turns.lines, *steps, ""]), encoding="utf-8")
     errors = [relative_error(output.float().cpu().numpy(), expected) for _, output in graphs.values()]
     # Where rounding changes which pixel a pooling picks, as in SegNet, no fp16 engine comes close to fp32.
-    rounding = relative_error(network.plain(x.dtype)(x).float().cpu().numpy(), expected)
+    rounding = relative_error(network.plain(dtype)(x).float().cpu().numpy(), expected)
     allowed = max(LARGEST_ERRORS[precision], 1.25 * rounding if name == "segnet" else 0)
     is_right = all(each <= allowed for each in (error, *errors)) and allowed < mistaken / 2
     speed = min(theirs, default=float("nan")) / ours
     line = f"{row}: ours {ours:.4f} ms (error {error:.1e}, of mixed-up inputs {mistaken:.1e})"
     line += "".join(f", {title} {ms:.4f} ms ({e:.1e})" for title, ms, e in zip(graphs, theirs, errors, strict=True))
-    print(line + f", {speed:.2f}x" * with_peers + " WRONG" * (not is_right), flush=True)
-    return is_right and not speed < ROWS.get(row, 0)
+    line += f", {speed:.2f}x" * with_peers + f", earlier {before:.4f} ms ({ours / before - 1:+.1%})" * bool(earlier)
+    print(line + " WRONG" * (not is_right), flush=True)
+    return is_right and not speed < ROWS.get(row, 0) and ours <= LARGEST_SLOWDOWN * before
 
 
 def build_after(peers, x, build_ours):
@@ -125,12 +142,14 @@ def build_after(peers, x, build_ours):
     return build_ours()
 
 
-def run_row(row, with_peers, folder, everyone, gpu):
+def run_row(row, with_peers, folder, against, everyone, gpu):
+    name = row.replace(":", "_")
+    earlier = against / name if against and (against / name).is_dir() else None
     torch.backends.cudnn.allow_tf32 = False
     with ExitStack() as stack, torch.no_grad():
         turns = Turns(everyone, gpu, stack)
         try:
-            return compare(row, with_peers, folder / row.replace(":", "_"), turns)
+            return compare(row, with_peers, folder / name, earlier, turns)
         except Exception:
             print(f"{row}: {traceback.format_exc()}", flush=True)
             return False
@@ -154,7 +173,10 @@ def main():
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--builds", action="store_true", help="first time a build with empty and with filled caches")
     parser.add_argument("--keep", type=Path, help="a folder for the engines, their reports and their tuning logs")
+    parser.add_argument("--against", type=Path, help="a folder that --keep has filled, in any checkout")
     arguments = parser.parse_args()
+    if arguments.against and not any(arguments.against.glob("*/engine.json")):
+        parser.error(f"{arguments.against} holds no engines. Fill it with --keep first.")
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}")
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
     rows, spawn = arguments.rows, multiprocessing.get_context("spawn")
@@ -162,7 +184,8 @@ def main():
         if arguments.builds:
             os.environ["WORKBENCH_CACHE"] = str(Path(scratch, "cache"))
             time_builds(Path(scratch))
-        common = not arguments.no_peers, arguments.keep or Path(scratch), shared.Barrier(len(rows)), shared.Lock()
+        folders = arguments.keep or Path(scratch), arguments.against
+        common = not arguments.no_peers, *folders, shared.Barrier(len(rows)), shared.Lock()
         with ProcessPoolExecutor(len(rows), spawn) as pool:
             jobs = [pool.submit(run_row, row, *common) for row in rows]
         return 0 if all(job.result() for job in jobs) else 1
