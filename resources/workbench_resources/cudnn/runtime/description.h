@@ -3,7 +3,9 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cmath>
 #include <cstddef>
+#include <string_view>
 
 namespace wb {
 
@@ -25,7 +27,6 @@ struct Memory {
 
 enum class Type { uint8, fp16, bf16, fp32, fp64 };
 enum class Arithmetic { int8, fp16, bf16, fp32, fp64, tf32 };
-enum class Activation { none, relu, relu6, gelu, gelu_tanh, silu, hard_swish };
 
 __host__ __device__ constexpr int bytes_of(Type type) {
   return type == Type::uint8 ? 1 : type == Type::fp32 ? 4 : type == Type::fp64 ? 8 : 2;
@@ -51,16 +52,41 @@ struct Pair {
   int h, w;
 };
 
-// What an int8 convolution does with its integer sums, in place of an activation:
-//   y = clamp(sums * scales + bias + residual * residual_scale, lowest, highest),
-// rounded to the nearest integer if y is uint8. Scales and biases are fp32, and hold the zero points.
+// A function of each of a layer's results: a clamp, or one of the network's in generated/activations.cuh.
+struct Activation {
+  const char* name = "";
+  float lowest = -INFINITY, highest = INFINITY;
+  int function = -1;
+
+  bool is(std::string_view other) const { return name == other; }
+  bool is_none() const { return is(""); }
+  static const Activation none, relu, relu6, gelu, gelu_tanh, silu, hard_swish;
+};
+inline constexpr Activation Activation::none{}, Activation::relu{"relu", 0}, Activation::relu6{"relu6", 0, 6},
+    Activation::gelu{"gelu", -INFINITY, INFINITY, 0},
+    Activation::gelu_tanh{"gelu_tanh", -INFINITY, INFINITY, 1},
+    Activation::silu{"silu", -INFINITY, INFINITY, 2},
+    Activation::hard_swish{"hard_swish", -INFINITY, INFINITY, 3};
+
+// What an int8 convolution does with its integer sums:
+//   y = activation(sums * scales + bias + residual * residual_scale) * y_scale + y_zero,
+// clamped, and rounded to the nearest integer if y is uint8. Scales and biases are fp32, and hold the zero
+// points. The activation is never a clamp. Where there is none, they also hold `y_scale` and `y_zero`, which
+// are unused.
 struct Requantization {
   size_t scales;
   Type residual_type, y_type;
   float residual_scale;
-  // Rounding to uint8 saturates, which is all that most activations ask for.
+  // Rounding to uint8 saturates, which is all that ReLU asks for.
   bool clamps;
   float lowest, highest;
+  float y_scale = 1, y_zero = 0;
+};
+
+// The elements from one pixel to the next, in tensors that are some of the channels of wider ones. Concat and
+// Split then need no copy. Each is a multiple of 16 bytes, or 0 for a tensor with no gaps.
+struct Pitches {
+  int x, residual, y;
 };
 
 // int8 weights come in whole blocks of this many filters.
@@ -73,10 +99,9 @@ __host__ __device__ constexpr int row_of_filter(int filter) {
          filter % 2;
 }
 
-// y = activation(x * weights + bias + residual). Tensors are NHWC and weights are KRSC, with no gaps.
+// y = activation(x * weights + bias + residual). Tensors are NHWC and weights are KRSC.
 // `y` may be in the same place as `residual`. A dense layer is a 1x1 convolution.
-// A depthwise layer has its weights in RSC, may have more padding after the image than before it, and is the
-// only one that can end in HardSwish.
+// A depthwise layer has its weights in RSC, and may have more padding after the image than before it.
 struct Convolution : Operation {
   static constexpr Kind kKind = convolution;
 
@@ -87,16 +112,25 @@ struct Convolution : Operation {
   // The step before this one, if that is a 1x1 convolution whose only use is to be the residual here.
   const Convolution* shortcut;
   Requantization requantization;
+  Pitches pitches = {};
 
   __host__ __device__ int pixels() const { return batch * output.h * output.w; }
   __host__ __device__ int outputs() const { return pixels() * filters; }
   __host__ __device__ int inputs() const { return batch * input.h * input.w * channels; }
   __host__ __device__ int terms() const { return kernel.h * kernel.w * channels / groups; }
+  __host__ __device__ int x_pitch() const { return pitches.x ? pitches.x : channels; }
+  __host__ __device__ int residual_pitch() const { return pitches.residual ? pitches.residual : filters; }
+  __host__ __device__ int y_pitch() const { return pitches.y ? pitches.y : filters; }
+  bool is_packed() const {
+    return x_pitch() == channels && residual_pitch() == filters && y_pitch() == filters;
+  }
+  // Whether each tile of this many filters reads the channels of one group only.
+  bool has_whole_groups(int tile) const { return groups == 1 || filters / groups % tile == 0; }
   Type y_type() const { return arithmetic == Arithmetic::int8 ? requantization.y_type : type(); }
   size_t output_bytes() const { return size_t(outputs()) * bytes_of(y_type()); }
   __host__ __device__ bool is_depthwise() const { return groups > 1 && groups == channels; }
   bool is_in_place() const { return residual == y; }
-  bool only_clamps() const { return activation <= Activation::relu6; }
+
   // Whether its pixels are the rows of a plain matrix.
   bool is_matrix() const {
     return kernel.h * kernel.w * stride.h * stride.w * groups == 1 && padding.h + padding.w == 0;
@@ -133,6 +167,12 @@ struct Attention : Operation {
   int batch, heads, queries, keys, depth;
   float scale;
   Heads q, k, v, mask, y;
+  // If it is not 0, the mask repeats after this many of the batch, as it does for the windows of each image.
+  int mask_period = 0;
+  // Whether a query whose every key is masked with minus infinity gives zeros. Softmax alone gives NaN.
+  bool zeroes_masked_rows = false;
+
+  __host__ __device__ int mask_batch(int batch) const { return mask_period ? batch % mask_period : batch; }
 };
 
 // An LSTM or a GRU with ONNX's default activations, over inputs that their weights have already multiplied.

@@ -18,8 +18,6 @@ std::ostream& operator<<(std::ostream& text, const Heads& x) {
 }
 
 std::ostream& operator<<(std::ostream& text, const Convolution& layer) {
-  static const char* const activations[] = {"",           " relu", " relu6",     " gelu",
-                                            " gelu_tanh", " silu", " hard_swish"};
   const bool is_int8 = layer.arithmetic == Arithmetic::int8;
   text << layer.batch << "x" << layer.input << "x" << layer.channels << " to " << layer.filters << " kernel "
        << layer.kernel << " stride " << layer.stride << " padding " << layer.padding << " dilation "
@@ -30,7 +28,9 @@ std::ostream& operator<<(std::ostream& text, const Convolution& layer) {
   }
   if (layer.shortcut) text << " (" << shape_of(*layer.shortcut) << ")";
   if (is_int8) text << " giving " << kTypes[static_cast<int>(layer.y_type())];
-  return text << activations[static_cast<int>(layer.activation)];
+  if (!layer.is_packed())
+    text << " pitches " << layer.x_pitch() << "," << layer.residual_pitch() << "," << layer.y_pitch();
+  return layer.activation.is_none() ? text : text << " " << layer.activation.name;
 }
 
 std::ostream& operator<<(std::ostream& text, const Product& layer) {
@@ -51,14 +51,18 @@ std::ostream& operator<<(std::ostream& text, const Recurrence& layer) {
 }
 
 Footprint footprint(const Convolution& layer) {
-  Footprint found{
-      {{layer.x, layer.inputs(), layer.type()}}, {layer.y, layer.outputs(), layer.y_type()}, layer.terms()};
+  const auto input = [](const Convolution& of) {
+    return Region{of.x, of.inputs(), of.type(), of.channels, of.x_pitch()};
+  };
+  Footprint found{{input(layer)},
+                  {layer.y, layer.outputs(), layer.y_type(), layer.filters, layer.y_pitch()},
+                  layer.terms()};
   if (layer.shortcut) {
-    found.inputs.push_back({layer.shortcut->x, layer.shortcut->inputs(), layer.shortcut->type()});
+    found.inputs.push_back(input(*layer.shortcut));
   } else if (layer.residual != kNone) {
-    const bool is_int8 = layer.arithmetic == Arithmetic::int8;
-    found.inputs.push_back(
-        {layer.residual, layer.outputs(), is_int8 ? layer.requantization.residual_type : layer.type()});
+    const Type type =
+        layer.arithmetic == Arithmetic::int8 ? layer.requantization.residual_type : layer.type();
+    found.inputs.push_back({layer.residual, layer.outputs(), type, layer.filters, layer.residual_pitch()});
   }
   return found;
 }
@@ -75,16 +79,18 @@ Footprint footprint(const Product& layer) {
 }
 
 Footprint footprint(const Attention& layer) {
-  const auto region = [&](const Heads& x, int rows, int columns, Type type) {
-    return Region{x.offset, x.start(layer.batch - 1, layer.heads - 1) + (rows - 1) * x.next_row + columns,
-                  type};
+  const auto region = [&](const Heads& x, int batch, int rows, int columns, Type type) {
+    return Region{x.offset, x.start(batch - 1, layer.heads - 1) + (rows - 1) * x.next_row + columns, type};
   };
-  const auto own = [&](const Heads& x, int rows) { return region(x, rows, layer.depth, layer.type()); };
+  const auto own = [&](const Heads& x, int rows) {
+    return region(x, layer.batch, rows, layer.depth, layer.type());
+  };
   Footprint found{{own(layer.q, layer.queries), own(layer.k, layer.keys), own(layer.v, layer.keys)},
                   own(layer.y, layer.queries),
                   layer.keys * layer.depth};
   if (layer.mask.offset != kNone) {
-    found.inputs.push_back(region(layer.mask, layer.queries, layer.keys, Type::fp32));
+    const int masks = layer.mask_period ? layer.mask_period : layer.batch;
+    found.inputs.push_back(region(layer.mask, masks, layer.queries, layer.keys, Type::fp32));
   }
   return found;
 }

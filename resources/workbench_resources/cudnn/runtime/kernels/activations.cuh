@@ -1,50 +1,66 @@
-// Activations for results that are then rounded to 16 bits, which hides the error of the fast tanh.
+// Activations in the kernels' epilogues.
+//
+// A clamp, such as ReLU, is two numbers that any kernel applies. Every other activation is a struct that the
+// compiler writes from its table, into generated/activations.cuh:
+//
+//   struct Function0 {
+//     static constexpr bool kFollowsResidual = false;
+//     static __device__ float exact(float x);
+//     static __device__ float fast(float x);  // For results that are rounded to 16 or 8 bits.
+//   };
+//   using Functions = FunctionTable<Function0>;
+//
+// The kernels are compiled against that header, so they hold the code of the network's own activations and of
+// no others. Each branches once, outside its loop over the results.
 #pragma once
 
 #include "kernels/primitives.cuh"
 
 namespace wb {
 
+template <class... Function>
+struct FunctionTable {
+  // Calls `action` with the function of that number. False if there is none.
+  template <class Action>
+  __device__ static bool dispatch([[maybe_unused]] int number, [[maybe_unused]] const Action& action) {
+    [[maybe_unused]] int each = 0;
+    return ((number == each++ && (action(Function{}), true)) || ...);
+  }
+};
+
 __device__ inline float fast_tanh(float x) {
   asm("tanh.approx.f32 %0, %0;" : "+f"(x));
   return x;
 }
 
-// x / 2 * (1 + tanh(x * polynomial(x * x))) is SiLU, or GELU to within 3e-5. Past `cap` the tanh is 1.
-struct Gate {
-  float a, b, c, cap;
+// x / 2 * (1 + tanh(x * (a + b x^2 + c x^4))), the form of SiLU and GELU that takes one special function.
+// From x = 6 on the tanh is 1, and the polynomial is held so that it cannot turn back.
+__device__ inline float tanh_gate(float x, float a, float b, float c) {
+  const float square = c < 0 ? fminf(x * x, 36) : x * x, half = 0.5f * x;
+  const float slope = b == 0 ? a : fmaf(square, c == 0 ? b : fmaf(square, c, b), a);
+  return fmaf(half, fast_tanh(x * slope), half);
+}
 
-  __host__ __device__ static Gate of(Activation activation) {
-    if (activation == Activation::gelu) return {0.79750788f, 0.037005646f, -0.00035151679f, 36};
-    return activation == Activation::silu ? Gate{0.5f, 0, 0, 0} : Gate{0.79788456f, 0.035677408f, 0, 36};
-  }
-  __device__ float operator()(float x) const {
-    const float square = fminf(x * x, cap), half = 0.5f * x;
-    return fmaf(half, fast_tanh(x * fmaf(square, fmaf(square, c, b), a)), half);
-  }
-};
+}  // namespace wb
 
-// Any activation but HardSwish, with its constants worked out before the launch.
-struct Activator {
-  bool is_gated;
-  Gate gate;
-  float lowest, highest;
+#include "generated/activations.cuh"
 
-  static Activator of(Activation activation) {
-    return {activation > Activation::relu6, Gate::of(activation),
-            activation == Activation::none ? -INFINITY : 0, activation == Activation::relu6 ? 6 : INFINITY};
-  }
+namespace wb {
 
-  template <int Count>
-  __device__ void apply(float (&values)[Count]) const {
-    if (is_gated) {
+// Applies one of the network's functions. False if the activation is a clamp.
+template <bool Exact = false, class T, int Count>
+__device__ bool apply_function(T (&values)[Count], int number) {
+  return Functions::dispatch(number, [&](auto function) {
 #pragma unroll
-      for (float& value : values) value = gate(value);
-    } else {
+    for (T& value : values) value = Exact ? function.exact(value) : function.fast(value);
+  });
+}
+
+template <bool Exact = false, class T, int Count>
+__device__ void activate(T (&values)[Count], const Activation& activation) {
+  if (apply_function<Exact>(values, activation.function)) return;
 #pragma unroll
-      for (float& value : values) value = wb::min(wb::max(value, lowest), highest);
-    }
-  }
-};
+  for (T& value : values) value = wb::min<T>(wb::max<T>(value, activation.lowest), activation.highest);
+}
 
 }  // namespace wb

@@ -36,6 +36,7 @@ class Warp {
     const int block_queries = blockDim.x / 2, blocks = (layer_.queries - 1) / block_queries + 1;
     first_query_ = blockIdx.x % blocks * block_queries + threadIdx.x / 32 * 16;
     head_ = blockIdx.x / blocks % layer_.heads, batch_ = blockIdx.x / blocks / layer_.heads;
+    mask_batch_ = layer_.mask_batch(batch_);
   }
 
   __device__ void run() {
@@ -68,9 +69,8 @@ class Warp {
 
   __device__ uint32_t stage_of(int tile) const { return shared_ + tile % kStages * 2 * kTileBytes; }
 
-  template <class Element = T>
-  __device__ Element* row_of(const Heads& x, int row) const {
-    return reinterpret_cast<Element*>(memory_.arena + x.offset) + x.start(batch_, head_) + row * x.next_row;
+  __device__ T* row_of(const Heads& x, int row) const {
+    return reinterpret_cast<T*>(memory_.arena + x.offset) + x.start(batch_, head_) + row * x.next_row;
   }
 
   __device__ void load_tile(int tile) const {
@@ -137,6 +137,7 @@ class Warp {
   template <int Keys, bool Ragged>
   __device__ void weigh(float (&scores)[Keys / 8][4], int first_key) {
     const bool is_masked = layer_.mask.offset != kNone;
+    const float* first_mask = memory_.tensor<float>(layer_.mask.offset);
     const float factor = (is_masked ? 1 : layer_.scale) * kLog2E;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -146,7 +147,8 @@ class Warp {
           action(scores[i / 2][2 * half + i % 2], first_key + i / 2 * 8 + i % 2);
       };
       if (is_masked) {
-        const float* mask = row_of<float>(layer_.mask, query(half));
+        const float* mask =
+            first_mask + layer_.mask.start(mask_batch_, head_) + query(half) * layer_.mask.next_row;
         for_each([&](float& score, int key) {
           score = fmaf(score, layer_.scale, element(mask, key, !Ragged || key < layer_.keys));
         });
@@ -174,7 +176,7 @@ class Warp {
     all_reduce<4, add<float>>(totals_);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const float inverse = 1 / totals_[half];
+      const float inverse = layer_.zeroes_masked_rows && totals_[half] == 0 ? 0 : 1 / totals_[half];
 #pragma unroll
       for (int piece = 0; piece < kPieces; ++piece) {
         const float* pair = results_[piece] + 2 * half;
@@ -196,7 +198,7 @@ class Warp {
   const Attention& layer_;
   const Memory& memory_;
   const uint32_t shared_;
-  int batch_, head_, first_query_;
+  int batch_, mask_batch_, head_, first_query_;
   uint32_t queries_[Depth / 16][4];
   float results_[kPieces][4] = {}, largest_[2] = {-FLT_MAX, -FLT_MAX}, totals_[2] = {};
 };

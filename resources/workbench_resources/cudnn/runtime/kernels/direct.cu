@@ -32,26 +32,6 @@ struct Arguments {
   }
 };
 
-template <class R>
-__device__ R activated(R x, Activation activation) {
-  switch (activation) {
-    case Activation::relu:
-      return max(x, R(0));
-    case Activation::relu6:
-      return min(max(x, R(0)), R(6));
-    case Activation::gelu:
-      return R(0.5) * x * (1 + erf(x * R(0.70710678118654752)));
-    case Activation::gelu_tanh:
-      return R(0.5) * x * (1 + tanh(R(0.79788456080286536) * (x + R(0.044715) * x * x * x)));
-    case Activation::silu:
-      return x / (1 + exp(-x));
-    case Activation::hard_swish:
-      return x * min(max(x / 6 + R(0.5), R(0)), R(1));
-    default:
-      return x;
-  }
-}
-
 template <class Sum, class X, class W>
 __device__ Sum sum_of(const Convolution& layer, const Memory& memory, int index, int row) {
   const int filter = index % layer.filters, pixel = index / layer.filters;
@@ -69,7 +49,7 @@ __device__ Sum sum_of(const Convolution& layer, const Memory& memory, int index,
       const int h = top + r * layer.dilation.h, w = left + s * layer.dilation.w;
       if (h < 0 || h >= layer.input.h || w < 0 || w >= layer.input.w) continue;
       const int place = (image * layer.input.h + h) * layer.input.w + w;
-      const X* x = memory.tensor<X>(layer.x) + place * layer.channels + group * channels;
+      const X* x = memory.tensor<X>(layer.x) + place * layer.x_pitch() + group * channels;
       Sum sum = 0;
       for (int c = 0; c < channels; ++c) sum += static_cast<Sum>(x[c]) * static_cast<Sum>(weights[c]);
       total += sum;
@@ -78,44 +58,51 @@ __device__ Sum sum_of(const Convolution& layer, const Memory& memory, int index,
   return total;
 }
 
+// Adds the bias and the residual to the sums of consecutive filters, and stores their activations.
+template <class T, int Width, class Sums>
+__device__ void finish(const Convolution& layer, const Memory& memory, const Sums& sums, int pixel,
+                       int filter) {
+  const auto bias = load<Width>(memory.weight<T>(layer.bias), filter);
+  const auto residual = load<Width>(memory.tensor<T>(layer.residual), pixel * layer.residual_pitch() + filter,
+                                    layer.residual != kNone);
+  ComputeType<T> results[Width];
+#pragma unroll
+  for (int i = 0; i < Width; ++i) results[i] = sums[i] + bias[i] + residual[i];
+  activate<true>(results, layer.activation);
+  store(memory.tensor<T>(layer.y), pixel * layer.y_pitch() + filter, results);
+}
+
 template <class T>
 __global__ void convolve(Arguments<Convolution> arguments) {
   await_inputs();
   const Convolution& layer = arguments.layer;
   const Memory& memory = arguments.memory;
-  const int index = arguments.index(), filter = index % layer.filters;
+  const int index = arguments.index(), pixel = index / layer.filters, filter = index % layer.filters;
   if (index < 0) return;
-  ComputeType<T> total = sum_of<ComputeType<T>, T, T>(layer, memory, index, filter);
-  total += element(memory.weight<T>(layer.bias), filter);
-  total += element(memory.tensor<T>(layer.residual), index, layer.residual != kNone);
-  memory.tensor<T>(layer.y)[index] = static_cast<T>(activated(total, layer.activation));
+  const ComputeType<T> sums[] = {sum_of<ComputeType<T>, T, T>(layer, memory, index, filter)};
+  finish<T, 1>(layer, memory, sums, pixel, filter);
 }
 
 __global__ void convolve_int8(Arguments<Convolution> arguments) {
   await_inputs();
   const Requantizer& requantizer = arguments.requantizer;
-  const int index = arguments.index(), filter = index % arguments.layer.filters;
+  const int index = arguments.index(), pixel = index / arguments.layer.filters,
+            filter = index % arguments.layer.filters;
   if (index < 0) return;
   const int sum =
       sum_of<int, uint8_t, int8_t>(arguments.layer, arguments.memory, index, row_of_filter(filter));
   float values[] = {fmaf(static_cast<float>(sum), requantizer.scales[filter], requantizer.bias[filter])};
-  requantizer.finish(values, requantizer.fetch<1>(index, true), index);
+  requantizer.finish<true>(values, requantizer.fetch<1>(pixel, filter, true), pixel, filter);
 }
 
 template <class T, int Width>
-__global__ void finish(Arguments<Convolution> arguments) {
+__global__ void epilogue(Arguments<Convolution> arguments) {
   await_inputs();
   const Convolution& layer = arguments.layer;
-  const Memory& memory = arguments.memory;
   const int index = arguments.index();
   if (index < 0) return;
   const auto sums = load<Width>(static_cast<const T*>(arguments.sums), index);
-  const auto bias = load<Width>(memory.weight<T>(layer.bias), index % layer.filters);
-  const auto residual = load<Width>(memory.tensor<T>(layer.residual), index, layer.residual != kNone);
-  ComputeType<T> results[Width];
-#pragma unroll
-  for (int i = 0; i < Width; ++i) results[i] = activated(sums[i] + bias[i] + residual[i], layer.activation);
-  store(memory.tensor<T>(layer.y), index, results);
+  finish<T, Width>(layer, arguments.memory, sums, index / layer.filters, index % layer.filters);
 }
 
 template <class T>
@@ -149,18 +136,20 @@ __global__ void attend(Arguments<Attention> arguments) {
   const auto at = [&](const Heads& x, int row) { return x.start(batch, head) + row * x.next_row; };
   const T* q = memory.tensor<T>(layer.q.offset) + at(layer.q, query);
   const float* mask = memory.tensor<float>(layer.mask.offset);
+  const int mask_row = layer.mask.start(layer.mask_batch(batch), head) + query * layer.mask.next_row;
 
   float largest = -FLT_MAX, weights = 0, total = 0;
   for (int key = 0; key < layer.keys; ++key) {
     const T* k = memory.tensor<T>(layer.k.offset) + at(layer.k, key);
     float score = 0;
     for (int i = 0; i < layer.depth; ++i) score += element(q, i) * element(k, i);
-    score = score * layer.scale + element(mask, at(layer.mask, query) + key, mask != nullptr);
+    score = score * layer.scale + element(mask, mask_row + key, mask != nullptr);
     const float next = fmaxf(largest, score), fade = expf(largest - next), weight = expf(score - next);
     const float value = element(memory.tensor<T>(layer.v.offset), at(layer.v, key) + index % layer.depth);
     largest = next, weights = weights * fade + weight, total = total * fade + weight * value;
   }
-  memory.tensor<T>(layer.y.offset)[index] = static_cast<T>(total / weights);
+  memory.tensor<T>(layer.y.offset)[index] =
+      static_cast<T>(layer.zeroes_masked_rows && weights == 0 ? 0 : total / weights);
 }
 
 template <class Layer>
@@ -230,8 +219,8 @@ void enqueue_epilogue(const Convolution& layer, const void* sums, Context& conte
   with_float(layer.type(), [&](auto zero) {
     using T = decltype(zero);
     constexpr int kWidth = 16 / sizeof(T);
-    layer.filters % kWidth == 0 ? enqueue_kernel(finish<T, kWidth>, layer, kWidth, context, sums)
-                                : enqueue_kernel(finish<T, 1>, layer, 1, context, sums);
+    layer.filters % kWidth == 0 ? enqueue_kernel(epilogue<T, kWidth>, layer, kWidth, context, sums)
+                                : enqueue_kernel(epilogue<T, 1>, layer, 1, context, sums);
   });
 }
 

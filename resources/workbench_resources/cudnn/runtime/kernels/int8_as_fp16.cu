@@ -46,8 +46,9 @@ __global__ void widen_input(Arguments arguments) {
   await_inputs();
   const int index = first_index();
   if (index >= arguments.layer.inputs()) return;
-  widen(arguments.memory.tensor<uint8_t>(arguments.layer.x) + index, arguments.halves + index,
-        kActivationUnit);
+  const Convolution& layer = arguments.layer;
+  const int place = index / layer.channels * layer.x_pitch() + index % layer.channels;
+  widen(arguments.memory.tensor<uint8_t>(layer.x) + place, arguments.halves + index, kActivationUnit);
 }
 
 __global__ void rescale(Arguments arguments) {
@@ -61,7 +62,8 @@ __global__ void rescale(Arguments arguments) {
 #pragma unroll
   for (int i = 0; i < kWidth; ++i)
     values[i] = fmaf(sums[i] / (kActivationUnit * kWeightUnit), scales[i], bias[i]);
-  requantizer.finish(values, requantizer.fetch<kWidth>(index, true), index);
+  const int pixel = index / arguments.layer.filters;
+  requantizer.finish(values, requantizer.fetch<kWidth>(pixel, filter, true), pixel, filter);
 }
 
 size_t aligned_halves(size_t count) { return (2 * count + 255) / 256 * 256; }
@@ -71,7 +73,7 @@ class Fp16Layer {
  public:
   explicit Fp16Layer(const Convolution& original) : layer(original) {
     layer.arithmetic = Arithmetic::fp16;
-    layer.residual = kNone, layer.shortcut = nullptr;
+    layer.residual = kNone, layer.shortcut = nullptr, layer.activation = {}, layer.pitches = {};
     layer.x = 0, layer.y = aligned_halves(layer.inputs());
     layer.weights = 0, layer.bias = aligned_halves(size_t(layer.filters) * layer.terms());
     arena_ = allocate(layer.y + layer.output_bytes(), "an int8 layer in fp16");

@@ -2,7 +2,7 @@
 // activation in fp32, and are stored as floats or rounded to uint8 for the next layer.
 #pragma once
 
-#include "kernels/primitives.cuh"
+#include "kernels/activations.cuh"
 
 namespace wb {
 
@@ -12,10 +12,17 @@ struct Requantizer {
   const void* residual;
   void* y;
   Requantization requantization;
+  int residual_pitch, y_pitch, function;
 
   static Requantizer of(const Convolution& layer, const Memory& memory) {
-    return {memory.weight<float>(layer.requantization.scales), memory.weight<float>(layer.bias),
-            memory.tensor<char>(layer.residual), memory.tensor<char>(layer.y), layer.requantization};
+    return {memory.weight<float>(layer.requantization.scales),
+            memory.weight<float>(layer.bias),
+            memory.tensor<char>(layer.residual),
+            memory.tensor<char>(layer.y),
+            layer.requantization,
+            layer.residual_pitch(),
+            layer.y_pitch(),
+            layer.activation.function};
   }
 
   template <int Count>
@@ -23,10 +30,10 @@ struct Requantizer {
 
   // A uint8 residual is fetched ahead, so that its latency passes while the sums are made.
   template <int Count>
-  __device__ Bytes<Count> fetch(int index, bool inside) const {
+  __device__ Bytes<Count> fetch(int pixel, int filter, bool inside) const {
     Bytes<Count> quantized{};
     if (inside && residual && requantization.residual_type == Type::uint8) {
-      const uint8_t* first = static_cast<const uint8_t*>(residual) + index;
+      const uint8_t* first = static_cast<const uint8_t*>(residual) + (pixel * residual_pitch + filter);
       if constexpr (Count < 4) {
         quantized.lanes[0] = *reinterpret_cast<const Word<Count>*>(first);
       } else {
@@ -37,8 +44,8 @@ struct Requantizer {
   }
 
   // `values` have their scales and biases already.
-  template <int Count>
-  __device__ void finish(float (&values)[Count], const Bytes<Count>& quantized, int index) const {
+  template <bool Exact = false, int Count>
+  __device__ void finish(float (&values)[Count], const Bytes<Count>& quantized, int pixel, int filter) const {
     if (residual && requantization.residual_type == Type::uint8) {
 #pragma unroll
       for (int i = 0; i < Count; ++i) {
@@ -47,14 +54,19 @@ struct Requantizer {
         values[i] = fmaf(byte - 8388608.0f, requantization.residual_scale, values[i]);
       }
     } else if (residual) {
-      const auto floats = load<Count>(static_cast<const __half*>(residual), index);
+      const auto floats = load<Count>(static_cast<const __half*>(residual), pixel * residual_pitch + filter);
 #pragma unroll
       for (int i = 0; i < Count; ++i) values[i] = fmaf(floats[i], requantization.residual_scale, values[i]);
+    }
+    if (apply_function<Exact>(values, function)) {
+#pragma unroll
+      for (float& value : values) value = fmaf(value, requantization.y_scale, requantization.y_zero);
     }
     if (requantization.clamps) {
 #pragma unroll
       for (float& value : values) value = fminf(fmaxf(value, requantization.lowest), requantization.highest);
     }
+    const int index = pixel * y_pitch + filter;
     if (requantization.y_type == Type::uint8) {
       store_quantized(values, static_cast<uint8_t*>(y) + index);
     } else if (requantization.y_type == Type::fp16) {

@@ -25,13 +25,14 @@ __global__ void fill_tensor(T* tensor, size_t count) {
 // Finds the largest error and the largest expected magnitude. As bits, floats above 0 sort like integers, NaN
 // last.
 template <class T>
-__global__ void compare(const T* actual, const T* expected, int count, int stride, unsigned* extremes) {
+__global__ void compare(const T* actual, const T* expected, Region region, int stride, unsigned* extremes) {
   float error[1] = {}, magnitude[1] = {};
-  for (int64_t i = int64_t{blockIdx.x * kThreads + threadIdx.x} * stride; i < count;
+  for (int64_t i = int64_t{blockIdx.x * kThreads + threadIdx.x} * stride; i < region.count;
        i += int64_t{kBlocks * kThreads} * stride) {
-    const ComputeType<T> wanted = static_cast<ComputeType<T>>(expected[i]);
+    const int place = region.place_of(static_cast<int>(i));
+    const ComputeType<T> wanted = static_cast<ComputeType<T>>(expected[place]);
     if (!isfinite(static_cast<double>(wanted))) continue;
-    error[0] = max(error[0], fabsf(static_cast<float>(static_cast<ComputeType<T>>(actual[i]) - wanted)));
+    error[0] = max(error[0], fabsf(static_cast<float>(static_cast<ComputeType<T>>(actual[place]) - wanted)));
     magnitude[0] = max(magnitude[0], fabsf(static_cast<float>(wanted)));
   }
   all_reduce<32, max<float>>(error);
@@ -79,7 +80,7 @@ Validator::Validator(const Operation& operation, Context& context)
   // These bits are NaN in every type of float, so an output that is never written shows.
   check(cudaMemsetAsync(y, 0xff, footprint_.output.bytes(), context.stream()), "clear the output");
   for (const Region& input : footprint_.inputs) {
-    fill_randomly(context.memory.tensor<char>(input.offset), input.count, input.type, context.stream());
+    fill_randomly(context.memory.tensor<char>(input.offset), input.extent(), input.type, context.stream());
   }
   context.resize_workspace(std::max(context.workspace_size(), direct_workspace_size(operation)));
   if (shortcut_of(&operation)) enqueue_direct(*shortcut_of(&operation), stride_, context);
@@ -104,7 +105,7 @@ bool Validator::accepts(const Plan& plan) {
   with_type(output.type, [&](auto zero) {
     using T = decltype(zero);
     compare<<<kBlocks, kThreads, 0, stream>>>(static_cast<T*>(y), reinterpret_cast<T*>(expected_.get()),
-                                              output.count, stride_, extremes);
+                                              output, stride_, extremes);
   });
   check(cudaGetLastError(), "compare outputs");
   float found[2] = {};

@@ -18,7 +18,8 @@ constexpr int kThreads = 128;
 struct Arguments {
   Convolution layer;
   Memory memory;
-  Activator activator;
+  int x_pitch, y_pitch;
+  bool is_activated;
   // Threads are numbered by image, strip of `rows` output rows, tile of columns, and vector of channels.
   Divisor strips, tiles, vectors;
   int rows, threads;
@@ -70,8 +71,8 @@ class Strip {
 
   // One instruction, where the compiler would take four.
   template <class Element>
-  __device__ Element* pixels_on(Element* pointer, int count) const {
-    asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(pointer) : "r"(layer_.channels), "r"(count * int(sizeof(T))));
+  __device__ Element* pixels_on(Element* pointer, int count, int pitch) const {
+    asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(pointer) : "r"(pitch), "r"(count * int(sizeof(T))));
     __builtin_assume(__isGlobal(pointer));
     return pointer;
   }
@@ -93,10 +94,10 @@ class Strip {
     const unsigned width = is_needed && unsigned(row) < unsigned(layer_.input.h) ? layer_.input.w : 0;
     const int64_t pixel = (image_ * layer_.input.h + row) * layer_.input.w + left;
     const T* x = reinterpret_cast<const T*>(arguments_.memory.arena + layer_.x);
-    x += pixel * layer_.channels + channel_;
+    x += pixel * arguments_.x_pitch + channel_;
 #pragma unroll
     for (int i = 0; i < kSpan; ++i) {
-      const T* address = pixels_on(x, i);
+      const T* address = pixels_on(x, i, arguments_.x_pitch);
       fetched_[phase][i] = {};
       if (unsigned(left + i) < width) {
         fetched_[phase][i] = *reinterpret_cast<const Bits*>(address);
@@ -147,23 +148,15 @@ class Strip {
   __device__ void store_row(int row) {
     if (row < first_row_) return;
     Row& values = sums_[kOpenRows - 1];
-    if (layer_.activation == Activation::hard_swish) {
-#pragma unroll
-      for (float& value : values) value *= __saturatef(fmaf(value, 1.0f / 6, 0.5f));
-    } else if (layer_.activation == Activation::silu) {
-#pragma unroll
-      for (float& value : values) value = fmaf(0.5f * value, fast_tanh(0.5f * value), 0.5f * value);
-    } else if (layer_.activation != Activation::none) {
-      arguments_.activator.apply(values);
-    }
+    if (arguments_.is_activated) activate(values, layer_.activation);
     T* y = reinterpret_cast<T*>(arguments_.memory.arena + layer_.y);
-    y += ((image_ * layer_.output.h + row) * layer_.output.w + column_) * layer_.channels + channel_;
+    y += ((image_ * layer_.output.h + row) * layer_.output.w + column_) * arguments_.y_pitch + channel_;
 #pragma unroll
     for (int i = 0; i < Columns; ++i) {
       float vector[Channels];
 #pragma unroll
       for (int c = 0; c < Channels; ++c) vector[c] = values[i * Channels + c];
-      T* address = pixels_on(y, i);
+      T* address = pixels_on(y, i, arguments_.y_pitch);
       if (column_ + i < layer_.output.w) store(address, 0, vector);
     }
   }
@@ -207,7 +200,9 @@ class DepthwisePlan : public PlanFor<Convolution> {
     context.wrote_backwards = !context.wrote_backwards;
     const Arguments arguments{layer,
                               context.memory,
-                              Activator::of(layer.activation),
+                              layer.x_pitch(),
+                              layer.y_pitch(),
+                              !layer.activation.is_none(),
                               Divisor::of(strips),
                               Divisor::of(tiles),
                               Divisor::of(vectors),

@@ -1,3 +1,3 @@
 #include "kernels/hopper/floats.cuh"
 
-const wb::Family wb::kHopperBf16 = {"hopper", hopper::float_candidates<__nv_bfloat16>, nullptr, true};
+const wb::Family wb::kHopperBf16 = {"hopper", hopper::float_candidates<__nv_bfloat16>, nullptr, false};

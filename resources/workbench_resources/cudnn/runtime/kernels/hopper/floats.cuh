@@ -44,7 +44,7 @@ class FloatWorker : public Pipeline<S> {
       int rows[kBlocks];
 #pragma unroll
       for (int block = 0; block < kBlocks; ++block) {
-        rows[block] = this->output_index(this->position_of(row, warp, block) + lane() % kWarpRows);
+        rows[block] = this->output_pixel(this->position_of(row, warp, block) + lane() % kWarpRows);
       }
       start_from_bias(sums);
       if (row == first_row_) await_inputs();
@@ -58,10 +58,10 @@ class FloatWorker : public Pipeline<S> {
   __device__ void compute_part(int warp) {
     const bool leader = elect();
     const int position = this->position_of(first_row_, warp, 0) + lane() / 4;
-    const int rows[] = {this->output_index(position), this->output_index(position + 8)};
+    const int rows[] = {this->output_pixel(position), this->output_pixel(position + 8)};
     const int filter = filter_ + rank() * kOwned * 8 + lane() % 4 * 2;
     const auto inside = [&](int i, int row) { return rows[row] >= 0 && filter + 8 * i < problem_.filters; };
-    const auto pair = [&](int i, int row) { return (rows[row] + filter + 8 * i) / 2; };
+    const auto pair = [&](int i, int row, int pitch) { return (rows[row] * pitch + filter + 8 * i) / 2; };
     const Pair tap = this->first_tap();
 
     Sums sums;
@@ -71,20 +71,22 @@ class FloatWorker : public Pipeline<S> {
 #pragma unroll
     for (int i = 0; i < 2 * kOwned; ++i) {
       if (problem_.residual && inside(i / 2, i % 2)) {
-        residuals[i / 2][i % 2] =
-            __ldcg(static_cast<const uint32_t*>(problem_.residual) + pair(i / 2, i % 2));
+        residuals[i / 2][i % 2] = __ldcg(static_cast<const uint32_t*>(problem_.residual) +
+                                         pair(i / 2, i % 2, problem_.residual_pitch));
       }
     }
     __syncwarp();
     this->multiply_steps(sums, tap, this->steps_, warp / 4, leader);
     float totals[kOwned][4];
     this->exchange_parts(sums, totals);
+    with_epilogue([&](const auto& finish, auto) {
 #pragma unroll
-    for (int i = 0; i < 2 * kOwned; ++i) {
-      const float* two = totals[i / 2] + i % 2 * 2;
-      const uint32_t bits = is_gated() ? gated(two) : clamped(two, residuals[i / 2][i % 2]);
-      if (inside(i / 2, i % 2)) static_cast<uint32_t*>(problem_.output)[pair(i / 2, i % 2)] = bits;
-    }
+      for (int i = 0; i < 2 * kOwned; ++i) {
+        const uint32_t bits = finish(totals[i / 2] + i % 2 * 2, residuals[i / 2][i % 2]);
+        if (inside(i / 2, i % 2))
+          static_cast<uint32_t*>(problem_.output)[pair(i / 2, i % 2, problem_.output_pitch)] = bits;
+      }
+    });
   }
 
  private:
@@ -102,21 +104,27 @@ class FloatWorker : public Pipeline<S> {
     this->pin_all(sums);
   }
 
-  // A gated layer has no residual.
-  __device__ bool is_gated() const { return problem_.activation > Activation::relu6; }
-
-  __device__ uint32_t gated(const float* two) const {
-    const Gate gate = Gate::of(problem_.activation);
-    return bits_of(Two<T>::rounded(gate(two[0]), gate(two[1])));
-  }
-
-  __device__ uint32_t clamped(const float* two, uint32_t residual) const {
-    const float lowest = problem_.activation == Activation::none ? -INFINITY : 0;
-    const float highest = problem_.activation == Activation::relu6 ? 6 : INFINITY;
-    const float2 more = Two<T>::widened(residual);
-    const auto pair = Two<T>::rounded(two[0] + more.x, two[1] + more.y);
-    return bits_of(
-        __hmin2_nan(__hmax2_nan(pair, Two<T>::rounded(lowest, lowest)), Two<T>::rounded(highest, highest)));
+  // Calls `action` with a function that makes the bits of two results from their sums and their residual, and
+  // with
+  // whether there can be a residual, as a type.
+  template <class Action>
+  __device__ void with_epilogue(const Action& action) const {
+    const auto apply = [&](auto function) {
+      const auto finish = [&](const float* two, uint32_t residual) {
+        const float2 more = Two<T>::widened(residual);
+        return bits_of(Two<T>::rounded(function.fast(two[0] + more.x), function.fast(two[1] + more.y)));
+      };
+      action(finish, std::bool_constant<decltype(function)::kFollowsResidual>{});
+    };
+    if (Functions::dispatch(problem_.activation.function, apply)) return;
+    const auto lowest = Two<T>::rounded(problem_.activation.lowest, problem_.activation.lowest);
+    const auto highest = Two<T>::rounded(problem_.activation.highest, problem_.activation.highest);
+    const auto clamp = [&](const float* two, uint32_t residual) {
+      const float2 more = Two<T>::widened(residual);
+      return bits_of(
+          __hmin2_nan(__hmax2_nan(Two<T>::rounded(two[0] + more.x, two[1] + more.y), lowest), highest));
+    };
+    action(clamp, std::true_type{});
   }
 
   // Each warp passes its results through shared memory of its own, which first holds the residual, so that
@@ -126,20 +134,21 @@ class FloatWorker : public Pipeline<S> {
     return results_ + (box * kWarpRows + row) * 2 * kBox + (column % kBox / 8 ^ row % 8) * 16;
   }
 
-  // Calls `action` with the shared address and the output index of each piece that this lane moves, of the
-  // staged columns from `first` on. Lane i holds the output index of row i.
+  // Calls `action` with the shared address and the index of each piece that this lane moves, of the
+  // staged columns from `first` on, in a tensor of that pitch. Lane i holds the pixel of row i.
   template <class Action>
-  __device__ void for_each_piece(int warp, const int (&rows)[kBlocks], int first,
+  __device__ void for_each_piece(int warp, const int (&rows)[kBlocks], int first, int pitch,
                                  const Action& action) const {
 #pragma unroll
     for (int block = 0; block < kBlocks; ++block) {
 #pragma unroll
       for (int pass = 0; pass < 4; ++pass) {
-        const int row = 4 * pass + lane() / 8, start = __shfl_sync(0xffffffff, rows[block], row);
+        const int row = 4 * pass + lane() / 8, pixel = __shfl_sync(0xffffffff, rows[block], row);
 #pragma unroll
         for (int box = 0; box < kStaged / kBox; ++box) {
           const int column = box * kBox + lane() % 8 * 8, filter = filter_ + first + column;
-          action(piece_at(warp, block, row, column), start + filter, start >= 0 && filter < problem_.filters);
+          action(piece_at(warp, block, row, column), pixel * pitch + filter,
+                 pixel >= 0 && filter < problem_.filters);
         }
       }
     }
@@ -147,12 +156,11 @@ class FloatWorker : public Pipeline<S> {
 
   __device__ void fetch_residual(int warp, const int (&rows)[kBlocks], int first) const {
     if (!problem_.residual) return;
-    for_each_piece(warp, rows, first, [&](uint32_t piece, int at, bool inside) {
+    for_each_piece(warp, rows, first, problem_.residual_pitch, [&](uint32_t piece, int at, bool inside) {
       if (inside) start_copy(piece, static_cast<const T*>(problem_.residual) + at, true);
     });
   }
 
-  // `finish` makes the bits of two results from their sums and their residual.
   template <bool HasResidual, class Finish>
   __device__ void stage(const Sums& sums, int warp, int first, const Finish& finish) const {
 #pragma unroll
@@ -170,18 +178,18 @@ class FloatWorker : public Pipeline<S> {
   }
 
   __device__ void finish_columns(const Sums& sums, int warp, const int (&rows)[kBlocks], int first) const {
-    const auto clamp = [&](const float* two, uint32_t residual) { return clamped(two, residual); };
     if (first > 0) fetch_residual(warp, rows, first);
     commit_copies();
     wait_for_copies<0>();
     __syncwarp();
-    if (is_gated()) {
-      stage<false>(sums, warp, first, [&](const float* two, uint32_t) { return gated(two); });
-    } else {
-      problem_.residual ? stage<true>(sums, warp, first, clamp) : stage<false>(sums, warp, first, clamp);
-    }
+    with_epilogue([&](const auto& finish, auto can_have_residual) {
+      if constexpr (decltype(can_have_residual)::value) {
+        if (problem_.residual) return stage<true>(sums, warp, first, finish);
+      }
+      stage<false>(sums, warp, first, finish);
+    });
     __syncwarp();
-    for_each_piece(warp, rows, first, [&](uint32_t piece, int at, bool inside) {
+    for_each_piece(warp, rows, first, problem_.output_pitch, [&](uint32_t piece, int at, bool inside) {
       uint32_t bits[4];
       load_shared(bits, piece);
       T* to = static_cast<T*>(problem_.output) + at;

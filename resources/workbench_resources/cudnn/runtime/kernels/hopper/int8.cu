@@ -50,12 +50,12 @@ class Int8Worker : public Pipeline<S> {
       Requantizer::Bytes<16> quantized[kBoxes][kRows];
 #pragma unroll
       for (int i = 0; i < kRows; ++i) {
-        rows[i] = this->output_index(this->position_of(row, warp, i / 2) + lane() / 4 + i % 2 * 8);
+        rows[i] = this->output_pixel(this->position_of(row, warp, i / 2) + lane() / 4 + i % 2 * 8);
 #pragma unroll
         for (int box = 0; box < kBoxes; ++box) {
           const int filter = filter_ + column_of(box);
           quantized[box][i] =
-              requantizer.fetch<16>(rows[i] + filter, rows[i] >= 0 && filter < problem_.filters);
+              requantizer.fetch<16>(rows[i], filter, rows[i] >= 0 && filter < problem_.filters);
         }
       }
       Sums sums = {};
@@ -76,14 +76,14 @@ class Int8Worker : public Pipeline<S> {
     const bool leader = elect();
     const Requantizer requantizer = make_requantizer();
     const int position = this->position_of(first_row_, warp, 0) + lane() / 4;
-    const int rows[] = {this->output_index(position), this->output_index(position + 8)};
+    const int rows[] = {this->output_pixel(position), this->output_pixel(position + 8)};
     const int column = column_of(rank() * kOwned / 8) + rank() * kOwned % 8 * 2, filter = filter_ + column;
     const auto inside = [&](int i) { return rows[i] >= 0 && filter < problem_.filters; };
     const Pair tap = this->first_tap();
 
     await_inputs();
-    const Requantizer::Bytes<kCount> quantized[] = {requantizer.fetch<kCount>(rows[0] + filter, inside(0)),
-                                                    requantizer.fetch<kCount>(rows[1] + filter, inside(1))};
+    const Requantizer::Bytes<kCount> quantized[] = {requantizer.fetch<kCount>(rows[0], filter, inside(0)),
+                                                    requantizer.fetch<kCount>(rows[1], filter, inside(1))};
     Sums sums = {};
     __syncwarp();
     this->multiply_steps(sums, tap, this->steps_, warp / 4, leader);
@@ -99,7 +99,7 @@ class Int8Worker : public Pipeline<S> {
         values[2 * j] = fmaf(float(totals[j][2 * i]), scales.x, biases.x);
         values[2 * j + 1] = fmaf(float(totals[j][2 * i + 1]), scales.y, biases.y);
       }
-      if (inside(i)) requantizer.finish(values, quantized[i], rows[i] + filter);
+      if (inside(i)) requantizer.finish(values, quantized[i], rows[i], filter);
     }
   }
 
@@ -123,7 +123,14 @@ class Int8Worker : public Pipeline<S> {
   }
 
   __device__ Requantizer make_requantizer() const {
-    return {nullptr, nullptr, problem_.residual, problem_.output, problem_.requantization};
+    return {nullptr,
+            nullptr,
+            problem_.residual,
+            problem_.output,
+            problem_.requantization,
+            problem_.residual_pitch,
+            problem_.output_pitch,
+            problem_.activation.function};
   }
 
   __device__ void change_scale(Sums& sums) const {
@@ -157,7 +164,7 @@ class Int8Worker : public Pipeline<S> {
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
       if (rows[i] >= 0 && filter < problem_.filters)
-        requantizer.finish(values[i], quantized[i], rows[i] + filter);
+        requantizer.finish(values[i], quantized[i], rows[i], filter);
     }
   }
 };
@@ -182,4 +189,4 @@ std::vector<Candidate> int8_candidates(const Operation& operation, Context& cont
 }  // namespace
 }  // namespace wb::hopper
 
-const wb::Family wb::kHopperInt8 = {"hopper", hopper::int8_candidates, nullptr, true};
+const wb::Family wb::kHopperInt8 = {"hopper", hopper::int8_candidates, nullptr, false};

@@ -151,12 +151,12 @@ class Pipeline {
     return first_position(row) + (warp / 4 * kBlocks + block) * 64 + warp % 4 * kWarpRows;
   }
 
-  // Where a position's pixel starts in the output, or -1 if it is dropped.
-  __device__ int output_index(int position) const {
+  // The number of a position's pixel in the output, or -1 if it is dropped.
+  __device__ int output_pixel(int position) const {
     const auto [image, p, q] = place_of(position);
     const Pair size = problem_.output_size;
     if (image >= problem_.batch || p >= size.h || q >= size.w) return -1;
-    return ((image * size.h + p) * size.w + q) * problem_.filters;
+    return (image * size.h + p) * size.w + q;
   }
 
   __device__ void set_up() const {
@@ -199,6 +199,8 @@ class Pipeline {
     const int served = problem_.slide.h * problem_.slide.w;
     const int first = first_step_ / served, loads = (first_step_ + steps_ - 1) / served + 1 - first;
     const Cursor<&Source::gathers> start(problem_, first);
+    // A layer with groups does not include its shortcut.
+    const int first_channel = filter_ / problem_.main.group_filters * problem_.main.group_channels;
 #pragma unroll 1
     for (int row = first_row_; row < problem_.row_tiles; row += problem_.row_stride) {
       const int position = first_position(row);
@@ -208,12 +210,13 @@ class Pipeline {
       for (int load = 0; load < loads; ++load, at.advance(problem_), pixels_.advance()) {
         const Source& source = *at.source;
         const int h = p * source.stride.h - source.padding.h, w = q * source.stride.w - source.padding.w;
+        const int channel = first_channel + at.chunk * tile().chunk();
         pixels_.claim();
         if (load == 0 && row == first_row_) await_inputs();
         if (source.is_matrix) {
-          load_box(pixels_.data(), source.pixels, pixels_.full(), at.chunk * tile().chunk(), position);
+          load_box(pixels_.data(), source.pixels, pixels_.full(), channel, position);
         } else {
-          load_patches(pixels_.data(), source.pixels, pixels_.full(), at.chunk * tile().chunk(), w, h, image,
+          load_patches(pixels_.data(), source.pixels, pixels_.full(), channel, w, h, image,
                        at.s * source.dilation.w, at.r * source.dilation.h);
         }
       }

@@ -16,7 +16,7 @@ constexpr int kLongestLoad = 1024;  // Pixels: the copy engine's limit.
 bool suits(const Convolution& layer) {
   const int reach =
       std::max((layer.kernel.h - 1) * layer.dilation.h, (layer.kernel.w - 1) * layer.dilation.w);
-  return layer.groups == 1 && layer.channels % 8 == 0 && layer.filters % 8 == 0 &&
+  return layer.channels / layer.groups % 8 == 0 && layer.filters % 8 == 0 &&
          std::max(layer.stride.h, layer.stride.w) <= 8 &&
          std::max({reach, layer.padding.h, layer.padding.w}) < 128;
 }
@@ -94,7 +94,9 @@ class HopperPlan : public PlanFor<Convolution> {
   }
 
   bool lay_tiles(const Convolution& layer) {
-    if (includes_shortcut() && (strategy_.sliding || !layer.shortcut || !suits(*layer.shortcut)))
+    if (!layer.has_whole_groups(tile().columns)) return false;
+    if (includes_shortcut() && (strategy_.sliding || !layer.shortcut || !suits(*layer.shortcut) ||
+                                layer.groups * layer.shortcut->groups > 1))
       return false;
     // In int8 the sums change their scale between the two products, which one block must do alone.
     if (includes_shortcut() && tile().element_bytes == 1 && tile().splits > 1) return false;
@@ -103,6 +105,7 @@ class HopperPlan : public PlanFor<Convolution> {
     if (tile().row_bytes < 128 && walk.chunks % 2 == 0) return false;
     Problem& shape = shape_;
     shape.batch = layer.batch, shape.filters = layer.filters;
+    shape.residual_pitch = layer.residual_pitch(), shape.output_pitch = layer.y_pitch();
     Pair grid = shape.output_size = layer.output;
     shape.main_steps = walk.steps();
     shape.steps = walk.steps() + (includes_shortcut() ? Walk(*layer.shortcut, tile()).steps() : 0);

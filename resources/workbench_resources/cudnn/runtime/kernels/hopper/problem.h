@@ -49,13 +49,16 @@ struct Source {
   Pair stride, padding, dilation;
   int chunks;
   bool is_matrix;
+  // A tile reads the channels of the group that its filters are in.
+  Divisor group_filters;
+  int group_channels;
 };
 
 struct Problem {
   Source main, shortcut;
   const void* residual;
   void* output;
-  int batch, filters;
+  int batch, filters, residual_pitch, output_pitch;
   // Tiles run over `lines` by `line_length` positions in each image. Those outside `output_size` are dropped.
   Pair output_size;
   Divisor lines, line_length;

@@ -27,13 +27,14 @@ CUtensorMapSwizzle swizzle_of(const Tile& tile) {
   return tile.row_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B;
 }
 
-// A packed tensor, innermost axis first, that is read in boxes. What lies outside it reads as 0.
-CUtensorMap box_map(const void* address, const Tile& tile, const std::vector<int>& shape,
+// A tensor that is read in boxes, with its innermost axis first and `pitch` elements long with its gap. What
+// lies outside it reads as 0.
+CUtensorMap box_map(const void* address, const Tile& tile, const std::vector<int>& shape, cuuint64_t pitch,
                     const std::vector<int>& box_shape) {
   static const auto encode = driver_function<PFN_cuTensorMapEncodeTiled_v12000>("cuTensorMapEncodeTiled");
   const std::vector<cuuint64_t> sizes(shape.begin(), shape.end());
   const std::vector<cuuint32_t> box(box_shape.begin(), box_shape.end());
-  const cuuint64_t strides[] = {tile.element_bytes * sizes[0], tile.element_bytes * sizes[0] * sizes[1]};
+  const cuuint64_t strides[] = {tile.element_bytes * pitch, tile.element_bytes * pitch * sizes[1]};
   const cuuint32_t every_element[] = {1, 1, 1};
   CUtensorMap map;
   check_map(encode(&map, type_of(tile), static_cast<cuuint32_t>(sizes.size()), const_cast<void*>(address),
@@ -45,9 +46,9 @@ CUtensorMap box_map(const void* address, const Tile& tile, const std::vector<int
 CUtensorMap patch_map(const void* address, const Convolution& layer, const Tile& tile, int rows, Pair slide) {
   static const auto encode = driver_function<PFN_cuTensorMapEncodeIm2col_v12000>("cuTensorMapEncodeIm2col");
   const Walk walk(layer, tile);
-  const cuuint64_t pixel_bytes = tile.element_bytes * cuuint64_t(layer.channels);
-  const cuuint64_t sizes[] = {cuuint64_t(walk.channels), cuuint64_t(walk.input.w), cuuint64_t(walk.input.h),
-                              cuuint64_t(layer.batch)};
+  const cuuint64_t pixel_bytes = tile.element_bytes * cuuint64_t(layer.x_pitch());
+  const cuuint64_t sizes[] = {cuuint64_t(walk.channels * layer.groups), cuuint64_t(walk.input.w),
+                              cuuint64_t(walk.input.h), cuuint64_t(layer.batch)};
   const cuuint64_t strides[] = {pixel_bytes, pixel_bytes * layer.input.w,
                                 pixel_bytes * layer.input.w * layer.input.h};
   // The range of the windows' corners, measured from the first and from the last pixel. When sliding, the
@@ -66,9 +67,11 @@ CUtensorMap patch_map(const void* address, const Convolution& layer, const Tile&
 }  // namespace
 
 Walk::Walk(const Convolution& layer, const Tile& tile) {
-  const bool merges = layer.channels % tile.chunk() != 0 && layer.padding.w == 0 && layer.dilation.w == 1;
+  const bool is_adjacent = layer.groups == 1 && layer.x_pitch() == layer.channels;
+  const bool merges =
+      is_adjacent && layer.channels % tile.chunk() != 0 && layer.padding.w == 0 && layer.dilation.w == 1;
   const int merged = merges ? layer.kernel.w : 1;
-  channels = layer.channels * merged;
+  channels = layer.channels / layer.groups * merged;
   chunks = divide_up(channels, tile.chunk());
   input = {layer.input.h, layer.input.w - merged + 1};
   kernel = {layer.kernel.h, layer.kernel.w / merged};
@@ -88,10 +91,12 @@ Source source_of(const Convolution& layer, const Memory& memory, const Tile& til
   source.stride = layer.stride, source.padding = layer.padding, source.dilation = layer.dilation;
   source.chunks = walk.chunks;
   source.is_matrix = layer.is_matrix();
-  source.pixels = source.is_matrix ? box_map(x, tile, {walk.channels, layer.pixels()}, {tile.chunk(), rows})
+  source.group_filters = Divisor::of(layer.filters / layer.groups), source.group_channels = walk.channels;
+  source.pixels = source.is_matrix ? box_map(x, tile, {walk.channels, layer.pixels()}, layer.x_pitch(),
+                                             {tile.chunk(), rows})
                                    : patch_map(x, layer, tile, rows, problem.slide);
   source.weights = box_map(memory.weight<char>(layer.weights), tile,
-                           {walk.channels, walk.kernel.h * walk.kernel.w, filters},
+                           {walk.channels, walk.kernel.h * walk.kernel.w, filters}, walk.channels,
                            {tile.chunk(), 1, tile.columns >> problem.is_paired});
   return source;
 }

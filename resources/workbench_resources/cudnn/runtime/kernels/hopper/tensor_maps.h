@@ -11,7 +11,7 @@ namespace wb::hopper {
 struct Walk {
   Walk(const Convolution& layer, const Tile& tile);
 
-  int channels, chunks;
+  int channels, chunks;  // Of one group.
   Pair input, kernel;
 
   int steps() const { return kernel.h * kernel.w * chunks; }

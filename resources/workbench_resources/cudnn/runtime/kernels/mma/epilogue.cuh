@@ -54,11 +54,12 @@ class Epilogue {
     }
     if (!stages_residual(problem_)) return;
     const int column = threadIdx.x % kRowPieces * (kPiece / sizeof(T)), rows = blockDim.x / kRowPieces;
+    const int pitch = problem_.requantizer.residual_pitch;
     const T* from =
-        static_cast<const T*>(problem_.requantizer.residual) + index(threadIdx.x / kRowPieces, column);
+        static_cast<const T*>(problem_.requantizer.residual) + index(threadIdx.x / kRowPieces, column, pitch);
     const unsigned end = is_inside(0, column) ? ::min(Pixels, problem_.pixels - first_pixel) * kRowPieces : 0;
 #pragma unroll 1
-    for (unsigned i = threadIdx.x; i < end; i += blockDim.x, from += rows * problem_.filters) {
+    for (unsigned i = threadIdx.x; i < end; i += blockDim.x, from += rows * pitch) {
       start_copy(to + kFactorBytes + i * kPiece, from, true);
     }
   }
@@ -98,23 +99,24 @@ class Epilogue {
     if constexpr (kIsInt8) {
       Requantizer::Bytes<Count> quantized{};
       if (stages_residual(problem_)) copy_vector<Requantizer::Bytes<Count>>(&quantized, residual);
-      problem_.requantizer.finish(values, quantized, index(row, column));
+      problem_.requantizer.finish(values, quantized, first_pixel + row, first_filter + column);
     } else {
       if (stages_residual(problem_)) {
         const auto more = load<Count>(residual, 0);
 #pragma unroll
         for (int i = 0; i < Count; ++i) values[i] += more[i];
       }
-      problem_.activator.apply(values);
-      store(static_cast<T*>(problem_.requantizer.y), index(row, column), values);
+      activate(values, problem_.activation);
+      store(static_cast<T*>(problem_.requantizer.y), index(row, column, problem_.requantizer.y_pitch),
+            values);
     }
   }
 
   const int first_pixel, first_filter;
 
  private:
-  __device__ int index(int row, int column) const {
-    return (first_pixel + row) * problem_.filters + first_filter + column;
+  __device__ int index(int row, int column, int pitch) const {
+    return (first_pixel + row) * pitch + first_filter + column;
   }
   __device__ const Factor* table(int source, int number) const {
     return reinterpret_cast<const Factor*>(shared_ + (source * kTables + number) * kTableBytes);

@@ -27,8 +27,10 @@ inline Source source_of(const Convolution& layer, const Memory& memory) {
           layer.stride,
           layer.padding,
           layer.dilation,
-          Divisor::of(layer.channels * bytes),
+          Divisor::of(layer.channels / layer.groups * bytes),
           Divisor::of(layer.kernel.w),
+          Divisor::of(layer.filters / layer.groups),
+          unsigned(layer.x_pitch() * bytes),
           layer.terms() * bytes,
           layer.is_matrix()};
 }
@@ -44,7 +46,7 @@ inline Problem problem_of(const Convolution& layer, bool includes_shortcut, cons
   }
   problem.pixels = layer.pixels(), problem.filters = layer.filters;
   problem.lines = Divisor::of(layer.output.h), problem.line_length = Divisor::of(layer.output.w);
-  problem.activator = Activator::of(layer.activation);
+  problem.activation = layer.activation;
   return problem;
 }
 
@@ -92,7 +94,7 @@ class Tilings {
       : layer_(operation.as<Convolution>()), context_(context) {
     if (!layer_ || layer_->type() != kTypeOf<T> || !suits(*layer_)) return;
     problems_.push_back(problem_of(*layer_, false, context.memory));
-    if (layer_->shortcut && suits(*layer_->shortcut)) {
+    if (layer_->shortcut && suits(*layer_->shortcut) && layer_->shortcut->groups == 1) {
       problems_.push_back(problem_of(*layer_, true, context.memory));
     }
   }
@@ -144,14 +146,14 @@ class Tilings {
   // Offsets into the weights have 32 bits.
   static bool suits(const Convolution& layer) {
     const int64_t weight_bytes = int64_t{layer.filters + kFilterBlock} * layer.terms() * sizeof(T);
-    return layer.groups == 1 && layer.channels * sizeof(T) % kPiece == 0 &&
+    return layer.channels / layer.groups * sizeof(T) % kPiece == 0 &&
            layer.filters * sizeof(T) % kPiece == 0 && weight_bytes <= UINT32_MAX;
   }
 
   void add(const Tiling& tiling, const std::string& details) {
     const cudaDeviceProp& device = context_.device;
     if (size_t(tiling.shared_bytes) > device.sharedMemPerBlockOptin) return;
-    if (tiling.filters >= layer_->filters + kFilterBlock) return;
+    if (tiling.filters >= layer_->filters + kFilterBlock || !layer_->has_whole_groups(tiling.filters)) return;
     candidates.push_back({"mma " + std::to_string(tiling.pixels) + "x" + std::to_string(tiling.filters) +
                               details + (tiling.includes_shortcut ? " with shortcut" : ""),
                           [tiling, &device] { return std::make_shared<MmaPlan>(tiling, device); }});

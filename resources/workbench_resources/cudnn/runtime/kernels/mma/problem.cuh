@@ -5,7 +5,6 @@
 
 #include <climits>
 
-#include "kernels/activations.cuh"
 #include "kernels/divisor.h"
 #include "kernels/requantize.cuh"
 
@@ -17,7 +16,9 @@ constexpr int kPiece = 16;  // The bytes of one load.
 struct Source {
   const char *x, *weights, *bias, *scales;
   Pair input, stride, padding, dilation;
-  Divisor pixel_bytes, kernel_width;
+  // A tap reads `tap_bytes` of a pixel: the channels of the group that the filter is in.
+  Divisor tap_bytes, kernel_width, group_filters;
+  unsigned pixel_bytes;
   int depth;
   bool is_matrix;
 };
@@ -28,7 +29,7 @@ struct Problem {
   Divisor lines, line_length, column_tiles;
   // It holds the residual and the output in every arithmetic.
   Requantizer requantizer;
-  Activator activator;
+  Activation activation;
   bool backwards;
   const char* upcoming_weights;
   int upcoming_bytes;
@@ -53,10 +54,10 @@ struct Tap {
 
   // Past the end of the depth, it is outside every image.
   __device__ Tap(const Source& source, int byte) {
-    const unsigned tap = byte / source.pixel_bytes;
+    const unsigned tap = byte / source.tap_bytes;
     down = tap / source.kernel_width * source.dilation.h;
     across = tap % source.kernel_width * source.dilation.w;
-    offset = byte + (down * source.input.w + across - tap) * source.pixel_bytes.value;
+    offset = byte - tap * source.tap_bytes.value + (down * source.input.w + across) * source.pixel_bytes;
     if (byte >= source.depth) down = INT_MIN / 2;
   }
 };
@@ -66,23 +67,25 @@ struct Window {
   int top, left;
   unsigned corner;
 
-  // Those of every `distance`th row from `first` on. Rows past the end of the matrix repeat its last.
+  // Those of every `distance`th row from `first` on, for `filter`. Rows past the end of the matrix repeat its
+  // last.
   template <int Count>
   __device__ static void locate(Window (&windows)[Count], const Problem& problem, const Source& source,
-                                int first, int distance) {
+                                int first, int distance, int filter) {
     const auto pixel = [&](int i) -> unsigned { return ::min(first + i * distance, problem.pixels - 1); };
     if (source.is_matrix) {
 #pragma unroll
-      for (int i = 0; i < Count; ++i) windows[i] = {0, 0, pixel(i) * source.pixel_bytes.value};
+      for (int i = 0; i < Count; ++i) windows[i] = {0, 0, pixel(i) * source.pixel_bytes};
       return;
     }
+    const unsigned group = filter / source.group_filters * source.tap_bytes.value;
 #pragma unroll
     for (int i = 0; i < Count; ++i) {
       const unsigned line = pixel(i) / problem.line_length;
       const int top = line % problem.lines * source.stride.h - source.padding.h;
       const int left = pixel(i) % problem.line_length * source.stride.w - source.padding.w;
       const unsigned corner = (line / problem.lines * source.input.h + top) * source.input.w + left;
-      windows[i] = {top, left, corner * source.pixel_bytes.value};
+      windows[i] = {top, left, corner * source.pixel_bytes + group};
     }
   }
 

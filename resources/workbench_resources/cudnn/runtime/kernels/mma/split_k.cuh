@@ -58,7 +58,7 @@ class SplitK {
 
   __device__ void multiply_part(const Source& source) {
     Window windows[kRows];
-    Window::locate(windows, problem_, source, epilogue_.first_pixel + lane() / 4, 8);
+    Window::locate(windows, problem_, source, epilogue_.first_pixel + lane() / 4, 8, epilogue_.first_filter);
     unsigned filters[kColumns];
 #pragma unroll
     for (int i = 0; i < kColumns; ++i) {

@@ -97,7 +97,8 @@ class Tiled {
   }
 
   __device__ void locate(const Source& source) {
-    Window::locate(windows_, problem_, source, epilogue_.first_pixel + loaded_row(0), kLoadedRows);
+    Window::locate(windows_, problem_, source, epilogue_.first_pixel + loaded_row(0), kLoadedRows,
+                   epilogue_.first_filter);
 #pragma unroll
     for (int i = 0; i < kFilterLoads; ++i) filters_[i] = unsigned(weight_row(loaded_row(i))) * source.depth;
   }
