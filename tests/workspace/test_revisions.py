@@ -1,14 +1,15 @@
 """An engine that another release has built is built again when it is needed."""
 
+import re
 import shutil
 
 import pytest
 
-from tests.support import FIXTURES, workbench
+from tests.support import FIXTURES, ROOT, workbench
 from workbench import InputError, Workspace
 from workbench.project.file import read_project, write_project
 from workbench.targets.registry import TARGETS
-from workbench.targets.revision import generator_revision
+from workbench.targets.revision import generator_revision, shared_sources, target_sources
 
 
 @pytest.fixture
@@ -19,6 +20,21 @@ def path(tmp_path):
 def test_each_target_has_a_revision_of_its_own():
     backends = {target.backend.partition(":")[0] for target in TARGETS.values()}
     assert len({generator_revision(name) for name in TARGETS} - {generator_revision()}) == len(backends)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_revision_covers_every_module_that_the_targets_code_imports(target):
+    """Plumbing and what only a bundle needs are left out, since they cannot change an engine."""
+    exempt = re.compile(r"workbench\.(base|jobs)|workbench_resources\.(bundle|library)|workbench\.targets\.\w+\.spec$")
+    files = {*shared_sources(), *target_sources(target)}
+    code = (file for file in files if file.suffix == ".py" and "tasks" not in file.parts)
+    imported = {
+        name for file in code for name in re.findall(r"from (workbench\w*\.\S+) import", file.read_text("utf-8"))
+    }
+    assert len(imported) > 100
+    for name in (name for name in imported if not exempt.match(name)):
+        path = (ROOT / "resources" if name.startswith("workbench_resources") else ROOT).joinpath(*name.split("."))
+        assert {path.with_suffix(".py"), path / "__init__.py"} & files, name
 
 
 def test_an_engine_of_an_older_generator_is_rebuilt_and_its_timings_become_history(path):

@@ -69,9 +69,6 @@ def hardware_name(device_name: str) -> str:
     return device_name.partition(" on ")[0]
 
 
-model_of = hardware_name
-
-
 def physical_gpu(device: str) -> str:
     """What its kind's visibility variable would call a GPU, since processes of one machine can see different ones."""
     kind = kind_of(device)

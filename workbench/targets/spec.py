@@ -9,7 +9,7 @@ from pydantic import JsonValue
 from workbench.base.errors import PortableError
 from workbench.base.formatting import scaled
 from workbench.base.records import Record, parse_settings
-from workbench.jobs.devices import CPU_KIND, DeviceKind, kind_of
+from workbench.jobs.devices import CPU_KIND, DeviceKind
 from workbench.network.findings import Finding
 from workbench.network.tensors import TensorInfo
 from workbench.precision.formats import Precision
@@ -32,7 +32,6 @@ class Target:
     # "module:class" of its Backend, which only workers import.
     backend: str
     device_kind: DeviceKind = CPU_KIND
-    default_device: str = ""
     scheme: QuantizationScheme | None = None
     # Its engine is source code with every size fixed, and needs no runtime to call its steps.
     generates_code: bool = False
@@ -51,10 +50,9 @@ class Target:
     # The inputs for which some options give a range of shapes. Their open axes stay open in the built network.
     open_inputs: Callable[[Record], Collection[str]] = lambda options: ()
 
-    def __post_init__(self) -> None:
-        if self.default_device:
-            object.__setattr__(self, "device_kind", kind_of(self.default_device))
-        object.__setattr__(self, "default_device", self.device_kind.first_device)
+    @property
+    def default_device(self) -> str:
+        return self.device_kind.first_device
 
     def engine_spec(self, precision: Precision, batch: int = 1, device: str = "", **options: object) -> EngineSpec:
         """An engine of this target that is named after it, with every option checked and filled in."""
