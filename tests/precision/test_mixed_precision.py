@@ -7,7 +7,7 @@ from tests.precision.helpers import decibels, mixed
 from tests.support import network
 from workbench.network.graph import constant_of
 from workbench.network.reference.evaluator import Reference
-from workbench.precision.passes.convert_float_type import widen_halves
+from workbench.precision.retype import widen_halves
 from workbench.precision.settings import QuantizationScheme
 
 RANDOM = np.random.default_rng(0)

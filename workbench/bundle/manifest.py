@@ -14,7 +14,7 @@ from workbench.measure.judging import Answers
 from workbench.measure.quality import Quality
 from workbench.measure.results import Accuracy, Latency
 from workbench.network.tensors import TensorInfo
-from workbench.precision.settings import Precision
+from workbench.precision.formats import Precision
 from workbench.repair.edits import Edit, Evidence
 from workbench.targets.spec import MachineNeeds
 

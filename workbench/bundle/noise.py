@@ -24,7 +24,7 @@ from workbench.network.graph import GraphEditor, constant_of, name_of, outer_ope
 from workbench.network.reference.evaluator import CannotEvaluate
 from workbench.network.tensors import Array, Arrays
 from workbench.precision.emulation import Emulator
-from workbench.precision.passes.convert_float_type import retype_all
+from workbench.precision.retype import retype_all
 
 _PAIRS, _WIDE_RUNS, _WIDE_GAIN = 4, 8, 8.0
 # In steps of a quantizer. On a CPU only values at the very edge of a step go the other way. A GPU's runtime may compute

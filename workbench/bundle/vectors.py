@@ -23,7 +23,7 @@ from workbench.network.reference.evaluator import CannotEvaluate, Reference
 from workbench.network.reference.synthetic_inputs import mark_settings
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array, Arrays
-from workbench.precision.passes.convert_float_type import retype_all
+from workbench.precision.retype import retype_all
 from workbench.repair.recording import Recording
 from workbench.targets.backend import MODEL_FILE
 from workbench.targets.registry import target_named

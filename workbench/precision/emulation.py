@@ -17,9 +17,7 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 from workbench.network.graph import GraphEditor, constant_of, name_of, operand
 from workbench.network.reference.evaluator import Reference
 from workbench.network.tensors import Arrays
-from workbench.precision.passes.convert_float_type import can_retype, reads
-
-_HALVES = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
+from workbench.precision.retype import HALF_TYPES, can_retype, derived_node, reads
 
 
 class Emulator:
@@ -30,7 +28,7 @@ class Emulator:
     """
 
     def __init__(self, model: ir.Model, *, optimized: bool = False) -> None:
-        has_halves = any(reads(node, half) for node in model.graph.all_nodes() for half in _HALVES)
+        has_halves = any(reads(node, half) for node in model.graph.all_nodes() for half in HALF_TYPES)
         model = model.clone()
         editor = GraphEditor(model.graph)
         _dequantize_weights(editor)
@@ -54,22 +52,22 @@ def _dequantize_weights(editor: GraphEditor) -> None:
             continue
         axis = node.attributes.get_int("axis", 1) % max(stored.ndim, 1)
         shape = [-1 if each == axis else 1 for each in range(stored.ndim)]
-        steps = stored.astype(np.int64 if stored.itemsize > 1 else np.int16) - zero_points.reshape(shape)
-        weights = editor.weight(name_of(node.outputs[0]), steps.astype(np.float32) * scales.reshape(shape))
+        centred = stored.astype(np.int64 if stored.itemsize > 1 else np.int16) - zero_points.reshape(shape)
+        weights = editor.weight(name_of(node.outputs[0]), centred.astype(np.float32) * scales.reshape(shape))
         node.outputs[0].replace_all_uses_with(weights)
 
 
 def _round_after_each_layer(model: ir.Model, editor: GraphEditor) -> None:
     def cast(value: ir.Value, dtype: ir.DataType) -> ir.Node:
-        node = editor.node("Cast", f"{value.name}.{dtype.name.lower()}", [value], to=int(dtype))
-        node.outputs[0].type = ir.TensorType(dtype)
-        return node
+        return derived_node(
+            editor, "Cast", f"{value.name}.{dtype.name.lower()}", [value], (), None, dtype, to=int(dtype)
+        )
 
     for node in list(model.graph.all_nodes()):
-        if not any(reads(node, half) and can_retype(node, model, half, ir.DataType.FLOAT) for half in _HALVES):
+        if not any(reads(node, half) and can_retype(node, model, half, ir.DataType.FLOAT) for half in HALF_TYPES):
             continue
         for index, value in enumerate(node.inputs):
-            if value is None or value.dtype not in _HALVES:
+            if value is None or value.dtype not in HALF_TYPES:
                 continue
             if (stored := constant_of(value)) is not None:
                 node.replace_input_with(index, editor.weight(name_of(value), stored.astype(np.float32)))
@@ -77,7 +75,7 @@ def _round_after_each_layer(model: ir.Model, editor: GraphEditor) -> None:
                 node.prepend(widening := cast(value, ir.DataType.FLOAT))
                 node.replace_input_with(index, widening.outputs[0])
         for value in node.outputs:
-            if (half := value.dtype) is None or half not in _HALVES:
+            if (half := value.dtype) is None or half not in HALF_TYPES:
                 continue
             name, rounding = name_of(value), cast(value, half)
             rounded = rounding.outputs[0]

@@ -1,4 +1,8 @@
-"""Writing a precision into a graph, with the layers that are pinned to another."""
+"""The ordered list of passes that write a mix of precisions into a graph.
+
+A mix is an engine's precision, with the layers that are pinned to another. int8 is written first, and then the layers
+that it has left are converted to fp16 or bf16 where the mix wants that. Every target builds from the result.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,18 +11,27 @@ import onnx_ir as ir
 
 from workbench.network.graph import source_layers
 from workbench.network.passes.simplify import fold_constants, simplify
-from workbench.network.passes.upgrade_opset import PER_CHANNEL_OPSET, upgrade
-from workbench.precision.passes.convert_float_type import retype_all, widen_halves
-from workbench.precision.passes.convert_to_half import BF16_OPSET, to_half
-from workbench.precision.passes.insert_qdq import to_int8
-from workbench.precision.passes.placement import WEIGHTED, with_activation
-from workbench.precision.passes.prepare_quantization import fit
+from workbench.network.passes.upgrade_opset import upgrade
+from workbench.precision.analysis.quantization_plan import QuantizationPlan
+from workbench.precision.formats import FORMATS, LOWER_PRECISIONS, QUANTIZED, Precision, any_quantized
+from workbench.precision.passes.canonicalize_gemm import canonicalize_gemm
+from workbench.precision.passes.convert_to_half import to_half
+from workbench.precision.passes.equalize import equalize
+from workbench.precision.passes.exclude_mobile_layers import exclude_mobile_layers
+from workbench.precision.passes.exclude_noisy_layers import exclude_noisy_layers
+from workbench.precision.passes.exclude_slow_layers import exclude_slow_layers
+from workbench.precision.passes.fuse_dense_bias import fuse_dense_bias
+from workbench.precision.passes.insert_qdq import insert_qdq
+from workbench.precision.passes.narrow_residual_ranges import narrow_residual_ranges
 from workbench.precision.passes.propagate_non_finite import plan_checks, write_checks
-from workbench.precision.passes.quantization_plan import Int8Plan, plan_int8
-from workbench.precision.settings import LOWER_PRECISIONS, Calibration, Kept, Precision, QuantizationScheme, Written
+from workbench.precision.passes.smooth import smooth
+from workbench.precision.patterns import (
+    WEIGHTED,
+    with_activation,
+)
+from workbench.precision.retype import FLOAT_TYPES, retype_all, widen_halves
+from workbench.precision.settings import Calibration, Kept, QuantizationScheme, Written
 from workbench.precision.weights import Weights, values_in
-
-_BITS = {"int8": 8, "bf16": 15, "fp16": 16}
 
 
 @dataclass(frozen=True)
@@ -30,7 +43,7 @@ class Mix:
     pins: Mapping[str, Precision] = field(default_factory=dict)
     scheme: QuantizationScheme | None = None
     calibration: Calibration | None = None
-    # Ranges keep no layer in float for accuracy's sake.
+    # Whether to keep no layer in float for accuracy's sake.
     plain: bool = False
 
     @property
@@ -40,16 +53,18 @@ class Mix:
     def of(self, node: ir.Node) -> Precision:
         """A node that does the work of several layers takes the widest of their pins."""
         pinned = [self.pins[layer] for layer in _layers_of(node) if layer in self.pins]
-        return max(pinned, key=lambda precision: _BITS.get(precision, 32), default=self.precision)
+        return max(
+            pinned, key=lambda precision: (FORMATS[precision].bits, -FORMATS[precision].epsilon), default=self.precision
+        )
 
     def is_pinned(self, node: ir.Node) -> bool:
         return not self.pins.keys().isdisjoint(_layers_of(node))
 
     def float_of(self, node: ir.Node) -> Precision:
-        """What a node runs in if int8 does not take it."""
-        if (wanted := self.of(node)) != "int8":
+        """What a node runs in if it is not quantized."""
+        if (wanted := self.of(node)) not in QUANTIZED:
             return wanted
-        return self.scheme.rest if self.scheme and self.precision == "int8" else self.precision
+        return self.scheme.rest if self.scheme and self.precision in QUANTIZED else self.precision
 
 
 def _layers_of(node: ir.Node) -> list[str]:
@@ -57,7 +72,7 @@ def _layers_of(node: ir.Node) -> list[str]:
     return [layer for each in nodes for layer in source_layers(each)]
 
 
-def lowerable(network: ir.Model) -> ir.Model:
+def simplified_fp32(network: ir.Model) -> ir.Model:
     """The copy that calibration measures and that int8 is written into: simplified, and computing in fp32."""
     model = simplify(network)
     widen_halves(model)
@@ -65,49 +80,62 @@ def lowerable(network: ir.Model) -> ir.Model:
 
 
 def upgrade_for(model: ir.Model, mix: Mix) -> None:
-    if mix.precisions & {"int8", "bf16"}:
-        upgrade(model, BF16_OPSET if "bf16" in mix.precisions else PER_CHANNEL_OPSET)
+    if opset := max(FORMATS[precision].min_opset for precision in mix.precisions):
+        upgrade(model, opset)
         fold_constants(model)
 
 
 def write_mix(model: ir.Model, mix: Mix) -> Written:
     """Rewrite a simplified network in place. Its inputs and outputs keep their types."""
-    if mix.precision == "fp64":
+    if FORMATS[mix.precision].bits > FORMATS["fp32"].bits:
         widen_halves(model)
-        retype_all(model, ir.DataType.FLOAT, ir.DataType.DOUBLE)
+        retype_all(model, ir.DataType.FLOAT, FLOAT_TYPES[mix.precision])
     if mix.precision not in LOWER_PRECISIONS:
         return Written()
-    if mix.precisions != {"fp16"}:
+    if mix.precisions != {"fp16"}:  # What the source already has in fp16 can then stay as it is.
         widen_halves(model)
     upgrade_for(model, mix)
-    in_int8, written = _write_int8(model, mix) if "int8" in mix.precisions else (set(), Written())
+    untouchable, written = _quantize(model, mix) if any_quantized(mix.precisions) else (set(), Written())
     ranges = mix.calibration.ranges if mix.calibration and not mix.plain else ()
-    kept = to_half(model, ranges, lambda node: "fp32" if node in in_int8 else mix.float_of(node))
+    kept = to_half(model, ranges, lambda node: "fp32" if node in untouchable else mix.float_of(node))
     return written.changed(kept=(*written.kept, *kept))
 
 
-def prepare_int8(model: ir.Model, mix: Mix) -> Int8Plan:
-    """Rewrite the network up to its rounding, so that it still computes the same."""
+def prepare_quantization(model: ir.Model, mix: Mix) -> QuantizationPlan:
+    """The passes before anything is quantized. After each of them, the network computes what it did."""
     assert mix.calibration is not None and mix.scheme is not None
-    fitting = fit(model.graph, mix.calibration, mix.scheme)
-    return plan_int8(model.graph, fitting, lambda node: mix.of(node) == "int8", mix.is_pinned, plain=mix.plain)
+    plan = QuantizationPlan(model, mix.scheme, lambda node: mix.of(node) in QUANTIZED, mix.is_pinned)
+    plan.load(mix.calibration)
+    # Dense layers get their one form first, since the other passes recognize no other.
+    canonicalize_gemm(plan)
+    fuse_dense_bias(plan.graph)
+    # These cost nothing at run time, so they come before any layer is judged by its noise.
+    narrow_residual_ranges(plan)
+    equalize(plan)
+    # Smoothing works where floats enter int8, which these two decide.
+    exclude_slow_layers(plan)
+    float_depthwise = [] if mix.plain else exclude_mobile_layers(plan)
+    smooth(plan)
+    # Only what smoothing could not mend is excluded for its noise.
+    if not mix.plain:
+        exclude_noisy_layers(plan, float_depthwise)
+    return plan
 
 
-def _write_int8(model: ir.Model, mix: Mix) -> tuple[set[ir.Node], Written]:
-    """With the nodes that no other precision may touch."""
-    plan = prepare_int8(model, mix)
-    work = sum(weights.work for node in model.graph if (weights := Weights.of(node)))
-    placement = plan.placement(model.graph)
-    checks = plan_checks(model, placement)
-    to_int8(model, plan.fitting, placement)
-    checking = write_checks(model.graph, checks)
-    reasons = plan.spared | dict.fromkeys(placement.heads, "its rounded result would be the network's output")
+def _quantize(model: ir.Model, mix: Mix) -> tuple[set[ir.Node], Written]:
+    """Also returns the nodes that no other precision may touch."""
+    plan = prepare_quantization(model, mix)
+    work, placement = sum(weights.work for node in model.graph if (weights := Weights.of(node))), plan.placement()
+    checks = plan_checks(model, placement)  # This follows NaN through the float graph.
+    insert_qdq(plan, placement)
+    plan.added += write_checks(model.graph, checks)
+    reasons = plan.excluded | dict.fromkeys(placement.heads, "its rounded result would be the network's output")
     kept = (
         Kept(layer=source_layers(node)[0], precision=mix.float_of(node), reason=reasons[node])
         for node in model.graph
-        if node in reasons and mix.of(node) == "int8"
+        if node in reasons and plan.is_wanted(node)
     )
-    return {*placement.nodes, *plan.added, *checking}, Written(
+    return {*placement.nodes, *plan.added}, Written(
         int8_layers=[source_layers(node)[0] for node in placement.layers],
         kept=tuple(kept),
         work=work,

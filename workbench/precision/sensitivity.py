@@ -1,4 +1,11 @@
-"""Each layer's own effect on the outputs: their error when that layer alone is in a lower precision."""
+"""Sensitivity analysis: the error in the network's outputs when one layer alone is in a lower precision.
+
+It ranks the layers for the guard, the budget search and the user's pins. The network is cut into stages and run once
+in fp32. Then each layer in turn is run with fake-quantized weights and tensors, and only the stages after it are run
+again. If fc2 alone in int8 adds noise of 1% of the outputs' power, its `LayerEffect.noise` is 0.01, or 20 dB.
+
+Noise from different layers is taken to add up, so it does not show errors that cancel or magnify each other.
+"""
 
 import os
 from collections.abc import Callable, Iterator
@@ -15,10 +22,11 @@ from workbench.jobs.reporter import Reporter
 from workbench.network.graph import constant_of, name_of, scores_of, signature_of, source_layers
 from workbench.network.reference.partition import Stage
 from workbench.network.tensors import Array, Arrays, by_channel
-from workbench.precision.mixed_precision import Mix, lowerable, prepare_int8, upgrade_for
+from workbench.precision.formats import QUANTIZED
+from workbench.precision.mixed_precision import Mix, prepare_quantization, simplified_fp32, upgrade_for
 from workbench.precision.passes.convert_to_half import choose_halves, extremes_in
-from workbench.precision.passes.placement import result_of, with_activation
-from workbench.precision.passes.round_weights import round_weights
+from workbench.precision.patterns import result_of, with_activation
+from workbench.precision.quantize_weights import quantize_weights
 from workbench.precision.settings import Effects, LayerEffect
 from workbench.precision.weights import Weights
 
@@ -42,9 +50,9 @@ class _Unit:
 def measure_effects(network: ir.Model, mix: Mix, samples: Samples, classifies: bool, reporter: Reporter) -> Effects:
     """Worst first. The scores of a network that `classifies` are judged together, and before any softmax."""
     reporter.progress("Preparing each layer")
-    signature, model = signature_of(network), lowerable(network)
+    signature, model = signature_of(network), simplified_fp32(network)
     upgrade_for(model, mix)
-    units = list(_int8_units(model, mix) if mix.precision == "int8" else _half_units(model, mix))
+    units = list(_quantized_units(model, mix) if mix.precision in QUANTIZED else _half_units(model, mix))
     last = (scores := scores_of(model.graph)).producer()
     if classifies and last is not None and last.op_type in ("Softmax", "LogSoftmax") and last.inputs[0] is not None:
         model.graph.outputs.append(scores := last.inputs[0])
@@ -71,25 +79,25 @@ def measure_effects(network: ir.Model, mix: Mix, samples: Samples, classifies: b
     return Effects(precision=mix.precision, samples=min(runs * batch, samples.count), layers=ranked)
 
 
-def _int8_units(model: ir.Model, mix: Mix) -> Iterator[_Unit]:
-    fitting = prepare_int8(model, mix).fitting
+def _quantized_units(model: ir.Model, mix: Mix) -> Iterator[_Unit]:
+    plan = prepare_quantization(model, mix)
 
     def unit(weights: Weights) -> _Unit:
         node, source = weights.node, name_of(weights.source)
 
         def restored() -> Arrays:
-            rounded = round_weights(weights, fitting.grids[source], fitting.channels.get(source), fitting.scheme)
-            parts = (weights.as_stored(rounded.levels * rounded.scales[:, None, None]), rounded.bias)
+            found = quantize_weights(weights, plan.parameters[source], plan.channels.get(source), plan.scheme)
+            parts = (weights.as_stored(found.values * found.scales[:, None, None]), found.bias)
             stored = zip(node.inputs[1:], parts, strict=False)
             return {name_of(value): np.array(part, np.float32) for value, part in stored if value and part is not None}
 
-        rounds_result = node.op_type == "Conv" and not fitting.scheme.gives_floats
+        rounds_result = node.op_type == "Conv" and not plan.scheme.gives_floats
         tensors = [source, name_of(result_of(node))][: 1 + rounds_result]
-        roundings = {name: fitting.grids[name].rounded for name in tensors if name in fitting.grids}
+        roundings = {name: plan.parameters[name].fake_quantize for name in tensors if name in plan.parameters}
         return _Unit(with_activation(node), restored, dict(roundings), weights.work)
 
     layers = (weights for node in model.graph if (weights := Weights.of(node)))
-    return (unit(weights) for weights in layers if weights.source.name in fitting.grids)
+    return (unit(weights) for weights in layers if weights.source.name in plan.parameters)
 
 
 def _half_units(model: ir.Model, mix: Mix) -> Iterator[_Unit]:

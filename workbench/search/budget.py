@@ -15,9 +15,10 @@ from workbench.measure.accuracy import Candidate, Examination
 from workbench.measure.latency import Contender, measure_latency
 from workbench.network.graph import signature_of
 from workbench.network.passes.simplify import simplify
-from workbench.precision.mixed_precision import Mix, lowerable
-from workbench.precision.passes.canonicalize_dense import join_dense_biases
-from workbench.precision.settings import Effects, Kept, Precision, Written
+from workbench.precision.formats import Precision
+from workbench.precision.mixed_precision import Mix, simplified_fp32
+from workbench.precision.passes.fuse_dense_bias import fuse_dense_bias
+from workbench.precision.settings import Effects, Kept, Written
 from workbench.search.assurance import samples_needed, trials_needed
 from workbench.search.candidates import by_sensitivity_for_work, first_passing
 from workbench.search.costs import Costs
@@ -154,8 +155,8 @@ class BudgetSearch:
         if self.budget.lowest != "int8" or not low.written.int8_layers:
             return None
         self.reporter.progress("Timing each layer in both precisions")
-        model = lowerable(self.network)
-        join_dense_biases(model.graph)
+        model = simplified_fp32(self.network)
+        fuse_dense_bias(model.graph)
         costs = Costs(model.graph, set(low.written.int8_layers), *self._profiles(low, high))
         return costs if costs.are_known else None
 

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from workbench.network.graph import computed_operands, source_layers
 from workbench.network.tensors import Array
-from workbench.precision.passes.placement import can_run_between_layers
+from workbench.precision.analysis.placement import can_run_between_layers
 from workbench.precision.weights import Weights, values_in
 from workbench.targets.spec import EngineLayer
 

@@ -27,10 +27,11 @@ from workbench.network.operation_counts import multiply_adds
 from workbench.network.passes.simplify import simplify
 from workbench.precision.calibration.extremes import layers_beyond, measure_extremes
 from workbench.precision.emulation import Emulator
+from workbench.precision.formats import Precision
 from workbench.precision.mixed_precision import Mix, write_mix
 from workbench.precision.passes.convert_to_half import Extremes
 from workbench.precision.sensitivity import measure_effects
-from workbench.precision.settings import Kept, Precision, Written
+from workbench.precision.settings import Kept, Written
 from workbench.search.candidates import by_sensitivity_for_work
 from workbench.search.reference_outputs import ReferenceOutputs
 from workbench.search.report import GuardReport

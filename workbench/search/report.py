@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from workbench.base import formatting
 from workbench.base.records import Record
 from workbench.measure.results import Accuracy, DataUsed
-from workbench.precision.settings import Effects, Kept, Precision, Written
+from workbench.precision.formats import Precision
+from workbench.precision.settings import Effects, Kept, Written
 from workbench.search.assurance import too_few_samples
 from workbench.targets.engine_spec import Budget
 from workbench.targets.spec import BuildOutcome

@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from workbench.network.graph import name_of, operand, source_layers
 from workbench.network.serialization import write_onnx
-from workbench.precision.settings import Precision
+from workbench.precision.formats import Precision
 from workbench.targets.backend import MODEL_FILE
 from workbench_resources.tensorrt.layers import arithmetic
 

@@ -6,9 +6,10 @@ import pytest
 from tests.precision.helpers import calibrated, mixed, quality, ranked
 from tests.support import network
 from workbench.network.passes.simplify import simplify
-from workbench.precision.passes.prepare_quantization import fit
-from workbench.precision.passes.round_weights import round_weights
+from workbench.precision.analysis.quantization_plan import QuantizationPlan
+from workbench.precision.passes.equalize import equalize
 from workbench.precision.quantization_parameters import QuantizationParameters
+from workbench.precision.quantize_weights import quantize_weights
 from workbench.precision.settings import QuantizationScheme
 from workbench.precision.weights import Weights
 from workbench.targets.ort_cpu.spec import TARGET
@@ -42,7 +43,7 @@ def test_gains_inside_a_run_of_int8_layers_are_ranked_worst_and_left_in_float(tm
     assert {effect.layer for effect in ranked(model, X).layers[:2]} == {"depthwise", "pointwise"}
     copy, written = mixed(model, X, "int8", TARGET.scheme)
     assert quality(copy, model, X) > 28
-    assert [item.layer for item in written.kept if "faint" in item.reason] == ["depthwise", "pointwise"]
+    assert [item.layer for item in written.kept if "low-magnitude" in item.reason] == ["depthwise", "pointwise"]
     assert written.int8_layers == ("before", "after")
     forced, _ = mixed(model, X, "int8", TARGET.scheme, {"depthwise": "int8", "pointwise": "int8"})
     assert quality(forced, model, X) < 10
@@ -52,7 +53,7 @@ def test_gains_around_a_relu_are_equalized(tmp_path, monkeypatch):
     model = gained(tmp_path, "Relu(d)", 0.1, 3)
     copy, written = mixed(model, X, "int8", TARGET.scheme)
     assert written.int8_layers == ("before", "depthwise", "pointwise", "after")
-    monkeypatch.setattr("workbench.precision.passes.prepare_quantization.equalize", lambda *_: None)
+    monkeypatch.setattr("workbench.precision.mixed_precision.equalize", lambda *_: None)
     assert quality(copy, model, X) > quality(mixed(model, X, "int8", TARGET.scheme)[0], model, X) + 4
 
 
@@ -76,7 +77,9 @@ def test_equalizing_changes_no_output(tmp_path, body):
     }
     model = network(tmp_path, f"g (float[N,16,8,8] x) => (float[N,16,8,8] y) {{ {body} }}", weights)
     copy = simplify(model)
-    fit(copy.graph, calibrated(model, X), TARGET.scheme)
+    plan = QuantizationPlan(copy, TARGET.scheme)
+    plan.load(calibrated(model, X))
+    equalize(plan)
     with np.errstate(divide="ignore"):
         assert quality(copy, model, X) > 110
 
@@ -85,13 +88,13 @@ def test_the_bias_takes_back_the_mean_error_of_the_weights(tmp_path):
     w, x = RANDOM.normal(size=(8, 4)), RANDOM.normal(size=(64, 8)) + np.arange(8) * 10
     model = network(tmp_path, "g (float[N,8] x) => (float[N,4] y) { y = Gemm(x, w, b) }", {"w": w, "b": np.zeros(4)})
     channels = calibrated(model, x).ranges[0].channels
-    rounded = round_weights(
+    rounded = quantize_weights(
         Weights.of(model.graph[0]),
-        QuantizationParameters.over(0, 80, QuantizationScheme()),
+        QuantizationParameters.for_range(0, 80, QuantizationScheme()),
         channels,
         QuantizationScheme(),
     )
-    errors = (x @ (rounded.levels[..., 0].T * rounded.scales) - x @ w).mean(axis=0)
+    errors = (x @ (rounded.values[..., 0].T * rounded.scales) - x @ w).mean(axis=0)
     assert np.abs(errors).max() > 0.1
     np.testing.assert_allclose(errors + rounded.bias, 0, atol=1e-4)
 

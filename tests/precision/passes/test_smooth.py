@@ -8,7 +8,7 @@ from tests.precision.helpers import calibrated, decibels, mixed, quality
 from tests.support import network
 from workbench.network.passes.simplify import simplify
 from workbench.network.reference.evaluator import Reference
-from workbench.precision.mixed_precision import Mix, prepare_int8, write_mix
+from workbench.precision.mixed_precision import Mix, prepare_quantization, write_mix
 from workbench.targets.registry import TARGETS
 
 SIZES = np.array([0.01, 0.1, 0.3, 1, 3, 10, 100, 1000])
@@ -84,7 +84,7 @@ def test_smoothing_changes_no_output_before_rounding(tmp_path, random, target, b
     model = network(tmp_path, f"g (float[N,8,4,4] x) => (float[N,8,4,4] y) {{ {body} }}", weights)
     x = random.normal(6, 1, (32, 8, 4, 4)) * SIZES[:, None, None]
     copy = simplify(model)
-    prepare_int8(copy, Mix("int8", {}, SCHEMES[target], calibrated(model, x)))
+    prepare_quantization(copy, Mix("int8", {}, SCHEMES[target], calibrated(model, x)))
     assert smoothing_in(copy)
     assert quality(copy, model, x) > 90
 
@@ -96,7 +96,7 @@ def test_channels_are_scaled_along_their_own_axis_where_no_shape_is_known(tmp_pa
     copy = simplify(model)
     for node in copy.graph[:-1]:
         node.outputs[0].shape = None
-    prepare_int8(copy, Mix("int8", {}, SCHEMES["ort-cpu"], calibrated(model, x)))
+    prepare_quantization(copy, Mix("int8", {}, SCHEMES["ort-cpu"], calibrated(model, x)))
     assert {name.rpartition(".")[2] for name in smoothing_in(copy)} == {"smoothed", "restored"}
     assert quality(copy, model, x) > 90
 

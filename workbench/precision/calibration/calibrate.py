@@ -1,7 +1,11 @@
-"""Finding the range of every tensor, in one pass over the calibration data."""
+"""Calibration: finding the range of every tensor, in one pass over the calibration data.
+
+The simplified fp32 network is run with all its tensors as outputs. Each tensor's values go into a histogram, from
+which `methods.py` chooses limits by every method at once, so changing the method needs no second pass.
+"""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
 
@@ -20,7 +24,7 @@ from workbench.precision.calibration.file import CalibrationFile
 from workbench.precision.calibration.fingerprint import layer_digests, weight_ranges
 from workbench.precision.calibration.histogram import Histogram
 from workbench.precision.calibration.methods import limits_by_method
-from workbench.precision.mixed_precision import lowerable
+from workbench.precision.mixed_precision import simplified_fp32
 from workbench.precision.settings import DEFAULT_METHOD, TensorRange
 
 _SHOWN_BINS = 96
@@ -29,13 +33,9 @@ _MOST_THREADS, _VALUES_WORTH_A_THREAD = 4, 50_000
 
 def calibrate(network: ir.Model, samples: Samples, reporter: Reporter) -> tuple[TensorRange, ...]:
     """The ranges of the fp32 tensors of the simplified network, which is what precisions are written into."""
-    signature, model = signature_of(network), lowerable(network)
+    model = simplified_fp32(network)
     layers = float_tensors(model)
     channels = {value: ChannelSums(axis) for value, axis in channel_axes(model.graph).items()}
-    model.graph.outputs.extend(
-        [value for value in layers if not value.is_graph_input() and not value.is_graph_output()]
-    )
-    reference, batch = Reference(model, optimized=True), signature.fixed_batch or 1
     histograms = {value: Histogram() for value in layers}
 
     def count(value: ir.Value, values: Array, sample: int) -> None:
@@ -52,11 +52,8 @@ def calibrate(network: ir.Model, samples: Samples, reporter: Reporter) -> tuple[
         histograms[value].add(values)
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-        for start, chunk in samples.chunks(batch):
+        for start, arrays in observe(network, model, samples, optimized=True):
             reporter.progress("Calibrating", start, samples.count)
-            inputs = signature.one_batch(chunk, batch)
-            tensors = inputs | reference.run(inputs)
-            arrays = [tensors[name_of(value)] for value in layers]
             is_large = sum(array.size for array in arrays) > _VALUES_WORTH_A_THREAD * len(arrays)
             arguments = layers, arrays, repeat(start)
             list(pool.map(count, *arguments) if is_large else map(count, *arguments))
@@ -75,6 +72,19 @@ def calibrate(network: ir.Model, samples: Samples, reporter: Reporter) -> tuple[
     )
 
 
+def observe(
+    network: ir.Model, model: ir.Model, samples: Samples, *, optimized: bool
+) -> Iterator[tuple[int, list[Array]]]:
+    """Each batch's first sample and its `float_tensors`. Those become outputs of `model`, the simplified `network`."""
+    signature, tensors = signature_of(network), float_tensors(model)
+    model.graph.outputs.extend([each for each in tensors if not each.is_graph_input() and not each.is_graph_output()])
+    reference, batch = Reference(model, optimized=optimized), signature.fixed_batch or 1
+    for start, chunk in samples.chunks(batch):
+        inputs = signature.one_batch(chunk, batch)
+        found = inputs | reference.run(inputs)
+        yield start, [found[name_of(value)] for value in tensors]
+
+
 def describe(
     network: ir.Model, ranges: Iterable[TensorRange], *, samples: int | None, preprocessing: Preprocessing | None
 ) -> CalibrationFile:
@@ -85,7 +95,7 @@ def describe(
         samples=samples,
         preprocessing=preprocessing,
         layers=layer_digests(network),
-        weights=[found for found, _ in weight_ranges(lowerable(network))],
+        weights=[found for found, _ in weight_ranges(simplified_fp32(network))],
     )
 
 

@@ -1,21 +1,16 @@
-"""The values of each channel of a tensor over any number of samples, in fixed memory."""
+"""Each channel's extremes, mean and deviation over any number of samples, in fixed memory.
 
-from typing import Literal
+Equalization, smoothing and bias correction work from these. A tensor whose number of channels changes between samples,
+or which holds an infinity, gets none.
+"""
 
 import numpy as np
 import onnx_ir as ir
 
-from workbench.network.graph import computed_operands, rank_of
+from workbench.network.graph import computed_operands
 from workbench.network.tensors import Array
-from workbench.precision.passes.placement import WEIGHTED, with_activation
+from workbench.precision.patterns import WEIGHTED, Axis, layer_axis, result_of
 from workbench.precision.settings import ChannelRanges
-
-Axis = Literal[1, -1]
-
-
-def layer_axis(node: ir.Node) -> Axis:
-    """Where the channels are in what a weighted layer reads and gives."""
-    return 1 if node.op_type.startswith("Conv") and rank_of(node.outputs[0]) != 2 else -1
 
 
 def channel_axes(graph: ir.Graph) -> dict[ir.Value, Axis]:
@@ -24,9 +19,9 @@ def channel_axes(graph: ir.Graph) -> dict[ir.Value, Axis]:
     for node in graph:
         operands = computed_operands(node)
         if node.op_type in WEIGHTED and len(operands) == 1:
-            axes[operands[0]] = axes[with_activation(node)[-1].outputs[0]] = layer_axis(node)
+            axes[operands[0]] = axes[result_of(node)] = layer_axis(node)
         elif node.op_type == "Add" and len(operands) == 2 and axes.get(operands[0]) == axes.get(operands[1]) == 1:
-            axes[with_activation(node)[-1].outputs[0]] = 1
+            axes[result_of(node)] = 1
     return axes
 
 

@@ -1,4 +1,4 @@
-"""Guarding fp16 and bf16 with data that was not calibrated on. They need only each tensor's extremes."""
+"""Finding the layers that would overflow fp16 or bf16 on data that calibration has not seen, from min and max alone."""
 
 from collections.abc import Sequence
 
@@ -7,34 +7,29 @@ import onnx_ir as ir
 
 from workbench.data.samples import Samples
 from workbench.jobs.reporter import Reporter
-from workbench.network.graph import name_of, signature_of
-from workbench.network.reference.evaluator import Reference
-from workbench.precision.calibration.calibrate import float_tensors
-from workbench.precision.mixed_precision import Mix, lowerable, upgrade_for
+from workbench.network.graph import name_of
+from workbench.precision.calibration.calibrate import float_tensors, observe
+from workbench.precision.formats import Precision
+from workbench.precision.mixed_precision import Mix, simplified_fp32, upgrade_for
 from workbench.precision.passes.convert_to_half import Extremes, choose_halves, extremes_in
-from workbench.precision.settings import Kept, Precision
+from workbench.precision.settings import Kept
 
 
 def measure_extremes(network: ir.Model, samples: Samples, reporter: Reporter) -> Extremes:
     """Of the finite values of the simplified network's tensors."""
-    signature, model = signature_of(network), lowerable(network)
-    tensors = float_tensors(model)
-    model.graph.outputs.extend([each for each in tensors if not each.is_graph_input() and not each.is_graph_output()])
-    reference, batch = Reference(model), signature.fixed_batch or 1
-    extremes = dict.fromkeys(map(name_of, tensors), (np.inf, -np.inf))
-    for start, chunk in samples.chunks(batch):
+    model = simplified_fp32(network)
+    extremes = dict.fromkeys(map(name_of, float_tensors(model)), (np.inf, -np.inf))
+    for start, arrays in observe(network, model, samples, optimized=False):
         reporter.progress("Finding the range of each tensor", start, samples.count)
-        inputs = signature.one_batch(chunk, batch)
-        found = inputs | reference.run(inputs)
-        for name, (low, high) in extremes.items():
-            values = found[name] if (finite := np.isfinite(found[name])).all() else found[name][finite]
+        for (name, (low, high)), array in zip(extremes.items(), arrays, strict=True):
+            values = array if (finite := np.isfinite(array)).all() else array[finite]
             extremes[name] = float(values.min(initial=low)), float(values.max(initial=high))
     return {name: (low, high) for name, (low, high) in extremes.items() if low <= high}
 
 
 def layers_beyond(network: ir.Model, mix: Mix, half: Precision, measured: Sequence[Extremes]) -> list[Kept]:
     """The layers that have to stay in fp32 for these extremes, though not for the calibration's."""
-    model = lowerable(network)
+    model = simplified_fp32(network)
     upgrade_for(model, mix)
     calibrated = extremes_in(mix.calibration.ranges if mix.calibration else ())
     joined = dict(calibrated)

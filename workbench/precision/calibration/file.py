@@ -8,7 +8,8 @@ from pydantic import FiniteFloat
 from workbench.base.records import Record, to_json
 from workbench.base.stored_formats import Format, only_adds_fields
 from workbench.data.preprocessing import Preprocessing
-from workbench.precision.settings import Calibration, Kept, Precision
+from workbench.precision.formats import Precision
+from workbench.precision.settings import Calibration, Kept
 
 FORMAT = Format(
     "network-workbench-calibration",

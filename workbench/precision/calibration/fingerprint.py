@@ -1,4 +1,4 @@
-"""What ties a calibration to its network."""
+"""Fingerprints of a network's layers and weights, by which a calibration file of another network is refused."""
 
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -11,7 +11,7 @@ import onnx_ir as ir
 from workbench.base.errors import InputError
 from workbench.network.graph import constant_of, name_of, source_layers
 from workbench.precision.calibration.file import WeightRange
-from workbench.precision.passes.canonicalize_dense import join_dense_biases
+from workbench.precision.passes.fuse_dense_bias import fuse_dense_bias
 from workbench.precision.weights import Weights
 
 _NAMES_SHOWN = 5
@@ -35,7 +35,7 @@ def layer_digests(network: ir.Model) -> dict[str, str]:
 def weight_ranges(model: ir.Model) -> list[tuple[WeightRange, tuple[str, ...]]]:
     """Of a simplified network, each with all the layers that were folded into its own."""
     model, found = model.clone(), []
-    join_dense_biases(model.graph)
+    fuse_dense_bias(model.graph)
     for weights in filter(None, map(Weights.of, model.graph)):
         layers = source_layers(weights.node)
         for part, array in (("Weights", weights.values), ("Bias", weights.bias)):

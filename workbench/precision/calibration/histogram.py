@@ -10,7 +10,7 @@ BINS = 8192
 class Histogram:
     """Even bins from `-reach` to `reach`. When a value falls outside, the reach doubles and bins merge in pairs.
 
-    Exact zeros are left out of the bins: every grid holds them, and after a ReLU they would drown the rest.
+    Exact zeros are left out of the bins: they are quantized exactly, and after a ReLU they would drown the rest.
     """
 
     def __init__(self) -> None:

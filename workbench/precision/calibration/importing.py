@@ -1,4 +1,8 @@
-"""Taking a calibration from a file of any of the three kinds, if it is this network's."""
+"""Importing a calibration: the workbench's own JSON, MATLAB's table, or TensorRT's calibration cache.
+
+A file that was made for another network is refused. Our own files and MATLAB's show that by their weights. TensorRT's
+cache has only tensor names to go by.
+"""
 
 import math
 from collections.abc import Mapping
@@ -14,8 +18,8 @@ from workbench.precision.calibration import tensorrt_cache
 from workbench.precision.calibration.calibrate import describe, float_tensors
 from workbench.precision.calibration.file import CalibrationFile, parse_calibration
 from workbench.precision.calibration.fingerprint import check_layers, layer_digests, listed, refuse, weight_ranges
-from workbench.precision.mixed_precision import lowerable
-from workbench.precision.passes.placement import KEEPS_GRID, result_of, with_activation
+from workbench.precision.mixed_precision import simplified_fp32
+from workbench.precision.patterns import KEEPS_SCALE, result_of, with_activation
 from workbench.precision.settings import METHODS, TensorRange
 from workbench.precision.weights import Weights
 
@@ -23,7 +27,7 @@ Limits = dict[ir.Value, tuple[float, float]]
 
 # MATLAB folds batch normalization as we do, in other arithmetic, and shows five digits.
 _SAME_WEIGHTS = 2e-3
-_STAYS_IN_RANGE = KEEPS_GRID | {"AveragePool", "GlobalAveragePool", "Relu", "Dropout"}
+_STAYS_IN_RANGE = KEEPS_SCALE | {"AveragePool", "GlobalAveragePool", "Relu", "Dropout"}
 
 
 def import_calibration(network: ir.Model, path: Path) -> tuple[CalibrationFile, list[str]]:
@@ -48,7 +52,7 @@ def import_calibration(network: ir.Model, path: Path) -> tuple[CalibrationFile, 
 
 
 def _from_cache(network: ir.Model, magnitudes: Mapping[str, float], path: Path) -> tuple[CalibrationFile, list[str]]:
-    model = lowerable(network)
+    model = simplified_fp32(network)
     limits = {
         value: (-top, top) for value in float_tensors(model) if (top := magnitudes.get(name_of(value))) is not None
     }
@@ -81,7 +85,7 @@ def _from_table(network: ir.Model, path: Path) -> tuple[CalibrationFile, list[st
         )
         return details.changed(ranges=tuple(ranges)), []
 
-    model, layers = lowerable(network), layer_digests(network)
+    model, layers = simplified_fp32(network), layer_digests(network)
     own = {(layer, str(found.part)): found for found, folded in weight_ranges(model) for layer in folded}
     tensors = {layer: node.outputs[0] for node in model.graph for layer in source_layers(node)}
     tensors |= {name_of(value): value for value in float_tensors(model) if value.name not in tensors}

@@ -1,14 +1,19 @@
-"""The ways to choose which range of a tensor's values int8 keeps. Values outside it are clipped."""
+"""The calibration methods, which choose the range of a tensor's values that int8 keeps. Values outside it are clipped.
+
+A wide range clips nothing and rounds coarsely. If nearly all values lie within ±1 and one is 50, `minmax` keeps the
+50 and leaves a few integers for the rest. `percentile` clips a fixed share, `entropy` minimizes the Kullback-Leibler
+divergence as TensorRT's calibrator did, and `mse` minimizes the squared error of rounding and clipping together.
+"""
 
 import numpy as np
 
 from workbench.network.tensors import Array
 from workbench.precision.calibration.histogram import Histogram
-from workbench.precision.settings import Method
+from workbench.precision.settings import METHODS, Method
 
 Limits = tuple[float, float]
 
-_LEVELS = 256
+_INT8_VALUES = 256
 _CLIPPED_SHARE = 1e-5  # Of all values, on each side: the 99.999th percentile.
 # Rounding errors cancel in the next layer's sums. Clipping errs one way, on the strongest features, and so adds up.
 _CLIPPING_WEIGHT = 16
@@ -17,7 +22,7 @@ _CLIPPING_WEIGHT = 16
 def limits_by_method(histogram: Histogram) -> dict[Method, Limits]:
     whole = (histogram.low, histogram.high)
     if not histogram.counts.any():
-        return dict.fromkeys(("minmax", "percentile", "entropy", "mse"), whole)
+        return dict.fromkeys(METHODS, whole)
     return {
         "minmax": whole,
         "percentile": _percentile(histogram),
@@ -57,7 +62,7 @@ def _least_squared_error(histogram: Histogram) -> Limits:
     below, above = (
         np.maximum(beyond, 0) ** 2 @ counts for beyond in (lows[:, None] - centres, centres - highs[:, None])
     )
-    rounding = counts.sum() * ((highs - lows[:, None]) / (_LEVELS - 1)) ** 2 / 12
+    rounding = counts.sum() * ((highs - lows[:, None]) / (_INT8_VALUES - 1)) ** 2 / 12
     low, high = np.unravel_index((_CLIPPING_WEIGHT * (below[:, None] + above) + rounding).argmin(), rounding.shape)
     return (
         float(lows[low]) if histogram.low < 0 else min(histogram.low, float(highs[high])),
@@ -74,13 +79,13 @@ def _used_bins(histogram: Histogram) -> tuple[Array, Array]:
 def _information_lost(centres: Array, counts: Array, low: float, high: float) -> float:
     """The Kullback-Leibler divergence of the rounded distribution from the clipped one."""
     inside = (centres >= low) & (centres <= high)
-    if inside.sum() < _LEVELS:  # With fewer bins than levels, rounding would seem to lose nothing.
+    if inside.sum() < _INT8_VALUES:  # With fewer bins than int8 has values, rounding would seem to lose nothing.
         return np.inf
     kept = counts[inside]
     clipped = kept.copy()
     clipped[0] += counts[centres < low].sum()
     clipped[-1] += counts[centres > high].sum()
-    level = np.rint((centres[inside] - low) / (high - low) * (_LEVELS - 1)).astype(np.intp)
-    rounded = np.bincount(level, kept)[level] / np.bincount(level)[level]
+    quantized = np.rint((centres[inside] - low) / (high - low) * (_INT8_VALUES - 1)).astype(np.intp)
+    rounded = np.bincount(quantized, kept)[quantized] / np.bincount(quantized)[quantized]
     p, q = clipped / clipped.sum(), rounded / rounded.sum()
     return float(p @ np.log(p / q))

@@ -1,11 +1,14 @@
-"""Cross-layer equalization: raising a tensor's faint channels, so that one scale serves all of them.
+"""Cross-layer equalization: scaling up a tensor's low-magnitude channels, so that one scale serves all of them.
 
-The layers that make a tensor multiply a channel by a gain, and those that read it divide by the same. The network
-computes what it did, provided that only layers which commute with a positive gain lie between. No channel is raised
-past the tensor's limits, so those stay valid and nothing has to be calibrated again.
+The layers that produce a tensor multiply each channel by a gain g, and those that read it divide by the same:
+
+    W2 Relu(W1 x + b)    becomes    (W2 / g) Relu(g W1 x + g b)
+
+It applies only where all that lies between commutes with a positive gain, as ReLU, pooling and residual sums do. No
+channel is raised past the tensor's limits, so those stay valid and nothing has to be calibrated again.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,7 +16,11 @@ import onnx_ir as ir
 
 from workbench.network.graph import GraphEditor, computed_operands, constant_of, name_of, rank_of, shape_of
 from workbench.network.tensors import Array
-from workbench.precision.calibration.channel_statistics import Axis, layer_axis
+from workbench.precision.analysis.quantization_plan import QuantizationPlan
+from workbench.precision.patterns import (
+    Axis,
+    layer_axis,
+)
 from workbench.precision.settings import ChannelRanges
 from workbench.precision.weights import Weights
 
@@ -22,24 +29,21 @@ _SPATIAL = {"MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool"}
 _LARGEST_GAIN = 32
 _SHARE_OF_ROOM = 0.7  # On a logarithmic scale.
 
-Limits = Mapping[str, tuple[float, float]]
-
 
 @dataclass
-class _Family:
+class _Group:
     """Tensors that have to take the same gains."""
 
     tensors: list[ir.Value] = field(default_factory=list)
-    makers: list[ir.Node] = field(default_factory=list)
+    producers: list[ir.Node] = field(default_factory=list)
     readers: list[ir.Node] = field(default_factory=list)
 
 
-def equalize(graph: ir.Graph, channels: dict[str, ChannelRanges], limits: Limits) -> None:
-    """Rewrite the weights, and bring `channels` up to date."""
-    editor = GraphEditor(graph)
-    for family in _families(graph):
-        known = [name for name in map(name_of, family.tensors) if name in channels and name in limits]
-        readers = [weights for node in family.readers if (weights := Weights.of(node))]
+def equalize(plan: QuantizationPlan) -> None:
+    editor, channels, limits = GraphEditor(plan.graph), plan.channels, plan.limits
+    for group in _groups(plan.graph):
+        known = [name for name in map(name_of, group.tensors) if name in channels and name in limits]
+        readers = [weights for node in group.readers if (weights := Weights.of(node))]
         if any(name_of(reader.source) not in known for reader in readers):
             continue
         if len({len(channels[name].lows) for name in known} | {reader.input_channels for reader in readers}) > 1:
@@ -47,8 +51,8 @@ def equalize(graph: ir.Graph, channels: dict[str, ChannelRanges], limits: Limits
         gains = np.minimum.reduce([_gains(channels[name], *limits[name]) for name in known])
         for reader in readers:
             reader.store(editor, reader.values / reader.spread(gains), reader.bias)
-        for maker in family.makers:
-            _amplify(editor, maker, gains)
+        for producer in group.producers:
+            _amplify(editor, producer, gains)
         for name in known:
             lists = {part: tuple(gains * numbers) for part, numbers in channels[name] if part != "axis"}
             channels[name] = channels[name].changed(**lists)
@@ -77,38 +81,38 @@ def _amplify(editor: GraphEditor, node: ir.Node, gains: Array) -> None:
             node.replace_input_with(index, editor.weight(f"{node.name}.equalized", numbers * gains))
 
 
-def _families(graph: ir.Graph) -> Iterator[_Family]:
+def _groups(graph: ir.Graph) -> Iterator[_Group]:
     seen: set[ir.Value] = set()
     for node in graph:
         weights = Weights.of(node)
-        if weights and weights.source not in seen and (family := _family_of(weights.source, layer_axis(node), seen)):
-            yield family
+        if weights and weights.source not in seen and (group := _group_of(weights.source, layer_axis(node), seen)):
+            yield group
 
 
-def _family_of(start: ir.Value, axis: Axis, seen: set[ir.Value]) -> _Family | None:
-    family, waiting, is_closed = _Family(), [start], True
+def _group_of(start: ir.Value, axis: Axis, seen: set[ir.Value]) -> _Group | None:
+    group, waiting, is_closed = _Group(), [start], True
     seen.add(start)
     while waiting:
-        family.tensors.append(value := waiting.pop())
+        group.tensors.append(value := waiting.pop())
         producer, linked = value.producer(), []
         if producer is None or value.is_graph_output():
             is_closed = False
         elif _passes_gains(producer, axis):
             linked += computed_operands(producer)
         elif _takes_gains(producer, axis):
-            family.makers.append(producer)
+            group.producers.append(producer)
         else:
             is_closed = False
         for node in value.consumers():
             if node.graph is start.graph and _passes_gains(node, axis):
                 linked += node.outputs
             elif node.graph is start.graph and Weights.of(node) and layer_axis(node) == axis:
-                family.readers.append(node)
+                group.readers.append(node)
             else:
                 is_closed = False
         waiting += (new := [other for other in dict.fromkeys(linked) if other not in seen])
         seen.update(new)
-    return family if is_closed else None
+    return group if is_closed else None
 
 
 def _passes_gains(node: ir.Node, axis: Axis) -> bool:

@@ -1,70 +1,77 @@
-"""Writing int8 into a graph, as QuantizeLinear and DequantizeLinear pairs."""
+"""Writing int8 into a graph, as the QuantizeLinear (Q) and DequantizeLinear (DQ) nodes that every target recognizes.
+
+    Conv(x, w, b)    becomes    Conv(DQ(Q(x)), DQ(w_int8), DQ(b_int32))
+
+Activations get one scale for each tensor, and weights one for each output channel. With int8 activations, which is
+TensorRT's scheme, the bias stays a float. `analysis/placement.py` has decided which layers and tensors are meant.
+"""
 
 import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
-from workbench.network.graph import GraphEditor, name_of, source_layers
+from workbench.network.graph import (
+    GraphEditor,
+    name_of,
+    source_layers,
+)
 from workbench.network.tensors import Array
-from workbench.precision.passes.placement import Placement
-from workbench.precision.passes.prepare_quantization import Fitting
-from workbench.precision.passes.round_weights import round_weights
+from workbench.precision.analysis.placement import Placement
+from workbench.precision.analysis.quantization_plan import QuantizationPlan
 from workbench.precision.quantization_parameters import QuantizationParameters
+from workbench.precision.quantize_weights import quantize_weights
+from workbench.precision.retype import derived_node
 from workbench.precision.weights import Weights
 
 
-def to_int8(model: ir.Model, fitting: Fitting, placement: Placement) -> None:
-    """Round activations per tensor and weights per output channel, where `placement` says."""
-    editor = GraphEditor(model.graph)
+def insert_qdq(plan: QuantizationPlan, placement: Placement) -> None:
+    editor = GraphEditor(plan.graph)
     for weights in placement.layers.values():
-        _quantize_weights(editor, weights, fitting.grids[placement.tensors[weights.source]], fitting)
+        _replace_weights(editor, weights, plan.parameters[placement.tensors[weights.source]], plan)
     for value, range_name in placement.tensors.items():
-        _insert_pair(editor, value, fitting.grids[range_name], placement.nodes)
-    RemoveUnusedNodesPass()(model)
+        _insert_pair(editor, value, plan.parameters[range_name], placement.nodes)
+    RemoveUnusedNodesPass()(plan.model)
 
 
-def _quantize_weights(editor: GraphEditor, weights: Weights, grid: QuantizationParameters, fitting: Fitting) -> None:
-    rounded = round_weights(weights, grid, fitting.channels.get(name_of(weights.source)), fitting.scheme)
-    layer, levels = weights.node, weights.as_stored(rounded.levels)
-    layer.replace_input_with(1, _stored(editor, layer, "weight", levels, rounded.scales, weights.axis))
-    if rounded.bias is not None and grid.dtype == "uint8":
-        steps = rounded.scales * grid.scale
-        levels = np.rint(rounded.bias.astype(np.float64) / steps).astype(np.int32)
-        layer.replace_input_with(2, _stored(editor, layer, "bias", levels, steps, 0))
-    elif rounded.bias is not None:
-        layer.replace_input_with(2, editor.weight(f"{layer.name}.bias", rounded.bias.astype(np.float32)))
+def _replace_weights(
+    editor: GraphEditor, weights: Weights, of_input: QuantizationParameters, plan: QuantizationPlan
+) -> None:
+    layer, found = (
+        weights.node,
+        quantize_weights(weights, of_input, plan.channels.get(name_of(weights.source)), plan.scheme),
+    )
+    stored = weights.as_stored(found.values)
+    layer.replace_input_with(1, _dequantized(editor, layer, "weight", stored, found.scales, weights.axis))
+    if found.bias is not None and of_input.dtype == "uint8":
+        scales = found.scales * of_input.scale
+        bias = np.rint(found.bias.astype(np.float64) / scales).astype(np.int32)
+        layer.replace_input_with(2, _dequantized(editor, layer, "bias", bias, scales, 0))
+    elif found.bias is not None:
+        layer.replace_input_with(2, editor.weight(f"{layer.name}.bias", found.bias.astype(np.float32)))
 
 
-def _stored(editor: GraphEditor, layer: ir.Node, part: str, levels: Array, scales: Array, axis: int) -> ir.Value:
+def _dequantized(editor: GraphEditor, layer: ir.Node, part: str, values: Array, scales: Array, axis: int) -> ir.Value:
     name = f"{layer.name}.{part}"
-    operands = [
-        editor.weight(f"{name}.levels", levels),
-        editor.weight(f"{name}.scale", scales),
-        editor.weight(f"{name}.zero_point", np.zeros(scales.shape, levels.dtype)),
-    ]
-    node = editor.node("DequantizeLinear", f"{name}.dq", operands, sources=source_layers(layer), axis=axis)
-    node.outputs[0].type, node.outputs[0].shape = ir.TensorType(ir.DataType.FLOAT), ir.Shape(levels.shape)
+    arrays = {"values": values, "scale": scales, "zero_point": np.zeros(scales.shape, values.dtype)}
+    operands = [editor.weight(f"{name}.{key}", array) for key, array in arrays.items()]
+    shape = ir.Shape(values.shape)
+    node = derived_node(editor, "DequantizeLinear", f"{name}.dq", operands, source_layers(layer), shape, axis=axis)
     layer.prepend(node)
     return node.outputs[0]
 
 
-def _insert_pair(editor: GraphEditor, value: ir.Value, grid: QuantizationParameters, in_int8: set[ir.Node]) -> None:
-    """A layer that ran in int8 has only its rounded result to give. Other tensors stay exact for float readers."""
+def _insert_pair(editor: GraphEditor, value: ir.Value, own: QuantizationParameters, in_int8: set[ir.Node]) -> None:
+    """A layer that ran in int8 has only its quantized result to give. Other tensors stay exact for float readers."""
     name, producer = name_of(value), value.producer()
     uses = [use for use in value.uses() if use.node in in_int8 or producer in in_int8]
-    first = producer or uses[0].node
-    parameters = [
-        editor.weight(f"{name}.scale", np.asarray(grid.scale)),
-        editor.weight(f"{name}.zero_point", np.asarray(grid.zero_point, grid.dtype)),
-    ]
-    sources = source_layers(first)
-    quantize = editor.node("QuantizeLinear", f"{name}.q", [value, *parameters], sources=sources)
-    restore = editor.node("DequantizeLinear", f"{name}.dq", [quantize.outputs[0], *parameters], sources=sources)
-    quantize.outputs[0].type, restore.outputs[0].type = parameters[1].type, ir.TensorType(ir.DataType.FLOAT)
-    quantize.outputs[0].shape = restore.outputs[0].shape = value.shape
+    layers = source_layers(producer or uses[0].node)
+    scale = editor.weight(f"{name}.scale", np.asarray(own.scale))
+    zero = editor.weight(f"{name}.zero_point", np.asarray(own.zero_point, own.dtype))
+    q = derived_node(editor, "QuantizeLinear", f"{name}.q", [value, scale, zero], layers, value.shape, zero.dtype)
+    dq = derived_node(editor, "DequantizeLinear", f"{name}.dq", [q.outputs[0], scale, zero], layers, value.shape)
     for use in uses:
-        use.node.replace_input_with(use.idx, restore.outputs[0])
+        use.node.replace_input_with(use.idx, dq.outputs[0])
     if producer is None:
-        editor.graph.insert_before(editor.graph[0], [quantize, restore])
+        editor.graph.insert_before(editor.graph[0], [q, dq])
     else:
-        producer.append([quantize, restore])
+        producer.append([q, dq])

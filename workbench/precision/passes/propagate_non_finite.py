@@ -1,6 +1,6 @@
 """Keeping a NaN in the inputs from becoming a plausible answer.
 
-A byte cannot hold a NaN, so QuantizeLinear turns one into an ordinary level. Each input that reaches a rounding is
+A byte cannot hold a NaN, so QuantizeLinear turns one into an ordinary value. Each input that gets quantized is
 therefore summed, sample by sample, and NaN is added to the outputs of a sample whose sum is NaN:
 
     y + Where(Abs(ReduceSum(x)) <= limit, 0, NaN)
@@ -30,13 +30,14 @@ from workbench.network.graph import (
 from workbench.network.passes.fold_constants import fold_constants
 from workbench.network.shapes.inference import fix_batch
 from workbench.network.tensors import Array
-from workbench.precision.passes.placement import KEEPS_GRID, WEIGHTED, Placement
+from workbench.precision.analysis.placement import Placement
+from workbench.precision.patterns import KEEPS_SCALE, WEIGHTED
 
 _BOUND = {"Tanh", "Sigmoid", "HardSigmoid", "Clip", "Erf", "Softmax"}
 _BOUND_BELOW = {"Relu", "Elu", "Exp", "Div", "Pow"}
 # A NaN in an operand of these gives a NaN in the result.
 _PASS_NAN = {
-    *(WEIGHTED | KEEPS_GRID | _BOUND | _BOUND_BELOW),
+    *(WEIGHTED | KEEPS_SCALE | _BOUND | _BOUND_BELOW),
     *("Add", "Sub", "Mul", "Sum", "Neg", "Abs", "Concat", "Pad", "Expand", "Resize", "DepthToSpace", "SpaceToDepth"),
     *("AveragePool", "GlobalAveragePool", "ReduceMean", "ReduceSum", "LeakyRelu", "PRelu", "Gelu", "HardSwish"),
     *("Sqrt", "BatchNormalization", "InstanceNormalization", "LayerNormalization"),
@@ -75,7 +76,7 @@ class NanChecks:
 
 
 def plan_checks(model: ir.Model, placement: Placement) -> NanChecks:
-    """For a network that is about to be rounded as `placement` says."""
+    """For a network that is about to be quantized as `placement` says."""
     by_output = _find_probes(model.graph, placement)
     tensors = {*by_output, *(probe for probes in by_output.values() for probe in probes)}
     return NanChecks(by_output, _rows_of_a_sample(model, tensors) if tensors else {})

@@ -1,13 +1,15 @@
-"""Smoothing: giving each channel of a rounded tensor a step of its own, although the tensor has one scale.
+"""Smoothing, as in SmoothQuant: giving each channel of a tensor a scale of its own, though Q/DQ has one for them all.
 
 Equalization hides its gains in the weights on both sides of a tensor, which fails at the network's inputs and around
 activations such as SiLU. There the gains are written out. Where floats enter int8,
 
-    y = W x    becomes    y = (W / g) round(g (x - m)) + W m
+    y = W x    becomes    y = (W / g) quantize(g (x - m)) + W m
 
-with a gain g and, where it pays, an offset m for each channel. A fine step for a faint channel makes its weights
-small, so that they lose what the input gains: the steps are chosen to minimize the predicted sum of both noises.
-Where a convolution's kernel must round a result that float layers read, its filters take gains that a Mul then undoes.
+with a gain g and, where it pays, an offset m for each channel. A fine scale for a low-magnitude channel makes its
+weights small, so they lose what the input gains: the scales are chosen to minimize the predicted sum of both noises.
+Where a convolution must quantize a result that float layers read, its filters take gains that a Mul then undoes.
+
+It does not apply inside a run of int8 layers, where a Mul would cost two conversions.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,11 +20,15 @@ import onnx_ir as ir
 
 from workbench.network.graph import GraphEditor, name_of, rank_of, source_layers
 from workbench.network.tensors import Array
-from workbench.precision.calibration.channel_statistics import layer_axis
-from workbench.precision.passes.placement import result_of, with_activation
-from workbench.precision.passes.prepare_quantization import Fitting
-from workbench.precision.passes.quantization_noise import LayerNoise, rounding_share
+from workbench.precision.analysis.quantization_noise import LayerNoise, rounding_share
+from workbench.precision.analysis.quantization_plan import QuantizationPlan
+from workbench.precision.patterns import (
+    layer_axis,
+    result_of,
+    with_activation,
+)
 from workbench.precision.quantization_parameters import QuantizationParameters
+from workbench.precision.retype import derived_node
 from workbench.precision.settings import ChannelRanges, QuantizationScheme
 from workbench.precision.weights import Weights
 
@@ -36,33 +42,53 @@ _LARGEST_GAIN = 1e9
 
 @dataclass(frozen=True)
 class _Scaling:
-    """Channel c is rounded to `(level - zero_point) * steps[c] + offsets[c]`."""
+    """Channel c stands for `(quantized - zero_point) * scales[c] + offsets[c]`."""
 
-    steps: Array
+    scales: Array
     zero_point: int
     offsets: Array | None = None
 
     @property
     def gains(self) -> Array:
-        return np.asarray(self.steps.max() / self.steps, np.float32)
+        return np.asarray(self.scales.max() / self.scales, np.float32)
 
-    def grid(self, scheme: QuantizationScheme) -> QuantizationParameters:
-        return QuantizationParameters(np.float32(self.steps.max()), self.zero_point, scheme.activations)
+    def parameters(self, scheme: QuantizationScheme) -> QuantizationParameters:
+        return QuantizationParameters(np.float32(self.scales.max()), self.zero_point, scheme.activations)
 
 
-def smooth_input(
-    editor: GraphEditor, readers: Sequence[Weights], fitting: Fitting, *, is_shortcut: bool
+def smooth(plan: QuantizationPlan) -> None:
+    editor, tried = GraphEditor(plan.graph), set[ir.Node]()
+    # A residual Add whose operand is no longer quantized leaves int8, which makes a new entry of its result.
+    while True:
+        placement, entries = plan.placement(), dict[ir.Value, list[Weights]]()
+        for node, weights in placement.layers.items():
+            if node not in tried and weights.source.producer() not in placement.nodes:
+                entries.setdefault(weights.source, []).append(weights)
+        if not entries:
+            break
+        for source, readers in entries.items():
+            tried.update(reader.node for reader in readers)
+            is_shortcut = any(node in placement.nodes and node not in placement.layers for node in source.consumers())
+            plan.added += _smooth_input(editor, readers, plan, is_shortcut=is_shortcut)
+    for node, weights in placement.layers.items():
+        result = result_of(node)
+        if result in placement.tensors and placement.nodes.isdisjoint(result.consumers()):
+            plan.added += _smooth_result(editor, weights, plan)
+
+
+def _smooth_input(
+    editor: GraphEditor, readers: Sequence[Weights], plan: QuantizationPlan, *, is_shortcut: bool
 ) -> list[ir.Node]:
     """Scale the channels of the float tensor that these layers read, if that pays. Returns the new nodes.
 
     If it `is_shortcut`, an Add or a Concat in int8 reads it too, and smoothing would put that in float.
     """
     first, source = readers[0].node, readers[0].source
-    channels = fitting.channels.get(name_of(source))
+    channels = plan.channels.get(name_of(source))
     if channels is None or not all(_reads_channels(reader, channels) for reader in readers):
         return []
     price = _WORTHWHILE_ON_A_SHORTCUT if is_shortcut else _WORTHWHILE
-    scaling = _best_scaling(readers, channels, fitting.grids[name_of(source)], fitting.scheme, price)
+    scaling = _best_scaling(readers, channels, plan.parameters[name_of(source)], plan.scheme, price)
     if scaling is None:
         return []
     offsets, gains, nodes = scaling.offsets, scaling.gains, []
@@ -80,23 +106,23 @@ def smooth_input(
             reader.node.resize_inputs(3)
         reader.store(editor, reader.values / reader.spread(gains), bias)
         reader.node.replace_input_with(0, source)
-    fitting.grids[name_of(source)] = scaling.grid(fitting.scheme)
-    fitting.channels[name_of(source)] = _scaled(channels, gains, 0 if offsets is None else offsets)
+    plan.parameters[name_of(source)] = scaling.parameters(plan.scheme)
+    plan.channels[name_of(source)] = _scaled(channels, gains, 0 if offsets is None else offsets)
     return nodes
 
 
-def smooth_result(editor: GraphEditor, weights: Weights, fitting: Fitting) -> list[ir.Node]:
-    """Scale the channels of a convolution's rounded result, which only float layers read, if that pays."""
+def _smooth_result(editor: GraphEditor, weights: Weights, plan: QuantizationPlan) -> list[ir.Node]:
+    """Scale the channels of a convolution's quantized result, which only float layers read, if that pays."""
     layer, result = weights.node, result_of(weights.node)
-    channels, last = fitting.channels.get(name_of(result)), with_activation(layer)[-1]
+    channels, last = plan.channels.get(name_of(result)), with_activation(layer)[-1]
     if channels is None or len(channels.lows) != len(weights.values) or last.op_type == "Clip":
         return []
     lows, highs = _with_headroom(channels)
     lows = np.maximum(lows, _ignored_below(result))
     importance = 1 / np.maximum(np.square(channels.deviations), np.square(highs - lows) * 1e-4 + 1e-30)
-    scaling = _finest(lows, highs, importance, fitting.scheme)
-    before = rounding_share(channels, float(fitting.grids[name_of(result)].scale))
-    if before < max(_NEGLIGIBLE, _WORTHWHILE * rounding_share(channels, scaling.steps)):
+    scaling = _finest(lows, highs, importance, plan.scheme)
+    before = rounding_share(channels, plan.scale_of(result))
+    if before < max(_NEGLIGIBLE, _WORTHWHILE * rounding_share(channels, scaling.scales)):
         return []
     gains = scaling.gains
     weights.store(editor, weights.values * gains[:, None, None], None if weights.bias is None else weights.bias * gains)
@@ -107,8 +133,8 @@ def smooth_result(editor: GraphEditor, weights: Weights, fitting: Fitting) -> li
         use.node.replace_input_with(use.idx, node.outputs[0])
     node.outputs[0].name = name
     last.append(node)
-    fitting.grids[name_of(result)] = scaling.grid(fitting.scheme)
-    fitting.channels[name_of(result)] = _scaled(channels, gains, 0)
+    plan.parameters[name_of(result)] = scaling.parameters(plan.scheme)
+    plan.channels[name_of(result)] = _scaled(channels, gains, 0)
     return [node]
 
 
@@ -119,17 +145,17 @@ def _reads_channels(reader: Weights, channels: ChannelRanges) -> bool:
 def _best_scaling(
     readers: Sequence[Weights],
     channels: ChannelRanges,
-    grid: QuantizationParameters,
+    parameters: QuantizationParameters,
     scheme: QuantizationScheme,
     price: float,
 ) -> _Scaling | None:
-    """None unless one divides the noise of the tensor's single step by `price`."""
+    """None unless one divides the noise of the tensor's single scale by `price`."""
     noises = [noise for reader in readers if (noise := LayerNoise(reader, channels)).signal > 0]
     if not noises:
         return None
 
     def share(scaling: _Scaling) -> float:
-        return sum(noise.of_both(scaling.steps) for noise in noises) / len(noises)
+        return sum(noise.of_both(scaling.scales) for noise in noises) / len(noises)
 
     powers = np.sum([noise.powers / noise.signal for noise in noises], axis=0)
     options = [_finest(*_with_headroom(channels), powers, scheme)]
@@ -138,8 +164,8 @@ def _best_scaling(
         headroom = np.maximum(_headroom(channels), _CENTRED_HEADROOM)
         lows, highs = (headroom * (ends - means) for ends in (channels.lows, channels.highs))
         centred = _finest(lows, highs, powers, scheme)
-        options.append(_Scaling(centred.steps, centred.zero_point, means))
-    best, least = None, share(_Scaling(np.full(len(powers), float(grid.scale)), grid.zero_point))
+        options.append(_Scaling(centred.scales, centred.zero_point, means))
+    best, least = None, share(_Scaling(np.full(len(powers), float(parameters.scale)), parameters.zero_point))
     for finest in options:
         if least > _NEGLIGIBLE:
             candidate = min(_coarser(finest, channels, powers), key=share)
@@ -160,29 +186,29 @@ def _headroom(channels: ChannelRanges) -> Array:
 
 
 def _finest(lows: Array, highs: Array, importance: Array, scheme: QuantizationScheme) -> _Scaling:
-    """The smallest steps that reach these limits, around the one zero point that all channels share."""
+    """The smallest scales that reach these limits, around the one zero point that all channels share."""
     if scheme.activations == "int8":
         options = [_Scaling(np.maximum(-lows, highs) / 127, 0)]
     elif lows.min() >= 0:
         options = [_Scaling(highs / 255, 0)]
     else:
         options = [_Scaling(np.maximum(-lows / zero, highs / (255 - zero)), zero) for zero in _ZERO_POINTS]
-    best = min(options, key=lambda option: importance @ option.steps**2)
-    # A channel that never moved may do so on other data, so it gets the step of a usual one.
-    moving = best.steps[best.steps > max(best.steps.max() / _LARGEST_GAIN, 1e-30)]
+    best = min(options, key=lambda option: importance @ option.scales**2)
+    # A channel that never moved may do so on other data, so it gets the scale of a usual one.
+    moving = best.scales[best.scales > max(best.scales.max() / _LARGEST_GAIN, 1e-30)]
     usual = np.median(moving) if moving.size else 1.0
-    return _Scaling(np.where(np.isin(best.steps, moving), best.steps, usual), best.zero_point)
+    return _Scaling(np.where(np.isin(best.scales, moving), best.scales, usual), best.zero_point)
 
 
 def _coarser(finest: _Scaling, channels: ChannelRanges, powers: Array) -> Iterator[_Scaling]:
     """Steps that move more and more channels from their finest towards what suits the weights best.
 
-    The weights' noise alone is least where a step goes with the root of the channel's deviation over its weights' size.
+    The weights' own noise is least where a scale is the root of the channel's deviation over its weights' size.
     """
     sizes = np.sqrt(np.maximum(powers, np.median(powers[powers > 0]) * 1e-12))
-    suited = np.sqrt((channels.deviations + finest.steps) / sizes)
-    for level in np.quantile(finest.steps / suited, np.linspace(0, 1, 11)):
-        yield _Scaling(np.maximum(finest.steps, level * suited), finest.zero_point, finest.offsets)
+    suited = np.sqrt((channels.deviations + finest.scales) / sizes)
+    for factor in np.quantile(finest.scales / suited, np.linspace(0, 1, 11)):
+        yield _Scaling(np.maximum(finest.scales, factor * suited), finest.zero_point, finest.offsets)
 
 
 def _takes_offsets(reader: Weights) -> bool:
@@ -211,9 +237,7 @@ def _by_channel(editor: GraphEditor, op: str, name: str, x: ir.Value, numbers: A
     # The rank of `x` may be unknown. A convolution's weights have the same.
     trailing = (rank_of(layer.inputs[1]) or 2) - 2
     factors = editor.weight(f"{name}.by", numbers.astype(np.float32).reshape(-1, *(1,) * trailing))
-    node = editor.node(op, name, [x, factors], sources=source_layers(layer)[:1])
-    node.outputs[0].type, node.outputs[0].shape = ir.TensorType(ir.DataType.FLOAT), x.shape
-    return node
+    return derived_node(editor, op, name, [x, factors], source_layers(layer)[:1], x.shape)
 
 
 def _scaled(channels: ChannelRanges, gains: Array, offsets: Array | float) -> ChannelRanges:

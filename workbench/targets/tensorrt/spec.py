@@ -9,7 +9,8 @@ from workbench.base.errors import InputError
 from workbench.base.records import Record
 from workbench.jobs.devices import CUDA_KIND
 from workbench.network.tensors import parse_shape
-from workbench.precision.settings import Precision, QuantizationScheme
+from workbench.precision.formats import Precision
+from workbench.precision.settings import QuantizationScheme
 from workbench.targets.spec import Target
 
 RTX_CAPABILITIES = ("7.5", "8.0", "8.6", "8.9", "12.0", "12.1")

@@ -1,8 +1,9 @@
-"""Rounding weights so that their errors cancel.
+"""Quantizing weights to int8 with a scale for each output channel, and rounding them so that their errors cancel.
 
-Neighbouring pixels are alike, and activations after a ReLU share a positive mean. So what reaches a layer's output
-is mostly the sum of the rounding errors over each kernel, and over each output channel. Rounding a few weights that
-lie near a half the other way brings both sums close to zero. It needs no data.
+Neighbouring pixels are alike, and activations after a ReLU share a positive mean. So what reaches a layer's output is
+mostly the sum of the rounding errors over each kernel, and over each output channel. Rounding a few weights that lie
+near a half the other way brings both sums close to zero, as in SQuant: 0.4, 0.3 and 0.3 become 1, 0 and 0. That needs
+no data. Where calibration gives the input's means, the bias is then corrected for the error that is left.
 """
 
 from dataclasses import dataclass
@@ -18,16 +19,16 @@ _TOP = 127
 
 
 @dataclass(frozen=True)
-class RoundedWeights:
-    levels: Array  # In the layout of `Weights.values`.
+class QuantizedWeights:
+    values: Array  # In the layout of `Weights.values`.
     scales: Array
     bias: Array | None
 
 
-def round_weights(
-    weights: Weights, grid: QuantizationParameters, source: ChannelRanges | None, scheme: QuantizationScheme
-) -> RoundedWeights:
-    """With a scale for each output channel. `grid` and `source` describe the layer's input."""
+def quantize_weights(
+    weights: Weights, parameters: QuantizationParameters, source: ChannelRanges | None, scheme: QuantizationScheme
+) -> QuantizedWeights:
+    """With a scale for each output channel. `parameters` and `source` describe the layer's input."""
     values, bias = weights.values, weights.bias
     reach = np.abs(values).max(axis=(1, 2))
     if scheme.sums_pairs_in_16_bits and not weights.is_depthwise:
@@ -37,39 +38,41 @@ def round_weights(
     scales = reach / _TOP
     if bias is not None:
         # A channel whose weights have all but died would need a bias beyond int32.
-        scales = np.maximum(scales, np.abs(bias) / 2**30 / grid.scale)
+        scales = np.maximum(scales, np.abs(bias) / 2**30 / parameters.scale)
     scales = np.where(scales > 1e-20, scales, 1).astype(np.float32)
     exact = values / scales[:, None, None]
-    levels = round_balanced(exact, _TOP)
+    quantized = round_balanced(exact, _TOP)
     if bias is not None and source is not None and len(source.means) == weights.input_channels:
         # Bias correction: the bias takes back what the rounding errors add to the output's mean.
-        bias = bias + scales * ((exact - levels) * weights.spread(np.array(source.means, np.float32))).sum(axis=(1, 2))
-    return RoundedWeights(levels.astype(np.int8), scales, bias)
+        bias = bias + scales * ((exact - quantized) * weights.spread(np.array(source.means, np.float32))).sum(
+            axis=(1, 2)
+        )
+    return QuantizedWeights(quantized.astype(np.int8), scales, bias)
 
 
 def round_balanced(exact: Array, top: int) -> Array:
     """Whole numbers within `top` of zero, each less than 1 from `exact`, which is outputs × inputs × kernel."""
-    levels = np.rint(exact).clip(-top, top)
+    quantized = np.rint(exact).clip(-top, top)
     if exact.shape[-1] == 1:
-        return np.asarray(levels + _corrections((exact - levels)[..., 0], levels[..., 0], top)[..., None])
-    levels += _corrections(exact - levels, levels, top)
+        return np.asarray(quantized + _corrections((exact - quantized)[..., 0], quantized[..., 0], top)[..., None])
+    quantized += _corrections(exact - quantized, quantized, top)
 
     # For the channel's sum, each kernel offers the one weight that best moves it the way that is needed.
-    errors = exact - levels
+    errors = exact - quantized
     kernel_sums = errors.sum(axis=-1)
     wanted = np.sign(kernel_sums.sum(axis=-1))[:, None, None]
     offered = (errors * wanted).argmax(axis=-1)[..., None]
-    offered_levels = np.take_along_axis(levels, offered, -1)[..., 0]
-    steps = _corrections(kernel_sums, offered_levels, top)
-    np.put_along_axis(levels, offered, (offered_levels + steps)[..., None], -1)
-    return levels
+    offered_values = np.take_along_axis(quantized, offered, -1)[..., 0]
+    changes = _corrections(kernel_sums, offered_values, top)
+    np.put_along_axis(quantized, offered, (offered_values + changes)[..., None], -1)
+    return quantized
 
 
-def _corrections(errors: Array, levels: Array, top: int) -> Array:
-    """Steps of ±1 along the last axis that cancel each total, taken where the error already leans that way most."""
+def _corrections(errors: Array, quantized: Array, top: int) -> Array:
+    """Changes of ±1 along the last axis that cancel each total, taken where the error already leans that way most."""
     totals, length = errors.sum(axis=-1, keepdims=True), errors.shape[-1]
     direction = np.sign(totals)
-    lean = np.where(np.abs(levels + direction) <= top, errors * direction, -1)
+    lean = np.where(np.abs(quantized + direction) <= top, errors * direction, -1)
     order = lean + np.arange(length, dtype=lean.dtype) * 2**-22  # Equal weights must not all move together.
     staying = (length - np.rint(np.abs(totals))).clip(1, length).astype(np.intp)
     threshold = np.take_along_axis(np.sort(order, axis=-1), staying - 1, -1)

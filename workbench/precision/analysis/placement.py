@@ -1,26 +1,33 @@
-"""Deciding which layers run in int8, and so which tensors are rounded."""
+"""Q/DQ placement: deciding which nodes run in int8, and so which tensors get a QuantizeLinear and a DequantizeLinear.
+
+Convolutions and dense layers run in int8. A node without weights joins them only if its operands come in int8 and an
+int8 layer reads its result, since otherwise the conversions would cost more than it gains. In
+
+    Conv -> Relu -> MaxPool -> Conv -> Sigmoid -> Gemm
+
+all but the Sigmoid run in int8. The network's outputs are never quantized: 256 values would tie classes and flatten
+small scores. Where a target's int8 convolution cannot give floats, one that makes an output therefore stays in float.
+"""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 import onnx_ir as ir
 
-from workbench.network.graph import computed_operands, constant_of, name_of, operand
+from workbench.network.graph import computed_operands, name_of
+from workbench.precision.patterns import KEEPS_SCALE, WEIGHTED, head_tensors, result_of, with_activation
 from workbench.precision.settings import QuantizationScheme
 from workbench.precision.weights import Weights
 
-WEIGHTED = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
-# These pick or move values, so their result lies on their input's grid.
-KEEPS_GRID = {"MaxPool", "Flatten", "Reshape", "Transpose", "Squeeze", "Unsqueeze"}
 # These have int8 kernels, which pay only when their operands are in int8 already.
 _JOINS_INT8 = {"Add", "Concat", "AveragePool", "GlobalAveragePool"}
 
 
 @dataclass
 class Placement:
-    # The layers whose weights are rounded.
+    # The layers whose weights are quantized.
     layers: dict[ir.Node, Weights] = field(default_factory=dict)
-    # The tensors that are rounded, each with the name of the tensor whose range it uses.
+    # The tensors that are quantized, each with the name of the tensor whose range it uses.
     tensors: dict[ir.Value, str] = field(default_factory=dict)
     # Every node that runs in int8, the activations fused into them included.
     nodes: set[ir.Node] = field(default_factory=set)
@@ -28,14 +35,10 @@ class Placement:
     heads: list[ir.Node] = field(default_factory=list)
 
 
-def place_pairs(
+def place_qdq(
     graph: ir.Graph, calibrated: Collection[str], scheme: QuantizationScheme, allowed: Callable[[ir.Node], bool]
 ) -> Placement:
-    """Convolutions and dense layers run in int8, and what leads from one to the next does if it can.
-
-    A result is rounded only for an int8 layer that reads it, or where the kernel has nothing else to give.
-    The network's outputs are never rounded: 256 levels would tie classes and flatten small scores.
-    """
+    """A result is quantized only for an int8 layer that reads it, or where the kernel has nothing else to give."""
     placement, heads = Placement(), head_tensors(graph)
     nodes = [node for node in graph if _is_candidate(node, calibrated) and all(map(allowed, with_activation(node)))]
     for node in nodes:
@@ -50,21 +53,11 @@ def place_pairs(
         placement.nodes.update(with_activation(node))
         for value in (value for value in _data_of(node) if value not in branches.get(node, ())):
             placement.tensors.setdefault(value, name_of(value))
-        if node.op_type in KEEPS_GRID:
+        if node.op_type in KEEPS_SCALE:
             placement.tensors[result_of(node)] = placement.tensors[_data_of(node)[0]]
         elif node.op_type == "Conv" and not scheme.gives_floats:
             placement.tensors[result_of(node)] = name_of(result_of(node))
     return placement
-
-
-def with_activation(node: ir.Node) -> tuple[ir.Node, ...]:
-    """A ReLU or a ReLU6 costs nothing in int8: rounding to the range of its result does its work."""
-    readers = node.outputs[0].consumers()
-    if len(readers) != 1 or node.outputs[0].is_graph_output() or readers[0].domain or node.op_type in KEEPS_GRID:
-        return (node,)
-    low = constant_of(operand(readers[0], 1))
-    clips_at_zero = readers[0].op_type == "Clip" and low is not None and low == 0
-    return (node, readers[0]) if readers[0].op_type == "Relu" or clips_at_zero else (node,)
 
 
 def can_run_between_layers(node: ir.Node) -> bool:
@@ -72,15 +65,13 @@ def can_run_between_layers(node: ir.Node) -> bool:
     operands = computed_operands(node)
     producer = operands[0].producer() if operands else None
     is_fused = producer is not None and with_activation(producer)[1:] == (node,)
-    return is_fused or node.op_type in KEEPS_GRID or (node.op_type in _JOINS_INT8 and len(operands) == len(node.inputs))
-
-
-def result_of(node: ir.Node) -> ir.Value:
-    return with_activation(node)[-1].outputs[0]
+    return (
+        is_fused or node.op_type in KEEPS_SCALE or (node.op_type in _JOINS_INT8 and len(operands) == len(node.inputs))
+    )
 
 
 def _is_candidate(node: ir.Node, calibrated: Collection[str]) -> bool:
-    if node.domain or len(node.outputs) != 1 or node.op_type not in WEIGHTED | KEEPS_GRID | _JOINS_INT8:
+    if node.domain or len(node.outputs) != 1 or node.op_type not in WEIGHTED | KEEPS_SCALE | _JOINS_INT8:
         return False
     data = node.inputs if node.op_type in _JOINS_INT8 else node.inputs[:1]
     # A dense layer gives floats, so its result needs a range only if another layer in int8 reads it.
@@ -114,7 +105,7 @@ def _running_in_int8(
 def _fused_branches(
     nodes: list[ir.Node], layers: Collection[ir.Node], scheme: QuantizationScheme
 ) -> dict[ir.Node, list[ir.Value]]:
-    """Each residual Add with the operands that convolutions hand over unrounded. TensorRT's int8 takes only one."""
+    """Each residual Add with the operands that convolutions hand over in float. TensorRT's int8 takes only one."""
     results = (node.outputs[0] for node in nodes if node in layers and node.op_type == "Conv")
     only_read = (value for value in results if len(value.uses()) == 1 and not value.is_graph_output())
     branches: dict[ir.Node, list[ir.Value]] = {}
@@ -122,18 +113,3 @@ def _fused_branches(
         if (reader := value.consumers()[0]).op_type == "Add":
             branches[reader] = [*(branches.get(reader, []) if scheme.activations == "uint8" else []), value]
     return branches
-
-
-def head_tensors(graph: ir.Graph) -> set[ir.Value]:
-    """Those that become an output with no weighted layer on the way. A residual stream counts after its last reader."""
-    heads = set(graph.outputs)
-    for node in reversed(graph):
-        if node.op_type not in (*WEIGHTED, "Shape") and not heads.isdisjoint(node.outputs):
-            operands = computed_operands(node)
-            is_stream = node.op_type == "Add" and len(operands) == 2
-            heads.update(value for value in operands if not is_stream or not _is_read_by_a_layer(value))
-    return heads
-
-
-def _is_read_by_a_layer(value: ir.Value) -> bool:
-    return any(node.op_type in WEIGHTED for node in value.consumers())

@@ -1,6 +1,13 @@
-"""Changing the float type that layers compute in. The network's inputs and outputs keep theirs, by Casts."""
+"""Changing the float type that layers compute in. The network's inputs and outputs keep their types, by Casts.
+
+    y = Relu(Conv(x, w))    becomes    y = Cast32(Relu(Conv(Cast16(x), w16)))
+
+A Cast stands only where the type changes. A layer is left alone if ONNX does not define it for the new type, or if it
+has a subgraph.
+"""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import onnx
 import onnx_ir as ir
@@ -8,19 +15,32 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from workbench.network.graph import GraphEditor, constant_of, source_layers, subgraphs_of
 from workbench.network.versions import schema_of
+from workbench.precision.formats import FLOAT_OF_NUMPY_TYPE, FORMATS
 
-FLOAT_TYPES = {
-    "fp16": ir.DataType.FLOAT16,
-    "bf16": ir.DataType.BFLOAT16,
-    "fp32": ir.DataType.FLOAT,
-    "fp64": ir.DataType.DOUBLE,
-}
-_NAMES = {dtype: name for name, dtype in FLOAT_TYPES.items()}
+FLOAT_TYPES = {name: ir.DataType[FORMATS[name].onnx_type] for name in FLOAT_OF_NUMPY_TYPE.values()}
+FLOAT_NAMES = {dtype: name for name, dtype in FLOAT_TYPES.items()}
+HALF_TYPES = tuple(dtype for name, dtype in FLOAT_TYPES.items() if FORMATS[name].is_half)
 # The type of their result is an attribute or a scale's, and does not follow their first operand.
 _SETS_ITS_OWN_TYPE = {
     *("Cast", "CastLike", "EyeLike", "RandomNormalLike", "RandomUniformLike", "Bernoulli"),
     *("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"),
 }
+
+
+def derived_node(
+    editor: GraphEditor,
+    op: str,
+    name: str,
+    inputs: Sequence[ir.Value | None],
+    layers: Sequence[str],
+    shape: ir.Shape | None,
+    dtype: ir.DataType | None = None,
+    **attributes: Any,
+) -> ir.Node:
+    """A new node that does part of the work of the user's `layers`. Its result is fp32 unless `dtype` is given."""
+    node = editor.node(op, name, inputs, sources=layers, **attributes)
+    node.outputs[0].type, node.outputs[0].shape = ir.TensorType(dtype or ir.DataType.FLOAT), shape
+    return node
 
 
 def reads(node: ir.Node, dtype: ir.DataType) -> bool:
@@ -55,7 +75,7 @@ def retype_all(model: ir.Model, old: ir.DataType, new: ir.DataType) -> None:
 
 def widen_halves(model: ir.Model) -> None:
     """Have a network that is stored in fp16 or bf16 compute in fp32."""
-    for old in (ir.DataType.FLOAT16, ir.DataType.BFLOAT16):
+    for old in HALF_TYPES:
         retype_all(model, old, ir.DataType.FLOAT)
 
 
@@ -89,7 +109,7 @@ class _Rewriter:
                 node.replace_input_with(index, self._twin(value, node, new))
         for index in results:
             twin = node.outputs[index]
-            name, twin.name = twin.name, self._editor.tensor_name(f"{twin.name}.{_NAMES[new]}")
+            name, twin.name = twin.name, self._editor.tensor_name(f"{twin.name}.{FLOAT_NAMES[new]}")
             cast = self._cast(twin, self._old, node)
             original = cast.outputs[0]
             ir.convenience.replace_all_uses_with(twin, original, replace_graph_outputs=True)
@@ -107,7 +127,7 @@ class _Rewriter:
     def _twin(self, value: ir.Value, user: ir.Node, new: ir.DataType) -> ir.Value:
         if (value, new) not in self._twins:
             if (array := constant_of(value)) is not None:
-                twin = self._editor.weight(f"{value.name}.{_NAMES[new]}", array.astype(new.numpy()))
+                twin = self._editor.weight(f"{value.name}.{FLOAT_NAMES[new]}", array.astype(new.numpy()))
             else:
                 user.prepend(cast := self._cast(value, new, user))
                 twin = cast.outputs[0]
@@ -115,6 +135,5 @@ class _Rewriter:
         return self._twins[value, new]
 
     def _cast(self, value: ir.Value, dtype: ir.DataType, layer: ir.Node) -> ir.Node:
-        cast = self._editor.node("Cast", f"{value.name}.cast", [value], sources=source_layers(layer), to=int(dtype))
-        cast.outputs[0].type, cast.outputs[0].shape = ir.TensorType(dtype), value.shape
-        return cast
+        name, layers = f"{value.name}.cast", source_layers(layer)
+        return derived_node(self._editor, "Cast", name, [value], layers, value.shape, dtype, to=int(dtype))

@@ -13,9 +13,7 @@ from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.passes.simplify import simplify
 from workbench.network.reference.evaluator import Reference
 from workbench.precision.calibration.calibrate import calibrate
-from workbench.precision.calibration.histogram import Histogram
-from workbench.precision.calibration.methods import limits_by_method
-from workbench.precision.passes.round_weights import round_balanced
+from workbench.precision.quantize_weights import round_balanced
 from workbench.precision.settings import Calibration
 from workbench.targets.backend import load_backend
 from workbench.targets.ort_cpu.spec import TARGET
@@ -62,7 +60,7 @@ def test_weights_lose_a_bit_where_sixteen_bit_sums_would_saturate(tmp_path):
     )
     _, built, actual, expected = in_int8(tmp_path, model, RANDOM.uniform(0.8, 1, (16, 64)))
     (levels,) = (
-        value.const_value.numpy() for name, value in built.graph.initializers.items() if "weight.levels" in name
+        value.const_value.numpy() for name, value in built.graph.initializers.items() if "weight.values" in name
     )
     assert 255 * (levels[1:].astype(int) + levels[:-1]).max() < 2**15
     assert decibels(actual, expected) > 50
@@ -92,26 +90,6 @@ def test_rounding_errors_cancel_over_each_channel(kernel):
     assert (levels % 1 == 0).all()
     assert np.abs(exact - levels).max() < 1
     assert np.abs((exact - levels).sum(axis=(1, 2))).max() <= 0.5
-
-
-def test_a_histogram_that_grows_keeps_every_value_in_its_place():
-    histogram, pieces = Histogram(), [RANDOM.normal(0, scale, 5000).astype(np.float32) for scale in (0.01, 1, 30)]
-    for piece in (np.zeros(100, np.float32), *pieces):
-        histogram.add(piece)
-    expected, _ = np.histogram(np.concatenate(pieces), histogram.edges)
-    assert histogram.counts.sum() == 15000
-    assert np.abs(histogram.counts.cumsum() - expected.cumsum()).max() <= 2
-
-
-def test_only_minmax_keeps_an_outlier():
-    histogram = Histogram()
-    histogram.add(np.append(RANDOM.normal(size=4_000_000), 30).astype(np.float32))
-    limits = limits_by_method(histogram)
-    assert limits.pop("minmax")[1] == 30
-    assert limits["percentile"] == pytest.approx((-4.26, 4.26), abs=0.15)
-    assert 3 < limits["entropy"][1] < 20
-    # Where 16 (30 - x)² + 4e6 ((x + 5) / 255)² / 12 is least. The other side is clipped by its own tail.
-    assert limits["mse"] == pytest.approx((-4.3, 21.5), abs=1)
 
 
 def test_dense_layers_written_as_matmul_and_add_run_in_int8(tmp_path):

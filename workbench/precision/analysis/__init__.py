@@ -1,0 +1,1 @@
+"""What the passes need to know of a graph. Nothing here changes one."""

@@ -1,0 +1,58 @@
+"""What the quantization passes work on: a float model, the ranges of its tensors, and the choices made so far."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import onnx_ir as ir
+
+from workbench.network.graph import name_of
+from workbench.precision.analysis.placement import Placement, place_qdq
+from workbench.precision.patterns import WEIGHTED
+from workbench.precision.quantization_parameters import QuantizationParameters
+from workbench.precision.settings import Calibration, ChannelRanges, QuantizationScheme
+
+
+@dataclass
+class QuantizationPlan:
+    model: ir.Model
+    scheme: QuantizationScheme
+    # Whether the mix wants a node quantized, and whether a pin of the user's or of a search decides that.
+    is_wanted: Callable[[ir.Node], bool] = lambda _: True
+    is_pinned: Callable[[ir.Node], bool] = lambda _: False
+    # These three go by tensor. A pass that adds or rescales a tensor keeps its parameters and channels up to date.
+    limits: dict[str, tuple[float, float]] = field(default_factory=dict)
+    parameters: dict[str, QuantizationParameters] = field(default_factory=dict)
+    channels: dict[str, ChannelRanges] = field(default_factory=dict)
+    # The layers that are excluded from quantization although the mix wants it, each with the reason.
+    excluded: dict[ir.Node, str] = field(default_factory=dict)
+    # The nodes that passes have added, and that have to compute in fp32.
+    added: list[ir.Node] = field(default_factory=list)
+
+    @property
+    def graph(self) -> ir.Graph:
+        return self.model.graph
+
+    def load(self, calibration: Calibration) -> None:
+        for found in calibration.ranges:
+            self.set_limits(found.tensor, *found.limits[calibration.method])
+        self.channels = {found.tensor: found.channels for found in calibration.ranges if found.channels}
+
+    def set_limits(self, tensor: str, low: float, high: float) -> None:
+        self.limits[tensor] = low, high
+        self.parameters[tensor] = QuantizationParameters.for_range(low, high, self.scheme)
+
+    def scale_of(self, value: ir.Value) -> float:
+        return float(self.parameters[name_of(value)].scale)
+
+    def exclude(self, node: ir.Node, reason: str) -> None:
+        """A pin overrules this, and the first reason given stands."""
+        if not self.is_pinned(node):
+            self.excluded.setdefault(node, reason)
+
+    def placement(self) -> Placement:
+        return place_qdq(self.graph, self.parameters, self.scheme, self._allows)
+
+    def _allows(self, node: ir.Node) -> bool:
+        """What has no weights follows the layers around it, unless it is pinned itself."""
+        follows = node.op_type not in WEIGHTED and not self.is_pinned(node)
+        return follows or (self.is_wanted(node) and node not in self.excluded)
