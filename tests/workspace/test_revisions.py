@@ -24,8 +24,8 @@ def test_each_target_has_a_revision_of_its_own():
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_revision_covers_every_module_that_the_targets_code_imports(target):
-    """Plumbing and what only a bundle needs are left out, since they cannot change an engine."""
-    exempt = re.compile(r"workbench\.(base|jobs)|workbench_resources\.(bundle|library)|workbench\.targets\.\w+\.spec$")
+    """Plumbing, reports and what only a bundle needs are left out, since they cannot change an engine."""
+    exempt = re.compile(r"workbench\.(base|jobs|targets\.\w+\.spec$)|workbench_resources\.(bundle|library|\w+\.layers)")
     files = {*shared_sources(), *target_sources(target)}
     code = (file for file in files if file.suffix == ".py" and "tasks" not in file.parts)
     imported = {
