@@ -2,6 +2,12 @@ import pytest
 
 from workbench import InputError
 from workbench.data.class_names import read_class_names
+from workbench.network.signature import Signature
+from workbench.network.tensors import TensorInfo
+
+
+def giving(*shape, dtype="float32"):
+    return lambda: Signature(inputs=(), outputs=(TensorInfo(name="y", dtype=dtype, shape=shape),))
 
 
 @pytest.mark.parametrize(
@@ -26,7 +32,7 @@ from workbench.data.class_names import read_class_names
 )
 def test_the_usual_files_are_read(tmp_path, content):
     (tmp_path / "names").write_bytes(content)
-    assert read_class_names(tmp_path / "names") == ("tench, Tinca", "café")
+    assert read_class_names(tmp_path / "names", giving(1, 2)) == ("tench, Tinca", "café")
 
 
 @pytest.mark.parametrize(
@@ -69,3 +75,38 @@ def test_names_that_begin_with_numbers_keep_them(tmp_path):
 def test_a_first_name_in_brackets_is_no_json(tmp_path):
     (path := tmp_path / "names.txt").write_text("[blank]\na\nb\n")
     assert read_class_names(path) == ("[blank]", "a", "b")
+
+
+@pytest.mark.parametrize("first", ["name", "Label", "class", "category name"])
+def test_the_number_of_classes_tells_a_heading_from_a_class(tmp_path, first):
+    (path := tmp_path / "names.txt").write_text(f"{first}\ndate\ntotal\n")
+    for shape in (("batch", 3), (1, 3, 32, 32), (1, 128, 3)):
+        assert read_class_names(path, giving(*shape)) == (first, "date", "total")
+    for shape in (("batch", 2), (1, 1)):
+        assert read_class_names(path, giving(*shape)) == ("date", "total")
+    for unknown in (None, giving(1, 84, 8400), giving(1, dtype="int64")):
+        with pytest.raises(InputError, match="could be a heading or a class"):
+            read_class_names(path, unknown)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1250", ("żaba", "koń")),
+        ("cp1250", ("ló", "őz")),
+        ("cp1252", ("cão", "pão")),
+        ("cp1252", ("får", "räv")),
+        ("cp1254", ("kuş", "ağaç")),
+        ("cp1253", ("γάτα", "όχι")),
+        ("cp932", ("猫", "犬")),
+        ("gbk", ("猫", "狗")),
+    ],
+)
+def test_a_few_words_in_a_code_page_are_right_or_refused(tmp_path, encoding, names):
+    (path := tmp_path / "names.txt").write_bytes("\r\n".join(names).encode(encoding))
+    try:
+        assert read_class_names(path) == names
+    except InputError as error:
+        assert "is not in UTF-8" in error.problem and "Save it in UTF-8" in error.fix
+    path.write_text("\n".join(names), "utf-8")
+    assert read_class_names(path) == names

@@ -18,7 +18,7 @@ from workbench import InputError, WorkbenchError
 from workbench.base import limits
 from workbench.data.arrays import read_arrays
 from workbench.data.class_names import read_class_names
-from workbench.data.csv_file import read_sheet
+from workbench.data.csv_file import read_csv
 from workbench.data.dataset import fingerprint_of, sample_files
 from workbench.gate.baseline import read_baseline
 from workbench.network.importers.matlab.matfile import load_variables
@@ -73,7 +73,7 @@ def cell(sizes, *members):
     [
         (read_onnx, limits.ONNX_FILE),
         (load_variables, limits.MAT_FILE),
-        (read_sheet, limits.TABLE),
+        (read_csv, limits.TABLE),
         *((read, limits.DOCUMENT) for read in (read_project, read_calibration, read_baseline, read_class_names)),
     ],
 )

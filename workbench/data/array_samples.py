@@ -9,11 +9,11 @@ from PIL import Image
 
 from workbench.base import limits
 from workbench.base.errors import InputError
+from workbench.data.arrays import read_numpy_or_mat
 from workbench.data.dataset import Thumbnail
 from workbench.data.images import ImageInput
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.samples import BadSample, Samples
-from workbench.data.stored import read_stored
 from workbench.network.signature import Signature, as_type_of
 from workbench.network.tensors import Array, Arrays, TensorInfo, shape_text
 from workbench_resources.bundle.pictures import image_of
@@ -27,13 +27,15 @@ class ArraySamples(Samples):
     Values go to the network as they are, except uint8 pictures, which are prepared like image files.
     """
 
-    def __init__(self, path: Path, signature: Signature, steps: Preprocessing, stored: Arrays | None = None) -> None:
+    def __init__(
+        self, path: Path, signature: Signature, preprocessing: Preprocessing, stored: Arrays | None = None
+    ) -> None:
         self._path, self._signature = path, signature
         names = [tensor.name for tensor in signature.inputs]
-        stored = dict(read_stored(path, names[0] if names else "") if stored is None else stored)
+        stored = dict(read_numpy_or_mat(path, names[0] if names else "") if stored is None else stored)
         labels = None if LABELS in names else stored.pop(LABELS, None)
         stored = by_input(stored, names, path)
-        self._image = ImageInput.of(signature, steps)
+        self._image = ImageInput.of(signature, preprocessing)
         self._pictures = self._picture_rows(stored[names[0]])
         self.has_pictures = self._pictures is not None
         if self._pictures is not None:

@@ -1,4 +1,4 @@
-"""NumPy's `.npy` and `.npz` files."""
+"""Named arrays in NumPy's `.npy` and `.npz` files, and in MAT-files."""
 
 from pathlib import Path
 
@@ -31,3 +31,13 @@ def read_arrays(path: Path, only_name: str) -> Arrays:
             f"{path} cannot be read as NumPy arrays: it is damaged, holds Python objects, or is not in that format.",
             _FIX,
         ) from error
+
+
+def read_numpy_or_mat(path: Path, only_name: str) -> Arrays:
+    """The one array of an `.npy` file gets `only_name`. A MAT-file's other variables are left out."""
+    if path.suffix.lower() != ".mat":
+        return read_arrays(path, only_name)
+    from workbench.network.importers.matlab.matfile import load_variables  # Slow to import, and seldom needed.
+
+    variables = load_variables(path).items()
+    return {name: item for name, item in variables if isinstance(item, np.ndarray) and item.dtype.kind in "biuf"}

@@ -1,15 +1,21 @@
-"""The names of a network's classes, in the order of its scores."""
+"""Reading the names of a network's classes, in the order of its scores.
+
+A file may hold a name on each line, a table of numbers and names, or JSON. A first line such as `name` or `label` may
+be a heading or a class, and taking it for the wrong one would shift every name. The number of classes decides that.
+"""
 
 import ast
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from workbench.base.errors import InputError
 from workbench.base.limits import read_whole
-from workbench.data.csv_file import lines_in
-from workbench.data.text import text_of
+from workbench.data.csv_file import parse_csv
+from workbench.data.text import check_spelling, text_of
+from workbench.network.signature import Signature
+from workbench.network.tensors import channel_axis
 
 _FORMAT = "Give a text file with a name on each line, a table of numbers and names, or a JSON list or dict."
 _NUMBERED = re.compile(r"""(\d{1,9})\s*[,;:\t]\s*["']?(.*?)["']?,?""")
@@ -19,11 +25,32 @@ _DELIMITERS = "\t;|,"
 _MOST_TITLES, _MOST_COLUMNS = 5, 10
 
 
-def read_class_names(path: Path) -> tuple[str, ...]:
-    return names_in(text_of(read_whole(path), path).strip(), str(path))
+def read_class_names(path: Path, signature: Callable[[], Signature] | None = None) -> tuple[str, ...]:
+    """`signature` is that of the network. It is called only if the first line could be a heading."""
+
+    def has_heading(lines: list[str]) -> bool:
+        counts = _class_counts(signature()) if signature else set()
+        if (len(lines) in counts) == (len(lines) - 1 in counts):
+            raise InputError(
+                f"The first line of {path}, '{lines[0]}', could be a heading or a class, and the network's outputs do "
+                f"not show whether it has {len(lines) - 1} classes or {len(lines)}.",
+                "If it is a heading, take it out. If it is a class, number the lines, as in `0,name`.",
+            )
+        return len(lines) not in counts
+
+    names = names_in(text_of(read_whole(path), path).strip(), str(path), has_heading)
+    check_spelling(names, path)
+    return names
 
 
-def names_in(text: str, where: str) -> tuple[str, ...]:
+def _class_counts(signature: Signature) -> set[int]:
+    """The number of channels of each output. A single score tells two classes apart."""
+    scores = (tensor.shape for tensor in signature.outputs if tensor.shape and "float" in tensor.dtype)
+    sizes = (shape[channel_axis([size if isinstance(size, int) else 1 for size in shape]) or 0] for shape in scores)
+    return {max(size, 2) for size in sizes if isinstance(size, int)}
+
+
+def names_in(text: str, where: str, has_heading: Callable[[list[str]], bool] = lambda _: False) -> tuple[str, ...]:
     text = re.sub(r"(?m)^```\w*\r?$", "", text).strip()  # As when it was copied from a page of Markdown.
     if re.match(r"""\{|\[\s*(["'\[\]{\d]|$)""", text):  # Not a first name such as [PAD].
         try:
@@ -42,18 +69,19 @@ def names_in(text: str, where: str) -> tuple[str, ...]:
         return checked_names(table, where)
     if len(lines) == 1:
         return checked_names(
-            [cell for line in lines_in(text, where, _DELIMITERS) for cell in line.cells if cell], where
+            [cell for line in parse_csv(text, where, _DELIMITERS) for cell in line.cells if cell], where
         )
     names = [_unquoted(line.rstrip(",;")) for line in lines if not line.lower().startswith("sep=")]
     while names and not names[-1]:
         names.pop()
-    return checked_names(names[1:] if names and _NAME_HEADING.fullmatch(names[0]) else names, where)
+    is_headed = names and _NAME_HEADING.fullmatch(names[0]) and has_heading(names)
+    return checked_names(names[1:] if is_headed else names, where)
 
 
 def _in_columns(text: str, where: str) -> list[tuple[int, str]]:
     """From a table with a column of numbers, and one of names: the only other one, or the one headed so."""
     try:
-        lines = [line.cells for line in lines_in(text, where, _DELIMITERS)]
+        lines = [line.cells for line in parse_csv(text, where, _DELIMITERS)]
     except InputError:  # A list of names need not be a table.
         return []
     for column in range(min(max(map(len, lines), default=0), _MOST_COLUMNS)):

@@ -32,7 +32,7 @@ Answers = Callable[[Sequence[int]], Array]
 _FIRST_LOOK, _TRIED_OF_A_CLASS, _MOST_TRIED = 32, 8, 512
 # Labels of so many times fewer classes than the network has are those of another task.
 _OTHER_TASK = 4
-_GIVE_NAMES = "A file of class names, in the network's order, also settles it (--class-names FILE)."
+_GIVE_NAMES = "A file of class names, in the network's order, also answers it (--class-names FILE)."
 
 
 class OtherClasses(InputError):
@@ -91,7 +91,7 @@ class Labelling:
     def hits(self, numbering: Numbering, indices: Sequence[int], answers: Array) -> Array:
         return np.asarray(np.array([numbering[self.written[index]] for index in indices]) == answers)
 
-    def skill(self, numbering: Numbering, indices: Sequence[int], answers: Array) -> float:
+    def kappa(self, numbering: Numbering, indices: Sequence[int], answers: Array) -> float:
         """Cohen's kappa: the share of the way from chance to all right. It is 0 where luck could explain the hits."""
         labels, tried = Counter(numbering[self.written[index]] for index in indices), len(indices)
         if tried < 2:
@@ -115,7 +115,7 @@ class Labelling:
         if order == "answers":
             return dict.fromkeys(self.distinct, 0) | self._usual_answers(self.trial, answers(self.trial))
         first = self.trial[:_FIRST_LOOK]
-        if self.stated and self.skill(self.stated[0], first, answers(first)) > 0.5:
+        if self.stated and self.kappa(self.stated[0], first, answers(first)) > 0.5:
             return self.stated[0]
         trial = self.trial[: 2 * _FIRST_LOOK] if self.stated or self._are_few else self.trial
         given = answers(trial)
@@ -131,7 +131,7 @@ class Labelling:
 
     def _is_borne_out(self, numbering: Numbering, trial: Sequence[int], answers: Array) -> bool:
         """Good top-1 is not enough: ten classes with two swapped give 80%."""
-        if self.skill(numbering, trial, answers) < 0.3:
+        if self.kappa(numbering, trial, answers) < 0.3:
             return False
         if numbering in self.stated:
             return True
@@ -219,7 +219,7 @@ class Labelling:
             usual = self._usual_answers(self.trial, answers)
             if (
                 len(set(usual.values())) >= len(set(map(_folded, usual))) - 1
-                and self.skill(usual, self.trial, answers) > 0.5
+                and self.kappa(usual, self.trial, answers) > 0.5
             ):
                 pairs = [f"{label} is {number}" for label, number in sorted(usual.items(), key=lambda pair: pair[1])]
                 listed = ", ".join(pairs[:4]) + ", …" * (len(pairs) > 4)

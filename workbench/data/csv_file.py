@@ -17,19 +17,19 @@ CLASS_HEADING = re.compile(r"(class|label|target|category)s?[ _-]?(index|idx|id|
 
 
 @dataclass(frozen=True)
-class Line:
+class CsvRow:
     number: int
     cells: list[str]
 
 
-def read_sheet(path: Path) -> list[Line]:
+def read_csv(path: Path) -> list[CsvRow]:
     content = read_whole(path, TABLE)
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a workbook, not a text table.", "Save it as CSV or TSV.")
-    return lines_in(text_of(content, path), str(path))
+    return parse_csv(text_of(content, path), str(path))
 
 
-def lines_in(text: str, where: str, delimiters: str = _DELIMITERS) -> list[Line]:
+def parse_csv(text: str, where: str, delimiters: str = _DELIMITERS) -> list[CsvRow]:
     """The rows that are not empty, with their cells trimmed."""
     text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
     if "\0" in text:
@@ -40,7 +40,7 @@ def lines_in(text: str, where: str, delimiters: str = _DELIMITERS) -> list[Line]
         # With none, each line is one cell.
         delimiter = (named[1] if named else _delimiter_of(text, delimiters)) or "\x1f"
         rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        lines = (Line(rows.line_num, [cell.strip() for cell in row]) for row in rows)
+        lines = (CsvRow(rows.line_num, [cell.strip() for cell in row]) for row in rows)
         return [line for line in lines if any(line.cells) and not (named and line.number == 1)]
     except (csv.Error, ValueError) as error:
         raise InputError(f"{where} cannot be read as a table: {error}.", "Save it again as CSV.") from error

@@ -18,21 +18,8 @@ from workbench.base.records import Record, key_of
 from workbench.network.builtin import path_of
 from workbench.network.tensors import Array
 
-IMAGE_SUFFIXES = {
-    ".avif",
-    ".bmp",
-    ".gif",
-    ".heic",
-    ".jfif",
-    ".jpeg",
-    ".jpg",
-    ".pgm",
-    ".png",
-    ".ppm",
-    ".tif",
-    ".tiff",
-    ".webp",
-}
+IMAGE_SUFFIXES = {".avif", ".bmp", ".gif", ".heic", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm"}
+IMAGE_SUFFIXES |= {".tif", ".tiff", ".webp"}
 ARRAY_SUFFIXES = {".npy", ".npz", ".mat"}
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt"}
 PLACES = "a folder of images or of arrays, a .npy, .npz or .mat file, or a .csv or .tsv table"

@@ -6,10 +6,10 @@ import numpy as np
 
 from workbench.base.errors import InputError
 from workbench.data.array_samples import by_input
+from workbench.data.arrays import read_numpy_or_mat
 from workbench.data.labels import labels_of
 from workbench.data.questions import Choice, Question
 from workbench.data.samples import BadSample, Samples
-from workbench.data.stored import read_stored
 from workbench.network.signature import Signature, as_type_of
 from workbench.network.tensors import Array, Arrays, TensorInfo, shape_text
 
@@ -35,7 +35,7 @@ class FileSamples(Samples):
     def _sample(self, index: int) -> Arrays:
         names, path = [tensor.name for tensor in self._signature.inputs], self._files[index]
         try:
-            stored = by_input(read_stored(path, names[0]), names, path)
+            stored = by_input(read_numpy_or_mat(path, names[0]), names, path)
             arrays = {tensor: as_type_of(tensor, stored[tensor.name]) for tensor in self._signature.inputs}
         except InputError as error:
             fault = f"cannot be used: {error.problem.replace(str(path), 'it').rstrip('.')}"

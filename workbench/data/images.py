@@ -31,12 +31,12 @@ class ImageInput:
     picture: PictureInput
 
     @classmethod
-    def of(cls, signature: Signature, steps: Preprocessing | None = None) -> "ImageInput | None":
+    def of(cls, signature: Signature, preprocessing: Preprocessing | None = None) -> "ImageInput | None":
         if len(signature.inputs) != 1 or signature.inputs[0].shape is None:
             return None
-        tensor, steps = signature.inputs[0], steps or Preprocessing()
+        tensor, preprocessing = signature.inputs[0], preprocessing or Preprocessing()
         sizes = signature.sample_sizes(tensor)
-        picture = PictureInput.of(sizes, tensor.dtype, dict(steps))
+        picture = PictureInput.of(sizes, tensor.dtype, dict(preprocessing))
         return None if picture is None else cls(tensor.name, len(sizes), picture)
 
     def check_steps(self) -> None:
@@ -71,14 +71,14 @@ class ImageInput:
 class ImageSamples(Samples):
     has_pictures = True
 
-    def __init__(self, folder: Path, files: list[Path], signature: Signature, steps: Preprocessing) -> None:
+    def __init__(self, folder: Path, files: list[Path], signature: Signature, preprocessing: Preprocessing) -> None:
         self._folder, self._files = folder, files
-        if (target := ImageInput.of(signature, steps)) is None:
+        if (target := ImageInput.of(signature, preprocessing)) is None:
             takes = ", ".join(f"'{tensor.name}' ({shape_text(tensor.shape)})" for tensor in signature.inputs)
-            is_layout = steps.layout != "auto" and ImageInput.of(signature) is not None
+            is_layout = preprocessing.layout != "auto" and ImageInput.of(signature) is not None
             raise InputError(
                 f"{folder} holds images, but the network takes {takes}, which is not one grey or colour image"
-                + (f" in the layout {steps.layout}." if is_layout else "."),
+                + (f" in the layout {preprocessing.layout}." if is_layout else "."),
                 "Set the layout to auto."
                 if is_layout
                 else "Give arrays instead. For a grey image with no axis of channels, set the layout to chw.",

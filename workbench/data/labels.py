@@ -1,4 +1,8 @@
-"""The class of each file in a folder."""
+"""The class of each file in a folder: from a table such as `labels.csv`, or else from a subfolder for each class.
+
+The table's columns may come in any order, with or without headings. The column of files is the one that names the most
+files of the folder. The column of classes is the one headed so, or else the only one left.
+"""
 
 import re
 import unicodedata
@@ -11,9 +15,10 @@ import numpy as np
 
 from workbench.base.errors import InputError
 from workbench.base.formatting import count
-from workbench.data.csv_file import CLASS_HEADING, Line, read_sheet
+from workbench.data.csv_file import CLASS_HEADING, CsvRow, read_csv
 from workbench.data.dataset import label_file
-from workbench.data.number_parsing import is_number, number_of
+from workbench.data.number_parsing import is_number, parse_number
+from workbench.data.text import check_spelling
 from workbench.network.tensors import Array
 
 _FORMAT = "Each row has a file's name and its class, as a number from 0. Head that column `class` or `label`."
@@ -72,6 +77,8 @@ def _from_table(path: Path, names: list[str]) -> Labels:
             _FORMAT if "".join(unused).isascii() else f"If its letters look wrong here, save it in UTF-8. {_FORMAT}"
         )
         raise InputError(f"{problem} {extra}".strip(), advice)
+    # A word that is also in the name of a file is spelt right.
+    check_spelling((table[name] for name in names if table[name] not in name), path)
     labels = numbered([table[name] for name in names], set(table.values()))
     mismatch = [f"{path.name} does not match its folder. {extra}"] if unused else []
     return labels._replace(notes=(*labels.notes, *mismatch))
@@ -104,7 +111,7 @@ class _Matcher:
 
 def _read_table(path: Path, matcher: _Matcher) -> dict[str, str]:
     """Rows that name no file, such as titles, are passed over. A file that is missed is reported as unlabelled."""
-    lines = read_sheet(path)
+    lines = read_csv(path)
     column = _file_column(lines, matcher, path)
     rows = [
         (line, name) for line in lines if len(line.cells) > column and (name := matcher.file_of(line.cells[column]))
@@ -126,7 +133,7 @@ def _read_table(path: Path, matcher: _Matcher) -> dict[str, str]:
     return table
 
 
-def _file_column(lines: list[Line], matcher: _Matcher, path: Path) -> int:
+def _file_column(lines: list[CsvRow], matcher: _Matcher, path: Path) -> int:
     """The one that names the most files. Where files are called 0, 1, 2, row numbers and classes do so too."""
     columns = [
         [cell for line in lines for cell in line.cells[i : i + 1]]
@@ -147,7 +154,7 @@ def _file_column(lines: list[Line], matcher: _Matcher, path: Path) -> int:
     return (headed or best)[0]
 
 
-def _class_column(above: list[Line], rows: list[Line], file_column: int, path: Path) -> int:
+def _class_column(above: list[CsvRow], rows: list[CsvRow], file_column: int, path: Path) -> int:
     """The one with a class's heading, or else the only other one of numbers, or else the only other one."""
     filled = [index for index, cell in enumerate(rows[0].cells) if cell and index != file_column]
     numeric = [index for index in filled if _whole_number(rows[0].cells[index]) is not None]
@@ -169,7 +176,7 @@ def _class_column(above: list[Line], rows: list[Line], file_column: int, path: P
 
 def _whole_number(text: str) -> int | None:
     """Not 1,000 or 1.000, which could be either of two."""
-    readings = {number_of(text, "."), number_of(text, ",")} - {None} if _looks_numeric(text) else set()
+    readings = {parse_number(text, "."), parse_number(text, ",")} - {None} if _looks_numeric(text) else set()
     number = readings.pop() if len(readings) == 1 else None
     return int(number) if number is not None and 0 <= number < 1e9 and number.is_integer() else None
 

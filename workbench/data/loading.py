@@ -29,7 +29,12 @@ from workbench.network.tensors import Array
 
 
 def open_samples(
-    location: str, signature: Signature, steps: Preprocessing, columns: tuple[str, ...] = (), *, crop: bool = False
+    location: str,
+    signature: Signature,
+    preprocessing: Preprocessing,
+    columns: tuple[str, ...] = (),
+    *,
+    crop: bool = False,
 ) -> Samples:
     """All of them, the bad ones too."""
     path = existing_path(location)
@@ -37,22 +42,22 @@ def open_samples(
         if path.suffix.lower() not in TABLE_SUFFIXES | ARRAY_SUFFIXES:
             raise InputError(f"{path} is not a kind of file that holds samples.", f"Give {PLACES}.")
         if path.suffix.lower() in TABLE_SUFFIXES:
-            return TableSamples(path, signature, steps, columns)
-        return ArraySamples(path, signature, steps)
+            return TableSamples(path, signature, preprocessing, columns)
+        return ArraySamples(path, signature, preprocessing)
     if not (files := sample_files(path)):
         raise InputError(f"There are no images or arrays in {path}.", f"Give {PLACES}.")
     if files[0].suffix.lower() in IMAGE_SUFFIXES:
-        return ImageSamples(path, files, signature, steps)
+        return ImageSamples(path, files, signature, preprocessing)
     names = {tensor.name for tensor in signature.inputs}
     if {file.name for file in files} - {f"{LABELS}.npy"} == {f"{name}.npy" for name in names}:
         stored = {file.stem: read_arrays(file, "")[""] for file in files}
-        return ArraySamples(path, signature, steps, stored)
+        return ArraySamples(path, signature, preprocessing, stored)
     return FileSamples(path, files, signature, crop=crop)
 
 
-def open_dataset(dataset: Dataset, signature: Signature, steps: Preprocessing) -> Samples:
+def open_dataset(dataset: Dataset, signature: Signature, preprocessing: Preprocessing) -> Samples:
     """Those that are neither skipped nor left out, with their labels numbered as the network's classes are."""
-    samples = open_samples(dataset.location, signature, steps, dataset.columns, crop=dataset.crop)
+    samples = open_samples(dataset.location, signature, preprocessing, dataset.columns, crop=dataset.crop)
     if not dataset.labelled:
         samples.labels, samples.label_words = None, {}
     elif dataset.class_numbers and samples.labels is not None:
@@ -64,7 +69,7 @@ def open_dataset(dataset: Dataset, signature: Signature, steps: Preprocessing) -
 def scan_dataset(
     location: str,
     signature: Signature,
-    steps: Preprocessing,
+    preprocessing: Preprocessing,
     reporter: Reporter,
     columns: tuple[str, ...] = (),
     *,
@@ -74,12 +79,12 @@ def scan_dataset(
 
     Also gives a digest of the inputs of each sample, by which the same one is known in another set. A bad one has 0.
     """
-    samples, path = open_samples(location, signature, steps, columns, crop=crop), existing_path(location)
+    samples, path = open_samples(location, signature, preprocessing, columns, crop=crop), existing_path(location)
     digests, skipped = np.zeros(samples.count, np.uint64), []
-    step = 1 if path.is_dir() or samples.has_pictures else 256
-    for start in range(0, samples.count, step):
+    chunk = 1 if path.is_dir() or samples.has_pictures else 256
+    for start in range(0, samples.count, chunk):
         reporter.progress(f"Reading {path.name}", start, samples.count)
-        stop = min(start + step, samples.count)
+        stop = min(start + chunk, samples.count)
         if _fault_in(samples, start, stop, digests):
             faults = ((index, _fault_in(samples, index, index + 1, digests)) for index in range(start, stop))
             skipped += [Skipped(index=i, name=samples.name_of(i), fault=fault) for i, fault in faults if fault]

@@ -17,7 +17,7 @@ _FORMS = {
 }
 
 
-def number_of(cell: str, mark: Mark) -> float | None:
+def parse_number(cell: str, mark: Mark) -> float | None:
     """None for text. An empty cell, or a spreadsheet's mark for a missing value, is NaN."""
     text = unicodedata.normalize("NFKC", cell)
     if " " in text and _TWO_NUMBERS.search(text):
@@ -31,14 +31,14 @@ def number_of(cell: str, mark: Mark) -> float | None:
 
 
 def is_number(cell: str) -> bool:
-    return bool(cell) and (number_of(cell, ".") is not None or number_of(cell, ",") is not None)
+    return bool(cell) and (parse_number(cell, ".") is not None or parse_number(cell, ",") is not None)
 
 
 def decimal_mark(cells: Iterable[str]) -> Mark | None:
     """The one that a cell such as 0,5 or 1.25 shows the table to use. None if its commas could be read either way."""
     has_comma = False
     for cell in cells:
-        with_point, with_comma = number_of(cell, "."), number_of(cell, ",")
+        with_point, with_comma = parse_number(cell, "."), parse_number(cell, ",")
         if (with_point is None) != (with_comma is None):
             return "," if with_point is None else "."
         has_comma = has_comma or ("," in cell and with_point is not None)

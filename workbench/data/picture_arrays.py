@@ -15,10 +15,10 @@ from workbench_resources.bundle.pictures import decoded
 
 
 def prepared_inputs(
-    inputs: Mapping[str, ArrayLike], signature: Signature, steps: Preprocessing, *, are_known: bool
+    inputs: Mapping[str, ArrayLike], signature: Signature, preprocessing: Preprocessing, *, are_known: bool
 ) -> Mapping[str, ArrayLike]:
     """With uint8 pictures preprocessed, as they are in validation and in a bundle."""
-    image = ImageInput.of(signature, steps)
+    image = ImageInput.of(signature, preprocessing)
     if image is None or not isinstance(inputs, Mapping) or not isinstance(array := inputs.get(image.name), np.ndarray):
         return inputs
     if (batch := image.picture.batch_of(array[None] if image.picture.is_one(array) else array)) is None:

@@ -29,7 +29,7 @@ _BACKGROUNDS = {
 
 
 @dataclass
-class Survey:
+class PixelStatistics:
     low: float = math.inf
     high: float = -math.inf
     has_floats: bool = False
@@ -54,37 +54,37 @@ class Survey:
             self.transparent, self.is_dark = name, bool(on_white >= on_black)
 
 
-def survey_of(sets: Iterable[Samples], reporter: Reporter) -> Survey:
-    survey = Survey()
+def pixel_statistics(sets: Iterable[Samples], reporter: Reporter) -> PixelStatistics:
+    pixels = PixelStatistics()
     for samples in sets:
         for index in range(samples.count):
             reporter.progress("Looking at the pictures", index, samples.count)
             with suppress(BadSample), samples.stored_picture(index) as image:
-                survey.add(image, samples.name_of(index))
-    return survey
+                pixels.add(image, samples.name_of(index))
+    return pixels
 
 
-def with_levels(steps: Preprocessing, survey: Survey, *, is_told: bool) -> Preprocessing:
-    """Unless the user has just told them, levels that the steps have must suit these pictures too."""
-    if survey.colour_high is not None and survey.colour_high < 64:
+def with_levels(preprocessing: Preprocessing, pixels: PixelStatistics, *, is_told: bool) -> Preprocessing:
+    """Unless the user has just told them, levels that the preprocessing has must suit these pictures too."""
+    if pixels.colour_high is not None and pixels.colour_high < 64:
         raise InputError(
-            f"The 16-bit colour images have no value above {256 * survey.colour_high + 255}, so they would be nearly "
+            f"The 16-bit colour images have no value above {256 * pixels.colour_high + 255}, so they would be nearly "
             "black. Only their top 8 bits can be read.",
             "Scale them to the whole 16 bits, or save them in 8.",
         )
-    if not (survey.has_floats or survey.has_integers):
-        return steps
-    low, high, black, white = survey.low, survey.high, steps.black_level, steps.white_level
+    if not (pixels.has_floats or pixels.has_integers):
+        return preprocessing
+    low, high, black, white = pixels.low, pixels.high, preprocessing.black_level, preprocessing.white_level
     if white is not None:
         shares = ((level - black) / (white - black) for level in (low, high))
         if is_told or evident_white(*shares, is_float=True) == 1:
-            return steps
-    if survey.has_floats and survey.has_integers and white is None:
+            return preprocessing
+    if pixels.has_floats and pixels.has_integers and white is None:
         raise InputError("Some images hold floats, and others 16-bit integers.", "Save them all in one way.")
-    if white is None and (evident := evident_white(low, high, is_float=survey.has_floats)):
-        return steps.changed(white_level=float(evident))
+    if white is None and (evident := evident_white(low, high, is_float=pixels.has_floats)):
+        return preprocessing.changed(white_level=float(evident))
     choices = []
-    for least, most in dict.fromkeys([*_likely_levels(survey), *([] if white is None else [(black, white)])]):
+    for least, most in dict.fromkeys([*_likely_levels(pixels), *([] if white is None else [(black, white)])]):
         levels = ({"black_level": f"{least:g}"} if least or black else {}) | {"white_level": f"{most:g}"}
         choices.append(Choice(title=f"Black is {least:g} and white is {most:g}", settings={"steps": levels}))
     raise Question.of(
@@ -94,16 +94,16 @@ def with_levels(steps: Preprocessing, survey: Survey, *, is_told: bool) -> Prepr
     )
 
 
-def _likely_levels(survey: Survey) -> list[tuple[float, float]]:
+def _likely_levels(pixels: PixelStatistics) -> list[tuple[float, float]]:
     """The narrowest usual ranges that hold the values, and the values' own."""
     usual: list[tuple[float, float]] = [(0, 2**bits - 1) for bits in (8, 10, 12, 14, 16)]
-    usual = [(0, 1), (-1, 1), *usual] if survey.has_floats else usual
-    holding = [(least, most) for least, most in usual if survey.low >= least - 0.1 * most and survey.high <= 1.1 * most]
-    holding = [ends for ends in holding if survey.has_floats or survey.high <= ends[1]]
-    own = [(min(survey.low, 0), survey.high)] if survey.high > min(survey.low, 0) else []
-    return [*holding[:2], *own, *([] if survey.has_floats else holding[-1:])] or [(0, 1)]
+    usual = [(0, 1), (-1, 1), *usual] if pixels.has_floats else usual
+    holding = [(least, most) for least, most in usual if pixels.low >= least - 0.1 * most and pixels.high <= 1.1 * most]
+    holding = [ends for ends in holding if pixels.has_floats or pixels.high <= ends[1]]
+    own = [(min(pixels.low, 0), pixels.high)] if pixels.high > min(pixels.low, 0) else []
+    return [*holding[:2], *own, *([] if pixels.has_floats else holding[-1:])] or [(0, 1)]
 
 
-def transparency_choices(survey: Survey) -> list[Choice]:
-    ways = list(_BACKGROUNDS) if survey.is_dark else ["on-black", "on-white", "as-picture", "drop"]
+def transparency_choices(pixels: PixelStatistics) -> list[Choice]:
+    ways = list(_BACKGROUNDS) if pixels.is_dark else ["on-black", "on-white", "as-picture", "drop"]
     return [Choice(title=_BACKGROUNDS[way], settings={"steps": {"transparency": way}}) for way in ways]

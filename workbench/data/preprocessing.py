@@ -19,7 +19,7 @@ def _one_or_three(given: object) -> object:
 
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-# Who settled the preprocessing.
+# Who chose the preprocessing.
 Origin = Literal["user", "network", "labels"]
 ORIGINS: dict[Origin | None, str] = {
     "network": "It comes from the network or its publisher.",
@@ -93,20 +93,20 @@ class Preprocessing(Record):
             "crop": f"Resize and keep the centre {self.crop_fraction:.1%}",
             "letterbox": f"Resize to fit between bars of level {self.padding}",
         }
-        steps = [f"{fitting[self.resize]} ({self.interpolation})"]
+        phrases = [f"{fitting[self.resize]} ({self.interpolation})"]
         if self.white_level is not None:
-            steps.insert(0, f"Read {self.black_level:g} as black and {self.white_level:g} as white")
+            phrases.insert(0, f"Read {self.black_level:g} as black and {self.white_level:g} as white")
         if self.transparency in _FLATTENING:
-            steps.insert(0, _FLATTENING[self.transparency])
+            phrases.insert(0, _FLATTENING[self.transparency])
         if self.order == "bgr":
-            steps.append("order as BGR")
+            phrases.append("order as BGR")
         if self.divisor != 1:
-            steps.append(f"divide by {self.divisor:g}")
+            phrases.append(f"divide by {self.divisor:g}")
         if any(self.mean):
-            steps.append(f"subtract {', '.join(f'{value:g}' for value in self.mean)}")
+            phrases.append(f"subtract {', '.join(f'{value:g}' for value in self.mean)}")
         if set(self.deviation) != {1}:
-            steps.append(f"divide by {', '.join(f'{value:g}' for value in self.deviation)}")
-        return "; ".join([steps[0], *(step[0].lower() + step[1:] for step in steps[1:])]) + "."
+            phrases.append(f"divide by {', '.join(f'{value:g}' for value in self.deviation)}")
+        return "; ".join([phrases[0], *(phrase[0].lower() + phrase[1:] for phrase in phrases[1:])]) + "."
 
 
 PRESETS = {

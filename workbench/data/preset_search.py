@@ -29,7 +29,7 @@ _IN_SHORT = {
 
 
 @dataclass(frozen=True)
-class Fit:
+class PresetScore:
     name: str
     right: int
     tried: int
@@ -48,9 +48,9 @@ def likely_presets(picture: PictureInput, *, finds_boxes: bool) -> list[str]:
     )
 
 
-def ranked_by_labels(
+def rank_presets(
     names: Sequence[str], labelling: Labelling, answers: Callable[[str, Sequence[int]], Array]
-) -> list[Fit]:
+) -> list[PresetScore]:
     """The one to take first. `answers` gives the network's best classes under one of the `names`."""
     numberings = [*labelling.stated, *labelling.conventions]
     if not numberings:
@@ -65,7 +65,9 @@ def ranked_by_labels(
             possible = [*numberings, *labelling.suggested(tried, given)]
             numbering = max(possible, key=lambda each: labelling.hits(each, tried, given).sum())
             hits[name] = labelling.hits(numbering, tried, given)
-            fits[name] = Fit(name, int(hits[name].sum()), len(tried), labelling.skill(numbering, tried, given) >= _FITS)
+            fits[name] = PresetScore(
+                name, int(hits[name].sum()), len(tried), labelling.kappa(numbering, tried, given) >= _FITS
+            )
         best = max(hits.values(), key=np.sum)
         left = [name for name in left if not _is_worse(hits[name], best)]
         is_ahead = len(left) == 1 or (end >= _ENOUGH and fits[left[0]].right == best.sum())
@@ -86,11 +88,11 @@ def preset_choices(names: Sequence[str]) -> list[Choice]:
     return [Choice(title=f"{name}: {_IN_SHORT[name]}", settings={"preprocess": name}) for name in names]
 
 
-def question_of(names: Sequence[str], fits: Sequence[Fit]) -> Question:
+def preset_question(names: Sequence[str], fits: Sequence[PresetScore]) -> Question:
     best = f"No preset fits the labels: the best gets {fits[0].right} of {fits[0].tried} right" if fits else ""
     return Question.of(
         "How were the pictures prepared in training?",
         f"The network does not say which preprocessing its pictures need. {best or 'No labels show it'}.",
         preset_choices([fit.name for fit in fits] or names),
-        "Each step of a preset can be changed as well.",
+        "Each setting of a preset can be changed as well.",
     )

@@ -20,8 +20,8 @@ from typing import Literal
 
 from workbench.base.errors import InputError, unknown_name
 from workbench.base.formatting import count
-from workbench.data.csv_file import CLASS_HEADING, Line
-from workbench.data.number_parsing import decimal_mark, is_number, number_of
+from workbench.data.csv_file import CLASS_HEADING, CsvRow
+from workbench.data.number_parsing import decimal_mark, is_number, parse_number
 from workbench.data.questions import Choice, Question
 
 _ENDING = r"( ?(s|ms|us|ns|sec|seconds|id|idx|index|no|nr|num|number|count|stamp|steps?))*( ?[(\[].*)?"
@@ -57,7 +57,7 @@ def is_telling(heading: str, inputs: Sequence[str]) -> bool:
 class Table:
     path: Path
     headings: list[str]
-    lines: list[Line]
+    lines: list[CsvRow]
 
     @cached_property
     def numeric(self) -> list[int]:
@@ -160,8 +160,8 @@ class Table:
 
     def _rises(self, index: int) -> bool:
         """As a time or a count does, but for the start of an episode."""
-        steps = [after - before for before, after in pairwise(self._values(index))]
-        return sum(step > 0 for step in steps) >= 0.8 * len(steps)
+        changes = [after - before for before, after in pairwise(self._values(index))]
+        return sum(change > 0 for change in changes) >= 0.8 * len(changes)
 
     def _keeps_rising(self, index: int) -> bool:
         return len(self.lines) >= _ROWS_OF_A_COUNT and self._rises(index)
@@ -177,7 +177,9 @@ class Table:
     def _values(self, index: int) -> list[float]:
         cells = [line.cells[index] for line in self.lines[:_ROWS_LOOKED_AT]]
         mark = decimal_mark(cells) or "."
-        return [value for cell in cells if (value := number_of(cell, mark)) is not None and abs(value) < float("inf")]
+        return [
+            value for cell in cells if (value := parse_number(cell, mark)) is not None and abs(value) < float("inf")
+        ]
 
     def _families(self, columns: Sequence[int]) -> list[list[int]]:
         """Those whose headings differ only in their numbers, and in any unit after them."""

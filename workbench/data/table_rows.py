@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from workbench.base.errors import InputError
-from workbench.data.csv_file import Line
-from workbench.data.number_parsing import decimal_mark, is_number, number_of
+from workbench.data.csv_file import CsvRow
+from workbench.data.number_parsing import decimal_mark, is_number, parse_number
 from workbench.data.table_columns import is_telling
 
 _Statistic = Callable[[list[float]], float]
@@ -26,7 +26,7 @@ _TOTAL = re.compile(r"(grand |sub)?(total|sum)s?\W*", re.IGNORECASE)
 _MOST_TOTALS = 10  # At either end.
 
 
-def body_of(lines: list[Line], inputs: list[str], path: Path) -> tuple[list[str], list[Line]]:
+def find_rows(lines: list[CsvRow], inputs: list[str], path: Path) -> tuple[list[str], list[CsvRow]]:
     """The headings and the rows, all of one width."""
     lines = [line for line in lines if not _is_comment(line)]
     counts = [sum(map(is_number, line.cells)) for line in lines]
@@ -49,14 +49,14 @@ def body_of(lines: list[Line], inputs: list[str], path: Path) -> tuple[list[str]
     chosen = chosen[1:] if chosen[:1] == ["#"] and len(chosen) > width else [cell.removeprefix("# ") for cell in chosen]
     headings = [*chosen, *[""] * width][:width]
     body = (lines[i] for i in range(first, rows[-1] + 1) if i not in totals and lines[i].cells not in above)
-    return headings, [Line(line.number, [*line.cells, *[""] * width][:width]) for line in body]
+    return headings, [CsvRow(line.number, [*line.cells, *[""] * width][:width]) for line in body]
 
 
-def _is_comment(line: Line) -> bool:
+def _is_comment(line: CsvRow) -> bool:
     return len(line.cells) == 1 and line.cells[0].startswith("# ")
 
 
-def _numbers_its_columns(line: Line, below: Line, *, is_top: bool) -> bool:
+def _numbers_its_columns(line: CsvRow, below: CsvRow, *, is_top: bool) -> bool:
     """pandas heads its columns 0, 1, 2 and so on. In another order, those could be a sample of whole numbers."""
     cells = [cell for cell in line.cells if cell]
     numbers = list(map(str, range(len(cells))))
@@ -64,7 +64,7 @@ def _numbers_its_columns(line: Line, below: Line, *, is_top: bool) -> bool:
     return len(cells) > 2 and ((is_top and cells == numbers) or (has_fractions and set(cells) == set(numbers)))
 
 
-def _totals_among(rows: dict[int, Line]) -> set[int]:
+def _totals_among(rows: dict[int, CsvRow]) -> set[int]:
     """A row named `max speed` is a sample, unless it holds the others' maxima or its name stands among numbers."""
     named = {index: found for index, line in rows.items() if (found := _SUMMARY.fullmatch(line.cells[0]))}
     others = [line for index, line in rows.items() if index not in named]
@@ -80,13 +80,13 @@ def _totals_among(rows: dict[int, Line]) -> set[int]:
     return totals
 
 
-def _holds(line: Line, ways: tuple[_Statistic, ...], samples: list[Line]) -> bool:
+def _holds(line: CsvRow, ways: tuple[_Statistic, ...], samples: list[CsvRow]) -> bool:
     """Whether each of its numbers is that statistic of the samples' column."""
     mark = decimal_mark(cell for each in (line, *samples) for cell in each.cells) or "."
     for column, cell in enumerate(line.cells):
-        if not cell or (given := number_of(cell, mark)) is None:
+        if not cell or (given := parse_number(cell, mark)) is None:
             continue
-        numbers = (number_of(text, mark) for each in samples for text in each.cells[column : column + 1])
+        numbers = (parse_number(text, mark) for each in samples for text in each.cells[column : column + 1])
         values = [number for number in numbers if number is not None and abs(number) < 1e150]
         # A total is often shown with fewer decimals than it has.
         shown = 10.0 ** -len(decimals[1]) if (decimals := re.search(rf"\{mark}(\d+)$", cell)) else 0

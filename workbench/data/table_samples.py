@@ -9,14 +9,15 @@ import numpy as np
 
 from workbench.base.errors import InputError
 from workbench.data.array_samples import LABELS, ArraySamples
-from workbench.data.csv_file import Line, read_sheet
+from workbench.data.csv_file import CsvRow, read_csv
 from workbench.data.labels import numbered
-from workbench.data.number_parsing import decimal_mark, is_number, number_of
+from workbench.data.number_parsing import decimal_mark, is_number, parse_number
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.questions import Choice, Question
 from workbench.data.samples import Samples
 from workbench.data.table_columns import Table
-from workbench.data.table_rows import body_of
+from workbench.data.table_rows import find_rows
+from workbench.data.text import check_spelling
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array
 
@@ -24,13 +25,15 @@ from workbench.network.tensors import Array
 class TableSamples(ArraySamples):
     """`chosen` names the columns that go to the inputs. With none, their headings have to show it."""
 
-    def __init__(self, path: Path, signature: Signature, steps: Preprocessing, chosen: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, path: Path, signature: Signature, preprocessing: Preprocessing, chosen: tuple[str, ...] = ()
+    ) -> None:
         shapes = {tensor.name: signature.sample_shape(tensor) for tensor in signature.inputs}
         sizes, outputs = (
             {name: math.prod(shape) for name, shape in shapes.items()},
             [each.name for each in signature.outputs],
         )
-        table = Table(path, *body_of(read_sheet(path), list(shapes), path))
+        table = Table(path, *find_rows(read_csv(path), list(shapes), path))
         self._lines = table.lines
         columns = table.chosen(chosen, sum(sizes.values())) if chosen else table.input_columns(sizes, outputs)
         # A choice that says what the headings say is not kept, and so makes no result stale.
@@ -44,8 +47,9 @@ class TableSamples(ArraySamples):
             name: numbers[:, columns[end - size : end]].reshape(-1, *shapes[name])
             for (name, size), end in zip(sizes.items(), accumulate(sizes.values()), strict=True)
         }
-        super().__init__(path, signature, steps, stored | ({LABELS: numbers[:, labels[0]]} if labels else {}))
+        super().__init__(path, signature, preprocessing, stored | ({LABELS: numbers[:, labels[0]]} if labels else {}))
         if label is not None and not labels and all(words := [line.cells[label] for line in self._lines]):
+            check_spelling(words, path)
             self.labels, _, self.label_words = numbered(words, set(words))
         self.headings = tuple(table.headings[index] for index in columns)
         unused = sorted(set(table.numeric).difference(columns, labels))
@@ -67,7 +71,7 @@ def check_same_order(calibration: Samples, validation: Samples) -> None:
         )
 
 
-def _numbers(lines: list[Line], columns: list[int], path: Path) -> Array:
+def _numbers(lines: list[CsvRow], columns: list[int], path: Path) -> Array:
     mark = decimal_mark(line.cells[index] for line in lines for index in columns)
     numbers = np.zeros((len(lines), len(lines[0].cells)))
     for row, line in zip(numbers, lines, strict=True):
@@ -78,7 +82,7 @@ def _numbers(lines: list[Line], columns: list[int], path: Path) -> Array:
                     f"On line {line.number} of {path}, the comma in {cell} could mark decimals or thousands.",
                     "Save the numbers with a decimal point, and no separator of thousands.",
                 )
-            if (number := number_of(cell, mark or ".")) is None:
+            if (number := parse_number(cell, mark or ".")) is None:
                 raise InputError(
                     f"On line {line.number} of {path}, column {index + 1} holds '{cell}', which is not a number"
                     + (f" with '{mark}' before its decimals, as the others are." if is_number(cell) else "."),

@@ -7,7 +7,6 @@ from math import prod
 import numpy as np
 import onnx_ir as ir
 
-from workbench.network.cost import multiply_adds, sizes_or_ones
 from workbench.network.graph import (
     OWN_DOMAIN,
     attributes_of,
@@ -18,6 +17,7 @@ from workbench.network.graph import (
     tensor_info,
 )
 from workbench.network.graph_layout import lay_out
+from workbench.network.operation_counts import multiply_adds, sizes_or_ones
 from workbench.network.summary import Family, GraphSummary, LayerInfo, NetworkSummary, WeightInfo
 from workbench.network.tensors import TensorInfo, shape_text
 

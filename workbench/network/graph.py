@@ -1,8 +1,8 @@
 """Small questions about, and additions to, an `onnx_ir` graph."""
 
 import json
-from collections.abc import Iterable, Sequence
-from functools import cache
+from collections.abc import Container, Iterable, Sequence
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from workbench.network.tensors import Array, Dimension, TensorInfo
 
 # Of the local functions that replacements add.
 OWN_DOMAIN = "workbench"
+# Keys of the metadata that the workbench keeps in a model. Engines' files hold them, so they never change.
 MIXES_ROWS = "workbench.mixes_rows"
 SETTINGS = "workbench.settings"
 _PINNED = "workbench.shape"
@@ -35,7 +36,7 @@ def set_source_layers(node: ir.Node, layers: Iterable[str]) -> None:
     node.metadata_props[_SOURCES] = json.dumps(list(dict.fromkeys(layers)))
 
 
-def check_marks(item: ir.Node | ir.Value) -> None:
+def check_metadata(item: ir.Node | ir.Value) -> None:
     """Raise a ValueError unless what the workbench notes in a file's metadata is as it writes it."""
     for key, kinds in ((_SOURCES, (str,)), (_PINNED, (int, str)), (_ONCE_OPEN, (int,))):
         if key in item.metadata_props:
@@ -74,6 +75,29 @@ def outer_operands(node: ir.Node) -> list[ir.Value]:
         made = {*graph.inputs, *graph.initializers.values(), *(value for inner in graph for value in inner.outputs)}
         values += [value for value in read if value not in made]
     return list(dict.fromkeys(values))
+
+
+def upstream_nodes(graph: ir.Graph, ends: Iterable[ir.Value], starts: Container[ir.Value] = ()) -> set[ir.Node]:
+    """The nodes that it takes to compute `ends`, if `starts` are given."""
+    wanted, nodes = set(ends), set()
+    for node in reversed(graph):
+        if any(value in wanted and value not in starts for value in node.outputs):
+            nodes.add(node)
+            wanted.update(outer_operands(node))
+    return nodes
+
+
+def downstream_values(graph: ir.Graph, starts: Iterable[ir.Value]) -> set[ir.Value]:
+    """`starts`, and every tensor that is computed from one of them."""
+    found = set(starts)
+    for node in graph if found else ():
+        if not found.isdisjoint(outer_operands(node)):
+            found.update(node.outputs)
+    return found
+
+
+def nodes_with_functions(model: ir.Model) -> list[ir.Node]:
+    return [*model.graph.all_nodes(), *(node for function in model.functions.values() for node in function.all_nodes())]
 
 
 def is_random(node: ir.Node) -> bool:
@@ -206,9 +230,15 @@ class GraphEditor:
 
     def __init__(self, graph: ir.Graph) -> None:
         self.graph = graph
-        nodes = list(graph.all_nodes())
-        self._node_name = Namer(name_of(node) for node in nodes)
-        self.tensor_name = Namer(ir.convenience.create_value_mapping(graph))
+
+    # The names in use are collected on first need, so an editor that changes nothing costs nothing.
+    @cached_property
+    def _node_name(self) -> Namer:
+        return Namer(map(name_of, self.graph.all_nodes()))
+
+    @cached_property
+    def tensor_name(self) -> Namer:
+        return Namer(ir.convenience.create_value_mapping(self.graph))
 
     def weight(self, name: str, array: Array) -> ir.Value:
         tensor = ir.tensor(np.asarray(array, order="C"), name=self.tensor_name(name))

@@ -1,4 +1,7 @@
-"""Placing a graph's layers in rows, top to bottom."""
+"""Laying out a graph for drawing, in rows from top to bottom, by Sugiyama's method.
+
+`fast_sugiyama` does the work. Arrows that would cross very many rows are kept from it, and are drawn as two stubs.
+"""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor

@@ -20,22 +20,22 @@ WEIGHT_OPERANDS = {
     "QLinearConv": ((3, 5),),
     "QLinearMatMul": ((3, 5),),
 }
-
-
 MATLAB_DOMAIN = "com.mathworks"
 SCALING_LAYER = "ScalingLayer"
 ELEMENTWISE_AFFINE_LAYER = "ElementwiseAffineLayer"
 PLACEHOLDER = "Placeholder"
+MATLAB_AFFINE_LAYERS = ((MATLAB_DOMAIN, SCALING_LAYER), (MATLAB_DOMAIN, ELEMENTWISE_AFFINE_LAYER))
 
 
-def rounds_up(node: ir.Node) -> bool:
+def is_ceil_pooling(node: ir.Node) -> bool:
+    """Whether it is a pooling that rounds its size up, where ONNX's inference and the runtimes can disagree."""
     if node.domain or node.op_type not in ("MaxPool", "AveragePool", "LpPool") or not node.inputs:
         return False
     given = attributes_of(node)
     return given.get("ceil_mode") == 1 and given.get("auto_pad", "NOTSET") in ("NOTSET", "VALID")
 
 
-def pads_past_its_stride(node: ir.Node) -> bool:
+def has_large_output_padding(node: ir.Node) -> bool:
     """ONNX wants a ConvTranspose's `output_padding` below its stride or its dilation. Runtimes want the first."""
     if node.op_identifier() != ("", "ConvTranspose", ""):
         return False

@@ -16,7 +16,7 @@ Settings = dict[str, tuple[float | None, ...]]
 class Signature(Record):
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
-    # The rows of the first axis affect each other, as steps in time do.
+    # The rows of the first axis affect each other, as time steps do.
     mixes_rows: bool = False
     # By input, the axes after the first that the network left open and that have since been given a size.
     once_open: dict[str, tuple[int, ...]] = {}
@@ -63,7 +63,7 @@ class Signature(Record):
         return self.with_settings(random_inputs(self.inputs, batch, seed))
 
     def with_settings(self, inputs: Arrays) -> Arrays:
-        """Made-up inputs of any number of samples, with each setting at a value that the network takes."""
+        """Synthetic inputs of any number of samples, with each setting at a value that the network takes."""
         changed = dict(inputs)
         for name in self.settings.keys() & inputs.keys():
             array = inputs[name]

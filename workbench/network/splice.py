@@ -1,4 +1,11 @@
-"""Putting other nodes in a layer's place."""
+"""Replacing one node with several, so that the rest of the network and its names stay as they were.
+
+    splice = Splice(editor, swish)
+    splice.finish(splice.add("Mul", splice.x, splice.add("Sigmoid", splice.x)))
+
+Stored edits refer to the names that the new nodes get. To rewrite a pattern of several nodes, use onnxscript's
+rewriter, as `passes/fold_batch_norm.py` does.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -71,6 +78,12 @@ class Splice:
         if self.editor.graph.opset_imports[""] < 11:
             return self.add("Pad", value, pads=list(pads))
         return self.add("Pad", value, self.integers(pads))
+
+    def resize(self, x: ir.Value, scales: ArrayLike | ir.Value, mode: str, alignment: str, rounding: str) -> ir.Value:
+        region = self.constant([], np.float32)
+        scales = scales if isinstance(scales, ir.Value) else self.constant(scales, np.float32)
+        how = {"mode": mode, "coordinate_transformation_mode": alignment, "nearest_mode": rounding}
+        return self.add("Resize", x, region, scales, **how)
 
     def graft(self, graph: ir.Graph, inputs: Sequence[ir.Value | None]) -> list[ir.Value]:
         """Add the nodes of another graph, which is used up, fed with `inputs`. Returns its outputs."""

@@ -9,7 +9,7 @@ from workbench.network.tensors import TensorInfo
 Family = Literal["weighted", "activation", "normalization", "pooling", "arithmetic", "shape", "other"]
 Role = Literal["input", "layer", "output"]
 Point = tuple[float, float]
-Path = tuple[tuple[str, str], ...]  # Each step is a layer, and the name of one of its inner graphs.
+Path = tuple[tuple[str, str], ...]  # Each item is a layer, and the name of one of its inner graphs.
 
 
 class WeightInfo(Record):

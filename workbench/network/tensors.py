@@ -41,7 +41,7 @@ class TensorInfo(Record):
 def shape_text(shape: Sequence[Dimension] | None) -> str:
     if shape is None:
         return "unknown"
-    # Shape inference makes up names that begin so, and they tell the user nothing.
+    # Shape inference generates names that begin so, and they tell the user nothing.
     return " × ".join("?" if size is None or str(size).startswith("unk__") else str(size) for size in shape) or "scalar"
 
 
@@ -49,7 +49,7 @@ def channel_axis(shape: Sequence[int]) -> int | None:
     """Where an output keeps its channels: classes, coordinates or actions. None if it has only one."""
     if len(shape) < 2:
         return 0 if shape else None
-    if len(shape) == 3:  # Boxes or steps come in greater numbers than what is said of each.
+    if len(shape) == 3:  # Boxes or time steps come in greater numbers than what is said of each.
         return 1 if 1 < shape[1] < shape[2] or shape[2] == 1 else 2
     is_last = (
         len(shape) > 3 and shape[-1] != shape[-2] and shape[-1] < shape[1] and (shape[1] == shape[2] or shape[-1] <= 4)

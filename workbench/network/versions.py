@@ -1,17 +1,14 @@
-"""The operator set and IR version that a network declares."""
+"""Operator sets: which one a network declares, what an operator means in it, and which one a layer needs."""
 
 import onnx
 import onnx_ir as ir
 
-from workbench.network.graph import constant_of, operand
-
-RESIZE_OPSET = 11
-GONE_BY_7 = ("consumed_inputs", "is_test", "broadcast", "output_sequence")
-
+from workbench.network.graph import constant_of, nodes_with_functions, operand
 
 OLDEST_RUNNABLE_OPSET = 7
-PER_CHANNEL_OPSET = 13
-
+RESIZE_OPSET = 11  # The first with today's Resize.
+PER_CHANNEL_OPSET = 13  # The first in which QuantizeLinear takes a scale for each channel.
+ATTRIBUTES_BEFORE_7 = ("consumed_inputs", "is_test", "broadcast", "output_sequence")
 # Every runtime that we build for reads this far. ONNX's own helpers declare a newer set than any of them.
 _WIDELY_READ_OPSET = 21
 
@@ -29,32 +26,25 @@ def schema_at(node: ir.Node, opset: int) -> onnx.defs.OpSchema | None:
     return None if schema.deprecated else schema
 
 
-def settle_versions(model: ir.Model) -> None:
-    """Declare the lowest versions that give each operator the meaning that it has now."""
-    for imports in (model.opset_imports, *(function.opset_imports for function in model.functions.values())):
+def normalize_versions(model: ir.Model, opset: int | None = None) -> None:
+    """Declare the lowest versions that give each operator the meaning that it has now, or has in `opset`."""
+    nodes = nodes_with_functions(model)
+    declarations = [model.opset_imports, *(function.opset_imports for function in model.functions.values())]
+    for imports in declarations:
         if "ai.onnx" in imports:  # The standard domain has two spellings.
             imports[""] = imports.pop("ai.onnx")
-    declared = model.opset_imports.setdefault("", 1)
-    nodes = [
-        *model.graph.all_nodes(),
-        *(node for function in model.functions.values() for node in function.all_nodes()),
-    ]
-    if declared > _WIDELY_READ_OPSET:
-        schemas = [schema_of(node, model) for node in nodes if node.domain == ""]
-        needed = max([_WIDELY_READ_OPSET, *(schema.since_version if schema else declared for schema in schemas)])
-        for imports in (model.opset_imports, *(function.opset_imports for function in model.functions.values())):
-            imports[""] = needed
+    if (declared := opset or model.opset_imports.setdefault("", 1)) > _WIDELY_READ_OPSET:
+        schemas = [schema_at(node, declared) for node in nodes if node.domain == ""]
+        opset = max([_WIDELY_READ_OPSET, *(schema.since_version if schema else declared for schema in schemas)])
+    for imports in declarations if opset else ():
+        imports[""] = opset or declared
     for node in nodes:
         node.version = None
         model.opset_imports.setdefault(node.domain, 1)
-    _settle_ir_version(model)
-
-
-def _settle_ir_version(model: ir.Model) -> None:
-    opset = onnx.helper.make_opsetid("", model.opset_imports[""])
-    needed = onnx.helper.find_min_ir_version_for([opset], ignore_unknown=True)
+    standard = onnx.helper.make_opsetid("", model.opset_imports[""])
+    lowest = onnx.helper.find_min_ir_version_for([standard], ignore_unknown=True)
     # Version 8 brought local functions, which replacements use, and 10 their overloads.
-    model.ir_version = max(8, needed, min(model.ir_version, 10))
+    model.ir_version = max(8, lowest, min(model.ir_version, 10))
 
 
 def opset_needed(node: ir.Node, model: ir.Model) -> tuple[int, str] | None:
@@ -67,17 +57,12 @@ def opset_needed(node: ir.Node, model: ir.Model) -> tuple[int, str] | None:
     schema, runnable = schema_at(node, declared), schema_at(node, OLDEST_RUNNABLE_OPSET)
     if schema is None:
         later = (opset for opset in range(declared + 1, onnx.defs.onnx_opset_version()) if _is_valid_at(node, opset))
-        first = next(later, None)
-        return (
-            None
-            if first is None
-            else (first, f"{node.op_type} came with opset {first}, but the file declares {declared}.")
-        )
+        if (first := next(later, None)) is None:
+            return None
+        return first, f"{node.op_type} came with opset {first}, but the file declares {declared}."
     if declared < OLDEST_RUNNABLE_OPSET and runnable and runnable.since_version > schema.since_version:
-        return (
-            OLDEST_RUNNABLE_OPSET,
-            f"This form of {node.op_type} is from opset {declared}. Runtimes read 7 and later.",
-        )
+        reason = f"This form of {node.op_type} is from opset {declared}. Runtimes read 7 and later."
+        return OLDEST_RUNNABLE_OPSET, reason
     if node.op_type == "BatchNormalization" and node.attributes.get_int("spatial", 1) == 0:
         return 9, "It has statistics for each element (spatial=0), which ONNX dropped in opset 9."
     if node.op_type in ("QuantizeLinear", "DequantizeLinear") and declared < PER_CHANNEL_OPSET:

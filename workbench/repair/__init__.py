@@ -1,1 +1,1 @@
-"""The catalogue of replacements, and the proof that comes with each."""
+"""Edits to a network, the catalogue of replacements for its layers, and the evidence that an edit kept the results."""

@@ -1,15 +1,23 @@
-"""Making an edit."""
+"""Applying an edit to a copy of a network: a replacement, a new input shape, a cut or a new name."""
 
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedFunctionsPass, RemoveUnusedNodesPass, RemoveUnusedOpsetsPass
 
 from workbench.base.errors import InputError, unknown_name
-from workbench.network.graph import MIXES_ROWS, SETTINGS, name_of, note_open_axes, outer_operands, pin_shape
+from workbench.network.graph import (
+    MIXES_ROWS,
+    SETTINGS,
+    name_of,
+    note_open_axes,
+    outer_operands,
+    pin_shape,
+    upstream_nodes,
+)
 from workbench.network.passes.simplify import simplify
 from workbench.network.reference.evaluator import CannotEvaluate, session_of, unoptimized
-from workbench.network.shapes.inference import infer_afresh, set_input_shape
-from workbench.repair.catalogue import replace
+from workbench.network.shapes.inference import reinfer_shapes, set_input_shape
 from workbench.repair.edits import Cut, Edit, Rename, SetShape
+from workbench.repair.replace import replace
 
 
 def apply_edit(model: ir.Model, edit: Edit) -> ir.Model:
@@ -28,7 +36,7 @@ def apply_edit(model: ir.Model, edit: Edit) -> ir.Model:
             replace(model, edit)
         for tidying in (RemoveUnusedNodesPass(), RemoveUnusedFunctionsPass(), RemoveUnusedOpsetsPass()):
             tidying(model)
-        infer_afresh(model, keep_declared=True)
+        reinfer_shapes(model, keep_declared=True)
     return model
 
 
@@ -78,11 +86,8 @@ def _cut(graph: ir.Graph, edit: Cut) -> None:
         raise InputError("A cut needs a tensor to start or to end at.", "Give --from, --to, or both.")
     starts = dict.fromkeys(tensor_named(graph, name) for name in edit.inputs)
     ends = list(dict.fromkeys(tensor_named(graph, name) for name in edit.outputs)) or list(graph.outputs)
-    needed, kept = set(ends), set()
-    for node in reversed(graph):
-        if any(value in needed and value not in starts for value in node.outputs):
-            kept.add(node)
-            needed.update(outer_operands(node))
+    kept = upstream_nodes(graph, ends, starts)
+    needed = {*ends, *(value for node in kept for value in outer_operands(node))}
     if unused := [name_of(value) for value in starts if value not in needed or value in ends]:
         raise InputError(f"No layer lies between '{unused[0]}' and the outputs.", "Start the network before it ends.")
     if not kept:

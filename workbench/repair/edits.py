@@ -1,4 +1,4 @@
-"""The steps that turn a source into the working network, and what is known of each."""
+"""The edits that turn a source into the working network, and the records of their evidence and of what is on offer."""
 
 from typing import Annotated, Literal
 

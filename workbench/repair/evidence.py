@@ -1,4 +1,10 @@
-"""Comparing a network after an edit with the network before it."""
+"""The evidence for an edit: how the network's outputs after it compare with those before it.
+
+Both networks run on the same random inputs, a node at a time, since the one before may have layers that no runtime
+loads. That can miss a fault, when the layer lies in a branch that is never taken, or when a user's formula only departs
+from the layer at large values. So such layers are also compared alone. If nothing defines the old layer, there is
+nothing to compare with, and the verdict is "unverified".
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -7,21 +13,22 @@ import onnx_ir as ir
 
 from workbench.base.errors import InputError, WorkbenchError
 from workbench.jobs.reporter import Reporter
-from workbench.network.cost import multiply_adds
 from workbench.network.graph import inputs_of, name_of, signature_of
 from workbench.network.isolate import isolate
+from workbench.network.reference.equivalence import work_of
 from workbench.network.reference.evaluator import CannotEvaluate
 from workbench.network.reference.interpreter import NoDefinition, NodeInterpreter
 from workbench.network.tensors import Array, Arrays, TensorInfo, random_inputs, shape_text
 from workbench.repair.apply import apply_edit, tensor_named
-from workbench.repair.catalogue import REPLACEMENTS, layer_named, layers_of
+from workbench.repair.catalogue import REPLACEMENTS, layer_named
 from workbench.repair.comparison import compare, unverified
 from workbench.repair.edits import OTHERS_KEEP_THEIR_BATCH, Cut, Edit, Evidence, Replace, SetShape, is_network_wide
+from workbench.repair.replace import layers_of
 
 # Rounding in another order moves a result by about this share of the largest output, and no more.
 _ROUNDING, _ROUNDING_IN_HALF = 1e-5, 5e-3
 _MOST_INPUTS, _MOST_WORK = 256, 2e9
-_WORK_PER_LAYER, _WORK_PER_VALUE = 2e5, 1e3
+_WORK_PER_LAYER = 2e5  # Each layer has a session of its own.
 _MAGNITUDES = (1, 100)
 _BEFORE = "the network before"
 
@@ -29,9 +36,11 @@ _BEFORE = "the network before"
 def evidence_for(before: ir.Model, after: ir.Model, edit: Edit, reporter: Reporter | None = None) -> Evidence | None:
     """None for a shape that only fixes what was open, which changes no value."""
     if isinstance(edit, SetShape):
-        return _prove_shape(before, after, edit)
+        return _compare_at_new_shape(before, after, edit)
     try:
-        evidence = _prove_cut(before, after, edit) if isinstance(edit, Cut) else _prove_alike(before, after, _BEFORE)
+        evidence = (
+            _compare_cut(before, after, edit) if isinstance(edit, Cut) else _compare_networks(before, after, _BEFORE)
+        )
     except WorkbenchError as error:
         evidence = unverified(f"{error.problem} So there is nothing to compare with.")
     if not isinstance(edit, Replace):
@@ -41,7 +50,7 @@ def evidence_for(before: ir.Model, after: ir.Model, edit: Edit, reporter: Report
     is_hidden = any(node.graph is not before.graph for node in nodes)
     is_exact = not (edit.settings or edit.file) and REPLACEMENTS[edit.replacement].is_exact(nodes[0])
     if evidence.verdict == "unverified" or (evidence.verdict == "same" and (is_hidden or not is_exact)):
-        alone = _prove_layers(before, edit, (1,) if is_exact else _MAGNITUDES, reporter or Reporter())
+        alone = _compare_layers(before, edit, (1,) if is_exact else _MAGNITUDES, reporter or Reporter())
         if is_hidden and not is_network_wide(edit.replacement):
             evidence = alone or unverified(
                 "It lies in a subgraph that random inputs may not reach, and cannot be evaluated alone."
@@ -56,7 +65,7 @@ def evidence_for(before: ir.Model, after: ir.Model, edit: Edit, reporter: Report
     )
 
 
-def _prove_alike(before: ir.Model, after: ir.Model, against: str, magnitude: float = 1) -> Evidence:
+def _compare_networks(before: ir.Model, after: ir.Model, against: str, magnitude: float = 1) -> Evidence:
     """For networks whose inputs and outputs match in order."""
     old, new, names = NodeInterpreter(before), NodeInterpreter(after), [tensor.name for tensor in inputs_of(after)]
 
@@ -76,7 +85,9 @@ def _prove_alike(before: ir.Model, after: ir.Model, against: str, magnitude: flo
     return _on_random_inputs(before, pairs, against)
 
 
-def _prove_layers(before: ir.Model, edit: Replace, magnitudes: Sequence[float], reporter: Reporter) -> Evidence | None:
+def _compare_layers(
+    before: ir.Model, edit: Replace, magnitudes: Sequence[float], reporter: Reporter
+) -> Evidence | None:
     """Each replaced layer as a network of its own, on inputs of each of these magnitudes."""
     nodes, found = layers_of(before, edit), []
     if is_network_wide(edit.replacement):
@@ -87,14 +98,14 @@ def _prove_layers(before: ir.Model, edit: Replace, magnitudes: Sequence[float], 
             return None
         try:
             edited = apply_edit(alone, edit.changed(layer=node.name, all_of_kind=False))
-            found += [_prove_alike(alone, edited, "the layer's definition", magnitude) for magnitude in magnitudes]
+            found += [_compare_networks(alone, edited, "the layer's definition", magnitude) for magnitude in magnitudes]
         except WorkbenchError:
             return None
     order = ("same", "unverified", "different")
     return max(found, key=lambda item: (order.index(item.verdict), item.largest_difference or 0), default=None)
 
 
-def _prove_cut(before: ir.Model, after: ir.Model, edit: Cut) -> Evidence:
+def _compare_cut(before: ir.Model, after: ir.Model, edit: Cut) -> Evidence:
     """The part that is kept is fed what the whole gave it. Layers past the new outputs need not be known."""
     starts = [name_of(tensor_named(before.graph, name)) for name in edit.inputs]
     ends = [name_of(value) for value in after.graph.outputs]
@@ -109,7 +120,7 @@ def _prove_cut(before: ir.Model, after: ir.Model, edit: Cut) -> Evidence:
     return _on_random_inputs(whole, pairs, _BEFORE)
 
 
-def _prove_shape(before: ir.Model, after: ir.Model, edit: SetShape) -> Evidence | None:
+def _compare_at_new_shape(before: ir.Model, after: ir.Model, edit: SetShape) -> Evidence | None:
     """A new batch size must give each sample what it got alone. Other new sizes must at least run."""
     own = next(tensor for tensor in inputs_of(before) if tensor.name == edit.input).shape or ()
     changed = [axis for axis, size in enumerate(own) if isinstance(size, int) and size != edit.shape[axis]]
@@ -154,9 +165,7 @@ def _on_random_inputs(
     model: ir.Model, pairs: Callable[[Arrays], Iterable[tuple[Array, Array]]], against: str
 ) -> Evidence:
     tensors, batch = inputs_of(model), signature_of(model).fixed_batch or 1
-    values = sum(int(np.prod(tensor.sized(batch))) for tensor in tensors)
-    work = sum(multiply_adds(node) + _WORK_PER_LAYER for node in model.graph) + _WORK_PER_VALUE * values
-    runs = int(np.clip(_MOST_WORK / work, 1, max(_MOST_INPUTS // batch, 1)))
+    runs = int(np.clip(_MOST_WORK / work_of(model, _WORK_PER_LAYER), 1, max(_MOST_INPUTS // batch, 1)))
     try:
         results = [list(pairs(random_inputs(tensors, batch, seed))) for seed in range(runs)]
     except _Broken as error:

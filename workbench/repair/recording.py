@@ -7,8 +7,8 @@ from pathlib import Path
 import onnx_ir as ir
 
 from workbench.base.errors import InputError
-from workbench.data.stored import read_stored
-from workbench.network.graph import name_of, outer_operands, signature_of
+from workbench.data.arrays import read_numpy_or_mat
+from workbench.network.graph import name_of, signature_of, upstream_nodes
 from workbench.network.reference.evaluator import CannotEvaluate
 from workbench.network.reference.interpreter import NodeInterpreter
 from workbench.network.signature import Signature, as_type_of
@@ -35,7 +35,7 @@ class Recording:
 
 def read_recording(path: Path, signature: Signature, edits: Sequence[Edit]) -> Recording:
     """Some of the outputs are enough. Arrays may carry the names from before a Rename."""
-    stored = read_stored(path, "")
+    stored = read_numpy_or_mat(path, "")
     for edit in edits:
         if isinstance(edit, Rename) and edit.old in stored:
             stored.setdefault(edit.new, stored.pop(edit.old))
@@ -72,11 +72,7 @@ def check_recording(model: ir.Model, recording: Recording) -> Evidence:
 
 def _unreached(graph: ir.Graph, recording: Recording) -> tuple[str, ...]:
     """The layers that lead to no recorded output, and those in subgraphs, which the samples may not have entered."""
-    needed, reached = {value for value in graph.outputs if value.name in recording.outputs}, set()
-    for node in reversed(graph):
-        if needed.intersection(node.outputs):
-            reached.add(node)
-            needed.update(outer_operands(node))
+    reached = upstream_nodes(graph, (value for value in graph.outputs if value.name in recording.outputs))
     return tuple(name_of(node) for node in graph.all_nodes() if node not in reached)
 
 

@@ -1,4 +1,4 @@
-"""What an entry in the catalogue of replacements is."""
+"""The base class of replacements, and the reasons for refusal that several of them share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from workbench.base.records import Record
 from workbench.network.graph import computed_operands, shape_of, tensor_info
-from workbench.network.shapes.backward import needed_sizes
+from workbench.network.shapes.backward import required_sizes
 from workbench.network.splice import Splice
 from workbench.network.versions import OLDEST_RUNNABLE_OPSET
 
@@ -29,6 +29,8 @@ class Replacement(ABC, Generic[Settings]):
     file_suffix = ""
     # Whether its result always has the shape of its input, so that nothing has to be inferred again.
     is_elementwise = False
+    # The lowest operator set that the new nodes are valid in. An older network is upgraded first.
+    min_opset = OLDEST_RUNNABLE_OPSET
 
     @abstractmethod
     def refusal(self, node: ir.Node, model: ir.Model) -> str | None:
@@ -43,8 +45,8 @@ class Replacement(ABC, Generic[Settings]):
         return {}
 
     def opset(self, node: ir.Node, model: ir.Model, settings: Settings) -> int:
-        """The lowest operator set that the new nodes are valid in. An older network is upgraded first."""
-        return OLDEST_RUNNABLE_OPSET
+        """Override this where `min_opset` depends on the layer or the settings."""
+        return self.min_opset
 
     @abstractmethod
     def apply(self, splice: Splice, model: ir.Model, settings: Settings) -> None:
@@ -60,7 +62,7 @@ def unless_one_to_one(node: ir.Node) -> str | None:
 def size_changes(node: ir.Node) -> dict[int, tuple[int, int]]:
     """By axis, the size of the layer's input and the other size that its result needs."""
     shape = shape_of(node.inputs[0]) if node.inputs and node.inputs[0] is not None else None
-    needed = needed_sizes(node.outputs[0], len(shape)) if shape else {}
+    needed = required_sizes(node.outputs[0], len(shape)) if shape else {}
     sizes = {axis: size for axis, size in enumerate(shape or ()) if isinstance(size, int)}
     return {axis: (sizes[axis], size) for axis, size in sorted(needed.items()) if sizes.get(axis, size) != size}
 

@@ -1,4 +1,8 @@
-"""Everything that keeps a network from building for a target."""
+"""Finding everything that keeps a network from building for a target, with the replacements that fit each layer.
+
+There are three kinds of blocker: inputs with no fixed size, layers that no target takes, and layers that this target's
+backend refuses. All are reported at once, under the names of the user's own layers.
+"""
 
 from functools import cached_property, lru_cache
 
@@ -7,7 +11,7 @@ import onnx_ir as ir
 from workbench.base.errors import InputError
 from workbench.network.findings import Finding
 from workbench.network.graph import inputs_of, name_of, operand, rank_of, source_layers
-from workbench.network.operators import MATLAB_DOMAIN, PLACEHOLDER
+from workbench.network.operators import MATLAB_AFFINE_LAYERS, MATLAB_DOMAIN, PLACEHOLDER
 from workbench.network.passes.fold_constants import fold_constants
 from workbench.network.passes.simplify import fold_at_batch, simplify, steps_left_out
 from workbench.network.reference.definitions import definition_of
@@ -138,21 +142,23 @@ def _finding_for(node: ir.Node, model: ir.Model) -> Finding | None:
 
 
 def _why_no_target_takes(node: ir.Node, model: ir.Model) -> str | None:
-    op, definition = node.op_type, definition_of(node)
+    op = node.op_type
     if (node.domain, op) == ("", "Gemm") and (rank := rank_of(operand(node, 0)) or 0) > 2:
         return f"Its input has {rank} dimensions, and Gemm takes two. MATLAB's first exporter wrote it so."
     if needed := opset_needed(node, model):
         return needed[1]
     if schema_of(node, model) is not None:
         return None
-    if definition and definition.why_it_blocks:
-        return definition.why_it_blocks
+    if (node.domain, op) in MATLAB_AFFINE_LAYERS:
+        return "No target has this MATLAB layer. It scales and shifts its input, which an affine layer does exactly."
+    if (node.domain, op) == (MATLAB_DOMAIN, "MaxUnpool"):
+        return "This is MATLAB's own unpooling operator, from before ONNX had one."
     if (node.domain, op) == (MATLAB_DOMAIN, PLACEHOLDER):
         if matlab_class := node.attributes.get_string("matlab_class"):
             return f"It is a {matlab_class}. The file holds its properties, but not the code that says what it does."
         return "MATLAB's exporter did not know this layer, and left a placeholder that does not say what it does."
     if node.domain:
         return f"{op} is an operator of {node.domain}, not of the ONNX standard."
-    if definition or schema_at(node, 9):
+    if definition_of(node) or schema_at(node, 9):
         return f"ONNX has retired {op}, and runtimes are dropping it."
     return f"{op} is not an ONNX operator. It may be a plugin, or one of the training framework's own."

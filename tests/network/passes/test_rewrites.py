@@ -191,7 +191,7 @@ def test_a_wrong_rewrite_is_found_in_int8_and_the_int8_kernels_stay(tmp_path):
         assert_close(runner.run({"x": x}), {"y": np.sin(np.maximum(x @ w, 0) @ w).T @ x.max(0)}, 0.05)
 
 
-def test_a_wrong_rewrite_is_found_behind_a_decision_that_made_up_inputs_never_take(tmp_path):
+def test_a_wrong_rewrite_is_found_behind_a_decision_that_synthetic_inputs_never_take(tmp_path):
     text = """g (float[2,2] x) => (bool[2] y) {
         t = Transpose<perm=[1,0]>(x) s = MatMul(t, v) y = Greater(s, limit) }"""
     built = engine(network(tmp_path, text, {"v": [1.0, 10.0], "limit": 2500.0}), "ort-cpu", tmp_path)
@@ -218,7 +218,7 @@ def test_a_group_normalization_keeps_its_values_through_an_upgrade(tmp_path):
 
 def test_an_upgrade_that_changes_the_values_is_refused(tmp_path, monkeypatch):
     model = network(tmp_path, "g (float[2,3,4] x) => (float[2,3,4] y) { y = Softmax<axis=1>(x) }", opset=11)
-    monkeypatch.setattr("workbench.network.passes.upgrade_opset._CHANGED_QUIETLY", set())
+    monkeypatch.setattr("workbench.network.passes.upgrade_opset._CHANGED_SEMANTICS", set())
     with pytest.raises(InputError, match="cannot be upgraded from opset 11: it changes 'y'"):
         upgrade(model, 13)
 

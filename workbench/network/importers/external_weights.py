@@ -12,7 +12,7 @@ from workbench.network.importers.onnx_checks import attribute_tensors, bodies_in
 from workbench.network.source import lies_within
 
 
-def settle_external_weights(proto: onnx.ModelProto, path: Path) -> list[str]:
+def resolve_external_weights(proto: onnx.ModelProto, path: Path) -> list[str]:
     """Check every tensor that is kept outside, and give the files' names.
 
     The initializers of the network's graphs stay there until they are needed. All others are brought into the message,

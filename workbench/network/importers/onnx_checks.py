@@ -20,7 +20,7 @@ def damaged(path: Path, why: str) -> InputError:
 
 def check_message(proto: onnx.ModelProto, path: Path) -> None:
     """Refuse one that is past a limit, or whose names are not text."""
-    extent = _Extent(proto, path)
+    extent = _LayerCounter(proto, path)
     limits.LAYERS.check(extent.layers_in(proto.graph, 0), f"With each call of a function written out, {path} has")
     for function in proto.functions:
         extent.layers_in(function, 0)
@@ -79,7 +79,7 @@ def _names_in(body: _Body) -> Iterator[str]:
             yield value
 
 
-class _Extent:
+class _LayerCounter:
     """Counts layers as they would be with every function inlined, looking at each function only once."""
 
     def __init__(self, proto: onnx.ModelProto, path: Path) -> None:

@@ -1,4 +1,8 @@
-"""Reading ONNX files."""
+"""Reading an ONNX file, which may be damaged, very old, or made by any exporter.
+
+The message is checked against the limits before anything is built from it. Then the differences between exporters are
+removed: weights become initializers, each layer gets a name of its own, and open dimensions get one spelling.
+"""
 
 from pathlib import Path
 
@@ -13,13 +17,22 @@ from onnx_ir.passes.common import (
 
 from workbench.base import limits
 from workbench.base.files import unreadable
-from workbench.network.graph import SETTINGS, Namer, add_notes, check_marks, constant_of, name_of, operand
-from workbench.network.importers.external_weights import settle_external_weights
+from workbench.network.graph import (
+    SETTINGS,
+    Namer,
+    add_notes,
+    check_metadata,
+    constant_of,
+    name_of,
+    nodes_with_functions,
+    operand,
+)
+from workbench.network.importers.external_weights import resolve_external_weights
 from workbench.network.importers.onnx_checks import check_message, damaged
-from workbench.network.importers.zip_map import unzip_maps
+from workbench.network.importers.zip_map import replace_zip_maps
 from workbench.network.serialization import weights_of
 from workbench.network.shapes.inference import infer_from_file
-from workbench.network.versions import schema_of, settle_versions
+from workbench.network.versions import normalize_versions, schema_of
 
 _SIDE_FILES = "workbench.side_files"
 _WHOLE_NUMBERS: dict[object, ir.AttributeType] = {
@@ -34,7 +47,7 @@ def read_onnx(path: Path) -> ir.Model:
     try:
         with limits.memory_for_reading(path, size):
             proto = _message_in(path)
-        beside = settle_external_weights(proto, path)
+        beside = resolve_external_weights(proto, path)
         with limits.memory_for_reading(path, size + sum((path.resolve().parent / n).stat().st_size for n in beside)):
             model = _network_of(proto, path)
     except (ir.serde.SerdeError, ir.passes.PassError, ValueError, TypeError, LookupError, AssertionError) as error:
@@ -63,7 +76,7 @@ def _message_in(path: Path) -> onnx.ModelProto:
 
 
 def _network_of(proto: onnx.ModelProto, path: Path) -> ir.Model:
-    notes = unzip_maps(proto, path)
+    notes = replace_zip_maps(proto, path)
     model = ir.serde.deserialize_model(proto)
     add_notes(model, notes)
     model.graph.sort()
@@ -111,7 +124,7 @@ def _check_connections(model: ir.Model, path: Path) -> None:
 
 def _check_attributes(model: ir.Model, path: Path) -> None:
     """Those that are read as whole numbers must be such. Any other fault is a blocker, and can be repaired."""
-    for node in _every_node(model):
+    for node in nodes_with_functions(model):
         schema = schema_of(node, model) if node.attributes else None
         for name, attribute in node.attributes.items():
             wanted = schema.attributes[name].type if schema and name in schema.attributes else None
@@ -119,24 +132,20 @@ def _check_attributes(model: ir.Model, path: Path) -> None:
                 raise damaged(path, f"the attribute {name} of the layer '{node.name}' is of the wrong type")
 
 
-def _every_node(model: ir.Model) -> list[ir.Node]:
-    return [*model.graph.all_nodes(), *(node for function in model.functions.values() for node in function.all_nodes())]
-
-
 def _tidy(model: ir.Model) -> None:
     """Remove the differences between exporters that do not change what is computed."""
     RemoveInitializersFromInputsPass()(model)
     LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
-    settle_unbinding(model)
-    settle_versions(model)
+    _normalize_unbind(model)
+    normalize_versions(model)
     RemoveUnusedOpsetsPass()(model)
     model.metadata_props.pop(SETTINGS, None)  # They are found from the graph, and never taken from a file.
-    nodes = _every_node(model)
+    nodes = nodes_with_functions(model)
     namer, seen = Namer(name_of(node) for node in nodes), set()
     for value in model.graph.inputs:
-        check_marks(value)
+        check_metadata(value)
     for node in nodes:
-        check_marks(node)
+        check_metadata(node)
         if not node.name or node.name in seen:
             node.name = namer(node.name or node.op_type)
         seen.add(node.name)
@@ -152,7 +161,7 @@ def _dimension(size: int | ir.SymbolicDim, value: ir.Value) -> int | str | None:
     return None if size.value in ("", "None", "?") else size.value
 
 
-def settle_unbinding(model: ir.Model) -> None:
+def _normalize_unbind(model: ir.Model) -> None:
     """Exporters write `unbind` as a split into parts of 1 with `keepdims=0`, and ONNX Runtime then drops the axis.
 
     The standard and its inference heed `keepdims` only where no size is given, so the size is taken away.

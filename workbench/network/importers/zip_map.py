@@ -13,7 +13,7 @@ from workbench.base.errors import InputError
 _MOST_LISTED = 10
 
 
-def unzip_maps(proto: onnx.ModelProto, path: Path) -> list[str]:
+def replace_zip_maps(proto: onnx.ModelProto, path: Path) -> list[str]:
     """Rewrite the message in place, and return a note on each output that changed. Refuses any other map."""
     graph, notes = proto.graph, []
     labels_of: dict[str, list[str]] = {}

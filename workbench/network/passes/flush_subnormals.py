@@ -1,4 +1,8 @@
-"""x"""
+"""Setting the subnormal weights of convolutions and matrix products to zero.
+
+Weight decay leaves dead units with weights near 1e-40, which many CPUs multiply very slowly. In the rare network whose
+activations are large enough for them to count, `simplify` sees the change and leaves this pass out.
+"""
 
 import numpy as np
 import onnx_ir as ir
@@ -7,7 +11,6 @@ from workbench.network.graph import constant_of, operand
 
 
 def flush_subnormal_weights(model: ir.Model) -> None:
-    """Weight decay leaves dead units with weights near 1e-40, which many CPUs multiply very slowly."""
     for node in model.graph:
         value = operand(node, 1) if node.op_type in ("Conv", "Gemm", "MatMul") else None
         weights = constant_of(value)

@@ -26,14 +26,14 @@ from workbench.network.graph import (
     static_shape,
 )
 from workbench.network.isolate import isolate
-from workbench.network.operators import rounds_up
-from workbench.network.passes.lower_sequences import splits_or_stacks, unroll_sequence
-from workbench.network.passes.normalize_ceil_pooling import state_pooled_size
+from workbench.network.operators import is_ceil_pooling
+from workbench.network.passes.lower_sequences import lower_sequence, splits_or_stacks
+from workbench.network.passes.normalize_ceil_pooling import normalize_ceil_pooling
 from workbench.network.reference.evaluator import CannotEvaluate, Reference, unoptimized
-from workbench.network.shapes.ceil_pooling import pooled_as_they_run
+from workbench.network.shapes.ceil_pooling import correcting_pooled_sizes
 from workbench.network.shapes.corrections import corrected
 from workbench.network.shapes.inference import infer_shapes
-from workbench.network.shapes.resize_sizes import awaits_sizes, sized_as_they_run
+from workbench.network.shapes.resize_sizes import awaits_sizes, correcting_resize_sizes
 from workbench.network.splice import Splice
 from workbench.network.tensors import Array
 from workbench.network.versions import schema_of
@@ -57,11 +57,11 @@ def fold_constants(model: ir.Model) -> None:
         _rewrite_sized_layers(model)
         nodes = list(model.graph.all_nodes())
         resizes, poolings, sequences = (
-            list(filter(kind, nodes)) for kind in (awaits_sizes, rounds_up, splits_or_stacks)
+            list(filter(kind, nodes)) for kind in (awaits_sizes, is_ceil_pooling, splits_or_stacks)
         )
         with ExitStack() as hidden:  # From the optimizer, which would get them wrong.
-            hidden.enter_context(sized_as_they_run(model, resizes))
-            hidden.enter_context(pooled_as_they_run(model, poolings))
+            hidden.enter_context(correcting_resize_sizes(model, resizes))
+            hidden.enter_context(correcting_pooled_sizes(model, poolings))
             hidden.enter_context(corrected(model, sequences, lambda _: None))
             has_changed = folder.fold()
         if not (has_changed and (resizes or poolings or sequences)):
@@ -81,10 +81,10 @@ def fold_constants(model: ir.Model) -> None:
 
 
 def _rewrite_sized_layers(model: ir.Model) -> None:
-    if nodes := [node for node in model.graph.all_nodes() if rounds_up(node) or splits_or_stacks(node)]:
+    if nodes := [node for node in model.graph.all_nodes() if is_ceil_pooling(node) or splits_or_stacks(node)]:
         editor = GraphEditor(model.graph)
         for node in nodes:
-            (state_pooled_size if rounds_up(node) else unroll_sequence)(Splice(editor, node))
+            (normalize_ceil_pooling if is_ceil_pooling(node) else lower_sequence)(Splice(editor, node))
 
 
 class _Folder:

@@ -1,4 +1,8 @@
-"""The old forms of operators that ONNX's version converter gets wrong, or stops at."""
+"""Upgrading the old forms of operators that ONNX's version converter gets wrong, or stops at.
+
+These are the forms from before opset 7, Upsample, the Resize of opset 10, and BatchNormalization with `spatial=0`.
+`upgrade_opset.py` calls the function for each, and leaves all other operators to the converter.
+"""
 
 from typing import Any
 
@@ -8,15 +12,15 @@ import onnx_ir as ir
 from workbench.base.errors import InputError
 from workbench.network.graph import attributes_of, constant_of, operand, rank_of
 from workbench.network.splice import Splice
-from workbench.network.versions import GONE_BY_7
+from workbench.network.versions import ATTRIBUTES_BEFORE_7
 
 _BROADCASTING = {"Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor", "Equal", "Greater", "Less"}
 
 
-def to_opset_7(splice: Splice, declared: int) -> None:
+def upgrade_to_opset_7(splice: Splice, declared: int) -> None:
     """Change a node of an earlier set, in place."""
     node, given = splice.layer, attributes_of(splice.layer)
-    for name in GONE_BY_7:
+    for name in ATTRIBUTES_BEFORE_7:
         node.attributes.pop(name, None)
     if node.op_type in _BROADCASTING and "axis" in given:
         del node.attributes["axis"]
@@ -55,25 +59,22 @@ def _align(splice: Splice, axis: int) -> None:
         node.replace_input_with(1, reshape.outputs[0])
 
 
-def as_resize(splice: Splice) -> None:
+def upgrade_resize(splice: Splice) -> None:
     """Replace an Upsample, or a Resize of opset 10. Both count from the corner, which is no longer the default."""
     given: dict[str, Any] = attributes_of(splice.layer)
     scales = operand(splice.layer, 1) or splice.constant(given["scales"], np.float32)
     known, mode, y = constant_of(scales), given.get("mode", "nearest").replace("bilinear", "linear"), splice.x
     # The old nearest mode rounded up where it shrank and down where it grew, and the new one does one or the other.
-    steps = [(scales, "floor")]
+    resizes = [(scales, "floor")]
     if known is not None and mode == "nearest" and (known < 1).any():
         parts = ((np.minimum(known, 1), "ceil"), (np.maximum(known, 1), "floor"))
-        steps = [(splice.constant(part, np.float32), rounding) for part, rounding in parts if (part != 1).any()]
-    for factors, rounding in steps:
-        region = splice.constant([], np.float32)
-        y = splice.add(
-            "Resize", y, region, factors, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode=rounding
-        )
+        resizes = [(splice.constant(part, np.float32), rounding) for part, rounding in parts if (part != 1).any()]
+    for factors, rounding in resizes:
+        y = splice.resize(y, factors, mode, "asymmetric", rounding)
     splice.finish(y)
 
 
-def unroll_normalization(splice: Splice) -> None:
+def upgrade_spatial_batch_norm(splice: Splice) -> None:
     """Replace a BatchNormalization with `spatial=0`, which has statistics for each element, not each channel."""
     node = splice.layer
     statistics = [array.astype(np.float64) for value in node.inputs[1:] if (array := constant_of(value)) is not None]

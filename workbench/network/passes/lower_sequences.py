@@ -1,7 +1,8 @@
 """Turning operations on sequences of a known length into operations on tensors.
 
-onnxscript's optimizer has such rules too, but writes them in the forms of opset 18 whatever the network declares, and
-squeezes where the standard says not to. These run in their place.
+SplitToSequence becomes Split and SequenceConstruct, and stacking a SequenceConstruct becomes Unsqueeze and Concat.
+Constant folding then removes the sequence. onnxscript's optimizer has such rules too, but writes them in the forms of
+opset 18 whatever the network declares, and squeezes where the standard says not to. These run in their place.
 """
 
 import onnx_ir as ir
@@ -18,7 +19,7 @@ def splits_or_stacks(node: ir.Node) -> bool:
     return not node.domain and (node.op_type == "SplitToSequence" or is_stack)
 
 
-def unroll_sequence(splice: Splice) -> bool:
+def lower_sequence(splice: Splice) -> bool:
     """Replace a layer that `splits_or_stacks`, if its number of parts is known. Returns whether it did."""
     return _split(splice) if splice.layer.op_type == "SplitToSequence" else _stack(splice)
 

@@ -1,4 +1,8 @@
-"""x"""
+"""Rewriting a pooling with `ceil_mode` that drops its last window, so that every runtime infers the same size for it.
+
+`shapes/ceil_pooling.py` explains the disagreement. Usually it is enough to switch `ceil_mode` off. If another axis
+needs it, the padding or the input is cut to end with the last whole window. A pooling of unknown size stays as it is.
+"""
 
 import onnx_ir as ir
 
@@ -7,8 +11,8 @@ from workbench.network.shapes.ceil_pooling import pooled_axes
 from workbench.network.splice import Splice
 
 
-def state_pooled_size(splice: Splice) -> bool:
-    """Rewrite a pooling that drops a window into one whose size all agree on. Returns whether it did."""
+def normalize_ceil_pooling(splice: Splice) -> bool:
+    """Returns whether it rewrote the layer."""
     node = splice.layer
     axes = pooled_axes((shape_of(splice.x) or ())[2:], attributes_of(node))
     dropping = {index: axis for index, axis in axes.items() if axis.drops_a_window}

@@ -1,4 +1,9 @@
-"""Raising a network's operator set, a layer at a time, so that a layer that ONNX does not know stops nothing."""
+"""Raising a network's operator set, as a replacement or a lower precision may need.
+
+ONNX's version converter takes a whole network, and stops at the first operator that it does not know. So it is given
+one layer at a time, and only those whose form has changed: Squeeze's `axes`, for example, became an operand in opset
+13. Unknown layers stay as they are, and `legacy_operators.py` takes the forms that the converter gets wrong.
+"""
 
 import onnx
 import onnx_ir as ir
@@ -9,21 +14,20 @@ from workbench.network.graph import (
     OWN_DOMAIN,
     GraphEditor,
     rank_of,
-    subgraphs_of,
 )
 from workbench.network.isolate import isolate
 from workbench.network.passes import legacy_operators
 from workbench.network.passes.fold_constants import fold_constants
-from workbench.network.passes.legalize_group_norm import scales_by_group, spell_group_normalization
+from workbench.network.passes.legalize_group_norm import legalize_group_norm, scales_by_group
 from workbench.network.reference.equivalence import Expectation
 from workbench.network.reference.evaluator import plain_reason
 from workbench.network.shapes.inference import infer_shapes
 from workbench.network.splice import Splice
-from workbench.network.versions import OLDEST_RUNNABLE_OPSET, schema_at, settle_versions
+from workbench.network.versions import OLDEST_RUNNABLE_OPSET, RESIZE_OPSET, normalize_versions, schema_at
 from workbench.network.versions import PER_CHANNEL_OPSET as PER_CHANNEL_OPSET
 
 # These changed their meaning at some point and kept their operands and attributes.
-_CHANGED_QUIETLY = {"Softmax", "LogSoftmax", "Hardmax", "RoiAlign", "GridSample", "DFT", "GroupNormalization"}
+_CHANGED_SEMANTICS = {"Softmax", "LogSoftmax", "Hardmax", "RoiAlign", "GridSample", "DFT", "GroupNormalization"}
 
 
 def upgrade(model: ir.Model, opset: int, *, check: bool = True) -> None:
@@ -35,11 +39,10 @@ def upgrade(model: ir.Model, opset: int, *, check: bool = True) -> None:
     declared = model.opset_imports[""]
     if declared >= opset:
         return
-    if not check:
-        _upgrade(model, declared, opset)
-        return
-    expectation = Expectation(model)
+    expectation = Expectation(model) if check else None
     _upgrade(model, declared, opset)
+    if expectation is None:
+        return
     fold_constants(model)
     if change := expectation.change_in(model):
         raise InputError(
@@ -50,34 +53,28 @@ def upgrade(model: ir.Model, opset: int, *, check: bool = True) -> None:
 
 def _upgrade(model: ir.Model, declared: int, opset: int) -> None:
     if any(node.op_type == "Upsample" for node in model.graph.all_nodes()) and opset >= 9:
-        opset = max(opset, legacy_operators.RESIZE_OPSET)
+        opset = max(opset, RESIZE_OPSET)
     if any(function.domain != OWN_DOMAIN for function in model.functions.values()):
         InlinePass()(model)
     editor = GraphEditor(model.graph)
     if declared < OLDEST_RUNNABLE_OPSET:
-        _leave_the_oldest_sets(model, editor, declared)
+        _upgrade_to_opset_7(model, editor, declared)
     for node in [node for node in model.graph.all_nodes() if not node.domain]:
         _convert(model, Splice(editor, node), opset)
-    _declare(model, opset)
+    normalize_versions(model, opset)
     LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
     RemoveUnusedNodesPass()(model)
     infer_shapes(model)
 
 
-def _declare(model: ir.Model, opset: int) -> None:
-    for imports in (model.opset_imports, *(function.opset_imports for function in model.functions.values())):
-        imports[""] = opset
-    settle_versions(model)
-
-
-def _leave_the_oldest_sets(model: ir.Model, editor: GraphEditor, declared: int) -> None:
+def _upgrade_to_opset_7(model: ir.Model, editor: GraphEditor, declared: int) -> None:
     """Shapes cannot be inferred in those sets, and aligning operands needs ranks: so they are found on the way."""
-    _declare(model, OLDEST_RUNNABLE_OPSET)
+    normalize_versions(model, OLDEST_RUNNABLE_OPSET)
     for node in [node for node in model.graph.all_nodes() if not node.domain]:
         needs_ranks = "axis" in node.attributes or node.op_type == "PRelu"
         if needs_ranks and any(rank_of(value) is None for value in node.inputs):
             infer_shapes(model)
-        legacy_operators.to_opset_7(Splice(editor, node), declared)
+        legacy_operators.upgrade_to_opset_7(Splice(editor, node), declared)
     infer_shapes(model)
 
 
@@ -85,21 +82,21 @@ def _convert(model: ir.Model, splice: Splice, opset: int) -> None:
     node, declared = splice.layer, model.opset_imports[""]
     old, new = schema_at(node, declared), schema_at(node, opset)
     if scales_by_group(node, model):
-        spell_group_normalization(splice)
+        legalize_group_norm(splice)
         return
     if old is None or (new is not None and old.since_version == new.since_version):
         return
     if node.op_type == "Pad" and node.attributes.get_string("mode", "constant") != "constant":
         node.attributes.pop("value", None)  # It has no effect, and the converter would keep it.
     if node.op_type == "Upsample" or (node.op_type == "Resize" and old.since_version == 10):
-        legacy_operators.as_resize(splice)
+        legacy_operators.upgrade_resize(splice)
     elif node.op_type == "BatchNormalization":
         if node.attributes.get_int("spatial", 1) == 0:
-            legacy_operators.unroll_normalization(splice)
+            legacy_operators.upgrade_spatial_batch_norm(splice)
         node.attributes.pop("spatial", None)
     elif node.op_type == "Scatter":
         node.op_type = "ScatterElements"
-    elif new is None or node.op_type in _CHANGED_QUIETLY or not _has_same_form(node, old, new):
+    elif new is None or node.op_type in _CHANGED_SEMANTICS or not _has_same_form(node, old, new):
         _convert_with_onnx(model, splice, opset)
 
 
@@ -114,7 +111,7 @@ def _has_same_form(node: ir.Node, old: onnx.defs.OpSchema, new: onnx.defs.OpSche
 
 def _convert_with_onnx(model: ir.Model, splice: Splice, opset: int) -> None:
     node = splice.layer
-    alone = None if subgraphs_of(node) else isolate(model, node, assume_float=True)
+    alone = isolate(model, node, assume_float=True)
     try:
         if alone is None:
             raise RuntimeError("its subgraph is of an older form")

@@ -8,20 +8,14 @@ import numpy as np
 import onnx_ir as ir
 
 from workbench.network.graph import attributes_of
-from workbench.network.operators import ELEMENTWISE_AFFINE_LAYER, MATLAB_DOMAIN, SCALING_LAYER
+from workbench.network.operators import MATLAB_AFFINE_LAYERS, MATLAB_DOMAIN
 from workbench.network.tensors import Array
-
-_SCALES_AND_SHIFTS = (
-    "No target has this MATLAB layer. It scales and shifts its input, which an affine layer does exactly."
-)
 
 
 @dataclass(frozen=True)
 class Definition:
     # Called with the operands, and with the attributes by name.
     evaluate: Callable[..., Array]
-    keeps_shape: bool = False
-    why_it_blocks: str = ""
     # For an operator that still exists: whether a node with these attributes is in the form that does not.
     applies: Callable[[dict[str, Any]], bool] = lambda _: True
 
@@ -70,18 +64,13 @@ def _upsample(x: Array, factors: Array | None = None, mode: str = "nearest", **g
 
 
 _DEFINITIONS = {
-    (MATLAB_DOMAIN, SCALING_LAYER): Definition(lambda x, scale, bias: scale * x + bias, True, _SCALES_AND_SHIFTS),
-    (MATLAB_DOMAIN, ELEMENTWISE_AFFINE_LAYER): Definition(
-        lambda x, scale, bias: scale * x + bias, True, _SCALES_AND_SHIFTS
-    ),
-    (MATLAB_DOMAIN, "MaxUnpool"): Definition(
-        _max_unpool, why_it_blocks="This is MATLAB's own unpooling operator, from before ONNX had one."
-    ),
-    ("", "Affine"): Definition(lambda x, alpha=1.0, beta=0.0: alpha * x + beta, True),
-    ("", "Scale"): Definition(lambda x, scale=1.0: scale * x, True),
-    ("", "ImageScaler"): Definition(lambda x, scale=1.0, bias=(0.0,): scale * x + np.reshape(bias, (-1, 1, 1)), True),
-    ("", "ScaledTanh"): Definition(lambda x, alpha=1.0, beta=1.0: alpha * np.tanh(beta * x), True),
-    ("", "ParametricSoftplus"): Definition(lambda x, alpha=1.0, beta=1.0: alpha * np.logaddexp(beta * x, 0), True),
+    **dict.fromkeys(MATLAB_AFFINE_LAYERS, Definition(lambda x, scale, bias: scale * x + bias)),
+    (MATLAB_DOMAIN, "MaxUnpool"): Definition(_max_unpool),
+    ("", "Affine"): Definition(lambda x, alpha=1.0, beta=0.0: alpha * x + beta),
+    ("", "Scale"): Definition(lambda x, scale=1.0: scale * x),
+    ("", "ImageScaler"): Definition(lambda x, scale=1.0, bias=(0.0,): scale * x + np.reshape(bias, (-1, 1, 1))),
+    ("", "ScaledTanh"): Definition(lambda x, alpha=1.0, beta=1.0: alpha * np.tanh(beta * x)),
+    ("", "ParametricSoftplus"): Definition(lambda x, alpha=1.0, beta=1.0: alpha * np.logaddexp(beta * x, 0)),
     ("", "Crop"): Definition(_crop),
     ("", "Upsample"): Definition(_upsample),
     ("", "Add"): _aligned_at_axis(np.add),

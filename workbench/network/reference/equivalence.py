@@ -2,8 +2,8 @@
 
 Both are run on a few of the project's samples, where it has any, and on seeded inputs, the original by the reference. A
 rewrite may round in another order, and how far that moves an output depends on the network: little in most, but by a
-whole step after a quantization or an ArgMax. So a difference beyond plain rounding is weighed against the network's own
-sensitivity, which is measured by running it again with its inputs and weights slightly disturbed. Only a difference
+whole level after a quantization or an ArgMax. So a difference beyond plain rounding is weighed against the network's
+own sensitivity, which is measured by running it again with its inputs and weights slightly perturbed. Only a difference
 well above that counts as a change.
 
 A decision such as an ArgMax or a suppression can hide a fault before it, so the scores that it reads are compared too.
@@ -14,15 +14,23 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cached_property
 from itertools import chain, islice
+from math import prod
 
 import numpy as np
 import onnx_ir as ir
 
 from workbench.base.errors import InputError
-from workbench.network.cost import work_of
-from workbench.network.graph import constant_of, is_random, name_of, operand, outer_operands, signature_of
+from workbench.network.graph import (
+    constant_of,
+    downstream_values,
+    is_random,
+    name_of,
+    operand,
+    signature_of,
+)
+from workbench.network.operation_counts import multiply_adds, sizes_or_ones
 from workbench.network.reference.evaluator import CannotEvaluate, Reference
-from workbench.network.reference.input_range import in_range
+from workbench.network.reference.input_range import scaled_to_input_range
 from workbench.network.reference.synthetic_inputs import made_up_inputs, mark_settings
 from workbench.network.tensors import Array, Arrays, by_channel
 
@@ -32,8 +40,8 @@ _MOST_CASES, _MOST_WORK, _MOST_WORK_TWICE = 12, 2e9, 1e10
 _DECISIONS = {"ArgMax", "ArgMin", "TopK", "NonMaxSuppression", "Hardmax", "Sign", "NonZero"}
 _DECISIONS |= {"Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 _WEIGHTED = {"Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU", "RNN"}
-# Plain rounding as a share of a channel's largest value, and the disturbance that stands for it, by arithmetic.
-_IN_SINGLE, _IN_HALF, _IN_LEVELS = (1e-4, 1e-5), (5e-3, 2e-3), (2e-2, 4e-3)
+# Plain rounding as a share of a channel's largest value, and the perturbation that stands for it, by arithmetic.
+_FP32, _FP16, _QUANTIZED = (1e-4, 1e-5), (5e-3, 2e-3), (2e-2, 4e-3)
 _SMALLEST_CHANNEL = 1e-2  # Of the largest. A channel near zero carries the rounding of the sums that it came from.
 _ABOVE_SENSITIVITY = 4
 
@@ -43,7 +51,7 @@ _SAMPLES: ContextVar[Arrays | None] = ContextVar("samples", default=None)
 
 @contextmanager
 def checking_on(samples: Arrays | None) -> Iterator[None]:
-    """Every check within also runs these, a row each. Made-up inputs can saturate a network and so hide a change."""
+    """Every check within also runs these, a row each. Synthetic inputs can saturate a network and so hide a change."""
     token = _SAMPLES.set(samples)
     try:
         yield
@@ -62,11 +70,12 @@ class Expectation:
         """By default an open batch is run at 2, since 1 hides a confusion of axes, unless one run takes seconds."""
         self._model = model.clone()
         mark_settings(self._model)
-        random = _random_values(self._model.graph)
+        drawn = (value for node in self._model.graph if is_random(node) for value in node.outputs)
+        random = downstream_values(self._model.graph, drawn)
         self.inner = _scores(self._model.graph, random)
         self._watched = [name_of(value) for value in self._model.graph.outputs if value not in random] + self.inner
         expose(self._model, self.inner)
-        self._rounding, self._disturbance = _arithmetic(self._model)
+        self._rounding, self._perturbation = _arithmetic(self._model)
         self._cases: list[tuple[Arrays, Arrays]] = []
         try:
             reference = Reference(self._model)
@@ -105,7 +114,7 @@ class Expectation:
         """A costly network has one case, which is then a real sample if there is one."""
         count = int(np.clip(_MOST_WORK / (work_of(self._model) * batch or 1), 1, _MOST_CASES))
         cases: list[tuple[Arrays, Arrays]] = []
-        for inputs in chain(islice(self._real_inputs(batch), (count + 1) // 2), self._made_up_inputs(batch, count)):
+        for inputs in chain(islice(self._real_inputs(batch), (count + 1) // 2), self._synthetic_inputs(batch, count)):
             with suppress(CannotEvaluate):
                 cases.append((inputs, reference.run(inputs)))
             if len(cases) == count:
@@ -118,7 +127,7 @@ class Expectation:
         for start in range(0, min(map(len, samples.values()), default=0), size):
             yield signature.one_batch({name: array[start:] for name, array in samples.items()}, size)
 
-    def _made_up_inputs(self, batch: int, count: int) -> Iterator[Arrays]:
+    def _synthetic_inputs(self, batch: int, count: int) -> Iterator[Arrays]:
         """Standard normal inputs, then positive ones, which a root or a logarithm takes, then large ones.
 
         Each three are used by turns in the range that the first layers expect, and as they are.
@@ -130,27 +139,27 @@ class Expectation:
             for name, array in inputs.items():
                 if array.dtype.kind == "f" and name not in settings:
                     draws = np.asarray((array, np.abs(array), array * 8)[seed % 3])
-                    inputs[name] = draws if seed // 3 % 2 else in_range(values[name], draws)
+                    inputs[name] = draws if seed // 3 % 2 else scaled_to_input_range(values[name], draws)
             yield inputs
 
     def _agrees(self, expected: Array, actual: Array, name: str, case: int) -> bool:
         if expected.shape != actual.shape or expected.dtype != actual.dtype:
-            return any(other[name].shape != expected.shape for other in self._disturbed[case])
+            return any(other[name].shape != expected.shape for other in self._perturbed[case])
         if expected.dtype.kind not in "biuf":
             return all(map(np.array_equal, expected.ravel(), actual.ravel()))
         if not expected.size or np.array_equal(expected, actual, equal_nan=True):
             return True
         error, size = self._errors(expected, actual), self._errors(expected, np.zeros_like(expected))
-        # Whole numbers are exact, unless they are levels that follow a rounding.
+        # Whole numbers are exact, unless they are quantized values that follow a rounding.
         share = self._rounding if expected.dtype.kind == "f" or expected.dtype.itemsize == 1 else 0
         size = np.maximum(size, _SMALLEST_CHANNEL * size.max() or 1)
         if (error <= share * size).all():
             return True
-        others = [other[name] for other in self._disturbed[case]]
+        others = [other[name] for other in self._perturbed[case]]
         if any(other.shape != expected.shape for other in others):
             return True
         moved = np.max([np.zeros_like(error), *(self._errors(expected, other) for other in others)], axis=0)
-        # A step falls on one channel in one run and on another in the next, so they share what is found of any.
+        # A flip falls on one channel in one run and on another in the next, so they share what is found of any.
         sensitivity = np.minimum(moved.max(), (moved / size).max() * size)
         return bool((error <= share * size + _ABOVE_SENSITIVITY * sensitivity).all())
 
@@ -159,29 +168,29 @@ class Expectation:
         with np.errstate(all="ignore"):
             errors = np.nan_to_num(np.abs(expected.astype(float) - actual.astype(float)), nan=np.inf, posinf=np.inf)
         errors = by_channel(np.where(np.isfinite(expected), errors, 0))
-        if (self._rounding, self._disturbance) != _IN_LEVELS:
+        if (self._rounding, self._perturbation) != _QUANTIZED:
             return np.asarray(errors.max(axis=1))
-        # Single levels flip all the time, so it takes the whole tensor to tell a fault.
+        # Single quantized values flip all the time, so it takes the whole tensor to tell a fault.
         return np.array([np.sqrt(np.mean(np.square(errors)))])
 
     @cached_property
-    def _disturbed(self) -> list[list[Arrays]]:
+    def _perturbed(self) -> list[list[Arrays]]:
         """For each case, the outputs of a few runs that differ from it by no more than rounding could."""
         generator, model = np.random.default_rng(0), self._model.clone()
 
-        def disturb(array: Array) -> Array:
-            factors = 1 + self._disturbance * generator.standard_normal(array.shape, np.float32)
+        def perturb(array: Array) -> Array:
+            factors = 1 + self._perturbation * generator.standard_normal(array.shape, np.float32)
             return np.asarray(array * factors, array.dtype)
 
-        steps = (node for node in model.graph.all_nodes() if node.op_type in {*_WEIGHTED, "QuantizeLinear"})
-        for value in dict.fromkeys(operand(node, 1) for node in steps):
+        weighted = (node for node in model.graph.all_nodes() if node.op_type in {*_WEIGHTED, "QuantizeLinear"})
+        for value in dict.fromkeys(operand(node, 1) for node in weighted):
             if value is not None and (array := constant_of(value)) is not None and array.dtype.kind == "f":
-                value.const_value = ir.tensor(disturb(array), name=value.name)
+                value.const_value = ir.tensor(perturb(array), name=value.name)
         reference, settings = Reference(model), signature_of(model).settings
         found: list[list[Arrays]] = [[] for _ in self._cases]
         for outputs, (inputs, _) in zip(found, self._cases, strict=True):
             for _ in range(4 if len(self._cases) > 1 else 1):
-                moved = {n: disturb(a) if a.dtype.kind == "f" and n not in settings else a for n, a in inputs.items()}
+                moved = {n: perturb(a) if a.dtype.kind == "f" and n not in settings else a for n, a in inputs.items()}
                 try:
                     outputs.append(reference.run(moved))
                 except CannotEvaluate:
@@ -193,15 +202,6 @@ def expose(model: ir.Model, names: Iterable[str]) -> None:
     """Make outputs of those of these tensors that the network still computes."""
     values = {value.name: value for node in model.graph for value in node.outputs if not value.is_graph_output()}
     model.graph.outputs.extend([values[name] for name in names if name in values])
-
-
-def _random_values(graph: ir.Graph) -> set[ir.Value]:
-    """Those that differ from run to run."""
-    random: set[ir.Value] = set()
-    for node in graph:
-        if is_random(node) or not random.isdisjoint(outer_operands(node)):
-            random.update(node.outputs)
-    return random
 
 
 def _scores(graph: ir.Graph, random: set[ir.Value]) -> list[str]:
@@ -218,6 +218,12 @@ def _scores(graph: ir.Graph, random: set[ir.Value]) -> list[str]:
 def _arithmetic(model: ir.Model) -> tuple[float, float]:
     nodes = list(model.graph.all_nodes())
     if any(node.op_type.startswith(("Quantize", "DynamicQuantize", "QLinear")) for node in nodes):
-        return _IN_LEVELS
+        return _QUANTIZED
     halves = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
-    return _IN_HALF if any(value.dtype in halves for node in nodes for value in node.outputs) else _IN_SINGLE
+    return _FP16 if any(value.dtype in halves for node in nodes for value in node.outputs) else _FP32
+
+
+def work_of(model: ir.Model, per_layer: float = 1e5) -> float:
+    """Roughly what one run costs, in multiply-adds, with an overhead for each layer and each input value."""
+    values = sum(prod(sizes_or_ones(value)) for value in model.graph.inputs)
+    return sum(multiply_adds(node) + per_layer for node in model.graph) + 1e3 * values

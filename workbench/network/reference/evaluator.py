@@ -16,7 +16,7 @@ import onnx_ir as ir
 import onnxruntime as ort
 
 from workbench.base.errors import WorkbenchError
-from workbench.network.reference.workarounds import work_around_the_runtime
+from workbench.network.reference.workarounds import apply_workarounds
 from workbench.network.serialization import fits_one_message, write_onnx
 from workbench.network.tensors import Array, Arrays
 
@@ -36,7 +36,7 @@ class Reference:
 
     def __init__(self, model: ir.Model, options: ort.SessionOptions | None = None, *, optimized: bool = False) -> None:
         model, options = model.clone(), options or ort.SessionOptions()
-        work_around_the_runtime(model)
+        apply_workarounds(model)
         _forget_inner_shapes(model)
         if not optimized:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL

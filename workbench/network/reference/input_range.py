@@ -11,22 +11,22 @@ from workbench.network.graph import constant_of, operand
 from workbench.network.tensors import Array
 
 _UNDOABLE = {"Add", "Sub", "Mul", "Div", "Clip", "BatchNormalization", "Identity", "Cast"}
-_FURTHEST = 8
+_MAX_DEPTH = 8
 _NO_LIMIT = 1e30
 
 
-def in_range(value: ir.Value, draws: Array) -> Array:
+def scaled_to_input_range(value: ir.Value, draws: Array) -> Array:
     """The input whose first layers turn it into `draws`, which are about standard normal."""
     with np.errstate(all="ignore"):
-        found = _undone(value, draws.astype(float), _FURTHEST).astype(draws.dtype)
+        found = _undone(value, draws.astype(float), _MAX_DEPTH).astype(draws.dtype)
     return np.asarray(np.where(np.isfinite(found), found, draws))
 
 
-def _undone(value: ir.Value, draws: Array, steps: int) -> Array:
-    for node, position in value.uses() if steps else ():
+def _undone(value: ir.Value, draws: Array, depth: int) -> Array:
+    for node, position in value.uses() if depth else ():
         if not node.domain and node.op_type in _UNDOABLE:
             try:
-                before = _before(node, position, _undone(node.outputs[0], draws, steps - 1))
+                before = _before(node, position, _undone(node.outputs[0], draws, depth - 1))
             except ValueError:  # Its constant does not fit the input's shape.
                 continue
             if before is not None and np.shape(before) == draws.shape:

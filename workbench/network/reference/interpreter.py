@@ -1,6 +1,11 @@
-"""Evaluating a network that no one runtime loads, a layer at a time."""
+"""Evaluating a network one node at a time, when no single runtime can load it.
 
-from collections.abc import Callable, Iterable
+A network that needs repair has layers that ONNX Runtime refuses, yet each edit has to be compared with the network
+before it. So each node is computed by its NumPy definition if it has one, or else by ONNX Runtime, or else by ONNX's
+own evaluator. That is slow, and `evaluator.py` serves for any network that loads.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,11 +17,11 @@ from onnx_ir.passes.common import InlinePass
 from workbench.network.graph import attributes_of, constant_of, name_of, outer_operands
 from workbench.network.reference.definitions import CHANNEL_PRELU, FLATTENING_GEMM, Definition, definition_of
 from workbench.network.reference.evaluator import CannotEvaluate, cpu_session, plain_reason, unoptimized
-from workbench.network.reference.workarounds import work_around_the_runtime
+from workbench.network.reference.workarounds import apply_workarounds
 from workbench.network.tensors import Arrays
-from workbench.network.versions import GONE_BY_7, OLDEST_RUNNABLE_OPSET, opset_needed
+from workbench.network.versions import ATTRIBUTES_BEFORE_7, OLDEST_RUNNABLE_OPSET, opset_needed
 
-_Step = Callable[[Arrays], list[Any]]
+_Kernel = Callable[[Arrays], list[Any]]
 
 
 class NoDefinition(CannotEvaluate):
@@ -24,19 +29,14 @@ class NoDefinition(CannotEvaluate):
 
 
 class NodeInterpreter:
-    """Each layer by its NumPy definition if it has one, or else by ONNX Runtime, or else by ONNX's own evaluator.
+    """Declared shapes are not enforced. Layers that two networks share are computed alike in both."""
 
-    Declared shapes are not enforced. Layers that two networks share are computed alike in both, so that what differs
-    between their outputs is only what differs between their layers.
-    """
-
-    def __init__(self, model: ir.Model, also: Iterable[str] = ()) -> None:
-        """`also` names inner tensors to return beside the outputs."""
+    def __init__(self, model: ir.Model) -> None:
         self._model = model.clone()
-        self._wanted = dict.fromkeys([*map(name_of, model.graph.outputs), *also])
+        self._wanted = dict.fromkeys(map(name_of, model.graph.outputs))
         InlinePass()(self._model)
-        work_around_the_runtime(self._model)
-        self._steps: dict[ir.Node, _Step] = {}
+        apply_workarounds(self._model)
+        self._kernels: dict[ir.Node, _Kernel] = {}
         self._reads = {node: outer_operands(node) for node in self._model.graph}
         self._last_reader = {value: node for node, values in self._reads.items() for value in values}
 
@@ -44,11 +44,11 @@ class NodeInterpreter:
         tensors = dict(inputs)
         for node, values in self._reads.items():
             operands = {name_of(value): _look_up(value, tensors) for value in values}
-            if node not in self._steps:
-                self._steps[node] = self._step_for(node, operands)
+            if node not in self._kernels:
+                self._kernels[node] = self._kernel_for(node, operands)
             try:
                 with np.errstate(all="ignore"):
-                    results = self._steps[node](operands)
+                    results = self._kernels[node](operands)
             except Exception as error:  # Neither runtime's errors have a base class of their own.
                 raise CannotEvaluate(f"The layer '{node.name}' fails: {plain_reason(error)}") from error
             tensors |= zip((name_of(value) for value in node.outputs if value.name), results, strict=False)
@@ -61,7 +61,7 @@ class NodeInterpreter:
             for name in self._wanted
         }
 
-    def _step_for(self, node: ir.Node, operands: Arrays) -> _Step:
+    def _kernel_for(self, node: ir.Node, operands: Arrays) -> _Kernel:
         if not all(isinstance(array, np.ndarray) for array in operands.values()):
             raise NoDefinition(f"The layer '{node.name}' takes something other than tensors.")
         if (node.domain, node.op_type) == ("", "Gemm") and next(iter(operands.values())).ndim > 2:
@@ -71,7 +71,7 @@ class NodeInterpreter:
             return _defined(node, CHANNEL_PRELU)
         if definition := definition_of(node):
             return _defined(node, definition)
-        for name in GONE_BY_7 if is_oldest else ():
+        for name in ATTRIBUTES_BEFORE_7 if is_oldest else ():
             node.attributes.pop(name, None)
         alone = self._alone(node, operands)
         try:
@@ -111,11 +111,11 @@ def _look_up(value: ir.Value, tensors: Arrays) -> Any:
     return tensors[name_of(value)] if value.name in tensors else constant_of(value)
 
 
-def _defined(node: ir.Node, definition: Definition) -> _Step:
+def _defined(node: ir.Node, definition: Definition) -> _Kernel:
     attributes, names = attributes_of(node), [name_of(value) for value in node.inputs if value is not None]
 
-    def step(arrays: Arrays) -> list[Any]:
+    def kernel(arrays: Arrays) -> list[Any]:
         result = definition.evaluate(*(arrays[name] for name in names), **attributes)
         return [np.asarray(result, arrays[names[0]].dtype, order="C")]
 
-    return step
+    return kernel

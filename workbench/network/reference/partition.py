@@ -1,13 +1,17 @@
-"""A network run in pieces, so that what one piece gives can be changed and only the rest run again."""
+"""Running a network in segments, so that one segment can be changed and only those after it run again.
+
+Measuring each layer's sensitivity needs a run for each layer. With the tensors between segments kept, none of those
+runs has to start from the inputs.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import onnx
 import onnx_ir as ir
 import onnxruntime as ort
 
-from workbench.network.graph import name_of, outer_operands, subgraphs_of
+from workbench.network.graph import name_of, subgraphs_of
+from workbench.network.isolate import extract
 from workbench.network.reference.evaluator import CannotEvaluate, cpu_session, plain_reason
 from workbench.network.tensors import Array
 
@@ -17,18 +21,15 @@ class Stage:
 
     def __init__(self, model: ir.Model, nodes: Sequence[ir.Node], weights: Mapping[str, Array] | None = None) -> None:
         members = {*nodes, *(inner for node in nodes for graph in subgraphs_of(node) for inner in graph.all_nodes())}
-        made = dict.fromkeys(value for node in nodes for value in node.outputs if value.name)
-        read = dict.fromkeys(value for node in nodes for value in outer_operands(node) if value not in made)
-        inputs = [value for value in read if not value.is_initializer()]
+        made = (value for node in nodes for value in node.outputs if value.name)
         outputs = [value for value in made if value.is_graph_output() or not members.issuperset(value.consumers())]
-        self.inputs, self.outputs = list(map(name_of, inputs)), list(map(name_of, outputs))
-        stored = [value for value in read if value.is_initializer() and value.name not in (weights or {})]
-        view: Any = ir.GraphView(inputs, outputs, nodes=nodes, initializers=stored, name="stage")
-        graph = ir.serde.serialize_graph(view)
-        graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in (weights or {}).items())
-        del graph.value_info[:]
-        imports = [onnx.helper.make_opsetid(*item) for item in model.opset_imports.items()]
-        proto = onnx.helper.make_model(graph, ir_version=model.ir_version, opset_imports=imports)
+        part = extract(model, nodes, outputs)
+        self.inputs, self.outputs = list(map(name_of, part.graph.inputs)), list(map(name_of, outputs))
+        for name, value in part.graph.initializers.items():
+            if weights and name in weights:
+                value.const_value = ir.tensor(weights[name], name=name)
+        proto = ir.to_proto(part)
+        del proto.graph.value_info[:]
         options = ort.SessionOptions()
         options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False
         try:

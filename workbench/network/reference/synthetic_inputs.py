@@ -1,8 +1,8 @@
-"""Inputs for a network that has no data.
+"""Synthetic inputs, for a network that has no data.
 
 Most inputs take any numbers. Some are settings, such as a sample rate that picks a branch, a threshold that must lie
 between 0 and 1, or a count. Each of their elements is followed to the operand that it becomes, and gets a value that
-this operand takes.
+this operand takes. For example, an input that reaches TopK's `k` is given 1, where a random number would be refused.
 """
 
 import json
@@ -19,7 +19,7 @@ from workbench.network.reference.evaluator import CannotEvaluate, Reference
 from workbench.network.signature import Settings
 from workbench.network.tensors import Array, Arrays
 
-_MOST_ELEMENTS, _FURTHEST, _MOST_TRIES = 64, 16, 8
+_MOST_ELEMENTS, _MAX_DEPTH, _MOST_TRIES = 64, 16, 8
 _KEEP_ORDER = {"Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Abs", "Floor", "Ceil", "Round"}
 # By operator and operand, a value that it takes.
 _TAKEN = {
@@ -71,7 +71,7 @@ def _settings_of(model: ir.Model) -> Settings:
             if (count := prod(tensor_info(value).sized())) <= _MOST_ELEMENTS:
                 found: list[list[float]] = [[] for _ in range(count)]
                 choices[name_of(value)] = found
-                for element, number in _uses(value, np.arange(count), _FURTHEST):
+                for element, number in _uses(value, np.arange(count), _MAX_DEPTH):
                     found[element] += [] if number in found[element] else [number]
             elif (
                 value.dtype is not None and value.dtype.is_integer() and any(_is_divisor(*use) for use in value.uses())
@@ -96,16 +96,16 @@ def _settings_of(model: ir.Model) -> Settings:
     return tries[0] if tries else {}
 
 
-def _uses(value: ir.Value, elements: Array, steps: int) -> Iterator[tuple[int, float]]:
+def _uses(value: ir.Value, elements: Array, depth: int) -> Iterator[tuple[int, float]]:
     """Each element of the input with a value for it. `elements` says which of them `value` holds, in order."""
-    for node, position in value.uses() if steps else ():
+    for node, position in value.uses() if depth else ():
         if node.domain:
             continue
         for numbers in _taken_by(node, position, elements.size):
             if len(numbers) == elements.size:
                 yield from zip(elements.tolist(), numbers, strict=True)
         for result, held in _passed_on(node, elements) if position == 0 else ():
-            yield from _uses(result, held, steps - 1)
+            yield from _uses(result, held, depth - 1)
 
 
 def _passed_on(node: ir.Node, elements: Array) -> Iterator[tuple[ir.Value, Array]]:
@@ -140,10 +140,10 @@ def _taken_by(node: ir.Node, position: int, count: int) -> list[list[float]]:
         flat = [[1] * (count - 1) + [-1]] if node.op_type == "Reshape" else []
         return [list(map(float, sizes)) for sizes in (*known, *flat) if len(sizes) == count][:1]
     if node.op_type in ("LSTM", "GRU", "RNN") and position == 4 and node.inputs[0] is not None:
-        steps = (shape_of(node.inputs[0]) or (1, 1))[node.attributes.get_int("layout", 0) % 2]
-        return [[steps if isinstance(steps, int) else 1] * count]
+        length = (shape_of(node.inputs[0]) or (1, 1))[node.attributes.get_int("layout", 0) % 2]
+        return [[length if isinstance(length, int) else 1] * count]
     compared = constant_of(operand(node, 1 - position)) if node.op_type == "Equal" else None
-    if compared is not None and count == 1 == compared.size and _picks_a_branch(node.outputs[0], _FURTHEST):
+    if compared is not None and count == 1 == compared.size and _picks_a_branch(node.outputs[0], _MAX_DEPTH):
         return [[float(compared.item())], [float(not compared.item())]]
     return []
 
@@ -153,7 +153,7 @@ def _is_divisor(node: ir.Node, position: int) -> bool:
     return dtype is not None and dtype.is_integer()
 
 
-def _picks_a_branch(condition: ir.Value, steps: int) -> bool:
+def _picks_a_branch(condition: ir.Value, depth: int) -> bool:
     logic = (node for node in condition.consumers() if node.op_type in {*_KEEP_ORDER, "Not", "And", "Or"})
     is_read = any(node.op_type == "If" for node in condition.consumers())
-    return is_read or (steps > 0 and any(_picks_a_branch(node.outputs[0], steps - 1) for node in logic))
+    return is_read or (depth > 0 and any(_picks_a_branch(node.outputs[0], depth - 1) for node in logic))

@@ -16,17 +16,16 @@ _SCALES = {"DynamicQuantizeMatMul": 2, "MatMulIntegerToFloat": 3, "QAttention": 
 
 def store_weights_unsigned(model: ir.Model) -> None:
     """Layers whose activations are int8 do not saturate, and stay as they are."""
-    editor = None
+    editor = GraphEditor(model.graph)
     for node in [node for node in model.graph.all_nodes() if node.op_type in WEIGHT_OPERANDS]:
         if _is_int8(operand(node, 0)):
             continue
-        for levels_at, zero_at in WEIGHT_OPERANDS[node.op_type]:
-            if (levels := operand(node, levels_at)) is None or not _is_int8(levels):
+        for weight_at, zero_at in WEIGHT_OPERANDS[node.op_type]:
+            if (weight := operand(node, weight_at)) is None or not _is_int8(weight):
                 continue
-            editor = editor or GraphEditor(model.graph)
             node.resize_inputs(max(len(node.inputs), zero_at + 1))
             zero = node.inputs[zero_at] or editor.weight(f"{node.name}.zero_point", np.zeros(_zero_shape(node), "i1"))
-            node.replace_input_with(levels_at, _shifted(editor, levels, node))
+            node.replace_input_with(weight_at, _shifted(editor, weight, node))
             node.replace_input_with(zero_at, _shifted(editor, zero, node))
 
 

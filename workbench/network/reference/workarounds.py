@@ -6,19 +6,19 @@ These serve the reference alone. Where an engine needs the same fault avoided, i
 import onnx_ir as ir
 
 from workbench.network.graph import GraphEditor, attributes_of, operand
-from workbench.network.operators import pads_past_its_stride, rounds_up
+from workbench.network.operators import has_large_output_padding, is_ceil_pooling
 from workbench.network.reference.unsigned_weights import store_weights_unsigned
 from workbench.network.splice import Splice
 
 
-def work_around_the_runtime(model: ir.Model) -> None:
+def apply_workarounds(model: ir.Model) -> None:
     store_weights_unsigned(model)
-    editor = None
+    editor = GraphEditor(model.graph)
     for node in list(model.graph.all_nodes()):
-        if rounds_up(node):
-            _hide_sizes(Splice(editor := editor or GraphEditor(model.graph), node))
-        elif pads_past_its_stride(node):
-            _crop_afterwards(Splice(editor := editor or GraphEditor(model.graph), node))
+        if is_ceil_pooling(node):
+            _hide_sizes(Splice(editor, node))
+        elif has_large_output_padding(node):
+            _crop_afterwards(Splice(editor, node))
 
 
 def _hide_sizes(splice: Splice) -> None:

@@ -1,4 +1,9 @@
-"""What the layers after an unknown one say about the shape of its result."""
+"""Backward shape inference: what the layers after an unknown one require of its result.
+
+Nothing can be inferred forwards through a layer whose meaning is unknown, but its readers still constrain it. If it
+feeds Relu and then a Conv whose weights take 16 channels, axis 1 of its result must be 16. Repair uses this to suggest
+a replacement's settings and to refuse those that cannot fit. The search stops at the first layer that changes sizes.
+"""
 
 import onnx_ir as ir
 
@@ -7,15 +12,15 @@ from workbench.network.graph import computed_operands, constant_of, operand, sha
 _ELEMENTWISE = {"Relu", "LeakyRelu", "Elu", "Tanh", "Sigmoid", "Clip", "Softplus", "Identity", "Dropout", "Cast"}
 _ELEMENTWISE |= {"Add", "Sub", "Mul", "Div", "BatchNormalization"}
 _KEEPS_CHANNELS = {"MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool", "LRN"}
-_FURTHEST = 8
+_MAX_DEPTH = 8
 
 
-def needed_sizes(value: ir.Value, rank: int) -> dict[int, int]:
+def required_sizes(value: ir.Value, rank: int) -> dict[int, int]:
     """By axis, the sizes that a tensor of this rank is declared with or must have for its readers."""
     sizes: dict[int, int] = {}
     # Each tensor comes with the axes on which it still has the sizes of `value`.
     waiting = {value: range(rank)}
-    for _ in range(_FURTHEST):
+    for _ in range(_MAX_DEPTH):
         following = {}
         for tensor, axes in waiting.items():
             for asked in (_known_sizes(tensor, rank), *(_asked_by(use.node, use.idx, rank) for use in tensor.uses())):

@@ -13,7 +13,7 @@ import onnx
 import onnx_ir as ir
 from onnx.shape_inference import InferenceContext
 
-from workbench.network.shapes.corrections import corrected
+from workbench.network.shapes.corrections import corrected, sizes_in
 from workbench.network.tensors import Dimension
 
 _WINDOW = ("kernel_shape", "strides", "dilations", "pads")
@@ -44,8 +44,8 @@ class _Axis(NamedTuple):
         return (self.whole_windows - 1) * self.stride + self.reach - self.size - self.before
 
 
-def pooled_as_they_run(model: ir.Model, nodes: Iterable[ir.Node]) -> AbstractContextManager[None]:
-    """Meanwhile any inference finds the right sizes for these layers."""
+def correcting_pooled_sizes(model: ir.Model, nodes: Iterable[ir.Node]) -> AbstractContextManager[None]:
+    """Within the block, any inference finds the right sizes for these layers."""
     return corrected(model, nodes, _correct)
 
 
@@ -66,12 +66,11 @@ def pooled_axes(sizes: Sequence[Dimension], given: Mapping[str, Any]) -> dict[in
 def _correct(layer: InferenceContext) -> None:
     if (data := layer.get_input_type(0)) is None:
         return
-    sizes = [size.dim_value if size.HasField("dim_value") else None for size in data.tensor_type.shape.dim[2:]]
     found = {name: layer.get_attribute(name) for name in _WINDOW}
     given = {name: onnx.helper.get_attribute_value(attribute) for name, attribute in found.items() if attribute}
     for output in range(layer.get_num_outputs()):
         result = layer.get_output_type(output)
-        for index, axis in pooled_axes(sizes, given).items():
+        for index, axis in pooled_axes(sizes_in(data)[2:], given).items():
             if axis.drops_a_window:
                 result.tensor_type.shape.dim[index + 2].dim_value = axis.whole_windows
         layer.set_output_type(output, result)

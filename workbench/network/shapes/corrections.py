@@ -1,4 +1,8 @@
-"""Correcting what ONNX infers of an operator, within its own pass over a network and within the optimizer's."""
+"""Overriding ONNX's shape inference for single nodes, within its own pass and within onnxscript's optimizer.
+
+ONNX has no hook for that, and correcting a size afterwards is too late for the layers that follow. So the node is moved
+for a while into a private domain, whose schema runs the standard inference and then our correction.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -8,12 +12,14 @@ import onnx_ir as ir
 from onnx.defs import OpSchema
 from onnx.shape_inference import InferenceContext, InferenceError
 
+from workbench.network.tensors import Dimension
+
 Correction = Callable[[InferenceContext], None]
 
 
 @contextmanager
 def corrected(model: ir.Model, nodes: Iterable[ir.Node], correction: Correction) -> Iterator[None]:
-    """Meanwhile these standard nodes pose as an operator whose inference ends in `correction`. None is folded."""
+    """Within the block, inference of these standard nodes ends in `correction`, and none of them is folded."""
     opset = model.opset_imports.get("", 1)
     posing = [node for node in nodes if onnx.defs.has(node.op_type, opset, "")]
     domains = {node.op_type: f"workbench.corrected.{node.op_type}" for node in posing}
@@ -47,3 +53,8 @@ def _schema(standard: OpSchema, domain: str, correction: Correction) -> OpSchema
     )
     schema.set_type_and_shape_inference_function(infer)
     return schema
+
+
+def sizes_in(kind: onnx.TypeProto) -> list[Dimension]:
+    dimensions = kind.tensor_type.shape.dim
+    return [size.dim_value if size.HasField("dim_value") else size.dim_param or None for size in dimensions]

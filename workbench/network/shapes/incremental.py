@@ -1,49 +1,40 @@
-"""Inferring shapes only as far as an edit changes them, for many edits in a row."""
+"""Incremental shape inference: after an edit, infer only the nodes whose operands have changed.
+
+When one answer replaces 500 layers, each needs the shape that the one before it now gives, and inferring the whole
+network 500 times would take quadratic time. Here each new node is inferred alone, and then the readers of each result
+that changed, until nothing does. Open sizes get no generated names, so infer the whole network after the last edit.
+"""
 
 from collections.abc import Iterable
 
 import onnx_ir as ir
 
 from workbench.network.graph import outer_operands, shape_of, subgraphs_of
-from workbench.network.shapes.inference import infer_afresh, is_made_up
+from workbench.network.isolate import extract
+from workbench.network.shapes.inference import is_anonymous, reinfer_shapes
 from workbench.network.tensors import Dimension
 
 _READS_ONLY_THE_SHAPE = ("Shape", "Size")
 
 
 class IncrementalInference:
-    """An open size that gets no name from the network is left unnamed, so infer the whole after the last edit."""
-
     def __init__(self, model: ir.Model) -> None:
         self._model = model
         self._owners = {graph: node for node in model.graph.all_nodes() for graph in subgraphs_of(node)}
 
-    def spread(self, new: Iterable[ir.Node]) -> None:
+    def propagate(self, new: Iterable[ir.Node]) -> None:
         """Infer these nodes, then the readers of each tensor that has changed, and so on."""
-        wave = list(new)
-        while wave:
-            changed = [value for node in wave for value in self._infer(node)]
+        pending = list(new)
+        while pending:
+            changed = [value for node in pending for value in self._infer(node)]
             readers = [node for value in changed for node in value.consumers()]
             owners = [self._owners[v.graph] for v in changed if v.is_graph_output() and v.graph in self._owners]
-            wave = list(dict.fromkeys((*readers, *owners)))
+            pending = list(dict.fromkeys((*readers, *owners)))
 
     def _infer(self, node: ir.Node) -> list[ir.Value]:
         """Returns the results that may have changed."""
-        nodes = _with_size_arithmetic(node)
-        made = {value for each in nodes for value in each.outputs}
-        read = dict.fromkeys(value for each in nodes for value in outer_operands(each) if value not in made)
-        view = ir.GraphView(
-            [value for value in read if not value.is_initializer()],
-            [value for value in node.outputs if value.name],
-            nodes=nodes,
-            initializers=[value for value in read if value.is_initializer()],
-            opset_imports=self._model.opset_imports,
-            name="part",
-        )
-        may_call = node.op_identifier() in self._model.functions or subgraphs_of(node)
-        functions = list(self._model.functions.values()) if may_call else []
-        part = ir.Model(view.clone(), ir_version=self._model.ir_version, functions=functions)
-        infer_afresh(part, keep_declared=True)
+        part = extract(self._model, _with_size_arithmetic(node), [value for value in node.outputs if value.name])
+        reinfer_shapes(part, keep_declared=True)
         changed = []
         for value, found in zip(node.outputs, part.graph[-1].outputs, strict=True):
             if (value.type, _sizes(value)) != (found.type, sizes := _sizes(found)):
@@ -55,8 +46,8 @@ class IncrementalInference:
 
 
 def _sizes(value: ir.Value) -> list[Dimension] | None:
-    """Without the names that inference makes up, which are the same in every part."""
-    return None if (shape := shape_of(value)) is None else [None if is_made_up(size) else size for size in shape]
+    """Without the names that inference generates, which are the same in every part."""
+    return None if (shape := shape_of(value)) is None else [None if is_anonymous(size) else size for size in shape]
 
 
 def _may_hold_sizes(value: ir.Value) -> bool:

@@ -1,4 +1,9 @@
-"""Working out the shape of every tensor, and changing those of the inputs."""
+"""Inferring the shape of every tensor, and changing those of the inputs.
+
+ONNX's inference keeps any shape that a graph already declares, even a wrong one, and stops at an operator that it does
+not know. So the functions here differ in how far they trust what was declared: `infer_shapes` fills in gaps,
+`reinfer_shapes` starts again after an edit, and `infer_from_file` checks a file's shapes against its own.
+"""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -17,17 +22,22 @@ from workbench.network.graph import (
     shape_of,
     tensor_info,
 )
-from workbench.network.reference.definitions import definition_of
+from workbench.network.operators import MATLAB_AFFINE_LAYERS
 from workbench.network.shapes.onnx_inference import run_inference
-from workbench.network.shapes.size_limits import check_extent
+from workbench.network.shapes.size_limits import check_size_limits
 from workbench.network.tensors import Dimension, TensorInfo, shape_text
 from workbench.network.versions import schema_of
 
 # It would warn of each weight that inference is not sent.
 logging.getLogger("onnx_ir").setLevel(logging.ERROR)
 
-_FUSED = {"FusedConv": "Conv", "FusedGemm": "Gemm"}
-_PICKING = {"Compress", "NonMaxSuppression", "NonZero", "Unique"}
+_STAND_INS = {
+    ("com.microsoft", "FusedConv"): "Conv",
+    ("com.microsoft", "FusedGemm"): "Gemm",
+    **dict.fromkeys(MATLAB_AFFINE_LAYERS, "Clip"),
+    **{("", op): "Clip" for op in ("Affine", "Scale", "ImageScaler", "ScaledTanh", "ParametricSoftplus")},
+}
+_DATA_DEPENDENT = {"Compress", "NonMaxSuppression", "NonZero", "Unique"}
 
 
 def infer_shapes(model: ir.Model) -> None:
@@ -36,18 +46,18 @@ def infer_shapes(model: ir.Model) -> None:
     Raises an InputError if that shows a tensor or a loop to be past its limit.
     """
     # ONNX stops at a layer that it does not know, so those that we know pose as one of the same shape.
-    posing = [(node, node.domain, node.op_type) for node in model.graph.all_nodes() if _stand_in(node)]
-    for node, _, _ in posing:
-        node.domain, node.op_type = "", _stand_in(node)
+    posing = {node: kind for node in model.graph.all_nodes() if (kind := (node.domain, node.op_type)) in _STAND_INS}
+    for node, kind in posing.items():
+        node.domain, node.op_type = "", _STAND_INS[kind]
     try:
         run_inference(model)
     finally:
-        for node, domain, op in posing:
-            node.domain, node.op_type = domain, op
-    check_extent(model.graph)
+        for node, kind in posing.items():
+            node.domain, node.op_type = kind
+    check_size_limits(model.graph)
 
 
-def infer_afresh(model: ir.Model, *, keep_declared: bool) -> None:
+def reinfer_shapes(model: ir.Model, *, keep_declared: bool) -> None:
     """Infer again after an edit, which what was known before may contradict.
 
     With `keep_declared`, a size that inference cannot find stays as it was.
@@ -121,7 +131,7 @@ def sized_outputs(declared: Sequence[TensorInfo], folded: ir.Model) -> tuple[Ten
 
     An open first axis is declared as the batch. After a layer that picks values, it may count those instead.
     """
-    picks = any(node.op_type in _PICKING for node in folded.graph.all_nodes())
+    picks = any(node.op_type in _DATA_DEPENDENT for node in folded.graph.all_nodes())
     outputs = []
     for tensor, value in zip(declared, folded.graph.outputs, strict=True):
         found = shape_of(value)
@@ -150,24 +160,17 @@ def set_input_shape(model: ir.Model, name: str, shape: Sequence[int | str]) -> b
     if isinstance(own[0], int) and own[0] != shape[0]:
         _free_batch_in_reshapes(model, own[0])
     inputs[name].shape = ir.Shape(shape)
-    infer_afresh(model, keep_declared=False)
+    reinfer_shapes(model, keep_declared=False)
     return True
 
 
-def _stand_in(node: ir.Node) -> str:
-    if node.domain == "com.microsoft":
-        return _FUSED.get(node.op_type, "")
-    definition = definition_of(node)
-    return "Clip" if definition and definition.keeps_shape else ""
-
-
-def is_made_up(size: Dimension) -> bool:
+def is_anonymous(size: Dimension) -> bool:
     """Whether it is unknown, with no name or with one that inference gave it."""
     return size is None or (isinstance(size, str) and size.startswith("unk__"))
 
 
 def _better(inferred: Dimension, declared: Dimension) -> Dimension:
-    return declared if is_made_up(inferred) and declared is not None else inferred
+    return declared if is_anonymous(inferred) and declared is not None else inferred
 
 
 def _fix_open_sizes(model: ir.Model, shapes: Mapping[ir.Value, Sequence[int | str]]) -> None:

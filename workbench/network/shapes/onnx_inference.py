@@ -6,10 +6,11 @@ from contextlib import contextmanager
 import onnx
 import onnx_ir as ir
 
-from workbench.network.graph import outer_operands, shape_of, subgraphs_of
-from workbench.network.operators import rounds_up
-from workbench.network.shapes.ceil_pooling import pooled_as_they_run
-from workbench.network.shapes.resize_sizes import has_scales, sized_as_they_run, sizes_that_onnx_misses
+from workbench.network.graph import downstream_values, shape_of, subgraphs_of
+from workbench.network.operators import is_ceil_pooling
+from workbench.network.shapes.ceil_pooling import correcting_pooled_sizes
+from workbench.network.shapes.corrections import sizes_in
+from workbench.network.shapes.resize_sizes import correcting_resize_sizes, has_scales, sizes_that_onnx_misses
 
 # Inference reads the values of small constants, such as a Reshape's shape, and only the shapes of the rest.
 _LARGEST_READ_BYTES = 1024
@@ -26,10 +27,7 @@ def run_inference(model: ir.Model) -> None:
     }
     if not doubtful:
         return
-    for node in model.graph:
-        if not doubtful.isdisjoint(outer_operands(node)):
-            doubtful.update(node.outputs)
-    for value in doubtful:
+    for value in downstream_values(model.graph, doubtful):
         value.shape = None
     _infer(model)
 
@@ -39,8 +37,8 @@ def _infer(model: ir.Model) -> None:
     try:
         with (
             _without_large_weights(model),
-            sized_as_they_run(model, filter(has_scales, model.graph.all_nodes())),
-            pooled_as_they_run(model, filter(rounds_up, model.graph.all_nodes())),
+            correcting_resize_sizes(model, filter(has_scales, model.graph.all_nodes())),
+            correcting_pooled_sizes(model, filter(is_ceil_pooling, model.graph.all_nodes())),
         ):
             inferred = onnx.shape_inference.infer_shapes(ir.serde.serialize_model(model), data_prop=True)
     except (ir.serde.SerdeError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
@@ -72,12 +70,7 @@ def _merge(graph: ir.Graph, inferred: onnx.GraphProto) -> None:
             tensor = found.tensor_type
             value.type = ir.TensorType(ir.DataType(tensor.elem_type))
             if tensor.HasField("shape"):
-                value.shape = ir.Shape(
-                    [
-                        size.dim_value if size.HasField("dim_value") else size.dim_param or None
-                        for size in tensor.shape.dim
-                    ]
-                )
+                value.shape = ir.Shape(sizes_in(found))
         elif value.type is None:
             value.type = ir.serde.deserialize_type_proto_for_type(found)
     for node, proto in zip(graph, inferred.node, strict=True):

@@ -14,7 +14,7 @@ from onnx.shape_inference import InferenceContext
 
 from workbench.base.limits import TENSOR
 from workbench.network.graph import constant_of, operand, shape_of, static_shape
-from workbench.network.shapes.corrections import corrected
+from workbench.network.shapes.corrections import corrected, sizes_in
 from workbench.network.tensors import Array, Dimension
 
 
@@ -42,8 +42,8 @@ def sizes_that_onnx_misses(node: ir.Node) -> dict[int, int]:
     return _missed(shape_of(data) or (), scales, node.attributes.get_ints("axes"))
 
 
-def sized_as_they_run(model: ir.Model, nodes: Iterable[ir.Node]) -> AbstractContextManager[None]:
-    """Meanwhile any inference finds the right sizes for these Resize layers."""
+def correcting_resize_sizes(model: ir.Model, nodes: Iterable[ir.Node]) -> AbstractContextManager[None]:
+    """Within the block, any inference finds the right sizes for these Resize layers."""
     return corrected(model, nodes, _correct)
 
 
@@ -74,7 +74,6 @@ def _correct(layer: InferenceContext) -> None:
     data, result, axes = layer.get_input_type(0), layer.get_output_type(0), layer.get_attribute("axes")
     if data is None:
         return
-    shape = [size.dim_value if size.HasField("dim_value") else None for size in data.tensor_type.shape.dim]
-    for axis, size in _missed(shape, scales, axes.ints if axes else None).items():
+    for axis, size in _missed(sizes_in(data), scales, axes.ints if axes else None).items():
         result.tensor_type.shape.dim[axis].dim_value = size
     layer.set_output_type(0, result)

@@ -8,8 +8,8 @@ from workbench.base import limits
 from workbench.network.graph import constant_of, operand, shape_of, subgraphs_of
 
 
-def check_extent(graph: ir.Graph, turns: float = 1) -> None:
-    """Of what is known so far, with an open size counted as 1. `turns` is how often the loops around it run."""
+def check_size_limits(graph: ir.Graph, iterations: float = 1) -> None:
+    """An open size counts as 1. `iterations` is how often the loops around the graph run."""
     for value in (*graph.inputs, *(value for node in graph for value in node.outputs)):
         if shape := shape_of(value):
             limits.AXES.check(len(shape), f"The tensor '{value.name}' has")
@@ -17,14 +17,14 @@ def check_extent(graph: ir.Graph, turns: float = 1) -> None:
             limits.TENSOR.check(values, f"The tensor '{value.name}' has")
     for node in graph:
         for body in subgraphs_of(node):
-            inner = turns * _turns(node, body)
+            inner = iterations * _iterations(node, body)
             if inner == math.inf:
                 raise limits.LOOP_TURNS.passed(f"The loop '{node.name}' has no count and never ends, so it takes")
             limits.LOOP_TURNS.check(inner, f"The loop '{node.name}' takes")
-            check_extent(body, inner)
+            check_size_limits(body, inner)
 
 
-def _turns(node: ir.Node, body: ir.Graph) -> float:
+def _iterations(node: ir.Node, body: ir.Graph) -> float:
     """1 unless it is certain. Exporters give a while loop the largest count there is, and a condition that ends it."""
     if node.op_identifier()[:2] != ("", "Loop") or len(body.inputs) < 2 or not body.outputs:
         return 1

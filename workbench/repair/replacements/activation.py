@@ -30,20 +30,9 @@ _OPS = {
 
 
 class ActivationSettings(Record):
-    function: Literal[
-        "relu",
-        "leaky-relu",
-        "elu",
-        "selu",
-        "tanh",
-        "sigmoid",
-        "softplus",
-        "softsign",
-        "swish",
-        "hard-swish",
-        "gelu",
-        "softmax",
-    ] = Field(title="Function", description="Which activation. Softmax is over the channels.")
+    function: Literal[*_OPS] = Field(  # type: ignore[valid-type]
+        title="Function", description="Which activation. Softmax is over the channels."
+    )
     alpha: Number | None = Field(
         None, title="Alpha", description="The slope of leaky-relu (0.01), or the depth of elu (1)."
     )

@@ -9,7 +9,7 @@ from pydantic import Field
 from workbench.base.errors import InputError
 from workbench.base.records import Record
 from workbench.network.graph import OWN_DOMAIN, attributes_of, constant_of, operand
-from workbench.network.operators import ELEMENTWISE_AFFINE_LAYER, MATLAB_DOMAIN, SCALING_LAYER
+from workbench.network.operators import MATLAB_AFFINE_LAYERS
 from workbench.network.splice import Splice
 from workbench.network.tensors import Array
 from workbench.repair.per_channel import HOW, Numbers, as_typed, per_channel
@@ -17,7 +17,7 @@ from workbench.repair.replacement import Replacement, unless_elementwise
 
 # A local function keeps it one layer for the user. Builds see the Mul and the Add inside.
 _OP = "Affine"
-_WITH_OPERANDS = ((MATLAB_DOMAIN, SCALING_LAYER), (MATLAB_DOMAIN, ELEMENTWISE_AFFINE_LAYER), (OWN_DOMAIN, _OP))
+_WITH_OPERANDS = (*MATLAB_AFFINE_LAYERS, (OWN_DOMAIN, _OP))
 
 
 class AffineSettings(Record):
@@ -55,13 +55,10 @@ class Affine(Replacement[AffineSettings]):
             ("scale", "bias"), (settings.scale, settings.bias), stored or (np.ones(()), np.zeros(())), strict=True
         ):
             # The layer's own arrays can have any shape that broadcasts, and new numbers for them take that shape.
-            array = (
-                own
-                if not numbers
-                else np.reshape(numbers, own.shape)
-                if len(numbers) == own.size
-                else per_channel(key, numbers, splice.x)
-            )
+            if len(numbers) == own.size:
+                array = np.reshape(numbers, own.shape)
+            else:
+                array = per_channel(key, numbers, splice.x) if numbers else own
             operands.append(splice.constant(array, part=key))
         splice.finish(splice.add(_OP, splice.x, *operands, domain=OWN_DOMAIN))
         _define(model)

@@ -21,13 +21,11 @@ class Clip(Replacement[ClipSettings]):
     title = "Clip"
     summary = "Holds each value between two limits."
     settings = ClipSettings
+    min_opset = 8  # Where Min and Max came to broadcast.
     is_elementwise = True
 
     def refusal(self, node: ir.Node, model: ir.Model) -> str | None:
         return unless_elementwise(node)
-
-    def opset(self, node: ir.Node, model: ir.Model, settings: ClipSettings) -> int:
-        return 8  # Where Min and Max came to broadcast.
 
     def apply(self, splice: Splice, model: ir.Model, settings: ClipSettings) -> None:
         limits = {

@@ -7,7 +7,7 @@ from workbench.network.splice import Splice
 from workbench.repair.replacement import NoSettings, Replacement
 
 
-class FlatGemm(Replacement[NoSettings]):
+class FlattenGemm(Replacement[NoSettings]):
     name = "flatten"
     title = "Flatten, then Gemm"
     summary = "Flattens each sample into the row that a dense layer takes."

@@ -17,23 +17,8 @@ from workbench.repair.per_channel import per_channel
 from workbench.repair.replacement import Replacement, unless_elementwise
 
 _OPERATORS = {ast.Add: "Add", ast.Sub: "Sub", ast.Mult: "Mul", ast.Div: "Div", ast.Pow: "Pow"}
-_OF_ONE = (
-    "Abs",
-    "Ceil",
-    "Cos",
-    "Erf",
-    "Exp",
-    "Floor",
-    "Log",
-    "Relu",
-    "Sigmoid",
-    "Sign",
-    "Sin",
-    "Softplus",
-    "Sqrt",
-    "Tanh",
-)
-_ARGUMENTS = {**{op.lower(): 1 for op in _OF_ONE}, "min": 2, "max": 2, "clip": 3}
+_OF_ONE = "abs ceil cos erf exp floor log relu sigmoid sign sin softplus sqrt tanh"
+_ARGUMENTS = {**dict.fromkeys(_OF_ONE.split(), 1), "min": 2, "max": 2, "clip": 3}
 _NUMBERS = {"pi": math.pi, "e": math.e}
 _GRAMMAR = (
     "Write it in x (x1, x2 for several inputs), numbers, [a, b] for a number per channel, + - * / ^, and "
@@ -50,6 +35,7 @@ class Formula(Replacement[FormulaSettings]):
     title = "A formula"
     summary = "A function of each value, such as 2*tanh(x)+1."
     settings = FormulaSettings
+    min_opset = 9  # Where Erf and Sign came.
     is_elementwise = True
 
     def refusal(self, node: ir.Node, model: ir.Model) -> str | None:
@@ -58,9 +44,6 @@ class Formula(Replacement[FormulaSettings]):
             return unless_elementwise(node)
         are_floats = all(value.dtype is None or value.dtype.is_floating_point() for value in operands)
         return None if are_floats else "not all of its inputs are floating point"
-
-    def opset(self, node: ir.Node, model: ir.Model, settings: FormulaSettings) -> int:
-        return 9  # Where Erf and Sign came.
 
     def apply(self, splice: Splice, model: ir.Model, settings: FormulaSettings) -> None:
         # MATLAB's spellings are taken too.

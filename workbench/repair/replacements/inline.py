@@ -13,13 +13,11 @@ class Inline(Replacement[NoSettings]):
     title = "Its layers"
     summary = "Unpacks the network’s local functions, so that the layers inside them can be replaced."
     settings = NoSettings
+    min_opset = 1
 
     def refusal(self, node: ir.Node, model: ir.Model) -> str | None:
         is_call = node.op_identifier() in model.functions and node.domain != OWN_DOMAIN
         return None if is_call else "that is for a call of a local function"
-
-    def opset(self, node: ir.Node, model: ir.Model, settings: NoSettings) -> int:
-        return 1
 
     def apply(self, splice: Splice, model: ir.Model, settings: NoSettings) -> None:
         InlinePass(lambda function: function.domain != OWN_DOMAIN)(model)

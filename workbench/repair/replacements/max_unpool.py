@@ -15,14 +15,12 @@ class MaxUnpool(Replacement[NoSettings]):
     title = "ONNX MaxUnpool"
     summary = "The standard unpooling operator, with the window of the pooling that it undoes."
     settings = NoSettings
+    min_opset = 9
 
     def refusal(self, node: ir.Node, model: ir.Model) -> str | None:
         if (node.domain, node.op_type, len(node.inputs)) != (MATLAB_DOMAIN, "MaxUnpool", 3):
             return "that is for the MaxUnpool of MATLAB's exporter"
         return None if _pooling(node) else "its indices do not come from a MaxPool"
-
-    def opset(self, node: ir.Node, model: ir.Model, settings: NoSettings) -> int:
-        return 9
 
     def apply(self, splice: Splice, model: ir.Model, settings: NoSettings) -> None:
         pooling = _pooling(splice.layer)

@@ -7,7 +7,7 @@ from workbench.network.splice import Splice
 from workbench.network.versions import PER_CHANNEL_OPSET
 from workbench.repair.replacement import NoSettings, Replacement
 
-# These take each input as levels, scale and zero point, and then the result's scale and zero point.
+# These take each input as quantized values, scale and zero point, and then the result's scale and zero point.
 _PLAIN = ("Add", "Mul", "Sigmoid", "LeakyRelu", "Softmax", "AveragePool", "GlobalAveragePool")
 _OPS = (*(f"QLinear{op}" for op in _PLAIN), "QLinearConcat", "QGemm", "QuantizeLinear", "DequantizeLinear")
 
@@ -35,13 +35,13 @@ class StandardQuantized(Replacement[NoSettings]):
             splice.finish(splice.add(op, *node.inputs, **given))
             return
         if op == "QGemm":
-            y, grid = _dense(splice), [operand(node, 7), operand(node, 8)]
+            y, quantization = _dense(splice), [operand(node, 7), operand(node, 8)]
         else:
             count = 2 if op in ("Add", "Mul") else 1
             starts = range(2, len(node.inputs), 3) if op == "Concat" else range(0, 3 * count, 3)
             y = splice.add(op, *(splice.add("DequantizeLinear", *node.inputs[at : at + 3]) for at in starts), **given)
-            grid = list(node.inputs[:2] if op == "Concat" else node.inputs[3 * count :])
-        splice.finish(y if grid[0] is None else splice.add("QuantizeLinear", y, *grid))
+            quantization = list(node.inputs[:2] if op == "Concat" else node.inputs[3 * count :])
+        splice.finish(y if quantization[0] is None else splice.add("QuantizeLinear", y, *quantization))
 
 
 def _dense(splice: Splice) -> ir.Value:
@@ -51,7 +51,12 @@ def _dense(splice: Splice) -> ir.Value:
     b = splice.add("DequantizeLinear", *node.inputs[3:6], axis=0 if given.get("transB") else 1)
     if (bias := operand(node, 6)) is None:
         return splice.add("Gemm", a, b, **given)
-    steps = splice.add("Mul", node.inputs[1], node.inputs[4])
+    bias_scale = splice.add("Mul", node.inputs[1], node.inputs[4])
     return splice.add(
-        "Gemm", a, b, splice.add("DequantizeLinear", bias, steps, axis=-1), beta=float(given.get("alpha", 1)), **given
+        "Gemm",
+        a,
+        b,
+        splice.add("DequantizeLinear", bias, bias_scale, axis=-1),
+        beta=float(given.get("alpha", 1)),
+        **given,
     )

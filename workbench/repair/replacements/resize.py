@@ -31,6 +31,7 @@ class Resize(Replacement[ResizeSettings]):
     title = "Resize"
     summary = "Scales the height and width of each map."
     settings = ResizeSettings
+    min_opset = RESIZE_OPSET
 
     def refusal(self, node: ir.Node, model: ir.Model) -> str | None:
         if (rank_of(operand(node, 0)) or 0) < 3 or any(axis < 2 for axis in size_changes(node)):
@@ -45,9 +46,6 @@ class Resize(Replacement[ResizeSettings]):
         ]
         return {"scale": as_typed(np.array(ratios[:1] if len(set(ratios)) == 1 else ratios))} if changes else {}
 
-    def opset(self, node: ir.Node, model: ir.Model, settings: ResizeSettings) -> int:
-        return RESIZE_OPSET
-
     def apply(self, splice: Splice, model: ir.Model, settings: ResizeSettings) -> None:
         axes = (rank_of(splice.x) or 0) - 2
         if len(settings.scale) not in (1, axes) or not all(0 < scale <= _LARGEST_SCALE for scale in settings.scale):
@@ -56,14 +54,5 @@ class Resize(Replacement[ResizeSettings]):
         stored = scales.astype(np.float32)
         # A size is rounded down, so a factor such as 7/3 must not be.
         stored = np.where(stored < scales, np.nextafter(stored, np.float32(np.inf)), stored)
-        splice.finish(
-            splice.add(
-                "Resize",
-                splice.x,
-                splice.constant([], np.float32),
-                splice.constant(stored, np.float32),
-                mode=settings.mode,
-                coordinate_transformation_mode=settings.alignment,
-                nearest_mode="floor" if settings.alignment == "asymmetric" else "round_prefer_ceil",
-            )
-        )
+        rounding = "floor" if settings.alignment == "asymmetric" else "round_prefer_ceil"
+        splice.finish(splice.resize(splice.x, stored, settings.mode, settings.alignment, rounding))

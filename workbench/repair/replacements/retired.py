@@ -29,7 +29,7 @@ class Retired(Replacement[NoSettings]):
     def apply(self, splice: Splice, model: ir.Model, settings: NoSettings) -> None:
         op, given = splice.layer.op_type, attributes_of(splice.layer)
         if op == "Upsample":
-            legacy_operators.as_resize(splice)
+            legacy_operators.upgrade_resize(splice)
         elif op == "Crop":
             left, top, right, bottom = given.get("border", (0, 0, 0, 0))
             to_the_end = np.iinfo(np.int64).max

@@ -95,7 +95,7 @@ def _gelu(splice: Splice, op: str, given: dict[str, Any]) -> ir.Value:
         return add("Mul", x, add("Sigmoid", add("Mul", x, number(given.get("alpha", 1.702)))))
     if op == "FastGelu":
         cubic = add("Add", x, add("Mul", add("Mul", add("Mul", x, x), x), number(0.044715)))
-        step = add("Tanh", add("Mul", cubic, number(math.sqrt(2 / math.pi))))
+        curve = add("Tanh", add("Mul", cubic, number(math.sqrt(2 / math.pi))))
     else:
-        step = add("Erf", add("Div", x, number(math.sqrt(2))))
-    return add("Mul", add("Mul", x, add("Add", step, number(1))), number(0.5))
+        curve = add("Erf", add("Div", x, number(math.sqrt(2))))
+    return add("Mul", add("Mul", x, add("Add", curve, number(1))), number(0.5))

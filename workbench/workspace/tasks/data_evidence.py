@@ -16,9 +16,9 @@ from workbench.data.declared import declared_class_names, declared_preprocessing
 from workbench.data.holdout import spread_order
 from workbench.data.images import ImageInput
 from workbench.data.loading import open_dataset
-from workbench.data.pixel_range import Survey, survey_of, transparency_choices, with_levels
+from workbench.data.pixel_range import PixelStatistics, pixel_statistics, transparency_choices, with_levels
 from workbench.data.preprocessing import DECODING, Preprocessing
-from workbench.data.preset_search import Fit, likely_presets, question_of, ranked_by_labels
+from workbench.data.preset_search import PresetScore, likely_presets, preset_question, rank_presets
 from workbench.data.questions import Question
 from workbench.data.samples import Samples
 from workbench.jobs.reporter import Reporter
@@ -48,7 +48,7 @@ def own_class_names(network: WorkingNetwork, model: ir.Model) -> Iterator[tuple[
 
 
 class DataInference:
-    """Each `with_` method gives the data with one more thing settled, or raises a Question."""
+    """Each `with_` method gives the data with one more thing decided, or raises a Question."""
 
     def __init__(self, network: WorkingNetwork, model: ir.Model, reporter: Reporter) -> None:
         self._network, self._model, self._reporter = network, model, reporter
@@ -67,20 +67,20 @@ class DataInference:
             return data
         # The validation data first, whose labels matter more.
         sets = [each for each in reversed(data.datasets.values()) if each.has_pictures and not each.is_missing]
-        survey = survey_of((self._samples(each, data.preprocessing) for each in sets), self._reporter)
-        data = data.changed(preprocessing=with_levels(data.preprocessing, survey, is_told=knows_levels))
-        if survey.transparent and data.preprocessing.transparency == "auto":
-            raise self._transparency_question(data, sets, survey)
+        pixels = pixel_statistics((self._samples(each, data.preprocessing) for each in sets), self._reporter)
+        data = data.changed(preprocessing=with_levels(data.preprocessing, pixels, is_told=knows_levels))
+        if pixels.transparent and data.preprocessing.transparency == "auto":
+            raise self._transparency_question(data, sets, pixels)
         if is_known:
             return data
         example = self._example(self._samples(sets[0], data.preprocessing))
         names = likely_presets(image.picture, finds_boxes=example is not None and layout_of(example, None) is not None)
         presets = {name: data.preprocessing.with_preset(name) for name in names}
-        fits: list[Fit] = []
+        fits: list[PresetScore] = []
         for dataset in sets:
             if (fits := self._ranked(data, dataset, presets) or fits) and fits[0].fits:
                 return data.changed(preprocessing=presets[fits[0].name], preprocessing_origin="labels")
-        raise question_of(names, fits)
+        raise preset_question(names, fits)
 
     def with_labels(self, data: Data, purposes: Sequence[Purpose], *, may_ask: bool) -> Data:
         """Labels are asked about only in validation data, since calibration needs none."""
@@ -156,31 +156,31 @@ class DataInference:
         names = next((names for names in known if classes in (None, len(names))), ())
         return Labelling(samples, dataset.location, classes or len(names) or None, names)
 
-    def _ranked(self, data: Data, dataset: Dataset, options: dict[str, Preprocessing]) -> list[Fit]:
+    def _ranked(self, data: Data, dataset: Dataset, options: dict[str, Preprocessing]) -> list[PresetScore]:
         """Empty where labels cannot tell the options apart."""
         labelling = None if dataset.class_order == "ignore" else self._labelling(data, dataset)
         if labelling is None or self._example(labelling.samples) is None:
             return []
-        return ranked_by_labels(
+        return rank_presets(
             list(options),
             labelling,
             lambda name, indices: self._best_classes(self._samples(dataset, options[name]), indices),
         )
 
-    def _transparency_question(self, data: Data, sets: Sequence[Dataset], survey: Survey) -> Question:
-        choices = {choice.settings["steps"]["transparency"]: choice for choice in transparency_choices(survey)}
+    def _transparency_question(self, data: Data, sets: Sequence[Dataset], pixels: PixelStatistics) -> Question:
+        choices = {choice.settings["steps"]["transparency"]: choice for choice in transparency_choices(pixels)}
         fits = self._ranked(data, sets[0], {way: data.preprocessing.changed(transparency=way) for way in choices})
         return Question.of(
             "What is behind the pictures?",
-            f"The transparency of {survey.transparent} is part of the picture, and the network takes none.",
+            f"The transparency of {pixels.transparent} is part of the picture, and the network takes none.",
             [choices[fit.name] for fit in fits] if fits and fits[0].fits else list(choices.values()),
         )
 
-    def _samples(self, dataset: Dataset, steps: Preprocessing) -> Samples:
+    def _samples(self, dataset: Dataset, preprocessing: Preprocessing) -> Samples:
         """All the usable ones, with their labels as they are written."""
-        if (key := (dataset.location, steps)) not in self._opened:
+        if (key := (dataset.location, preprocessing)) not in self._opened:
             whole = dataset.whole.changed(labelled=True, class_numbers={})
-            self._opened[key] = open_dataset(whole, self._signature, steps)
+            self._opened[key] = open_dataset(whole, self._signature, preprocessing)
         return self._opened[key]
 
     @cached_property

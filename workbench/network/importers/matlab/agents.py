@@ -67,7 +67,7 @@ Action = Continuous | Discrete | Unknown
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class AgentSpec:
     """Observations come first among the channels. The file gives either their input layers' names, or an order."""
 
     channels: list[Channel]
@@ -93,7 +93,7 @@ def is_actor(approximator: Any) -> bool:
     return bool(actions) and not set(actions) & set(inputs)
 
 
-def of_approximator(approximator: Any, agent_class: str, *, acts: bool) -> Surroundings:
+def of_approximator(approximator: Any, agent_class: str, *, acts: bool) -> AgentSpec:
     observations = elements_of(first_of(approximator, "ObservationInfo", "ObservationInfo_"))
     normalizers = elements_of(follow(approximator, "Normalizer_"))
     clippings = elements_of(follow(approximator, "InputLimitData_"))
@@ -112,7 +112,7 @@ def of_approximator(approximator: Any, agent_class: str, *, acts: bool) -> Surro
     names = texts_of(first_of(approximator, "ModelInputMap.Observation", "Model.ObservationNames", "ObservationNames"))
     order = _order(first_of(approximator, "Model_.InputOrder_", "InputOrder_"))
     action = _action(approximator, agent_class.rpartition(".")[2]) if acts else None
-    return Surroundings(channels, len(observations), names, order, action)
+    return AgentSpec(channels, len(observations), names, order, action)
 
 
 def _action(approximator: Any, agent: str) -> Action:
@@ -135,7 +135,7 @@ def _action(approximator: Any, agent: str) -> Action:
     return Continuous(size, _limits(specification), mean, squashed, mean is None or agent in _LIMITING_AGENTS)
 
 
-def of_policy_data(policy: Any, model: Any) -> Surroundings:
+def of_policy_data(policy: Any, model: Any) -> AgentSpec:
     """From the structs that generatePolicyFunction and generatePolicyBlock save."""
 
     def member(path: str, at: int = 0) -> Any:
@@ -157,7 +157,7 @@ def of_policy_data(policy: Any, model: Any) -> Surroundings:
         action = Continuous(size, limits)
     elif size and kind == "CONTINUOUS_GAUSSIAN":
         action = Continuous(size, limits, mean=(_order(follow(model, "OutputOrder")) or [0])[0])
-    return Surroundings(channels, len(channels), [], _order(follow(model, "InputOrder")), action)
+    return AgentSpec(channels, len(channels), [], _order(follow(model, "InputOrder")), action)
 
 
 def _at(items: list[Any], at: int) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from workbench.base.errors import InputError
 from workbench.network.graph import Namer
 from workbench.network.importers.matlab.agents import (
-    Surroundings,
+    AgentSpec,
     is_actor,
     network_of,
     of_approximator,
@@ -43,7 +43,7 @@ class Part:
     # The variable that holds it, with any fields on the way, and what it is to the agent there.
     place: str
     role: str = ""
-    around: Surroundings | None = None
+    around: AgentSpec | None = None
 
 
 def locate_parts(variables: dict[str, Any], path: Path) -> dict[str, Part]:

@@ -1,4 +1,9 @@
-"""An agent's network with the steps around it as layers, so that it acts as the agent does when not exploring."""
+"""An agent's whole policy as one network, which acts as the agent does when it is not exploring.
+
+MATLAB computes some of a policy outside its network: it limits and normalizes the observations, and then picks the best
+action, or takes the mean and limits it. Each of those becomes layers here. A DQN's network gives a score for each
+action, for example, and the policy adds an ArgMax and a Gather of the action's value.
+"""
 
 from dataclasses import replace
 
@@ -7,7 +12,7 @@ import onnx_ir as ir
 
 from workbench.base.errors import InputError
 from workbench.network.importers.matlab.activation import Activation, Translation, lay_out, size_text
-from workbench.network.importers.matlab.agents import Channel, Continuous, Discrete, Limits, Surroundings, Unknown
+from workbench.network.importers.matlab.agents import AgentSpec, Channel, Continuous, Discrete, Limits, Unknown
 from workbench.network.importers.matlab.layer_graph import SAVE_AGAIN, Layer, LayerGraph, Port, Unreadable
 from workbench.network.importers.matlab.layers.inputs import declare_input, normalize
 from workbench.network.importers.matlab.layers.placeholder import placeholder
@@ -16,21 +21,21 @@ from workbench.network.importers.matlab.translate import finish, translate
 ACTION = "action"
 
 
-def assemble_agent(name: str, graph: LayerGraph, around: Surroundings) -> ir.Model:
+def assemble_agent(name: str, graph: LayerGraph, agent: AgentSpec) -> ir.Model:
     net = Translation(name, stepwise=True)
-    if around.action is not None:
+    if agent.action is not None:
         net.tensor_name(ACTION)  # Reserved, since many networks have a layer of that name.
     inputs = {layer.name: declare_input(net, layer, graph) for layer in graph.inputs}
     # A critic that scores one action at a time is run on every action.
-    searches = isinstance(around.action, Discrete) and len(inputs) == around.observations + 1
-    if searches or any(channel.limits or channel.normalization != "none" for channel in around.channels):
-        names = _input_names(inputs, around)
-        if searches and isinstance(around.action, Discrete):
-            inputs = _with_every_action(net, inputs, names[-1], around.action)
-        for layer, channel in zip(names, around.channels, strict=False):
+    searches = isinstance(agent.action, Discrete) and len(inputs) == agent.observations + 1
+    if searches or any(channel.limits or channel.normalization != "none" for channel in agent.channels):
+        names = _input_names(inputs, agent)
+        if searches and isinstance(agent.action, Discrete):
+            inputs = _with_every_action(net, inputs, names[-1], agent.action)
+        for layer, channel in zip(names, agent.channels, strict=False):
             inputs[layer] = _observe(net, graph.layers[layer], inputs[layer], channel)
 
-    match around.action:
+    match agent.action:
         case None:
             return finish(net, [(None, y.value) for y in translate(net, graph, inputs, graph.outputs)])
         case Continuous() as action if len(graph.outputs) <= 1 + (action.mean is not None):
@@ -44,12 +49,12 @@ def assemble_agent(name: str, graph: LayerGraph, around: Surroundings) -> ir.Mod
     return finish(net, [(ACTION, value)])
 
 
-def _input_names(inputs: dict[str, Activation], around: Surroundings) -> list[str]:
+def _input_names(inputs: dict[str, Activation], agent: AgentSpec) -> list[str]:
     """The input layer of each channel."""
     names = list(inputs)
-    if around.names and set(around.names) <= set(names):
-        return [*around.names, *(name for name in names if name not in around.names)]
-    order = around.order or list(range(len(names)))
+    if agent.names and set(agent.names) <= set(names):
+        return [*agent.names, *(name for name in names if name not in agent.names)]
+    order = agent.order or list(range(len(names)))
     # No file has shown whether the order leads from channels to layers or back, so the sizes must settle it.
     readings = {tuple(order), tuple(np.argsort(order).tolist())} if len(order) == len(names) else set()
     fitting = [
@@ -57,7 +62,7 @@ def _input_names(inputs: dict[str, Activation], around: Surroundings) -> list[st
         for reading in readings
         if all(
             channel.size is None or inputs[names[at]].features in (None, channel.size)
-            for at, channel in zip(reading, around.channels, strict=False)
+            for at, channel in zip(reading, agent.channels, strict=False)
         )
     ]
     if len(fitting) != 1:
@@ -72,29 +77,29 @@ def _observe(net: Translation, layer: Layer, x: Activation, channel: Channel) ->
     """The limits are in the environment's units, so they come before the normalization."""
     if channel.limits is not None:
         x = _limit(net, replace(layer, name=f"{layer.name}_limits"), x, channel.limits)
-    step = Layer(f"{layer.name}_normalization", "rl.normalizer.rlNormalizer", dict(channel.statistics))
+    normalizer = Layer(f"{layer.name}_normalization", "rl.normalizer.rlNormalizer", dict(channel.statistics))
     try:
-        return normalize(net, step, x, channel.normalization, channel.statistics)
+        return normalize(net, normalizer, x, channel.normalization, channel.statistics)
     except Unreadable as reason:
-        return x.holding(placeholder(net, step, [x], str(reason))["out"].value)
+        return x.holding(placeholder(net, normalizer, [x], str(reason))["out"].value)
 
 
-def _limit(net: Translation, step: Layer, x: Activation, limits: Limits) -> Activation:
+def _limit(net: Translation, layer: Layer, x: Activation, limits: Limits) -> Activation:
     largest = np.finfo(np.float32).max
     ends = {
-        end: np.clip(lay_out(array.astype(float), x, step, f"{end} limit"), -largest, largest)
+        end: np.clip(lay_out(array.astype(float), x, layer, f"{end} limit"), -largest, largest)
         for end, array in (("lower", limits.lower), ("upper", limits.upper))
         if array is not None and np.isfinite(array).any()
     }
     if any(np.isnan(array).any() for array in ends.values()):
-        raise step.error("has limits that are not numbers")
+        raise layer.error("has limits that are not numbers")
     if ends and all(array.min() == array.max() for array in ends.values()):
         bounds = [
-            net.floats(f"{step.name}.{end}", ends[end].min()) if end in ends else None for end in ("lower", "upper")
+            net.floats(f"{layer.name}.{end}", ends[end].min()) if end in ends else None for end in ("lower", "upper")
         ]
-        return x.holding(net.append("Clip", step.name, [x.value, *bounds[: 1 + ("upper" in ends)]]))
+        return x.holding(net.append("Clip", layer.name, [x.value, *bounds[: 1 + ("upper" in ends)]]))
     for end, array in ends.items():
-        name = f"{step.name}.{end}"
+        name = f"{layer.name}.{end}"
         operands = [x.value, net.floats(f"{name}.limit", array)]
         x = x.holding(net.append("Max" if end == "lower" else "Min", name, operands))
     return x
@@ -130,15 +135,15 @@ def _continuous(net: Translation, y: Activation, action: Continuous) -> ir.Value
 
 def _squash(net: Translation, y: Activation, limits: Limits) -> ir.Value:
     """A SAC agent's tanh, stretched to the action's limits. It leaves an unbounded action alone."""
-    step = Layer("action_squash", "rl.distribution.rlContinuousGaussianDistributionTanhSquash", {})
+    layer = Layer("action_squash", "rl.distribution.rlContinuousGaussianDistributionTanhSquash", {})
     stored = [array for array in (limits.lower, limits.upper) if array is not None]
     if not any(np.isfinite(array).any() for array in stored):
         return y.value
     if len(stored) < 2 or not all(np.isfinite(array).all() for array in stored):
-        step.fields.update(LowerLimit=limits.lower, UpperLimit=limits.upper)
-        return placeholder(net, step, [y], "only some of the action's limits are finite")["out"].value
-    lower, upper = (lay_out(array.astype(float), y, step, "limit") for array in stored)
-    value = net.append("Tanh", step.name, [y.value])
+        layer.fields.update(LowerLimit=limits.lower, UpperLimit=limits.upper)
+        return placeholder(net, layer, [y], "only some of the action's limits are finite")["out"].value
+    lower, upper = (lay_out(array.astype(float), y, layer, "limit") for array in stored)
+    value = net.append("Tanh", layer.name, [y.value])
     value = net.append("Mul", "action_scale", [value, net.floats("action_scale.by", (upper - lower) / 2)])
     value = net.append("Add", "action_shift", [value, net.floats("action_shift.by", (upper + lower) / 2)])
     # Rounding can carry a saturated action just past its limit.

@@ -25,8 +25,8 @@ class _ResNetBuilder(ConvNetBuilder):
     def block(self, x: ir.Value, name: str, stride: int) -> ir.Value:
         strides = (1, stride, 1) if self.has(f"{name}.conv3") else (stride, 1)
         y = x
-        for number, step in enumerate(strides, 1):
-            y = self.convolution(y, f"{name}.conv{number}", f"{name}.bn{number}", step)
+        for number, conv_stride in enumerate(strides, 1):
+            y = self.convolution(y, f"{name}.conv{number}", f"{name}.bn{number}", conv_stride)
             if number < len(strides):
                 y = self.append("Relu", f"{name}.relu{number}", [y])
         if self.has(f"{name}.downsample.0"):

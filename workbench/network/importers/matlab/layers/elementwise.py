@@ -39,19 +39,19 @@ def swish(net: Translation, layer: Layer, x: Activation) -> Activation:
 def gelu(net: Translation, layer: Layer, x: Activation) -> Activation:
     """Spelled out, since the operator came after our opset."""
 
-    def step(op: str, name: str, value: ir.Value, number: float) -> ir.Value:
+    def with_number(op: str, name: str, value: ir.Value, number: float) -> ir.Value:
         return net.append(op, f"{layer.name}.{name}", [value, net.floats(f"{layer.name}.{name}.by", number)])
 
     layer.expect("Approximation")
     if (approximation := layer.text("Approximation")) == "none":
-        curve = net.append("Erf", f"{layer.name}.erf", [step("Div", "narrow", x.value, sqrt(2))])
+        curve = net.append("Erf", f"{layer.name}.erf", [with_number("Div", "narrow", x.value, sqrt(2))])
     elif approximation == "tanh":
-        cubic = step("Mul", "damp", step("Pow", "cube", x.value, 3), 0.044715)
-        inner = step("Mul", "narrow", net.append("Add", f"{layer.name}.sum", [x.value, cubic]), sqrt(2 / pi))
+        cubic = with_number("Mul", "damp", with_number("Pow", "cube", x.value, 3), 0.044715)
+        inner = with_number("Mul", "narrow", net.append("Add", f"{layer.name}.sum", [x.value, cubic]), sqrt(2 / pi))
         curve = net.append("Tanh", f"{layer.name}.tanh", [inner])
     else:
         raise Unreadable(f"its approximation, '{approximation}', is unknown")
-    gate = step("Mul", "halve", step("Add", "lift", curve, 1), 0.5)
+    gate = with_number("Mul", "halve", with_number("Add", "lift", curve, 1), 0.5)
     return x.holding(net.append("Mul", layer.name, [x.value, gate]))
 
 

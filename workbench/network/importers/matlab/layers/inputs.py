@@ -36,25 +36,25 @@ def input_layer(net: Translation, layer: Layer, x: Activation) -> Activation:
     if layer.flag("SplitComplexInputs"):
         raise Unreadable("it splits complex numbers")
     for stored in elements_of(layer.fields.get("Normalization")):
-        step = Layer(layer.name, layer.matlab_class, fields_of(stored))
-        if function_text(stored) or not step.text("Type"):
+        transform = Layer(layer.name, layer.matlab_class, fields_of(stored))
+        if function_text(stored) or not transform.text("Type"):
             raise Unreadable("it normalizes with a function")
-        x = normalize(net, layer, x, _kind(step), _statistics(step))
+        x = normalize(net, layer, x, _kind(transform), _statistics(transform))
     return x
 
 
-def _kind(step: Layer) -> str:
+def _kind(transform: Layer) -> str:
     """Both rescalings are stored as one type, with the range that they lead to."""
-    if (kind := step.text("Type")) != "rescale":
+    if (kind := transform.text("Type")) != "rescale":
         return kind
-    step.expect("TargetMin", "TargetMax")
-    return _RESCALINGS.get((step.number("TargetMin"), step.number("TargetMax")), kind)
+    transform.expect("TargetMin", "TargetMax")
+    return _RESCALINGS.get((transform.number("TargetMin"), transform.number("TargetMax")), kind)
 
 
-def _statistics(step: Layer) -> dict[str, Array]:
+def _statistics(transform: Layer) -> dict[str, Array]:
     spellings = {"AverageImage": "Mean", "Std": "StandardDeviation"}
     known = {"Mean", "StandardDeviation", "Min", "Max", *spellings}
-    return {spellings.get(field, field): step.numbers(field) for field in known & step.fields.keys()}
+    return {spellings.get(field, field): transform.numbers(field) for field in known & transform.fields.keys()}
 
 
 def normalize(net: Translation, layer: Layer, x: Activation, kind: str, statistics: Mapping[str, Array]) -> Activation:

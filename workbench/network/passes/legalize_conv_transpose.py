@@ -1,24 +1,24 @@
-"""Rewriting layers that are valid ONNX, and that runtimes refuse, into forms that all of them take."""
+"""Removing the `output_padding` of a ConvTranspose, where it is valid ONNX and runtimes refuse it.
+
+ONNX allows any `output_padding` below the stride or the dilation, and runtimes only one below the stride. `pads` cut
+the result and `output_padding` extends it, so they cancel: an end pad of 2 and an output padding of 2 become none.
+Where the pads are too small for that, zeros are added after the input. Any other ConvTranspose stays as it is.
+"""
 
 import onnx_ir as ir
 
 from workbench.network.graph import GraphEditor, attributes_of
-from workbench.network.operators import pads_past_its_stride
-from workbench.network.passes.legalize_group_norm import scales_by_group, spell_group_normalization
+from workbench.network.operators import has_large_output_padding
 from workbench.network.splice import Splice
 
 
-def make_portable(model: ir.Model) -> None:
-    editor = None
-    for node in list(model.graph.all_nodes()):
-        if scales_by_group(node, model):
-            spell_group_normalization(Splice(editor := editor or GraphEditor(model.graph), node))
-        elif pads_past_its_stride(node):
-            _trim_less(Splice(editor := editor or GraphEditor(model.graph), node))
+def legalize_conv_transposes(model: ir.Model) -> None:
+    editor = GraphEditor(model.graph)
+    for node in list(filter(has_large_output_padding, model.graph.all_nodes())):
+        _cancel_padding(Splice(editor, node))
 
 
-def _trim_less(splice: Splice) -> None:
-    """`pads` cut the result and `output_padding` extends it, so they cancel. Zeros after the input make up the rest."""
+def _cancel_padding(splice: Splice) -> None:
     node, given = splice.layer, attributes_of(splice.layer)
     rank = len(given["output_padding"])
     strides, pads = given.get("strides") or [1] * rank, list(given.get("pads") or [0] * 2 * rank)
