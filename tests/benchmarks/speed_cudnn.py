@@ -87,7 +87,7 @@ def build(network, precision, batch, folder, reporter, capability="auto"):
         samples = HeldSamples({"x": network.example(8, seed=1)})
         calibration = Calibration(ranges=calibrate(network.model, samples, Reporter()), method="minmax")
     spec = TARGET.engine_spec(precision, batch, "cuda:0", compute_capability=capability)
-    build_engine(simplify(network.model), TARGET, spec, folder, reporter, calibration, plain=True)
+    build_engine(simplify(network.model), TARGET, spec.changed(plain=True), folder, reporter, calibration)
     return spec
 
 
