@@ -66,7 +66,7 @@ def take(window: Window, folder: Path, measured: Path | None) -> None:
     if measured is not None:
         window.document.open(str(measured), window.show_error)
         settle()
-        window.show_step("Measure")
+        window.show_page("Measure")
         settle()
         shoot("measure")
 

@@ -15,12 +15,11 @@ from PySide6.QtCore import QEventLoop, Qt, QTimer
 from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QFileDialog, QMessageBox
 
 from workbench_ui import app
-from workbench_ui.actions import ACTIONS
-from workbench_ui.page_states import STEPS
+from workbench_ui.pages.registry import PAGES
 from workbench_ui.window import Window
 
 LIMIT_MS, PAUSE_MS, SHOWN, PATIENCE_S = 100, 300, 15, 300
-PARTS = ("measure", "network", "data", "precision", "engines", "export", "frame")
+PARTS = ("measure", "network", "data", "precision", "engines", "export", "shell")
 
 
 class Tour:
@@ -87,7 +86,8 @@ class Tour:
             self.do(f"{name} ({self.place})", self.button(name).click, **options)
 
     def run(self, name, **options):
-        self.do(ACTIONS[name].text, lambda: ACTIONS[name].run(self.window), **options)
+        action = self.window.named_actions[name.capitalize()]
+        self.do(action.text(), action.run, **options)
 
     def close_dialog(self):
         self.do(f"Close {self.place}", QApplication.activeModalWidget().reject)
@@ -101,8 +101,8 @@ class Tour:
         self.do("Start", lambda: None)
         self.run("open", answer=self.project)
         self.keeps_building = True
-        for step in STEPS:
-            self.run(step.lower())
+        for page in PAGES:
+            self.run(page)
         for part in parts or PARTS:
             getattr(self, part)()
         self.keeps_building = False
@@ -170,7 +170,7 @@ class Tour:
         self.click("Next", "Next", "Next", "Export", "Done")
         self.run("report", answer=self.scratch / "report.html")
 
-    def frame(self):
+    def shell(self):
         for name in ("devices", "help"):
             self.run(name)
             self.close_dialog()

@@ -51,8 +51,8 @@ class User:
         if wait:
             self.settle()
 
-    def go_to(self, step):
-        self.click(step, self.window.rail)
+    def go_to(self, name):
+        self.click(name, self.window.rail)
 
     def type(self, field, text):
         field.selectAll()
@@ -96,8 +96,8 @@ class User:
     def cells(self, table):
         return [[getattr(cell, "text", cell) for cell in row.cells] for row in table.rows]
 
-    def standing(self, step):
-        button = self.window.rail.buttons[step]
+    def status(self, name):
+        button = self.window.rail.buttons[name]
         return button.state, button.caption.text()
 
 

@@ -19,8 +19,8 @@ from PySide6.QtWidgets import (
 )
 
 from tests.support import FIXTURES
-from workbench_ui.page_states import STEPS
-from workbench_ui.terms import TERMS
+from workbench_ui.glossary import GLOSSARY
+from workbench_ui.pages.registry import PAGES
 
 CONTROLS = (QAbstractButton, QAbstractScrollArea, QAbstractSpinBox, QComboBox, QLineEdit, QProgressBar, QTabBar)
 # Their parts go by their own names.
@@ -61,15 +61,15 @@ def test_every_control_of_every_page_tab_and_dialog(user, tmp_path):
 
     look()
     user.click("Cart-pole policy")
-    for step in STEPS:
-        user.go_to(step)
+    for name in PAGES:
+        user.go_to(name)
         look()
     user.open(shutil.copytree(FIXTURES / "project_v1", tmp_path / "project") / "policy.wbproj")
     summary = user.document.summary
     for selection in (("input", summary.inputs[0].name), ("layer", summary.layers[0].name), None):
         user.document.select(selection)
-        for step in STEPS:
-            user.go_to(step)
+        for name in PAGES:
+            user.go_to(name)
             look()
     look_at_dialog(lambda: user.click("Find the best engine…"))
     user.click("Gate…")
@@ -103,4 +103,4 @@ def test_every_control_of_every_page_tab_and_dialog(user, tmp_path):
 
     user.go_to("Network")
     opset = next(each for each in user.page.details.findChildren(QLabel) if each.text() == "ONNX opset")
-    assert TERMS["ONNX opset"] in opset.accessibleDescription()
+    assert GLOSSARY["ONNX opset"] in opset.accessibleDescription()

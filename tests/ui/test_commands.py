@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QApplication
 from tests.support import parsed, workbench
 from workbench import Workspace
 from workbench.network.builtin import SAMPLES
-from workbench_ui.commands import COMMANDS, line_of
+from workbench.viewmodel.command_lines import COMMANDS, shell_line
 
 # They change nothing and write nothing, or the window does not offer them.
 WITHOUT_A_COMMAND = {
@@ -135,6 +135,6 @@ def test_every_method_that_acts_has_a_command():
 @pytest.mark.parametrize(("method", "arguments", "options", "expected"), CALLS, ids=[call[0] for call in CALLS])
 def test_the_command_line_reads_each_command_as_it_was_meant(method, arguments, options, expected):
     inspect.signature(getattr(Workspace(), method)).bind(*arguments, **options)
-    line = line_of(COMMANDS[method](*arguments, **options), "my net.wbproj", "tcp://localhost:1")
+    line = shell_line(COMMANDS[method](*arguments, **options), "my net.wbproj", "tcp://localhost:1")
     found = parsed(shlex.split(line)[1:])
     assert {key: found.get(key, found) for key in expected} == expected

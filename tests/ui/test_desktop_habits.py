@@ -13,7 +13,6 @@ from PySide6.QtWidgets import QApplication
 from tests.support import workbench
 from workbench.network.builtin import SAMPLES
 from workbench_ui import desktop
-from workbench_ui.actions import ACTIONS
 from workbench_ui.window import Window
 
 DIGITS = SAMPLES / "digits"
@@ -50,17 +49,17 @@ def test_networks_and_data_can_be_dropped(user):
     drop(user, user.page, DIGITS / "calibration")
     assert "Open a network first" in user.page.banner.text
     drop(user, user.page, SAMPLES / "cartpole" / "network.onnx")
-    assert user.standing("Network") == ("done", "7 layers")
+    assert user.status("Network") == ("done", "7 layers")
     drop(user, user.page.canvas.view, DIGITS / "network.onnx")
     drop(user, user.page.canvas.view, DIGITS / "calibration" / "000.png")
     assert "Drop the folder" in user.page.banner.text
     drop(user, user.page.canvas.view, DIGITS / "validation")
-    assert user.standing("Data") == ("done", "100 + 100 images")
+    assert user.status("Data") == ("done", "100 + 100 images")
     assert "held out of the calibration data" in user.text_in(user.page.validation)
     drop(user, user.page.calibration.samples, DIGITS / "calibration")
-    assert user.standing("Data") == ("done", "75 + 25 images")
+    assert user.status("Data") == ("done", "75 + 25 images")
     drop(user, user.page.validation, DIGITS)
-    assert user.standing("Data") == ("done", "100 + 200 images")
+    assert user.status("Data") == ("done", "100 + 200 images")
 
 
 def test_the_next_window_has_the_same_layout_and_recent_files(user, tmp_path):
@@ -105,10 +104,10 @@ def test_keys_do_what_the_help_says(user, qtbot):
     qtbot.keyClick(user.window, Qt.Key.Key_F1)
     dialog = QApplication.activeModalWidget()
     user.type(dialog.search, "main button")
-    assert user.cells(dialog.table) == [["Ctrl+Return", ACTIONS["main"].text]]
+    assert user.cells(dialog.table) == [["Ctrl+Return", "Press the main button"]]
     dialog.table.selectRow(0)
     qtbot.keyClick(dialog.table, Qt.Key.Key_C, CONTROL)
-    assert QApplication.clipboard().text() == f"Ctrl+Return\t{ACTIONS['main'].text}"
+    assert QApplication.clipboard().text() == "Ctrl+Return\tPress the main button"
     user.click("Close")
 
 

@@ -21,9 +21,9 @@ def test_a_cluster_builds_and_times_and_a_lost_worker_fails_only_its_own_job(use
     with closing(DaskCluster(tmp_path)) as cluster:
         cluster.start_workers("a", "b")
         user.settle()
-        user.click(user.window.top_bar.buttons["devices"].text())
+        user.click(user.window.top_bar.buttons["Devices"].text())
         dialog = QApplication.activeModalWidget()
-        if command := user.document.machine["tensorrt"].command:
+        if command := user.document.availability["tensorrt"].command:
             user.click("Copy the command")
             assert QApplication.clipboard().text() == command
         user.type(dialog.address, "nonsense://127.0.0.1:1")
@@ -35,7 +35,7 @@ def test_a_cluster_builds_and_times_and_a_lost_worker_fails_only_its_own_job(use
         user.click_row(dialog.table, "cpu@b")
         assert "Targets on b" in user.text_in(dialog)
         user.click("Close")
-        assert user.window.top_bar.buttons["devices"].text() == "Cluster · 2 workers"
+        assert user.window.top_bar.buttons["Devices"].text() == "Cluster · 2 workers"
 
         user.go_to("Build")
         form = user.page.form
@@ -72,7 +72,7 @@ def test_what_a_real_build_refuses_is_a_blocker_with_replacements(user, tmp_path
     user.type(field, "7.5")
     user.click("Build", user.page)
     assert "dense (Gemm): TensorRT-RTX refuses it: Cannot compile" in user.page.banner.text
-    assert user.standing("Repair") == ("attention", "TensorRT-RTX blocked")
+    assert user.status("Repair") == ("attention", "TensorRT-RTX blocked")
     user.click("Show on the Repair page")
     ((layer, op, *support, offer),) = user.cells(user.page.table)
     assert (layer, op, support.count("✕"), offer) == ("dense", "Gemm", 1, "You choose")

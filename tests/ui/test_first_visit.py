@@ -7,7 +7,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication, QComboBox, QPushButton
 
 from tests.support import write_network
-from workbench_ui.pages.range_table import span_text
+from workbench_ui.pages.precision.range_table import span_text
 
 POLICY = "g (float[N,2] x) => (float[N,2] y) { y = Tanh(x) }"
 

@@ -16,7 +16,7 @@ def test_a_matlab_agent_becomes_a_bundle_that_gives_its_actions(user, tmp_path):
     name = "yaw_ddpg_agent_scaling3.mat"
     cases = json.loads(real_file("matlab/expected.json").read_text())[name]
     user.open(real_file(f"matlab/{name}"))
-    assert user.standing("Repair") == ("attention", "1 blocker")
+    assert user.status("Repair") == ("attention", "1 blocker")
     user.click("Next: Repair")
     assert user.cells(user.page.table) == [["ActorScaling", "ScalingLayer", *["✕"] * len(TARGETS), "Affine"]]
     assert [field.text() for field in user.page.details.findChildren(QLineEdit) if field.isVisible()] == ["3", "0"]
@@ -27,8 +27,8 @@ def test_a_matlab_agent_becomes_a_bundle_that_gives_its_actions(user, tmp_path):
     user.will_answer(tmp_path / "yaw.wbproj")
     user.click("Save")
     user.click("Export…", user.window.top_bar)
-    for step in ("Next", "Next", "Next", "Export"):
-        user.click(step)
+    for button in ("Next", "Next", "Next", "Export"):
+        user.click(button)
     assert "self-test passed" in user.text_in(QApplication.activeModalWidget())
     user.click("Done")
 
@@ -46,7 +46,7 @@ def test_a_classifier_is_calibrated_built_measured_and_exported(user, tmp_path):
         user.will_answer(SAMPLES / "digits" / folder)
         user.click("Folder…", card)
     assert {card.samples.item(3).text() for card in (user.page.calibration, user.page.validation)} == {"class 3"}
-    assert user.standing("Data") == ("done", "100 + 200 images")
+    assert user.status("Data") == ("done", "100 + 200 images")
 
     user.click("Next: Precision")
     user.click("int8")
@@ -63,7 +63,7 @@ def test_a_classifier_is_calibrated_built_measured_and_exported(user, tmp_path):
 
     user.click("Next: Measure")
     user.click("Measure all")
-    assert user.standing("Measure") == ("done", "up to date")
+    assert user.status("Measure") == ("done", "up to date")
     assert user.cells(user.page.table)[1][7:9] == ["1.0×", "100.0%"]
     times = sorted(engine.latency.p50_ms for engine in user.document.workspace.engines)
     items = user.page.view.cards["latency"].plot.plotItem.items
@@ -90,15 +90,15 @@ def test_a_classifier_is_calibrated_built_measured_and_exported(user, tmp_path):
 
     user.go_to("Data")
     user.choose(user.page.preset, "none")
-    assert [user.standing(step)[0] for step in ("Precision", "Build", "Measure")] == ["stale"] * 3
+    assert [user.status(name)[0] for name in ("Precision", "Build", "Measure")] == ["stale"] * 3
     user.click("Undo")
-    assert (user.page.preset.currentText(), user.standing("Measure")[0]) == ("unit", "done")
+    assert (user.page.preset.currentText(), user.status("Measure")[0]) == ("unit", "done")
 
 
 def test_a_sample_is_repaired_with_evidence_saved_and_reopened_from_the_recent_list(user, tmp_path):
     user.click("Cart-pole policy")
     user.go_to("Build")
-    assert "Mend them on the Repair page" in user.page.main_button.toolTip()
+    assert "Fix them on the Repair page" in user.page.main_button.toolTip()
     user.go_to("Repair")
     scale = next(field for field in user.page.details.findChildren(QLineEdit) if field.accessibleName() == "Scale")
     for text, verdict in (("ten", "Does not fit"), ("9", "Outputs differ"), ("10.0", "Same outputs")):
@@ -107,9 +107,9 @@ def test_a_sample_is_repaired_with_evidence_saved_and_reopened_from_the_recent_l
     user.click("Copy as command")
     assert QApplication.clipboard().text().endswith("cartpole.wbproj ActorScaling --with affine --set scale=10.0")
     user.click("Apply")
-    assert user.standing("Repair") == ("done", "no blockers")
+    assert user.status("Repair") == ("done", "no blockers")
     user.click("Undo")
-    assert user.standing("Repair") == ("attention", "1 blocker")
+    assert user.status("Repair") == ("attention", "1 blocker")
     user.click("Redo")
 
     user.will_answer(QMessageBox.StandardButton.Cancel)

@@ -97,8 +97,8 @@ def test_odd_names_stay_text_everywhere(user, tmp_path):
     user.document.open(str(project), pytest.fail)
     user.settle()
     shown, rich = "", []
-    for step in ("Network", "Repair", "Data", "Precision", "Build", "Measure"):
-        user.go_to(step)
+    for name in ("Network", "Repair", "Data", "Precision", "Build", "Measure"):
+        user.go_to(name)
         tabs = getattr(user.page, "tabs", None)
         for index in range(tabs.count() if tabs else 1):
             if tabs:

@@ -3,7 +3,7 @@ import shutil
 from PySide6.QtWidgets import QComboBox
 
 from workbench.network.builtin import SAMPLES
-from workbench_ui.charts.histogram import Histogram
+from workbench_ui.pages.precision.histogram import Histogram
 
 
 def field(user, name):
@@ -26,11 +26,11 @@ def test_data_is_mended_layers_are_ranked_and_pinned_and_a_budget_is_met(user, t
     user.click("Skip them")
     assert page.calibration.summary.text() == "100 images (1 skipped)"
 
-    page.steps.fields["mean"].setFocus()
-    user.type(page.steps.fields["mean"], "0.5")
+    page.preprocessing.fields["mean"].setFocus()
+    user.type(page.preprocessing.fields["mean"], "0.5")
     user.wait_until(lambda: "gets values from -0.5 to 0." in page.values.text())
     assert page.preset.currentText() == ""
-    user.type(page.steps.fields["deviation"], "0")
+    user.type(page.preprocessing.fields["deviation"], "0")
     user.wait_until(lambda: "greater than 0" in page.problem.text())
     user.choose(page.preset, "unit")
 

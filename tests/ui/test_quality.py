@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QApplication, QMessageBox
 
 from tests.support import workbench
 from tests.ui.test_accessibility import faults_in
-from workbench_ui.pages.grade_card import GradeCard
+from workbench_ui.pages.common.grade_card import GradeCard
 
 GOOD, POOR = "ort-cpu-fp32", "ort-cpu-int8"
 ABOUT_ENGINES = ("Precision", "Build", "Measure")
@@ -25,7 +25,7 @@ def card_in(widget):
     return card.headline.text(), card.reason.text()
 
 
-def export_standing(user):
+def export_status(user):
     return user.window.rail.export.state, user.window.rail.export.caption.text()
 
 
@@ -44,9 +44,9 @@ def edit_results(project, change):
 def test_a_poor_engine_is_not_ticked_ringed_or_preselected_anywhere(user, graded):
     reason = workbench("validate", graded, "--json")["engines"][1]["quality_reason"]
     user.open(graded)
-    assert [user.standing(step) for step in ABOUT_ENGINES] == [("poor", "poor in int8"), *[("poor", "1 of 2 poor")] * 2]
-    for step in ("Build", "Measure"):
-        user.go_to(step)
+    assert [user.status(name) for name in ABOUT_ENGINES] == [("poor", "poor in int8"), *[("poor", "1 of 2 poor")] * 2]
+    for name in ("Build", "Measure"):
+        user.go_to(name)
         assert qualities(user, user.page.table) == {GOOD: "✓ Good", POOR: "✕ Poor"}
         assert "✓" not in "".join(user.cells(user.page.table)[1])
         assert user.page.table.current_key == GOOD
@@ -67,7 +67,7 @@ def test_a_poor_engine_is_not_ticked_ringed_or_preselected_anywhere(user, graded
     user.settle()
     assert qualities(user, user.page.view.table) == {POOR: "✕ Poor"}
     assert card_in(user.page.details) == ("✕ Poor", reason)
-    assert [user.standing(step)[0] for step in ABOUT_ENGINES] == ["done"] * 3
+    assert [user.status(name)[0] for name in ABOUT_ENGINES] == ["done"] * 3
 
 
 def test_a_fair_engine_is_ticked_with_its_word(user, graded):
@@ -77,7 +77,7 @@ def test_a_fair_engine_is_ticked_with_its_word(user, graded):
     user.open(edit_results(graded, soften))
     user.go_to("Build")
     assert qualities(user, user.page.table) == {GOOD: "✓ Good", POOR: "✓ Fair"}
-    assert user.standing("Build") == ("done", "1 good, 1 fair")
+    assert user.status("Build") == ("done", "1 good, 1 fair")
 
 
 def test_a_plain_build_is_unchecked_until_it_is_validated_and_its_remedy_mends_it(user, graded):
@@ -95,7 +95,7 @@ def test_a_plain_build_is_unchecked_until_it_is_validated_and_its_remedy_mends_i
     user.click("Build", user.page)
     assert "--plain" in shlex.split(user.document.script[-1])
     assert card_in(user.page.details)[0] == "? Unchecked"
-    assert [user.standing(step)[0] for step in ABOUT_ENGINES[:2]] == ["unchecked"] * 2
+    assert [user.status(name)[0] for name in ABOUT_ENGINES[:2]] == ["unchecked"] * 2
     user.click("Validate")
     assert card_in(user.page.details)[0] == "✕ Poor"
     user.click("Keep sensitive layers in float")
@@ -104,7 +104,7 @@ def test_a_plain_build_is_unchecked_until_it_is_validated_and_its_remedy_mends_i
     engine = user.document.engine
     assert (engine.name, engine.spec.precision, engine.spec.batch, engine.spec.plain) == ("raw", "int8", 2, False)
     assert card_in(user.page.details)[0].startswith("✓")
-    assert user.standing("Build")[0] == "done"
+    assert user.status("Build")[0] == "done"
     kept = user.text_in(user.page.details).partition("Layers kept in float")[2]
     assert "it was poor" in kept and engine.build.guard.raised[0].layer in kept
 
@@ -119,8 +119,8 @@ def test_with_no_data_nothing_about_engines_is_ticked(user, graded):
     user.click("Export")
     assert wizard.result_page.headline.text().endswith("The engine is unchecked")
     user.click("Done")
-    assert [user.standing(step) for step in ("Build", "Measure")] == [("unchecked", "1 unchecked")] * 2
-    assert (user.standing("Precision")[0], export_standing(user)) == ("to do", ("unchecked", "not verified"))
+    assert [user.status(name) for name in ("Build", "Measure")] == [("unchecked", "1 unchecked")] * 2
+    assert (user.status("Precision")[0], export_status(user)) == ("to do", ("unchecked", "not verified"))
     user.click("Add data")
     assert user.window.rail.buttons["Data"].isChecked()
 
@@ -134,7 +134,7 @@ def test_the_wizard_exports_a_poor_engine_only_when_told_to(user, graded):
     user.click("Cancel")
     user.document.workspace.remove_engine(GOOD)
     wizard = open_wizard(user)
-    assert export_standing(user) == ("poor", "all are poor")
+    assert export_status(user) == ("poor", "all are poor")
     assert wizard.engine_page.table.current_key is None and not wizard.next_button.isEnabled()
     user.qtbot.keyClick(wizard.engine_page.table, Qt.Key.Key_Down)
     user.qtbot.keyClick(wizard.engine_page.table, Qt.Key.Key_Space)
@@ -149,7 +149,7 @@ def test_the_wizard_exports_a_poor_engine_only_when_told_to(user, graded):
     user.click("Done")
     words = shlex.split(user.document.script[-1])
     assert "--allow-poor" in words and "--with-samples" not in words
-    assert export_standing(user) == ("poor", "exported, poor")
+    assert export_status(user) == ("poor", "exported, poor")
     assert not open_wizard(user).quality.anyway.isChecked()
     user.click("Cancel")
 

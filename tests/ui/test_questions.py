@@ -17,14 +17,14 @@ def test_a_question_that_a_validation_raises_leads_to_the_data_page(user, tmp_pa
     user.click("Build", user.page)
     user.click("Validate")
     assert "has been given the shape 1 × 4" in user.page.banner.text and "--crop" not in user.page.banner.text
-    assert user.standing("Data") == ("attention", "needs an answer")
+    assert user.status("Data") == ("attention", "needs an answer")
     assert user.window.jobs_bar.message.text() == "Validate · needs an answer"
     user.click("Export…", user.window.top_bar)
     for name in ("Use the defaults", "Export", "Answer on the Data page"):
         user.click(name)
     assert QApplication.activeModalWidget() is None
     user.click("Use this")
-    assert user.standing("Data")[0] == "done"
+    assert user.status("Data")[0] == "done"
     user.go_to("Build")
     assert user.page.banner.isHidden()
     user.click("Validate")

@@ -3,7 +3,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QComboBox, QLineEdit
 
 from tests.support import real_file, write_network
-from workbench_ui.pages.replacement_editor import ReplacementEditor
+from workbench_ui.pages.repair.replacement_editor import ReplacementEditor
 
 BRANCHING = """g (float[2] x, bool c) => (float[2] y) {
     [first] h = vendor.Odd(x) [second] a = vendor.Odd(h)
@@ -46,7 +46,7 @@ def test_blockers_are_stepped_through_into_subgraphs_and_answered_all_at_once(us
     user.click("Apply")
     assert user.cells(user.page.edits) == [["1.  Replace first and its kind with formula", "Same outputs"]]
     assert [finding.layer for finding in user.document.findings["ort-cpu"]] == ["inner"]
-    user.click("Take this edit out")
+    user.click("Remove this edit")
     assert len(user.document.findings["ort-cpu"]) == 3
 
 

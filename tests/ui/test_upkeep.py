@@ -9,7 +9,7 @@ from tests.safety.conftest import project, state  # noqa: F401
 from tests.safety.helpers import eventually, names, program
 from tests.support import workbench
 from workbench import InputError, Workspace
-from workbench_ui.upkeep.conflict import ConflictDialog
+from workbench_ui.project_files.conflict_dialog import ConflictDialog
 
 # ruff: noqa: F811
 
@@ -121,8 +121,8 @@ def test_a_network_that_moved_nearby_is_relinked_in_one_click(user, project):
     assert user.document.failure and str(folder) in user.window.notices.links.text
     export = user.window.rail.export
     assert (export.state, export.caption.text(), export.isEnabled()) == ("attention", "needs the network", False)
-    for step in ("Build", "Measure"):
-        user.go_to(step)
+    for name in ("Build", "Measure"):
+        user.go_to(name)
         assert "The network cannot be read" in user.page.main_button.toolTip()
     user.click("Relink")
     assert (export.caption.text(), export.isEnabled()) == ("ready", True)

@@ -1,5 +1,5 @@
-from workbench_ui.pages.gpu_dialog import GpuDialog
-from workbench_ui.pages.which_gpu import WhichGpu
+from workbench_ui.pages.measure.add_gpu_dialog import AddGpuDialog
+from workbench_ui.pages.measure.gpu_estimates import GpuEstimates
 
 
 def test_the_estimate_needs_no_engine_and_follows_the_batch_and_the_users_gpus(user, tmp_path, monkeypatch):
@@ -9,7 +9,7 @@ def test_the_estimate_needs_no_engine_and_follows_the_batch_and_the_users_gpus(u
     user.go_to("Measure")
     user.page.show_view("Which GPU")
     user.settle()
-    view = user.page.findChild(WhichGpu)
+    view = user.page.findChild(GpuEstimates)
     assert "not a measurement" in user.text_in(view)
     assert "In fp32 the two are level" in user.text_in(view)
     user.type(view.batch, "4096\r")
@@ -20,7 +20,7 @@ def test_the_estimate_needs_no_engine_and_follows_the_batch_and_the_users_gpus(u
     assert "In fp32 the H200 leads" in user.text_in(view)
 
     user.click("Add a GPU…")
-    dialog = view.findChild(GpuDialog)
+    dialog = view.findChild(AddGpuDialog)
     for name, text in {"name": "Small", "memory_gb": 0.7, "bandwidth_gb_s": 50}.items():
         user.type(dialog.fields[name], text)
     user.click("Add", dialog)

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QApplication
 from tests.support import FIXTURES
 from workbench.base.colours import DARK, LIGHT
 from workbench_ui import theme
-from workbench_ui.page_states import STEPS
+from workbench_ui.pages.registry import PAGES
 
 LEFT = Qt.MouseButton.LeftButton
 
@@ -65,7 +65,7 @@ def test_a_bad_file_shows_its_error_and_keeps_the_open_project(user, tmp_path):
     user.open(tmp_path / "<b>junk.onnx")
     user.click("Copy this message")
     assert "Export or copy the network again" in QApplication.clipboard().text()
-    assert user.standing("Network") == ("done", "7 layers")
+    assert user.status("Network") == ("done", "7 layers")
 
 
 def test_a_project_whose_source_has_moved_opens_and_is_relinked(user, tmp_path):
@@ -75,8 +75,8 @@ def test_a_project_whose_source_has_moved_opens_and_is_relinked(user, tmp_path):
     assert f"It was at {folder / 'policy.onnx'}" in user.text_in(user.page)
     user.will_answer(tmp_path / "elsewhere.onnx")
     user.click("Change source…")
-    assert user.standing("Repair")[0] == "done"
-    assert user.standing("Measure")[0] == "unchecked"  # Its results are current, but hold no ranges to grade by.
+    assert user.status("Repair")[0] == "done"
+    assert user.status("Measure")[0] == "unchecked"  # Its results are current, but hold no ranges to grade by.
     assert all(engine.latency and engine.accuracy for engine in user.document.workspace.engines)
 
 
@@ -96,15 +96,15 @@ def test_a_build_can_be_cancelled_and_a_crash_is_only_an_error(user, unforked, e
         assert "worker process was ended" in user.text_in(user.page.banner)
     user.click("Log")
     assert f"Build ort-cpu fp32: {ending}" in user.window.jobs_bar.log.toPlainText()
-    assert user.standing("Build") == ("to do", "no engines")
+    assert user.status("Build") == ("to do", "no engines")
 
 
 def test_every_page_fits_and_paints_in_both_themes(user, tmp_path):
     user.open(shutil.copytree(FIXTURES / "project_v1", tmp_path / "project") / "policy.wbproj")
     for choice, colours in (("dark", theme.DARK), ("light", theme.LIGHT)):
         user.window.set_theme(choice)
-        for step in STEPS:
-            user.go_to(step)
+        for name in PAGES:
+            user.go_to(name)
             picture = user.window.grab().toImage()
             assert (picture.width(), picture.height()) == (1280, 720)
             assert picture.pixelColor(theme.RAIL_WIDTH + 4, 300) == QColor(colours.page)
@@ -115,7 +115,7 @@ def test_a_change_of_theme_reaches_a_page_that_was_hidden(user):
     user.window.files.open("sample:cartpole")
     user.settle()
     caption = user.window.page.subtitle
-    user.window.show_step("Build")
+    user.window.show_page("Build")
     assert caption.palette().windowText().color().name() == LIGHT.muted
     user.window.set_theme("dark")
     user.wait_until(lambda: caption.palette().windowText().color().name() == DARK.muted)

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QApplication
 
 from workbench.base.errors import unexpected
 from workbench_ui import desktop
-from workbench_ui.responsiveness import Collector, Preparer
+from workbench_ui.responsiveness import Collector, Preloader
 from workbench_ui.window import Window
 
 
@@ -38,7 +38,7 @@ def main(files: Sequence[str] | None = None) -> int:
 
     sys.excepthook = show_bug
     window.show()
-    Preparer(window)
+    Preloader(window)
     for file in files[:1]:
         window.files.open(file)
     return application.exec()

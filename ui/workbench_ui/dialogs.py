@@ -6,13 +6,11 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
+from workbench.viewmodel import FOREIGN_SUFFIXES, NETWORK_SUFFIXES, SUFFIX
 from workbench_ui.preferences import Preferences
-from workbench_ui.widgets.basics import restyle
+from workbench_ui.widgets.controls import restyle
 
 Button = QMessageBox.StandardButton
-_NETWORKS = "*.onnx *.mat"
-# These are listed too, since choosing one is answered with how to export it.
-_OTHER_MODELS = "*.pt *.pth *.ckpt *.h5 *.keras *.pb *.tflite *.safetensors"
 
 
 def ask(parent: QWidget, question: str, buttons: QMessageBox.StandardButton) -> int:
@@ -36,6 +34,10 @@ def ask_existing(parent: QWidget, title: str, kinds: str) -> str:
     return _noted(QFileDialog.getOpenFileName(parent, title, Preferences().folder, f"{kinds};;All files (*)")[0])
 
 
+def _filter(title: str, *suffixes: str) -> str:
+    return f"{title} (*{' *'.join(suffixes)})"
+
+
 def _noted(chosen: str) -> str:
     if chosen:
         Preferences().folder = str(Path(chosen).parent)
@@ -43,24 +45,25 @@ def _noted(chosen: str) -> str:
 
 
 def ask_project_or_network(parent: QWidget) -> str:
-    kinds = f"Projects and networks (*.wbproj {_NETWORKS} {_OTHER_MODELS})"
+    """Other frameworks' files are listed too, since choosing one is answered with how to export it."""
+    kinds = _filter("Projects and networks", SUFFIX, *NETWORK_SUFFIXES, *FOREIGN_SUFFIXES)
     return ask_existing(parent, "Open a project or a network", kinds)
 
 
 def ask_network(parent: QWidget) -> str:
-    return ask_existing(parent, "Choose a network", f"Networks ({_NETWORKS})")
+    return ask_existing(parent, "Choose a network", _filter("Networks", *NETWORK_SUFFIXES))
 
 
 def ask_samples(parent: QWidget, title: str) -> str:
     return ask_existing(parent, title, "Arrays and tables (*.npy *.npz *.mat *.csv *.tsv *.txt)")
 
 
-def ask_arrays(parent: QWidget, title: str) -> str:
-    return ask_existing(parent, title, "Arrays (*.npy *.npz *.mat)")
+def ask_class_names(parent: QWidget) -> str:
+    return ask_existing(parent, "Choose the class names", "Class names (*.txt *.names *.csv *.tsv *.json)")
 
 
 def ask_file(parent: QWidget, suffix: str) -> str:
-    return ask_existing(parent, "Choose a file", f"{suffix} files (*{suffix})")
+    return ask_existing(parent, "Choose a file", _filter(f"{suffix} files", suffix))
 
 
 def ask_folder(parent: QWidget, title: str, start: Path | None = None) -> str:
@@ -68,16 +71,7 @@ def ask_folder(parent: QWidget, title: str, start: Path | None = None) -> str:
 
 
 def ask_project_name(parent: QWidget, suggestion: Path) -> Path | None:
-    return ask_name(parent, "Save the project", suggestion, "Projects (*.wbproj)")
-
-
-def ask_calibration(parent: QWidget) -> str:
-    kinds = "Calibration results (*.json *.mat *.cache *.table *.calib)"
-    return ask_existing(parent, "Load a calibration result file", kinds)
-
-
-def ask_calibration_name(parent: QWidget, suggestion: Path) -> Path | None:
-    return ask_name(parent, "Save the calibration", suggestion, "JSON (*.json);;MATLAB table (*.mat)")
+    return ask_name(parent, "Save the project", suggestion, _filter("Projects", SUFFIX))
 
 
 def ask_baseline(parent: QWidget, start: Path) -> str:

@@ -1,31 +1,20 @@
-"""The open workspace as the pages see it: summaries, the selection, and signals when either changes."""
+"""The view model with Qt added: it runs the jobs that read the open project, and signals each change."""
 
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QObject, Qt, Signal, Slot
 
 from workbench import Job, Question, WorkbenchError, Workspace
-from workbench.network.builtin import is_builtin
-from workbench.network.findings import Finding
-from workbench.network.summary import NetworkSummary, Role
-from workbench.precision.settings import Precision
-from workbench.project.file import SUFFIX, Project
-from workbench.targets.registry import TARGETS
-from workbench.targets.spec import Availability
-from workbench.workspace.machines import Machine, joined
-from workbench.workspace.status import Engine
-from workbench_ui.commands import COMMANDS, Words, line_of
+from workbench.viewmodel import SUFFIX, TARGETS, Finding, Machine, NetworkSummary, Precision
+from workbench.viewmodel.state import Selection, ViewState
+from workbench.viewmodel.transcript import Transcript
 from workbench_ui.job_monitor import JobMonitor, OnError
-from workbench_ui.transcript import Transcript
-
-Selection = tuple[Role, str]
 
 
-class Document(QObject):
+class Document(QObject, ViewState):
     changed = Signal()
     # Another project, or none, has taken the place of the one before.
     replaced = Signal()
@@ -34,28 +23,11 @@ class Document(QObject):
     question_chosen = Signal()
     _project_changed = Signal()
 
-    workspace: Workspace
-    transcript: Transcript
-    summary: NetworkSummary | None
-    findings: dict[str, tuple[Finding, ...]]  # By target, once it has been checked.
-    refused: dict[str, tuple[Finding, ...]]  # By target: what its last build has found besides.
-    failure: WorkbenchError | None  # Why the network could not be read, as when its file has moved.
-    selection: Selection | None
-    selected_layers: tuple[str, ...]  # The selection, and the layers that were selected with it.
-    precision: Precision  # Of the next engine.
-    engine_name: str  # Of the one that the user last selected.
-    # By key, the engines that were exported since the project was opened, and whether the self-test passed.
-    exported: dict[str, bool]
     _reading: list[Job[Any]]
-    _question: tuple[Question, object] | None  # With the network and the data that it was asked of.
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.jobs = JobMonitor(self)
-        # This computer and the cluster's workers, and by target what they can do between them.
-        self.machines: tuple[Machine, ...] = ()
-        self.machine: dict[str, Availability] = {}
-        self.cluster: str | None = None
         self._looking: Job[tuple[Machine, ...]] | None = None
         self._opening: Workspace | None = None
         self._open_job: Job[Any] | None = None
@@ -65,89 +37,17 @@ class Document(QObject):
         self._adopt(Workspace())
         self.transcript = Transcript(self.workspace)
 
-    @property
-    def project(self) -> Project:
-        assert self.workspace.project is not None
-        return self.workspace.project
-
-    @property
-    def is_open(self) -> bool:
-        return self.workspace.project is not None
-
-    @property
-    def title(self) -> str:
-        if self.workspace.path is not None:
-            return self.workspace.path.name
-        return self.project.recipe.network.source.title if self.is_open else "Network Workbench"
-
-    @property
-    def stem(self) -> str:
-        """A name for files made from this project."""
-        return Path(self.title.rpartition(":")[2]).stem
-
-    @property
-    def folder(self) -> Path:
-        """Where files made from this project go by default."""
-        source = self.project.recipe.network.source.location
-        beside = self.workspace.path or (None if is_builtin(source) else Path(source))
-        return beside.parent if beside else Path.cwd()
-
-    @property
-    def is_checked(self) -> bool:
-        return len(self.findings) == len(TARGETS)
-
-    @property
-    def blockers(self) -> dict[str, Finding]:
-        """By layer, for any target."""
-        found: dict[str, Finding] = {}
-        for finding in (finding for target in TARGETS for finding in self.findings_for(target)):
-            found.setdefault(finding.layer, finding)
-        return found
-
-    @property
-    def engine(self) -> Engine | None:
-        """The one that the pages describe."""
-        return self.engine_among(self.workspace.engines)
-
-    def engine_among(self, engines: Sequence[Engine]) -> Engine | None:
-        """A poor one is described only if the user has selected it, or if there is no other."""
-        selected = next((engine for engine in engines if engine.name == self.engine_name), None)
-        return selected or self.preselected_among(engines) or next(reversed(engines), None)
-
-    def preselected_among(self, engines: Sequence[Engine]) -> Engine | None:
-        """Never a poor one. The selected one comes first, then the suggested one, then the newest with a tick."""
-        usable = {engine.name: engine for engine in engines if engine.grade.quality != "poor"}
-        newest = max(reversed(usable.values()), key=lambda engine: engine.grade.is_ticked, default=None)
-        return usable.get(self.engine_name) or usable.get(self._suggested) or newest
-
-    def findings_for(self, target: str) -> tuple[Finding, ...]:
-        return (*self.findings.get(target, ()), *self.refused.get(target, ()))
-
     def note_refused(self, target: str, findings: tuple[Finding, ...]) -> None:
         self.refused[target] = findings
         self.changed.emit()
-
-    @property
-    def question(self) -> Question | None:
-        """One that the project's data has raised. It stands until the data or the network changes."""
-        return self._question[0] if self._question and self._question[1] == self._asked_of else None
 
     def note_question(self, question: Question) -> None:
         self._question = question, self._asked_of
         self.changed.emit()
 
-    @property
-    def _asked_of(self) -> object:
-        return self.project.recipe.network, self.project.recipe.data
-
     def note_exported(self, engine_key: str, *, has_passed: bool) -> None:
         self.exported[engine_key] = has_passed
         self.changed.emit()
-
-    def place_of(self, name: str) -> Selection:
-        """What to select for a blocker or an edit of this name."""
-        finding = self.blockers.get(name)
-        return ("input" if finding and finding.op == "Input" else "layer", name)
 
     def select(self, selection: Selection | None) -> None:
         self._select(selection, (selection[1],) if selection and selection[0] == "layer" else ())
@@ -170,22 +70,6 @@ class Document(QObject):
         self.precision = precision
         self.changed.emit()
 
-    def command(self, method: str, *arguments: object, **options: object) -> str:
-        """The command line that does the same as this call of the workspace's method."""
-        return self.command_line(COMMANDS[method](*arguments, **options))
-
-    def command_line(self, words: Words) -> str:
-        return line_of(words, self._project_file, self.cluster)
-
-    @property
-    def script(self) -> list[str]:
-        """The command lines for all that was done since the project was opened."""
-        return [line_of(words, self._project_file, cluster) for words, cluster in self.transcript.commands]
-
-    @property
-    def _project_file(self) -> str:
-        return str(self.workspace.path or f"{self.stem}{SUFFIX}")
-
     @property
     def is_looking(self) -> bool:
         return self._looking is not None
@@ -201,8 +85,7 @@ class Document(QObject):
                 return
             self._looking = None
             if job.state == "done":
-                self.machines = job.result()
-                self.machine = joined(self.machines)
+                self.set_machines(job.result())
             elif self.cluster:
                 self.connect_to(None)
             self.changed.emit()
@@ -292,12 +175,8 @@ class Document(QObject):
             self.selection_changed.emit()
 
     def _adopt(self, workspace: Workspace) -> None:
-        self.workspace = workspace
-        workspace.use_cluster(self.cluster)
-        self.summary = self.failure = self.selection = self._question = None
-        self.findings, self.refused, self.precision = {}, {}, "fp32"
-        self.engine_name = self._suggested = self._network_key = ""
-        self._reading, self.selected_layers, self.exported = [], (), {}
+        self.reset(workspace)
+        self._reading, self._network_key = [], ""
         workspace.subscribe(self._project_changed.emit)
 
     def _replace_with(self, workspace: Workspace, summary: NetworkSummary | None = None) -> None:

@@ -50,30 +50,34 @@ class _File:
 _file_at = cache(_File)
 
 
+class _Text:
+    """A preference that is stored as it is, under the name of its attribute."""
+
+    def __init__(self, default: str = "") -> None:
+        self._default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._key = name
+
+    def __get__(self, preferences: "Preferences", owner: type) -> str:
+        return preferences._file.get(self._key) or self._default
+
+    def __set__(self, preferences: "Preferences", value: str) -> None:
+        preferences._file.set(self._key, value)
+
+
 class Preferences:
+    theme = _Text("system")
+    cluster = _Text()  # The last address that the user connected to. It is only offered, and never connected to.
+    panel = _Text()  # The one that is open under the jobs bar.
+    folder = _Text()  # Where a file was last chosen.
+
     def __init__(self) -> None:
         usual = user_config_path("network-workbench", appauthor=False) / "window.json"
         self._file = _file_at(Path(os.environ.get("WORKBENCH_SETTINGS") or usual))
 
     def wait_until_written(self) -> None:
         self._file.wait()
-
-    @property
-    def theme(self) -> str:
-        return self._file.get("theme") or "system"
-
-    @theme.setter
-    def theme(self, choice: str) -> None:
-        self._file.set("theme", choice)
-
-    @property
-    def cluster(self) -> str:
-        """The last address that the user connected to. It is offered again, and never connected to unasked."""
-        return self._file.get("cluster")
-
-    @cluster.setter
-    def cluster(self, address: str) -> None:
-        self._file.set("cluster", address)
 
     @property
     def geometry(self) -> QByteArray:
@@ -91,24 +95,6 @@ class Preferences:
     @details_width.setter
     def details_width(self, width: int) -> None:
         self._file.set("details_width", str(width))
-
-    @property
-    def panel(self) -> str:
-        """The one that is open under the jobs bar."""
-        return self._file.get("panel")
-
-    @panel.setter
-    def panel(self, name: str) -> None:
-        self._file.set("panel", name)
-
-    @property
-    def folder(self) -> str:
-        """Where a file was last chosen."""
-        return self._file.get("folder")
-
-    @folder.setter
-    def folder(self, folder: str) -> None:
-        self._file.set("folder", folder)
 
     @property
     def recent(self) -> list[Path]:

@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from PySide6.QtCore import QObject, QTimer
 from PySide6.QtWidgets import QApplication, QStyle
 
-from workbench_ui.page_states import STEPS
+from workbench_ui.pages.registry import PAGES
 from workbench_ui.window import Window
 
 _PREPARE_MS = 40
@@ -41,7 +41,7 @@ class Collector(QObject):
             gc.collect(0 if self._rounds % _ROUNDS_TO_A_FULL_ONE else 2)
 
 
-class Preparer(QObject):
+class Preloader(QObject):
     """Does ahead of time what a first visit would wait for: imports on another thread, then widgets bit by bit."""
 
     def __init__(self, window: Window) -> None:
@@ -67,6 +67,6 @@ class Preparer(QObject):
 
 def _import_ahead() -> None:
     # NumPy imports its masked arrays at the first percentile.
-    for name in (*(step.page for step in STEPS.values()), "numpy.ma"):
+    for name in (*(page.location for page in PAGES.values()), "numpy.ma"):
         resolve_name(name)
     gc.freeze()  # Modules live for good, and a full collection would take long to see that.

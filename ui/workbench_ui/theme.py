@@ -118,16 +118,16 @@ def apply_theme(choice: str, window: QWidget, redraw: Callable[[], None] = lambd
         _in_turns(window, [partial(_restyle, shown), redraw, paint, *(partial(_restyle, some) for some in later)])
 
 
-def _in_turns(window: QWidget, steps: list[Callable[[], None]]) -> None:
+def _in_turns(window: QWidget, tasks: list[Callable[[], None]]) -> None:
     """Input gets a turn before each."""
 
     def take_first() -> None:
         try:
-            steps[0]()
+            tasks[0]()
         finally:
-            _in_turns(window, steps[1:])
+            _in_turns(window, tasks[1:])
 
-    if steps:
+    if tasks:
         QTimer.singleShot(_PAUSE_MS, window, take_first)
 
 

@@ -1,46 +1,44 @@
 """The main window, which puts the parts together."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, cast
 
 from PySide6.QtCore import QSize, Qt, QTimer, QUrl
-from PySide6.QtGui import QAction, QCloseEvent, QDesktopServices, QDragEnterEvent, QDropEvent, QIcon
+from PySide6.QtGui import QCloseEvent, QDesktopServices, QDragEnterEvent, QDropEvent, QIcon, QKeySequence
 from PySide6.QtWidgets import QApplication, QDialog, QMainWindow, QStackedWidget
 
 from workbench import InputError, WorkbenchError
-from workbench.network.builtin import is_builtin
+from workbench.viewmodel import dropped, is_builtin
 from workbench_ui import desktop, drops, theme
-from workbench_ui.actions import ACTIONS
 from workbench_ui.document import Document
-from workbench_ui.files import Files
-from workbench_ui.frame.devices import DevicesDialog
-from workbench_ui.frame.help import HelpDialog
-from workbench_ui.frame.jobs_bar import JobsBar
-from workbench_ui.frame.rail import Rail
-from workbench_ui.frame.recent_menu import RecentMenu
-from workbench_ui.frame.top_bar import TopBar
-from workbench_ui.page_states import STEPS
-from workbench_ui.pages.page import Page
-from workbench_ui.pages.start import StartPage
+from workbench_ui.export.wizard import ExportWizard
+from workbench_ui.pages.common.page import Page
+from workbench_ui.pages.registry import PAGES
 from workbench_ui.preferences import Preferences
-from workbench_ui.upkeep.notices import Notices
-from workbench_ui.widgets.basics import column, frame, row, tooltip
-from workbench_ui.wizard.wizard import ExportWizard
+from workbench_ui.project_files.notices import Notices
+from workbench_ui.project_files.open_save import ProjectFiles
+from workbench_ui.shell.action import Action
+from workbench_ui.shell.devices_dialog import DevicesDialog
+from workbench_ui.shell.help_dialog import HelpDialog
+from workbench_ui.shell.jobs_bar import JobsBar
+from workbench_ui.shell.rail import Rail
+from workbench_ui.shell.recent_menu import RecentMenu
+from workbench_ui.shell.start_page import StartPage
+from workbench_ui.shell.top_bar import TopBar
+from workbench_ui.widgets.layout import Grow, column, frame, row
 
 if TYPE_CHECKING:
-    from workbench_ui.pages.data import DataPage
+    from workbench_ui.pages.data.page import DataPage
 
 _USUAL_SIZE, _TITLE_BAR = QSize(1360, 820), 48
 _GATHERING_MS = 15
+_Key = QKeySequence.StandardKey
 
 
 class Window(QMainWindow):
-    document: Document
-    files: Files
-    jobs_bar: JobsBar
-    notices: Notices
-
     def __init__(self) -> None:
         super().__init__()
         self.setAcceptDrops(True)
@@ -48,26 +46,21 @@ class Window(QMainWindow):
         self.preferences = Preferences()
         theme.apply_theme(self.preferences.theme, self)
         self.document = Document(self)
-        self.files = Files(self, self.document, self.preferences, self.show_error, self._show_written)
-        self._actions = {name: self._make_action(name) for name in ACTIONS}
+        self.files = ProjectFiles(self, self.document, self.preferences, self.show_error, self._show_written)
+        self.jobs_bar, self.notices = JobsBar(self.document), Notices(self.document, self.files)
+        self.jobs_bar.show_panel(self.preferences.panel)
+        self.named_actions = self._make_actions()
         self._pages: dict[str, Page] = {}
 
         self.recent_menu = RecentMenu(self.preferences, self.files.open, self)
-        self.top_bar = TopBar(self.document, self._actions, self.recent_menu)
-        self.rail = Rail(self.document)
-        self.rail.chosen.connect(self.show_step)
-        self.rail.export_chosen.connect(self.show_export)
+        self.top_bar = TopBar(self.document, self.named_actions, self.recent_menu)
+        self.rail = Rail(self.document, self.named_actions)
         self.start_page = StartPage(self.document, self.preferences, self.files)
         self._stack = QStackedWidget()
         self._stack.addWidget(self.start_page)
         self._stack.setMinimumSize(820, 400)  # A full page is squeezed before the window is made to grow.
-        self.jobs_bar = JobsBar(self.document)
-        self.jobs_bar.show_panel(self.preferences.panel)
-        self.notices = Notices(self.document, self.files)
-        pages = column(self.notices, self._stack, gap=0)
-        pages.setStretch(1, 1)
-        layout = column(self.top_bar, row(self.rail, pages, gap=0), self.jobs_bar, gap=0)
-        layout.setStretch(1, 1)
+        middle = row(self.rail, column(self.notices, Grow(self._stack), gap=0), gap=0)
+        layout = column(self.top_bar, Grow(middle), self.jobs_bar, gap=0)
         self.setCentralWidget(frame(layout, "page"))
         if not self.restoreGeometry(self.preferences.geometry):
             # The size leaves out the title bar, which would push the jobs bar off a small screen.
@@ -83,7 +76,7 @@ class Window(QMainWindow):
         self.pending.timeout.connect(self._refresh)
         self.document.changed.connect(self._note_change)
         self.document.selection_changed.connect(self._refresh)
-        self.document.question_chosen.connect(lambda: self.show_step("Data"))
+        self.document.question_chosen.connect(lambda: self.show_page("Data"))
         self.document.jobs.warned.connect(self._show_warning)
         QApplication.styleHints().colorSchemeChanged.connect(self._follow_system_theme)
         self._start_over()
@@ -95,7 +88,7 @@ class Window(QMainWindow):
         assert isinstance(page, Page | StartPage)
         return page
 
-    def show_step(self, name: str) -> None:
+    def show_page(self, name: str) -> None:
         if name not in self._pages:
             self._make_page(name)
         width = max(self.preferences.details_width, theme.DETAILS_WIDTH)
@@ -104,29 +97,26 @@ class Window(QMainWindow):
             self._stack.setFocus()  # Or the next page's first button would get it, and look chosen.
         self._stack.setCurrentWidget(self._pages[name])
         self.rail.buttons[name].setChecked(True)
-        if name == "Data" and (question := self.document.question):
-            page = cast("DataPage", self.page)
-            if not page.question.is_open:
-                page.ask(question)
+        self._pages[name].enter()
         self._refresh()
 
     def prepare(self) -> bool:
         """Make one more page, or part of one, ahead of its first visit. False once there is none left."""
         if not self.document.is_open:
             return False
-        if name := next((name for name in STEPS if name not in self._pages), None):
+        if name := next((name for name in PAGES if name not in self._pages), None):
             self._make_page(name)
             return True
         return any(page.prepare() for page in self._pages.values())
 
     def show_export(self) -> None:
-        _open_next(ExportWizard(self.document, self.files.folder, self))
+        _open_next(ExportWizard(self.document, self))
 
     def show_devices(self) -> None:
         _open_next(DevicesDialog(self.document, self.preferences, self))
 
     def show_help(self) -> None:
-        HelpDialog(self._actions, self).open()
+        HelpDialog(self.named_actions, self).open()
 
     def add_to_desktop(self) -> None:
         job = self.document.jobs.start("Add to the desktop’s menu", desktop.install)
@@ -160,42 +150,68 @@ class Window(QMainWindow):
         QTimer.singleShot(0, self, lambda: self._take_dropped(paths))
 
     def _make_page(self, name: str) -> None:
-        page = self._pages[name] = resolve_name(STEPS[name].page)(self.document)
-        page.leads_to.connect(self._go_on)
+        page = self._pages[name] = resolve_name(PAGES[name].location)(self.document)
+        page.leads_to.connect(lambda action: self.named_actions[action].run())
         page.splitter.splitterMoved.connect(self._note_details_width)
         self._stack.addWidget(page)
 
-    def _make_action(self, name: str) -> QAction:
-        entry = ACTIONS[name]
-        action = QAction(entry.text, self)
-        if isinstance(entry.shortcut, str):
-            action.setShortcut(entry.shortcut)
-        else:
-            action.setShortcuts(entry.shortcut)
-        action.triggered.connect(lambda: entry.run(self))
-        self.addAction(action)
-        return action
+    def _make_actions(self) -> dict[str, Action]:
+        """The table of actions. A page's `leads_to` names one of them."""
+        document, files, notices, jobs_bar = self.document, self.files, self.notices, self.jobs_bar
 
-    def _go_on(self, step: str) -> None:
-        if step in STEPS:
-            self.show_step(step)
-        elif step == "Report":
-            self.files.write_report()
-        elif step == "Relink":
-            self.notices.show_relink()
-        else:
-            self.show_export()
+        def needs_project() -> str | None:
+            return None if document.is_open else "Open a network first."
+
+        def why_no_export() -> str | None:
+            return needs_project() or (
+                document.missing_files if document.workspace.engines else "Build an engine first."
+            )
+
+        actions = {
+            "Open": Action("Open…", "File", files.ask_and_open, _Key.Open),
+            "Save": Action("Save", "File", files.save, _Key.Save, needs_project),
+            "Save as": Action("Save as…", "File", files.save_as, "Ctrl+Shift+S", needs_project),
+            "Export": Action("Export…", "File", self.show_export, "Ctrl+E", why_no_export),
+            "Report": Action("Write a report…", "File", files.write_report, "Ctrl+R", needs_project),
+            "Relink": Action("Relink files…", "File", notices.show_relink, why_not=needs_project),
+            "Clean": Action("Clean the cache", "File", notices.clean_cache, why_not=needs_project),
+            "Recover": Action("Recover unsaved work…", "File", notices.show_recovery),
+            "Close": Action("Close project", "File", files.close, "Ctrl+W", needs_project),
+            "Quit": Action("Quit", "File", self.close, "Ctrl+Q"),
+            "Undo": _history_action("Undo", lambda: document.workspace.undo(), lambda: document.workspace.undo_name),
+            "Redo": _history_action("Redo", lambda: document.workspace.redo(), lambda: document.workspace.redo_name),
+            "Main": Action("Press the main button", "Edit", lambda: self.page.main_button.click(), "Ctrl+Return"),
+            "Cancel": Action("Cancel the job", "Edit", jobs_bar.cancel_button.click, "Ctrl+."),
+            **{
+                name: Action(name, "Go to", partial(self.show_page, name), f"Ctrl+{number}", needs_project)
+                for number, name in enumerate(PAGES, 1)
+            },
+            "Log": Action("Log", "View", partial(jobs_bar.toggle_panel, "Log"), "Ctrl+L"),
+            "Commands": Action("Commands", "View", partial(jobs_bar.toggle_panel, "Commands"), "Ctrl+K"),
+            "Devices": Action("Devices…", "View", self.show_devices, "Ctrl+D"),
+            "Light": Action("Light theme", "View", partial(self.set_theme, "light")),
+            "Dark": Action("Dark theme", "View", partial(self.set_theme, "dark")),
+            "System": Action("The system’s theme", "View", partial(self.set_theme, "system")),
+            "Help": Action("Glossary and shortcuts", "Help", self.show_help, "F1"),
+            "Desktop": Action(
+                "Add to the desktop’s menu", "Help", self.add_to_desktop, "", desktop.why_not, desktop.tip
+            ),
+        }
+        for action in actions.values():
+            action.setParent(self)
+            self.addAction(action)
+        return actions
 
     def _take_dropped(self, paths: list[Path]) -> None:
         try:
-            path = drops.the_one(paths)
+            path = dropped.only_path(paths)
         except WorkbenchError as error:
             self.show_error(error)
             return
-        if not drops.is_data(path):
+        if not dropped.is_data(path):
             self.files.open(str(path))
         elif self.document.is_open:
-            self.show_step("Data")
+            self.show_page("Data")
             cast("DataPage", self.page).take(path)
         else:
             self.show_error(InputError(f"{path.name} is not a network.", "Open a network first. Then drop its data."))
@@ -226,26 +242,23 @@ class Window(QMainWindow):
         for turn, page in enumerate(self._pages.values(), 2):
             self._stack.removeWidget(page)
             page.retire()
-            QTimer.singleShot(
-                turn * theme.AFTER_PAINTING_MS, page, page.deleteLater
-            )  # All at once, they would stall it.
+            # One at a time, since deleting them all at once would stall the window.
+            QTimer.singleShot(turn * theme.AFTER_PAINTING_MS, page, page.deleteLater)
         self._pages.clear()
         self.rail.setVisible(self.document.is_open)
         if self.document.is_open:
             location = self.document.workspace.path or self.document.project.recipe.network.source.location
             if not is_builtin(str(location)):
                 self.preferences.add_recent(Path(location))
-            self.show_step("Network")
+            self.show_page("Network")
         else:
             self._refresh()
         self._stack.setFocus()  # Or the menu's button would have it, and look chosen.
 
     def _refresh(self) -> None:
         document = self.document
-        for name, entry in ACTIONS.items():
-            why_not, action = entry.why_not(document), self._actions[name]
-            action.setEnabled(why_not is None)
-            action.setToolTip(tooltip(why_not or f"{entry.tip(document) or entry.text} {action.shortcut().toString()}"))
+        for action in self.named_actions.values():
+            action.refresh()
         title = document.title.replace("[*]", "[*][*]")
         self.setWindowTitle(f"{title}[*] – Network Workbench" if document.is_open else f"{title}[*]")
         self.setWindowModified(document.workspace.is_modified)
@@ -255,6 +268,14 @@ class Window(QMainWindow):
             if self.page.banner.holds_question and document.question is None:
                 self.page.banner.hide()
         self.page.refresh()
+
+
+def _history_action(verb: str, run: Callable[[], None], change: Callable[[], str | None]) -> Action:
+    """Undo or Redo. `change` gives the name of what it would act on."""
+    nothing = f"There is nothing to {verb.lower()}."
+    return Action(
+        verb, "Edit", run, getattr(_Key, verb), lambda: None if change() else nothing, lambda: f"{verb}: {change()}"
+    )
 
 
 def _open_next(dialog: QDialog) -> None:

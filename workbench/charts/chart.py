@@ -91,7 +91,7 @@ class Chart:
         return [series for series in self.series if series.in_legend]
 
     @cached_property
-    def lanes(self) -> int:
+    def bars_per_row(self) -> int:
         """How many bars lie side by side in a row. Series that share no row need only one."""
         rows = Counter(point.y for series in self.series if series.shape == "bars" for point in series.points)
         return len(self.series) if max(rows.values(), default=0) > 1 else min(len(rows), 1)

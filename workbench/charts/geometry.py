@@ -14,7 +14,7 @@ Pair = tuple[float, float]
 LETTER = 6.7  # No font is at hand to measure, so a letter is given a generous width in pixels.
 _RIDGE_FOOT, _RIDGE_HEIGHT = 0.32, 0.78
 _BARS_OF_A_ROW = 0.66
-_PIECES = 24  # That a sloping line is cut into, to be kept clear of.
+_SEGMENTS = 24  # That a sloping line is cut into, to be kept clear of.
 _SUFFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
 
 
@@ -25,9 +25,9 @@ def position(axis: Axis, value: float) -> float:
 def positions(chart: Chart, series: Series) -> list[Pair]:
     """Of each point: for a bar the middle of its end, and for a ridge its crest."""
     lift = -_RIDGE_FOOT if series.shape == "ridge" else 0.0
-    if chart.lanes > 1:
-        lane = [each is series for each in chart.series].index(True)
-        lift = _BARS_OF_A_ROW / 2 - (lane + 0.5) * bar_thickness(chart)
+    if chart.bars_per_row > 1:
+        slot = [each is series for each in chart.series].index(True)
+        lift = _BARS_OF_A_ROW / 2 - (slot + 0.5) * bar_thickness(chart)
     return [
         (position(chart.x, point.x), position(chart.y, point.y) + lift + _RIDGE_HEIGHT * point.height)
         for point in series.points
@@ -39,7 +39,7 @@ def ridge_foot(series: Series) -> float:
 
 
 def bar_thickness(chart: Chart) -> float:
-    return _BARS_OF_A_ROW / max(1, chart.lanes)
+    return _BARS_OF_A_ROW / max(1, chart.bars_per_row)
 
 
 def extent(chart: Chart, width: float = 500) -> tuple[Pair, Pair]:
@@ -84,16 +84,16 @@ def _round_ticks(low: float, high: float, most: int) -> list[float]:
     if not high > low:
         return [low]
     power = 10.0 ** math.floor(math.log10((high - low) / most))
-    step = next(size * power for size in (1, 2, 5, 10, 20) if (high - low) / (size * power) < most)
-    return [index * step for index in range(math.ceil(low / step), math.floor(high / step) + 1)]
+    spacing = next(size * power for size in (1, 2, 5, 10, 20) if (high - low) / (size * power) < most)
+    return [index * spacing for index in range(math.ceil(low / spacing), math.floor(high / spacing) + 1)]
 
 
 def _log_ticks(low: float, high: float, most: int) -> list[float]:
     if high - low < 0.7:
         return _round_ticks(10**low, 10**high, max(most - 1, 2))
     powers = range(math.floor(low), math.ceil(high) + 1)
-    for steps in ((1, 2, 5), (1, 3), (1,)):
-        values = [step * 10.0**power for power in powers for step in steps if low <= math.log10(step) + power <= high]
+    for factors in ((1, 2, 5), (1, 3), (1,)):
+        values = [each * 10.0**power for power in powers for each in factors if low <= math.log10(each) + power <= high]
         if len(values) <= most:
             break
     return values[:: math.ceil(len(values) / most) or 1]
@@ -137,8 +137,8 @@ def obstacles(chart: Chart, pixel: Callable[[Pair], Pair]) -> list[Box]:
             left, right = (pixel((position(chart.x, end), 0))[0] for end in point.span or (point.x, point.x))
             boxes += [Box(x - 6, y - 6, 12, 12), Box(left, y - 1, right - left, 2)]
         for (x0, y0), (x1, y1) in pairwise(pixels) if series.shape == "guide" else ():
-            across, down = (x1 - x0) / _PIECES, (y1 - y0) / _PIECES
-            corners = ((x0 + piece * across, y0 + piece * down + min(down, 0)) for piece in range(_PIECES))
+            across, down = (x1 - x0) / _SEGMENTS, (y1 - y0) / _SEGMENTS
+            corners = ((x0 + index * across, y0 + index * down + min(down, 0)) for index in range(_SEGMENTS))
             boxes += [Box(left, top, across, max(abs(down), 0.1)) for left, top in corners]
     return boxes
 

@@ -57,7 +57,8 @@ class _Plot:
         if rows := chart.y.rows:
             left = _PAD + 10 + LETTER * min(max(map(len, rows)), _LONGEST_ROW_NAME, width // 18)
             height = max(
-                len(rows) * (8 + 16 * (chart.lanes or 1.5)), min(height, 64 * len(rows)) if chart.lanes else height
+                len(rows) * (8 + 16 * (chart.bars_per_row or 1.5)),
+                min(height, 64 * len(rows)) if chart.bars_per_row else height,
             )
         area = Box(left, top, width - left - _PAD, height)
         return cls(root, chart, colours, area, *geometry.extent(chart, area.width))

@@ -21,12 +21,12 @@ from workbench.cli.parser import command_named, usage_error
 # An option means the same in every command, so the word before the cursor is enough to go by.
 _CHOICES = {
     "--target": "workbench.targets.registry:TARGETS",
-    "--precision": "workbench.precision.settings:PRECISIONS",
+    "--precision": "workbench.precision.formats:PRECISIONS",
     "--method": "workbench.precision.settings:METHODS",
     "--preprocess": "workbench.data.preprocessing:PRESETS",
     "--form": "workbench.bundle.forms:FORMS",
-    "pin --to": "workbench.precision.settings:PINS",
-    "effects --precision": "workbench.precision.settings:LOWER_PRECISIONS",
+    "pin --to": "workbench.precision.formats:PINS",
+    "effects --precision": "workbench.precision.formats:LOWER_PRECISIONS",
 }
 _TAKE_A_NETWORK = ("new", "inspect", "source", "window")
 

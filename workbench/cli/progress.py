@@ -8,8 +8,8 @@ from typing import Any
 from rich import progress
 from rich.console import Console
 
+from workbench import Job
 from workbench.base.formatting import printable
-from workbench.jobs.job import Job
 
 # A stage with no count gets its line once it has lasted the first. A long one gets another line after each second.
 _WORTH_A_LINE_S, _BETWEEN_LINES_S = 2, 15

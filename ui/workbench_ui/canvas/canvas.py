@@ -3,17 +3,22 @@
 from collections.abc import Mapping
 
 from PySide6.QtGui import QKeySequence, QShortcut
-from PySide6.QtWidgets import QComboBox, QFrame, QLineEdit
+from PySide6.QtWidgets import QLineEdit
 
-from workbench.network.summary import GraphSummary, NetworkSummary, Path
+from workbench.viewmodel import GraphSummary, NetworkSummary
+from workbench.viewmodel.state import Selection
+from workbench_ui.canvas.graph_view import GraphView
 from workbench_ui.canvas.items import Heat
 from workbench_ui.canvas.minimap import Minimap
-from workbench_ui.canvas.view import GraphView
-from workbench_ui.document import Document, Selection
-from workbench_ui.widgets.basics import IconButton, button, column, label, named, row
+from workbench_ui.document import Document
+from workbench_ui.widgets.controls import IconButton, button, label, named, narrow_combo
+from workbench_ui.widgets.layout import Card, column, row
+
+# The way into a subgraph: each layer that is entered, with the name of its graph.
+Path = tuple[tuple[str, str], ...]
 
 
-class Canvas(QFrame):
+class Canvas(Card):
     def __init__(self, document: Document, *, is_narrow: bool = False) -> None:
         """A narrow one does without the list of subgraphs and the way to blockers."""
         super().__init__()
@@ -34,11 +39,10 @@ class Canvas(QFrame):
         self.search.returnPressed.connect(lambda: self._find(onward=True))
         QShortcut(QKeySequence.StandardKey.Find, self).activated.connect(self.search.setFocus)
         self._matches = label(look="small")
-        self.place = named(QComboBox(minimumContentsLength=16), "Graph shown")
-        self.place.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.place = narrow_combo("Graph shown", 16)
         self.place.activated.connect(lambda index: self._go_to(list(self._graphs)[index]))
         self._up = IconButton("arrow-up-left", "Leave this subgraph", self._leave)
-        self._next_blocker = button("Next blocker", self._step_through_blockers, "quiet")
+        self._next_blocker = button("Next blocker", self._select_next_blocker, "quiet")
         zooming = (
             IconButton("minus", "Zoom out (−)", lambda: self.view.zoom_by(0.8)),
             IconButton("plus", "Zoom in (+, or Ctrl and the wheel)", lambda: self.view.zoom_by(1.25)),
@@ -47,7 +51,6 @@ class Canvas(QFrame):
         tools = row(
             self.search, 8, self._matches, None, self._up, self.place, self._next_blocker, *zooming, gap=2, pad=(8, 4)
         )
-        self.setProperty("look", "card")
         self.setLayout(column(4, tools, row(self.view, self._minimap, gap=0), gap=0, pad=2))
 
     def refresh(self) -> None:
@@ -119,7 +122,7 @@ class Canvas(QFrame):
         index = self._select_among(found, onward=onward)
         self._matches.setText(f"{index + 1} of {len(found)}" if found else "No match" if wanted else "")
 
-    def _step_through_blockers(self) -> None:
+    def _select_next_blocker(self) -> None:
         self._select_among([self._document.place_of(name) for name in self._document.blockers], onward=True)
 
     def _select_among(self, keys: list[Selection], *, onward: bool) -> int:

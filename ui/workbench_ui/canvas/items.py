@@ -8,7 +8,6 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPainterPath, QPen
 from PySide6.QtWidgets import QGraphicsItem, QStyleOptionGraphicsItem, QWidget
 
-from workbench.network.summary import Point
 from workbench_ui import theme
 
 BOX = QRectF(-104, -22, 208, 44)
@@ -21,7 +20,7 @@ _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 
 
-def scene_point(point: Point) -> QPointF:
+def scene_point(point: tuple[float, float]) -> QPointF:
     return QPointF(point[0] * COLUMN, point[1] * ROW)
 
 

@@ -5,8 +5,8 @@ from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPix
 from PySide6.QtWidgets import QWidget
 
 from workbench_ui import theme
+from workbench_ui.canvas.graph_view import GraphView
 from workbench_ui.canvas.items import BOX, BoxItem, mixed
-from workbench_ui.canvas.view import GraphView
 
 _WIDTH, _INSET = 56, 6
 

@@ -5,28 +5,28 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QFrame, QMenu, QWidget
+from PySide6.QtWidgets import QMenu, QWidget
 
 from workbench.charts.chart import Chart, Point, Series
+from workbench.viewmodel.command_lines import COMMANDS, Argv
 from workbench_ui import dialogs, theme
 from workbench_ui.charts.plot import Plot
 from workbench_ui.charts.saving import save_chart
-from workbench_ui.commands import COMMANDS, Words
 from workbench_ui.document import Document
-from workbench_ui.widgets.basics import ElidedLabel, IconButton, add_to, clear, column, row
-from workbench_ui.widgets.command import copy_command
+from workbench_ui.widgets.controls import ElidedLabel, IconButton
+from workbench_ui.widgets.copy_command import copy_command
+from workbench_ui.widgets.layout import Card, Grow, add_to, clear, column, row
 
 _SIGNS = {"circle": "●", "square": "■", "triangle": "▲", "cross": "✕"}
 _MOST_PLOTS_IN_A_VIEW = 3
 
 
-class ChartCard(QFrame):
+class ChartCard(Card):
     failed = Signal(object)  # A WorkbenchError.
 
     def __init__(self, document: Document, page: QWidget, *, has_legend: bool = True) -> None:
         """It needs no legend where the table of engines is one."""
         super().__init__()
-        self.setProperty("look", "card")
         self._document, self._has_legend = document, has_legend
         self._legend_shown: object = None
         self.plot = next(iter(_spare_plots(page)), None) or Plot()
@@ -41,12 +41,10 @@ class ChartCard(QFrame):
         self.menu.addAction("Show all of it\t0", self.plot.go_home)
         self._more = IconButton("tray-arrow-down", "Save the chart", self._show_menu)
         self._legend = row(gap=5)
-        heading = row(column(2, self._title, self._caption, gap=1), self._more, gap=0)
-        heading.setStretch(0, 1)
+        heading = row(Grow(column(2, self._title, self._caption, gap=1)), self._more, gap=0)
         heading.setAlignment(self._more, Qt.AlignmentFlag.AlignTop)
-        layout = column(heading, self._legend, self.plot, gap=4)
+        layout = column(heading, self._legend, Grow(self.plot), gap=4)
         layout.setContentsMargins(12, 8, 8, 6)
-        layout.setStretch(2, 1)
         self.setLayout(layout)
         self.plot.show()
 
@@ -93,9 +91,9 @@ class ChartCard(QFrame):
         return self.plot.chart
 
     def _suggestion(self, kind: str) -> Path:
-        return self._document.folder / f"{self._document.stem}-{self._chart.name}.{kind}"
+        return self._document.suggested_path(f"-{self._chart.name}.{kind}")
 
-    def _words(self, path: Path) -> Words:
+    def _words(self, path: Path) -> Argv:
         return COMMANDS["save_chart"](self._chart.name, path, **self._narrowed)
 
     def _copy_command(self) -> None:

@@ -15,13 +15,13 @@ from workbench.charts.chart import Chart, Point, Series
 from workbench_ui import theme
 from workbench_ui.charts.axis import Axis
 from workbench_ui.charts.marks import Labels, draw_series
-from workbench_ui.widgets.basics import label
+from workbench_ui.widgets.controls import label
 
 _REACH = 24  # How near the pointer must be to a point, in pixels.
 _TALLEST_ROW = 64
 _SHARE_FOR_NAMES = 0.36
-_STEPS = {Qt.Key.Key_Left: -1, Qt.Key.Key_Right: 1}
-_JUMPS = {Qt.Key.Key_Up: -1, Qt.Key.Key_Down: 1}
+_SIDEWAYS = {Qt.Key.Key_Left: -1, Qt.Key.Key_Right: 1}
+_UP_DOWN = {Qt.Key.Key_Up: -1, Qt.Key.Key_Down: 1}
 _ZOOMS = {Qt.Key.Key_Plus: 0.8, Qt.Key.Key_Equal: 0.8, Qt.Key.Key_Minus: 1.25}
 
 
@@ -96,7 +96,7 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         (left, right), (bottom, top) = geometry.extent(self.chart, self.box.width())
         self.box.setLimits(xMin=None, yMin=None, yMax=None)
         if self._has_bars:
-            fitting = self.box.height() / (8 + 15 * self.chart.lanes)
+            fitting = self.box.height() / (8 + 15 * self.chart.bars_per_row)
             shown = min(max(top - bottom, self.box.height() / _TALLEST_ROW), max(int(fitting), 1) + 0.1)
             self.box.setLimits(xMin=left, yMin=min(bottom, top - shown), yMax=top)
             bottom = top - shown
@@ -169,7 +169,7 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key = Qt.Key(event.key())
-        if self.marks and (key in _STEPS or key in _JUMPS):
+        if self.marks and (key in _SIDEWAYS or key in _UP_DOWN):
             index = 0 if self._current is None else self._next(self._current, key)
             self._reveal(index)
             self.point_at(index)
@@ -188,17 +188,17 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
 
     @property
     def _has_bars(self) -> bool:
-        return self.chart is not None and self.chart.lanes > 0
+        return self.chart is not None and self.chart.bars_per_row > 0
 
     def _next(self, index: int, key: Qt.Key) -> int:
         """Left and right go from point to point. Up and down go to the next series, or to the next bar."""
-        if key in _STEPS:
-            return (index + _STEPS[key]) % len(self.marks)
+        if key in _SIDEWAYS:
+            return (index + _SIDEWAYS[key]) % len(self.marks)
         if self._has_bars:
             order = np.argsort(-self._places[:, 1], kind="stable").tolist()
-            return int(order[min(max(order.index(index) + _JUMPS[key], 0), len(order) - 1)])
+            return int(order[min(max(order.index(index) + _UP_DOWN[key], 0), len(order) - 1)])
         starts = [at for at, mark in enumerate(self.marks) if at == 0 or mark[0] is not self.marks[at - 1][0]]
-        return starts[(sum(start <= index for start in starts) - 1 + _JUMPS[key]) % len(starts)]
+        return starts[(sum(start <= index for start in starts) - 1 + _UP_DOWN[key]) % len(starts)]
 
     def _under(self, pixel: QPoint) -> int | None:
         in_scene = self.mapToScene(pixel)

@@ -8,15 +8,14 @@ from PySide6.QtGui import QGuiApplication, QImage, QPainter
 from PySide6.QtSvg import QSvgRenderer
 
 from workbench.base.colours import Colours
-from workbench.base.files import write_atomically
 from workbench.charts.chart import Chart
 from workbench.charts.sheet import csv_of
 from workbench.charts.svg import svg_of
 from workbench.jobs.reporter import Reporter
 from workbench.jobs.request import Request
 from workbench.jobs.scheduler import JobContext
-from workbench.project.recipe import Recipe
-from workbench.workspace.outputs import check_unread
+from workbench.viewmodel import Recipe
+from workbench.viewmodel.saving import replace_file
 
 _PNG_SCALE, _TALLEST_PNG = 2, 30_000
 
@@ -31,9 +30,8 @@ class DrawPng(Request[bytes]):
 
 def save_chart(chart: Chart, kind: str, path: Path, colours: Colours, recipe: Recipe, job: JobContext) -> None:
     """All of the chart, whatever the zoom. The user has agreed to replace a file of that name."""
-    check_unread(path, recipe)
     content = csv_of(chart) if kind == "csv" else svg_of(chart, colours).encode()
-    write_atomically(path, job.run(DrawPng(content)) if kind == "png" else content)
+    replace_file(path, job.run(DrawPng(content)) if kind == "png" else content, recipe)
 
 
 def draw_png(request: DrawPng, reporter: Reporter) -> bytes:

@@ -1,1 +1,1 @@
-"""The start page, and one page for each step."""
+"""The pages of the rail. Each is listed in `registry.py`, and none imports another."""

@@ -3,13 +3,14 @@
 import os
 
 from workbench.base import formatting
-from workbench.network.builtin import is_builtin
+from workbench.viewmodel import IMPORTERS, is_builtin
 from workbench_ui import dialogs
 from workbench_ui.canvas.canvas import Canvas
 from workbench_ui.document import Document
-from workbench_ui.pages.layer_details import describe_selection
-from workbench_ui.pages.page import Page
-from workbench_ui.widgets.basics import add_to, button, enable, explain
+from workbench_ui.pages.common.network_details import describe_selection
+from workbench_ui.pages.common.page import Page
+from workbench_ui.widgets.controls import button, enable, set_help
+from workbench_ui.widgets.layout import add_to
 from workbench_ui.widgets.messages import EmptyState
 
 _IF_MISSING = "If it has moved, relink it, and the engines stay current. For retrained weights, change the source."
@@ -22,7 +23,7 @@ class NetworkPage(Page):
         self._retry = button("Try again", self._reload)
         self._waiting = EmptyState("file-tree-outline", "", "", self._retry)
         change = button("Change source…", self._change_source)
-        explain(change, "Point the project at retrained weights, or at its file’s new place. Edits are replayed.")
+        set_help(change, "Point the project at retrained weights, or at its file’s new place. Edits are replayed.")
         self.tools.addWidget(change)
         add_to(self.body, self.canvas, self._waiting)
 
@@ -70,5 +71,6 @@ class NetworkPage(Page):
         # Weights that were never downloaded to this machine have no file to choose.
         is_download = self.document.failure is not None and source.location.startswith("pretrained:")
         if location := source.location if is_download else dialogs.ask_network(self):
-            part = source.part if location.lower().endswith(".mat") else None
+            has_parts = any(each.has_parts and location.lower().endswith(each.suffixes) for each in IMPORTERS)
+            part = source.part if has_parts else None
             self.start(self.document.workspace.set_source(location, part=part), lambda _: self._reload())

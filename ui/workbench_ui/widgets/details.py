@@ -3,24 +3,20 @@
 from collections.abc import Callable, Iterable
 
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QFormLayout, QScrollArea, QWidget
 
 from workbench_ui import theme
-from workbench_ui.terms import meaning_of
-from workbench_ui.widgets.basics import ElidedLabel, Part, add_to, clear, column, explain, frame, label, row, term
+from workbench_ui.glossary import meaning_of
+from workbench_ui.widgets.controls import ElidedLabel, label, set_help, term
+from workbench_ui.widgets.layout import Part, ScrollArea, add_to, clear, column, row
 
 
-class Details(QScrollArea):
+class Details(ScrollArea):
     """Filled from the top down, after `begin`."""
 
     def __init__(self) -> None:
-        super().__init__(widgetResizable=True)
-        self.setAccessibleName("Details")
-        self.setProperty("look", "right")
-        self.setMinimumWidth(theme.DETAILS_WIDTH)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._parts = column(gap=6)
-        self.setWidget(frame(column(self._parts, None, gap=0, pad=theme.PAD), "plain"))
+        super().__init__("Details", column(self._parts, None, gap=0, pad=theme.PAD), "right")
+        self.setMinimumWidth(theme.DETAILS_WIDTH)
         self._fill: Callable[[], None] = lambda: None
         self.pending = QTimer(self, singleShot=True, interval=theme.AFTER_PAINTING_MS)
         self.pending.timeout.connect(lambda: self._fill())
@@ -46,6 +42,10 @@ class Details(QScrollArea):
     def text(self, heading: str, *paragraphs: str) -> None:
         self.section(heading, *(label(paragraph, wrap=True) for paragraph in paragraphs))
 
+    def remarks(self, tone: str, *paragraphs: str) -> None:
+        """Text with no heading of its own."""
+        self.add(*(label(paragraph, tone=tone, wrap=True) for paragraph in paragraphs))
+
     def facts(self, heading: str, pairs: Iterable[tuple[str, str]]) -> None:
         """A section of names and values. With no pairs it is left out."""
         if pairs := list(pairs):
@@ -60,19 +60,5 @@ class Details(QScrollArea):
             shown.setMinimumWidth(min(width, 180))  # The name gives way first.
             caption = ElidedLabel(name, tone="muted", middle=True)
             if meaning := meaning_of(name):
-                explain(caption, f"{name}: {meaning}")
+                set_help(caption, f"{name}: {meaning}")
             self.add(row(caption, None, shown, gap=6))
-
-
-def form(fields: Iterable[tuple[str, QWidget]]) -> QFormLayout:
-    layout = QFormLayout(horizontalSpacing=12, verticalSpacing=6)
-    layout.setContentsMargins(0, 0, 0, 0)
-    layout.setLabelAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
-    layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
-    for title, field in fields:
-        caption = term(title)
-        caption.setMinimumSize(56, 30)
-        caption.setToolTip(field.toolTip() or caption.toolTip())
-        field.setAccessibleName(title or field.accessibleName())
-        layout.addRow(caption, field)
-    return layout

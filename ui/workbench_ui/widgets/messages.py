@@ -2,42 +2,39 @@
 
 import textwrap
 from collections.abc import Callable
+from functools import partial
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QFontDatabase
 from PySide6.QtWidgets import QApplication, QFrame
 
 from workbench import WorkbenchError
-from workbench_ui.widgets.basics import IconButton, IconLabel, Part, button, column, label, restyle, row
+from workbench_ui.widgets.controls import IconButton, IconLabel, button, label, restyle
+from workbench_ui.widgets.layout import Card, Grow, Part, column, row
 
 
-class Banner(QFrame):
+class Banner(Card):
     """An error, a warning or good news, shown where it arose, with its fix. It can be copied and dismissed."""
 
     def __init__(self, *, slim: bool = False) -> None:
         """A `slim` one has its button beside its words."""
         super().__init__()
-        self.setProperty("look", "card")
         self._icon = IconLabel("alert-circle", "bad")
-        self._problem, self._fix = label(wrap=True), label(tone="muted", wrap=True)
-        self._code = label(look="code", wrap=True)
+        text = partial(label, wrap=True, selectable=True)
+        self._problem, self._fix, self._code = text(), text(tone="muted"), text(look="code")
         self._code.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
         self.text, self.holds_question = "", False
-        for text in (self._problem, self._fix, self._code):
-            text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         copy = IconButton("content-copy", "Copy this message", lambda: QApplication.clipboard().setText(self.text))
         self._action: Callable[[], object] = self.hide
         self._offer = button("", lambda: self._action())
         buttons = row(copy, IconButton("close", "Dismiss", self.hide), gap=0)
+        words = column(self._problem, self._fix, self._code, gap=3, pad=(0, 0 if slim else 6))
         if slim:
-            layout = row(
-                self._icon, column(self._problem, self._fix, self._code, gap=3), self._offer, buttons, pad=(10, 5)
-            )
+            self.setLayout(row(self._icon, Grow(words), self._offer, buttons, pad=(10, 5)))
         else:
-            words = column(self._problem, self._fix, self._code, row(self._offer, None), gap=3, pad=(0, 6))
-            layout = row(column(6, self._icon, None, gap=0), words, column(buttons, None, gap=0), pad=(10, 4))
-        layout.setStretch(1, 1)
-        self.setLayout(layout)
+            words.addLayout(row(self._offer, None))
+            icon = column(6, self._icon, None, gap=0)
+            self.setLayout(row(icon, Grow(words), column(buttons, None, gap=0), pad=(10, 4)))
         self.setSizePolicy(self.sizePolicy().horizontalPolicy(), self.sizePolicy().Policy.Maximum)
         self.hide()
 

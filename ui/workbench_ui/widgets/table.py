@@ -10,8 +10,8 @@ from PySide6.QtGui import QColor, QKeyEvent, QKeySequence, QPalette
 from PySide6.QtWidgets import QApplication, QHeaderView, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
 from workbench_ui import theme
-from workbench_ui.terms import meaning_of
-from workbench_ui.widgets.basics import tooltip
+from workbench_ui.glossary import meaning_of
+from workbench_ui.widgets.controls import tooltip
 
 ROW_HEIGHT = 32
 Index = QModelIndex | QPersistentModelIndex

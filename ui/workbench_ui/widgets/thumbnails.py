@@ -6,8 +6,8 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QIcon, QPixmap
 from PySide6.QtWidgets import QListView, QListWidget, QListWidgetItem
 
-from workbench.data.dataset import Thumbnail
-from workbench_ui.widgets.basics import tooltip
+from workbench.viewmodel import Thumbnail
+from workbench_ui.widgets.controls import tooltip
 
 
 def picture_of(thumbnail: Thumbnail, side: int) -> QPixmap:

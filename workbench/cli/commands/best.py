@@ -8,7 +8,7 @@ from workbench.base import formatting
 from workbench.cli.commands.common import TARGET_HELP, Batch, Cluster, ProjectPath, Threads, opened, parse_list
 from workbench.cli.declarations import command, option
 from workbench.cli.terminal import Terminal
-from workbench.search.best import Recommendation
+from workbench.viewmodel import Recommendation
 
 
 @command("net.wbproj", "net.wbproj --min-agreement 99.5 --target ort-cpu,c")

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from typer import Option
 
+from workbench import Job
 from workbench.base import formatting
 from workbench.base.errors import InputError, WorkbenchError
 from workbench.cli.commands.common import (
@@ -25,13 +26,7 @@ from workbench.cli.commands.common import (
 from workbench.cli.commands.validate import show_grade
 from workbench.cli.declarations import command, option
 from workbench.cli.terminal import Terminal, print_error
-from workbench.data.arrays import read_arrays
-from workbench.jobs.job import Job
-from workbench.network.tensors import shape_text
-from workbench.precision.settings import PRECISIONS, notes_on
-from workbench.targets.registry import TARGETS, target_named
-from workbench.workspace.outputs import RUN_OUTPUTS, check_output, write_run_outputs
-from workbench.workspace.status import Engine
+from workbench.viewmodel import PRECISIONS, TARGETS, Engine, notes_on, outputs, read_arrays, shape_text, target_named
 
 _OPTIONS = "An option of the target. Can be repeated. " + " ".join(
     f"For {name}: {', '.join(target.options.model_fields)}." for name, target in TARGETS.items()
@@ -130,14 +125,16 @@ def run(
 ) -> None:
     """Run an engine on any number of samples."""
     with opened(project, cluster) as workspace:
-        check_output(output_path, RUN_OUTPUTS, workspace.project.recipe if workspace.project else None, input_path)
+        outputs.check_output(
+            output_path, outputs.RUN_OUTPUTS, workspace.project.recipe if workspace.project else None, input_path
+        )
         engine = chosen_engine(workspace, engine)
         inputs = [t.name for e in workspace.engines if e.name == engine and e.build for t in e.build.signature.inputs]
-        outputs = terminal.wait(workspace.run(engine, read_arrays(input_path, next(iter(inputs), ""))))
-    write_run_outputs(output_path, outputs)
-    for name, array in outputs.items():
+        arrays = terminal.wait(workspace.run(engine, read_arrays(input_path, next(iter(inputs), ""))))
+    outputs.write_run_outputs(output_path, arrays)
+    for name, array in arrays.items():
         terminal.say(f"Wrote {name} ({array.dtype.name}, {shape_text(array.shape)}) to {output_path}.")
-    terminal.result({"outputs": [{"name": n, "dtype": a.dtype.name, "shape": a.shape} for n, a in outputs.items()]})
+    terminal.result({"outputs": [{"name": n, "dtype": a.dtype.name, "shape": a.shape} for n, a in arrays.items()]})
 
 
 def show_build(terminal: Terminal, engine: Engine) -> None:

@@ -5,14 +5,13 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from workbench import Workspace
 from workbench.base import formatting
-from workbench.bundle.forms import FORMS
 from workbench.cli.commands.common import Cluster, ProjectPath, opened
 from workbench.cli.commands.timing import latency_keys, show_latency
 from workbench.cli.declarations import argument, command, option
 from workbench.cli.terminal import Terminal, print_error
-from workbench.workspace.operations.export import ExportReport
-from workbench.workspace.workspace import Workspace
+from workbench.viewmodel import FORMS, ExportReport
 
 
 @command("net.wbproj --engine c-int8 -o bundle", "net.wbproj --engine c-int8 -o library.zip --form library")

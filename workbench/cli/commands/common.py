@@ -5,13 +5,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
+from workbench import Workspace
 from workbench.base.errors import InputError, WorkbenchError
 from workbench.cli.declarations import argument, option
 from workbench.cli.terminal import warn
-from workbench.network.tensors import parse_shape
-from workbench.targets.registry import TARGETS
-from workbench.workspace.status import Engine
-from workbench.workspace.workspace import Workspace
+from workbench.viewmodel import TARGETS, Engine, parse_shape
 
 TARGET_HELP = f"One of {', '.join(TARGETS)}."
 

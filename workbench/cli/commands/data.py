@@ -7,15 +7,21 @@ from typing import Annotated, cast, get_args
 
 from typer import Option
 
+from workbench import Workspace
 from workbench.base.errors import InputError
 from workbench.cli.commands.common import ProjectPath, opened, parse_pairs
 from workbench.cli.declarations import command, option
 from workbench.cli.terminal import Terminal
-from workbench.data.dataset import PLACES, ClassOrder, Purpose
-from workbench.data.holdout import separation_in_words
-from workbench.data.preprocessing import ORIGINS, PRESETS, Preprocessing
-from workbench.measure.judging import BoxFormat
-from workbench.workspace.workspace import Workspace
+from workbench.viewmodel import (
+    ORIGINS,
+    PLACES,
+    PRESETS,
+    BoxFormat,
+    ClassOrder,
+    Preprocessing,
+    Purpose,
+    separation_in_words,
+)
 
 _SET = f"Changes one setting of the preprocessing: {', '.join(Preprocessing.model_fields)}. Can be repeated."
 

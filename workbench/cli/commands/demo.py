@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+from workbench import Workspace
 from workbench.cli.commands.build import show_build
 from workbench.cli.commands.bundle import show_export
 from workbench.cli.commands.common import engine_keys
@@ -11,8 +12,7 @@ from workbench.cli.commands.timing import show_latency
 from workbench.cli.commands.validate import show_accuracy
 from workbench.cli.declarations import command
 from workbench.cli.terminal import Terminal
-from workbench.workspace.status import Engine
-from workbench.workspace.workspace import Workspace
+from workbench.viewmodel import Engine
 
 _TARGET = "ort-cpu"
 

@@ -2,14 +2,13 @@
 
 import platform
 
+from workbench import Workspace
 from workbench.base import formatting
 from workbench.base.version import __version__
 from workbench.cli.commands.common import Cluster
 from workbench.cli.declarations import command
 from workbench.cli.terminal import Terminal, warn_of_state_folder
-from workbench.targets.registry import TARGETS
-from workbench.workspace.machines import Machine, details_of, joined, precisions_of
-from workbench.workspace.workspace import Workspace
+from workbench.viewmodel import TARGETS, Machine, details_of, joined, precisions_of
 
 
 @command("", "--json")

@@ -7,11 +7,10 @@ from typing import Annotated
 from typer import Exit, Option
 
 from workbench.base.errors import InputError
-from workbench.bundle.manifest import ProvedEdit
 from workbench.cli.commands.common import ProjectPath, Settings, opened, parse_pairs
 from workbench.cli.declarations import argument, command, option
 from workbench.cli.terminal import Terminal
-from workbench.repair.edits import Evidence, Offer
+from workbench.viewmodel import Evidence, Offer, ProvedEdit
 
 _Tensors = list[str] | None
 

@@ -4,16 +4,13 @@ from typing import Annotated
 
 from typer import Option
 
+from workbench import Workspace
 from workbench.base import formatting
 from workbench.base.errors import Cancelled, InputError, WorkbenchError
 from workbench.cli.commands.common import Batch, Cluster, Engines, ProjectPath, Settings, opened, parse_pairs
 from workbench.cli.declarations import command, option
 from workbench.cli.terminal import Terminal, warn
-from workbench.explain.gpus import RATED, own_file, own_gpus
-from workbench.explain.phrases import rate
-from workbench.explain.results import Explanation, Roofline
-from workbench.explain.workload import value_bytes
-from workbench.workspace.workspace import Workspace
+from workbench.viewmodel import FORMATS, RATED, Explanation, Roofline, own_file, own_gpus, rate
 
 
 @command("net.wbproj --engine c-int8 --steps")
@@ -48,7 +45,7 @@ def _explain_all(terminal: Terminal, workspace: Workspace) -> list[Explanation]:
         )
     done, failures = set(), []
     # The narrowest come first, since they are timed in turns with the wider ones.
-    for engine in sorted(workspace.engines, key=lambda engine: value_bytes(engine.spec.precision)):
+    for engine in sorted(workspace.engines, key=lambda engine: FORMATS[engine.spec.precision].bytes):
         try:
             done.add(terminal.wait(workspace.explain(engine.name)).engine)
         except Cancelled:
@@ -83,7 +80,9 @@ def _show_steps(terminal: Terminal, roofline: Roofline) -> None:
         ]
         for step in roofline.steps
     ]
-    terminal.table(["Step", "Runs in", "Limit", "Operations", "Moves", "Rate", "Time", "Floor"], rows, numbers_from=3)
+    terminal.table(
+        ["Step", "Runs in", "Limit", "Operations", "Data moved", "Rate", "Time", "Roofline bound"], rows, numbers_from=3
+    )
 
 
 @command("net.wbproj --batch 8", 'net.wbproj --gpu "RTX 3090" --gpu "RTX 4090"')

@@ -5,15 +5,13 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from workbench import Workspace
 from workbench.base import formatting
 from workbench.base.errors import InputError
 from workbench.cli.commands.common import Cluster, ProjectPath
 from workbench.cli.declarations import command, option
 from workbench.cli.terminal import Terminal, print_error
-from workbench.gate.baseline import Baseline
-from workbench.gate.costs import DEFAULT_LATENCY_TOLERANCE
-from workbench.gate.report import GateReport
-from workbench.workspace.workspace import Workspace
+from workbench.viewmodel import DEFAULT_LATENCY_TOLERANCE, Baseline, GateReport
 
 
 @command("net.wbproj --baseline baseline.json --save", "net.wbproj --baseline baseline.json --junit gate.xml")
@@ -57,7 +55,7 @@ def _show_saved(terminal: Terminal, saved: Baseline, path: Path) -> None:
 
 def _show_report(terminal: Terminal, report: GateReport) -> None:
     terminal.table(
-        ["Result", "Of", "Check", "Baseline", "Now", "Detail"],
+        ["Result", "Subject", "Check", "Baseline", "Now", "Detail"],
         [[each.outcome, each.subject, each.kind, each.baseline, each.now, each.detail] for each in report.checks],
     )
     terminal.say(f"\n{report.headline}", "bold green" if report.passed else "bold red")

@@ -6,16 +6,14 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from workbench import Workspace
 from workbench.base import formatting
 from workbench.base.errors import InputError, WorkbenchError, unknown_name
 from workbench.base.files import real_path
 from workbench.cli.commands.common import ProjectPath, opened
 from workbench.cli.declarations import argument, command, option
 from workbench.cli.terminal import Terminal, warn_of_state_folder
-from workbench.project.file import check_project_name
-from workbench.project.merge import Conflict
-from workbench.project.unsaved import UnsavedWork
-from workbench.workspace.workspace import Workspace
+from workbench.viewmodel import Conflict, UnsavedWork, check_project_name
 
 Preview = Annotated[bool, Option("--preview", help="Say what would be done, and change nothing.")]
 

@@ -5,20 +5,25 @@ from typing import Annotated
 
 from typer import Option
 
+from workbench import Workspace
 from workbench.base import formatting
 from workbench.base.errors import InputError
 from workbench.cli.commands.common import ProjectPath, opened, parse_shapes
 from workbench.cli.commands.edits import show_edits, verdict_line
 from workbench.cli.declarations import argument, command, option
 from workbench.cli.terminal import Terminal
-from workbench.network.builtin import is_builtin
-from workbench.network.summary import LayerInfo, NetworkSummary
-from workbench.network.tensors import shape_text
-from workbench.project.file import SUFFIX, check_project_name
-from workbench.targets.host import quoted
-from workbench.workspace.workspace import Workspace
+from workbench.viewmodel import (
+    NETWORK_FILES,
+    SUFFIX,
+    LayerInfo,
+    NetworkSummary,
+    check_project_name,
+    is_builtin,
+    quoted,
+    shape_text,
+)
 
-SourceName = Annotated[str, argument("SOURCE", "An .onnx or .mat file, sample:NAME or pretrained:NAME.")]
+SourceName = Annotated[str, argument("SOURCE", f"An {NETWORK_FILES}, sample:NAME or pretrained:NAME.")]
 Part = Annotated[str | None, option("NAME", "Which network of a MAT-file, such as critic.", "--network")]
 
 

@@ -10,8 +10,7 @@ from workbench.base.errors import InputError
 from workbench.cli.commands.common import ProjectPath, opened
 from workbench.cli.declarations import argument, command, option
 from workbench.cli.terminal import Terminal
-from workbench.precision.settings import DEFAULT_METHOD, LOWER_PRECISIONS, METHODS, PINS
-from workbench.workspace.outputs import CALIBRATION, check_output
+from workbench.viewmodel import DEFAULT_LOWER, DEFAULT_METHOD, LOWER_PRECISIONS, METHODS, PINS, outputs
 
 
 @command("net.wbproj --method entropy", "net.wbproj --save ranges.json")
@@ -28,7 +27,7 @@ def calibrate(
     """Find the range of each tensor on the calibration data, or take the ranges from a file."""
     with opened(project) as workspace:
         if save and workspace.project:
-            check_output(save, CALIBRATION, workspace.project.recipe, *filter(None, [load]))
+            outputs.check_output(save, outputs.CALIBRATION, workspace.project.recipe, *filter(None, [load]))
         if load or unload:
             terminal.wait(workspace.load_calibration(load))
         has_nothing = unload and workspace.project and workspace.project.recipe.calibration_key is None
@@ -77,7 +76,7 @@ def pin(
 def effects(
     terminal: Terminal,
     project: ProjectPath,
-    precision: Annotated[str, option("PRECISION", f"One of {', '.join(LOWER_PRECISIONS)}.")] = "int8",
+    precision: Annotated[str, option("PRECISION", f"One of {', '.join(LOWER_PRECISIONS)}.")] = DEFAULT_LOWER,
     target: Annotated[str | None, option("TARGET", "Whose int8 to measure. The default is ort-cpu's.")] = None,
 ) -> None:
     """Rank the layers by what the outputs lose when each alone is in a lower precision."""
@@ -86,7 +85,7 @@ def effects(
     shares = found.shares
     terminal.say(f"Each layer alone in {found.precision}, on {formatting.count(found.samples, 'sample')}:")
     terminal.table(
-        ["Layer", "Share of the error", "Signal to noise", "Largest error", "Multiplications"],
+        ["Layer", "Share of the error", "Signal to noise", "Largest error", "Multiply-adds"],
         [
             [
                 *(effect.layer, formatting.percent(shares[effect.layer]), formatting.decibels(effect.snr_db)),

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 from typer import Exit
 
+from workbench import Workspace
 from workbench.base import formatting
 from workbench.cli.commands.common import ProjectPath, TargetName, opened
 from workbench.cli.commands.edits import show_edits
 from workbench.cli.declarations import command
 from workbench.cli.terminal import Terminal
-from workbench.network.findings import Finding
-from workbench.workspace.operations.repair import RepairReport
-from workbench.workspace.workspace import Workspace
+from workbench.viewmodel import Finding, RepairReport
 
 
 @command("net.wbproj --target c")

@@ -5,11 +5,11 @@ from typing import Annotated
 
 from typer import Option
 
+from workbench import Workspace
 from workbench.cli.commands.common import ProjectPath
 from workbench.cli.declarations import argument, command, option
 from workbench.cli.terminal import Terminal
-from workbench.workspace.report.catalogue import CHARTS
-from workbench.workspace.workspace import Workspace
+from workbench.viewmodel import CHARTS
 
 
 @command("net.wbproj -o report.html")

@@ -18,9 +18,7 @@ from workbench.cli.commands.common import (
 )
 from workbench.cli.declarations import command, option
 from workbench.cli.terminal import Terminal
-from workbench.measure.comparison import compare
-from workbench.measure.results import Latency, Memory
-from workbench.workspace.status import Engine
+from workbench.viewmodel import Engine, Latency, Memory, compare
 
 _MEMORY_HEADINGS = ("Weights", "Activations", "Workspace", "Predicted", "Measured", "Peak")
 

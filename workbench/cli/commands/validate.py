@@ -1,6 +1,5 @@
 """The command that compares engines with the fp32 network."""
 
-import base64
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -10,11 +9,7 @@ from workbench.base.errors import InputError
 from workbench.cli.commands.common import Cluster, Engines, ProjectPath, engine_keys, opened
 from workbench.cli.declarations import command, option
 from workbench.cli.terminal import Terminal
-from workbench.compiler.render.templates import Templates
-from workbench.measure.results import Accuracy
-from workbench.workspace.outputs import GALLERY, check_output, write_output
-from workbench.workspace.status import Engine
-from workbench_resources import RESOURCES
+from workbench.viewmodel import Accuracy, Engine, gallery_of, outputs
 
 _CHANGES_SHOWN = 3
 _STYLES = {"good": "green", "fair": "yellow", "poor": "bold red", "unchecked": ""}
@@ -33,7 +28,7 @@ def validate(
         raise InputError(f"{gallery} is not the name of a page.", "End it in .html.")
     with opened(project, cluster) as workspace:
         if gallery is not None:
-            check_output(gallery, GALLERY, workspace.project.recipe if workspace.project else None)
+            outputs.check_output(gallery, outputs.GALLERY, workspace.project.recipe if workspace.project else None)
         jobs = [workspace.validate(name) for name in dict.fromkeys(names)] if names else [workspace.validate()]
         engines = [engine for job in jobs for engine in terminal.wait(job)]
         shown = [(each, terminal.wait(workspace.changed_samples(each.name))) for each in engines if gallery]
@@ -44,8 +39,7 @@ def validate(
         for line in _details(each.accuracy) if each.accuracy else ():
             terminal.say(f"  {line}")
     if gallery is not None:
-        templates = Templates(RESOURCES, base64=lambda png: base64.b64encode(png).decode())
-        write_output(gallery, GALLERY, templates.text("gallery.html", engines=shown).encode())
+        outputs.write_output(gallery, outputs.GALLERY, gallery_of(shown).encode())
         terminal.say(f"Wrote {gallery}.")
     terminal.result({"engines": [engine_keys(each) | dict(each.accuracy or ()) for each in engines]})
 

@@ -31,7 +31,7 @@ def sections_of(engine: Engine) -> dict[str, Facts]:
     if accuracy:
         sections |= accuracy_sections(accuracy)
     sections["A call from Python"] = _call_facts(latency) if latency else []
-    sections["Starting"] = _start_facts(engine)
+    sections["Start-up"] = _start_facts(engine)
     sections["Memory"] = memory_facts(engine.memory) if engine.memory else []
     return {heading: facts for heading, facts in sections.items() if facts}
 
@@ -99,8 +99,8 @@ def _start_facts(engine: Engine) -> Facts:
 def memory_facts(memory: Memory) -> Facts:
     sizes = (
         *(("Weights", memory.weights_bytes), ("Activations", memory.activations_bytes)),
-        *(("Workspace", memory.workspace_bytes), ("Predicted in all", memory.predicted_bytes)),
-        *(("Measured", memory.measured_bytes), ("Runtime besides", memory.runtime_bytes), ("Peak", memory.peak_bytes)),
+        *(("Workspace", memory.workspace_bytes), ("Predicted total", memory.predicted_bytes)),
+        *(("Measured", memory.measured_bytes), ("Runtime overhead", memory.runtime_bytes), ("Peak", memory.peak_bytes)),
     )
     return _sizes(sizes) + ([("Largest batch", f"about {memory.largest_batch:,}")] if memory.largest_batch else [])
 
@@ -142,7 +142,7 @@ def _accuracy_facts(accuracy: Accuracy) -> Facts:
         facts += [(f"Largest error{of}", formatting.error_size(output.largest))]
         facts += [(f"Signal to noise{of}", formatting.decibels(output.snr_db))] if output.snr_db is not None else []
         facts += [(f"Not finite{of}", f"{output.not_finite:,} values")] if output.not_finite else []
-        facts += [(f"Another size{of}", formatting.count(output.other_sizes, "sample"))] if output.other_sizes else []
+        facts += [(f"Wrong size{of}", formatting.count(output.other_sizes, "sample"))] if output.other_sizes else []
     return facts
 
 

@@ -2,20 +2,17 @@
 
 from typing import Any
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QCheckBox, QDialog, QGridLayout, QSpinBox, QWidget
+from PySide6.QtWidgets import QCheckBox, QGridLayout, QSpinBox, QWidget
 
 from workbench import Job
-from workbench.search.best import DEFAULT_AGREEMENT, Recommendation
-from workbench.targets.registry import TARGETS
-from workbench.workspace.operations.build import LARGEST_BATCH
+from workbench.viewmodel import DEFAULT_AGREEMENT, LARGEST_BATCH, TARGETS, Recommendation
 from workbench_ui import theme
 from workbench_ui.document import Document
-from workbench_ui.pages.budget_fields import BudgetFields
+from workbench_ui.pages.common.budget_fields import BudgetFields
 from workbench_ui.pages.measure.threads_field import ThreadsField
-from workbench_ui.widgets.basics import button, column, enable, explain, frame, label, row
-from workbench_ui.widgets.command import copy_command_button
-from workbench_ui.widgets.details import form
+from workbench_ui.widgets.controls import button, enable, label, set_help
+from workbench_ui.widgets.copy_command import copy_command_button
+from workbench_ui.widgets.layout import Dialog, column, form, frame, row
 
 _ABOUT = (
     "Builds each target and precision that works here, validates and times them, "
@@ -25,15 +22,13 @@ _DEFAULT = "99% agreement, or else good quality"
 _NO_DATA = "The project has no data, so every engine will be unchecked, and int8 is left out."
 
 
-class BestDialog(QDialog):
+class BestDialog(Dialog):
     def __init__(self, document: Document, threads: int | None, parent: QWidget) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Find the best engine")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        super().__init__("Find the best engine", parent)
         self.setFixedWidth(500)
         self._document = document
         self.budget = BudgetFields(self, "Default", _DEFAULT)
-        explain(self.budget.kind, "What an engine has to reach on the validation data.")
+        set_help(self.budget.kind, "What an engine has to reach on the validation data.")
         self.batch = QSpinBox(minimum=0, maximum=LARGEST_BATCH)
         self.batch.setSpecialValueText("The network’s own")
         self.threads = ThreadsField(threads)
@@ -46,7 +41,7 @@ class BestDialog(QDialog):
         boxes.setVerticalSpacing(0)
         boxes.setContentsMargins(0, 0, 0, 0)
         for index, (name, box) in enumerate(self.targets.items()):
-            found = document.machine.get(name)
+            found = document.availability.get(name)
             enable(box, None if found is None or found.devices else f"It cannot run here. {found.missing}")
             box.setChecked(box.isEnabled())
             box.toggled.connect(self._refresh)
@@ -66,7 +61,7 @@ class BestDialog(QDialog):
         self._has_data = bool(recipe.data.datasets or recipe.calibration_key)
         self._caution = label(tone="warning", wrap=True)
         buttons = row(
-            copy_command_button(lambda: document.command("best", **self._wish)),
+            copy_command_button(lambda: document.command("best", **self._arguments)),
             None,
             button("Cancel", self.reject),
             self._find,
@@ -78,10 +73,10 @@ class BestDialog(QDialog):
         self._refresh()
 
     def start(self) -> Job[Recommendation]:
-        return self._document.workspace.best(**self._wish)
+        return self._document.workspace.best(**self._arguments)
 
     @property
-    def _wish(self) -> dict[str, Any]:
+    def _arguments(self) -> dict[str, Any]:
         return {
             "min_agreement": self.budget.min_agreement,
             "max_error": self.budget.max_error,

@@ -3,15 +3,13 @@
 from functools import partial
 
 from workbench.base import formatting
-from workbench.precision.settings import LOWER_PRECISIONS
-from workbench.workspace.report import facts
-from workbench.workspace.report.catalogue import Subject
-from workbench.workspace.status import Engine
-from workbench_ui.page_states import why_files_are_wanting
-from workbench_ui.pages.engines import engine_caption, state_cell
-from workbench_ui.pages.grade_card import add_grade
-from workbench_ui.pages.page import Page
-from workbench_ui.widgets.basics import button, label, row
+from workbench.viewmodel import LOWER_PRECISIONS, Engine, Subject, facts
+from workbench.viewmodel.engines import engine_caption
+from workbench_ui.pages.common.engine_cells import state_cell
+from workbench_ui.pages.common.grade_card import add_grade
+from workbench_ui.pages.common.page import Page
+from workbench_ui.widgets.controls import button, label
+from workbench_ui.widgets.layout import row
 
 
 def begin_with_engine(page: Page, engine: Engine | None) -> None:
@@ -32,24 +30,22 @@ def describe_engine(page: Page, subject: Subject, engine: Engine | None) -> None
     found = found if found and found.engine == engine.name and engine.grade.quality != "poor" else None
     if found is not None:
         details.text("The best engine" if found.is_met else "The closest to the budget", *found.sentences)
-        details.add(*(label(text, tone="warning", wrap=True) for text in found.warnings))
+        details.remarks("warning", *found.warnings)
     if engine.state == "built" and not (engine.latency or engine.accuracy):
         details.text("Not measured yet", "Measure all gives its latency, its accuracy and its memory.")
     _offer_fp32(page, subject, engine)
     for heading, pairs in facts.sections_of(engine).items():
         details.facts(heading, pairs)
         if heading.startswith("Latency"):
-            details.add(
-                *(label(text, tone="muted", wrap=True) for text in facts.tie_sentences(engine, subject.entries))
-            )
-            details.add(*(label(text, tone="warning", wrap=True) for text in facts.timing_warnings(engine)))
+            details.remarks("muted", *facts.tie_sentences(engine, subject.entries))
+            details.remarks("warning", *facts.timing_warnings(engine))
         elif heading.startswith("Against") and engine.accuracy:
-            details.add(*(label(text, tone="warning", wrap=True) for text in engine.accuracy.warnings))
+            details.remarks("warning", *engine.accuracy.warnings)
     if found is not None and found.left_out:
         details.section(
             "Left out of the search", *(label(line, tone="muted", wrap=True) for line in facts.left_out_lines(found))
         )
-    if engine.state != "stale" and engine.grade.quality != "poor" and not why_files_are_wanting(page.document):
+    if engine.state != "stale" and engine.grade.quality != "poor" and not page.document.missing_files:
         details.add(12, row(button("Export…", lambda: page.leads_to.emit("Export")), None))
 
 
@@ -69,7 +65,7 @@ def describe_accuracy(page: Page, engine: Engine | None) -> None:
         for heading, pairs in facts.sections_of(engine).items():
             if heading.startswith("Against"):
                 page.details.facts(heading, pairs)
-        page.details.add(*(label(text, tone="warning", wrap=True) for text in engine.accuracy.warnings))
+        page.details.remarks("warning", *engine.accuracy.warnings)
 
 
 def describe_batches(page: Page, engine: Engine | None) -> None:

@@ -3,25 +3,23 @@
 from PySide6.QtGui import QResizeEvent
 
 from workbench.base import formatting
-from workbench.workspace.report import facts
-from workbench.workspace.report.catalogue import Subject
-from workbench.workspace.report.entries import Entry
-from workbench.workspace.status import Engine
-from workbench_ui.pages.engines import grade_cell, ran_in, size_text, state_cell
-from workbench_ui.terms import TERMS
+from workbench.viewmodel import Engine, Entry, Subject, facts
+from workbench.viewmodel.engines import ran_in, size_text
+from workbench_ui.glossary import GLOSSARY
+from workbench_ui.pages.common.engine_cells import grade_cell, state_cell
 from workbench_ui.widgets.table import Cell, Column, Row, Table
 
 _COLUMNS = (
     Column("Engine", stretches=True),
     Column("Quality"),
-    Column("Ran in", tip="The arithmetic that the built engine really uses"),
+    Column("Runs in"),
     Column("Batch", True),
-    Column("p50", True, "Half of the runs were faster than this"),
+    Column("p50", True),
     Column("±", True, "How far the 95% confidence interval reaches from p50"),
-    Column("p99", True, "One run in a hundred was slower than this"),
+    Column("p99", True),
     Column("Speed-up", True, "Samples a second, over those of the first measured fp32 engine"),
     Column("Agreement", True, "The share of the fp32 network’s classes, pixels or boxes that it keeps"),
-    Column("Cosine", True, TERMS["Least cosine"]),
+    Column("Cosine", True, GLOSSARY["Least cosine"]),
     Column("Error", True, "The largest difference from the fp32 network’s outputs"),
     Column("Size", True),
 )

@@ -5,12 +5,13 @@ from dataclasses import replace
 from PySide6.QtWidgets import QCheckBox
 
 from workbench.charts.chart import Chart
-from workbench.workspace.report.catalogue import CHARTS, Subject
+from workbench.viewmodel import CHARTS, Subject
+from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.measure.engine_details import describe_batches
 from workbench_ui.pages.measure.verdict import Verdict
-from workbench_ui.pages.measure.view import Task, View, side_by_side
-from workbench_ui.pages.page import Page
-from workbench_ui.widgets.basics import add_to, explain, row
+from workbench_ui.pages.measure.view import MainAction, View
+from workbench_ui.widgets.controls import set_help
+from workbench_ui.widgets.layout import Grow, add_to, row
 
 
 class _Charts(View):
@@ -22,14 +23,14 @@ class _Charts(View):
         super().__init__(page, icon)
         self.cards = {name: self.chart_card(has_legend=False) for name in names}
         self._charted: tuple[Subject | None, list[Chart | None]] = None, []
-        self.content.addLayout(side_by_side(*((card, 1) for card in self.cards.values())))
+        self.content.addLayout(row(*map(Grow, self.cards.values())))
 
     def draw(self, subject: Subject) -> tuple[str, str] | None:
         if subject is not self._charted[0]:
             self._charted = subject, [CHARTS[name].make(subject) for name in self.cards]
         engine, charts = self.engine_in(subject), self._charted[1]
-        for card, chart in zip(self.cards.values(), charts, strict=True):
-            card.show_chart(chart, engine.name if engine else "", engines=subject.chosen, history=bool(subject.past))
+        for each, chart in zip(self.cards.values(), charts, strict=True):
+            each.show_chart(chart, engine.name if engine else "", engines=subject.chosen, history=bool(subject.past))
         return None if any(charts) else self.advice
 
 
@@ -50,7 +51,7 @@ class Timing(_Charts):
     def __init__(self, page: Page) -> None:
         super().__init__(page, "chart-bell-curve", "distribution", "trace")
         self.alone = QCheckBox("Only the selected engine")
-        explain(self.alone, "Steady engines whose times lie far apart show little when they share an axis.")
+        set_help(self.alone, "Steady engines whose times lie far apart show little when they share an axis.")
         self.alone.toggled.connect(lambda _: page.refresh())
         self.top.addLayout(row(self.alone, None))
 
@@ -69,8 +70,8 @@ class Batches(_Charts):
     def __init__(self, page: Page) -> None:
         super().__init__(page, "chart-line", "batch-latency", "batch-throughput", "batch-memory")
 
-    def task(self, subject: Subject) -> Task:
-        return self.engine_task(subject, "Measure batch sizes", "bench_batches", threads=self.threads)
+    def main_action(self, subject: Subject) -> MainAction:
+        return self.engine_action(subject, "Measure batch sizes", "bench_batches", threads=self.threads)
 
     def describe(self, subject: Subject) -> None:
         describe_batches(self.page, self.engine_in(subject))

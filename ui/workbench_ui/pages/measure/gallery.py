@@ -3,13 +3,13 @@
 from functools import partial
 
 from workbench.base import formatting
-from workbench.measure.results import Accuracy
-from workbench.workspace.report.catalogue import Subject
-from workbench_ui.failures import show_failure
+from workbench.viewmodel import Accuracy, Subject
+from workbench_ui.pages.common.failures import show_failure
+from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.measure.engine_details import describe_accuracy
 from workbench_ui.pages.measure.view import View
-from workbench_ui.pages.page import Page
-from workbench_ui.widgets.basics import ElidedLabel, card, label, row
+from workbench_ui.widgets.controls import ElidedLabel, label
+from workbench_ui.widgets.layout import card, row
 from workbench_ui.widgets.thumbnails import Thumbnails
 
 

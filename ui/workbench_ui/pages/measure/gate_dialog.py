@@ -8,21 +8,17 @@ from typing import Any
 from PySide6.QtWidgets import QCheckBox, QDialog, QDoubleSpinBox, QWidget
 
 from workbench import Job
-from workbench.base.files import write_atomically
 from workbench.base.formatting import count
-from workbench.gate.baseline import Baseline
-from workbench.gate.costs import DEFAULT_LATENCY_TOLERANCE
-from workbench.gate.formats import as_junit, as_markdown
-from workbench.gate.report import Check, GateReport
-from workbench.measure.quality import Grade
-from workbench.workspace.outputs import check_unread
+from workbench.viewmodel import DEFAULT_LATENCY_TOLERANCE, Baseline, Check, GateReport, Grade
+from workbench.viewmodel.command_lines import COMMANDS
+from workbench.viewmodel.saving import gate_checks_for, replace_file
 from workbench_ui import dialogs, theme
-from workbench_ui.commands import COMMANDS
 from workbench_ui.document import Document
-from workbench_ui.failures import show_failure
+from workbench_ui.pages.common.failures import show_failure
 from workbench_ui.pages.measure.threads_field import ThreadsField
-from workbench_ui.widgets.basics import button, card, column, enable, explain, frame, label, named, restyle, row
-from workbench_ui.widgets.command import copy_command_icon
+from workbench_ui.widgets.controls import button, enable, label, named, restyle, set_help
+from workbench_ui.widgets.copy_command import copy_command_icon
+from workbench_ui.widgets.layout import Grow, card, column, frame, row
 from workbench_ui.widgets.messages import Banner, EmptyState
 from workbench_ui.widgets.table import Cell, Column, Row, Table
 
@@ -32,7 +28,7 @@ _OUTCOMES = {
     "passed": Cell("✓ Passed", "good"),
 }
 _COLUMNS = (
-    *(Column("Result"), Column("Of"), Column("Check")),
+    *(Column("Result"), Column("Subject"), Column("Check")),
     *(Column("Baseline", True), Column("Now", True), Column("Detail", stretches=True)),
 )
 _ADVICE = (
@@ -64,33 +60,19 @@ class GateDialog(QDialog):
         self._empty = EmptyState("check-decagram-outline")
         self.tolerance = named(QDoubleSpinBox(maximum=1000, decimals=1, suffix="%"), "Latency tolerance")
         self.tolerance.setValue(DEFAULT_LATENCY_TOLERANCE)
-        explain(self.tolerance, "How much slower than the baseline an engine may be, beyond the noise.")
+        set_help(self.tolerance, "How much slower than the baseline an engine may be, beyond the noise.")
         self.strict = QCheckBox("Strict")
-        explain(self.strict, "A check that cannot be made fails, and is not skipped.")
+        set_help(self.strict, "A check that cannot be made fails, and is not skipped.")
         self.threads = ThreadsField(threads)
-        explain(self.threads, "For engines on the CPU. A check times each engine on the threads of its baseline.")
-        saving = card(
-            row(
-                *(label("Threads"), self.threads, None, self._save),
-                copy_command_icon("Copy the command that saves a baseline", self._saving_command),
-                gap=6,
-            ),
-            pad=8,
-        )
-        checking = card(
-            row(
-                *(label("Latency tolerance"), self.tolerance, 6, self.strict, None, self._check),
-                copy_command_icon("Copy the command that checks", self._checking_command),
-                gap=6,
-            ),
-            pad=8,
-        )
+        set_help(self.threads, "For engines on the CPU. A check times each engine on the threads of its baseline.")
+        copy_saving = copy_command_icon("Copy the command that saves a baseline", self._saving_command)
+        copy_checking = copy_command_icon("Copy the command that checks", self._checking_command)
+        saving = row(label("Threads"), self.threads, None, self._save, copy_saving, gap=6)
+        rules = label("Latency tolerance"), self.tolerance, 6, self.strict
+        tools = row(card(saving, pad=8), card(row(*rules, None, self._check, copy_checking, gap=6), pad=8))
         footer = row(None, self._stop, self._write, button("Close", self.accept), gap=6)
-        layout = column(
-            label("Gate", "title"), row(saving, checking), self.banner, self._filled, self._empty, footer, pad=theme.PAD
-        )
-        layout.setStretch(3, 1)
-        layout.setStretch(4, 1)
+        middle = self.banner, Grow(self._filled), Grow(self._empty)
+        layout = column(label("Gate", "title"), tools, *middle, footer, pad=theme.PAD)
         self.setLayout(column(frame(layout, "page")))
         self._check.setFocus()
         document.jobs.changed.connect(self._refresh)
@@ -113,7 +95,7 @@ class GateDialog(QDialog):
 
     @property
     def _suggestion(self) -> Path:
-        return self._path or self._document.folder / f"{self._document.stem}-baseline.json"
+        return self._path or self._document.suggested_path("-baseline.json")
 
     def _save_baseline(self) -> None:
         def done(saved: Baseline) -> None:
@@ -166,20 +148,11 @@ class GateDialog(QDialog):
         restyle(self._headline, tone="bad" if not report.passed else "good" if are_right else "")
 
     def _save_checks(self) -> None:
-        suggestion = self._document.folder / f"{self._document.stem}-gate.md"
+        suggestion = self._document.suggested_path("-gate.md")
         path = dialogs.ask_name(self, "Save the checks", suggestion, "Markdown (*.md);;JUnit (*.xml)")
         if path and self._report:
-            option, write = ("junit", as_junit) if path.suffix.lower() == ".xml" else ("markdown", as_markdown)
-            jobs, content, read = (
-                self._document.jobs,
-                write(self._report),
-                (self._document.project.recipe, self._suggestion),
-            )
-
-            def save() -> None:
-                check_unread(path, *read)
-                write_atomically(path, content)
-
+            jobs, (option, content) = self._document.jobs, gate_checks_for(path, self._report)
+            save = partial(replace_file, path, content, self._document.project.recipe, self._suggestion)
             job = jobs.start("Save the checks", save)
             self._document.transcript.note(COMMANDS["gate"](self._path, **self._checked_by, **{option: path}), job)
             jobs.watch(job, lambda _: self.banner.show_success(f"Wrote {path.name}."), self.banner.show_error)

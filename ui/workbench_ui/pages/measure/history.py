@@ -1,16 +1,13 @@
 """The History tab: results from other machines and earlier builds, and which of them the other charts show."""
 
 from workbench.base import formatting
-from workbench.workspace.history import PastResult
-from workbench.workspace.report import facts
-from workbench.workspace.report.catalogue import CHARTS, Subject
-from workbench.workspace.report.entries import entry_of_past, time_of
-from workbench.workspace.report.grades import grade_of_past
-from workbench_ui.pages.engines import grade_cell
-from workbench_ui.pages.grade_card import GradeCard
+from workbench.viewmodel import CHARTS, PastResult, Subject, entry_of_past, facts, grades, time_of
+from workbench_ui.pages.common.engine_cells import grade_cell
+from workbench_ui.pages.common.grade_card import GradeCard
+from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.measure.view import View
-from workbench_ui.pages.page import Page
-from workbench_ui.widgets.basics import button, card, explain, row
+from workbench_ui.widgets.controls import button, set_help
+from workbench_ui.widgets.layout import card, row
 from workbench_ui.widgets.table import Cell, Column, Row, Table
 
 _COLUMNS = (
@@ -20,7 +17,7 @@ _COLUMNS = (
     Column("When"),
     Column("Device", stretches=True),
     Column("p50", True),
-    Column("Now it is", tip="How the engine as it is now compares with that, for each sample"),
+    Column("Change since", tip="How the engine as it is now compares with that, for each sample"),
     Column("Shown", tip="Whether Overview and Timing show it too. Double-click a row, or press Enter"),
 )
 _WHEN, _DEVICE = 3, 4
@@ -53,14 +50,8 @@ class History(View):
         for index, past in enumerate(self._history):
             then = entry_of_past(past, subject.engines)
             cells: list[Cell | str] = [
-                *(
-                    Cell(past.engine, dot=then.colour),
-                    grade_cell(then.grade),
-                    past.origin,
-                    time_of(past),
-                    past.latency.device,
-                ),
-                formatting.duration(past.latency.p50_ms),
+                *(Cell(past.engine, dot=then.colour), grade_cell(then.grade), past.origin, time_of(past)),
+                *(past.latency.device, formatting.duration(past.latency.p50_ms)),
                 facts.change_text(now[past.engine], then) if past.engine in now else formatting.ABSENT,
                 Cell("Yes") if past in self._compared else Cell("No", "muted"),
             ]
@@ -80,9 +71,9 @@ class History(View):
             return super().describe(subject)
         details = self.page.details
         details.begin(past.engine, f"{past.origin.capitalize()} · {time_of(past)}")
-        details.add(6, GradeCard(grade_of_past(past)))
+        details.add(6, GradeCard(grades.grade_of_past(past)))
         toggle = button("Stop comparing" if past in self._compared else "Compare in the charts", self._toggle)
-        explain(toggle, "Overview and Timing draw it hollow or dashed, beside the engines.")
+        set_help(toggle, "Overview and Timing draw it hollow or dashed, beside the engines.")
         details.add(6, row(toggle, None))
         for heading, pairs in facts.sections_of_past(past).items():
             details.facts(heading, pairs)

@@ -3,24 +3,21 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from PySide6.QtWidgets import QComboBox, QWidget
+from PySide6.QtWidgets import QWidget
 
 from workbench.base import formatting
 from workbench.charts.chart import Chart
-from workbench.workspace.report.catalogue import Subject
-from workbench.workspace.report.grades import with_quality
-from workbench.workspace.report.groups import groups_of
-from workbench.workspace.report.layer_charts import layers_chart, roofline_chart
-from workbench.workspace.status import Engine
+from workbench.viewmodel import Engine, Subject, grades, groups_of, layers_chart, roofline_chart
+from workbench.viewmodel.engines import why_it_cannot_run
 from workbench_ui.canvas.canvas import Canvas
 from workbench_ui.canvas.items import Heat
-from workbench_ui.pages.engines import why_it_cannot_run
-from workbench_ui.pages.measure.layer_details import describe_layers
+from workbench_ui.pages.common.page import Page
+from workbench_ui.pages.measure.profile_details import describe_layers
 from workbench_ui.pages.measure.reasons import Reasons
 from workbench_ui.pages.measure.step_table import StepTable, steps_of
-from workbench_ui.pages.measure.view import Task, View, side_by_side
-from workbench_ui.pages.page import Page
-from workbench_ui.widgets.basics import add_to, button, card, enable, frame, label, named, row
+from workbench_ui.pages.measure.view import MainAction, View
+from workbench_ui.widgets.controls import button, enable, label, narrow_combo, set_items
+from workbench_ui.widgets.layout import Grow, add_to, card, frame, row
 
 _ALONE = "No other"
 _ORDERS = ("Slowest first", "In running order")
@@ -32,7 +29,7 @@ class _OneEngine(View):
 
     def __init__(self, page: Page, icon: str) -> None:
         super().__init__(page, icon)
-        self.engine = _combo("Engine")
+        self.engine = narrow_combo("Engine", 15)
         self.engine.activated.connect(lambda _: self.document.select_engine(self.engine.currentData()))
         self.tools = row(label("Engine", tone="muted"), self.engine, gap=8)
         self.top.addLayout(row(self.tools, None))
@@ -53,21 +50,23 @@ class _OneEngine(View):
     def add_beside_graph(self, widget: QWidget) -> QWidget:
         self.canvas = Canvas(self.document, is_narrow=True)
         self.canvas.hide()
-        self.content.addWidget(both := frame(side_by_side((widget, 3), (self.canvas, 2))))
+        self.content.addWidget(both := frame(row(Grow(widget, 3), Grow(self.canvas, 2))))
         return both
 
-    def task(self, subject: Subject) -> Task:
+    def main_action(self, subject: Subject) -> MainAction:
         """Explaining takes the profile that is on record, so to do it again starts with a new one."""
         engine = self.engine_in(subject)
-        task = self.engine_task(subject, "Explain", "explain")
+        action = self.engine_action(subject, "Explain", "explain")
         if engine is None or subject.explanation(engine).roofline is None:
-            return task
-        first = self.engine_task(subject, "", "profile")
-        return Task("Explain again", first.jobs + task.jobs, f"{first.command} && {task.command}", task.why_not)
+            return action
+        first = self.engine_action(subject, "", "profile")
+        return MainAction(
+            "Explain again", first.jobs + action.jobs, f"{first.command} && {action.command}", action.why_not
+        )
 
     def refresh(self, subject: Subject) -> None:
         engine = self.engine_in(subject)
-        _offer(self.engine, subject.engines, engine.name if engine else "")
+        set_items(self.engine, _items(subject.engines), engine.name if engine else "")
         enable(self.engine, None if engine else "The project has no engines.")
         super().refresh(subject)
         if self.canvas is None:
@@ -87,10 +86,10 @@ class _OneEngine(View):
 class Layers(_OneEngine):
     def __init__(self, page: Page) -> None:
         super().__init__(page, "chart-gantt")
-        self.other, self.order = _combo("Engine beside it"), _combo("Order")
+        self.other, self.order = narrow_combo("Engine beside it", 15), narrow_combo("Order", 15)
         self.order.addItems(_ORDERS)
-        for combo in (self.other, self.order):
-            combo.activated.connect(page.refresh)
+        for choice in (self.other, self.order):
+            choice.activated.connect(page.refresh)
         self.as_table = button("Table", page.refresh)
         self.as_table.setCheckable(True)
         add_to(self.tools, 4, label("beside", tone="muted"), self.other, 4, self.order, 4, self.as_table)
@@ -99,13 +98,13 @@ class Layers(_OneEngine):
         self._table_card = card(self.table, pad=5)
         self.content.addWidget(self._table_card)
 
-    def task(self, subject: Subject) -> Task:
+    def main_action(self, subject: Subject) -> MainAction:
         """Profiles those shown that have no profile, or else all of them again."""
         shown, workspace = self._shown(subject), self.document.workspace
         if len(shown) < 2:
-            return self.engine_task(subject, "Profile", "profile")
+            return self.engine_action(subject, "Profile", "profile")
         wanted = [engine for engine in shown if engine.profile is None] or shown
-        return Task(
+        return MainAction(
             "Profile",
             tuple(partial(workspace.profile, engine.name) for engine in wanted),
             " && ".join(self.document.command("profile", engine.name) for engine in wanted),
@@ -114,7 +113,7 @@ class Layers(_OneEngine):
 
     def draw(self, subject: Subject) -> tuple[str, str] | None:
         others = [each for each in subject.engines if each.name != self.engine.currentData()]
-        _offer(self.other, others, self.other.currentData(), _ALONE)
+        set_items(self.other, {_ALONE: ""} | _items(others), self.other.currentData())
         engine, slowest_first = self.engine_in(subject), self.order.currentIndex() == 0
         steps = steps_of(engine) if engine else ()
         has_times = any(step.ms is not None for step in steps)
@@ -174,21 +173,8 @@ class Why(_OneEngine):
         return None
 
 
-def _combo(name: str) -> QComboBox:
-    combo = named(QComboBox(minimumContentsLength=15), name)
-    combo.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    return combo
-
-
-def _offer(combo: QComboBox, engines: Sequence[Engine], current: str, none: str = "") -> None:
-    """Each item's data is its engine's name. `none` is what the choice of no engine is called, if there is one."""
-    choices = [(none, "")] * bool(none) + [(with_quality(each.name, each.grade), each.name) for each in engines]
-    if choices != [(combo.itemText(index), combo.itemData(index)) for index in range(combo.count())]:
-        combo.clear()
-        for text, name in choices:
-            combo.addItem(text, name)
-        combo.view().setMinimumWidth(combo.view().sizeHintForColumn(0) + 24)
-    combo.setCurrentIndex(max(combo.findData(current), 0))
+def _items(engines: Sequence[Engine]) -> dict[str, str]:
+    return {grades.with_quality(engine.name, engine.grade): engine.name for engine in engines}
 
 
 def _heat_of(engine: Engine) -> dict[str, Heat]:

@@ -9,25 +9,23 @@ from PySide6.QtGui import QKeySequence, QResizeEvent, QShortcut
 from PySide6.QtWidgets import QStackedWidget, QTabBar, QWidget
 
 from workbench import Job
-from workbench.search.best import Recommendation
-from workbench.workspace.history import PastResult, history_of
-from workbench.workspace.report.catalogue import Subject
+from workbench.viewmodel import PastResult, Recommendation, Subject
 from workbench_ui.charts.card import prepare_plot
 from workbench_ui.document import Document
-from workbench_ui.page_states import why_files_are_wanting
+from workbench_ui.glossary import GLOSSARY
+from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.measure.best_dialog import BestDialog
 from workbench_ui.pages.measure.engine_table import EngineTable
 from workbench_ui.pages.measure.engine_views import Batches, Overview, Timing
 from workbench_ui.pages.measure.gallery import Gallery
 from workbench_ui.pages.measure.gate_dialog import GateDialog
+from workbench_ui.pages.measure.gpu_estimates import GpuEstimates
 from workbench_ui.pages.measure.history import History
 from workbench_ui.pages.measure.layer_views import Layers, RooflineView, Why
 from workbench_ui.pages.measure.threads_field import ThreadsField
 from workbench_ui.pages.measure.view import View
-from workbench_ui.pages.page import Page
-from workbench_ui.pages.which_gpu import WhichGpu
-from workbench_ui.terms import TERMS
-from workbench_ui.widgets.basics import add_to, button, card, enable, explain, named, row, tooltip
+from workbench_ui.widgets.controls import button, enable, named, set_help, tooltip
+from workbench_ui.widgets.layout import Grow, add_to, card, row
 from workbench_ui.widgets.messages import EmptyState
 from workbench_ui.widgets.table import ROW_HEIGHT
 
@@ -39,7 +37,7 @@ _ABOUT = {
     "Timing": "How the times of single runs are spread, and how they changed from run to run",
     "Batch": "Latency, throughput and memory as one run takes more samples",
     "Layers": "The time that each layer takes, in one engine or in two",
-    "Roofline": TERMS["Roofline"],
+    "Roofline": GLOSSARY["Roofline"],
     "Why": "What limits the engine, in sentences",
     "Which GPU": "An estimate of the network's time on GPUs that are not here",
     "Changed samples": "The samples on which the engine's answer is not the fp32 network's",
@@ -59,7 +57,7 @@ class MeasurePage(Page):
             "Layers": lambda: Layers(self),
             "Roofline": lambda: RooflineView(self),
             "Why": lambda: Why(self),
-            "Which GPU": lambda: WhichGpu(document),
+            "Which GPU": lambda: GpuEstimates(document),
             "Changed samples": lambda: Gallery(self),
             "History": lambda: History(self, self._compared),
         }
@@ -73,8 +71,8 @@ class MeasurePage(Page):
         for name in self._makers:
             self.tabs.setTabToolTip(self.tabs.addTab(name), tooltip(_ABOUT[name]))
         self.tabs.currentChanged.connect(lambda _: self.refresh())
-        for keys, step in (("Ctrl+PgDown", 1), ("Ctrl+Tab", 1), ("Ctrl+PgUp", -1), ("Ctrl+Shift+Tab", -1)):
-            QShortcut(QKeySequence(keys), self).activated.connect(lambda step=step: self._turn(step))
+        for keys, by in (("Ctrl+PgDown", 1), ("Ctrl+Tab", 1), ("Ctrl+PgUp", -1), ("Ctrl+Shift+Tab", -1)):
+            QShortcut(QKeySequence(keys), self).activated.connect(lambda by=by: self._turn(by))
         timed = (engine.latency.threads for engine in document.workspace.engines if engine.latency)
         self.threads = ThreadsField(next(timed, None), "Threads: ")
         self.threads.setFixedWidth(self.fontMetrics().horizontalAdvance("Threads: 1024") + 44)
@@ -91,11 +89,10 @@ class MeasurePage(Page):
         self._stack.addWidget(self._no_engines)
 
         self._report = button("Report…", lambda: self.leads_to.emit("Report"), "quiet")
-        explain(self._report, "Write one HTML file with the edits, accuracy, charts and environment. Ctrl+R")
+        set_help(self._report, "Write one HTML file with the edits, accuracy, charts and environment. Ctrl+R")
         self._to_gate, self._find = button("Gate…", self._show_gate, "quiet"), button(_FIND, self._ask_budget)
         add_to(self.tools, self._report, self._to_gate, self._find)
-        add_to(self.body, row(self.tabs, None, self.threads, gap=0), self._stack, self._table_card)
-        self.body.setStretch(1, 1)
+        add_to(self.body, row(self.tabs, None, self.threads, gap=0), Grow(self._stack), self._table_card)
 
     @property
     def view(self) -> QWidget:
@@ -137,26 +134,26 @@ class MeasurePage(Page):
 
     def refresh(self) -> None:
         subject, view = self._current_subject(), self.view
-        wanting = why_files_are_wanting(self.document)
-        why_not = _BUSY if self.is_busy else wanting
+        missing = self.document.missing_files
+        why_not = _BUSY if self.is_busy else missing
         devices = dict.fromkeys(engine.latency.device for engine in subject.engines if engine.latency)
         self.subtitle.setText(" and ".join(devices))
         enable(
             self._to_gate,
-            wanting if subject.engines else "Build an engine first.",
+            missing if subject.engines else "Build an engine first.",
             "Save a baseline, or check against one.",
         )
         enable(self._find, why_not, "Build and measure every target and precision, and choose within a budget.")
         if isinstance(view, View):
             view.threads = self.threads.count
         # Where the view has nothing to measure, the search is the main thing to do.
-        task = view.task(subject) if isinstance(view, View) and subject.engines else None
-        self._find.setVisible(task is not None)
-        self.threads.setVisible(task is not None and task.takes_threads)
-        if task is None:
+        action = view.main_action(subject) if isinstance(view, View) and subject.engines else None
+        self._find.setVisible(action is not None)
+        self.threads.setVisible(action is not None and action.takes_threads)
+        if action is None:
             self.set_main(_FIND, self._ask_budget, why_not, self._command)
         else:
-            self.set_main(task.text, lambda: self._run(task.jobs), why_not or task.why_not, self._command)
+            self.set_main(action.text, lambda: self._run(action.jobs), why_not or action.why_not, self._command)
         self.details.setVisible(isinstance(view, View))
         self._table_card.setVisible(isinstance(view, View) and view.has_table and bool(subject.engines))
         if isinstance(view, View):
@@ -169,19 +166,19 @@ class MeasurePage(Page):
         self.table.limit_rows(max(3, (self.height() - _ROOM_FOR_CHARTS) // ROW_HEIGHT))
 
     def _show(self, view: View, subject: Subject) -> None:
-        wanting = why_files_are_wanting(self.document)
+        missing = self.document.missing_files
         engine, is_history = view.engine_in(subject), isinstance(view, History) and bool(subject.history)
         self._stack.setCurrentWidget(view if subject.engines or is_history else self._no_engines)
         self.table.show_engines(subject)
         self.table.follow(engine.name if engine else None)
         view.refresh(subject)
-        if self.details_are_outdated(type(view).describe, subject, engine, view.selected, wanting, self.is_busy):
+        if self.details_are_outdated(type(view).describe, subject, engine, view.selected, missing, self.is_busy):
             self.details.fill_soon(lambda: view.describe(subject))
 
     def _current_subject(self) -> Subject:
         project = self.document.project
         if self._compared and self._subject is not None and project is not self._subject.project:
-            history = history_of(project)  # An undo can make a past result the present one again.
+            history = self.document.workspace.history  # An undo can make a past result the present one again.
             self._compared[:] = [each for each in self._compared if each in history]
         past = tuple(self._compared)
         if self._subject is None or project is not self._subject.project or past != self._subject.past:
@@ -190,14 +187,18 @@ class MeasurePage(Page):
 
     def _command(self) -> str:
         view, subject, document = self.view, self._current_subject(), self.document
-        return view.task(subject).command if isinstance(view, View) and subject.engines else document.command("best")
+        return (
+            view.main_action(subject).command
+            if isinstance(view, View) and subject.engines
+            else document.command("best")
+        )
 
     def _run(self, jobs: Sequence[Callable[[], Job[Any]]]) -> None:
         if jobs:
             self.start(jobs[0](), lambda _: self._run(jobs[1:]))
 
-    def _turn(self, step: int) -> None:
-        self.tabs.setCurrentIndex((self.tabs.currentIndex() + step) % self.tabs.count())
+    def _turn(self, by: int) -> None:
+        self.tabs.setCurrentIndex((self.tabs.currentIndex() + by) % self.tabs.count())
 
     def _order_focus(self) -> None:
         """In the order of reading, and not in that of making."""

@@ -4,20 +4,20 @@ from functools import partial
 from itertools import groupby
 
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtWidgets import QScrollArea, QSizePolicy
+from PySide6.QtWidgets import QSizePolicy
 
 from workbench.base.formatting import count
-from workbench.explain.results import Explanation, Reason
-from workbench.workspace.report.facts import TOPICS
+from workbench.viewmodel import Explanation, Reason, facts
 from workbench_ui.document import Document
-from workbench_ui.widgets.basics import Tile, add_to, clear, column, frame, label
+from workbench_ui.widgets.controls import Tile, label
+from workbench_ui.widgets.layout import ScrollArea, add_to, clear, column
 
 
 class _Sentence(Tile):
     def __init__(self, reason: Reason) -> None:
         link = label(f"Select {count(len(reason.layers), 'layer')}", "small", "accent")
         self._words = column(label(reason.text, wrap=True), link, gap=2, pad=(8, 6))
-        super().__init__(reason.text, self._words, "step")
+        super().__init__(reason.text, self._words, "flat")
         self.layers = reason.layers
         self.setCheckable(True)
         policy = QSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
@@ -28,26 +28,22 @@ class _Sentence(Tile):
         return QSize(1, 1)
 
 
-class Reasons(QScrollArea):
+class Reasons(ScrollArea):
     def __init__(self, document: Document) -> None:
-        super().__init__(widgetResizable=True)
-        self.setAccessibleName("Why")
-        self.setProperty("look", "card")
+        self._parts = column(gap=0)
+        super().__init__("Why", column(self._parts, None, gap=0, pad=6), "card")
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._document = document
         self._shown: Explanation | None = None
         self.sentences: list[_Sentence] = []
         self._clicked: _Sentence | None = None
-        self._parts = column(gap=0)
-        self.setWidget(frame(column(self._parts, None, gap=0, pad=6), "plain"))
 
     def show_explanation(self, explanation: Explanation) -> None:
         if explanation != self._shown:
             self._shown, self.sentences = explanation, []
             clear(self._parts)
             for topic, reasons in groupby(explanation.reasons, lambda reason: reason.topic):
-                add_to(self._parts, 6, column(label(TOPICS[topic], "heading"), pad=(8, 2)))
+                add_to(self._parts, 6, column(label(facts.TOPICS[topic], "heading"), pad=(8, 2)))
                 for reason in reasons:
                     self._add(reason)
             if explanation.roofline is None:
@@ -61,9 +57,7 @@ class Reasons(QScrollArea):
 
     def _add(self, reason: Reason) -> None:
         if not reason.layers:
-            words = label(reason.text, wrap=True)
-            words.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-            add_to(self._parts, column(words, pad=(8, 6)))
+            add_to(self._parts, column(label(reason.text, wrap=True, selectable=True), pad=(8, 6)))
             return
         sentence = _Sentence(reason)
         sentence.clicked.connect(partial(self._select, sentence))

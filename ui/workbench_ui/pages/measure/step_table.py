@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from workbench.base import formatting
-from workbench.targets.spec import EngineLayer
-from workbench.workspace.status import Engine
+from workbench.viewmodel import Engine, EngineLayer
 from workbench_ui.document import Document
 from workbench_ui.widgets.table import Cell, Column, Row, Table
 

@@ -2,9 +2,9 @@
 
 from PySide6.QtWidgets import QSpinBox
 
-from workbench.workspace.operations.measure import MOST_THREADS
-from workbench_ui.terms import TERMS
-from workbench_ui.widgets.basics import explain
+from workbench.viewmodel import MOST_THREADS
+from workbench_ui.glossary import GLOSSARY
+from workbench_ui.widgets.controls import set_help
 
 
 class ThreadsField(QSpinBox):
@@ -12,7 +12,7 @@ class ThreadsField(QSpinBox):
         super().__init__(maximum=MOST_THREADS, prefix=prefix, value=count or 0)
         self.setSpecialValueText(f"{prefix}auto" if prefix else "Automatic")
         self.setAccessibleName("Threads")
-        explain(self, TERMS["Threads"])
+        set_help(self, GLOSSARY["Threads"])
 
     @property
     def count(self) -> int | None:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from workbench.base.formatting import count
-from workbench.workspace.report.catalogue import Subject
-from workbench.workspace.status import Engine
+from workbench.viewmodel import Engine, Subject
 from workbench_ui.document import Document
-from workbench_ui.widgets.basics import ElidedLabel, IconLabel, Tile, explain, label, restyle, row
+from workbench_ui.widgets.controls import ElidedLabel, IconLabel, Tile, label, restyle, set_help
+from workbench_ui.widgets.layout import row
 
 
 class Verdict(Tile):
@@ -49,4 +49,4 @@ class Verdict(Tile):
         self._name.setText(subject)
         restyle(self._name, tone=tone)
         self._words.setText(words.strip())
-        explain(self, f"{subject} {words}".strip())
+        set_help(self, f"{subject} {words}".strip())

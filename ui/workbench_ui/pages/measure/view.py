@@ -5,21 +5,20 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from PySide6.QtWidgets import QBoxLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
 from workbench import Job
-from workbench.workspace.report.catalogue import Subject
-from workbench.workspace.status import Engine
+from workbench.viewmodel import Engine, Subject
+from workbench.viewmodel.engines import why_it_cannot_run
 from workbench_ui.charts.card import ChartCard
-from workbench_ui.pages.engines import why_it_cannot_run
+from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.measure.engine_details import describe_engine
-from workbench_ui.pages.page import Page
-from workbench_ui.widgets.basics import Part, column, frame, row
+from workbench_ui.widgets.layout import Grow, column, frame
 from workbench_ui.widgets.messages import EmptyState
 
 
 @dataclass(frozen=True)
-class Task:
+class MainAction:
     """What the main button does: jobs, of which each starts once the one before has succeeded."""
 
     text: str
@@ -40,10 +39,7 @@ class View(QWidget):
         self.page, self.document = page, page.document
         self.top, self.content = column(), column()
         self._filled, self.empty = frame(self.content), EmptyState(icon)
-        layout = column(self.top, self._filled, self.empty)
-        layout.setStretch(1, 1)
-        layout.setStretch(2, 1)
-        self.setLayout(layout)
+        self.setLayout(column(self.top, Grow(self._filled), Grow(self.empty)))
 
     @property
     def selected(self) -> object:
@@ -54,13 +50,13 @@ class View(QWidget):
         """The selected one. A job may have changed the project since the subject was taken."""
         return self.document.engine_among(subject.engines)
 
-    def task(self, subject: Subject) -> Task:
+    def main_action(self, subject: Subject) -> MainAction:
         workspace, command = self.document.workspace, self.document.command
         can_run = any(why_it_cannot_run(self.document, engine) is None for engine in subject.engines)
         why_not = None if can_run else "Build an engine that this computer can run."
         commands = f"{command('validate')} && {command('bench', threads=self.threads)}"
         jobs = workspace.validate, partial(workspace.bench, threads=self.threads)
-        return Task("Measure all", jobs, commands, why_not, takes_threads=True)
+        return MainAction("Measure all", jobs, commands, why_not, takes_threads=True)
 
     def draw(self, subject: Subject) -> tuple[str, str] | None:
         """Fill `content`, or return the title and the advice of the empty state."""
@@ -75,25 +71,17 @@ class View(QWidget):
         self._filled.setVisible(words is None)
         self.empty.setVisible(words is not None)
         if words is not None:
-            self.empty.say(words[0], f"{words[1]}\n{self.task(subject).why_not or ''}".strip())
+            self.empty.say(words[0], f"{words[1]}\n{self.main_action(subject).why_not or ''}".strip())
 
     def chart_card(self, *, has_legend: bool = True) -> ChartCard:
-        card = ChartCard(self.document, self.page, has_legend=has_legend)
-        card.failed.connect(self.page.banner.show_error)
-        return card
+        chart = ChartCard(self.document, self.page, has_legend=has_legend)
+        chart.failed.connect(self.page.banner.show_error)
+        return chart
 
-    def engine_task(self, subject: Subject, text: str, method: str, **options: object) -> Task:
+    def engine_action(self, subject: Subject, text: str, method: str, **options: object) -> MainAction:
         """A method of the workspace, on the selected engine."""
         engine = self.engine_in(subject)
         name = engine.name if engine else "NAME"
         why_not = why_it_cannot_run(self.document, engine) if engine else "Build an engine first."
         start = partial(getattr(self.document.workspace, method), name, **options)
-        return Task(text, (start,), self.document.command(method, name, **options), why_not, "threads" in options)
-
-
-def side_by_side(*parts: tuple[Part, int]) -> QBoxLayout:
-    """Each part with its share of the width."""
-    layout = row(*(part for part, _ in parts))
-    for index, (_, share) in enumerate(parts):
-        layout.setStretch(index, share)
-    return layout
+        return MainAction(text, (start,), self.document.command(method, name, **options), why_not, "threads" in options)

@@ -1,1 +1,0 @@
-"""What surrounds the pages: the top bar, the rail and the jobs."""

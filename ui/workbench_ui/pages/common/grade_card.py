@@ -1,0 +1,60 @@
+"""An engine's grade with its reason, and the remedy where there is one."""
+
+from workbench.viewmodel import Engine, Grade, grades
+from workbench.viewmodel.remedies import Remedy, engine_after, remedy_for, validation_of
+from workbench_ui.glossary import GLOSSARY
+from workbench_ui.pages.common.page import Page
+from workbench_ui.widgets.controls import button, enable, label, restyle, set_help
+from workbench_ui.widgets.layout import Card, column, row
+
+
+class GradeCard(Card):
+    def __init__(self, grade: Grade | None = None) -> None:
+        super().__init__()
+        self.setAccessibleName("Quality")
+        self.headline, self.reason = label(look="strong"), label(wrap=True)
+        set_help(self.headline, GLOSSARY["Quality"])
+        self.content = column(self.headline, self.reason, gap=3, pad=(12, 10))
+        self.setLayout(self.content)
+        if grade is not None:
+            self.show_grade(grade)
+
+    def show_grade(self, grade: Grade) -> None:
+        self.say(grades.badge(grade), grade.reason, grades.tone(grade))
+
+    def say(self, headline: str, reason: str, tone: str) -> None:
+        self.headline.setText(headline)
+        self.reason.setText(reason)
+        self.setAccessibleDescription(f"{headline}. {reason}")
+        restyle(self.headline, tone=tone)
+        restyle(self, tone="bad" if tone == "bad" else "")
+
+
+def add_grade(page: Page, engine: Engine) -> None:
+    """To the page's details."""
+    document, card = page.document, GradeCard(engine.grade)
+    if remedy := remedy_for(document, engine):
+        action = button(remedy.text, lambda: start_remedy(page, engine, remedy))
+        enable(action, "Wait for the job that is running, or cancel it." if page.is_busy else None, remedy.tip)
+    elif engine.grade.quality == "unchecked" and engine.state != "stale" and not document.project.recipe.data.datasets:
+        action = button("Add data", lambda: page.leads_to.emit("Data"))
+        set_help(action, "An engine is graded by comparing it with the network on real samples.")
+    else:
+        action = None
+    if action is not None:
+        card.content.addSpacing(5)
+        card.content.addLayout(row(action, None))
+    page.details.add(6, card)
+
+
+def start_remedy(page: Page, engine: Engine, remedy: Remedy) -> None:
+    """What it builds is validated next, and shown whatever its grade."""
+
+    def show(result: Engine | tuple[Engine, ...]) -> None:
+        now = engine_after(result, engine)
+        page.document.select_engine(now.name)
+        if now.accuracy is None and (validation := validation_of(page.document, now)):
+            page.follow(validation.start())
+
+    page.document.select_engine(engine.name)
+    page.start(remedy.start(), show)

@@ -1,0 +1,198 @@
+"""The Data page: what int8 is fitted to, what engines are judged on, and how."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QComboBox, QLabel
+
+from workbench import Job, Question, WorkbenchError
+from workbench.viewmodel import ORIGINS, PRESETS, BadSamples, Judging, Preprocessing, Recipe
+from workbench_ui import dialogs
+from workbench_ui.document import Document
+from workbench_ui.pages.common.page import Page
+from workbench_ui.pages.data.dataset_card import DatasetCard
+from workbench_ui.pages.data.question_card import QuestionCard
+from workbench_ui.pages.data.record_editor import RecordEditor
+from workbench_ui.widgets.controls import ElidedLabel, IconButton, button, label, named, restyle, set_help, tooltip
+from workbench_ui.widgets.layout import column, frame, row
+from workbench_ui.widgets.thumbnails import picture_of
+
+_PREVIEW = 104
+_UNUSED = {"stretch": ("crop_fraction", "padding"), "crop": ("padding",), "letterbox": ("crop_fraction",)}
+_AS_IN_TRAINING = "It must be as it was in training."
+_NOT_KNOWN = "Choose it as it was in training, or give labelled images, which show the preset that fits."
+_NO_IMAGES = "None. This network takes numbers, which go in as they are: give it a table with a row for each sample."
+
+
+class DataPage(Page):
+    asks_its_own_questions = True
+
+    def __init__(self, document: Document) -> None:
+        super().__init__(document, "Data")
+        self.question = QuestionCard()
+        self.question.dismissed.connect(self.refresh)
+        self._asked_of: dict[str, Any] = {}  # The arguments of the `set_data` that raised the question.
+        self._asked_on: Recipe | None = None
+        self.body.addWidget(self.question)
+        self.calibration, self.validation = DatasetCard(self, "calibration"), DatasetCard(self, "validation")
+        for each in (self.calibration, self.validation):
+            each.previewed.connect(self._show_preview)
+            each.chosen.connect(self._set_data)
+            each.doubted.connect(self._ask_of_stored_data)
+            self.body.addWidget(each, 1)
+        self.body.addStretch(0)
+
+        self.preset = named(QComboBox(placeholderText="custom"), "Preset")
+        for index, (name, preset_values) in enumerate(PRESETS.items()):
+            self.preset.addItem(name)
+            self.preset.setItemData(index, tooltip(preset_values.in_words()), Qt.ItemDataRole.ToolTipRole)
+        self.preset.textActivated.connect(self._set_preset)
+        self.preprocessing = RecordEditor(Preprocessing, list(Preprocessing.model_fields))
+        self.preprocessing.edited.connect(
+            lambda name, text: self._edit(document.workspace.set_data(steps={name: text}))
+        )
+        self.picture = named(QLabel(alignment=Qt.AlignmentFlag.AlignCenter), "The first image, as it is fitted")
+        self.picture.setFixedSize(_PREVIEW, _PREVIEW)
+        self.values, self.problem = label(look="small", wrap=True), label(tone="bad", wrap=True)
+        self.problem.hide()
+        self.judging = RecordEditor(Judging, ["answers", "min_score", "overlap", "box_format"])
+        self.judging.edited.connect(lambda name, text: self._edit(document.workspace.set_judging({name: text})))
+        self._anchors = ElidedLabel(look="small", middle=True)
+        self._no_anchors = IconButton("close", "Remove the anchors", lambda: self._set_anchors(None))
+        choose = button("Anchors…", lambda: self._set_anchors(dialogs.ask_file(self, ".npy")))
+        set_help(choose, "For an SSD that gives offsets: a row for each box, with its anchor's centre and size.")
+        self._anchor_row = frame(row(choose, self._anchors, None, self._no_anchors, gap=6))
+        self._names = ElidedLabel(look="small")
+        self._no_names = IconButton("close", "Remove the class names", lambda: self._set_class_names(None))
+        names = button("Class names…", self._ask_for_class_names)
+        set_help(names, "A file with a name on each line, in the network's order. Labels are matched to them.")
+        self._names_row = frame(row(names, self._names, None, self._no_names, gap=6))
+
+        self.details.begin("Preprocessing")
+        self._advice = label(tone="muted", wrap=True)
+        preset = column(label("Preset", "small"), self.preset, self.values, None, gap=4)
+        self._for_images = frame(column(row(self.picture, preset), self.preprocessing, gap=6))
+        self.details.add(self._advice, 4, self.problem, self._for_images)
+        self.details.section("Agreement with fp32", self.judging, self._anchor_row, self._names_row)
+
+    def refresh(self) -> None:
+        data = self.document.project.recipe.data
+        if self.question.is_open and not self._asked_of and self._asked_on != self.document.project.recipe:
+            self.question.dismiss()  # It was about data or a network that the project no longer has.
+        inputs = self.document.summary.inputs if self.document.summary else ()
+        takes_images = data.has_images or any(each.shape is None or len(each.shape) > 2 for each in inputs)
+        for each in (self.calibration, self.validation):
+            each.refresh(takes_images=takes_images, is_folded=self.question.is_open)
+            self.body.setStretchFactor(each, int(not self.question.is_open))
+        self.body.setStretch(self.body.count() - 1, int(self.question.is_open))
+        self._for_images.setVisible(takes_images)
+        origin = ORIGINS.get(data.preprocessing_origin, _AS_IN_TRAINING) if data.knows_preprocessing else _NOT_KNOWN
+        self._advice.setText(origin if takes_images else _NO_IMAGES)
+        if not self.is_busy:
+            now = data.preprocessing
+            self.preset.setPlaceholderText("custom" if data.knows_preprocessing else "not chosen")
+            self.preset.setCurrentIndex(self.preset.findText(now.preset) if data.knows_preprocessing else -1)
+            # These show once a question about the files has set them.
+            unset = ["black_level", "white_level"] * (now.white_level is None)
+            unset += ["transparency"] * (now.transparency == "auto")
+            self.preprocessing.show_record(
+                now.changed(white_level=now.white_level or 0), [*_UNUSED[now.resize], *unset]
+            )
+            found = (engine.accuracy.answers for engine in self.document.workspace.engines if engine.accuracy)
+            has_boxes = "boxes" in (data.judging.answers, *found) or data.judging != Judging(
+                answers=data.judging.answers
+            )
+            self.judging.show_record(data.judging, () if has_boxes else ("min_score", "overlap", "box_format"))
+            self._anchor_row.setVisible(has_boxes)
+        self._anchors.setText(data.judging.anchors.title if data.judging.anchors else "")
+        self._no_anchors.setVisible(data.judging.anchors is not None)
+        self._names.setText(", ".join(data.class_names[:10]))
+        self._no_names.setVisible(bool(data.class_names))
+        has_labels = any(each.labelled or each.ignores_labels for each in data.datasets.values())
+        asks_for_classes = self.question.is_about("class_order")
+        self._names_row.setVisible(takes_images or has_labels or asks_for_classes or bool(data.class_names))
+        self.subtitle.setText("As the network sees it" if data.datasets else "Optional, except for int8")
+        self.set_main_to_next("Precision")
+        restyle(self.main_button, look="" if self.question.is_open else "main")
+
+    def enter(self) -> None:
+        if (question := self.document.question) and not self.question.is_open:
+            self.ask(question)
+
+    def ask(self, question: Question, asked_of: Mapping[str, Any] | None = None) -> None:
+        """Its answer is added to `asked_of`, the arguments of the `set_data` that raised it."""
+        self._asked_of, self._asked_on = dict(asked_of or {}), self.document.project.recipe
+        self.banner.hide()
+        self.question.ask(question, lambda choice: self._set_data(choice.added_to(self._asked_of), is_answer=True))
+        self.refresh()
+
+    def take(self, place: Path) -> None:
+        """Data that was dropped on neither card goes to the first that is empty."""
+        data = self.document.project.recipe.data
+        if data.calibration and data.validation and not data.validation.held_out:
+            self.banner.show_warning("The project has both kinds of data. Drop this on the one that it is to replace.")
+        else:
+            (self.validation if data.calibration else self.calibration).use(str(place))
+
+    def _set_data(self, settings: dict[str, Any], *, is_answer: bool = False) -> None:
+        """A question stays until its answer has been taken, so that a slip in it can be corrected."""
+
+        def failed(error: WorkbenchError) -> None:
+            if isinstance(error, Question):
+                self.ask(error, settings)
+            elif isinstance(error, BadSamples):
+                self.banner.offer("Skip them", lambda: self._set_data(settings | {"skip_bad": True}))
+
+        if not is_answer:
+            self.question.dismiss()
+        self.start(self.document.workspace.set_data(**settings), lambda _: self.question.dismiss(), failed)
+
+    def _ask_of_stored_data(self, question: Question) -> None:
+        self.document.note_question(question)
+        if not self.question.is_open:
+            self.ask(question)
+
+    def _set_preset(self, name: str) -> None:
+        if self.question.is_open and self._asked_of:
+            self._set_data(self._asked_of | {"preprocess": name}, is_answer=True)
+        else:
+            self._edit(self.document.workspace.set_data(preprocess=name))
+
+    def _ask_for_class_names(self) -> None:
+        if path := dialogs.ask_class_names(self):
+            self._set_class_names(path)
+
+    def _set_class_names(self, path: str | None) -> None:
+        """They may answer the question."""
+
+        def retry(_: object) -> None:
+            if self.question.is_open and self._asked_of:
+                self._set_data(self._asked_of, is_answer=True)
+
+        self.start(self.document.workspace.set_class_names(path), retry)
+
+    def _edit(self, job: Job[Any]) -> None:
+        """A slip in a field is shown beside it."""
+
+        def failed(error: WorkbenchError) -> None:
+            self.banner.hide()
+            self.problem.setText(str(error))
+            self.problem.show()
+
+        self.start(job, lambda _: self.problem.hide(), on_error=failed)
+
+    def _set_anchors(self, path: str | None) -> None:
+        if path != "":
+            self.start(self.document.workspace.set_judging({"anchors": path}))
+
+    def _show_preview(self) -> None:
+        thumbnails = (*self.calibration.preview.thumbnails, *self.validation.preview.thumbnails)
+        first = next((thumbnail for thumbnail in thumbnails if thumbnail.png), None)
+        self.picture.setVisible(first is not None)
+        if first is None:
+            self.values.setText("It applies to images. Other arrays and tables go in as they are.")
+        else:
+            self.picture.setPixmap(picture_of(first, _PREVIEW))
+            self.values.setText("The network gets values from {:.3g} to {:.3g}.".format(*first.numbers))

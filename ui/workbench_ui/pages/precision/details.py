@@ -1,0 +1,110 @@
+"""The details of the Precision page: of the chosen precision, or of the selected layer."""
+
+from collections.abc import Mapping
+
+from workbench.base import formatting
+from workbench.viewmodel import (
+    FORMATS,
+    LOWER_PRECISIONS,
+    METHODS,
+    PINS,
+    TARGETS,
+    CalibrationFile,
+    Effects,
+    LayerInfo,
+    Method,
+    Precision,
+    TensorRange,
+)
+from workbench_ui import dialogs
+from workbench_ui.pages.common.page import Page
+from workbench_ui.pages.precision.histogram import Histogram
+from workbench_ui.pages.precision.range_table import span_text
+from workbench_ui.widgets.controls import ElidedLabel, IconButton, button, combo, enable, label
+from workbench_ui.widgets.layout import form, row
+
+_METHODS: dict[Method, str] = {
+    "minmax": "Keeps every value that was seen. One outlier makes the scale coarse.",
+    "percentile": "Clips the rarest 0.001% of the values on each side.",
+    "entropy": "Clips where the rounded values lose the least information.",
+    "mse": "Clips where rounding and clipping make the least squared error. Clipping counts for more.",
+}
+_HOW_TO_PIN = "None. If accuracy falls short, rank the layers, select the worst, and pin it to a wider precision."
+_SAVED = "JSON (*.json);;MATLAB table (*.mat)"
+_LOADED = "Calibration results (*.json *.mat *.cache *.table *.calib)"
+_FREE = "Not pinned"
+_MOST_PINS_LISTED = 30
+
+
+def targets_of(precision: Precision) -> str:
+    return ", ".join(target.title for target in TARGETS.values() if precision in target.precisions)
+
+
+def describe_precision(page: Page, why_not: str | None) -> None:
+    """`why_not` says why the project cannot be calibrated now."""
+    details, workspace, precision = page.details, page.document.workspace, page.document.precision
+    recipe = page.document.project.recipe
+    details.begin(precision, f"Builds for {targets_of(precision)}")
+    details.text("What it is", FORMATS[precision].description)
+    method = combo(METHODS, recipe.calibration_method, lambda chosen: page.start(workspace.calibrate(chosen)))
+    enable(method, why_not)
+    advice = label(_METHODS[recipe.calibration_method], tone="muted", wrap=True)
+    details.section("Calibration for int8", form([("Method", method)]), advice)
+
+    def save() -> None:
+        if path := dialogs.ask_name(
+            page, "Save the calibration", page.document.suggested_path("-calibration.json"), _SAVED
+        ):
+            page.start(workspace.save_calibration(path))
+
+    def load() -> None:
+        if path := dialogs.ask_existing(page, "Load a calibration result file", _LOADED):
+            page.start(workspace.load_calibration(path))
+
+    save_button = button("Save…", save)
+    enable(save_button, why_not, "As JSON, or as a MAT-file with MATLAB's table.")
+    load_button = button("Load…", load)
+    enable(load_button, None, "A saved result, MATLAB's table or TensorRT's cache. It takes the place of data.")
+    details.section("Calibration result file", row(save_button, load_button, None, gap=6))
+    if file := recipe.data.calibration_file:
+        unload = IconButton("close", "Stop using this file", lambda: page.start(workspace.load_calibration(None)))
+        details.add(row(ElidedLabel(f"In use: {file.title}", middle=True), None, unload))
+    if precision in LOWER_PRECISIONS and not recipe.pins:
+        details.section("Pinned layers", label(_HOW_TO_PIN, tone="muted", wrap=True))
+    details.facts("Pinned layers", list(recipe.pins.items())[:_MOST_PINS_LISTED])
+    if recipe.pins:
+        details.add(row(button("Unpin all", lambda: page.start(workspace.pin(list(recipe.pins), None))), None))
+
+
+def describe_layer(
+    page: Page,
+    layer: LayerInfo,
+    calibration: CalibrationFile | None,
+    results: Mapping[str, TensorRange],
+    effects: Effects | None,
+) -> None:
+    details, document = page.details, page.document
+    details.begin(layer.name, " · ".join(filter(None, (layer.op, layer.detail))))
+    pin = combo([_FREE, *PINS], document.project.recipe.pins.get(layer.name, _FREE))
+    pin.textActivated.connect(lambda to: page.start(document.workspace.pin(layer.name, None if to == _FREE else to)))
+    enable(pin, None, "Holds this layer in a precision, in every engine below fp32.")
+    details.add(6, form([("Pin to", pin)]))
+    if effects and (effect := next((each for each in effects.layers if each.layer == layer.name), None)):
+        facts = [
+            ("Rank", f"{effects.layers.index(effect) + 1} of {len(effects.layers)}"),
+            ("Share of the error", formatting.percent(effects.shares[layer.name])),
+            ("Signal to noise", formatting.decibels(effect.snr_db)),
+            ("Largest error", formatting.error_size(effect.largest)),
+        ]
+        details.facts(f"The outputs, with this layer alone in {effects.precision}", facts)
+    if calibration is not None:
+        read = next(
+            (found for found in calibration.ranges for tensor in layer.inputs[:1] if found.tensor == tensor.name), None
+        )
+        for heading, found in (("Input", read), ("Result", results.get(layer.name))):
+            if found is not None:
+                picture = [Histogram(found, calibration.method)] if found.histogram else []
+                details.section(f"{heading}: int8 keeps {span_text(found.limits[calibration.method])}", *picture)
+        own = (found for found in calibration.weights if found.layer == layer.name)
+        details.facts("Parameters", [(found.part, span_text((found.low, found.high))) for found in own])
+    details.add(8, row(button(f"Back to {document.precision}", lambda: document.select(None)), None))

@@ -1,0 +1,62 @@
+"""The bar along the top: the menu, the project's name, and the commonest actions."""
+
+from collections.abc import Mapping
+
+from PySide6.QtWidgets import QFrame, QMenu, QPushButton
+
+from workbench.base.formatting import count
+from workbench.jobs.devices import kind_of
+from workbench_ui.document import Document
+from workbench_ui.shell.action import Action
+from workbench_ui.widgets.controls import ElidedLabel, IconButton, button, label
+from workbench_ui.widgets.layout import row
+
+
+class TopBar(QFrame):
+    def __init__(self, document: Document, actions: Mapping[str, Action], recent: QMenu) -> None:
+        super().__init__()
+        self._document, self._actions = document, actions
+        self.setProperty("look", "top")
+        self._menu = QMenu(self, toolTipsVisible=True)
+        for title in dict.fromkeys(action.menu_title for action in actions.values()):
+            menu = self._menu if title == "File" else self._menu.addMenu(title)
+            menu.addActions([action for action in actions.values() if action.menu_title == title])
+            menu.setToolTipsVisible(True)
+            if title == "File":
+                menu.insertMenu(actions["Save"], recent)
+                menu.addSeparator()
+        self._menu_button = IconButton("menu", "Menu (F10)", self._show_menu)
+        self._menu_button.setShortcut("F10")
+        self._title, self._unsaved = ElidedLabel(look="strong", middle=True), label("unsaved", "small")
+        self.buttons: dict[str, QPushButton] = {
+            name: button(actions[name].text().rstrip("…"), actions[name].trigger, "quiet")
+            for name in ("Open", "Save", "Undo", "Redo")
+        }
+        left = list(self.buttons.values())
+        self.buttons |= {name: button(actions[name].text(), actions[name].trigger) for name in ("Devices", "Export")}
+        right = self.buttons["Devices"], 6, self.buttons["Export"]
+        self.setLayout(
+            row(self._menu_button, 6, self._title, 6, self._unsaved, 12, *left, None, *right, gap=2, pad=(10, 7))
+        )
+
+    def refresh(self) -> None:
+        document = self._document
+        self._title.setText(document.title)
+        self._unsaved.setVisible(document.workspace.is_modified)
+        for name, widget in self.buttons.items():
+            widget.setEnabled(self._actions[name].isEnabled())
+            widget.setToolTip(self._actions[name].toolTip())
+            widget.setVisible(document.is_open or name in ("Open", "Devices"))
+        self.buttons["Devices"].setText(_devices_in_brief(document))
+
+    def _show_menu(self) -> None:
+        self._menu.popup(self._menu_button.mapToGlobal(self._menu_button.rect().bottomLeft()))
+
+
+def _devices_in_brief(document: Document) -> str:
+    machines = document.machines
+    gpus = [device.name for machine in machines for device in machine.devices if kind_of(device.id).is_gpu]
+    if document.cluster:
+        return f"Cluster · {count(len(machines) - 1, 'worker')}" if len(machines) > 1 else "Cluster"
+    found = count(len(gpus), "GPU") if len(gpus) > 1 else gpus[0] if gpus else "CPU"
+    return f"This computer · {found}" if machines else "This computer"

@@ -1,1 +1,0 @@
-"""What keeps the work safe: recovery, other programs' saves, and files that have moved."""

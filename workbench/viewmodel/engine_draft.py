@@ -1,0 +1,91 @@
+"""An engine whose settings are still being chosen: its name, its devices, and what would keep it from building."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from workbench.jobs.devices import ANY, LOCAL, split_device
+from workbench.network.signature import Signature
+from workbench.network.summary import NetworkSummary
+from workbench.precision.formats import LOWER_PRECISIONS, QUANTIZED
+from workbench.search.assurance import samples_needed, too_few_samples
+from workbench.targets.engine_spec import Budget
+from workbench.targets.spec import Target
+from workbench.viewmodel.state import UNREADABLE, ViewState
+from workbench.workspace.operations.build import default_name
+from workbench.workspace.status import Engine
+
+
+@dataclass(frozen=True)
+class EngineDraft:
+    state: ViewState
+    target: Target
+    precision: str
+    batch: int
+    device: str
+    has_budget: bool
+    is_left_to_bundle: bool
+
+    @property
+    def default_name(self) -> str:
+        return default_name(self.target.name, self.precision, self.batch, self.device, has_budget=self.has_budget)
+
+    @property
+    def why_not(self) -> str | None:
+        """Why it cannot be built, if that is known beforehand."""
+        state, target = self.state, self.target
+        if state.failure:
+            return UNREADABLE
+        if state.findings.get(target.name):
+            return f"The network has blockers for {target.title}. Fix them on the Repair page."
+        if not self.is_left_to_bundle and (found := state.availability.get(target.name)):
+            if not found.can_build:
+                instead = " Or tick Build on the board." * bool(target.deferring_option)
+                return f"{found.missing} The Devices list says how to get what is missing.{instead}"
+            for device in found.devices:
+                for precision, reason in device.cannot_run.items():
+                    if (device.id, precision) == (self.device, self.precision):
+                        return f"The {device.name} cannot run it: {reason}"
+        if self.precision in QUANTIZED and state.project.recipe.calibration_key is None:
+            return f"{self.precision} needs calibration data. Add it on the Data page."
+        if self.has_budget and self.precision not in LOWER_PRECISIONS:
+            return f"A budget searches from a lower precision upward. Choose one of {', '.join(LOWER_PRECISIONS)}."
+        return None
+
+    @property
+    def why_not_plain(self) -> str | None:
+        if self.precision not in LOWER_PRECISIONS:
+            return f"Only a build in a lower precision ({', '.join(LOWER_PRECISIONS)}) keeps layers in float."
+        return "A budget decides which layers stay in float." if self.has_budget else None
+
+    def engine_in_the_way(self, name: str) -> Engine | None:
+        """One of the same name and another target, precision or batch, which the new one would replace."""
+        kind = self.target.name, self.precision, self.batch
+        for spec, engine in zip(self.state.project.recipe.engines, self.state.workspace.engines, strict=False):
+            if spec.name == (name or self.default_name) and (spec.target, spec.precision, spec.batch) != kind:
+                return engine
+        return None
+
+
+def fixed_batch(summary: NetworkSummary) -> int | None:
+    return Signature(inputs=summary.inputs, outputs=summary.outputs).fixed_batch
+
+
+def device_choices(state: ViewState, target: Target) -> tuple[dict[str, str], str | None]:
+    """Each choice's text and device, and the reason if there is nothing to choose from."""
+    found = state.availability.get(target.name)
+    if found is None or not found.devices:
+        # An engine that can only be built is built here, whether or not there is a cluster.
+        return {"None here": f"@{LOCAL}" if state.cluster else ""}, found.missing if found else "Still looking."
+    devices = {f"{device.id} · {device.name}": device.id for device in found.devices}
+    if any(split_device(device)[1] for device in devices.values()):
+        return {"Any of the cluster": ANY} | devices, None
+    return devices | ({"Any that is free": ANY} if len(devices) > 1 and not state.cluster else {}), None
+
+
+def too_few_samples_for(agreement: float | None, engines: Sequence[Engine]) -> str:
+    """A warning, or nothing. It takes a validated engine to show how many answers a sample has."""
+    accuracy = next((engine.accuracy for engine in engines if engine.accuracy), None)
+    if not (agreement and 0 < agreement <= 100 and accuracy) or accuracy.agreement is None or accuracy.data == "random":
+        return ""
+    needed = samples_needed(budget := Budget(min_agreement=agreement), accuracy)
+    return too_few_samples(budget, needed, f"{accuracy.samples:,} {accuracy.data} samples") if needed else ""
