@@ -58,7 +58,7 @@ from workbench.project.file import SUFFIX, check_project_name
 from workbench.search.best import DEFAULT_AGREEMENT
 from workbench.targets.registry import TARGETS, target_named
 from workbench.workspace import outputs
-from workbench.workspace.operations.build import LARGEST_BATCH
+from workbench.workspace.operations.engine_specs import LARGEST_BATCH
 from workbench.workspace.operations.export import usual_name
 from workbench.workspace.operations.measure import MOST_THREADS
 

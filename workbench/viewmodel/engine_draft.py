@@ -11,7 +11,7 @@ from workbench.search.assurance import samples_needed, too_few_samples
 from workbench.targets.engine_spec import Budget
 from workbench.targets.spec import Target
 from workbench.viewmodel.state import UNREADABLE, ViewState
-from workbench.workspace.operations.build import default_name
+from workbench.workspace.operations.engine_specs import default_name
 from workbench.workspace.status import Engine
 
 

@@ -81,7 +81,7 @@ def build(
     wanted = list(product(targets, parse_list(precision) or [""], parse_list(device) or [""]))
     if name is not None and len(wanted) > 1:
         raise InputError("One name cannot serve several engines.", "Leave --name out, or build them one by one.")
-    with opened(project, cluster) as workspace:
+    with opened(project, cluster, verbose=terminal.verbose) as workspace:
         known = [engine.build for engine in workspace.engines]
         options = parse_pairs(settings)
         if calibration_file is not None:

@@ -26,9 +26,9 @@ Cluster = Annotated[str | None, option("ADDRESS", "Use the workers of a Dask sch
 
 
 @contextmanager
-def opened(path: Path, cluster: str | None = None) -> Iterator[Workspace]:
+def opened(path: Path, cluster: str | None = None, *, verbose: bool = False) -> Iterator[Workspace]:
     """A project that is saved afterwards if it has changed. Work that ended before a failure is kept."""
-    with Workspace(path, cluster=cluster) as workspace:
+    with Workspace(path, cluster=cluster, verbose=verbose) as workspace:
         if any(work.path == workspace.path for work in Workspace.unsaved()):
             warn(f"{path.name} has work that was left unsaved. See `workbench recover`.")
         try:
