@@ -93,7 +93,7 @@ def test_an_agent_takes_columns_a_row_halves_and_whole_numbers(tmp_path):
     assert "cannot hold 0.5" in left["faults"][0] and "different numbers of samples: 3 and 2" in left["faults"][1]
 
 
-@pytest.mark.sweep(0)
+@pytest.mark.sweep(1)
 @pytest.mark.parametrize("shape", [(3, 4), (3, 4, 2), (3,)])
 def test_a_network_with_no_batch_keeps_its_axes(tmp_path, shape):
     text = f"g (float[{','.join(map(str, shape))}] x) => (float s, float[{','.join(map(str, shape))}] y) {{"

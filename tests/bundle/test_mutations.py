@@ -103,7 +103,7 @@ def test_a_change_that_is_just_enough_fails_in_each_layer(tmp_path, kind, precis
     assert len(outcomes) == len(victim.layers) >= 3 or how is not noisy
 
 
-@pytest.mark.sweep(0)
+@pytest.mark.sweep(1)
 @pytest.mark.parametrize(
     ("kind", "precision"),
     [*((kind, "fp32") for kind in REAL_KINDS), pytest.param("resnet18", "int8", marks=NEAR_THE_LIMIT)],

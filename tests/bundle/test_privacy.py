@@ -12,7 +12,7 @@ from PIL import Image
 from tests.bundle.helpers import IMAGE_NETWORK, IMAGE_WEIGHTS, Rows, engine_of, run
 from tests.support import write_network
 from workbench.bundle.privacy import scrub_network
-from workbench.bundle.stimuli import style_of_data
+from workbench.bundle.synthetic_inputs import distribution_of_data
 
 
 def files_of(bundle):
@@ -53,7 +53,7 @@ def test_made_up_rows_hold_no_value_of_the_data_and_lie_in_its_range(count):
     generator = np.random.default_rng(0)
     rows = generator.normal([30_000, 0.5, -7, 0], [5, 0.01, 2, 100], (count, 4))
     rows[:, 3] = rows[0, 3] if count < 100 else rows[:, 3]  # One value that they all share.
-    draw = style_of_data({"x": rows})["x"]
+    draw = distribution_of_data({"x": rows})["x"]
     drawn = np.array([draw((4,), number, generator) for number in range(200)])
     assert not np.isin(drawn, rows).any()
     if count == 100:

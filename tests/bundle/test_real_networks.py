@@ -1,4 +1,4 @@
-"""Networks made by other people, from the file to a bundle in another folder. `--whole-sweeps` takes all."""
+"""Networks made by other people, from the file to a bundle in another folder."""
 
 import json
 import shutil
@@ -37,7 +37,6 @@ def some_photos(folder, count):
     return sorted((folder / "photos").iterdir())
 
 
-@pytest.mark.sweep(0)
 @pytest.mark.parametrize("target", TARGETS)
 def test_the_agent_gives_its_actions(workspace, tmp_path, target):
     name = "yaw_ddpg_agent_scaling3.mat"
@@ -52,7 +51,6 @@ def test_the_agent_gives_its_actions(workspace, tmp_path, target):
         np.testing.assert_allclose(left["actions"], actions.T, atol=1e-5)
 
 
-@pytest.mark.sweep(0)
 @pytest.mark.parametrize("target", TARGETS)
 def test_resnet18_gives_a_photo_the_class_that_the_workbench_does(workspace, tmp_path, target):
     try:
@@ -83,7 +81,6 @@ def test_resnet18_gives_a_photo_the_class_that_the_workbench_does(workspace, tmp
     assert "has changed" in run(sys.executable, "run.py", "--self-test", cwd=bundle, status=1)
 
 
-@pytest.mark.sweep(0)
 def test_a_face_is_found_at_the_same_place_in_a_larger_photo(workspace, tmp_path):
     some_photos(tmp_path, 2)
     workspace.set_source(real_file("onnx/ultraface_pytorch12.onnx")).result()
@@ -100,7 +97,6 @@ def test_a_face_is_found_at_the_same_place_in_a_larger_photo(workspace, tmp_path
     )
 
 
-@pytest.mark.sweep(0)
 def test_segnet_passes_at_its_full_size_with_every_value_compared(workspace, tmp_path):
     workspace.set_source(real_file("matlab/segnet_mathworks_maxunpool.onnx")).result()
     bundle = moved(workspace, "c", tmp_path)

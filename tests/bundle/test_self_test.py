@@ -271,7 +271,7 @@ def test_layers_that_magnify_rounding_do_not_fail_a_right_engine(tmp_path, targe
     assert lines[-1] == PASSED
 
 
-@pytest.mark.sweep(0)
+@pytest.mark.sweep(1)
 @pytest.mark.parametrize("kind", REAL_KINDS)
 @pytest.mark.parametrize("target", ["c", "ort-cpu"])
 @pytest.mark.parametrize("precision", ["fp32", "int8", "fp64"])

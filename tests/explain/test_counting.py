@@ -5,7 +5,7 @@ from tests.compiler.networks import Net
 from tests.support import network
 from workbench.base.errors import InputError
 from workbench.explain.counting import count_work
-from workbench.explain.fusion import fused_steps, most_live
+from workbench.explain.kernel_fusion import fused_steps, most_live
 
 
 @pytest.mark.parametrize(

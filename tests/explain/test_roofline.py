@@ -105,18 +105,18 @@ def test_each_limit_has_a_sentence_with_its_layers_and_the_longest_comes_first(w
     arithmetic, memory, launches, far = limit_reasons(in_fp32(workload, batch=2), is_gpu=True)
     assert arithmetic.text == (
         "Arithmetic limits 2 steps with 80% of the time: a and b. That work runs at 94.5 Gop/s, 95% of the "
-        "published roof of 100 Gop/s."
+        "published peak of 100 Gop/s."
     )
     assert set(arithmetic.layers) == {"a", "a_relu", "b", "sum"}
     assert memory.text.startswith(
         "Memory is the nearest limit of 1 step with 16% of the time: mean. That data moves at"
     )
-    assert "1.64 GB/s, 16% of the published roof of 10.0 GB/s. So it is not the roof" in memory.text
+    assert "1.64 GB/s, 16% of the published peak of 10.0 GB/s. So it is not the peak rate" in memory.text
     near = list(limit_reasons(in_fp32(workload, batch=8), is_gpu=True))[1].text
     assert near.startswith("Memory limits 1 step") and near.endswith("faster arithmetic would not.")
     assert (launches.layers, far.layers) == (("head",), ("mean", "flat"))
     (unknown,) = limit_reasons(in_fp32(workload, roofs=None), is_gpu=True)
-    assert "the roofs of the GPU are not known. Add it with `workbench gpus --add`" in unknown.text
+    assert "the peak rates of the GPU are not known. Add it with `workbench gpus --add`" in unknown.text
 
 
 def test_tensor_cores_are_claimed_only_where_the_runtime_or_the_rate_shows_them(workload):

@@ -8,7 +8,7 @@ from workbench import InputError
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.reference.evaluator import Reference
 from workbench.search.candidates import first_passing
-from workbench.search.costs import Costs
+from workbench.search.min_cut import MinCut
 from workbench.targets.spec import EngineLayer
 
 RANDOM = np.random.default_rng(0)
@@ -96,10 +96,10 @@ def test_the_order_of_candidates_pays_for_conversions(tmp_path):
         steps = [EngineLayer(name=layer, layers=(layer,), ms=ms) for layer, ms in zip("abcde", times, strict=True)]
         return [*steps, EngineLayer(name="convert", layers=(), ms=conversions)]
 
-    costs = Costs(graph, set("abcde"), profile(2, 4, 11, 4, 8, 20), profile(0, 10, 10, 10, 10, 10))
-    assert costs.steps({}, []) == [["e"]]
-    assert costs.steps({}, ["e"]) == [[]]
-    assert costs.steps({"a": 0.1, "b": 0, "c": 100, "d": 0.1}, []) == [["e"], ["b", "c", "d"]]
+    costs = MinCut(graph, set("abcde"), profile(2, 4, 11, 4, 8, 20), profile(0, 10, 10, 10, 10, 10))
+    assert costs.increments({}, []) == [["e"]]
+    assert costs.increments({}, ["e"]) == [[]]
+    assert costs.increments({"a": 0.1, "b": 0, "c": 100, "d": 0.1}, []) == [["e"], ["b", "c", "d"]]
 
 
 def test_the_search_finds_a_candidate_that_passes_below_one_that_fails():

@@ -1,4 +1,4 @@
-"""Settling, once, how a bundle reads its outputs: as the workbench does when it validates."""
+"""A bundle's postprocessing: settling at export how outputs become classes, pixels or boxes, as validation does."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -9,10 +9,10 @@ import onnx_ir as ir
 from workbench.base.formatting import count
 from workbench.bundle.manifest import Reading
 from workbench.bundle.vectors import reference_for
-from workbench.data.arrays import read_arrays
 from workbench.data.images import ImageInput
 from workbench.measure.accuracy import Examination, run_each
-from workbench.measure.detectors import Decoder, decoder_for
+from workbench.measure.detectors import Decoder
+from workbench.measure.judges import BoxJudge
 from workbench.network.graph import name_of, scores_of, signature_of
 from workbench.network.tensors import Array, Arrays, channel_axis
 from workbench_resources.bundle.boxes import table_of
@@ -25,23 +25,20 @@ class Interpreter:
     """`names` are the user's. Without any, the first of the `guesses` that fits the network serves."""
 
     def __init__(
-        self, network: ir.Model, examination: Examination, names: tuple[str, ...], *guesses: tuple[str, ...]
+        self, network: ir.Model, evaluation: Examination, names: tuple[str, ...], *guesses: tuple[str, ...]
     ) -> None:
-        self._network, self._examination, self._names, self._guesses = network, examination, names, guesses
+        self._network, self._evaluation, self._names, self._guesses = network, evaluation, names, guesses
         self.warnings: list[str] = []
 
     def write(self, bundle: Path) -> Reading:
         """From the outputs for the first sample, as in validation. Writes the class names and the anchors."""
-        judging, signature = self._examination.judging, signature_of(self._network)
-        first = self._examination.samples.read(0, 1)
+        signature = signature_of(self._network)
+        first = self._evaluation.samples.read(0, 1)
         (example,) = run_each(signature, reference_for(self._network), first, signature.fixed_batch or 1)
-        kind, output = self._examination.judge(self._network, example).answers, name_of(scores_of(self._network.graph))
-        scores, last = example[output], scores_of(self._network.graph).producer()
-        if kind == "boxes":
-            anchors = next(iter(read_arrays(judging.anchors.checked_path(), "").values())) if judging.anchors else None
-            decoder = decoder_for(example, anchors, self._network, judging.box_format)
-            assert decoder is not None
-            return self._boxes(bundle, decoder, example)
+        judge, value = self._evaluation.judge(self._network, example), scores_of(self._network.graph)
+        kind, output, scores, last = judge.answers, name_of(value), example[name_of(value)], value.producer()
+        if isinstance(judge, BoxJudge):
+            return self._boxes(bundle, judge.decoder, example)
         if kind == "classes":
             is_index = scores.size == 1 and scores.dtype.kind != "f"
             self._write_names(bundle, None if is_index else max(scores.size, 2))
@@ -60,7 +57,7 @@ class Interpreter:
         return Reading()
 
     def _boxes(self, bundle: Path, decoder: Decoder, example: Arrays) -> Reading:
-        layout, judging = decoder.layout, self._examination.judging
+        layout, judging = decoder.layout, self._evaluation.judging
         if decoder.warning:
             self.warnings.append(
                 "predict gives the raw outputs and no boxes, which are offsets from anchors that the network does not "

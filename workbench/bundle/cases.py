@@ -1,4 +1,4 @@
-"""Choosing the made-up cases of a self-test: how many, of which shape, and in which style."""
+"""Choosing the made-up cases of a self-test: how many, of which shape, and from which distribution."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -9,20 +9,20 @@ import numpy as np
 import onnx_ir as ir
 from PIL import Image
 
-from workbench.bundle.stimuli import Style, picture, style_of_data, styles_without_data
+from workbench.bundle.synthetic_inputs import Distribution, distribution_of_data, distributions_without_data, picture
 from workbench.data.images import ImageInput
 from workbench.data.samples import RandomSamples
 from workbench.network.graph import signature_of
 from workbench.network.reference.evaluator import CannotEvaluate
 from workbench.network.tensors import Arrays
 
-# How many more steps than usual an engine gets that takes sequences of any length.
+# How many more time steps than usual an engine gets that takes sequences of any length.
 TIME_STEPS = 7
 # Each sample is run 17 times at export, and stored. A small network gets many, and so does one that only gives choices.
 _FEWEST_SAMPLES, _MOST_SAMPLES, _MOST_FOR_CHOICES = 4, 64, 256
 _USUAL_VALUES, MOST_VALUES, _MOST_WEIGHTS_RUN = 2**16, 2**20, 2**27
-# A style is lively enough if this share of the output values that it gives differ from each other.
-_LIVELY, _LIVELY_WITH_DATA = 0.5, 0.1
+# A distribution is varied enough if this share of the output values that it gives differ from each other.
+_VARIED, _VARIED_WITH_DATA = 0.5, 0.1
 _TRIED_CASES, _TRIED_VALUES = 8, 1024
 
 
@@ -60,28 +60,31 @@ class CaseMaker:
         """Raises CannotEvaluate if the network takes none of the inputs that can be made up at these shapes."""
         if self.image is not None:
             return [self._of_pictures(self.image, shapes, number) for number in range(count)]
-        cases = list(self._drawn(self._liveliest_style(shapes), shapes, count))
+        cases = list(self._drawn(self._most_varied(shapes), shapes, count))
         return [case for case in cases if case.is_finite] or cases or [self._plain(shapes)]
 
-    def _liveliest_style(self, shapes: dict[str, tuple[int, ...]]) -> Style:
-        styles = [*([style_of_data(self.data)] if self.data else []), *styles_without_data(self.model)]
+    def _most_varied(self, shapes: dict[str, tuple[int, ...]]) -> Distribution:
+        distributions = [
+            *([distribution_of_data(self.data)] if self.data else []),
+            *distributions_without_data(self.model),
+        ]
         tried = max(1, min(_TRIED_CASES, _USUAL_VALUES // max(1, sum(map(prod, shapes.values())))))
-        best, most = styles[0], -1.0
-        for style in styles:
-            cases = list(self._drawn(style, shapes, tried))
-            if cases and (found := _liveliness(cases)) > 1.5 * most:
-                best, most = style, found
+        best, most = distributions[0], -1.0
+        for distribution in distributions:
+            cases = list(self._drawn(distribution, shapes, tried))
+            if cases and (found := _variety(cases)) > 1.5 * most:
+                best, most = distribution, found
             # The data's own range is where the engine was checked, and where int8 and fp16 hold their values.
-            if most >= (_LIVELY_WITH_DATA if self.data and style is styles[0] else _LIVELY):
+            if most >= (_VARIED_WITH_DATA if self.data and distribution is distributions[0] else _VARIED):
                 break
         return best
 
-    def _drawn(self, style: Style, shapes: dict[str, tuple[int, ...]], count: int) -> Iterator[Case]:
+    def _drawn(self, distribution: Distribution, shapes: dict[str, tuple[int, ...]], count: int) -> Iterator[Case]:
         signature = signature_of(self.model)
         for number in range(count):
             generator, inputs = np.random.default_rng(number), {}
             for tensor in signature.inputs:
-                draw, shape = style[tensor.name], shapes[tensor.name]
+                draw, shape = distribution[tensor.name], shapes[tensor.name]
                 if signature.is_batched:
                     values = np.stack([draw(shape[1:], number * shape[0] + row, generator) for row in range(shape[0])])
                 else:
@@ -102,16 +105,16 @@ class CaseMaker:
 
     def _of_pictures(self, image: ImageInput, shapes: dict[str, tuple[int, ...]], number: int) -> Case:
         """Each has other proportions than the input, so that it shows how pictures are fitted."""
-        shape, steps = shapes[image.name], image.picture
+        shape, preparer = shapes[image.name], image.picture
         rows = shape[0] if len(shape) > image.rank else 1
-        width, height = (steps.width or 0) * 11 // 8 + 1, (steps.height or 0) * 9 // 8 + 1
+        width, height = (preparer.width or 0) * 11 // 8 + 1, (preparer.height or 0) * 9 // 8 + 1
         pictures = [picture(width, height, number * rows + row) for row in range(rows)]
-        fitted = [steps.fitted(each) for each in pictures]
+        fitted = [preparer.fitted(each) for each in pictures]
         inputs = {image.name: image.rows(fitted).reshape(shape)}
         return Case(inputs, self.evaluate(inputs), (pictures[0], fitted[0]))
 
 
-def _liveliness(cases: list[Case]) -> float:
+def _variety(cases: list[Case]) -> float:
     """The share of the outputs' values that differ in their first digits, or 0 if most cases are not finite."""
     finite, shares = [case for case in cases if case.is_finite], []
     if 2 * len(finite) < len(cases):
@@ -123,5 +126,5 @@ def _liveliness(cases: list[Case]) -> float:
             fractions, exponents = np.frexp(values)
             shares.append(len(np.unique(np.ldexp(fractions.round(4), exponents))) / max(len(values), 1))
         else:
-            shares.append(min(max(len(np.unique(values)) - 1, 0) * _LIVELY, 1))
+            shares.append(min(max(len(np.unique(values)) - 1, 0) * _VARIED, 1))
     return float(np.mean(shares))

@@ -1,4 +1,8 @@
-"""Telling whether a self-test could fail. One that wrong weights would pass has the outcome "not checked"."""
+"""Telling whether a self-test could fail. One that wrong weights would pass has the outcome "not checked".
+
+That happens where the test's inputs leave an output constant, as they do a saturated Tanh, where rounding alone moves
+it as far as a fault would, or where it follows a random operator.
+"""
 
 from collections.abc import Iterable, Mapping
 
@@ -8,6 +12,7 @@ import onnx_ir as ir
 from workbench.bundle.tolerances import TOLERANCE, Tolerances
 from workbench.network.graph import is_random, name_of, outer_operands, subgraphs_of
 from workbench.network.tensors import Array
+from workbench.network.traversal import reachable
 
 # An engine is poor from errors of 5% of a channel's range at the worst, which are about this share of it on average.
 _MOST_MEAN_ERROR = 0.02
@@ -71,9 +76,8 @@ def _has_weights(node: ir.Node) -> bool:
 
 def _layers_before(values: Iterable[ir.Value]) -> set[ir.Node]:
     """Those that the values depend on. A size does not depend on the values of its tensor."""
-    waiting, layers = list(values), set()
-    while waiting:
-        if (node := waiting.pop().producer()) is not None and node not in layers:
-            layers.add(node)
-            waiting += () if node.op_type in ("Shape", "Size") else outer_operands(node)
-    return layers
+
+    def producers(node: ir.Node) -> Iterable[ir.Node | None]:
+        return () if node.op_type in ("Shape", "Size") else map(ir.Value.producer, outer_operands(node))
+
+    return set(reachable((node for value in values if (node := value.producer()) is not None), producers))

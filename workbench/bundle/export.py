@@ -43,12 +43,12 @@ def write_archive(
     sources: VectorSources,
     path: Path,
     reporter: Reporter,
-    interpreter: Interpreter | None = None,
+    postprocessing: Interpreter | None = None,
 ) -> Manifest:
     """As `write_folder`, into a zip file that says nothing of when, where or by whom it was written."""
     with tempfile.TemporaryDirectory() as scratch:
         bundle = Path(scratch) / "bundle"
-        manifest = write_folder(facts, folder, spec, sources, bundle, reporter, interpreter)
+        manifest = write_folder(facts, folder, spec, sources, bundle, reporter, postprocessing)
         reporter.progress("Compressing")
         with zipfile.ZipFile(path, "w") as archive:
             for name in (MANIFEST_FILE, *manifest.files):
@@ -68,9 +68,9 @@ def write_folder(
     sources: VectorSources,
     bundle: Path,
     reporter: Reporter,
-    interpreter: Interpreter | None = None,
+    postprocessing: Interpreter | None = None,
 ) -> Manifest:
-    """Make the folder `bundle` for the engine in `folder`. With no interpreter, its outputs are plain values."""
+    """Make the folder `bundle` for the engine in `folder`. Without `postprocessing`, its outputs are plain values."""
     bundle.mkdir()
     reporter.progress("Recording test vectors")
     for path in folder.glob(f"{MODEL_FILE}*"):
@@ -83,9 +83,9 @@ def write_folder(
         facts = facts.changed(inputs=vectors.of_any_length.inputs, outputs=vectors.of_any_length.outputs)
     reporter.progress("Writing the bundle")
     answers = Reading()
-    if interpreter is not None:
-        answers = interpreter.write(bundle)
-        facts = facts.changed(warnings=(*facts.warnings, *interpreter.warnings))
+    if postprocessing is not None:
+        answers = postprocessing.write(bundle)
+        facts = facts.changed(warnings=(*facts.warnings, *postprocessing.warnings))
 
     needs = load_backend(target_named(facts.target)).add_to_bundle(folder, spec, bundle, self_test.tolerance)
     for network in bundle.glob("*.onnx"):

@@ -77,7 +77,7 @@ class EngineFacts(Record):
 
 
 class Reading(Record):
-    """How `answers.py` reads the outputs."""
+    """A bundle's postprocessing: how its `answers.py` reads the outputs."""
 
     kind: Answers = "values"
     # Of classes and pixels. The axis counts only those that are longer than 1.

@@ -27,8 +27,8 @@ def _ort_cuda(stored: dict[str, Any]) -> dict[str, Any]:
     """Without the CUDA graph, which needs tensors that stay on the GPU."""
     cuda = ort_cuda.Settings(**stored)
     entries = {} if cuda.uses_cpu else {"session.disable_cpu_ep_fallback": "1"}
-    if stored.get("wrong_rewrites"):
-        entries["optimization.disable_specified_optimizers"] = ";".join(stored["wrong_rewrites"])
+    if cuda.wrong_rewrites:
+        entries["optimization.disable_specified_optimizers"] = ";".join(cuda.wrong_rewrites)
     return {"threads": 0, "entries": entries, "provider": cuda.kernel_options}
 
 

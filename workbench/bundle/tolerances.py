@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.bundle.noise import Deviations
+from workbench.bundle.rounding_noise import Deviations
 from workbench.network.tensors import Array, channel_axis
 
 TOLERANCE = 1.25

@@ -13,7 +13,7 @@ from workbench.base.errors import InputError
 from workbench.bundle.cases import MOST_VALUES, TIME_STEPS, Case, CaseMaker, sample_count
 from workbench.bundle.coverage import random_outputs, why_not_checked
 from workbench.bundle.manifest import EngineFacts, SelfTest
-from workbench.bundle.noise import Hardware, deviations
+from workbench.bundle.rounding_noise import Hardware, deviations
 from workbench.bundle.tolerances import TOLERANCE, Tolerances, tolerances_of, uncompared
 from workbench.data.images import ImageInput
 from workbench.data.samples import RandomSamples, Samples
@@ -23,6 +23,7 @@ from workbench.network.reference.evaluator import CannotEvaluate, Reference
 from workbench.network.reference.synthetic_inputs import mark_settings
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array, Arrays
+from workbench.precision.formats import FORMATS
 from workbench.precision.retype import retype_all
 from workbench.repair.recording import Recording
 from workbench.targets.backend import MODEL_FILE
@@ -60,7 +61,7 @@ def write_vectors(bundle: Path, sources: VectorSources, facts: EngineFacts, *, t
     maker = CaseMaker(model, reference_for(model), _image_input(signature, facts), _some_rows(sources, signature))
     made_up, rows = _made_up_cases(maker, signature, facts.batch, takes_any_length)
     # Below fp32, an engine is meant to differ from the trained network by as much as its grade says.
-    recording = sources.recording if facts.precision in ("fp32", "tf32", "fp64") else None
+    recording = sources.recording if not FORMATS[facts.precision].is_lower else None
     recorded, own = _own_cases(maker, sources, made_up[0], rows) if sources.with_samples else ([], [])
     cases = [case for case, _ in recorded] + own + made_up
     if any(array.shape != cases[0].outputs[name].shape for case in cases for name, array in case.outputs.items()):
@@ -169,24 +170,24 @@ def _own_cases(
     """The recorded ones with their recorded outputs, and the first of the data. Their shapes are those of `like`."""
     signature, samples, recording = signature_of(maker.model), sources.samples, sources.recording
     most = max(1, min(_MOST_OWN_CASES, MOST_VALUES // max(1, sum(array.size for array in like.inputs.values()))))
-    step = rows if signature.is_batched else 1
+    stride = rows if signature.is_batched else 1
 
     def case_of(chunk: Arrays) -> Case:
         batch = signature.one_batch(chunk, rows)
-        # A single step in time is repeated to fill a sequence.
+        # A single time step is repeated to fill a sequence.
         inputs = {name: np.resize(batch[name], array.shape) for name, array in like.inputs.items()}
         return Case(inputs, maker.evaluate(inputs))
 
     def cut(arrays: Arrays, start: int) -> Arrays:
-        return {name: array[start : start + step] for name, array in arrays.items()}
+        return {name: array[start : start + stride] for name, array in arrays.items()}
 
     recorded = []
-    for start in range(0, recording.count, step)[:most] if recording else ():
+    for start in range(0, recording.count, stride)[:most] if recording else ():
         assert recording is not None
         case, known = case_of(cut(recording.inputs, start)), signature.one_batch(cut(recording.outputs, start), rows)
         recorded.append((case, {name: array for name, array in known.items() if array.size == case.outputs[name].size}))
-    starts = () if isinstance(samples, RandomSamples) else range(0, samples.count, step)[:most]
-    return recorded, [case_of(samples.read(start, min(start + step, samples.count))) for start in starts]
+    starts = () if isinstance(samples, RandomSamples) else range(0, samples.count, stride)[:most]
+    return recorded, [case_of(samples.read(start, min(start + stride, samples.count))) for start in starts]
 
 
 def _limits(

@@ -1,4 +1,8 @@
-"""Counting the arithmetic and the values of each node of a network."""
+"""Counting the arithmetic and the values of each node of a network, for the roofline and the estimates.
+
+A multiplication and its addition are two operations, so a Gemm from 576 to 10 values has 11,520. An elementwise layer
+has one for each result. A node with a subgraph, an unknown shape or a foreign operator is of the kind "unknown".
+"""
 
 from math import prod
 

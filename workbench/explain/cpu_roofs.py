@@ -1,4 +1,4 @@
-"""Measuring a CPU's roofs, with ONNX Runtime's kernels on the shapes that suit them best."""
+"""Microbenchmarks of a CPU's peak rates, with ONNX Runtime's kernels on the shapes that suit them best."""
 
 import time
 from collections.abc import Callable
@@ -66,7 +66,7 @@ def _runner(op: str, x: Array, weights: Array | None, threads: int, repeats: int
     value.dtype = ir.DataType.from_numpy(x.dtype)
     stored = [] if weights is None else [builder.weight("weights", weights)]
     for _ in range(repeats):
-        value = builder.append(op, "step", [value, *stored])
+        value = builder.append(op, "layer", [value, *stored])
     result = np.empty(
         x.shape if weights is None else (len(x), weights.shape[1]), x.dtype if x.itemsize > 1 else np.int32
     )

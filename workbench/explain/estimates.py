@@ -69,11 +69,11 @@ def _contrast(precision: str, pair: list[tuple[Gpu, Estimate | None]]) -> str:
     bandwidths = " against ".join(rate(gpu.bandwidth_gb_s * 1e9, "B/s") for gpu in (leader, other))
     has_more_bandwidth = leader.bandwidth_gb_s > other.bandwidth_gb_s
     if slow.spent_ms["launches"] - fast.spent_ms["launches"] > (slow.ms - fast.ms) / 2:
-        return f"{verdict}: the steps are short, and on its generation the cudnn target overlaps their launches."
+        return f"{verdict}: the kernels are short, and on its generation the cudnn target overlaps their launches."
     if has_more_bandwidth and (slow.spent_ms["memory"] > slow.spent_ms["arithmetic"] or ours <= theirs):
         return f"{verdict}: memory limits the {other.name}, and the {leader.name} moves {bandwidths}."
     if ours <= theirs:
-        return f"{verdict}: the steps are too small to fill the {other.name}."
+        return f"{verdict}: the kernels are too small to fill the {other.name}."
     if precision == "fp32":
         despite = "" if has_more_bandwidth else f" That outweighs its slower memory, {bandwidths}."
         return f"{verdict}: true fp32 cannot use tensor cores, and its plain cores do {rates}.{despite}"

@@ -1,14 +1,20 @@
-"""What a network would take on GPUs that are not at hand, from their published rates."""
+"""The cost model: what a network would take on GPUs that are not at hand, from their published rates.
+
+Each predicted kernel takes the longer of its arithmetic and its memory traffic, plus a launch. One that moves 10 MB
+on a GPU with 1 TB/s takes 12.5 µs for that at 80% of the bandwidth, and 5.3 µs to launch. The shares of the peak rates
+that real kernels reach are fitted to measurements. Layers whose work is unknown are left out, with a note.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workbench.explain.estimates import Estimate, Estimates
-from workbench.explain.fusion import Fused, fused_steps, most_live
 from workbench.explain.gpus import RATED, Gpu
+from workbench.explain.kernel_fusion import FusedKernel, fused_kernels, most_live
 from workbench.explain.phrases import some_of
 from workbench.explain.results import Limit
 from workbench.explain.workload import Work, Workload, value_bytes
+from workbench.precision.formats import FORMATS
 
 
 @dataclass(frozen=True)
@@ -19,7 +25,7 @@ class Kernels:
     launch_ms: float = 0.0053
     # On compute capability 9.0, each of the workbench's 16-bit and 8-bit kernels starts before the last has ended.
     overlapped_launch_ms: float = 0.0014
-    # The results that a multiprocessor works on at a time. A step with too few leaves some of them idle.
+    # The results that a multiprocessor works on at a time. A kernel with too few leaves some of them idle.
     tile: float = 2100
 
 
@@ -36,15 +42,15 @@ _RESERVED_BYTES = 600e6
 _PORT_BYTES = 4
 
 
-def estimate(workload: Workload, batch: int, gpus: Sequence[Gpu], kernels: Kernels = FITTED) -> Estimates:
+def estimate(workload: Workload, batch: int, gpus: Sequence[Gpu], efficiency: Kernels = FITTED) -> Estimates:
     """For each GPU, in each precision that it has."""
-    plans = {fuses: fused_steps(workload, fuses_attention=fuses) for fuses in (False, True)}
-    live = {fuses: most_live(workload, steps) for fuses, steps in plans.items()}
+    plans = {fuses: fused_kernels(workload, fuses_attention=fuses) for fuses in (False, True)}
+    live = {fuses: most_live(workload, kernels) for fuses, kernels in plans.items()}
     found = []
     for gpu in gpus:
         for precision in (each for each in RATED if each in gpu.operations_per_s):
             fuses = value_bytes(precision) <= 2
-            found.append(_Run(workload, batch, gpu, precision, kernels).estimate(plans[fuses], live[fuses]))
+            found.append(_Run(workload, batch, gpu, precision, efficiency).estimate(plans[fuses], live[fuses]))
     notes = []
     if workload.uncounted:
         notes.append(
@@ -63,25 +69,25 @@ class _Run:
     batch: int
     gpu: Gpu
     precision: str
-    kernels: Kernels
+    efficiency: Kernels
 
     @property
     def scale(self) -> float:
         return self.batch / self.workload.batch
 
-    def estimate(self, steps: list[Fused], live: int) -> Estimate:
+    def estimate(self, kernels: list[FusedKernel], live: int) -> Estimate:
         workload, size = self.workload, value_bytes(self.precision)
         overlaps = self.gpu.capability == "9.0" and size <= 2
-        launch_ms = self.kernels.overlapped_launch_ms if overlaps else self.kernels.launch_ms
+        launch_ms = self.efficiency.overlapped_launch_ms if overlaps else self.efficiency.launch_ms
         spent: dict[Limit, float] = {"arithmetic": 0, "memory": 0, "launches": 0}
-        for step in steps:
-            turns = max((product.turns for product in step.products), default=1)
-            plain_ms = 1000 * step.other_operations * self.scale / self._plain_rate
-            arithmetic_ms = (plain_ms + sum(map(self._product_ms, step.products))) / self.kernels.arithmetic_share
-            moved = step.weights * size + self.scale * sum(map(self._bytes, (*step.reads, *step.writes)))
+        for kernel in kernels:
+            time_steps = max((product.time_steps for product in kernel.products), default=1)
+            plain_ms = 1000 * kernel.other_operations * self.scale / self._plain_rate
+            arithmetic_ms = (plain_ms + sum(map(self._product_ms, kernel.products))) / self.efficiency.arithmetic_share
+            moved = kernel.weights * size + self.scale * sum(map(self._bytes, (*kernel.reads, *kernel.writes)))
             memory_ms = 1000 * moved / (self.gpu.bandwidth_gb_s * 1e9 * _BANDWIDTH_SHARE)
             spent["arithmetic" if arithmetic_ms > memory_ms else "memory"] += max(arithmetic_ms, memory_ms)
-            spent["launches"] += turns * launch_ms
+            spent["launches"] += time_steps * launch_ms
         sample = (live * size + sum(map(self._bytes, workload.inputs | workload.outputs))) / workload.batch
         room = self.gpu.memory_gb * 2**30 - _RESERVED_BYTES - workload.weights * size
         return Estimate(
@@ -95,7 +101,7 @@ class _Run:
 
     @property
     def _plain_rate(self) -> float:
-        return self.gpu.operations_per_s["fp64" if self.precision == "fp64" else "fp32"]
+        return self.gpu.operations_per_s[self.precision if FORMATS[self.precision].is_full else "fp32"]
 
     def _bytes(self, tensor: int) -> int:
         is_port = tensor in self.workload.inputs or tensor in self.workload.outputs
@@ -103,7 +109,7 @@ class _Run:
 
     def _product_ms(self, product: Work) -> float:
         rate = self.gpu.operations_per_s[self.precision] if product.width >= _LEAST_WIDTH else self._plain_rate
-        results = product.operations * self.scale / (2 * max(product.depth, 1) * max(product.turns, 1))
+        results = product.operations * self.scale / (2 * max(product.depth, 1) * max(product.time_steps, 1))
         multiprocessors = self.gpu.multiprocessors or self.gpu.fp32 / _FP32_OF_A_MULTIPROCESSOR
-        idle = min(multiprocessors * self.kernels.tile, results * (1 / _LEAST_FILL - 1))
-        return 1000 * 2 * product.depth * product.turns * (results + idle) / rate
+        idle = min(multiprocessors * self.efficiency.tile, results * (1 / _LEAST_FILL - 1))
+        return 1000 * 2 * product.depth * product.time_steps * (results + idle) / rate

@@ -11,7 +11,7 @@ from workbench.measure.comparison import Comparison
 
 # A cause is named if it is of this share of the engine's time.
 _WORTH_NAMING = 0.05
-# Layers must take this much longer to count as slower, and a roof be this much higher to count as a gain.
+# Layers must take this much longer to count as slower, and a peak rate be this much higher to count as a gain.
 _SURELY = 1.1
 # An engine that is so much faster needs no word on why it is not faster still.
 _GOOD_GAIN = 1.5
@@ -26,14 +26,14 @@ class Rival:
     comparison: Comparison  # Of the other engine with this one.
 
 
-def verdict(precision: str, rival: Rival) -> Reason:
-    ratio, other = rival.comparison.ratio, f"{rival.precision} ({rival.name})"
+def verdict(precision: str, engine: Rival) -> Reason:
+    ratio, other = engine.comparison.ratio, f"{engine.precision} ({engine.name})"
     texts = {
         "faster": f"{precision} is {times(1 / ratio)} as fast as {other}.",
-        "tie": f"{precision} did not help: it ties with {other}, within the noise of {rival.comparison.noise:.0%}.",
+        "tie": f"{precision} did not help: it ties with {other}, within the noise of {engine.comparison.noise:.0%}.",
         "slower": f"{precision} did not help: it takes {times(ratio)} as long as {other}.",
     }
-    return Reason(topic="precision", text=texts[rival.comparison.verdict])
+    return Reason(topic="precision", text=texts[engine.comparison.verdict])
 
 
 def causes(precision: str, own: Roofline, wider: str, theirs: Roofline | None) -> list[Reason]:

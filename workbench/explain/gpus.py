@@ -17,6 +17,7 @@ from workbench.base.records import Record, parse_settings, to_json
 from workbench.base.stored_formats import Format
 from workbench.explain.phrases import listed
 from workbench.jobs.devices import hardware_name
+from workbench.precision.formats import FORMATS
 from workbench_resources import RESOURCES
 
 PUBLISHED = RESOURCES / "gpus.json"
@@ -27,8 +28,8 @@ GPUS_FORMAT = Format(
     'It must hold {"gpus": [{"name": ..., "memory_gb": ..., "bandwidth_gb_s": ..., "fp32": ...}]}.',
     header_is_optional=True,
 )
-# From the widest to the narrowest.
-RATED = ("fp64", "fp32", "tf32", "fp16", "bf16", "int8")
+# From the widest to the narrowest. `Gpu` has a field for each.
+RATED = tuple(sorted(FORMATS, key=lambda name: -FORMATS[name].bits))
 
 _Rate = Annotated[float, Field(ge=1e-4, le=1e6, allow_inf_nan=False)]
 

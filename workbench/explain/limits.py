@@ -6,11 +6,12 @@ from workbench.base.formatting import count, duration
 from workbench.explain.phrases import layers_in, named, rate, share, steps_taking, total_ms
 from workbench.explain.results import Reason, Roofline, Roofs, StepCost
 from workbench.explain.roofline import roof_of
+from workbench.precision.formats import FORMATS
 
 # A step that takes over so many times its floor, and this share of the engine's time, is worth a look.
 _FAR_FROM_FLOOR, _WORTH_A_LOOK = 4, 0.05
 _ABOVE_ROOF = 1.1
-_NOT_AT_ROOF = "So it is not the roof that sets this time, but how well the kernels use the device."
+_NOT_AT_ROOF = "So it is not the peak rate that sets this time, but how well the kernels use the device."
 
 
 def limit_reasons(roofline: Roofline, *, is_gpu: bool) -> Iterator[Reason]:
@@ -26,25 +27,25 @@ def limit_reasons(roofline: Roofline, *, is_gpu: bool) -> Iterator[Reason]:
     if far := [step for step, floor in rated if step.ms > max(_FAR_FROM_FLOOR * floor, _WORTH_A_LOOK * whole)]:
         cause = "is too small to fill the GPU, or " if is_gpu else ""
         text = (
-            f"Far below the roofs: {named(far)}, with {duration(total_ms(far))} where the roofs would allow "
+            f"Far below the peak rates: {named(far)}, with {duration(total_ms(far))} where those would allow "
             f"{duration(sum(step.floor_ms or 0 for step in far))}. Such a step usually {cause}has a shape that suits "
             "its kernel badly."
         )
         yield Reason(topic="limits", text=text, layers=layers_in(far))
     above = [step for step, floor in rated if step.ms * _ABOVE_ROOF < floor]
     if cached := [step for step in above if step.limit == "memory"]:
-        text = f"Above the memory roof, so fed by a faster cache: {named(cached)}."
+        text = f"Above the peak bandwidth, so fed by a faster cache: {named(cached)}."
         yield Reason(topic="limits", text=text, layers=layers_in(cached))
     if saving := [step for step in above if step.limit == "arithmetic"]:
         cause = (
             "Winograd's method does fewer operations than a convolution's definition, which is what is counted"
             if any("winograd" in step.name.lower() for step in saving)
-            else "The kernel does fewer operations than are counted, or the device can do more than its roof says"
+            else "The kernel does fewer operations than are counted, or the device can do more than its peak rate says"
         )
-        text = f"Above the arithmetic roof: {named(saving)}. {cause}."
+        text = f"Above the peak arithmetic rate: {named(saving)}. {cause}."
         yield Reason(topic="limits", text=text, layers=layers_in(saving))
     if roofs.was_busy:
-        text = "The roofs were measured on a busy machine, and may be too low. Explain again when it is idle."
+        text = "The peak rates were measured on a busy machine, and may be too low. Explain again when it is idle."
         yield Reason(topic="limits", text=text)
 
 
@@ -53,7 +54,7 @@ def _without_roofs(roofline: Roofline, is_gpu: bool) -> Reason:
     fix = "Add it with `workbench gpus --add`." if is_gpu else "A CPU's are measured: explain the engine there."
     text = (
         f"The most time goes to {named(slowest)}: {share(total_ms(slowest), total_ms(roofline.steps))}. What limits "
-        f"each step cannot be said, as the roofs of the {roofline.device} are not known. {fix}"
+        f"each step cannot be said, as the peak rates of the {roofline.device} are not known. {fix}"
     )
     return Reason(topic="limits", text=text, layers=layers_in(slowest))
 
@@ -64,14 +65,14 @@ def _limited(group: Sequence[StepCost], whole: float, roofs: Roofs, is_gpu: bool
         operations = sum(step.operations for step in group)
         roof = operations / sum(step.operations / roof_of(step, roofs) for step in group)
         speed = 1000 * operations / ms
-        found = f"That work runs at {rate(speed)}, {_against(speed, roof)} the {roofs.origin} roof of {rate(roof)}."
+        found = f"That work runs at {rate(speed)}, {_against(speed, roof)} the {roofs.origin} peak of {rate(roof)}."
         if speed * _FAR_FROM_FLOOR < roof:
             return f"Arithmetic is the nearest limit of {subject}. {found} {_NOT_AT_ROOF}"
         return f"Arithmetic limits {subject}. {found}"
     if group[0].limit == "memory":
         speed, roof = 1000 * sum(step.bytes for step in group) / ms, roofs.bytes_per_s
         found = (
-            f"That data moves at {rate(speed, 'B/s')}, {_against(speed, roof)} the {roofs.origin} roof of "
+            f"That data moves at {rate(speed, 'B/s')}, {_against(speed, roof)} the {roofs.origin} peak of "
             f"{rate(roof, 'B/s')}."
         )
         if speed * _FAR_FROM_FLOOR < roof:
@@ -80,11 +81,11 @@ def _limited(group: Sequence[StepCost], whole: float, roofs: Roofs, is_gpu: bool
     if group[0].limit == "launches":
         start = "launch a kernel" if is_gpu else "start a step"
         return (
-            f"Launches limit {subject}. At the roofs, the work of each would take less than the "
+            f"Launches limit {subject}. At the peak rates, the work of each would take less than the "
             f"{duration(roofs.launch_ms, 2)} needed to {start}; they take {duration(ms / len(group), 2)} on average. "
             f"A larger batch would spread that cost{'; a larger GPU would not shorten it' * is_gpu}."
         )
-    return f"The roofs say nothing of {subject}. The work is not known, or is done on another device."
+    return f"The peak rates say nothing of {subject}. The work is not known, or is done on another device."
 
 
 def _against(speed: float, roof: float) -> str:
@@ -100,7 +101,7 @@ def tensor_core_reasons(roofline: Roofline) -> Iterator[Reason]:
         return f"{count(len(group), 'step')} with {done} of the multiplications: {named(group)}"
 
     sure, likely, without = ([s for s in products if s.tensor_cores == use] for use in ("yes", "likely", "no"))
-    is_exact = all(step.precision in ("fp32", "fp64") for step in products)
+    is_exact = all(step.precision in FORMATS and FORMATS[step.precision].is_full for step in products)
     if sure:
         yield Reason(topic="tensor cores", text=f"Tensor cores run {doing(sure)}.", layers=layers_in(sure))
     if likely:

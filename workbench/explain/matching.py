@@ -1,4 +1,8 @@
-"""Which step of an engine does the work of each node of its network."""
+"""Attributing each node of a network to the step of its engine that does its work.
+
+A runtime names only some of the layers that it has fused. If it reports one step for the Conv of Conv, Add, Relu, then
+the Add and the Relu go to that step too, since their operands come from it.
+"""
 
 import re
 from collections import defaultdict
@@ -32,7 +36,7 @@ def group_leaders(steps: Iterable[Sequence[str]]) -> dict[str, str]:
 
 
 def seems_added_view(step: EngineLayer) -> bool:
-    """ONNX Runtime puts a Reshape on each side of a product that it turns into a Gemm. They move nothing."""
+    """ONNX Runtime puts a Reshape on each side of a product that it time_steps into a Gemm. They move nothing."""
     return not step.layers and "_reshape" in step.name
 
 
@@ -51,11 +55,15 @@ def owners_of(workload: Workload, steps: Sequence[EngineLayer]) -> dict[int, int
 
     owners: dict[int, int] = {}
     for number, node in enumerate(workload.nodes):
-        makers = [workload.makers[tensor] for tensor in node.reads if tensor in workload.makers]
+        producers = [workload.producers[tensor] for tensor in node.reads if tensor in workload.producers]
         if claimants := [index for layer in node.layers for index in naming.get(layer, ())]:
             owners[number] = max(claimants, key=partial(claim, node))
-        elif makers and node.kind in ("elementwise", "move", "view") and all(maker in owners for maker in makers):
-            owners[number] = max(owners[maker] for maker in makers)
+        elif (
+            producers
+            and node.kind in ("elementwise", "move", "view")
+            and all(producer in owners for producer in producers)
+        ):
+            owners[number] = max(owners[producer] for producer in producers)
     # A step that is named after the last of its nodes has taken in those before, but not a second product.
     multiplying = {owner for number, owner in owners.items() if workload.nodes[number].kind == "product"}
     for number, node in reversed(list(enumerate(workload.nodes))):

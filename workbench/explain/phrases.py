@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from workbench.base.formatting import count, duration, significant
 from workbench.explain.results import StepCost
+from workbench.precision.formats import FORMATS
 
 _MOST_NAMED = 3
 
@@ -31,7 +32,7 @@ def rate(per_second: float, unit: str = "op/s") -> str:
 
 
 def arithmetic_rate(per_second: float, precision: str) -> str:
-    return rate(per_second, "OP/s" if precision == "int8" else "FLOP/s")
+    return rate(per_second, FORMATS[precision].rate_unit)
 
 
 def roughly(milliseconds: float) -> str:

@@ -10,7 +10,7 @@ Topic = Literal["limits", "tensor cores", "precision", "memory", "profile"]
 
 
 class Roofs(Record):
-    """The most that a device can do."""
+    """A device's peak rates, which are the ceilings of its roofline."""
 
     device: str
     origin: Literal["measured", "published", "derived"]

@@ -1,4 +1,9 @@
-"""Setting the timed steps of an engine under a device's roofs."""
+"""The roofline model: whether arithmetic, memory or its launch limits each timed step of an engine.
+
+A step can be no faster than its operations at the device's peak rate, its bytes at the peak bandwidth, or one launch.
+The longest of the three is its floor and names its limit. With 2 GFLOP and 10 MB, at 100 TFLOP/s and 1 TB/s, that is
+20 µs, set by arithmetic. A step whose work is unknown, or that a GPU's engine runs on the CPU, gets no limit.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,6 +13,7 @@ from workbench.explain.matching import owners_of, seems_added_view, seems_to_con
 from workbench.explain.results import Limit, Roofline, Roofs, StepCost, TensorCores
 from workbench.explain.workload import Workload, value_bytes
 from workbench.measure.results import NEAR_ENOUGH, LayerProfile
+from workbench.precision.formats import QUANTIZED
 from workbench.targets.spec import EngineLayer
 
 # The most that a GPU does without tensor cores, over its fp32 rate: with packed halves, or dot products of bytes.
@@ -24,12 +30,12 @@ def roofline_of(
     counter, overhead = _Counter(workload, batch, steps), _overhead_ms(profile, steps)
     costs = [counter.cost(index).changed(ms=max((step.ms or 0) - overhead, 0)) for index, step in enumerate(steps)]
     if roofs:
-        roofs = _as_met(roofs, profile, counter.working_set_bytes)
+        roofs = _effective(roofs, profile, counter.working_set_bytes)
     for index, step in enumerate(steps):
         if is_gpu and not step.on_cpu:
             costs[index] = costs[index].changed(tensor_cores=_tensor_cores(step, costs[index], roofs))
         if roofs and not step.on_cpu and counter.knows(index):
-            costs[index] = _under(costs[index], roofs)
+            costs[index] = _with_limit(costs[index], roofs)
     return Roofline(device=profile.device, roofs=roofs, steps=costs, overhead_ms=overhead)
 
 
@@ -53,7 +59,7 @@ def _overhead_ms(profile: LayerProfile, steps: Sequence[EngineLayer]) -> float:
     return min((profile.layers_ms - profile.engine_ms) / len(times), _MOST_OVERHEAD * min(times))
 
 
-def _as_met(roofs: Roofs, profile: LayerProfile, working_set_bytes: int) -> Roofs:
+def _effective(roofs: Roofs, profile: LayerProfile, working_set_bytes: int) -> Roofs:
     """No launch took longer than the shortest step, and an engine that a cache holds is fed at that cache's rate."""
     rates = roofs.bytes_per_s_by_size
     nearest = min(rates, key=lambda size: abs(log(size / max(working_set_bytes, 1))), default=0)
@@ -79,7 +85,7 @@ class _Counter:
         for node, owner in sorted(self._owners.items()):
             self._groups[owner].append(node)
         # The layers that generated code makes several steps of.
-        self._unrolled = {layer for node in workload.nodes if node.turns > 1 for layer in node.layers}
+        self._unrolled = {layer for node in workload.nodes if node.time_steps > 1 for layer in node.layers}
         self._split = self._unrolled | {
             layer for node in workload.nodes if node.kind in ("rows", "window", "unknown") for layer in node.layers
         }
@@ -141,7 +147,7 @@ class _Counter:
             """An int8 step gives floats to the steps that take them."""
             readers = (self._owners[node] for node in workload.readers.get(tensor, ()) if node in self._owners)
             wanted = (value_bytes(self._steps[reader].precision) for reader in readers)
-            return max(wanted, default=value_bytes("fp32")) if step.precision == "int8" else size
+            return max(wanted, default=value_bytes("fp32")) if step.precision in QUANTIZED else size
 
         reads, writes = workload.crossing(self._groups[index])
         moved = sum(workload.sizes[t] * size for t in reads) + sum(workload.sizes[t] * written_size(t) for t in writes)
@@ -157,7 +163,7 @@ def _tensor_cores(step: EngineLayer, cost: StepCost, roofs: Roofs | None) -> Ten
     return "yes" if cost.operations_per_s > plain else "likely"
 
 
-def _under(step: StepCost, roofs: Roofs) -> StepCost:
+def _with_limit(step: StepCost, roofs: Roofs) -> StepCost:
     floors: dict[Limit, float] = {
         "arithmetic": 1000 * step.operations / roof_of(step, roofs),
         "memory": 1000 * step.bytes / roofs.bytes_per_s,

@@ -1,4 +1,4 @@
-"""A GPU's roofs: from the table, or else from what its driver says of it."""
+"""A GPU's peak rates: from the table, or else from the multiprocessors and clocks that its driver reports."""
 
 from workbench.explain.forecast import FITTED
 from workbench.explain.gpus import Gpu

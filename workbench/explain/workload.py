@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from workbench.precision.formats import FORMATS
+
 # A view moves no data. A move only copies or converts. "rows" are reductions that take one pass over each row.
 Kind = Literal["product", "elementwise", "rows", "window", "move", "view", "unknown"]
 
-_VALUE_BYTES = {"fp64": 8, "fp16": 2, "bf16": 2, "int8": 1}
-
 
 def value_bytes(precision: str) -> int:
-    return _VALUE_BYTES.get(precision, 4)
+    """A step's precision can also be empty, or be a text such as "fp16 to fp32"."""
+    return FORMATS.get(precision, FORMATS["fp32"]).bytes
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,10 @@ class Work:
     weights: int  # The values that it reads of them.
     reads: tuple[int, ...]
     writes: tuple[int, ...]
-    # Of a product: the terms of each sum, the sums that share an input, and the turns that must follow each other.
+    # Of a product: the terms of each sum, the sums that share an input, and the time steps of a recurrence.
     depth: int = 0
     width: int = 0
-    turns: int = 1
+    time_steps: int = 1
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Workload:
     is_batch_fixed: bool
 
     @cached_property
-    def makers(self) -> dict[int, int]:
+    def producers(self) -> dict[int, int]:
         return {tensor: index for index, node in enumerate(self.nodes) for tensor in node.writes}
 
     @cached_property

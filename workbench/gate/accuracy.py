@@ -1,4 +1,8 @@
-"""Whether an engine is less accurate than its baseline beyond the noise, or has become poor."""
+"""Whether an engine is less accurate than its baseline beyond the noise, or has become poor.
+
+Top-1 and agreement may fall to the lower end of the baseline's 95% interval, so 99% of 200 samples may become 96.5%.
+Each output's signal to noise may fall by 3 dB, or by 6 dB where answers are counted too.
+"""
 
 import math
 from dataclasses import dataclass

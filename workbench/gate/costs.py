@@ -1,4 +1,8 @@
-"""Whether an engine takes more time or memory than its baseline, beyond the noise."""
+"""Whether an engine takes more time or memory than its baseline, beyond the noise.
+
+Time may grow by 25%, and by more where the engine is unchanged or the machine was busy. Memory may grow by 10%. A check
+is skipped if the baseline was measured on another device or at another batch size.
+"""
 
 from workbench.base import formatting
 from workbench.gate.baseline import Measured

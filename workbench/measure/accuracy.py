@@ -1,4 +1,8 @@
-"""Comparing engines with the fp32 network."""
+"""Validation: running engines and the fp32 network on the same samples, and accumulating how far they differ.
+
+`judges.py` says whether two answers agree, `output_errors.py` sums the errors of the values, and `quality.py` turns the
+resulting `Accuracy` into a grade.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -50,22 +54,24 @@ class Examination:
 
 
 def measure_accuracy(
-    network: ir.Model, candidates: Sequence[Candidate], examination: Examination, reporter: Reporter
+    network: ir.Model, candidates: Sequence[Candidate], evaluation: Examination, reporter: Reporter
 ) -> list[Accuracy]:
     """One pass over the samples serves all the engines."""
-    signature, reference, samples = signature_of(network), Reference(network), examination.samples
-    tallies: list[Tally] = []
+    signature, reference, samples = signature_of(network), Reference(network), evaluation.samples
+    accumulators: list[Tally] = []
     for start, chunk in samples.chunks(max(8, *(candidate.batch for candidate in candidates))):
         reporter.progress("Comparing with fp32", start, samples.count)
         expected = run_each(signature, reference.run, chunk, signature.fixed_batch or 1)
-        if not tallies:
-            judge = examination.judge(network, expected[0])
-            tallies = [Tally(judge, examination) for _ in candidates]
-        for candidate, tally in zip(candidates, tallies, strict=True):
+        if not accumulators:
+            judge = evaluation.judge(network, expected[0])
+            accumulators = [Tally(judge, evaluation) for _ in candidates]
+        for candidate, accumulator in zip(candidates, accumulators, strict=True):
             actual = run_each(signature, candidate.runner.run, chunk, candidate.batch)
             for index, pair in enumerate(zip(expected, actual, strict=True), start):
-                tally.add(index, *pair)
-    return [found.result(candidate.runner.device_name) for candidate, found in zip(candidates, tallies, strict=True)]
+                accumulator.add(index, *pair)
+    return [
+        found.result(candidate.runner.device_name) for candidate, found in zip(candidates, accumulators, strict=True)
+    ]
 
 
 def run_each(signature: Signature, run: Callable[[Arrays], Arrays], rows: Arrays, batch: int) -> list[Arrays]:
@@ -87,8 +93,8 @@ def _by_sample(output: Array, batch: int) -> list[Array]:
 class Tally:
     """One engine against the fp32 network, a sample at a time and in any order."""
 
-    def __init__(self, judge: Judge, examination: Examination) -> None:
-        self._judge, self._samples, self._data = judge, examination.samples, examination.data
+    def __init__(self, judge: Judge, evaluation: Examination) -> None:
+        self._judge, self._samples, self._data = judge, evaluation.samples, evaluation.data
         self._errors: dict[str, ErrorSums] = {}
         self._has_masks = "embeddings" in judge.kinds.values() and len(self._samples.read(0, 1)) > 1
         self._seen: set[int] = set()  # Of the fp32 network's classes.
@@ -147,7 +153,7 @@ class Tally:
         outputs = [sums.result() for sums in self._errors.values()]
         if self._judge.is_presumed and not answers_vary:  # As the largest of a regression's values may never change.
             outputs = [each.changed(read_as="values") if each.read_as == "answers" else each for each in outputs]
-        elif self._judge.is_presumed and self._belies_scores(outputs, len(totals)):
+        elif self._judge.is_presumed and self._is_unlike_scores(outputs, len(totals)):
             outputs = [
                 each.changed(read_as="undecided") if each.name in self._judge.judged else each for each in outputs
             ]
@@ -175,7 +181,7 @@ class Tally:
             answers_vary=answers_vary,
         )
 
-    def _belies_scores(self, outputs: Sequence[OutputError], samples: int) -> bool:
+    def _is_unlike_scores(self, outputs: Sequence[OutputError], samples: int) -> bool:
         """Of hundreds of landmarks the same few are the largest, and their agreement survives errors of any size."""
         (judged,) = (each for each in outputs if each.name in self._judge.judged)
         has_few_tops = self._scores >= MANY_SCORES and len(self._seen) < min(_FEWEST_TOPS, samples // 4)

@@ -1,4 +1,4 @@
-"""What an engine's results at several batch sizes say of larger ones."""
+"""Extrapolating an engine's memory at several batch sizes to the largest batch that fits its device."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""How sure a measured share is."""
+"""Confidence intervals for a measured proportion, such as an engine's agreement with the network."""
 
 from collections.abc import Sequence
 

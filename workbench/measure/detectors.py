@@ -1,4 +1,8 @@
-"""Recognizing a detector by its outputs."""
+"""Recognizing a detector's layout from its outputs for one sample, so that its boxes can be decoded and compared.
+
+Outputs of 3000 × 4 and 3000 × 21 are an SSD's boxes and scores, and one of 84 × 8400 is YOLO's. Boxes with lists of
+scores and classes beside them have been suppressed already. Outputs that fit none of these are not read as boxes.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,10 +26,6 @@ _NO_ANCHORS = (
 class Decoder:
     layout: Layout
     anchors: Array | None = None
-
-    @property
-    def is_suppressed(self) -> bool:
-        return self.layout.is_suppressed
 
     @property
     def warning(self) -> str:

@@ -13,7 +13,7 @@ from workbench.base.formatting import count
 from workbench.data.arrays import read_arrays
 from workbench.data.declared import declared_class_names
 from workbench.data.images import ImageInput
-from workbench.measure.boxes import unmatched
+from workbench.measure.box_matching import unmatched
 from workbench.measure.detectors import Decoder, decoder_for
 from workbench.measure.judging import Answers, Judging
 from workbench.measure.output_kinds import is_embedding, kinds_of
@@ -109,7 +109,7 @@ class BoxJudge(Judge):
     answers = "boxes"
 
     def __init__(self, decoder: Decoder, judging: Judging, image: ImageInput | None) -> None:
-        self._decoder, self._judging = decoder, judging
+        self.decoder, self._judging = decoder, judging
         self.judged = tuple(filter(None, (decoder.layout.boxes, decoder.layout.scores, decoder.layout.classes)))
         # Whatever else such a network says of its boxes comes in their order, which a near tie changes.
         self.lists_its_finds = decoder.layout.kind in ("listed", "ranked")
@@ -128,12 +128,12 @@ class BoxJudge(Judge):
         return Verdict(len(was) - len(lost), max(len(was), len(now)), len(was), len(now), change)
 
     def margin(self, expected: Arrays) -> float:
-        near = self._decoder.decode(expected, self._judging.min_score / 2)
+        near = self.decoder.decode(expected, self._judging.min_score / 2)
         return float(np.abs(near.scores - self._judging.min_score).min(initial=1))
 
     def _boxes(self, outputs: Arrays) -> Boxes:
-        boxes = self._decoder.decode(outputs, self._judging.min_score)
-        return boxes if self._decoder.is_suppressed else suppressed(boxes, self._judging.overlap)
+        boxes = self.decoder.decode(outputs, self._judging.min_score)
+        return boxes if self.decoder.layout.is_suppressed else suppressed(boxes, self._judging.overlap)
 
     def _as_shares(self, boxes: Boxes) -> list[list[float]]:
         corners = np.nan_to_num(boxes.corners[:_BOXES_SHOWN].astype(np.float64))

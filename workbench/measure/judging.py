@@ -1,4 +1,4 @@
-"""What counts as a network's answer."""
+"""The user's settings for how outputs are compared: as classes, pixels, boxes, embeddings or plain values."""
 
 from typing import Literal
 

@@ -1,4 +1,9 @@
-"""Timing engines."""
+"""Measuring latency: warm-up, interleaved timing, and a confidence interval for the median.
+
+A machine's speed drifts, so engines that are to be compared take short turns: A, B, A, B, and not all of A before B.
+Rounds are added until each p50 is known to within 2%, or the time is used up. Timings that were made together share a
+`sitting`, and `comparison.py` trusts smaller differences between those.
+"""
 
 import time
 from collections.abc import Sequence
@@ -47,7 +52,7 @@ class WarmUp:
 
 @dataclass
 class _Turns:
-    contender: Contender
+    engine: Contender
     warm: WarmUp
     times: list[float] = field(default_factory=list)
     thread_s: float = 0
@@ -56,7 +61,7 @@ class _Turns:
     parts: list[tuple[float, float | None, float]] = field(default_factory=list)
 
     def take(self, with_calls: bool) -> None:
-        runner, inputs, is_slow = self.contender.runner, self.contender.inputs, self.warm.typical_ms >= _SLOW_MS
+        runner, inputs, is_slow = self.engine.runner, self.engine.inputs, self.warm.typical_ms >= _SLOW_MS
         # The first run of a turn finds the caches filled by another engine, and is not counted.
         uncounted, runs = (0, 1) if is_slow else (1, self.warm.runs_in(_TURN_S))
         start = time.thread_time()
@@ -70,35 +75,32 @@ class _Turns:
             self.parts.append((_median(times), _median(copying) if copying else None, _median(whole)))
 
     def summary(self) -> Latency:
-        contender = self.contender
-        return summarize_times(self.times, self.warm.runs, contender.runner.device_name, contender.threads)
+        engine = self.engine
+        return summarize_times(self.times, self.warm.runs, engine.runner.device_name, engine.threads)
 
 
-def measure_latency(contenders: Sequence[Contender], reporter: Reporter, *, with_calls: bool = False) -> list[Latency]:
-    """Engines take turns, so that a change in the machine's load falls on all alike, until each p50 is sure enough.
-
-    `with_calls` also times what a caller in Python pays on top.
-    """
+def measure_latency(engines: Sequence[Contender], reporter: Reporter, *, with_calls: bool = False) -> list[Latency]:
+    """`with_calls` also times what a caller in Python pays on top."""
     reporter.progress("Warming up")
-    everyone = [_Turns(contender, warm_up(contender)) for contender in contenders]
-    end = time.perf_counter() + cap_from("WORKBENCH_MAX_TIMING_S", _LONGEST_S_AN_ENGINE) * len(contenders)
+    all_turns = [_Turns(engine, warm_up(engine)) for engine in engines]
+    end = time.perf_counter() + cap_from("WORKBENCH_MAX_TIMING_S", _LONGEST_S_AN_ENGINE) * len(engines)
     for done in range(0, _MOST_ROUNDS, _BLOCKS):
         start = time.perf_counter()
         for number in range(done, done + _BLOCKS):
             reporter.progress("Timing", number, done + _BLOCKS)
-            for turns in everyone:
-                time.sleep(SPINNING_S * (len(everyone) > 1))
+            for turns in all_turns:
+                time.sleep(SPINNING_S * (len(all_turns) > 1))
                 turns.take(with_calls and not done)
         now = time.perf_counter()
-        if now + (now - start) > end or all((turns.summary().margin or 0) <= _WANTED_MARGIN for turns in everyone):
+        if now + (now - start) > end or all((turns.summary().margin or 0) <= _WANTED_MARGIN for turns in all_turns):
             break
     sitting = uuid4().hex[:12]
-    return [_finished(turns).changed(sitting=sitting) for turns in everyone]
+    return [_finished(turns).changed(sitting=sitting) for turns in all_turns]
 
 
-def warm_up(contender: Contender) -> WarmUp:
+def warm_up(engine: Contender) -> WarmUp:
     """Run an engine until its last two short turns are no faster than the two before."""
-    runner, inputs = contender.runner, contender.inputs
+    runner, inputs = engine.runner, engine.inputs
     # A plain run comes first, because it is the one that explains a failure.
     runner.run(inputs)
     medians, runs = runner.time(inputs, 1), 2
@@ -150,7 +152,7 @@ def _finished(turns: _Turns) -> Latency:
     if apart:
         copies, python = zip(*apart, strict=True)
         return latency.changed(copies_ms=_beyond_noise(copies), python_ms=_beyond_noise(python))
-    return latency.changed(**{"copies_ms" if turns.contender.runner.has_copies else "python_ms": _beyond_noise(extra)})
+    return latency.changed(**{"copies_ms" if turns.engine.runner.has_copies else "python_ms": _beyond_noise(extra)})
 
 
 def _beyond_noise(differences: Sequence[float]) -> float | None:

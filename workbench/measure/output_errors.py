@@ -126,7 +126,7 @@ class ErrorSums:
 
 
 def _other_axes(shape: tuple[int, ...]) -> list[int]:
-    """Nothing says whether 4 × 7 is four steps of seven actions or the reverse, so both have to hold."""
+    """Nothing says whether 4 × 7 is four time steps of seven actions or the reverse, so both have to hold."""
     longest = _LONGEST_IN_A_TABLE if sum(size > 1 for size in shape) <= 2 else _LONGEST_IN_A_MAP
     return [axis for axis, size in enumerate(shape) if 1 < size <= longest and axis != channel_axis(shape)]
 

@@ -5,13 +5,14 @@ softmax. Every other output is graded too, so that a second head cannot be wrong
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 import onnx_ir as ir
 
 from workbench.measure.results import OutputKind
 from workbench.network.graph import computed_operands, name_of
 from workbench.network.tensors import Array, Arrays
+from workbench.network.traversal import reachable
 
 _WEIGHTED = re.compile("Conv|Gemm|MatMul|Einsum|LSTM|GRU|RNN|Attention")
 _PARTS = ("Split", "Slice", "Gather")
@@ -69,15 +70,14 @@ def _last_layer(value: ir.Value) -> ir.Node:
     return ir.node("Identity", [])
 
 
-def _sources(output: ir.Value, *, through_parts: bool) -> Iterator[ir.Value]:
+def _sources(output: ir.Value, *, through_parts: bool) -> list[ir.Value]:
     """The inputs, the results of layers with weights, and the parts of tensors that an output is computed from."""
-    waiting, seen = [output], {output}
-    while waiting:
-        node = (value := waiting.pop()).producer()
-        is_end = node is None or bool(_WEIGHTED.search(node.op_type))
-        is_part = node is not None and node.op_type in _PARTS
-        if is_end or is_part:
-            yield value
-        if node is not None and not is_end and (through_parts or not is_part) and node.op_type != "Shape":
-            waiting += (new := set(computed_operands(node)) - seen)
-            seen |= new
+
+    def is_source(value: ir.Value, parts: Collection[str]) -> bool:
+        return (node := value.producer()) is None or node.op_type in parts or bool(_WEIGHTED.search(node.op_type))
+
+    def operands(value: ir.Value) -> list[ir.Value]:
+        node, is_end = value.producer(), is_source(value, ("Shape",) if through_parts else ("Shape", *_PARTS))
+        return [] if node is None or is_end else computed_operands(node)
+
+    return [value for value in reachable([output], operands) if is_source(value, _PARTS)]

@@ -12,18 +12,18 @@ _TURNS, _TURNS_IF_SLOW, _SLOW_MS = 12, 4, 200
 _TURN_S, _MOST_RUNS_A_TURN = 0.03, 20
 
 
-def measure_profile(contender: Contender, reporter: Reporter) -> LayerProfile:
+def measure_profile(engine: Contender, reporter: Reporter) -> LayerProfile:
     """The steps and the whole take turns.
 
     Where the machine's speed changes within a turn, the two fall apart. So only the middle half of the turns count,
     ranked by the ratio of the two.
     """
-    runner = contender.runner
+    runner = engine.runner
     reporter.progress("Warming up")
-    warm = warm_up(contender)
+    warm = warm_up(engine)
     reporter.progress("Timing each layer")
     runs = min(warm.runs_in(_TURN_S), _MOST_RUNS_A_TURN)
-    turns = runner.profile_in_turns(contender.inputs, runs, _TURNS if warm.typical_ms < _SLOW_MS else _TURNS_IF_SLOW)
+    turns = runner.profile_in_turns(engine.inputs, runs, _TURNS if warm.typical_ms < _SLOW_MS else _TURNS_IF_SLOW)
     kept = sorted(turns, key=_ratio)[len(turns) // 4 : len(turns) - len(turns) // 4]
     profile = LayerProfile(
         device=runner.device_name,

@@ -64,7 +64,11 @@ class Mix:
         """What a node runs in if it is not quantized."""
         if (wanted := self.of(node)) not in QUANTIZED:
             return wanted
-        return self.scheme.rest if self.scheme and self.precision in QUANTIZED else self.precision
+        return self.fallback_of(self.precision) if self.precision in QUANTIZED else self.precision
+
+    def fallback_of(self, precision: Precision) -> Precision:
+        """The next wider precision, which a layer runs in when it is taken out of this one."""
+        return self.scheme.rest if self.scheme and precision in QUANTIZED else "fp32"
 
 
 def _layers_of(node: ir.Node) -> list[str]:

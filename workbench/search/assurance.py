@@ -1,4 +1,4 @@
-"""What a measurement on some samples assures for new ones. A budget is met by that, not by the measurement itself.
+"""Confidence bounds on accuracy. A budget is met by what the samples assure for new ones, not by what they measure.
 
 - **Agreement** has to reach the budget as measured, and with 95% confidence be no more than a point below it on new
   samples. The bound is Clopper and Pearson's. So 30 samples without a change assure 91.5%, and 200 assure 99.5%.
@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from workbench.measure.confidence import least_share, trials_behind
 from workbench.measure.quality import GOOD_ERROR
 from workbench.measure.results import Accuracy
+from workbench.precision.formats import FORMATS
 from workbench.targets.engine_spec import Budget
 
 SHORTFALL = 1.0  # In points of agreement.
@@ -28,7 +29,7 @@ class Assured:
 
 
 def is_exact(ran_in: str) -> bool:
-    return ran_in in ("fp32", "fp64")
+    return ran_in in FORMATS and FORMATS[ran_in].is_full
 
 
 def assured_by(accuracy: Accuracy, ran_in: str) -> Assured:

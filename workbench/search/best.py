@@ -1,4 +1,8 @@
-"""Choosing the fastest of several engines that keeps to an accuracy budget."""
+"""Choosing the fastest of several engines that keeps to an accuracy budget.
+
+Engines whose times are within the noise of the fastest count as tied, and the most exact of them wins: fp16 at 1.01 ms
+and 100% agreement beats int8 at 1.00 ms and 99.2%. If none meets the budget, the closest is named.
+"""
 
 import math
 from collections.abc import Sequence
@@ -131,8 +135,8 @@ def is_within(budget: Budget, accuracy: Accuracy, ran_in: str) -> bool:
     return accuracy.grade.quality != "poor" and meets(budget, accuracy, ran_in)
 
 
-def recommend(entrants: Sequence[Entrant], budget: Budget, *, is_default_budget: bool, batch: int) -> Recommendation:
-    ranked = sorted(entrants, key=lambda each: each.latency.p50_ms)
+def recommend(engines: Sequence[Entrant], budget: Budget, *, is_default_budget: bool, batch: int) -> Recommendation:
+    ranked = sorted(engines, key=lambda each: each.latency.p50_ms)
     if within := [each for each in ranked if is_within(budget, each.accuracy, each.ran_in)]:
         tied = [each for each in within if compare(each.latency, within[0].latency).verdict == "tie"]
         chosen = min(tied, key=lambda each: _inexactness(each.accuracy, by_error=False))

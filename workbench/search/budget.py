@@ -1,4 +1,15 @@
-"""Searching for the fastest mix of precisions that meets a budget. Every candidate is a real engine."""
+"""The budget search: finding the fastest mix of precisions that meets an accuracy budget.
+
+Every candidate is a real engine, built for the target and run on the validation data.
+
+1. The first candidate has every layer in the lowest precision, except those that a profile shows to be faster in float.
+2. If that misses the budget, each layer's sensitivity is measured, and `min_cut.py` orders mixes from the fastest to
+   the most exact. Without profiles, layers leave in the order of their sensitivity for each multiply-add.
+3. `candidates.py` chooses which of those to build. All that pass are timed in turns with fp32, and the fastest wins.
+
+With 99% agreement asked for and 97% reached in int8, it may end with two layers in float and 99.4%. There is no search
+if the samples are too few to show the budget for any lower precision (`assurance.py`).
+"""
 
 import math
 from collections.abc import Callable, Mapping
@@ -15,13 +26,13 @@ from workbench.measure.accuracy import Candidate, Examination
 from workbench.measure.latency import Contender, measure_latency
 from workbench.network.graph import signature_of
 from workbench.network.passes.simplify import simplify
-from workbench.precision.formats import Precision
+from workbench.precision.formats import QUANTIZED, Precision
 from workbench.precision.mixed_precision import Mix, simplified_fp32
 from workbench.precision.passes.fuse_dense_bias import fuse_dense_bias
 from workbench.precision.settings import Effects, Kept, Written
 from workbench.search.assurance import samples_needed, trials_needed
 from workbench.search.candidates import by_sensitivity_for_work, first_passing
-from workbench.search.costs import Costs
+from workbench.search.min_cut import MinCut
 from workbench.search.report import BudgetReport, Made
 from workbench.search.trial import Trial, Trials
 from workbench.targets.backend import Runner, load_backend
@@ -58,16 +69,16 @@ class BudgetSearch:
     budget: Budget
     reporter: Reporter
 
-    def run(self, examination: Examination, effects: Callable[[], Effects], folder: Path) -> Made:
+    def run(self, evaluation: Examination, effects: Callable[[], Effects], folder: Path) -> Made:
         """Leaves the chosen engine in `folder`. The layers' `effects` are asked for only if accuracy falls short."""
-        self._trials = Trials(self.network, examination, self.budget, self.reporter)
+        self._trials = Trials(self.network, evaluation, self.budget, self.reporter)
         self._inputs = signature_of(self.network).one_batch(self._trials.sample(0)[0], self.spec.batch)
         self._simplified = simplify(self.network)
         self._scratch, self._built = folder / "candidates", 0
         self._tried: dict[tuple[Precision, frozenset[str]], _Engine] = {}
         self._effects: Effects | None = None
         full = self._build("fp32")
-        of_fp32 = self._run_to_the_end(full) if self._may_lack_samples(examination) else None
+        of_fp32 = self._run_to_the_end(full) if self._may_lack_samples(evaluation) else None
         needed = of_fp32 and samples_needed(self.budget, of_fp32.accuracy)
         if needed:
             closest = full if self.budget.may_leave_it else self._try(())
@@ -102,19 +113,19 @@ class BudgetSearch:
         )
         return Made(engine.outcome, engine.written, report, trial.accuracy, self._effects)
 
-    def _may_lack_samples(self, examination: Examination) -> bool:
-        return examination.samples.count < trials_needed(self.budget) or self._trials.judge.answers == "boxes"
+    def _may_lack_samples(self, evaluation: Examination) -> bool:
+        return evaluation.samples.count < trials_needed(self.budget) or self._trials.judge.answers == "boxes"
 
     @property
     def _rest(self) -> Precision:
-        return self.mix.scheme.rest if self.mix.scheme and self.budget.lowest == "int8" else "fp32"
+        return self.mix.fallback_of(self.budget.lowest)
 
     def _lower(self, effects: Callable[[], Effects], rest: _Engine) -> _Engine:
         """Try mixes with the lowest precision. Returns the most exact of them."""
         first = self._try(())
         costs = self._costs(first, rest)
         held = [layer for layer, precision in self.mix.pins.items() if precision == self.budget.lowest]
-        slower = next(iter(costs.steps({}, held)), []) if costs else []
+        slower = next(iter(costs.increments({}, held)), []) if costs else []
         why_slower = f"it is faster in {self._rest}, with the conversions around it"
         for_speed = tuple(Kept(layer=layer, precision=self._rest, reason=why_slower) for layer in slower)
         if self._try(for_speed).passes:
@@ -139,25 +150,27 @@ class BudgetSearch:
             worst_first = sorted(layers, key=lambda layer: -sensitivity(layer))
             return tuple(Kept(layer=layer, precision=self._rest, reason=reasons[layer]) for layer in worst_first)
 
-        def succeeds_early(steps: list[list[str]]) -> bool:
+        def succeeds_early(increments: list[list[str]]) -> bool:
             # A cut can raise many layers at once, and the mix that just meets the budget may lie between.
-            candidates = list(accumulate([*steps[:1], *([layer] for layers in steps[1:] for layer in layers)]))
+            candidates = list(
+                accumulate([*increments[:1], *([layer] for layers in increments[1:] for layer in layers)])
+            )
             left = [max(whole - sensitivity(*layers), 0) for layers in candidates]
             index = first_passing(left, lambda index: self._try(raising(candidates[index])).passes)
             return index is not None and index <= _FAR_ALONG * len(candidates)
 
         # The first order holds only mixes that should beat float. The second goes on until one layer is left.
-        if not (costs and succeeds_early(costs.steps(sensitivities, held))) and not first.passes:
+        if not (costs and succeeds_early(costs.increments(sensitivities, held))) and not first.passes:
             succeeds_early([[], *([layer] for layer in by_sensitivity_for_work(free, sensitivities)[:-1])])
         return max(self._tried.values(), key=lambda engine: sensitivity(*(item.layer for item in engine.raised)))
 
-    def _costs(self, low: _Engine, high: _Engine) -> Costs | None:
-        if self.budget.lowest != "int8" or not low.written.int8_layers:
+    def _costs(self, low: _Engine, high: _Engine) -> MinCut | None:
+        if self.budget.lowest not in QUANTIZED or not low.written.int8_layers:
             return None
         self.reporter.progress("Timing each layer in both precisions")
         model = simplified_fp32(self.network)
         fuse_dense_bias(model.graph)
-        costs = Costs(model.graph, set(low.written.int8_layers), *self._profiles(low, high))
+        costs = MinCut(model.graph, set(low.written.int8_layers), *self._profiles(low, high))
         return costs if costs.are_known else None
 
     def _why_fp32(self, fastest: _Engine | None, times: Mapping[Path, float]) -> str:
@@ -212,8 +225,8 @@ class BudgetSearch:
         """Each step's best time over several turns, since a machine's speed drifts by more than int8 gains."""
         with ExitStack() as stack:
             runners = [stack.enter_context(self._open(engine)) for engine in engines]
-            fitting = int(_TURN_MS / max(min(runners[0].time(self._inputs, _FEWEST_RUNS)), 1e-6))
-            runs = min(max(fitting, _FEWEST_RUNS), _MOST_RUNS)
+            affordable = int(_TURN_MS / max(min(runners[0].time(self._inputs, _FEWEST_RUNS)), 1e-6))
+            runs = min(max(affordable, _FEWEST_RUNS), _MOST_RUNS)
             turns = [[runner.profile(self._inputs, runs) for runner in runners] for _ in range(_TURNS)]
         by_step = (zip(*profiles, strict=False) for profiles in zip(*turns, strict=True))
         return [[min(same, key=lambda step: step.ms or 0) for same in steps] for steps in by_step]

@@ -1,4 +1,9 @@
-"""Mixed-precision candidates: the order in which layers leave a low precision, and how many of them have to."""
+"""Mixed-precision candidates: the order in which layers leave a low precision, and how many of them have to.
+
+Candidates keep more and more layers in float, and each costs a build. So they are tested in growing strides until one
+passes, and then those that were skipped are tried for a faster one: 0, 2 and 5 fail, 9 passes, and then 1, 3, 4 and 6
+are tried. Bisection does not apply, since a candidate can pass though a more exact one has failed.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -43,5 +48,5 @@ def _among_skipped(skipped: list[int], passes: Callable[[int], bool]) -> int | N
     """
     if len(skipped) > _MOST_SKIPPED_TRIED:
         from_the_end = np.linspace(np.sqrt(len(skipped) - 1), 0, _MOST_SKIPPED_TRIED) ** 2
-        skipped = [skipped[-1 - steps] for steps in dict.fromkeys(from_the_end.round().astype(int))]
+        skipped = [skipped[-1 - back] for back in dict.fromkeys(from_the_end.round().astype(int))]
     return next(filter(passes, skipped), None)

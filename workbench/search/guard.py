@@ -1,4 +1,4 @@
-"""Keeping a lower precision from being poor: finding which layers have to stay in float.
+"""The accuracy guard: finding which layers have to stay in float for a lower precision not to be graded poor.
 
 A candidate is the graph that a build would write, evaluated on the CPU with real rounding. So the answer is the same
 for every device and batch size, needs no GPU, and owes nothing to a clock.
@@ -8,6 +8,9 @@ for every device and batch size, needs no GPU, and owes nothing to a clock.
    each multiply-add, and a bisection finds how many of the first have to stay in float.
 3. The result is confirmed on the validation data. Only if that fails does the validation data take part in choosing,
    and the report then says so, since it flatters the grade.
+
+If int8 fails with no layer in float, and passes with the first three of the ranking but not with two, those three stay.
+The guard does not apply to a plain build, nor to one with a budget, for which see `budget.py`.
 """
 
 from bisect import bisect_left
@@ -27,7 +30,7 @@ from workbench.network.operation_counts import multiply_adds
 from workbench.network.passes.simplify import simplify
 from workbench.precision.calibration.extremes import layers_beyond, measure_extremes
 from workbench.precision.emulation import Emulator
-from workbench.precision.formats import Precision
+from workbench.precision.formats import QUANTIZED, Precision
 from workbench.precision.mixed_precision import Mix, write_mix
 from workbench.precision.passes.convert_to_half import Extremes
 from workbench.precision.sensitivity import measure_effects
@@ -59,12 +62,12 @@ _Test = Callable[[Screening, str], bool]
 
 
 class Guard:
-    """For one network and its data. `examinations` has the calibration data first, and the validation data last."""
+    """For one network and its data. `evaluations` has the calibration data first, and the validation data last."""
 
     def __init__(
         self,
         network: ir.Model,
-        examinations: Sequence[Examination],
+        evaluations: Sequence[Examination],
         uncalibrated: Sequence[Samples],
         reporter: Reporter,
     ) -> None:
@@ -72,16 +75,16 @@ class Guard:
         self._network, self._uncalibrated, self._reporter = network, uncalibrated, reporter
         self._outputs, self._simplified = ReferenceOutputs(network), simplify(network, check=False)
         self._work = sum(map(multiply_adds, self._simplified.graph))
-        last = examinations[-1]
+        last = evaluations[-1]
         # Most costly networks pass as they are, so they get a first try with rewrites that nothing has checked. A wrong
         # one makes that try fail, and the rest is then done with care.
-        self._is_hasty = self._work > _COSTLY_WORK
-        if self._is_hasty:
+        self._skips_checks = self._work > _COSTLY_WORK
+        if self._skips_checks:
             self._outputs.speed_up(last.samples)
         else:
             self._simplified = simplify(network)
         self._judge: Judge = last.judge(network, self._outputs.of(last.samples, 0)[1])
-        self._first, *self._held_out = (replace(each, samples=_unlabelled(each.samples)) for each in examinations)
+        self._first, *self._held_out = (replace(each, samples=_unlabelled(each.samples)) for each in evaluations)
         self._tried = 0
 
     def run(self, mix: Mix, recorded: Sequence[Kept] | None = None) -> GuardReport:
@@ -92,10 +95,10 @@ class Guard:
             if ordered.passes:
                 return self._report(mix, ordered, is_from_file=True)
         start = (*(recorded or ()), *self._beyond_the_format(mix, recorded or ()))
-        if self._is_hasty:
+        if self._skips_checks:
             if (found := self._try(mix, start, self._is_confirmed)).passes:
                 return self._report(mix, found)
-            self._is_hasty, self._simplified, self._tried = False, simplify(self._network), 0
+            self._skips_checks, self._simplified, self._tried = False, simplify(self._network), 0
         ordered = found = self._try(mix, start, self._has_little_risk(_MOST_RISK))
         if not found.passes:
             found = self._search(mix, found, self._first, self._has_little_risk(_MOST_RISK_IN_A_SEARCH))
@@ -129,7 +132,7 @@ class Guard:
         return [measure_extremes(self._network, samples, self._reporter) for samples in some]
 
     def _beyond_the_format(self, mix: Mix, known: Sequence[Kept]) -> list[Kept]:
-        half = _rest_of(mix) if mix.precision == "int8" else mix.precision
+        half = mix.fallback_of(mix.precision) if mix.precision in QUANTIZED else mix.precision
         if half == "fp32":
             return []
         taken = {*mix.pins, *(item.layer for item in known)}
@@ -140,22 +143,22 @@ class Guard:
         worst = sorted(failed.screening.errors, key=lambda index: -failed.screening.errors[index])[:_RANKED_ON]
         samples = SomeSamples(failed_on.samples, sorted(worst))
         found = self._raise(mix, failed, mix.precision, samples, test)
-        if found.passes or mix.precision != "int8" or _rest_of(mix) == "fp32":
+        if found.passes or (fallback := mix.fallback_of(mix.precision)) == "fp32":
             return found
         # The layers that int8 leaves run in fp16, and that is at fault too. Once it is mended, int8 gets another try.
-        widened = self._raise(mix, found, _rest_of(mix), samples, test)
+        widened = self._raise(mix, found, fallback, samples, test)
         if not widened.passes:
             return widened
         in_fp32 = [item for item in widened.raised if item.precision == "fp32" and item not in failed.raised]
         again = self._try(mix, (*failed.raised, *in_fp32), test)
-        return again if again.passes else self._raise(mix, again, "int8", samples, test)
+        return again if again.passes else self._raise(mix, again, mix.precision, samples, test)
 
     def _raise(self, mix: Mix, failed: _Candidate, low: Precision, samples: Samples, test: _Test) -> _Candidate:
-        """Take layers out of the precision `low`, one step up."""
-        high = _rest_of(mix) if low == "int8" else "fp32"
+        """Take layers out of the precision `low`, into the next wider one."""
+        high = mix.fallback_of(low)
         is_classifier, alone = self._judge.answers == "classes", replace(mix, precision=low, pins={})
         effects = measure_effects(self._network, alone, samples, is_classifier, self._reporter)
-        if low == "int8":
+        if low in QUANTIZED:
             free = [effect for effect in effects.layers if effect.layer in failed.written.int8_layers]
         else:
             in_fp32 = {item.layer for item in (*failed.raised, *failed.written.kept) if item.precision == "fp32"}
@@ -188,7 +191,7 @@ class Guard:
         self._reporter.progress(title)
         model = self._simplified.clone()
         written = write_mix(model, replace(mix, pins={item.layer: item.precision for item in raised} | {**mix.pins}))
-        emulator = Emulator(model, optimized=self._is_hasty)
+        emulator = Emulator(model, optimized=self._skips_checks)
         screening = Screening(emulator.run, self._outputs, self._judge, self._work, self._reporter)
         pinned = frozenset(layer for node in model.graph if mix.is_pinned(node) for layer in source_layers(node))
         passes = test(screening, title)
@@ -204,10 +207,6 @@ class Guard:
             tried=self._tried,
             **fields,
         )
-
-
-def _rest_of(mix: Mix) -> Precision:
-    return mix.scheme.rest if mix.scheme else "fp32"
 
 
 def _unlabelled(samples: Samples) -> Samples:

@@ -15,7 +15,7 @@ import numpy as np
 from workbench.network.tensors import Array
 
 _REACH = 3
-_RIVALS = 4
+_RUNNERS_UP = 4
 # Gaps often thin out as they widen, and near misses then tell a rate that is too low by about this factor.
 _THINNING = 1.15
 # Below this, a probability's logarithm holds only the rounding of a narrow type.
@@ -56,18 +56,17 @@ class NearMisses:
         return max(self.near / (2 * _REACH), by_count) / max(self.samples, 1)
 
     @property
-    def doubt(self) -> float:
-        """The standard error of `rate`."""
+    def standard_error(self) -> float:
         return math.sqrt(self.near + 1) / (2 * _REACH) / max(self.samples, 1)
 
     @property
     def highest_rate(self) -> float:
         """One that the true rate is very unlikely to exceed."""
-        return self.near / (2 * _REACH) / max(self.samples, 1) * _THINNING + 2 * self.doubt
+        return self.near / (2 * _REACH) / max(self.samples, 1) * _THINNING + 2 * self.standard_error
 
 
 def _gaps(expected: Array, actual: Array) -> Array | None:
-    """For each of the two, how far the network's best class is ahead of its rivals. None if these are no scores."""
+    """For each of the two, how far the network's best class is ahead of the runners-up. None if these are no scores."""
     if expected.dtype.kind in "biu" or expected.shape != actual.shape:
         return None
     both = np.array([expected.ravel(), actual.ravel()], np.float64)
@@ -75,6 +74,6 @@ def _gaps(expected: Array, actual: Array) -> Array | None:
         both = np.hstack([1 - both, both])
     if both[0].min() >= 0 and abs(both[0].sum() - 1) < 0.01:
         both = np.log(np.maximum(both, _LEAST_PROBABILITY))
-    leading = both[:, np.argsort(-both[0], kind="stable")[: 1 + _RIVALS]]
+    leading = both[:, np.argsort(-both[0], kind="stable")[: 1 + _RUNNERS_UP]]
     leading = leading[:, np.isfinite(leading[0])]  # A score may be masked with an infinity.
     return leading[:, :1] - leading[:, 1:] if leading.shape[1] > 1 and np.isfinite(leading).all() else None

@@ -129,9 +129,9 @@ class BudgetReport(Record):
         if budget.max_error is not None:
             if self.assured_error is None:
                 return None
-            step = 10.0 ** (math.floor(math.log10(self.assured_error or 1)) - 1)
+            unit = 10.0 ** (math.floor(math.log10(self.assured_error or 1)) - 1)
             budget = budget.changed(
-                max_error=max(budget.max_error, float(f"{math.ceil(self.assured_error / step) * step:.3g}"))
+                max_error=max(budget.max_error, float(f"{math.ceil(self.assured_error / unit) * unit:.3g}"))
             )
         return None if budget.min_agreement == 0 else budget
 

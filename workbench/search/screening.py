@@ -1,4 +1,4 @@
-"""Deciding whether a candidate is safely better than poor, on no more samples than settle it.
+"""Sequential testing of the guard's candidates: is one safely better than poor? No more samples run than settle it.
 
 Everything is measured as a risk: the share of what the grade "fair" allows that a candidate uses up, so 1 is the edge
 of poor. Samples are taken in rounds, spread over the dataset, until the risk is far enough from the limit to tell. A
@@ -29,7 +29,7 @@ _CHEAP_WORK, _MOST_TO_CHOOSE_ON, _MOST_TO_CONFIRM_ON = 5e10, 1024, 8192
 _CHANGES_ALLOWED = 1 - FAIR_AGREEMENT / 100
 # The worst error over some samples is often exceeded on more of them. These are its weight when a candidate is chosen,
 # and the standard error of a risk that rests on it, as a share of that risk.
-_WORST_CASE_WEIGHT, _WORST_CASE_DOUBT = 1.25, 0.4
+_WORST_CASE_WEIGHT, _WORST_CASE_ERROR = 1.25, 0.4
 # The engine rounds a little differently from its emulation, so even a whole dataset has to leave room.
 _MOST_RISK_SEEN, _MOST_RISK_EXPECTED = 0.8, 0.7
 
@@ -37,12 +37,12 @@ _MOST_RISK_SEEN, _MOST_RISK_EXPECTED = 0.8, 0.7
 @dataclass(frozen=True)
 class Risk:
     share: float
-    doubt: float  # Its standard error.
+    standard_error: float
     is_worst_case: bool = False
 
 
 def cheap_samples(work: int) -> int:
-    """How many are not worth sparing, for a network with so many multiply-adds."""
+    """How many samples cost too little to be worth skipping, for a network with so many multiply-adds."""
     return min(int(_CHEAP_WORK / max(work, 1)), _MOST_TO_CONFIRM_ON)
 
 
@@ -56,11 +56,13 @@ class Screening:
         self.accuracies: list[Accuracy] = []  # On the samples that it got to, for each dataset.
         self.errors: dict[int, float] = {}  # The largest of each sample, in the last dataset.
 
-    def passes(self, examination: Examination, most_risk: float, title: str) -> bool:
+    def passes(self, evaluation: Examination, most_risk: float, title: str) -> bool:
         """Whether its risk on new samples like these is at most that."""
-        count = min(examination.samples.count, _MOST_TO_CHOOSE_ON)
-        for accuracy in self._rounds(examination, count, title):
-            expected = Risk(self._near_misses.rate / _CHANGES_ALLOWED, self._near_misses.doubt / _CHANGES_ALLOWED)
+        count = min(evaluation.samples.count, _MOST_TO_CHOOSE_ON)
+        for accuracy in self._rounds(evaluation, count, title):
+            expected = Risk(
+                self._near_misses.rate / _CHANGES_ALLOWED, self._near_misses.standard_error / _CHANGES_ALLOWED
+            )
             risks = [
                 _of_worst_case(risk.share * _WORST_CASE_WEIGHT) if risk.is_worst_case else risk
                 for risk in _risks(accuracy, expected)
@@ -68,32 +70,36 @@ class Screening:
             if self._surely_exceeds(most_risk, risks):
                 return False
             has_run_enough = accuracy.samples >= max(self._cheap, _FEWEST_TO_CHOOSE_ON)
-            if has_run_enough and all(risk.share + risk.doubt <= most_risk for risk in risks):
+            if has_run_enough and all(risk.share + risk.standard_error <= most_risk for risk in risks):
                 return True
         return all(risk.share <= most_risk for risk in risks)
 
-    def is_confirmed_by(self, examination: Examination, title: str) -> bool:
+    def is_confirmed_by(self, evaluation: Examination, title: str) -> bool:
         """Whether validating on these very samples will surely not find it poor."""
-        count, near_misses = examination.samples.count, self._near_misses
-        for accuracy in self._rounds(examination, count, title):
+        count, near_misses = evaluation.samples.count, self._near_misses
+        for accuracy in self._rounds(evaluation, count, title):
             left, allowed = count - accuracy.samples, count * _CHANGES_ALLOWED
-            variance = left * near_misses.rate + (left * near_misses.doubt) ** 2
+            variance = left * near_misses.rate + (left * near_misses.standard_error) ** 2
             forecast = Risk((accuracy.changed_count + left * near_misses.rate) / allowed, math.sqrt(variance) / allowed)
             risks = list(_risks(accuracy, forecast))
             if self._surely_exceeds(1, risks):
                 return False
-            if left and self._samples_run >= self._cheap and all(risk.share + 2 * risk.doubt <= 1 for risk in risks):
+            if (
+                left
+                and self._samples_run >= self._cheap
+                and all(risk.share + 2 * risk.standard_error <= 1 for risk in risks)
+            ):
                 return True
         is_expected = not _counts_classes(accuracy) or near_misses.rate <= _MOST_RISK_EXPECTED * _CHANGES_ALLOWED
         return is_expected and all(risk.share <= _MOST_RISK_SEEN for risk in risks)
 
-    def is_fair_on(self, examination: Examination, title: str) -> bool:
+    def is_fair_on(self, evaluation: Examination, title: str) -> bool:
         """With no margin. It is given up only on the evidence of all the samples."""
-        if self.is_confirmed_by(examination, title):
+        if self.is_confirmed_by(evaluation, title):
             return True
-        if self.accuracies[-1].samples < examination.samples.count:
+        if self.accuracies[-1].samples < evaluation.samples.count:
             self.accuracies.pop()
-            list(self._rounds(examination, examination.samples.count, title))
+            list(self._rounds(evaluation, evaluation.samples.count, title))
         return not self.is_poor
 
     @property
@@ -112,9 +118,11 @@ class Screening:
     def _surely_exceeds(self, most: float, risks: list[Risk]) -> bool:
         """A worst case is a share of a range, and a few samples may show only a part of that range."""
         knows_ranges = self.accuracies[-1].samples >= min(self._cheap, _ENOUGH_FOR_RANGES)
-        return any(risk.share - 2 * risk.doubt > most for risk in risks if knows_ranges or not risk.is_worst_case)
+        return any(
+            risk.share - 2 * risk.standard_error > most for risk in risks if knows_ranges or not risk.is_worst_case
+        )
 
-    def _is_foregone(self, expected: Arrays) -> bool:
+    def _can_skip(self, expected: Arrays) -> bool:
         """A costly classifier need not run on a sample whose answer its errors are far too small to change."""
         is_costly = self._near_misses.samples >= max(self._cheap // 2, _ROUND)
         if not (is_costly and isinstance(self._judge, ClassJudge) and self.accuracies):
@@ -122,25 +130,23 @@ class Screening:
         has_only_classes = all(output.read_as == "answers" for output in self.accuracies[-1].outputs)
         return has_only_classes and self._near_misses.is_out_of_reach(expected[self._judge.output])
 
-    def _rounds(self, examination: Examination, count: int, title: str) -> Iterator[Accuracy]:
+    def _rounds(self, evaluation: Examination, count: int, title: str) -> Iterator[Accuracy]:
         """The accuracy so far, after ever longer rounds and at the end."""
-        tally, signature, next_look = Tally(self._judge, examination), self._outputs.signature, _ROUND
+        accumulator, signature, next_look = Tally(self._judge, evaluation), self._outputs.signature, _ROUND
         earlier, self.errors = self.accuracies, {}
-        for done, index in enumerate(spread_order(examination.samples.count)[:count].tolist(), 1):
+        for done, index in enumerate(spread_order(evaluation.samples.count)[:count].tolist(), 1):
             self._reporter.progress(title, done - 1, count)
-            inputs, expected = self._outputs.of(examination.samples, index)
-            is_foregone = self._is_foregone(expected)
-            (actual,) = (
-                [expected] if is_foregone else run_each(signature, self._run, inputs, signature.fixed_batch or 1)
-            )
-            verdict = tally.add(index, expected, actual)
+            inputs, expected = self._outputs.of(evaluation.samples, index)
+            is_skipped = self._can_skip(expected)
+            (actual,) = [expected] if is_skipped else run_each(signature, self._run, inputs, signature.fixed_batch or 1)
+            verdict = accumulator.add(index, expected, actual)
             self.errors[index] = _largest_error(expected, actual)
             if isinstance(self._judge, ClassJudge):
                 scores = self._judge.output
                 self._near_misses.add(expected[scores], actual[scores], has_changed=not verdict.agreed)
             if done in (next_look, count):
                 next_look += max(_ROUND, done // 4)
-                self.accuracies = [*earlier, tally.result("the CPU")]
+                self.accuracies = [*earlier, accumulator.result("the CPU")]
                 yield self.accuracies[-1]
 
 
@@ -177,7 +183,7 @@ def _of_agreement(agreement: float | None, interval: tuple[float, float] | None)
 
 
 def _of_worst_case(share: float) -> Risk:
-    return Risk(share, share * _WORST_CASE_DOUBT, is_worst_case=True)
+    return Risk(share, share * _WORST_CASE_ERROR, is_worst_case=True)
 
 
 def _largest_error(expected: Arrays, actual: Arrays) -> float:

@@ -1,6 +1,7 @@
-"""The ONNX file that a vendor's runtime is given, and what that graph asks it to compute in."""
+"""What the targets of the vendors' GPU runtimes share: the ONNX file that the runtime is given, and its bundling."""
 
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,21 +10,19 @@ import onnx_ir as ir
 from workbench.network.graph import name_of, operand, source_layers
 from workbench.network.serialization import write_onnx
 from workbench.precision.formats import Precision
+from workbench.precision.retype import FLOAT_NAMES
 from workbench.targets.backend import MODEL_FILE
+from workbench_resources import RESOURCES
 from workbench_resources.tensorrt.layers import arithmetic
 
 FIXED_FILE = "fixed.onnx"
 _WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU", "RNN")
-_FLOATS = {
-    ir.DataType.FLOAT: "fp32",
-    ir.DataType.FLOAT16: "fp16",
-    ir.DataType.BFLOAT16: "bf16",
-    ir.DataType.DOUBLE: "fp64",
-}
 
 
 @dataclass(frozen=True)
-class Handover:
+class RuntimeModel:
+    """A network, and the name of its file in the engine's folder."""
+
     file: str
     model: ir.Model
 
@@ -40,32 +39,36 @@ class Handover:
         """The arithmetic that the graph is written in, such as "int8, 1 layer fp16"."""
         nodes = list(self.model.graph.all_nodes())
         weighted = [node for node in nodes if node.op_type in _WEIGHTED]
-        found = (_precision_of(node, asked) for node in weighted or _computing(nodes))
+        found = (_precision_of(node, asked) for node in weighted or nodes if node.op_type != "Cast")
         return arithmetic(found, asked) or "fp32"
 
 
-def written_network(folder: Path) -> Handover:
+def written_network(folder: Path) -> RuntimeModel:
     """The network in its precision, with its open axes."""
-    return Handover(MODEL_FILE, ir.load(folder / MODEL_FILE))
+    return RuntimeModel(MODEL_FILE, ir.load(folder / MODEL_FILE))
 
 
-def at_one_shape(written: Handover, fixed: ir.Model, folder: Path) -> Handover:
+def at_one_shape(written: RuntimeModel, fixed: ir.Model, folder: Path) -> RuntimeModel:
     """A second file is worth its room only where fixing the shapes has folded some layers away."""
     if [node.op_type for node in fixed.graph.all_nodes()] == [node.op_type for node in written.model.graph.all_nodes()]:
         return written
     write_onnx(fixed, folder / FIXED_FILE)
-    return Handover(FIXED_FILE, fixed)
+    return RuntimeModel(FIXED_FILE, fixed)
 
 
 def _precision_of(node: ir.Node, asked: Precision) -> str:
-    makers = [value.producer() if value is not None else None for value in (operand(node, 0), operand(node, 1))]
+    producers = [value.producer() if value is not None else None for value in (operand(node, 0), operand(node, 1))]
     is_weighted = node.op_type in _WEIGHTED
-    if is_weighted and all(maker and maker.op_type == "DequantizeLinear" for maker in makers):
+    if is_weighted and all(producer and producer.op_type == "DequantizeLinear" for producer in producers):
         return "int8"
     types = (value.dtype for value in (*node.outputs, *node.inputs) if value is not None)
-    found = next((_FLOATS[dtype] for dtype in types if dtype in _FLOATS), "")
+    found = next((FLOAT_NAMES[dtype] for dtype in types if dtype in FLOAT_NAMES), "")
     return "tf32" if is_weighted and (found, asked) == ("fp32", "tf32") else found
 
 
-def _computing(nodes: list[ir.Node]) -> Iterator[ir.Node]:
-    return (node for node in nodes if node.op_type != "Cast")
+def copy_to_bundle(code: Iterable[Path], folder: Path, patterns: Iterable[str], bundle: Path) -> None:
+    """An engine's code, and the files of its `folder` that match. A bundle is flat, so `from ..` becomes `from .`."""
+    for path in (*code, RESOURCES / "indices.py"):
+        (bundle / path.name).write_bytes(path.read_bytes().replace(b"\nfrom ..", b"\nfrom ."))
+    for path in (path for pattern in (*patterns, f"{FIXED_FILE}*") for path in folder.glob(pattern)):
+        shutil.copyfile(path, bundle / path.name)

@@ -212,8 +212,8 @@ def files_are_whole(*, will_rebuild: bool = False) -> bool:
     """A file that has been built anew on this machine, or is about to be, no longer counts."""
     manifest = read_manifest()
     rebuildable = manifest.get("rebuildable", [])
-    spared = [name for name in rebuildable if will_rebuild or (FOLDER / "local" / name).is_file()]
-    problems = damaged_files(FOLDER, {name: sha for name, sha in manifest["files"].items() if name not in spared})
+    exempt = [name for name in rebuildable if will_rebuild or (FOLDER / "local" / name).is_file()]
+    problems = damaged_files(FOLDER, {name: sha for name, sha in manifest["files"].items() if name not in exempt})
     if problems and all(problem.startswith(tuple(rebuildable)) for problem in problems):
         problems.append("Build it again from the bundled network: python run.py --rebuild")
     for problem in problems:

@@ -16,6 +16,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..indices import check_indices
+
 Arrays = dict[str, NDArray[Any]]
 SETTINGS_FILE = "engine.json"
 PROVIDER, MEMORY = "CUDAExecutionProvider", "cuda"
@@ -78,14 +80,6 @@ def problems(folder: Path) -> list[str]:
     return []
 
 
-def _check_indices(inputs: Arrays, ranges: dict[str, int]) -> None:
-    for name, size in ranges.items():
-        indices = np.asarray(inputs.get(name, ()))
-        if indices.size and not -size <= indices.min().item() <= indices.max().item() < size:
-            advice = "Check that the inputs were made for this network."
-            raise ValueError(f"'{name}' holds an index outside {-size} to {size - 1}. {advice}")
-
-
 class Engine:
     """Inputs and outputs are bound to memory on the GPU, which keeps its addresses while the shapes stay."""
 
@@ -121,7 +115,7 @@ class Engine:
 
     def run(self, inputs: Arrays) -> Arrays:
         """One batch in, one batch out, both by name."""
-        _check_indices(inputs, self.settings.index_ranges)
+        check_indices(inputs, self.settings.index_ranges)
         inputs = {name: np.asarray(array, order="C") for name, array in inputs.items()}
         try:
             if self._binding is not None and all(list(a.shape) == self._inputs[n].shape() for n, a in inputs.items()):

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..indices import check_indices
 from .build import Watcher, build_plan
 from .gpu import Buffer, Gpu, Graph
 from .kernel_cache import KernelCache
@@ -72,14 +73,6 @@ def problems(folder: Path) -> list[str]:
     except RuntimeError as error:
         return [str(error)] if isinstance(error, Unfit) else []
     return []
-
-
-def _check_indices(inputs: Arrays, ranges: dict[str, int]) -> None:
-    for name, size in ranges.items():
-        indices = np.asarray(inputs.get(name, ()))
-        if indices.size and not -size <= indices.min().item() <= indices.max().item() < size:
-            advice = "Check that the inputs were made for this network."
-            raise ValueError(f"'{name}' holds an index outside {-size} to {size - 1}. {advice}")
 
 
 class Engine:
@@ -232,7 +225,7 @@ class Engine:
         self._gpu.activate()
         if missing := [own for own in self._inputs.values() if own not in inputs]:
             raise ValueError(f"The input '{missing[0]}' is missing.")
-        _check_indices(inputs, self._settings.index_ranges)
+        check_indices(inputs, self._settings.index_ranges)
         shapes = {name: tuple(np.shape(inputs[own])) for name, own in self._inputs.items()}
         if not self._shapes or any(self._shapes[name] != shape for name, shape in shapes.items()):
             self._bind(shapes)

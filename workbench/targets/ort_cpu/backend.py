@@ -21,6 +21,7 @@ from workbench.network.graph import signature_of
 from workbench.network.passes.avoid_saturation import exact_int8_entries
 from workbench.network.reference.evaluator import cpu_session, plain_reason
 from workbench.network.reference.synthetic_inputs import made_up_inputs
+from workbench.precision.formats import QUANTIZED
 from workbench.targets.backend import MODEL_FILE, Backend, Runner
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.host import cpu_name
@@ -49,7 +50,7 @@ class OrtCpuBackend(Backend):
 
     def build(self, model: ir.Model, spec: EngineSpec, folder: Path, reporter: Reporter) -> BuildOutcome:
         CPU_KIND.index(spec.local_device)  # That refuses any other device.
-        is_int8 = spec.precision == "int8"
+        is_int8 = spec.precision in QUANTIZED
         entries = [] if is_int8 else exact_int8_entries(model)  # Our own weights cannot saturate.
         disabled = _HARMFUL_TO_INT8 if is_int8 else []
         reporter.progress("Checking ONNX Runtime's optimizations")

@@ -1,6 +1,5 @@
 """The `ort-cuda` target's side of the interface. A build finds out which of the fast settings the network allows."""
 
-import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import onnxruntime as ort
 
 from workbench.base.errors import InputError, WorkbenchError
 from workbench.base.formatting import count
+from workbench.jobs.devices import CUDA_KIND
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
 from workbench.network.graph import name_of, signature_of, static_shape, subgraphs_of, tensor_info
@@ -19,14 +19,13 @@ from workbench.network.reference.synthetic_inputs import made_up_inputs
 from workbench.network.tensors import Arrays
 from workbench.targets.backend import Backend, LayersRefused, Runner
 from workbench.targets.engine_spec import EngineSpec
-from workbench.targets.gpus import device_index
 from workbench.targets.index_ranges import index_ranges
 from workbench.targets.ort_cpu.check import refused_layers
 from workbench.targets.ort_cpu.rewrites import notes_on_rewrites, wrong_rewrites
 from workbench.targets.ort_cuda.machine import CUDA_MAJOR, REQUIREMENT, availability
 from workbench.targets.ort_cuda.runner import OrtCudaRunner
 from workbench.targets.ort_cuda.spec import TARGET, OrtCudaOptions
-from workbench.targets.runtime_model import FIXED_FILE, Handover, at_one_shape, written_network
+from workbench.targets.runtime_model import RuntimeModel, at_one_shape, copy_to_bundle, written_network
 from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, EngineLayer, MachineNeeds
 from workbench_resources.ort_cuda import engine
 
@@ -91,8 +90,7 @@ class OrtCudaBackend(Backend):
         return OrtCudaRunner(folder, self._device(spec))
 
     def add_to_bundle(self, folder: Path, spec: EngineSpec, bundle: Path, tolerance: float) -> BundleNeeds:
-        for path in (Path(engine.__file__), folder / engine.SETTINGS_FILE, *folder.glob(f"{FIXED_FILE}*")):
-            shutil.copyfile(path, bundle / path.name)
+        copy_to_bundle([Path(engine.__file__)], folder, [engine.SETTINGS_FILE], bundle)
         release = ".".join(ort.__version__.split(".")[:2])
         return BundleNeeds(
             python_packages=(f"{REQUIREMENT}>={release}",),
@@ -101,7 +99,7 @@ class OrtCudaBackend(Backend):
         )
 
     def _device(self, spec: EngineSpec) -> int:
-        index, found = device_index(spec.local_device), self.probe()
+        index, found = CUDA_KIND.index(spec.local_device), self.probe()
         if not found.devices:
             raise WorkbenchError(f"ort-cuda cannot run here. {found.missing}", found.advice)
         device = next((device for device in found.devices if device.id == f"cuda:{index}"), None)
@@ -113,7 +111,7 @@ class OrtCudaBackend(Backend):
         return index
 
 
-def _describe(model: ir.Model, spec: EngineSpec, folder: Path) -> tuple[Handover, engine.Settings]:
+def _describe(model: ir.Model, spec: EngineSpec, folder: Path) -> tuple[RuntimeModel, engine.Settings]:
     """The engine with none of the fast settings, and free to use the CPU, so that the runtime says where it would."""
     network, outputs = written_network(folder), {}
     signature = signature_of(network.model)
@@ -143,7 +141,7 @@ def _cpu_error(on_cpu: dict[str, tuple[str, list[str]]]) -> WorkbenchError:
     return error
 
 
-def _why_no_graph(network: Handover, plain: engine.Settings) -> str:
+def _why_no_graph(network: RuntimeModel, plain: engine.Settings) -> str:
     if plain.uses_cpu:
         return "some layers run on the CPU."
     if any(map(subgraphs_of, network.model.graph)):

@@ -10,15 +10,16 @@ import onnx_ir as ir
 from workbench.base.errors import InputError, WorkbenchError
 from workbench.base.files import shared_cache
 from workbench.base.records import key_of
+from workbench.jobs.devices import CUDA_KIND
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
 from workbench.network.graph import outputs_of
 from workbench.network.reference.synthetic_inputs import made_up_inputs
 from workbench.targets.backend import Backend, LayersRefused, Runner
 from workbench.targets.engine_spec import EngineSpec
-from workbench.targets.gpus import ask_driver, chosen_device, device_index, why_not_in
+from workbench.targets.gpus import ask_driver, chosen_device, why_not_in
 from workbench.targets.index_ranges import index_ranges
-from workbench.targets.runtime_model import Handover, at_one_shape, written_network
+from workbench.targets.runtime_model import RuntimeModel, at_one_shape, written_network
 from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, Device, Target
 from workbench.targets.tensorrt.bundle import fill_bundle
 from workbench.targets.tensorrt.check import as_findings, refused_layers
@@ -56,7 +57,7 @@ class _PlanBackend(Backend):
             raise WorkbenchError("The engine has no plan: its bundle builds one.", "Export it, and run the bundle.")
         if (found := self.probe()).devices or not found.versions:
             self._device(found, spec)
-            return TensorRtRunner(folder, device_index(spec.local_device))
+            return TensorRtRunner(folder, CUDA_KIND.index(spec.local_device))
         with user_errors():  # A plan that no GPU would help is worth knowing of first.
             read_plan(folder, Settings.read(folder), load_library(self.module))
         raise WorkbenchError(f"A {self.target.name} engine cannot run here. {found.missing}", found.advice)
@@ -74,7 +75,7 @@ class _PlanBackend(Backend):
             raise InputError(f"The {device.name} cannot run it: {reason}", "Choose fp32 or fp16.")
         return device
 
-    def _describe(self, model: ir.Model, spec: EngineSpec, folder: Path) -> tuple[Handover, Settings]:
+    def _describe(self, model: ir.Model, spec: EngineSpec, folder: Path) -> tuple[RuntimeModel, Settings]:
         options, network = spec.options_as(self.options), written_network(folder)
         shapes = shape_ranges(network.model, spec.batch, options)
         if all(least == most for least, _, most in shapes.values()):
@@ -94,12 +95,12 @@ class _PlanBackend(Backend):
         )
 
     def _build_plan(
-        self, network: Handover, plan: Settings, folder: Path, device: Device | None, reporter: Reporter
+        self, network: RuntimeModel, plan: Settings, folder: Path, device: Device | None, reporter: Reporter
     ) -> None:
         watcher = Watcher(lambda done, total: reporter.progress("Building the plan", done, total))
         with user_errors(), ExitStack() as stack:
             library = load_library(self.module)
-            gpu = stack.enter_context(closing(Gpu(device_index(device.id)))) if device else None
+            gpu = stack.enter_context(closing(Gpu(CUDA_KIND.index(device.id)))) if device else None
             timings = shared_cache() / "tensorrt" / f"{key_of(library.version, device and device.name)}.cache"
             stack.callback(setattr, library, "on_line", library.on_line)
             library.on_line = reporter.log
@@ -119,10 +120,10 @@ class _PlanBackend(Backend):
         plan.write(folder)
 
     def _first_run(
-        self, model: ir.Model, network: Handover, spec: EngineSpec, folder: Path, reporter: Reporter
+        self, model: ir.Model, network: RuntimeModel, spec: EngineSpec, folder: Path, reporter: Reporter
     ) -> BuildOutcome:
         reporter.progress("Running the plan")
-        with TensorRtRunner(folder, device_index(spec.local_device)) as runner:
+        with TensorRtRunner(folder, CUDA_KIND.index(spec.local_device)) as runner:
             runner.run(made_up_inputs(model, spec.batch))
             engine, notes = runner.engine, []
             if spec.options_as(self.options).cuda_graph and not engine.uses_graph:

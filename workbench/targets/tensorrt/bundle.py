@@ -1,10 +1,9 @@
 """What a TensorRT bundle holds beside the network: the plan, if one is built, and the code that builds and runs one."""
 
 import json
-import shutil
 from pathlib import Path
 
-from workbench.targets.runtime_model import FIXED_FILE
+from workbench.targets.runtime_model import copy_to_bundle
 from workbench.targets.spec import BundleNeeds, MachineNeeds
 from workbench_resources import RESOURCES
 from workbench_resources.tensorrt.gpu import BINDINGS_FOR_ANY_DRIVER
@@ -33,9 +32,7 @@ _JETSON = (
 def fill_bundle(folder: Path, bundle: Path) -> BundleNeeds:
     settings = Settings.read(folder)
     code = [path for path in (RESOURCES / "tensorrt").glob("*.py") if path.name != "__init__.py"]
-    own = [path for name in (SETTINGS_FILE, PLAN_FILE, ORIGIN_FILE, f"{FIXED_FILE}*") for path in folder.glob(name)]
-    for path in (*code, *own):
-        shutil.copyfile(path, bundle / path.name)
+    copy_to_bundle(code, folder, (SETTINGS_FILE, PLAN_FILE, ORIGIN_FILE), bundle)
     origin = Origin(**json.loads((folder / ORIGIN_FILE).read_bytes())) if (folder / PLAN_FILE).exists() else None
     package, bindings = settings.module.replace("_", "-"), BINDINGS_FOR_ANY_DRIVER
     driver = f"the CUDA of its {settings.title}"

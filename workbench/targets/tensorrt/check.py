@@ -15,7 +15,7 @@ from workbench_resources.tensorrt.build import Refused, Watcher, build_plan, par
 from workbench_resources.tensorrt.library import Library, load_library
 from workbench_resources.tensorrt.settings import RTX, Settings
 
-# Most networks hold nothing else, and are spared the time that it takes to ask. The build still has the last word.
+# Most networks hold nothing else, and skip the time that it takes to ask. The build still has the last word.
 _COMMON = {
     *("Conv", "Gemm", "MatMul", "Add", "Sub", "Mul", "Div", "Neg", "Abs", "Exp", "Log", "Sqrt", "Pow", "Erf"),
     *("Relu", "LeakyRelu", "Elu", "Tanh", "Sigmoid", "Softplus", "HardSigmoid", "HardSwish", "Softmax", "Clip"),

@@ -12,6 +12,7 @@ from workbench.network.tensors import parse_shape
 from workbench.precision.formats import Precision
 from workbench.precision.settings import QuantizationScheme
 from workbench.targets.spec import Target
+from workbench_resources.tensorrt.plan import PLAN_FILE
 
 RTX_CAPABILITIES = ("7.5", "8.0", "8.6", "8.9", "12.0", "12.1")
 _PRECISIONS: tuple[Precision, ...] = ("fp32", "tf32", "fp16", "bf16", "int8")
@@ -151,6 +152,7 @@ TARGET = Target(
     triton_backend="tensorrt",
     lacks=_LACKS,
     deferring_option="on_board",
+    plan_file=PLAN_FILE,
     range_options=_RANGE_OPTIONS,
     open_inputs=_ranged_inputs,
 )
@@ -164,6 +166,7 @@ RTX_TARGET = Target(
     device_kind=CUDA_KIND,
     scheme=_SCHEME,
     lacks=_LACKS,
+    plan_file=PLAN_FILE,
     range_options=_RANGE_OPTIONS,
     open_inputs=_ranged_inputs,
 )

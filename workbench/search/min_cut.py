@@ -1,8 +1,12 @@
-"""Which layers to leave in float for the least time, from the measured time of each in both precisions.
+"""Choosing which layers to leave in float for the least time, as a minimum cut of the network's graph.
 
-A layer in float among int8 ones has its tensors converted on both sides, so the choices are not independent. With a
-price on each layer's error, the cheapest choice for all of them is a minimum cut of the network's graph. Higher prices
-raise more layers, and never lower one again, which orders the candidates from the fastest to the most exact.
+A layer in float among int8 ones has its tensors converted on both sides, so the choices are not independent: to keep
+the second and the fourth of five layers in float, it can be fastest to take the third too. Each node is tied to the
+source (int8) or the sink (float) by the time that it saves there, and to its neighbours by the time of a conversion.
+A price on each layer's error is added. Higher prices move more layers to float and never one back, which orders the
+candidates from the fastest to the most exact.
+
+It applies only where the profiles of both engines give a time for every quantized layer.
 """
 
 from collections import defaultdict
@@ -24,7 +28,7 @@ _PRICES = 120
 _LEAST_GAIN = 0.01
 
 
-class Costs:
+class MinCut:
     def __init__(
         self, graph: ir.Graph, in_int8: Collection[str], low: Sequence[EngineLayer], high: Sequence[EngineLayer]
     ) -> None:
@@ -45,19 +49,18 @@ class Costs:
             self._savings[index] = saving if is_free else 0 if can_run_between_layers(node) else -_NEVER
         self._links = _links_of(graph, {node: index for index, node in enumerate(nodes, 2)})
         self._size = max(len(self._savings), 1 + max((max(link[:2]) for link in self._links), default=0))
-        converted = self._cut(dict.fromkeys(self._layers, -_NEVER), 1.0, np.where(self._savings > -_NEVER, 0, -_NEVER))[
-            1
-        ]
+        tied_to_float = np.where(self._savings > -_NEVER, 0, -_NEVER)
+        _, converted = self._cut(dict.fromkeys(self._layers, -_NEVER), 1.0, tied_to_float)
         self._per_value = sum(step.ms or 0 for step in low if not step.layers) * unit / max(converted, 1)
 
-    def steps(self, sensitivities: Mapping[str, float], held: Collection[str]) -> list[list[str]]:
+    def increments(self, sensitivities: Mapping[str, float], held: Collection[str]) -> list[list[str]]:
         """The layers that each candidate adds, the first those that are faster in float. `held` stay in int8.
 
         It ends before the mix that would be no faster than float, and so may be empty.
         """
         fixed, whole = dict.fromkeys(held, -float(_NEVER)), sum(sensitivities.values())
         prices = [0, *np.geomspace(_UNITS / 1e3, _UNITS * 1e6, _PRICES) / whole] if whole else [0]
-        steps: list[list[str]] = []
+        found: list[list[str]] = []
         raised: set[str] = set()
         for price in prices:
             in_int8, _ = self._cut(
@@ -66,10 +69,10 @@ class Costs:
             new = [layer for layer, index in self._layers.items() if index not in in_int8 and layer not in raised]
             if self._gain(in_int8) < _LEAST_GAIN * _UNITS:
                 break
-            if new or not steps:
-                steps.append(new)
+            if new or not found:
+                found.append(new)
                 raised.update(new)
-        return steps
+        return found
 
     def _gain(self, in_int8: set[int]) -> float:
         converted = sum(values for one, other, values in self._links if (one in in_int8) != (other in in_int8))

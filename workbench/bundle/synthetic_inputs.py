@@ -1,9 +1,9 @@
-"""Making up the inputs of a self-test, so that a bundle needs none of the user's samples.
+"""Synthesizing the inputs of a self-test, so that a bundle needs none of the user's samples.
 
-They have to be lively: an input that saturates the network, or leaves it near its bias, hides wrong weights. So they
-have detail at every scale, as photos and signals do, and lie where the network works. Where that is comes from the
-preprocessing of a network that takes pictures, or from coarse statistics of the project's data. With neither, several
-ranges are offered, and the caller takes one that makes the outputs vary.
+An input that saturates the network, or leaves it near its bias, hides wrong weights. So the inputs have detail at every
+scale, as photos and signals do, and lie where the network works. Where that is comes from the preprocessing of a
+network that takes pictures, or from coarse statistics of the project's data. With neither, several ranges are offered,
+and the caller takes one that makes the outputs vary.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +18,7 @@ from workbench.network.tensors import Array, Arrays
 
 # Draws one sample of an input, given its shape, its number and a generator.
 Draw = Callable[[tuple[int, ...], int, np.random.Generator], Array]
-Style = dict[str, Draw]
+Distribution = dict[str, Draw]
 
 # Samples take these in turn, as multiples of the usual spread.
 _GAINS, _GAINS_WITH_DATA = (1.0, 0.3, 2.5, 0.1), (1.0, 0.5, 1.5, 0.25)
@@ -32,8 +32,10 @@ def texture(shape: Sequence[int], generator: np.random.Generator) -> Array:
     """Values of mean 0 and variance 1, with patches of every size along the long axes."""
     field, octaves, size = generator.standard_normal(shape, np.float32), 1, 2
     while 2 * size <= max((side for side in shape if side >= _SHORTEST_TEXTURED), default=0):
-        steps = [size if side >= _SHORTEST_TEXTURED else 1 for side in shape]
-        cells = [(np.arange(side) + generator.integers(step)) // step for side, step in zip(shape, steps, strict=True)]
+        patches = [size if side >= _SHORTEST_TEXTURED else 1 for side in shape]
+        cells = [
+            (np.arange(side) + generator.integers(patch)) // patch for side, patch in zip(shape, patches, strict=True)
+        ]
         field = field + generator.standard_normal([each[-1] + 1 for each in cells], np.float32)[np.ix_(*cells)]
         octaves, size = octaves + 1, 2 * size
     return np.asarray(field / np.float32(octaves**0.5))
@@ -44,20 +46,20 @@ def picture(width: int, height: int, number: int) -> Image.Image:
     generator = np.random.default_rng(number)
     shades = texture((height, width, 1), generator) + 0.5 * texture((height, width, 3), generator)
     brightness, contrast = ((0, 0.7), (-1.2, 1.6), (0.3, 1.0), (-0.4, 0.5))[number % 4]
-    levels = 127.5 + 124 * np.tanh(brightness + contrast * shades) + generator.uniform(-3, 3, shades.shape)
-    return Image.fromarray(np.rint(levels).astype(np.uint8))
+    pixels = 127.5 + 124 * np.tanh(brightness + contrast * shades) + generator.uniform(-3, 3, shades.shape)
+    return Image.fromarray(np.rint(pixels).astype(np.uint8))
 
 
-def style_of_data(samples: Arrays) -> Style:
+def distribution_of_data(samples: Arrays) -> Distribution:
     """`samples` has a row for each. What is drawn tells no more of them than the rough range of each channel."""
     return {
         name: _like_floats(rows) if rows.dtype.kind == "f" else _like_integers(rows) for name, rows in samples.items()
     }
 
 
-def styles_without_data(model: ir.Model) -> Iterator[Style]:
+def distributions_without_data(model: ir.Model) -> Iterator[Distribution]:
     """The likeliest first."""
-    tensors, fixed = signature_of(model).inputs, Style()
+    tensors, fixed = signature_of(model).inputs, Distribution()
     rows = {name_of(value): _rows_indexed_by(value) for value in model.graph.inputs}
     for tensor in (tensor for tensor in tensors if np.dtype(tensor.dtype).kind != "f"):
         is_byte = tensor.dtype == "uint8" and not rows[tensor.name]
@@ -127,12 +129,12 @@ def _all_but_channels(values: Array) -> tuple[int, ...]:
     def disorder(axes: tuple[int, ...]) -> float:
         return float(np.log(values.std(axes) + 1e-6 * values.std() + 1e-300).mean())
 
-    fitting = [
+    choices = [
         tuple(each for each in everything if each != axis)
         for axis, size in enumerate(values.shape)
         if axis and (size <= _MOST_COLUMNS_OF_FEW or (values.ndim == 2 and len(values) >= _FEWEST_VALUES))
     ]
-    return min(fitting, key=disorder, default=everything)
+    return min(choices, key=disorder, default=everything)
 
 
 def _rows_indexed_by(value: ir.Value) -> int:

@@ -1,4 +1,8 @@
-"""The steps that a well-fused GPU engine would make of a network, and the memory that they need."""
+"""Predicting the kernels that a well-fused GPU engine would make of a network, and the memory that they need.
+
+Each product and each reduction starts a kernel, which takes in the elementwise layers and the copies after it. So
+Conv, Add, Relu, MaxPool are two kernels. This serves the estimates for GPUs that are not at hand, and builds nothing.
+"""
 
 from dataclasses import dataclass
 
@@ -7,7 +11,7 @@ from workbench.explain.workload import Work, Workload
 
 
 @dataclass(frozen=True)
-class Fused:
+class FusedKernel:
     """At the workload's own batch. Tensors are counted in values."""
 
     layers: tuple[str, ...]
@@ -18,25 +22,24 @@ class Fused:
     writes: frozenset[int]
 
 
-def fused_steps(workload: Workload, *, fuses_attention: bool) -> list[Fused]:
-    """Each product and each reduction starts a step, and takes in the elementwise layers and the copies after it."""
+def fused_kernels(workload: Workload, *, fuses_attention: bool) -> list[FusedKernel]:
     groups: list[list[int]] = []
     group_of: dict[int, int] = {}
     for index, node in enumerate(workload.nodes):
-        last = max((group_of[workload.makers[t]] for t in node.reads if t in workload.makers), default=None)
+        last = max((group_of[workload.producers[t]] for t in node.reads if t in workload.producers), default=None)
         if last is None or not _joins(node, [workload.nodes[i] for i in groups[last]], fuses_attention):
             last = len(groups)
             groups.append([])
         groups[last].append(index)
         group_of[index] = last
-    steps = []
+    kernels = []
     for group in groups:
         nodes = [workload.nodes[index] for index in group]
         if all(node.kind == "view" for node in nodes):
             continue
         reads, writes = workload.crossing(group)
-        steps.append(
-            Fused(
+        kernels.append(
+            FusedKernel(
                 layers=tuple(dict.fromkeys(layer for node in nodes for layer in node.layers)),
                 products=tuple(node for node in nodes if node.kind == "product"),
                 other_operations=sum(node.operations for node in nodes if node.kind != "product"),
@@ -45,7 +48,7 @@ def fused_steps(workload: Workload, *, fuses_attention: bool) -> list[Fused]:
                 writes=frozenset(writes),
             )
         )
-    return steps
+    return kernels
 
 
 def _joins(node: Work, before: list[Work], fuses_attention: bool) -> bool:
@@ -58,7 +61,9 @@ def _joins(node: Work, before: list[Work], fuses_attention: bool) -> bool:
     return node.kind in ("view", "move", "elementwise")
 
 
-def most_live(workload: Workload, steps: list[Fused]) -> int:
-    """The most values that the tensors between the steps hold at one time, without the inputs and outputs."""
-    internal = {tensor for step in steps for tensor in step.writes} - workload.outputs
-    return peak_size(lifetimes(internal & (step.reads | step.writes) for step in steps), workload.sizes.__getitem__)
+def most_live(workload: Workload, kernels: list[FusedKernel]) -> int:
+    """The most values that the tensors between the kernels hold at one time, without the inputs and outputs."""
+    internal = {tensor for kernel in kernels for tensor in kernel.writes} - workload.outputs
+    return peak_size(
+        lifetimes(internal & (kernel.reads | kernel.writes) for kernel in kernels), workload.sizes.__getitem__
+    )

@@ -1,7 +1,7 @@
 """Measuring how far rounding alone can move a network's outputs, by running it with noise in every layer.
 
 A right engine adds up in another order than the reference, fuses layers, and approximates exp and tanh. How far that
-moves an output depends on the network: a sum may cancel, a quantizer turns the last bit into a whole step, and a
+moves an output depends on the network: a sum may cancel, a quantizer turns the last bit into a whole unit, and a
 MaxPool that gives indices turns it into another place. No table of tolerances knows that, so it is measured, as in
 Monte Carlo arithmetic. A copy of the network gets seeded random noise wherever an engine may round:
 
@@ -24,14 +24,14 @@ from workbench.network.graph import GraphEditor, constant_of, name_of, outer_ope
 from workbench.network.reference.evaluator import CannotEvaluate
 from workbench.network.tensors import Array, Arrays
 from workbench.precision.emulation import Emulator
-from workbench.precision.retype import retype_all
+from workbench.precision.retype import HALF_TYPES, retype_all
 
 _PAIRS, _WIDE_RUNS, _WIDE_GAIN = 4, 8, 8.0
-# In steps of a quantizer. On a CPU only values at the very edge of a step go the other way. A GPU's runtime may compute
+# In units of a quantizer's scale. On a CPU only values very near a tie go the other way. A GPU's runtime may compute
 # in fp16 between quantizers, or fuse one away.
 _CPU_DITHER, _GPU_DITHER, _WIDE_DITHER = 0.001, 0.25, 2.5
-# An operator that rounds inside itself gets that noise on its scale, as if its values were this many steps from zero.
-_USUAL_STEPS = 32
+# An operator that rounds inside itself gets that noise on its scale, as if its values were this many units from zero.
+_USUAL_QUANTIZED = 32
 # How many numbers are drawn for a run. Each tensor reads them round and round from a place of its own. It is a prime,
 # so that no two rows of a tensor get the same.
 _POOL = 16381
@@ -69,7 +69,6 @@ class _Rounding:
 
 _SINGLE = _Rounding(arithmetic=2**-23, sums=2**-19, absolute=2**-22)
 _TF32 = _Rounding(arithmetic=2**-23, sums=2**-9, absolute=2**-22, weights=2**-10)
-_HALVES = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 _ROUNDINGS = {
     ir.DataType.DOUBLE: _SINGLE,  # The reference and TensorRT compute most of it in fp32.
     ir.DataType.FLOAT: _SINGLE,
@@ -187,13 +186,13 @@ class _NoisyNetwork:
         is_tf32 = self._hardware.uses_tf32 and op in _WEIGHTED and results[0].dtype == ir.DataType.FLOAT
         rounding = _TF32 if is_tf32 else _ROUNDINGS[results[0].dtype]
         self.is_coarse |= rounding is not _SINGLE
-        self.has_halves |= results[0].dtype in _HALVES
+        self.has_halves |= results[0].dtype in HALF_TYPES
         is_sum = op in _WEIGHTED or (op not in _ARITHMETIC and rounding is _SINGLE)
         for at, value in floats if is_sum else ():
             if value not in self._varying:
                 if rounding.weights and at in (1, 2) and value.shape and value.shape.is_static():
                     node.replace_input_with(at, self._rounded_again(value, node, rounding))
-            elif value.dtype not in _HALVES:
+            elif value.dtype not in HALF_TYPES:
                 # Where terms cancel, the error is a share of them. A half has that noise from the layer before.
                 noise = self._noise_on(value)
                 node.replace_input_with(at, noise.added(noise.drawn(self._noise, rounding.sums), before=node))
@@ -231,12 +230,12 @@ class _NoisyNetwork:
 
     def _dithered(self, value: ir.Value, node: ir.Node) -> ir.Value:
         noise = self._noise_on(value)
-        step = constant_of(node.inputs[1]) if node.op_type == "QuantizeLinear" else None
-        if step is None or step.size != 1:
-            return noise.added(noise.drawn(self._dither, 1 / _USUAL_STEPS), before=node)
+        scale = constant_of(node.inputs[1]) if node.op_type == "QuantizeLinear" else None
+        if scale is None or scale.size != 1:
+            return noise.added(noise.drawn(self._dither, 1 / _USUAL_QUANTIZED), before=node)
         # What Relu has cut to zero is zero in every engine.
-        steps = noise.drawn(self._dither, abs(float(step.item())))
-        return noise.added(None, noise.apply("Mul", steps, noise.apply("Sign", noise.wide)), before=node)
+        dither = noise.drawn(self._dither, abs(float(scale.item())))
+        return noise.added(None, noise.apply("Mul", dither, noise.apply("Sign", noise.wide)), before=node)
 
 
 class _Noise:
