@@ -60,7 +60,7 @@ def _transposed_convolution(node: ir.Node) -> Contraction:
 
 
 def _matrix_product(node: ir.Node) -> Contraction:
-    is_transposed = "Gemm" in node.op_type and node.attributes.get_int("transA", 0)
+    is_transposed = "Gemm" in node.op_type and node.attributes.get_int("transA") == 1
     return _of_depth(node, _operand(node, 0)[0 if is_transposed else -1])
 
 
