@@ -6,6 +6,8 @@ from math import prod
 import numpy as np
 import onnx_ir as ir
 
+from workbench.compiler.kernels import KernelTable
+from workbench.compiler.pipeline import compile_network
 from workbench.network.graph import inputs_of
 from workbench.network.importers.builder import NetworkBuilder
 from workbench.network.passes.simplify import fold_constants, simplify
@@ -383,6 +385,11 @@ def prepared(model, batch, half=False):
     fix_batch(model, batch)
     fold_constants(model)
     return model
+
+
+def compiled(model, *kernels):
+    """With no kernels, the program is all loops."""
+    return compile_network(model, KernelTable(kernels))
 
 
 def example_of(model, batch, seed=0):

@@ -3,28 +3,26 @@ import onnx
 import onnx_ir as ir
 import pytest
 
-from tests.compiler.evaluate import evaluate
-from tests.compiler.networks import NETWORKS, Net, assert_close, example_of, policy, prepared
+from tests.compiler.networks import NETWORKS, Net, assert_close, compiled, example_of, policy, prepared
 from tests.compiler.random_graphs import random_graph
-from workbench.compiler.lower.lowering import Lowering
+from workbench.compiler.interpreter import interpret
 from workbench.compiler.weights import plan_weights
 from workbench.network.shapes.inference import infer_shapes
 
 
 def findings_of(model):
-    lowering = Lowering(prepared(model, 1))
-    lowering.run()
-    return {finding.layer: finding.reason for finding in lowering.findings}
+    compilation = compiled(prepared(model, 1))
+    return {finding.layer: finding.reason for finding in compilation.findings}
 
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_the_program_computes_what_onnx_runtime_does(name):
     model, batch = NETWORKS[name](), 1 if name == "residual_blocks" else 2
     inputs, expected = example_of(model, batch)
-    lowering = Lowering(prepared(model, batch))
-    program = lowering.run()
-    assert lowering.findings == [] and lowering.skipped == []
-    assert_close(evaluate(program, inputs), expected, 1e-5)
+    compilation = compiled(prepared(model, batch))
+    program = compilation.program
+    assert compilation.findings == [] and compilation.skipped == []
+    assert_close(interpret(program, inputs), expected, 1e-5)
 
 
 @pytest.mark.parametrize("form", ["nearest", "linear", "axes", "computed", "declared", "upsample", "attribute"])
@@ -49,7 +47,7 @@ def test_a_scale_that_float32_stores_as_a_little_less_gives_the_size_that_onnx_r
     if form == "declared":
         first.shape = ir.Shape([1, 2, 6, 20])
         infer_shapes(model)
-    outputs = evaluate(Lowering(prepared(model, 1)).run(), inputs)
+    outputs = interpret(compiled(prepared(model, 1)).program, inputs)
     assert tuple(outputs["shape"]) == (1, 2, *sizes)
     assert_close(outputs, expected, 1e-5)
 
@@ -66,15 +64,15 @@ def test_a_long_chain_of_unpoolings_gets_its_sizes_from_as_few_inferences_as_a_s
         model = net.finish(x)
         inputs, expected = example_of(model, 1)
         calls.clear()
-        program = Lowering(prepared(model, 1)).run()
+        program = compiled(prepared(model, 1)).program
         counts.append(len(calls))
-        assert_close(evaluate(program, inputs), expected, 1e-5)
+        assert_close(interpret(program, inputs), expected, 1e-5)
     assert counts[0] == counts[1]
 
 
 def test_each_dense_layer_is_one_loop_with_all_that_follows_it():
-    program = Lowering(prepared(policy((4, 16, 2)), 1)).run()
-    assert [step.layers for step in program.steps] == [
+    program = compiled(prepared(policy((4, 16, 2)), 1)).program
+    assert [step.layers for step in program.operations] == [
         ("sub", "mul"),
         ("gemm", "elu"),
         ("gemm_2", "tanh", "mul_2", "add"),
@@ -85,7 +83,7 @@ def test_moving_data_takes_no_step_of_its_own():
     net = Net()
     x = net.Slice(net.Transpose(net.input("x", [4, 6]), perm=[0, 2, 1]), [1], [5], [1])
     model = net.finish(net.Relu(net.Unsqueeze(net.Concat(x, net.Neg(net.input("y", [4, 4])), axis=2), [1])))
-    assert len(Lowering(prepared(model, 3)).run().steps) == 1
+    assert len(compiled(prepared(model, 3)).program.operations) == 1
 
 
 def test_a_long_chain_that_reuses_its_values_does_not_blow_up():
@@ -95,7 +93,7 @@ def test_a_long_chain_that_reuses_its_values_does_not_blow_up():
         x = net.Add(net.Selu(x), net.Mul(x, -0.5))
     model = net.finish(x)
     inputs, expected = example_of(model, 1)
-    assert_close(evaluate(Lowering(prepared(model, 1)).run(), inputs), expected, 1e-4)
+    assert_close(interpret(compiled(prepared(model, 1)).program, inputs), expected, 1e-4)
 
 
 def test_an_output_that_is_an_input_or_a_constant_is_copied():
@@ -103,7 +101,7 @@ def test_an_output_that_is_an_input_or_a_constant_is_copied():
     x = net.input("x", [3])
     model = net.finish(net.Identity(x), net.Neg(net.normal(2, 2)))
     inputs, expected = example_of(model, 2)
-    assert_close(evaluate(Lowering(prepared(model, 2)).run(), inputs), expected, 0)
+    assert_close(interpret(compiled(prepared(model, 2)).program, inputs), expected, 0)
 
 
 def test_every_layer_that_is_left_is_found_at_once():
@@ -126,16 +124,16 @@ def test_every_layer_that_is_left_is_found_at_once():
 def test_random_graphs(seed):
     model = random_graph(seed)
     inputs, expected = example_of(model, 2)
-    lowering = Lowering(prepared(model, 2))
-    program = lowering.run()
-    assert lowering.blockers() == []
-    assert_close(evaluate(program, inputs), expected, 1e-4)
+    compilation = compiled(prepared(model, 2))
+    program = compilation.program
+    assert compilation.blockers() == []
+    assert_close(interpret(program, inputs), expected, 1e-4)
 
 
 def test_an_index_that_leaves_its_axis_while_running_takes_the_nearer_end():
     net = Net()
     model = net.finish(net.Gather([10.0, 20.0, 30.0], net.typed_input("at", [5], np.int64)))
-    (result,) = evaluate(Lowering(prepared(model, 1)).run(), {"at": np.int64([[-9, -1, 1, 3, 2**40]])}).values()
+    (result,) = interpret(compiled(prepared(model, 1)).program, {"at": np.int64([[-9, -1, 1, 3, 2**40]])}).values()
     np.testing.assert_array_equal(result, [[10, 30, 20, 30, 30]])
 
 
@@ -146,9 +144,9 @@ def test_unpooling_that_is_spelled_as_a_scatter_compares_no_pairs():
     lines = [net.Reshape(value, [-1]) for value in (net.ConstantOfShape(net.Shape(x)), places, net.Tanh(pooled))]
     model = net.finish(net.Reshape(net.ScatterElements(*lines), net.Shape(x)))
     inputs, expected = example_of(model, 2)
-    program = Lowering(prepared(model, 2)).run()
-    assert max(step.work for step in program.steps) < 2 * inputs["x"].size
-    assert_close(evaluate(program, inputs), expected, 1e-6)
+    program = compiled(prepared(model, 2)).program
+    assert max(step.work for step in program.operations) < 2 * inputs["x"].size
+    assert_close(interpret(program, inputs), expected, 1e-6)
 
 
 def test_an_expand_whose_shape_is_computed_as_pytorch_does():
@@ -157,14 +155,14 @@ def test_an_expand_whose_shape_is_computed_as_pytorch_does():
     shape = net.Where(net.Equal(wanted, net.Mul(ones, -1)), ones, wanted)
     model = net.finish(net.Relu(net.Expand(net.input("x", [1, 3]), shape)))
     inputs, expected = example_of(model, 2)
-    assert_close(evaluate(Lowering(prepared(model, 2)).run(), inputs), expected, 0)
+    assert_close(interpret(compiled(prepared(model, 2)).program, inputs), expected, 0)
 
 
 def test_a_recurrent_layer_holds_its_weights_once():
     net = Net()
     x = net.Transpose(net.input("x", [9, 5]), perm=[1, 0, 2])
     model = net.finish(net.GRU(x, net.normal(1, 21, 5), net.normal(1, 21, 7), hidden_size=7))
-    assert plan_weights(Lowering(prepared(model, 1)).run(), 1).size_bytes == 4 * 21 * (5 + 7)
+    assert plan_weights(compiled(prepared(model, 1)).program, 1).size_bytes == 4 * 21 * (5 + 7)
 
 
 def test_an_operator_of_onnxs_classical_models_is_a_finding():
@@ -193,5 +191,5 @@ def test_a_window_that_starts_in_the_padding_is_dropped_or_refused():
 def test_nan_passes_through_relu_and_clip():
     net = Net()
     model = net.finish(net.Clip(net.Relu(net.input("x", [2])), 0.0, 1.0))
-    (result,) = evaluate(Lowering(prepared(model, 1)).run(), {"x": np.float32([[np.nan, 2]])}).values()
+    (result,) = interpret(compiled(prepared(model, 1)).program, {"x": np.float32([[np.nan, 2]])}).values()
     np.testing.assert_array_equal(result, [[np.nan, 1]])

@@ -2,14 +2,13 @@ from itertools import combinations
 
 import numpy as np
 
-from tests.compiler.networks import NETWORKS, Net, policy, prepared
-from workbench.compiler.lower.lowering import Lowering
+from tests.compiler.networks import NETWORKS, Net, compiled, policy, prepared
 from workbench.compiler.passes.plan_memory import lifetimes, plan_arena
 from workbench.compiler.weights import HEADER_BYTES, MAGIC, plan_weights, write_weights
 
 
 def program_of(model, batch=1):
-    return Lowering(prepared(model, batch)).run()
+    return compiled(prepared(model, batch)).program
 
 
 def test_buffers_that_live_together_do_not_overlap():

@@ -2,13 +2,13 @@
 
 import pytest
 
-from tests.compiler.evaluate import evaluate
 from tests.compiler.networks import assert_close, example_of, prepared
-from tests.targets.cudnn.evaluate import run_step
 from tests.targets.cudnn.helpers import check_against_onnx_runtime
+from tests.targets.cudnn.meaning import meaning_of
 from tests.targets.cudnn.networks import ACTIVATIONS, depthwise_layer
+from workbench.compiler.interpreter import interpret
 from workbench.targets.cudnn.convolution import Convolution
-from workbench.targets.cudnn.lowering import CudnnLowering
+from workbench.targets.cudnn.kernel_table import compile_for_cudnn
 
 # Channels, size, kernel, stride, padding and activation.
 LAYERS = [
@@ -24,18 +24,18 @@ LAYERS = [
 
 
 def kernel_steps(model, batch, half=True):
-    program = CudnnLowering(prepared(model, batch, half)).run()
-    return program, [step for step in program.steps if isinstance(step, Convolution)]
+    program = compile_for_cudnn(prepared(model, batch, half)).program
+    return program, [step for step in program.operations if isinstance(step, Convolution)]
 
 
 @pytest.mark.parametrize("layer", LAYERS[:6])
 def test_the_step_computes_what_onnx_runtime_does(layer, monkeypatch):
-    monkeypatch.setattr("workbench.targets.cudnn.depthwise._FEWEST_PRODUCTS", 0)
+    monkeypatch.setattr("workbench.targets.cudnn.float_convolution._FEW_DEPTHWISE_PRODUCTS", 0)
     model = depthwise_layer(*layer[:-1], ACTIVATIONS[layer[-1]])
     inputs, expected = example_of(model, 1)
     program, (step,) = kernel_steps(model, 1)
-    assert step.geometry.is_depthwise and step.activation == layer[-1]
-    assert_close(evaluate(program, inputs, run_step), expected, 5e-3)
+    assert step.geometry.is_depthwise and getattr(step.activation, "name", "none") == layer[-1]
+    assert_close(interpret(program, inputs, meaning_of), expected, 5e-3)
 
 
 @pytest.mark.parametrize(

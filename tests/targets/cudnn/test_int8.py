@@ -3,28 +3,28 @@
 import numpy as np
 import pytest
 
-from tests.compiler.evaluate import evaluate
 from tests.compiler.networks import Net, example_of, random_cnn
-from tests.targets.cudnn.evaluate import run_step
+from tests.targets.cudnn.meaning import meaning_of
 from tests.targets.cudnn.networks import NETWORKS, as_written, assert_same_but_for_ties, written
+from workbench.compiler.interpreter import interpret
 from workbench.precision.settings import QuantizationScheme
 from workbench.targets.cudnn.convolution import Convolution
-from workbench.targets.cudnn.lowering import CudnnLowering
+from workbench.targets.cudnn.kernel_table import compile_for_cudnn
 
 
 def check(model, **choices):
     inputs, _ = example_of(model, 2)
     model = written(model, "int8", 2, **choices)
-    expected, lowering = as_written(model, inputs), CudnnLowering(model)
-    program = lowering.run()
-    assert lowering.blockers() == []
-    assert_same_but_for_ties(evaluate(program, inputs, run_step), expected)
-    return program.steps
+    expected, compilation = as_written(model, inputs), compile_for_cudnn(model)
+    program = compilation.program
+    assert compilation.blockers() == []
+    assert_same_but_for_ties(interpret(program, inputs, meaning_of), expected)
+    return program.operations
 
 
 @pytest.mark.parametrize("name", ["mobile_blocks", "odd_convolutions", "policy", "wide_dense"])
 def test_it_computes_what_the_graph_does(name):
-    assert any(getattr(step, "rescaling", None) for step in check(NETWORKS[name]()))
+    assert any(getattr(step, "requantization", None) for step in check(NETWORKS[name]()))
 
 
 @pytest.mark.sweep(3)
@@ -66,7 +66,7 @@ def test_each_level_is_the_graphs_own(zero):
     model = written(net.finish(net.QuantizeLinear(net.Clip(y, -1.0, 3.0), 2.0**-4, np.uint8(30))), "fp32", 2)
     inputs, _ = example_of(model, 2)
     (expected,) = as_written(model, inputs).values()
-    (actual,) = evaluate(CudnnLowering(model).run(), inputs, run_step).values()
+    (actual,) = interpret(compile_for_cudnn(model).program, inputs, meaning_of).values()
     np.testing.assert_array_equal(actual, expected)
     assert (expected.min(), expected.max()) == (14, 78)
 
@@ -86,5 +86,5 @@ def test_a_grouped_layer_runs_in_fp16_only_where_that_is_safe_and_allowed(gain, 
     net = Net()
     x = net.input("x", [32, 20, 20])
     grouped = net.Conv(x, net.normal(32, 16, 3, 3) * gain, group=2, pads=[1] * 4, name="g")
-    steps = CudnnLowering(written(net.finish(grouped, net.same(x, 32, 32)), "int8", 2, pins)).run().steps
+    steps = compile_for_cudnn(written(net.finish(grouped, net.same(x, 32, 32)), "int8", 2, pins)).program.operations
     assert [step.x.dtype.name for step in steps if isinstance(step, Convolution) and "g" in step.layers] == [dtype]

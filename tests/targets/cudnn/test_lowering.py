@@ -1,19 +1,19 @@
 import pytest
 
-from tests.compiler.evaluate import evaluate
 from tests.compiler.networks import Net, assert_close, example_of, policy, prepared, random_cnn
-from tests.targets.cudnn.evaluate import run_step
+from tests.targets.cudnn.meaning import meaning_of
 from tests.targets.cudnn.networks import NETWORKS, long_sequence, transformer
+from workbench.compiler.interpreter import interpret
 from workbench.compiler.ir.program import Loop
 from workbench.compiler.passes.plan_memory import plan_arena
+from workbench.compiler.schedule.gpu import map_threads
 from workbench.network.passes.simplify import simplify
 from workbench.targets.cudnn.backend import CudnnBackend
 from workbench.targets.cudnn.convolution import Convolution
-from workbench.targets.cudnn.kernels import calls_of
+from workbench.targets.cudnn.kernel_source import calls_of
+from workbench.targets.cudnn.kernel_table import compile_for_cudnn
 from workbench.targets.cudnn.launches import plan_launches
 from workbench.targets.cudnn.layout import shared_arena, shared_weights
-from workbench.targets.cudnn.lowering import CudnnLowering
-from workbench.targets.cudnn.spreads import spread_of
 
 WITH_CONVOLUTIONS = ["byte_image", "mobile_blocks", "odd_convolutions", "pooling", "residual_blocks", "wide_dense"]
 WITH_CONVOLUTIONS += ["embeddings", "gates", "long_sums", "products", "transformer", "upsampling"]
@@ -21,10 +21,10 @@ WITH_CONVOLUTIONS += ["embeddings", "gates", "long_sums", "products", "transform
 
 def check_against_onnx_runtime(model, half):
     inputs, expected = example_of(model, 2)
-    lowering = CudnnLowering(prepared(model, 2, half))
-    program = lowering.run()
-    assert lowering.findings == [] and lowering.skipped == []
-    assert_close(evaluate(program, inputs, run_step), expected, 5e-3 if half else 1e-5)
+    compilation = compile_for_cudnn(prepared(model, 2, half))
+    program = compilation.program
+    assert compilation.findings == [] and compilation.skipped == []
+    assert_close(interpret(program, inputs, meaning_of), expected, 5e-3 if half else 1e-5)
 
 
 @pytest.mark.parametrize("half", [False, True])
@@ -39,13 +39,13 @@ def test_random_convolutions(seed):
 
 
 def test_a_residual_network_is_convolutions_with_nothing_between_them():
-    steps = CudnnLowering(prepared(NETWORKS["residual_blocks"](), 2, half=True)).run().steps
+    steps = compile_for_cudnn(prepared(NETWORKS["residual_blocks"](), 2, half=True)).program.operations
     kinds = "".join("C" if isinstance(step, Convolution) else "l" for step in steps)
     assert kinds == "lClCCCCCCCCll"
     stem = steps[1]
     assert stem.layers == ("stem", "relu")
     assert (stem.geometry.kernel, stem.geometry.stride, stem.geometry.channels) == ((4, 4), (1, 1), 16)
-    assert steps[4].residual is steps[2].writes and steps[4].activation == "relu"
+    assert steps[4].residual is steps[2].writes and steps[4].activation.name == "relu"
     assert [index for index, step in enumerate(steps[3:11], 3) if step.shortcut] == [8, 10]
     assert all(steps[index].shortcut is steps[index - 1] for index in (8, 10))
 
@@ -57,9 +57,9 @@ def test_a_residual_is_overwritten_only_if_nothing_else_reads_it():
     x = net.Add(net.same(x, 16, 16), x, name="also its input")
     y = net.Add(net.same(net.Tanh(x), 16, 16), x, name="read later")
     model = net.finish(net.Mul(x, y))
-    program = CudnnLowering(prepared(model, 1)).run()
+    program = compile_for_cudnn(prepared(model, 1)).program
     offsets = plan_arena(program, 16).offsets
-    sums = [step for step in program.steps if isinstance(step, Convolution) and step.residual]
+    sums = [step for step in program.operations if isinstance(step, Convolution) and step.residual]
     in_place = {step.layers[-1]: offsets[step.residual] == offsets[step.writes] for step in sums}
     assert in_place == {"last use": True, "also its input": False, "read later": False}
     check_against_onnx_runtime(model, half=False)
@@ -68,7 +68,7 @@ def test_a_residual_is_overwritten_only_if_nothing_else_reads_it():
 def test_odd_channel_counts_are_padded_once():
     net = Net()
     model = net.finish(net.same(net.Relu(net.same(net.input("x", [13, 20, 20]), 13, 21)), 21, 9))
-    _, first, second, _ = CudnnLowering(prepared(model, 1, half=True)).run().steps
+    _, first, second, _ = compile_for_cudnn(prepared(model, 1, half=True)).program.operations
     assert second.x is first.writes
     assert (first.geometry.channels, first.geometry.filters, second.geometry.filters) == (16, 24, 16)
 
@@ -83,12 +83,12 @@ def test_a_result_with_a_second_reader_is_not_fused_away():
     ("widths", "has_clusters", "blocks"), [((4, 64, 64, 1), False, 1), ((48, 512, 256, 12), True, 16)]
 )
 def test_a_policy_is_one_kernel(widths, has_clusters, blocks):
-    (launch,) = plan_launches(CudnnLowering(prepared(policy(widths), 1)).run(), has_clusters)
+    (launch,) = plan_launches(compile_for_cudnn(prepared(policy(widths), 1)).program, has_clusters)
     assert launch.blocks == blocks
 
 
 def kinds_of(model, half=True):
-    return [type(step).__name__ for step in CudnnLowering(prepared(model, 2, half)).run().steps]
+    return [type(step).__name__ for step in compile_for_cudnn(prepared(model, 2, half)).program.operations]
 
 
 @pytest.mark.parametrize("masked", [False, True])
@@ -96,32 +96,32 @@ def test_a_transformer_block_has_no_loops_inside(masked):
     steps = kinds_of(transformer(masked=masked))[1:-1]
     assert steps.count("Loop") <= masked
     dense = "Convolution"
-    expected = [dense, dense, dense, "Attention", dense, "Rows", dense, dense, "Rows"]
+    expected = [dense, dense, dense, "Attention", dense, "RowNorm", dense, dense, "RowNorm"]
     assert [kind for kind in steps if kind != "Loop"] == expected
 
 
 def test_in_fp32_attention_is_two_products_and_a_softmax():
     kinds = kinds_of(transformer(), half=False)
-    assert (kinds.count("Product"), kinds.count("Rows"), kinds.count("Attention")) == (2, 3, 0)
+    assert (kinds.count("Product"), kinds.count("RowNorm"), kinds.count("Attention")) == (2, 3, 0)
 
 
 @pytest.mark.parametrize("half", [False, True])
 def test_gelu_and_silu_join_a_convolution_however_they_are_spelled(half):
-    steps = CudnnLowering(prepared(NETWORKS["gates"](), 1, half)).run().steps
-    activations = sorted(step.activation for step in steps if isinstance(step, Convolution))
-    assert activations == ["gelu", "gelu_tanh", "gelu_tanh", "none", "none", "silu"]
+    steps = compile_for_cudnn(prepared(NETWORKS["gates"](), 1, half)).program.operations
+    activations = sorted(getattr(step.activation, "name", "none") for step in steps if isinstance(step, Convolution))
+    assert activations == ["function", "function", "gelu", "gelu_tanh", "gelu_tanh", "silu"]
 
 
 def test_positions_of_a_window_share_a_thread():
-    steps = CudnnLowering(prepared(NETWORKS["wide_windows"](), 3)).run().steps
-    windows = [spread_of(step) for step in steps if getattr(step, "reduction", None)]
-    assert len(windows) == 4 and all(spread.positions > 1 for spread in windows[:3])
+    steps = compile_for_cudnn(prepared(NETWORKS["wide_windows"](), 3)).program.operations
+    windows = [map_threads(step) for step in steps if getattr(step, "reduction", None)]
+    assert len(windows) == 4 and all(mapping.positions > 1 for mapping in windows[:3])
 
 
 @pytest.mark.parametrize("batch", [1, 32])
 def test_the_time_steps_of_a_recurrent_layer_share_their_kernels(batch):
     def kernels(steps):
-        program = CudnnLowering(prepared(long_sequence(steps), batch)).run()
+        program = compile_for_cudnn(prepared(long_sequence(steps), batch)).program
         launches = plan_launches(program, has_clusters=True)
         offsets = shared_arena([program], [launches]).offsets | shared_weights([program]).offsets
         calls = calls_of(launches, offsets).values()
@@ -132,10 +132,12 @@ def test_the_time_steps_of_a_recurrent_layer_share_their_kernels(batch):
 
 
 def test_no_thread_is_left_with_a_long_sum():
-    spreads = [
-        spread_of(s) for s in CudnnLowering(prepared(NETWORKS["long_sums"](), 2)).run().steps if isinstance(s, Loop)
+    mappings = [
+        map_threads(s)
+        for s in compile_for_cudnn(prepared(NETWORKS["long_sums"](), 2)).program.operations
+        if isinstance(s, Loop)
     ]
-    assert max(spread.rounds // spread.team for spread in spreads) <= 48
+    assert max(mapping.iterations // mapping.subgroup for mapping in mappings) <= 48
 
 
 def test_check_folds_shape_arithmetic_on_an_open_batch():

@@ -3,10 +3,10 @@
 import pytest
 
 from tests.compiler.node_tests import node_tests
-from workbench.compiler.lower.lowering import RULES
+from workbench.compiler.lower.graph import RULES
 from workbench.jobs.reporter import Reporter
 from workbench.targets.cudnn.backend import CudnnBackend
-from workbench.targets.cudnn.lowering import CudnnLowering
+from workbench.targets.cudnn.kernel_table import compile_for_cudnn
 from workbench.targets.cudnn.spec import TARGET
 
 pytestmark = pytest.mark.gpu
@@ -15,9 +15,8 @@ WRITTEN_OUT = ["Attention", "GroupNormalization", "RMSNormalization", "RotaryEmb
 
 
 def is_taken(test):
-    lowering = CudnnLowering(test.network()[0])
-    lowering.run()
-    return not lowering.blockers()
+    compilation = compile_for_cudnn(test.network()[0])
+    return not compilation.blockers()
 
 
 @pytest.mark.parametrize("op", sorted({*RULES, *WRITTEN_OUT}))

@@ -3,20 +3,20 @@
 import numpy as np
 import pytest
 
-from tests.compiler.evaluate import evaluate
 from tests.compiler.networks import Net, assert_close, example_of, prepared
-from tests.targets.cudnn.evaluate import run_step
 from tests.targets.cudnn.helpers import TOLERANCES, check_against_onnx_runtime, with_kernel
+from tests.targets.cudnn.meaning import meaning_of
 from tests.targets.cudnn.networks import recurrent_layer
-from workbench.targets.cudnn.lowering import CudnnLowering
+from workbench.compiler.interpreter import interpret
+from workbench.targets.cudnn.kernel_table import compile_for_cudnn
 from workbench.targets.cudnn.recurrence import Recurrence
 
 
 def lowered(model, batch, half=False):
-    lowering = CudnnLowering(prepared(model, batch, half))
-    program = lowering.run()
-    assert lowering.blockers() == []
-    return program, [step for step in program.steps if isinstance(step, Recurrence)]
+    compilation = compile_for_cudnn(prepared(model, batch, half))
+    program = compilation.program
+    assert compilation.blockers() == []
+    return program, [step for step in program.operations if isinstance(step, Recurrence)]
 
 
 @pytest.mark.parametrize("op", ["LSTM", "GRU"])
@@ -29,7 +29,7 @@ def test_the_step_computes_what_onnx_runtime_does(op, direction, has_states, bat
     inputs, expected = example_of(model, batch)
     program, found = lowered(model, batch, half)
     assert len(found) == 1
-    assert_close(evaluate(program, inputs, run_step), expected, 5e-3 if half else 1e-5)
+    assert_close(interpret(program, inputs, meaning_of), expected, 5e-3 if half else 1e-5)
 
 
 def test_a_layer_with_the_batch_first_gives_the_same_numbers():
@@ -44,7 +44,7 @@ def test_a_layer_with_the_batch_first_gives_the_same_numbers():
         program, found = lowered(net.finish(*outputs), 3)
         assert len(found) == 1
         arrays = {port.name: np.random.default_rng(0).standard_normal(port.shape) for port in program.inputs}
-        return evaluate(program, arrays, run_step).values()
+        return interpret(program, arrays, meaning_of).values()
 
     for first, second in zip(results(0), results(1), strict=True):
         np.testing.assert_array_equal(first, second)
@@ -65,7 +65,7 @@ def test_other_cells_and_short_sequences_are_unrolled(op, attributes):
     inputs, expected = example_of(model, 2)
     program, found = lowered(model, 2)
     assert found == []
-    assert_close(evaluate(program, inputs, run_step), expected, 1e-5)
+    assert_close(interpret(program, inputs, meaning_of), expected, 1e-5)
 
 
 @pytest.mark.parametrize(("length", "peephole", "steps"), [(9, 0.0, 1), (8, 0.0, 0), (9, 0.5, 0)])
@@ -77,12 +77,12 @@ def test_lengths_and_peepholes_are_taken_only_if_they_change_nothing(length, pee
     inputs, expected = example_of(model, 1)
     program, found = lowered(model, 1)
     assert len(found) == steps
-    assert_close(evaluate(program, inputs, run_step), expected, 1e-5)
+    assert_close(interpret(program, inputs, meaning_of), expected, 1e-5)
 
 
 def test_the_number_of_steps_does_not_grow_with_the_sequence():
     program, found = lowered(recurrent_layer("GRU", 64, steps=3000, outputs=1), 1, half=True)
-    assert len(found) == 1 and len(program.steps) <= 4
+    assert len(found) == 1 and len(program.operations) <= 4
 
 
 @pytest.mark.gpu

@@ -4,7 +4,7 @@ A value has one of three kinds: float64, int64 for every integer type, and float
 truth values, which are 0 and 1.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,7 +20,13 @@ FLOAT32: DType = np.dtype(np.float32)
 FLOAT16: DType = np.dtype(np.float16)
 BFLOAT16: DType = ir.DataType.BFLOAT16.numpy()
 INT64: DType = np.dtype(np.int64)
+UINT8: DType = np.dtype(np.uint8)
 BOOL: DType = np.dtype(np.bool_)
+FLOATS = (FLOAT32, FLOAT64, FLOAT16, BFLOAT16)
+# The function that rounds a float32 to each narrower type.
+ROUNDINGS = {FLOAT16: "round_to_half", BFLOAT16: "round_to_bfloat"}
+# Expressions are trees, which double in size each time that a value is used twice. No pass makes a larger one.
+LARGEST_EXPRESSION = 96
 
 # The functions whose result is not of their arguments' kind.
 _RESULT_KINDS = {
@@ -39,6 +45,15 @@ def kind_for(dtype: DType) -> DType:
 
 
 @dataclass(frozen=True, eq=False)
+class QuantizedWeights:
+    """What float weights were dequantized from: `(values - zeros) * scales`. The last two broadcast to the first."""
+
+    values: Array
+    scales: Array
+    zeros: Array
+
+
+@dataclass(frozen=True, eq=False)
 class Buffer:
     """A stretch of memory that is written once: in the arena, or in the weights file if it has `data`."""
 
@@ -46,6 +61,7 @@ class Buffer:
     dtype: DType
     count: int
     data: Array | None = None
+    quantized: QuantizedWeights | None = None
 
     @property
     def size_bytes(self) -> int:
@@ -95,7 +111,7 @@ class Select:
 
 @dataclass(frozen=True)
 class Total:
-    """The result of the reduction of the loop that this stands in."""
+    """The result of the reduction of the loop that this stands in. In an activation, its argument."""
 
     kind: DType = FLOAT32
 
@@ -134,16 +150,18 @@ def wrapped(expression: Expression, dtype: DType) -> Expression:
     return call(f"wrap_{dtype.name}", expression) if dtype.kind in "iu" and dtype != INT64 else expression
 
 
-def walk(expression: Expression) -> Iterator[Expression]:
-    yield expression
-    if isinstance(expression, Apply):
-        for argument in expression.arguments:
-            yield from walk(argument)
-    elif isinstance(expression, Select):
-        yield from walk(expression.inside)
-        yield from walk(expression.outside)
-    elif isinstance(expression, Load) and expression.shift is not None:
-        yield from walk(expression.shift)
+def walk(expression: Expression) -> list[Expression]:
+    """Every part, each before its own parts."""
+    parts, waiting = [], [expression]
+    while waiting:
+        parts.append(part := waiting.pop())
+        if isinstance(part, Apply):
+            waiting += part.arguments[::-1]
+        elif isinstance(part, Select):
+            waiting += (part.outside, part.inside)
+        elif isinstance(part, Load) and part.shift is not None:
+            waiting.append(part.shift)
+    return parts
 
 
 def loads_in(expression: Expression) -> list[Load]:
@@ -151,7 +169,7 @@ def loads_in(expression: Expression) -> list[Load]:
 
 
 def size_of(expression: Expression) -> int:
-    return sum(1 for _ in walk(expression))
+    return len(walk(expression))
 
 
 def rewritten(expression: Expression, change: Callable[[Expression], Expression]) -> Expression:
@@ -166,11 +184,26 @@ def rewritten(expression: Expression, change: Callable[[Expression], Expression]
     return change(expression)
 
 
+def substituted(expression: Expression, old: Expression, new: Expression) -> Expression:
+    return rewritten(expression, lambda part: new if part == old else part)
+
+
+def indices_in(expression: Expression) -> list[Index]:
+    parts = walk(expression)
+    bounds = [bound.index for part in parts if isinstance(part, Load | Select) for bound in part.bounds]
+    return bounds + [part.index for part in parts if isinstance(part, Load | Position)]
+
+
 def reindexed(expression: Expression, change: Callable[[Index], Index]) -> Expression:
     def moved(part: Expression) -> Expression:
-        if isinstance(part, Load | Select) and part.bounds:
-            part = replace(part, bounds=tuple(Bound(change(b.index), b.limit) for b in part.bounds))
-        return replace(part, index=change(part.index)) if isinstance(part, Load | Position) else part
+        if isinstance(part, Position):
+            return Position(change(part.index))
+        if not isinstance(part, Load | Select):
+            return part
+        bounds = part.bounds and tuple(Bound(change(bound.index), bound.limit) for bound in part.bounds)
+        if isinstance(part, Select):
+            return Select(bounds, part.inside, part.outside)
+        return Load(part.buffer, change(part.index), bounds, part.shift)
 
     return rewritten(expression, moved)
 

@@ -1,11 +1,15 @@
-"""Index expressions. Every view of a tensor is an affine function of the coordinates of its elements."""
+"""Index expressions. Every view of a tensor is an affine function of the coordinates of its elements.
+
+Element (i, j) of a row-major [4, 6] tensor lies at `6*i + j`. Its transpose is `i + 6*j`, and its last two columns are
+`6*i + j + 4`. So transposing, slicing and broadcasting only change an index, and move no data.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Self
 
-Shape = tuple[int, ...]
+from workbench.compiler.ir.dimensions import Shape as Shape
 
 
 class NotAffine(Exception):
@@ -43,9 +47,32 @@ class Index:
 
     def substituted(self, coordinates: Sequence["Index"], rank: int) -> "Index":
         """This index, when each of its coordinates is itself an index of `rank` new axes."""
-        pairs = list(zip(self.steps, coordinates, strict=True))
-        steps = tuple(sum(step * inner.steps[axis] for step, inner in pairs) for axis in range(rank))
-        return Index(steps, self.offset + sum(step * inner.offset for step, inner in pairs))
+        steps, offset = [0] * rank, self.offset
+        for step, inner in zip(self.steps, coordinates, strict=True):
+            if step:
+                steps = [total + step * own for total, own in zip(steps, inner.steps, strict=True)]
+                offset += step * inner.offset
+        return Index(tuple(steps), offset)
+
+    def delinearized(self, sizes: Shape, shape: Shape, bounds: Sequence["Bound"] = ()) -> list["Index"]:
+        """The coordinates that this index over `shape` has in a row-major tensor of `sizes`, wherever `bounds` hold.
+
+        Raises NotAffine if one of them would wrap around.
+        """
+        rest, coordinates = self, []
+        for size in reversed(sizes[1:]):
+            low = tuple(step % size if step >= 0 else -(-step % size) for step in rest.steps)
+            first, last = Index(low).extremes(shape)
+            for bound in bounds:
+                if bound.index.steps == low:
+                    first, last = max(first, -bound.index.offset), min(last, bound.limit - 1 - bound.index.offset)
+            offset = (rest.offset + first) % size - first
+            if offset + last >= size:
+                raise NotAffine
+            coordinates.append(Index(low, offset))
+            high = tuple((step - own) // size for step, own in zip(rest.steps, low, strict=True))
+            rest = Index(high, (rest.offset - offset) // size)
+        return [rest, *reversed(coordinates)] if sizes else []
 
     def reshaped(self, old: Shape, new: Shape) -> "Index":
         """This index after a row-major reshape. Raises NotAffine if there is none."""

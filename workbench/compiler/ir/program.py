@@ -1,31 +1,67 @@
-"""A network as steps over buffers: general loops, and whatever steps a target adds of its own."""
+"""A program: operations over buffers, in the order in which they run. `Loop` is the general operation."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import prod
-from typing import Literal, Protocol, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
-from workbench.compiler.ir.expressions import Buffer, DType, Expression, Load, Total, kind_of, loads_in, reindexed
-from workbench.compiler.ir.index import Index, NotAffine, Shape
+from workbench.compiler.ir.dimensions import Symbol
+from workbench.compiler.ir.expressions import (
+    Apply,
+    Buffer,
+    DType,
+    Expression,
+    Load,
+    indices_in,
+    loads_in,
+    reindexed,
+    walk,
+)
+from workbench.compiler.ir.index import Index, Shape
 from workbench.compiler.ir.tensor import Tensor
 
 Reducer = Literal["add", "mul", "max", "min"]
 REDUCERS: tuple[Reducer, ...] = get_args(Reducer)
 
 
-class Step(Protocol):
-    @property
-    def layers(self) -> tuple[str, ...]: ...
+class Operation:
+    """What the IR's operations and a target's kernel calls have in common. Each is a frozen record."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def layers(self) -> tuple[str, ...]:
+            """The user's layers whose work it does."""
+
+        @property
+        def writes(self) -> Buffer:
+            """Its first result."""
 
     @property
-    def reads(self) -> tuple[Buffer, ...]: ...
+    def reads(self) -> tuple[Buffer, ...]:
+        raise NotImplementedError
 
     @property
-    def writes(self) -> Buffer: ...
+    def results(self) -> tuple[Buffer, ...]:
+        return (self.writes,)
 
     @property
     def may_overwrite(self) -> Buffer | None:
         """An operand of the result's size, whose every element is read just before the result's is written."""
+        return None
+
+    @property
+    def flops(self) -> int:
+        """Its arithmetic. A multiplication and its addition are two."""
+        raise NotImplementedError
+
+
+Step = Operation
+
+
+def results_of(operation: Operation) -> tuple[Buffer, ...]:
+    return operation.results if isinstance(operation, Operation) else (operation.writes,)
 
 
 @dataclass(frozen=True)
@@ -37,8 +73,8 @@ class Reduction:
     term: Expression
 
 
-@dataclass(frozen=True)
-class Loop:
+@dataclass(frozen=True, eq=False)
+class Loop(Operation):
     """Fills `writes`, in row-major order over `shape`, with `element`."""
 
     layers: tuple[str, ...]
@@ -46,53 +82,74 @@ class Loop:
     writes: Buffer
     element: Expression
     reduction: Reduction | None = None
+    # Nothing has asked for its result in memory, so it may be computed where it is read.
+    is_inlinable: bool = False
 
-    @property
+    @cached_property
     def loads(self) -> list[Load]:
         return (loads_in(self.reduction.term) if self.reduction else []) + loads_in(self.element)
 
-    @property
+    @cached_property
     def reads(self) -> tuple[Buffer, ...]:
         return tuple(dict.fromkeys(load.buffer for load in self.loads))
 
     @property
-    def may_overwrite(self) -> None:
-        return None
+    def tensor(self) -> Tensor:
+        """What it computes, if it has no reduction."""
+        return Tensor(self.shape, self.writes.dtype, self.element, self.layers)
 
     @property
     def work(self) -> int:
+        """The number of its iterations."""
         return prod(self.shape) * (prod(self.reduction.extents) if self.reduction else 1)
 
-    def reshaped(self, shape: Shape, extents: Shape) -> "Loop":
+    @property
+    def flops(self) -> int:
+        def functions(expression: Expression) -> int:
+            return len({part for part in walk(expression) if isinstance(part, Apply)})
+
+        terms = self.work * (1 + functions(self.reduction.term)) if self.reduction else 0
+        return terms + prod(self.shape) * functions(self.element)
+
+    def reshaped(self, shape: Shape) -> "Loop":
         """The same loop over other axes. Raises NotAffine if its indices do not allow that."""
-        reduction = self.reduction
+        if shape == self.shape:
+            return self
+        element, reduction = self.tensor.reshaped(shape).element, self.reduction
         if reduction:
-            old = self.shape + reduction.extents
-            term = reindexed(reduction.term, lambda index: index.reshaped(old, shape + extents))
-            reduction = Reduction(reduction.reducer, extents, term)
-        element = reindexed(self.element, lambda index: index.reshaped(self.shape, shape))
+            terms = Tensor(self.shape + reduction.extents, self.writes.dtype, reduction.term)
+            reduction = replace(reduction, term=terms.reshaped(shape + reduction.extents).element)
         return replace(self, shape=shape, element=element, reduction=reduction)
 
     def coalesced(self) -> "Loop":
         """The same loop with the fewest axes, and at least one: less index arithmetic, longer vectors."""
-        loop = self
+        rank, reduction = len(self.shape), self.reduction
+        in_term = indices_in(reduction.term) if reduction else []
+        shape, outer = _merged(self.shape, 0, in_term + indices_in(self.element))
+        if reduction:
+            extents, inner = _merged(reduction.extents, rank, in_term)
+            reduction = Reduction(reduction.reducer, extents, reindexed(reduction.term, _along(outer + inner)))
+        return Loop(self.layers, shape, self.writes, reindexed(self.element, _along(outer)), reduction)
 
-        def extents() -> Shape:
-            return loop.reduction.extents if loop.reduction else ()
 
-        def fewest(axes: Shape, attempt: Callable[[Shape], Loop]) -> Loop:
-            axes = tuple(size for size in axes if size > 1) or (1,)
-            best = attempt(axes)
-            for axis in reversed(range(len(axes) - 1)):
-                merged = (*axes[:axis], axes[axis] * axes[axis + 1], *axes[axis + 2 :])
-                try:
-                    best, axes = attempt(merged), merged
-                except NotAffine:
-                    continue
-            return best
+def _merged(sizes: Shape, first: int, indices: Sequence[Index]) -> tuple[Shape, list[int | None]]:
+    """Merges the neighbouring axes that every index walks evenly. Gives their sizes, and the last old axis of each."""
+    merged: list[int] = []
+    axes: list[int] = []
+    for axis, size in enumerate(sizes, first):
+        if size == 1:
+            continue
+        is_fixed = merged and not isinstance(size, Symbol) and not isinstance(merged[-1], Symbol)
+        if is_fixed and all(index.steps[axes[-1]] == size * index.steps[axis] for index in indices):
+            size *= merged.pop()
+            axes.pop()
+        merged.append(size)
+        axes.append(axis)
+    return (tuple(merged), [*axes]) if merged else ((1,), [None])
 
-        loop = fewest(loop.shape, lambda shape: loop.reshaped(shape, extents()))
-        return fewest(extents(), lambda axes: loop.reshaped(loop.shape, axes))
+
+def _along(axes: Sequence[int | None]) -> Callable[[Index], Index]:
+    return lambda index: Index(tuple(0 if axis is None else index.steps[axis] for axis in axes), index.offset)
 
 
 @dataclass(frozen=True)
@@ -108,80 +165,24 @@ class Port:
 class Program:
     inputs: list[Port] = field(default_factory=list)
     outputs: list[Port] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
-    # Types that tensors between steps are held in, in place of their own.
+    steps: list[Operation] = field(default_factory=list)
+    # Types that tensors between operations are held in, in place of their own.
     held_as: dict[DType, DType] = field(default_factory=dict)
     # What each check of indices says if it fails, and where a run leaves the number of the first that did, or 0.
     index_faults: list[str] = field(default_factory=list)
     status: Buffer | None = None
-    _copies: dict[Tensor, Buffer] = field(default_factory=dict)
-    _aligned: dict[tuple[Tensor, int], Buffer] = field(default_factory=dict)
+    # The layers that a pass found it could not compile, each with the reason.
+    refusals: list[tuple[str, Exception]] = field(default_factory=list)
+
+    @property
+    def operations(self) -> list[Operation]:
+        return self.steps
+
+    @operations.setter
+    def operations(self, operations: list[Operation]) -> None:
+        self.steps = operations
 
     @property
     def results(self) -> list[Buffer]:
-        """What is read after the last step."""
+        """What is read after the last operation."""
         return [port.buffer for port in self.outputs] + ([self.status] if self.status else [])
-
-    def packed(self, tensor: Tensor) -> Buffer:
-        """A buffer of the arena with just `tensor`, in row-major order. It is computed if there is none."""
-        load = tensor.element
-        if (
-            isinstance(load, Load)
-            and load == Load(load.buffer, Index.packed(tensor.shape))
-            and (load.buffer.dtype, load.buffer.count) == (self._held(tensor.dtype), tensor.count)
-            and load.buffer.data is None
-        ):
-            return load.buffer
-        if tensor not in self._copies:
-            self._copies[tensor] = self.write(replace(tensor, dtype=self._held(tensor.dtype)))
-        return self._copies[tensor]
-
-    def remember(self, tensor: Tensor, used: int, buffer: Buffer) -> None:
-        """Note that `buffer` holds `tensor` in row-major order, but for the padding past `used` on its last axis."""
-        self._aligned[tensor, used] = buffer
-        if used == tensor.shape[-1]:
-            self._copies[tensor] = buffer
-
-    def aligned(self, tensor: Tensor, used: int) -> Buffer:
-        """As `packed`, for a reader to which the values past `used` on the last axis do not matter."""
-        return self._aligned.get((tensor, used)) or self.packed(tensor)
-
-    def write(self, tensor: Tensor, name: str = "") -> Buffer:
-        """Add the loop that computes `tensor` into a new buffer, in row-major order."""
-        buffer = Buffer(name or _name(tensor.layers), tensor.dtype, tensor.count)
-        self.steps.append(Loop(tensor.layers, tensor.shape, buffer, tensor.element))
-        return buffer
-
-    def stored(self, tensor: Tensor, order: Sequence[int] | None = None) -> Tensor:
-        """`tensor` as a view of memory: in `order`, or else wherever is cheapest."""
-        if order is None and tensor.is_view:
-            return tensor
-        order = tensor.natural_order() if order is None else order
-        buffer = self.packed(tensor.transposed(order))
-        return Tensor(tensor.shape, tensor.dtype, Load(buffer, Index.packed(tensor.shape, order)))
-
-    def reshaped(self, tensor: Tensor, shape: Shape) -> Tensor:
-        try:
-            return tensor.reshaped(shape)
-        except NotAffine:
-            return self.stored(tensor, range(tensor.rank)).reshaped(shape)
-
-    def reduced(
-        self, reducer: Reducer, terms: Tensor, axes: int, dtype: DType, order: Sequence[int] | None = None
-    ) -> Tensor:
-        """Add the loop that reduces the last `axes` axes of `terms`, and stores the rest in `order`."""
-        rank = terms.rank - axes
-        order = [axis for axis in terms.natural_order() if axis < rank] if order is None else order
-        moved = terms.transposed([*order, *range(rank, terms.rank)])
-        shape = terms.shape[:rank]
-        buffer = Buffer(_name(terms.layers), self._held(dtype), prod(shape))
-        reduction = Reduction(reducer, moved.shape[rank:], moved.element)
-        self.steps.append(Loop(terms.layers, moved.shape[:rank], buffer, Total(kind_of(terms.element)), reduction))
-        return Tensor(shape, dtype, Load(buffer, Index.packed(shape, order)))
-
-    def _held(self, dtype: DType) -> DType:
-        return self.held_as.get(dtype, dtype)
-
-
-def _name(layers: tuple[str, ...]) -> str:
-    return layers[-1] if layers else "copy"

@@ -6,6 +6,7 @@ from math import prod
 
 import numpy as np
 
+from workbench.compiler.ir.dimensions import symbols_in
 from workbench.compiler.ir.expressions import (
     INT64,
     Buffer,
@@ -20,7 +21,7 @@ from workbench.compiler.ir.expressions import (
     number,
     reindexed,
 )
-from workbench.compiler.ir.index import Bound, Index, Shape
+from workbench.compiler.ir.index import Bound, Index, NotAffine, Shape
 from workbench.network.tensors import Array
 
 
@@ -49,6 +50,12 @@ class Tensor:
         return isinstance(element, Number | Position)
 
     @property
+    def buffer(self) -> Buffer:
+        """The one that it is a view of."""
+        assert isinstance(self.element, Load)
+        return self.element.buffer
+
+    @property
     def constant(self) -> Array | None:
         """Its numbers, if it is a view of a weight."""
         element = self.element
@@ -63,7 +70,7 @@ class Tensor:
     def viewed(self, shape: Shape, coordinates: Sequence[Index]) -> "Tensor":
         """The tensor of `shape` whose elements are this one's at `coordinates`."""
         element = reindexed(self.element, lambda i: i.substituted(coordinates, len(shape)).over(shape))
-        return replace(self, shape=shape, element=element)
+        return Tensor(shape, self.dtype, element, self.layers)
 
     def windowed(self, shape: Shape, coordinates: Sequence[Index], outside: Expression) -> "Tensor":
         """Like `viewed`, with `outside` wherever the coordinates leave this tensor."""
@@ -72,10 +79,14 @@ class Tensor:
         return replace(inside, element=guarded(inside.element, bounds, outside, shape))
 
     def transposed(self, order: Sequence[int]) -> "Tensor":
-        coordinates = [Index.axis(self.rank, list(order).index(axis)) for axis in range(self.rank)]
-        return self.viewed(tuple(self.shape[axis] for axis in order), coordinates)
+        if tuple(order) == tuple(range(self.rank)):
+            return self
+        element = reindexed(self.element, lambda i: Index(tuple(i.steps[axis] for axis in order), i.offset))
+        return Tensor(tuple(self.shape[axis] for axis in order), self.dtype, element, self.layers)
 
     def broadcast(self, shape: Shape) -> "Tensor":
+        if shape == self.shape:
+            return self
         added = len(shape) - self.rank
         return self.viewed(shape, [Index.axis(len(shape), added + axis) for axis in range(self.rank)])
 
@@ -101,16 +112,25 @@ class Tensor:
 
     def reshaped(self, shape: Shape) -> "Tensor":
         """Raises NotAffine if it has to be copied first. Adding and splitting axes never needs that."""
-        return replace(self, shape=shape, element=reindexed(self.element, lambda i: i.reshaped(self.shape, shape)))
+        if shape == self.shape:
+            return self
+        if symbols_in(shape) != symbols_in(self.shape):
+            raise NotAffine
+        return Tensor(shape, self.dtype, reindexed(self.element, lambda i: i.reshaped(self.shape, shape)), self.layers)
 
     def natural_order(self) -> tuple[int, ...]:
         """The order of axes in which to store it so that its largest operand is read front to back."""
         loads = [load for load in loads_in(self.element) if load.buffer.data is None]
         if not loads:
             return tuple(range(self.rank))
-        steps = max(loads, key=lambda load: (np.count_nonzero(load.index.steps), load.buffer.count)).index.steps
+        steps = max(loads, key=lambda load: (-load.index.steps.count(0), load.buffer.count)).index.steps
         moving = iter(sorted((a for a in range(self.rank) if steps[a]), key=lambda a: -abs(steps[a])))
         return tuple(next(moving) if steps[axis] else axis for axis in range(self.rank))
+
+
+def view_of(buffer: Buffer, shape: Shape, order: Sequence[int] | None = None) -> Tensor:
+    """The tensor that fills `buffer`, with its axes in `order` from the slowest to the fastest."""
+    return Tensor(shape, buffer.dtype, Load(buffer, Index.packed(shape, order)))
 
 
 def weight_buffer(name: str, array: Array) -> Buffer:
@@ -120,7 +140,7 @@ def weight_buffer(name: str, array: Array) -> Buffer:
 def constant_tensor(name: str, array: Array) -> Tensor:
     if array.size == 1:
         return filled(array.shape, array.dtype, array.item())
-    return Tensor(array.shape, array.dtype, Load(weight_buffer(name, array), Index.packed(array.shape)))
+    return view_of(weight_buffer(name, array), array.shape)
 
 
 def filled(shape: Shape, dtype: DType, value: float) -> Tensor:

@@ -1,29 +1,27 @@
 """A node as the rule that lowers it sees it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
-from workbench.compiler.ir.expressions import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, DType, Expression, kind_for
+from workbench.compiler.ir.builder import Scope, Unsupported
+from workbench.compiler.ir.expressions import (
+    BOOL,
+    FLOATS,
+    DType,
+)
 from workbench.compiler.ir.index import Shape
-from workbench.compiler.ir.program import Program
-from workbench.compiler.ir.tensor import Tensor, constant_tensor, layers_of
-from workbench.compiler.ir.window import Window
-from workbench.network.graph import constant_of, name_of, operand, source_layers, static_shape
+from workbench.compiler.ir.tensor import Tensor, constant_tensor
+from workbench.network.graph import constant_of, name_of, operand, static_shape
 from workbench.network.tensors import Array
 
-FLOATS = (FLOAT32, FLOAT64, FLOAT16, BFLOAT16)
 # uint64 is left out, since integers are computed in int64.
 INTEGERS: tuple[DType, ...] = tuple(map(np.dtype, ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64")))
 NUMBERS = (*FLOATS, *INTEGERS)
 ALL_TYPES = (*NUMBERS, BOOL)
-
-
-class Unsupported(Exception):
-    """Why a layer cannot be lowered, as a sentence for the user."""
 
 
 def dtype_of(value: ir.Value) -> DType | None:
@@ -31,44 +29,21 @@ def dtype_of(value: ir.Value) -> DType | None:
     return value.dtype.numpy() if known and value.dtype is not None else None
 
 
-class Kernels(Protocol):
-    """The two sums that a target can have kernels for. Every rule that needs one goes through here."""
-
-    def product(self, layer: "Layer", rows: Tensor, columns: Tensor) -> Tensor:
-        """[..., m, k] by [..., n, k]."""
-
-    def convolve(self, layer: "Layer", x: Tensor, weights: Tensor, window: Window) -> Tensor:
-        """As ONNX's Conv with no bias. The number of groups follows from the shapes."""
-
-
 @dataclass(frozen=True)
-class Layer:
+class Layer(Scope):
     node: ir.Node
     opset: int
-    program: Program
+    # The values of the graph that have been lowered so far.
     tensors: dict[ir.Value, Tensor]
-    kernels: Kernels
 
     @property
-    def names(self) -> tuple[str, ...]:
-        return source_layers(self.node)
+    def program(self) -> Any:
+        return self.builder
 
     @property
     def shape(self) -> Shape:
         """Of the first output."""
         return self.output_shape(0)
-
-    @property
-    def dtype(self) -> DType:
-        """Of the first output."""
-        dtype = dtype_of(self.node.outputs[0])
-        assert dtype is not None
-        return dtype
-
-    @property
-    def kind(self) -> DType:
-        """What the first output is computed in, and what its sums are held in."""
-        return kind_for(self.dtype)
 
     def wants(self, index: int) -> bool:
         """Whether something reads this output."""
@@ -101,6 +76,9 @@ class Layer:
             raise Unsupported(f"It lacks input {index + 1}.")
         return self.tensor(value, types)
 
+    def optional(self, index: int, types: Sequence[DType] = FLOATS) -> Tensor | None:
+        return self.input(index, types) if self.has(index) else None
+
     def inputs(self, types: Sequence[DType] = FLOATS) -> list[Tensor]:
         return [self.input(index, types) for index in range(len(self.node.inputs))]
 
@@ -120,17 +98,6 @@ class Layer:
         if array is None:
             raise Unsupported(f"Its '{name}' input is computed while the network runs; it must be a constant.")
         return [int(number) for number in array.ravel()]
-
-    def combined(self, function: Callable[..., Expression], *operands: Tensor, dtype: DType | None = None) -> Tensor:
-        """`function` of the operands' elements, broadcast against each other, as this layer's work."""
-        shape = np.broadcast_shapes(*(tensor.shape for tensor in operands))
-        # What is broadcast is computed once, not once for each use.
-        ready = [self.program.stored(t) if t.count < np.prod(shape) else t for t in operands]
-        element = function(*(tensor.broadcast(shape).element for tensor in ready))
-        return self.claimed(Tensor(shape, dtype or self.dtype, element, layers_of(*ready)))
-
-    def claimed(self, tensor: Tensor) -> Tensor:
-        return replace(tensor, layers=tuple(dict.fromkeys(tensor.layers + self.names)))
 
 
 # A list has one entry for each output, as far as they are computed.

@@ -1,9 +1,15 @@
-"""One block of memory for all tensors. Those that are never needed at the same time share their place."""
+"""Memory planning: one arena for all tensors, in which those that are never needed at the same time share their place.
+
+    a = f(x);  b = g(a);  c = h(b)    `a` is dead once `b` exists, so `c` can lie where `a` did
+
+Each target plans when its launches are final, since a launch can keep a tensor alive for longer than its operations do.
+"""
 
 from dataclasses import dataclass
 
 from workbench.compiler.ir.expressions import Buffer
-from workbench.compiler.ir.program import Program
+from workbench.compiler.ir.program import Program, results_of
+from workbench.compiler.lifetimes import lifetimes as spans_of
 
 
 @dataclass(frozen=True)
@@ -17,14 +23,11 @@ def round_up(number: int, multiple: int) -> int:
 
 
 def lifetimes(program: Program) -> dict[Buffer, range]:
-    """The steps during which each buffer holds its value. Inputs and outputs keep theirs between runs."""
-    spans: dict[Buffer, range] = {}
-    for position, step in enumerate(program.steps):
-        for buffer in (*step.reads, step.writes):
-            if buffer.data is None:
-                spans[buffer] = range(spans[buffer].start if buffer in spans else position, position + 1)
+    """The operations during which each buffer holds its value. Inputs and outputs keep theirs between runs."""
+    uses = ((*operation.reads, *results_of(operation)) for operation in program.operations)
+    spans = spans_of((buffer for buffer in each if buffer.data is None) for each in uses)
     for buffer in (*(port.buffer for port in program.inputs), *program.results):
-        spans[buffer] = range(len(program.steps) + 1)
+        spans[buffer] = range(len(program.operations) + 1)
     return spans
 
 
@@ -54,11 +57,11 @@ def plan_arena(program: Program, alignment: int, with_ports: bool = True) -> Pla
 
 
 def _overwritten(program: Program, spans: dict[Buffer, range]) -> dict[Buffer, Buffer]:
-    """For each result that takes the place of an operand which dies with its step, the first to lie there."""
+    """For each result that takes the place of an operand which dies with its operation, the first to lie there."""
     ports = {port.buffer for port in (*program.inputs, *program.outputs)}
     hosts: dict[Buffer, Buffer] = {}
-    for position, step in enumerate(program.steps):
-        operand = step.may_overwrite
-        if operand and spans[operand].stop == position + 1 and not {operand, step.writes} & ports:
-            hosts[step.writes] = hosts.get(operand, operand)
+    for position, operation in enumerate(program.operations):
+        operand = operation.may_overwrite
+        if operand and spans[operand].stop == position + 1 and not {operand, operation.writes} & ports:
+            hosts[operation.writes] = hosts.get(operand, operand)
     return hosts

@@ -19,7 +19,7 @@ from workbench.targets.cudnn import report
 from workbench.targets.cudnn.bundle import fill_bundle
 from workbench.targets.cudnn.compiler import compile_library
 from workbench.targets.cudnn.generate import generate
-from workbench.targets.cudnn.lowering import CudnnLowering
+from workbench.targets.cudnn.kernel_table import compile_for_cudnn
 from workbench.targets.cudnn.runner import CudnnRunner
 from workbench.targets.cudnn.spec import OLDEST_CAPABILITY, TARGET, CudnnOptions, parse_capability
 from workbench.targets.cudnn.toolchain import Capability, MissingTool, Toolchain, find_toolchain
@@ -51,9 +51,7 @@ class CudnnBackend(Backend):
         with suppress(InputError):
             fix_batch(model, 1)
             fold_constants(model)
-        lowering = CudnnLowering(model)
-        lowering.run()
-        return lowering.findings
+        return compile_for_cudnn(model).findings
 
     def build(self, model: ir.Model, spec: EngineSpec, folder: Path, reporter: Reporter) -> BuildOutcome:
         options, tools, driver = spec.options_as(CudnnOptions), find_toolchain(), ask_driver()
@@ -107,11 +105,10 @@ class CudnnBackend(Backend):
 
 
 def _program(model: ir.Model) -> Program:
-    lowering = CudnnLowering(model)
-    program = lowering.run()
-    if blockers := lowering.blockers():
+    compilation = compile_for_cudnn(model)
+    if blockers := compilation.blockers():
         raise LayersRefused("The cudnn target", blockers)
-    return program
+    return compilation.program
 
 
 def _at_batch(folder: Path, size: int) -> ir.Model:

@@ -1,52 +1,36 @@
-"""The step for convolutions and dense layers, which the runtime's kernels compete for."""
+"""The runtime's operation for convolutions and dense layers, which its kernels compete for."""
 
 from dataclasses import dataclass
-from math import inf, prod
-from typing import Literal
+from math import inf
 
+from workbench.compiler.ir.activations import Activation
 from workbench.compiler.ir.expressions import Buffer
-
-Pair = tuple[int, int]
-Activation = Literal["none", "relu", "relu6", "gelu", "gelu_tanh", "silu", "hard_swish"]
-
-
-@dataclass(frozen=True)
-class Geometry:
-    """Pairs are a height and a width. Padding is the same on both sides, except in a depthwise layer."""
-
-    batch: int
-    channels: int
-    filters: int
-    groups: int = 1
-    input: Pair = (1, 1)
-    output: Pair = (1, 1)
-    kernel: Pair = (1, 1)
-    stride: Pair = (1, 1)
-    padding: Pair = (0, 0)
-    dilation: Pair = (1, 1)
-
-    @property
-    def is_depthwise(self) -> bool:
-        return self.groups == self.channels > 1
-
-    @property
-    def outputs(self) -> int:
-        return self.batch * prod(self.output) * self.filters
+from workbench.compiler.ir.geometry import Geometry
+from workbench.compiler.ir.program import Operation
 
 
 @dataclass(frozen=True)
-class Rescaling:
-    """In int8, the result is `clip(sums * scales + bias + residual * residual_scale, lowest, highest)`."""
+class Requantization:
+    """In int8, the result is `clip(activation(sum) * y_scale + y_zero, lowest, highest)`.
+
+    The sum is `sums * scales + bias + residual * residual_scale`. With no activation, the output's scale and zero point
+    are folded into its parts.
+    """
 
     scales: Buffer
     residual_scale: float = 1.0
     lowest: float = -inf
     highest: float = inf
+    y_scale: float = 1.0
+    y_zero: float = 0.0
 
 
 @dataclass(frozen=True)
-class Convolution:
-    """`activation(x * weights + bias + residual)`, with tensors in NHWC and weights in KRSC, or if depthwise RSC."""
+class Convolution(Operation):
+    """`activation(x * weights + bias + residual)`, with tensors in NHWC and weights in KRSC, or if depthwise RSC.
+
+    Padding is the same on both sides, except in a depthwise layer.
+    """
 
     layers: tuple[str, ...]
     geometry: Geometry
@@ -54,16 +38,24 @@ class Convolution:
     weights: Buffer
     bias: Buffer
     writes: Buffer
+    # The geometry's filters, less those that were added for alignment.
+    real_filters: int
     residual: Buffer | None = None
-    activation: Activation = "none"
-    # The step just before, if it is a 1×1 convolution whose only use is to be this one's residual.
+    activation: Activation | None = None
+    # The operation just before, if it is a 1×1 convolution whose only use is to be this one's residual.
     # Tuning may choose a kernel that does both.
     shortcut: "Convolution | None" = None
-    rescaling: Rescaling | None = None
+    requantization: Requantization | None = None
 
     @property
     def reads(self) -> tuple[Buffer, ...]:
-        own = (self.x, self.weights, self.rescaling.scales if self.rescaling else None, self.bias, self.residual)
+        own = (
+            self.x,
+            self.weights,
+            self.requantization.scales if self.requantization else None,
+            self.bias,
+            self.residual,
+        )
         return tuple(dict.fromkeys((*filter(None, own), *(self.shortcut.reads if self.shortcut else ()))))
 
     @property
@@ -74,18 +66,19 @@ class Convolution:
         return self.residual if fits and self.residual not in inputs else None
 
     @property
-    def operations(self) -> int:
-        g = self.geometry
-        return 2 * g.outputs * prod(g.kernel) * g.channels // g.groups
-
-    @property
-    def is_projection(self) -> bool:
-        """Whether it can be another's shortcut."""
-        return self.residual is None and (self.geometry.kernel, self.geometry.padding) == ((1, 1), (0, 0))
+    def flops(self) -> int:
+        return 2 * self.geometry.products
 
     @property
     def clamps(self) -> bool:
         """Whether an int8 result has limits beyond those that rounding to uint8 sets."""
-        assert self.rescaling is not None
+        assert self.requantization is not None
         low, high = (0, 255) if self.writes.dtype.itemsize == 1 else (-inf, inf)
-        return self.rescaling.lowest > low or self.rescaling.highest < high
+        return self.requantization.lowest > low or self.requantization.highest < high
+
+    def can_take_in(self, other: "Convolution") -> bool:
+        """Whether `other` can be its shortcut: a kernel that does both walks their pixels together."""
+        own, theirs = self.geometry, other.geometry
+        is_projection = (theirs.kernel, theirs.padding) == ((1, 1), (0, 0)) and not (other.residual or other.activation)
+        fits = (own.batch, own.output, own.filters) == (theirs.batch, theirs.output, theirs.filters)
+        return is_projection and fits and other.x.dtype == self.x.dtype and not own.is_depthwise

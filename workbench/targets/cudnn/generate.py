@@ -12,8 +12,10 @@ from workbench.compiler.passes.plan_memory import Placement
 from workbench.compiler.render.dialect import literal
 from workbench.compiler.render.templates import Templates
 from workbench.compiler.weights import MAGIC, write_weights
+from workbench.precision.formats import FLOAT_OF_NUMPY_TYPE
+from workbench.targets.cudnn.epilogue_source import Activations
 from workbench.targets.cudnn.families import families_for, write_runtime
-from workbench.targets.cudnn.kernels import calls_of
+from workbench.targets.cudnn.kernel_source import calls_of
 from workbench.targets.cudnn.launches import Launch, plan_launches
 from workbench.targets.cudnn.layout import shared_arena, shared_weights
 from workbench.targets.cudnn.spec import CudnnOptions
@@ -22,7 +24,6 @@ from workbench_resources.cudnn.engine import DESCRIPTION_FILE, WEIGHTS_FILE, Bat
 
 RESOURCES = workbench_resources.RESOURCES / "cudnn"
 TEMPLATES = Templates(RESOURCES / "templates", literal=literal, kind=lambda step: type(step).__name__)
-_TYPES = {"float16": "fp16", "bfloat16": "bf16", "float32": "fp32", "float64": "fp64"}
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Generated:
 
 
 def type_name(dtype: DType) -> str:
-    return _TYPES.get(dtype.name, dtype.name)
+    return FLOAT_OF_NUMPY_TYPE.get(dtype.name, dtype.name)
 
 
 def arithmetic_of(operation: Step, tf32: bool) -> str:
@@ -57,12 +58,14 @@ def generate(
     steps = {size: plan_launches(program, has_clusters=capability >= (9, 0)) for size, program in programs.items()}
     arena, weights = shared_arena([*programs.values()], [*steps.values()]), shared_weights([*programs.values()])
     offsets = arena.offsets | weights.offsets
-    families = families_for((step for program in programs.values() for step in program.steps), capability)
+    operations = [operation for program in programs.values() for operation in program.operations]
+    families, activations = families_for(operations, capability), Activations(operations)
     values = {
         "name": name,
         "programs": programs,
         "steps": steps,
         "families": families,
+        "activations": activations,
         "arena": arena,
         "weights": weights,
         "weights_header": MAGIC.decode() + write_weights(weights, folder / WEIGHTS_FILE),
@@ -73,7 +76,7 @@ def generate(
     }
     TEMPLATES.write("network.h", folder / f"{name}.h", **values)
     TEMPLATES.write("network.cu", folder / f"{name}.cu", **values)
-    write_runtime(folder, families)
+    write_runtime(folder, families, activations.header())
     batches = tuple(_described(size, program) for size, program in programs.items())
     description = Description(name, "{}.{}".format(*capability), cuda_major, options.autotune, batches)
     (folder / DESCRIPTION_FILE).write_text(json.dumps(asdict(description), indent=2) + "\n", encoding="utf-8")

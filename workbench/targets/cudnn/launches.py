@@ -8,10 +8,9 @@ from itertools import groupby
 from workbench.compiler.ir.expressions import Buffer, size_of
 from workbench.compiler.ir.program import Loop, Program, Step
 from workbench.compiler.passes.plan_memory import round_up
-from workbench.targets.cudnn.rows import Rows
-from workbench.targets.cudnn.spreads import ENOUGH_THREADS, WARP, Spread, spread_of
+from workbench.compiler.schedule.gpu import SUBGROUP_SIZE, ThreadMapping, map_threads, workgroup_size
+from workbench.targets.cudnn.norm import RowNorm
 
-_BLOCK = 256
 _CHAIN_BLOCK = 256
 # A large cluster fetches weights sooner, but its kernel is compiled twice: not every GPU can run it.
 _CLUSTER, _LARGE_CLUSTER = 8, 16
@@ -28,7 +27,7 @@ _MESSAGE_BYTES = 16
 class Launch:
     """One kernel. With several loops, its blocks form a cluster and run them in turn."""
 
-    parts: tuple[Spread | Rows, ...]
+    parts: tuple[ThreadMapping | RowNorm, ...]
     blocks: int
     threads: int
     # The results that no other kernel reads, each with its offset in shared memory. Every block has a copy.
@@ -39,8 +38,8 @@ class Launch:
         return tuple(dict.fromkeys(layer for part in self.parts for layer in part.layers))
 
     @property
-    def steps(self) -> list[Loop | Rows]:
-        return [part.loop if isinstance(part, Spread) else part for part in self.parts]
+    def steps(self) -> list[Loop | RowNorm]:
+        return [part.loop if isinstance(part, ThreadMapping) else part for part in self.parts]
 
     @property
     def shared_bytes(self) -> int:
@@ -50,18 +49,18 @@ class Launch:
 def plan_launches(program: Program, has_clusters: bool) -> list[Launch | Step]:
     """The program's steps, with each loop, or each run of small loops, as a Launch."""
     limit = _CLUSTER_WORK if has_clusters else _BLOCK_WORK
-    readers = Counter(buffer for step in program.steps for buffer in step.reads)
+    readers = Counter(buffer for step in program.operations for buffer in step.reads)
     readers.update(program.results)
     launches: list[Launch | Step] = []
-    for small, group in groupby(program.steps, lambda step: isinstance(step, Loop) and step.work <= limit):
-        parts = [spread_of(step) if isinstance(step, Loop) else step for step in group]
+    for small, group in groupby(program.operations, lambda step: isinstance(step, Loop) and step.work <= limit):
+        parts = [map_threads(step) if isinstance(step, Loop) else step for step in group]
         if small:
-            spreads = [part for part in parts if isinstance(part, Spread)]
-            length = _chain_length([spread.loop for spread in spreads])
-            runs = [spreads[at : at + length] for at in range(0, len(spreads), length)]
+            mappings = [part for part in parts if isinstance(part, ThreadMapping)]
+            length = _chain_length([mapping.loop for mapping in mappings])
+            runs = [mappings[at : at + length] for at in range(0, len(mappings), length)]
             launches.extend(_chain(run, readers) if len(run) > 1 else _single(run[0]) for run in runs)
         else:
-            launches.extend(_single(part) if isinstance(part, Spread | Rows) else part for part in parts)
+            launches.extend(_single(part) if isinstance(part, ThreadMapping | RowNorm) else part for part in parts)
     return launches
 
 
@@ -75,32 +74,31 @@ def _chain_length(loops: Sequence[Loop]) -> int:
     return periods[-1] // period * period
 
 
-def _single(part: Spread | Rows) -> Launch:
-    # Few threads are dealt out in small blocks, to reach more multiprocessors.
-    threads = _BLOCK if part.threads >= ENOUGH_THREADS // 4 else _BLOCK // 4
+def _single(part: ThreadMapping | RowNorm) -> Launch:
+    threads = workgroup_size(part.threads)
     return Launch((part,), -(-part.threads // threads), threads)
 
 
-def _chain(spreads: Sequence[Spread], readers: Mapping[Buffer, int]) -> Launch:
-    work = max(spread.loop.work for spread in spreads)
+def _chain(mappings: Sequence[ThreadMapping], readers: Mapping[Buffer, int]) -> Launch:
+    work = max(mapping.loop.work for mapping in mappings)
     blocks = _LARGE_CLUSTER if work > _CLUSTER_WORK // 4 else _CLUSTER if work > _BLOCK_WORK else 1
     most = _CHAIN_BLOCK if blocks > 1 else 2 * _CHAIN_BLOCK
-    spreads = [_in_chain(spread, blocks * most) for spread in spreads]
-    threads = min(most, round_up(-(-max(spread.threads for spread in spreads) // blocks), WARP))
-    inside = Counter(buffer for spread in spreads for buffer in spread.loop.reads)
+    mappings = [_in_chain(mapping, blocks * most) for mapping in mappings]
+    threads = min(most, round_up(-(-max(mapping.threads for mapping in mappings) // blocks), SUBGROUP_SIZE))
+    inside = Counter(buffer for mapping in mappings for buffer in mapping.loop.reads)
     local, size = {}, 0
-    for buffer in (spread.loop.writes for spread in spreads):
+    for buffer in (mapping.loop.writes for mapping in mappings):
         if inside[buffer] == readers[buffer] and size + _padded_bytes(buffer) <= _SHARED_BYTES:
             local[buffer], size = size, size + _padded_bytes(buffer)
-    return Launch(tuple(spreads), blocks, threads, local)
+    return Launch(tuple(mappings), blocks, threads, local)
 
 
-def _in_chain(spread: Spread, threads: int) -> Spread:
-    """With teams small enough for one turn. A block sends its results in one piece, so they are written in order."""
-    spread = replace(spread, positions=1, across=None)
-    while spread.team > 1 and spread.threads > threads:
-        spread = replace(spread, team=spread.team // 2)
-    return spread
+def _in_chain(mapping: ThreadMapping, threads: int) -> ThreadMapping:
+    """With subgroups small enough for one turn. A block sends its results in one piece, so they are in order."""
+    mapping = replace(mapping, positions=1, transposed_axis=None)
+    while mapping.subgroup > 1 and mapping.threads > threads:
+        mapping = replace(mapping, subgroup=mapping.subgroup // 2)
+    return mapping
 
 
 def _padded_bytes(buffer: Buffer) -> int:

@@ -55,7 +55,7 @@ def shared_weights(programs: Sequence[Program]) -> Placement:
     offsets: dict[Buffer, int] = {}
     places: dict[bytes, int] = {}
     size = 0
-    for buffer in (buffer for program in programs for step in program.steps for buffer in step.reads):
+    for buffer in (buffer for program in programs for step in program.operations for buffer in step.reads):
         if buffer.data is not None and buffer not in offsets:
             content = hashlib.sha256(np.ascontiguousarray(buffer.data).reshape(-1).view(np.uint8).data).digest()
             if content not in places:

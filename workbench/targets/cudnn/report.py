@@ -9,17 +9,17 @@ from itertools import zip_longest
 from pathlib import Path
 
 from workbench.base.formatting import count, duration, scaled
-from workbench.compiler.ir.program import Loop, Step
-from workbench.compiler.report import Row, loop_operations, row_of, write_report
+from workbench.compiler.ir.program import Step
+from workbench.compiler.report import Row, row_of, write_report
 from workbench.compiler.work import work_of
-from workbench.precision.settings import Precision
+from workbench.precision.formats import Precision
 from workbench.targets.cudnn.attention import Attention
 from workbench.targets.cudnn.convolution import Convolution
 from workbench.targets.cudnn.generate import Generated, arithmetic_of, type_name
 from workbench.targets.cudnn.launches import Launch
+from workbench.targets.cudnn.norm import RowNorm
 from workbench.targets.cudnn.products import Product
 from workbench.targets.cudnn.recurrence import Recurrence
-from workbench.targets.cudnn.rows import Rows
 from workbench_resources.cudnn.engine import STEPS_FILE, StepTime
 
 # Timings closer than this are a tie.
@@ -89,8 +89,8 @@ def write_steps(folder: Path, generated: Generated, precision: Precision) -> Non
 def _work(step: Launch | Step, row: Row) -> dict[str, dict[str, int]]:
     if isinstance(step, Convolution) and step.shortcut:
         alone = replace(step, shortcut=None)
-        both = work_of([step.shortcut, alone], step.shortcut.operations + alone.operations)
-        return {"work": work_of([alone], alone.operations), "work_with_shortcut": both}
+        both = work_of([step.shortcut, alone], step.shortcut.flops + alone.flops)
+        return {"work": work_of([alone], alone.flops), "work_with_shortcut": both}
     return {"work": work_of(step.steps if isinstance(step, Launch) else [step], row.operations)}
 
 
@@ -103,18 +103,18 @@ def _row(step: Launch | Step, time: StepTime | None, tf32: bool) -> Row:
     if isinstance(step, Convolution) and not kernel.endswith("with shortcut"):
         step = replace(step, shortcut=None)
     precision = "fp16" if time and time.is_widened else arithmetic_of(step, tf32)
-    row = row_of(step, kernel, precision, step.operations, milliseconds)
+    row = row_of(step, kernel, precision, step.flops, milliseconds)
     return replace(row, kernel=f"{kernel} ({time.remark})") if time and _is_slower_than_fp16(time) else row
 
 
 def _generated_row(launch: Launch, milliseconds: float | None) -> Row:
     steps = launch.steps
-    parts = [row_of(s, "", "", loop_operations(s) if isinstance(s, Loop) else s.operations) for s in steps]
+    parts = [row_of(s, "", "", s.flops) for s in steps]
     kernel = "generated loop" if len(steps) == 1 else f"{len(steps)} generated loops in turn"
     read = [type_name(buffer.dtype) for buffer in steps[0].reads if buffer.data is None]
     return Row(
         launch.layers,
-        f"generated {steps[0].function}" if isinstance(steps[0], Rows) else kernel,
+        f"generated {steps[0].function}" if isinstance(steps[0], RowNorm) else kernel,
         " to ".join(dict.fromkeys([*read[:1], type_name(steps[-1].writes.dtype)])),
         sum(part.operations for part in parts),
         sum(part.weight_bytes for part in parts),

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
+from workbench.compiler.ir.activations import ACTIVATIONS, Definition, if_negative
 from workbench.compiler.ir.expressions import (
-    BFLOAT16,
     BOOL,
-    FLOAT16,
     FLOAT64,
+    FLOATS,
     INT64,
+    ROUNDINGS,
     DType,
     Expression,
     Number,
@@ -20,10 +21,9 @@ from workbench.compiler.ir.expressions import (
     wrapped,
 )
 from workbench.compiler.ir.tensor import Tensor, filled
-from workbench.compiler.lower.layer import ALL_TYPES, FLOATS, INTEGERS, NUMBERS, Layer, Rule
+from workbench.compiler.lower.layer import ALL_TYPES, INTEGERS, NUMBERS, Layer, Lowered, Rule
 
 Formula = Callable[[Expression, Layer], Expression]
-_ROUNDINGS = {FLOAT16: "round_to_half", BFLOAT16: "round_to_bfloat"}
 
 
 def _unary(formula: Formula, types: Sequence[DType] = FLOATS) -> Rule:
@@ -51,35 +51,15 @@ def _logical(formula: Callable[..., Expression]) -> Rule:
     return lambda layer: layer.combined(formula, *layer.inputs(ALL_TYPES))
 
 
-def if_negative(x: Expression, then: Expression, otherwise: Expression) -> Expression:
-    return call("where", call("less", x, 0), then, otherwise)
+def _activation(definition: Definition, types: Sequence[DType] = FLOATS) -> Rule:
+    def formula(x: Expression, layer: Layer) -> Expression:
+        return definition.formula(x, *(layer.attribute(*each) for each in definition.attributes.items()))
+
+    return _unary(formula, types)
 
 
-def hard_sigmoid(x: Expression, alpha: float, beta: float) -> Expression:
-    return call("min", call("max", call("add", call("mul", x, alpha), beta), 0), 1)
-
-
-def elu(x: Expression, alpha: float) -> Expression:
-    return if_negative(x, call("mul", call("expm1", x), alpha), x)
-
-
-def _selu(x: Expression, layer: Layer) -> Expression:
-    return call(
-        "mul", elu(x, layer.attribute("alpha", 1.6732631921768188)), layer.attribute("gamma", 1.0507010221481323)
-    )
-
-
-def _celu(x: Expression, layer: Layer) -> Expression:
-    alpha = layer.attribute("alpha", 1.0)
-    return if_negative(x, call("mul", call("expm1", call("div", x, alpha)), alpha), x)
-
-
-def _gelu(x: Expression, layer: Layer) -> Expression:
-    if layer.attribute("approximate", "none") == "tanh":
-        cubic = call("add", x, call("mul", call("mul", call("mul", x, x), x), 0.044715))
-        # This is (1 + tanh) / 2, without the loss of digits where tanh is close to -1.
-        return call("mul", x, call("sigmoid", call("mul", cubic, 2 * math.sqrt(2 / math.pi))))
-    return call("mul", call("mul", x, 0.5), call("add", call("erf", call("mul", x, math.sqrt(0.5))), 1))
+def _gelu(layer: Layer) -> Lowered:
+    return _activation(ACTIVATIONS["gelu_tanh" if layer.attribute("approximate") == "tanh" else "gelu"])(layer)
 
 
 def _prelu(layer: Layer) -> Tensor:
@@ -127,12 +107,6 @@ def _is_infinite(x: Expression, layer: Layer) -> Expression:
     return call("max", tests[0], tests[-1]) if tests else Number(0.0)
 
 
-def _shrink(x: Expression, layer: Layer) -> Expression:
-    bias, limit = layer.attribute("bias", 0.0), layer.attribute("lambd", 0.5)
-    above = call("where", call("less", limit, x), call("sub", x, bias), 0)
-    return call("where", call("less", x, -limit), call("add", x, bias), above)
-
-
 def _sign(x: Expression, _: Layer) -> Expression:
     return if_negative(x, number(-1, kind_of(x)), call("where", call("less", 0, x), 1, x))
 
@@ -146,13 +120,14 @@ def _cast(layer: Layer) -> Tensor:
         if layer.dtype == BOOL:
             return call("where", call("equal", element, 0), 0, 1)
         element = wrapped(converted(element, layer.kind), layer.dtype)
-        return call(_ROUNDINGS[layer.dtype], element) if layer.dtype in _ROUNDINGS else element
+        return call(ROUNDINGS[layer.dtype], element) if layer.dtype in ROUNDINGS else element
 
     x = layer.input(0, ALL_TYPES)
     return layer.claimed(x) if x.dtype == layer.dtype else layer.combined(formula, x)
 
 
 RULES: dict[str, Rule] = {
+    **{row.operator: _activation(row) for row in ACTIVATIONS.values() if row.operator},
     "Abs": _plain("abs", NUMBERS),
     "Acos": _plain("acos"),
     "Acosh": _plain("acosh"),
@@ -172,25 +147,20 @@ RULES: dict[str, Rule] = {
     "Cast": _cast,
     "CastLike": _cast,
     "Ceil": _plain("ceil"),
-    "Celu": _unary(_celu),
     "Clip": _clip,
     "Cos": _plain("cos"),
     "Cosh": _plain("cosh"),
     "Div": _folded("div"),
-    "Elu": _unary(lambda x, layer: elu(x, layer.attribute("alpha", 1.0))),
     "Equal": _logical(partial(call, "equal")),
     "Erf": _plain("erf"),
     "Exp": _plain("exp"),
     "Expm1": _plain("expm1"),
     "Floor": _plain("floor"),
-    "Gelu": _unary(_gelu),
+    "Gelu": _gelu,
     "Greater": _logical(lambda a, b: call("less", b, a)),
     "GreaterOrEqual": _logical(lambda a, b: call("less_equal", b, a)),
-    "HardSigmoid": _unary(lambda x, at: hard_sigmoid(x, at.attribute("alpha", 0.2), at.attribute("beta", 0.5))),
-    "HardSwish": _unary(lambda x, _: call("mul", x, hard_sigmoid(x, 1 / 6, 0.5))),
     "IsInf": _unary(_is_infinite),
     "IsNaN": _unary(lambda x, _: call("sub", 1, call("equal", x, x))),
-    "LeakyRelu": _unary(lambda x, layer: if_negative(x, call("mul", x, layer.attribute("alpha", 0.01)), x)),
     "Less": _logical(partial(call, "less")),
     "LessOrEqual": _logical(partial(call, "less_equal")),
     "Log": _plain("log"),
@@ -198,7 +168,6 @@ RULES: dict[str, Rule] = {
     "Max": _folded("max"),
     "Mean": _mean,
     "Min": _folded("min"),
-    "Mish": _unary(lambda x, _: call("mul", x, call("tanh", call("softplus", x)))),
     "Mod": _mod,
     "Mul": _folded("mul"),
     "Neg": _plain("neg", NUMBERS),
@@ -207,23 +176,15 @@ RULES: dict[str, Rule] = {
     "PRelu": _prelu,
     "Pow": _pow,
     "Reciprocal": _unary(lambda x, _: call("div", 1, x)),
-    "Relu": _unary(lambda x, _: call("max", x, 0), NUMBERS),
+    "Relu": _activation(ACTIVATIONS["relu"], NUMBERS),
     "Round": _plain("round"),
-    "Selu": _unary(_selu),
-    "Shrink": _unary(_shrink),
-    "Sigmoid": _plain("sigmoid"),
     "Sign": _unary(_sign, NUMBERS),
     "Sin": _plain("sin"),
     "Sinh": _plain("sinh"),
-    "Softplus": _plain("softplus"),
-    "Softsign": _unary(lambda x, _: call("div", x, call("add", call("abs", x), 1))),
     "Sqrt": _plain("sqrt"),
     "Sub": _folded("sub"),
     "Sum": _folded("add"),
-    "Swish": _unary(lambda x, at: call("mul", x, call("sigmoid", call("mul", x, at.attribute("alpha", 1.0))))),
     "Tan": _plain("tan"),
-    "Tanh": _plain("tanh"),
-    "ThresholdedRelu": _unary(lambda x, layer: call("where", call("less", layer.attribute("alpha", 1.0), x), x, 0)),
     "Where": _logical(partial(call, "where")),
     "Xor": _logical(lambda a, b: call("sub", 1, call("equal", a, b))),
 }

@@ -6,11 +6,12 @@ from math import prod
 import numpy as np
 import onnx_ir as ir
 
-from workbench.compiler.index_checks import check_range
+from workbench.compiler.ir.builder import Unsupported
 from workbench.compiler.ir.expressions import INT64, Expression, Number, call, converted
 from workbench.compiler.ir.index import Index
 from workbench.compiler.ir.tensor import Tensor, filled, positions
-from workbench.compiler.lower.layer import ALL_TYPES, INTEGERS, NUMBERS, Layer, Rule, Unsupported
+from workbench.compiler.lower.index_checks import check_range
+from workbench.compiler.lower.layer import ALL_TYPES, INTEGERS, NUMBERS, Layer, Rule
 from workbench.compiler.lower.operators.selection import along, looked_up, scattered, table, taken, within
 from workbench.compiler.lower.operators.unpooling import scattered_by_pooling
 from workbench.network.graph import static_shape
@@ -22,7 +23,7 @@ _CHOOSERS = {("ArgMax", 0), ("ArgMin", 0), ("TopK", 1)}
 def _coordinates(layer: Layer, indices: Tensor, size: int) -> Tensor:
     """The indices of the layer's second input, for an axis of `size`. A run fails if one is out of range."""
     if indices.constant is None and not _are_places_within(layer.node.inputs[1], size):
-        indices = layer.program.stored(indices)
+        indices = layer.builder.stored(indices)
         check_range(layer, 1, indices, range(-size, size))
     return within(layer, indices, size)
 
@@ -46,9 +47,9 @@ def _operands(layer: Layer) -> tuple[Tensor, Tensor, int]:
 def _gather(layer: Layer) -> Tensor:
     x, chosen, axis = _operands(layer)
     if (known := chosen.constant) is not None:
-        return layer.program.reshaped(taken(layer, x, axis, known.ravel().tolist()), layer.shape)
+        return layer.builder.reshaped(taken(layer, x, axis, known.ravel().tolist()), layer.shape)
     rank, after = len(layer.shape), x.rank - 1 - axis
-    chosen = layer.program.stored(chosen) if x.count > x.shape[axis] else chosen
+    chosen = layer.builder.stored(chosen) if x.count > x.shape[axis] else chosen
     coordinates: list[Index | Tensor] = [Index.axis(rank, other) for other in range(axis)]
     coordinates.append(chosen.reshaped(chosen.shape + (1,) * after))
     coordinates += [Index.axis(rank, other) for other in range(rank - after, rank)]
@@ -64,7 +65,7 @@ def _gather_elements(layer: Layer) -> Tensor:
 
 def _tuples(layer: Layer, sizes: tuple[int, ...]) -> list[Tensor]:
     """The coordinates that lie along the last axis of the indices, one tensor for each."""
-    indices = layer.program.stored(layer.input(1, INTEGERS))
+    indices = layer.builder.stored(layer.input(1, INTEGERS))
     parts = [indices.sliced(indices.rank - 1, range(at, at + 1)) for at in range(indices.shape[-1])]
     return [_coordinates(layer, part.reshaped(part.shape[:-1]), n) for part, n in zip(parts, sizes, strict=False)]
 
@@ -74,7 +75,7 @@ def _gather_nd(layer: Layer) -> Tensor:
     tuples = _tuples(layer, x.shape[batch:])
     after = x.rank - batch - len(tuples)
     coordinates: list[Index | Tensor] = [Index.axis(rank, axis) for axis in range(batch)]
-    coordinates += [layer.program.stored(part).reshaped(part.shape + (1,) * after) for part in tuples]
+    coordinates += [layer.builder.stored(part).reshaped(part.shape + (1,) * after) for part in tuples]
     coordinates += [Index.axis(rank, axis) for axis in range(rank - after, rank)]
     return looked_up(layer, x, layer.shape, coordinates)
 
@@ -94,7 +95,7 @@ def _scatter_elements(layer: Layer) -> Tensor:
 
 
 def _scatter_nd(layer: Layer) -> Tensor:
-    x, reshaped = layer.input(0, ALL_TYPES), layer.program.reshaped
+    x, reshaped = layer.input(0, ALL_TYPES), layer.builder.reshaped
     tuples = _tuples(layer, x.shape)
     sizes, count = x.shape[: len(tuples)], tuples[0].count
     known = [array for part in tuples if (array := part.constant) is not None]
@@ -113,7 +114,7 @@ def _scatter_nd(layer: Layer) -> Tensor:
 
 def _one_hot(layer: Layer) -> Tensor:
     axis = layer.attribute("axis", -1) % len(layer.shape)
-    depth, values = layer.shape[axis], layer.program.stored(layer.input(2, ALL_TYPES))
+    depth, values = layer.shape[axis], layer.builder.stored(layer.input(2, ALL_TYPES))
 
     def formula(index: Expression, place: Expression, off: Expression, on: Expression) -> Expression:
         index = converted(index, INT64)

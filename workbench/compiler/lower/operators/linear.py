@@ -1,4 +1,4 @@
-"""Matrix products and convolutions. The sums themselves go to the target's kernels, or else become plain loops."""
+"""Matrix products and convolutions. A bias is a loop of its own, which fuse_epilogue takes in."""
 
 from collections.abc import Sequence
 from functools import partial, reduce
@@ -7,49 +7,40 @@ from string import ascii_letters
 
 import numpy as np
 
-from workbench.compiler.ir.expressions import Expression, Load, call, kind_for, wrapped
+from workbench.compiler.ir.builder import Scope, Unsupported, broadcast_shape
+from workbench.compiler.ir.expressions import FLOATS, INT64, DType, Expression, call, kind_for, wrapped
 from workbench.compiler.ir.index import Index
+from workbench.compiler.ir.operations import Conv, MatMul
 from workbench.compiler.ir.tensor import Tensor, constant_tensor, layers_of
 from workbench.compiler.ir.window import Window
-from workbench.compiler.lower.layer import NUMBERS, Layer, Rule, Unsupported
+from workbench.compiler.lower.layer import NUMBERS, Layer, Rule
 from workbench.compiler.lower.operators.selection import looked_up, table
 from workbench.compiler.lower.operators.window import window_of
 
 
-def arranged(layer: Layer, x: Tensor, order: Sequence[int]) -> Tensor:
-    """An operand as a view of memory. A weight is laid out in `order`, which costs nothing when running."""
-    array = x.constant
-    if array is None or not isinstance(x.element, Load):
-        return layer.program.stored(x)
-    if x.element.index.steps == Index.packed(x.shape, order).steps:
-        return x
-    stored = constant_tensor(f"{layer.names[0]}.weights", np.ascontiguousarray(array.transpose(order)))
-    return stored.transposed(np.argsort(order).tolist())
-
-
-def _summed(layer: Layer, factors: Sequence[Tensor], axes: int, order: Sequence[int] | None = None) -> Tensor:
-    shape, kind = np.broadcast_shapes(*(x.shape for x in factors)), kind_for(factors[0].dtype)
+def summed(scope: Scope, factors: Sequence[Tensor], axes: int, order: Sequence[int] | None = None) -> Tensor:
+    """A loop that sums the product of the factors over their last `axes` axes."""
+    shape, kind = broadcast_shape(*(x.shape for x in factors)), kind_for(factors[0].dtype)
     element = reduce(partial(call, "mul"), [x.broadcast(shape).element for x in factors])
-    products = layer.claimed(Tensor(shape, kind, element, layers_of(*factors)))
-    return layer.program.reduced("add", products, axes, kind, order or range(len(shape) - axes))
+    products = scope.claimed(Tensor(shape, kind, element, layers_of(*factors)))
+    return scope.builder.reduced("add", products, axes, kind, order or range(len(shape) - axes))
 
 
-def plain_product(layer: Layer, rows: Tensor, columns: Tensor) -> Tensor:
-    rows, columns = layer.program.stored(rows), arranged(layer, columns, range(columns.rank))
-    return _summed(layer, [rows.with_axis(-2), columns.with_axis(-3)], 1)
+def _sums_of(x: Tensor) -> DType:
+    return x.dtype if x.dtype in FLOATS else INT64
 
 
-def plain_convolution(layer: Layer, x: Tensor, weights: Tensor, window: Window) -> Tensor:
-    x, spatial = layer.program.stored(x), len(window.kernel)
-    batch, channels = x.shape[0], weights.shape[1]
-    groups = x.shape[1] // channels
-    # The axes of the products: batch, group, filter, the positions, the kernel, channel.
-    patches = window.patches(x.reshaped((batch, groups, 1, channels, *x.shape[2:])), 0.0).moved(3, -1)
-    kernel_axes, filters = range(2, 2 + spatial), weights.shape[0]
-    weights = arranged(layer, weights, (*kernel_axes, 1, 0) if channels == 1 else (0, *kernel_axes, 1)).moved(1, -1)
-    weights = weights.reshaped((groups, filters // groups, *(1,) * spatial, *window.kernel, channels))
-    total = _summed(layer, [patches, weights], spatial + 1, (0, *range(3, 3 + spatial), 1, 2))
-    return total.reshaped((batch, filters, *window.positions))
+def multiplied(scope: Scope, rows: Tensor, columns: Tensor) -> Tensor:
+    """[..., m, k] by [..., n, k]."""
+    shape = (*broadcast_shape(rows.shape[:-2], columns.shape[:-2]), rows.shape[-2], columns.shape[-2])
+    output = scope.builder.allocate(scope.names, shape, _sums_of(rows))
+    return scope.builder.emit(MatMul(scope.names, (output,), rows, columns))[0]
+
+
+def convolved(scope: Scope, x: Tensor, weights: Tensor, window: Window) -> Tensor:
+    shape, channels_last = (x.shape[0], weights.shape[0], *window.positions), (0, *range(2, x.rank), 1)
+    output = scope.builder.allocate(scope.names, shape, _sums_of(x), channels_last)
+    return scope.builder.emit(Conv(scope.names, (output,), x, weights, window))[0]
 
 
 def matrix_product(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
@@ -57,14 +48,14 @@ def matrix_product(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
     rows, columns = a if a.rank > 1 else a.with_axis(0), b.moved(-1, -2) if b.rank > 1 else b.with_axis(0)
     if rows.shape[-1] != columns.shape[-1]:
         raise Unsupported(f"It multiplies rows of {rows.shape[-1]} elements by columns of {columns.shape[-1]}.")
-    return layer.kernels.product(layer, rows, columns).reshaped(layer.shape)
+    return multiplied(layer, rows, columns).reshaped(layer.shape)
 
 
 def _matmul(layer: Layer) -> Tensor:
     return layer.combined(partial(wrapped, dtype=layer.dtype), matrix_product(layer, *layer.inputs(NUMBERS)))
 
 
-def gemm_rows(layer: Layer) -> Tensor:
+def _gemm_rows(layer: Layer) -> Tensor:
     a = layer.input(0)
     if (a.rank, layer.input(1).rank) != (2, 2):
         raise Unsupported("Its first two inputs must be matrices.")
@@ -72,7 +63,7 @@ def gemm_rows(layer: Layer) -> Tensor:
 
 
 def _gemm(layer: Layer) -> Tensor:
-    rows, b = gemm_rows(layer), layer.input(1)
+    rows, b = _gemm_rows(layer), layer.input(1)
     total = matrix_product(layer, rows, b.transposed((1, 0)) if layer.attribute("transB") else b)
 
     def scaled(x: Expression, name: str) -> Expression:
@@ -93,13 +84,13 @@ def convolution_window(layer: Layer, weights_at: int = 1) -> Window:
 def _with_bias(layer: Layer, total: Tensor) -> Tensor:
     if not layer.has(2):
         return layer.combined(lambda total: total, total)
-    bias = layer.program.reshaped(layer.input(2), (layer.input(2).count, *(1,) * (total.rank - 2)))
+    bias = layer.builder.reshaped(layer.input(2), (layer.input(2).count, *(1,) * (total.rank - 2)))
     return layer.combined(partial(call, "add"), total, bias)
 
 
 def _convolution(layer: Layer) -> Tensor:
     window = convolution_window(layer)
-    return _with_bias(layer, layer.kernels.convolve(layer, layer.input(0), layer.input(1), window))
+    return _with_bias(layer, convolved(layer, layer.input(0), layer.input(1), window))
 
 
 def _transposed_convolution(layer: Layer) -> Tensor:
@@ -126,16 +117,16 @@ def _transposed_convolution(layer: Layer) -> Tensor:
     if (array := weights.constant) is not None:
         weights = constant_tensor(f"{layer.names[0]}.weights", np.append(array.ravel(), array.dtype.type(0))[places])
     else:
-        flat = layer.program.reshaped(weights, (weights.count,)).padded([1], (weights.count + 1,))
+        flat = layer.builder.reshaped(weights, (weights.count,)).padded([1], (weights.count + 1,))
         weights = looked_up(layer, flat, places.shape, [table("places", places + 1)])
 
     ones, before = (1,) * spatial, tuple(count - 1 for count in taps)
     after = tuple(max(0, count - size) for count, size in zip(counts, x.shape[2:], strict=True))
-    phases = layer.kernels.convolve(layer, x, weights, Window(taps, ones, ones, before, after, counts))
+    phases = convolved(layer, x, weights, Window(taps, ones, ones, before, after, counts))
     phases = phases.reshaped((batch, groups, *strides, filters // groups, *counts))
     interleaved = [axis for at in range(spatial) for axis in (3 + spatial + at, 2 + at)]
     whole = layer.claimed(phases.transposed((0, *interleaved, 1, 2 + spatial)))
-    whole = layer.program.reshaped(whole, (batch, *map(int, np.multiply(counts, strides)), filters)).moved(-1, 1)
+    whole = layer.builder.reshaped(whole, (batch, *map(int, np.multiply(counts, strides)), filters)).moved(-1, 1)
     return _with_bias(layer, whole.padded([0, 0, *(-crop for crop in cropped)], layer.shape))
 
 
@@ -150,7 +141,7 @@ def _cropped_before(layer: Layer, sizes: Sequence[int], strides: Sequence[int], 
 
 
 def _einsum(layer: Layer) -> Tensor:
-    operands = [layer.program.stored(x) for x in layer.inputs(NUMBERS)]
+    operands = [layer.builder.stored(x) for x in layer.inputs(NUMBERS)]
     left, arrow, result = layer.attribute("equation").replace(" ", "").partition("->")
     terms = left.split(",")
     hidden = [x.rank - len(term.replace("...", "")) for x, term in zip(operands, terms, strict=True)]
@@ -168,7 +159,7 @@ def _einsum(layer: Layer) -> Tensor:
         x.viewed(shape, [Index.axis(len(axes), axes.index(letter)) for letter in term])
         for x, term in zip(operands, terms, strict=True)
     ]
-    return layer.combined(partial(wrapped, dtype=layer.dtype), _summed(layer, factors, len(axes) - len(result)))
+    return layer.combined(partial(wrapped, dtype=layer.dtype), summed(layer, factors, len(axes) - len(result)))
 
 
 RULES: dict[str, Rule] = {

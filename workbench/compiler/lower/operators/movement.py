@@ -4,9 +4,10 @@ from itertools import accumulate
 
 import numpy as np
 
+from workbench.compiler.ir.builder import Unsupported
 from workbench.compiler.ir.expressions import BOOL
 from workbench.compiler.ir.tensor import Tensor, filled
-from workbench.compiler.lower.layer import ALL_TYPES, Layer, Rule, Unsupported
+from workbench.compiler.lower.layer import ALL_TYPES, Layer, Rule
 from workbench.compiler.lower.operators.selection import joined, repeated, taken
 from workbench.network.graph import static_shape
 
@@ -19,7 +20,7 @@ def _reshape(layer: Layer) -> Tensor:
     x = _data(layer)
     if x.count != np.prod(layer.shape):
         raise Unsupported("Its output does not have as many elements as its input, at this batch size.")
-    return layer.program.reshaped(x, layer.shape)
+    return layer.builder.reshaped(x, layer.shape)
 
 
 def _dropout(layer: Layer) -> list[Tensor]:
@@ -46,7 +47,7 @@ def _slice(layer: Layer) -> Tensor:
 
 
 def _split(layer: Layer) -> list[Tensor]:
-    x = layer.claimed(layer.program.stored(layer.input(0, ALL_TYPES)))
+    x = layer.claimed(layer.builder.stored(layer.input(0, ALL_TYPES)))
     axis = layer.attribute("axis", 0) % x.rank
     sizes = [layer.output_shape(index)[axis] for index in range(len(layer.node.outputs))]
     return [x.sliced(axis, range(end - size, end)) for size, end in zip(sizes, accumulate(sizes), strict=True)]
@@ -94,7 +95,7 @@ def _depth_to_space(layer: Layer) -> Tensor:
         x = x.reshaped((batch, block, block, channels // block**2, height, width)).transposed((0, 3, 4, 1, 5, 2))
     else:
         x = x.reshaped((batch, channels // block**2, block, block, height, width)).transposed((0, 1, 4, 2, 5, 3))
-    return layer.program.reshaped(x, layer.shape)
+    return layer.builder.reshaped(x, layer.shape)
 
 
 def _space_to_depth(layer: Layer) -> Tensor:
@@ -102,7 +103,7 @@ def _space_to_depth(layer: Layer) -> Tensor:
     batch, channels, height, width = x.shape
     x = x.reshaped((batch, channels, height // block, block, width // block, block))
     order = (0, 3, 5, 1, 2, 4) if layer.attribute("mode", "DCR") == "DCR" else (0, 1, 3, 5, 2, 4)
-    return layer.program.reshaped(x.transposed(order), layer.shape)
+    return layer.builder.reshaped(x.transposed(order), layer.shape)
 
 
 RULES: dict[str, Rule] = {

@@ -1,25 +1,42 @@
 """Softmax and the normalizations."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
+from workbench.compiler.ir.builder import Scope, Unsupported
 from workbench.compiler.ir.expressions import FLOAT32, Expression, call, converted
+from workbench.compiler.ir.operations import Norm
 from workbench.compiler.ir.tensor import Tensor, constant_tensor
 from workbench.compiler.ir.window import Window
-from workbench.compiler.lower.layer import Layer, Rule, Unsupported
+from workbench.compiler.lower.layer import Layer, Rule
 from workbench.compiler.lower.operators.reductions import mean_over, over, square
 
 
-def _softmax(layer: Layer) -> Tensor:
-    x = layer.program.stored(layer.input(0))
-    # Before opset 13 it works on all axes from the given one on.
-    axes = [layer.attribute("axis", -1)] if layer.opset >= 13 else range(layer.attribute("axis", 1) % x.rank, x.rank)
+def _norm(
+    layer: Layer, function: Literal["softmax", "layer_norm"], axes: Iterable[int], *affine: Tensor | None
+) -> Tensor:
+    x = layer.input(0)
+    chosen, order = tuple(axis % x.rank for axis in axes), x.natural_order()
+    if chosen == (x.rank - 1,):
+        order = (*(axis for axis in order if axis not in chosen), *chosen)
+    output = layer.builder.allocate(layer.names, x.shape, x.dtype, order)
+    scale, bias = affine or (None, None)
+    epsilon = layer.attribute("epsilon", 1e-5) if affine else 0.0
+    return layer.builder.emit(Norm(layer.names, (output,), function, x, chosen, scale, bias, epsilon))[0]
+
+
+def _softmax_axes(layer: Layer) -> Sequence[int]:
+    """Before opset 13 it works on all axes from the given one on."""
+    rank = len(layer.shape)
+    return [layer.attribute("axis", -1)] if layer.opset >= 13 else range(layer.attribute("axis", 1) % rank, rank)
+
+
+def _log_softmax(layer: Layer) -> Tensor:
+    x, axes = layer.builder.stored(layer.input(0)), _softmax_axes(layer)
     shifted = layer.combined(partial(call, "sub"), x, over(layer, "max", x, axes))
-    if layer.node.op_type == "Softmax":
-        powers = layer.program.stored(layer.combined(partial(call, "exp"), shifted, dtype=layer.kind))
-        return layer.combined(partial(call, "div"), powers, over(layer, "add", powers, axes))
     # The largest terms are 1, and are summed apart, so that a probability close to 1 keeps its digits.
     small = layer.combined(lambda x: call("where", call("equal", x, 0), 0, call("exp", x)), shifted)
     ones = layer.combined(lambda x: converted(call("equal", x, 0), layer.kind), shifted)
@@ -28,23 +45,25 @@ def _softmax(layer: Layer) -> Tensor:
     return layer.combined(partial(call, "sub"), shifted, logarithm)
 
 
-def _inverse_deviation(layer: Layer, variance: Tensor) -> Tensor:
-    epsilon = layer.attribute("epsilon", 1e-5)
-    return layer.combined(lambda x: call("div", 1, call("sqrt", call("add", x, epsilon))), variance, dtype=layer.kind)
+def inverse_deviation(scope: Scope, variance: Tensor, epsilon: float) -> Tensor:
+    return scope.combined(lambda x: call("div", 1, call("sqrt", call("add", x, epsilon))), variance, dtype=scope.kind)
 
 
-def _normalized(layer: Layer, x: Tensor, mean: Tensor, variance: Tensor, *affine: Tensor) -> Tensor:
-    def formula(x: Expression, mean: Expression, gain: Expression, scale: Expression, *bias: Expression) -> Expression:
-        scaled = call("mul", call("mul", call("sub", x, mean), gain), scale)
-        return call("add", scaled, *bias) if bias else scaled
+def normalized(
+    scope: Scope, x: Tensor, mean: Tensor, variance: Tensor, epsilon: float, scale: Tensor | None, bias: Tensor | None
+) -> Tensor:
+    def formula(x: Expression, mean: Expression, gain: Expression, *affine: Expression) -> Expression:
+        value = call("mul", call("sub", x, mean), gain)
+        value = call("mul", value, affine[0]) if scale else value
+        return call("add", value, affine[-1]) if bias else value
 
-    return layer.combined(formula, x, mean, _inverse_deviation(layer, variance), *affine)
+    return scope.combined(formula, x, mean, inverse_deviation(scope, variance, epsilon), *filter(None, (scale, bias)))
 
 
-def _moments(layer: Layer, x: Tensor, axes: Iterable[int]) -> tuple[Tensor, Tensor]:
+def moments(scope: Scope, x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
     """The mean and the variance."""
-    mean = layer.program.stored(mean_over(layer, x, axes))
-    return mean, mean_over(layer, layer.combined(lambda x, mean: square(call("sub", x, mean)), x, mean), axes)
+    mean = scope.builder.stored(mean_over(scope, x, axes))
+    return mean, mean_over(scope, scope.combined(lambda x, mean: square(call("sub", x, mean)), x, mean), axes)
 
 
 def _per_channel(layer: Layer) -> list[Tensor]:
@@ -58,7 +77,7 @@ def _batch_normalization(layer: Layer) -> Tensor:
     x, parameters = layer.input(0), _per_channel(layer)
     arrays = [array for index in range(1, 5) if (array := layer.constant(index)) is not None]
     if len(arrays) < 4:
-        return _normalized(layer, x, *parameters[2:], *parameters[:2])
+        return normalized(layer, x, parameters[2], parameters[3], layer.attribute("epsilon", 1e-5), *parameters[:2])
     scale, bias, mean, variance = (array.astype(np.float64).reshape(parameters[0].shape) for array in arrays)
     gain = scale / np.sqrt(variance + layer.attribute("epsilon", 1e-5))
     folded = {"gain": gain, "shift": bias - mean * gain}
@@ -67,27 +86,32 @@ def _batch_normalization(layer: Layer) -> Tensor:
 
 
 def _instance_normalization(layer: Layer) -> Tensor:
-    x = layer.program.stored(layer.input(0))
-    return _normalized(layer, x, *_moments(layer, x, range(2, x.rank)), *_per_channel(layer))
+    x = layer.builder.stored(layer.input(0))
+    return normalized(
+        layer, x, *moments(layer, x, range(2, x.rank)), layer.attribute("epsilon", 1e-5), *_per_channel(layer)
+    )
 
 
 def _layer_normalization(layer: Layer) -> list[Tensor]:
-    x = layer.program.stored(layer.input(0))
-    affine = [layer.input(index) for index in (1, 2) if layer.has(index)]
-    mean, variance = _moments(layer, x, range(layer.attribute("axis", -1) % x.rank, x.rank))
+    rank, epsilon = len(layer.shape), layer.attribute("epsilon", 1e-5)
+    axes, affine = range(layer.attribute("axis", -1) % rank, rank), (layer.input(1), layer.optional(2))
+    if not layer.wants(1) and not layer.wants(2):
+        return [_norm(layer, "layer_norm", axes, *affine)]
+    x = layer.builder.stored(layer.input(0))
+    mean, variance = moments(layer, x, axes)
     statistics = [
         layer.combined(lambda value: converted(value, FLOAT32), tensor, dtype=FLOAT32)
-        for tensor in (mean, _inverse_deviation(layer, variance))
+        for tensor in (mean, inverse_deviation(layer, variance, epsilon))
     ]
-    return [_normalized(layer, x, mean, variance, *affine), *statistics]
+    return [normalized(layer, x, mean, variance, epsilon, *affine), *statistics]
 
 
 def _local_response_normalization(layer: Layer) -> Tensor:
-    x, size = layer.program.stored(layer.input(0)), layer.attribute("size")
+    x, size = layer.builder.stored(layer.input(0)), layer.attribute("size")
     channels_last = (0, *range(2, x.rank), 1)
     window = Window((size,), (1,), (1,), ((size - 1) // 2,), (size // 2,), (x.shape[1],))
     squares = window.patches(layer.combined(square, x).transposed(channels_last), 0.0)
-    total = layer.program.reduced("add", squares, 1, layer.kind).transposed(np.argsort(channels_last).tolist())
+    total = layer.builder.reduced("add", squares, 1, layer.kind).transposed(np.argsort(channels_last).tolist())
 
     def formula(x: Expression, total: Expression) -> Expression:
         base = call("add", call("mul", total, layer.attribute("alpha", 1e-4) / size), layer.attribute("bias", 1.0))
@@ -97,7 +121,7 @@ def _local_response_normalization(layer: Layer) -> Tensor:
 
 
 def _lp_normalization(layer: Layer) -> Tensor:
-    x, is_euclidean = layer.program.stored(layer.input(0)), layer.attribute("p", 2) == 2
+    x, is_euclidean = layer.builder.stored(layer.input(0)), layer.attribute("p", 2) == 2
     terms = layer.combined(square if is_euclidean else partial(call, "abs"), x)
     total = over(layer, "add", terms, [layer.attribute("axis", -1)])
     norm = layer.combined(partial(call, "sqrt"), total, dtype=layer.kind) if is_euclidean else total
@@ -109,7 +133,7 @@ RULES: dict[str, Rule] = {
     "InstanceNormalization": _instance_normalization,
     "LRN": _local_response_normalization,
     "LayerNormalization": _layer_normalization,
-    "LogSoftmax": _softmax,
+    "LogSoftmax": _log_softmax,
     "LpNormalization": _lp_normalization,
-    "Softmax": _softmax,
+    "Softmax": lambda layer: _norm(layer, "softmax", _softmax_axes(layer)),
 }

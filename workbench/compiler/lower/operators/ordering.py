@@ -4,11 +4,11 @@ from functools import partial
 from math import prod
 
 from workbench.compiler.ir.expressions import INT64, Expression, Number, call, converted, wrapped
+from workbench.compiler.ir.operations import Sort
 from workbench.compiler.ir.program import Reducer
 from workbench.compiler.ir.tensor import Tensor, positions
 from workbench.compiler.lower.layer import NUMBERS, Layer, Rule
 from workbench.compiler.lower.operators.reductions import is_match, over
-from workbench.compiler.lower.operators.selection import along, check_pairs
 
 
 def _place_of(layer: Layer, reducer: Reducer, x: Tensor, axis: int) -> Tensor:
@@ -17,7 +17,7 @@ def _place_of(layer: Layer, reducer: Reducer, x: Tensor, axis: int) -> Tensor:
     def candidate(value: Expression, extreme: Expression, place: Expression) -> Expression:
         return call("where", is_match(value, extreme), place, 0 if last else x.shape[axis] - 1)
 
-    x = layer.program.stored(x)
+    x = layer.builder.stored(x)
     candidates = layer.combined(candidate, x, over(layer, reducer, x, [axis]), positions(x.shape, axis), dtype=INT64)
     return over(layer, "max" if last else "min", candidates, [axis])
 
@@ -30,55 +30,37 @@ def _hardmax(layer: Layer) -> Tensor:
     x, axis = layer.input(0), layer.attribute("axis", -1 if layer.opset >= 13 else 1)
     if layer.opset < 13:
         rows = prod(x.shape[: axis % x.rank])
-        x, axis = layer.program.reshaped(x, (rows, x.count // rows)), 1
+        x, axis = layer.builder.reshaped(x, (rows, x.count // rows)), 1
     operands = _place_of(layer, "max", x, axis), positions(x.shape, axis)
     marked = layer.combined(lambda best, place: converted(call("equal", best, place), layer.kind), *operands)
-    return layer.program.reshaped(marked, layer.shape)
+    return layer.builder.reshaped(marked, layer.shape)
 
 
 def _top_k(layer: Layer) -> list[Tensor]:
-    """Each element's rank is the number of those that come before it. NaN counts as the largest value."""
-    x = layer.program.stored(layer.input(0, NUMBERS))
+    x = layer.input(0, NUMBERS)
     axis = layer.attribute("axis", -1) % x.rank
-    row, size = x.moved(axis, -1), x.shape[axis]
-    check_pairs(x.count * size)
-
-    def is_below(a: Expression, b: Expression) -> Expression:
-        return call("where", call("equal", b, b), call("less", a, b), call("equal", a, a))
-
-    def comes_before(own: Expression, other: Expression, own_place: Expression, place: Expression) -> Expression:
-        low, high = (own, other) if layer.attribute("largest", 1) else (other, own)
-        tie_break = call("where", is_below(high, low), 0, call("less", place, own_place))
-        return converted(call("max", is_below(low, high), tie_break), INT64)
-
-    def place_if_ranked(rank: Expression, wanted: Expression, place: Expression) -> Expression:
-        return call("where", call("equal", rank, wanted), place, 0)
-
-    pairs, wanted = (*row.shape, size), (*row.shape[:-1], layer.shape[axis], size)
-    operands = row.with_axis(-1), row.with_axis(-2), positions(pairs, -2), positions(pairs, -1)
-    ranks = layer.program.reduced("add", layer.combined(comes_before, *operands, dtype=INT64), 1, INT64)
-    places = layer.combined(
-        place_if_ranked, ranks.with_axis(-2), positions(wanted, -2), positions(wanted, -1), dtype=INT64
-    )
-    indices = layer.program.reduced("max", places, 1, INT64).moved(-1, axis)
-    return [along(layer, x, axis, indices), indices]
+    row = x.moved(axis, -1)
+    shape = (*row.shape[:-1], layer.shape[axis])
+    outputs = tuple(layer.builder.allocate(layer.names, shape, dtype) for dtype in (x.dtype, INT64))
+    results = layer.builder.emit(Sort(layer.names, outputs, row, bool(layer.attribute("largest", 1))))
+    return [result.moved(-1, axis) for result in results]
 
 
 def _cumulative(reducer: Reducer) -> Rule:
-    """Doubles the reach of each partial result in turn, which takes a step for each bit of the axis's size."""
+    """Doubles the reach of each partial result in turn, which takes a loop for each bit of the axis's size."""
 
     def rule(layer: Layer) -> Tensor:
-        x, (axis,) = layer.program.stored(layer.input(0, NUMBERS)), layer.integers("axis", 1) or [0]
+        x, (axis,) = layer.builder.stored(layer.input(0, NUMBERS)), layer.integers("axis", 1) or [0]
         direction = -1 if layer.attribute("reverse") else 1
 
         def moved(x: Tensor, distance: int) -> Tensor:
             before = [distance * direction * (other == axis % x.rank) for other in range(x.rank)]
             return x.padded(before, x.shape, Number(float(reducer == "mul")))
 
-        total = layer.program.stored(layer.claimed(moved(x, 1))) if layer.attribute("exclusive") else x
+        total = layer.builder.stored(layer.claimed(moved(x, 1))) if layer.attribute("exclusive") else x
         for bit in range((x.shape[axis] - 1).bit_length()):
             total = layer.combined(partial(call, reducer), total, moved(total, 2**bit), dtype=layer.kind)
-            total = layer.program.stored(total)
+            total = layer.builder.stored(total)
         return layer.combined(partial(wrapped, dtype=layer.dtype), total)
 
     return rule

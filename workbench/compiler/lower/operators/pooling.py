@@ -5,11 +5,12 @@ from functools import partial, reduce
 
 import numpy as np
 
+from workbench.compiler.ir.builder import Unsupported
 from workbench.compiler.ir.expressions import BOOL, INT64, Expression, Position, call
 from workbench.compiler.ir.index import Index
 from workbench.compiler.ir.tensor import Tensor, constant_tensor, filled, positions
 from workbench.compiler.ir.window import Window
-from workbench.compiler.lower.layer import NUMBERS, Layer, Rule, Unsupported
+from workbench.compiler.lower.layer import NUMBERS, Layer, Rule
 from workbench.compiler.lower.operators.reductions import is_match, power, root
 from workbench.compiler.lower.operators.selection import looked_up, table, within
 from workbench.compiler.lower.operators.window import window_of
@@ -22,9 +23,9 @@ def _pooling_window(layer: Layer) -> tuple[Tensor, Window]:
 
 def _max_pool(layer: Layer) -> list[Tensor]:
     x, window = _pooling_window(layer)
-    x = layer.claimed(layer.program.stored(x)) if layer.wants(1) else x
+    x = layer.claimed(layer.builder.stored(x)) if layer.wants(1) else x
     patches, axes = window.patches(x, np.iinfo(x.dtype).min if layer.kind == INT64 else -math.inf), len(window.kernel)
-    largest = layer.program.reduced("max", patches, axes, layer.dtype)
+    largest = layer.builder.reduced("max", patches, axes, layer.dtype)
     if not layer.wants(1):
         return [largest]
 
@@ -39,7 +40,7 @@ def _max_pool(layer: Layer) -> list[Tensor]:
         layer.claimed(Tensor(patches.shape, INT64, element)),
         np.dtype(np.uint8 if taps <= 256 else np.int32),
     )
-    tap = layer.program.reduced("min", candidates, axes, held, largest.natural_order())
+    tap = layer.builder.reduced("min", candidates, axes, held, largest.natural_order())
     steps = np.multiply(Index.packed(x.shape).steps[2:], window.dilations)
     distance = looked_up(
         layer, table("distances", np.tensordot(steps, np.indices(window.kernel), 1).ravel()), tap.shape, [tap]
@@ -49,14 +50,14 @@ def _max_pool(layer: Layer) -> list[Tensor]:
     first = layer.combined(partial(call, "add"), positions(x.shape).viewed(tap.shape, corners), distance, dtype=INT64)
     if layer.attribute("storage_order"):
         column_major = Tensor(x.shape, INT64, Position(Index.packed(x.shape, (0, 1, *range(x.rank - 1, 1, -1)))))
-        flat = layer.program.reshaped(column_major, (x.count,))
+        flat = layer.builder.reshaped(column_major, (x.count,))
         first = looked_up(layer, flat, first.shape, [within(layer, first, x.count)])
     return [largest, first]
 
 
 def _average_pool(layer: Layer) -> Tensor:
     x, window = _pooling_window(layer)
-    total = layer.program.reduced("add", window.patches(x, 0.0), len(window.kernel), layer.kind)
+    total = layer.builder.reduced("add", window.patches(x, 0.0), len(window.kernel), layer.kind)
     counts = []
     for axis, size in enumerate(x.shape[2:]):
         starts = np.arange(window.positions[axis]) * window.strides[axis] - window.before[axis]
@@ -74,7 +75,7 @@ def _average_pool(layer: Layer) -> Tensor:
 def _lp_pool(layer: Layer) -> Tensor:
     x, window = _pooling_window(layer)
     terms = window.patches(layer.combined(partial(power, layer), x), 0.0)
-    return layer.combined(partial(root, layer), layer.program.reduced("add", terms, len(window.kernel), layer.kind))
+    return layer.combined(partial(root, layer), layer.builder.reduced("add", terms, len(window.kernel), layer.kind))
 
 
 RULES: dict[str, Rule] = {

@@ -4,10 +4,21 @@ from functools import partial
 
 import numpy as np
 
-from workbench.compiler.ir.expressions import FLOAT32, INT64, DType, Expression, Number, call, converted, wrapped
-from workbench.compiler.ir.tensor import Tensor, constant_tensor, filled
+from workbench.compiler.ir.expressions import (
+    FLOAT32,
+    INT64,
+    Buffer,
+    DType,
+    Expression,
+    QuantizedWeights,
+    call,
+    wrapped,
+)
+from workbench.compiler.ir.operations import Dequantize, Quantize
+from workbench.compiler.ir.quantization import Quantization, as_float, dequantized, rounded
+from workbench.compiler.ir.tensor import Tensor, constant_tensor, filled, view_of
 from workbench.compiler.lower.layer import INTEGERS, NUMBERS, Layer, Rule
-from workbench.compiler.lower.operators.linear import convolution_window, matrix_product
+from workbench.compiler.lower.operators.linear import convolution_window, convolved, matrix_product
 from workbench.compiler.lower.operators.selection import taken
 
 
@@ -23,49 +34,61 @@ def _parameter(layer: Layer, index: int, shape: tuple[int, ...], axis: int) -> T
     return found.reshaped((found.count, *(1,) * (len(shape) - 1 - axis % len(shape)))) if found.rank == 1 else found
 
 
-def _real(x: Expression) -> Expression:
-    return Number(float(x.value)) if isinstance(x, Number) else converted(x, FLOAT32)
+def _per_tensor(layer: Layer, integers: DType, floats: DType) -> Quantization | None:
+    """The layer's parameters, if it converts between float32 and bytes with one constant scale and zero point."""
+    scale, zero = layer.constant(1), layer.constant(2) if layer.has(2) else np.zeros(())
+    if scale is None or zero is None or (scale.size, zero.size, integers.itemsize) != (1, 1, 1):
+        return None
+    is_usable = floats == scale.dtype == FLOAT32 and integers in INTEGERS and 1e-30 < scale.item() < 1e30
+    return Quantization(scale.item(), int(zero.item())) if is_usable else None
 
 
-def _rounded(x: Expression, zero: Expression, dtype: DType) -> Expression:
-    level, limits = call("add", call("round", x), _real(zero)), np.iinfo(dtype)
-    return converted(call("min", call("max", level, limits.min), limits.max), INT64)
+def _converted(layer: Layer, kind: type[Quantize | Dequantize], x: Tensor, parameters: Quantization) -> Tensor:
+    order, names = x.natural_order(), layer.claimed(x).layers
+    x = x.transposed(order)
+    (output,) = layer.builder.emit(kind(names, (layer.builder.allocate(names, x.shape, layer.dtype),), x, parameters))
+    return output.transposed(np.argsort(order).tolist())
 
 
 def _quantize(layer: Layer) -> Tensor:
     x, axis = layer.input(0, NUMBERS), layer.attribute("axis", 1)
+    if parameters := _per_tensor(layer, layer.dtype, x.dtype):
+        return _converted(layer, Quantize, x, parameters)
     scale, zero = (_parameter(layer, index, x.shape, axis) for index in (1, 2))
     return layer.combined(
-        lambda x, by, zero: _rounded(call("div", _real(x), _real(by)), zero, layer.dtype), x, scale, zero
+        lambda x, by, zero: rounded(call("div", as_float(x), as_float(by)), zero, layer.dtype), x, scale, zero
     )
 
 
 def _dequantize(layer: Layer) -> Tensor:
-    def formula(x: Expression, scale: Expression, zero: Expression) -> Expression:
-        level = _real(x) if zero == Number(0, INT64) else call("sub", _real(x), _real(zero))
-        return call("mul", level, _real(scale))
-
     x, axis = layer.input(0, INTEGERS), layer.attribute("axis", 1)
+    if x.constant is None and (parameters := _per_tensor(layer, x.dtype, layer.dtype)):
+        return _converted(layer, Dequantize, x, parameters)
     scale, zero = (_parameter(layer, index, x.shape, axis) for index in (1, 2))
-    levels, scales, zeros = x.constant, scale.constant, zero.constant
-    if levels is None or scales is None or zeros is None:
-        return layer.combined(formula, x, scale, zero)
-    weights = (levels.astype(np.float32) - zeros.astype(np.float32)) * scales.astype(np.float32)
-    return constant_tensor(layer.names[0], np.asarray(weights, layer.dtype))
+    values, scales, zeros = x.constant, scale.constant, zero.constant
+    if values is None or scales is None or zeros is None:
+        return layer.combined(dequantized, x, scale, zero)
+    weights = np.asarray(
+        (values.astype(np.float32) - zeros.astype(np.float32)) * scales.astype(np.float32), layer.dtype
+    )
+    if weights.size == 1:
+        return constant_tensor(layer.names[0], weights)
+    origin = QuantizedWeights(values, scales, zeros)
+    return view_of(Buffer(layer.names[0], layer.dtype, weights.size, weights, origin), weights.shape)
 
 
 def _centred(layer: Layer, index: int, zero_at: int, axis: int) -> Tensor:
     x = layer.input(index, INTEGERS)
     zero = _parameter(layer, zero_at, x.shape, axis)
-    levels, zeros = x.constant, zero.constant
-    if levels is None or zeros is None:
+    values, zeros = x.constant, zero.constant
+    if values is None or zeros is None:
         return layer.combined(partial(call, "sub"), x, zero, dtype=np.dtype(np.int16))
-    return constant_tensor(layer.names[0], levels.astype(np.int16) - zeros.astype(np.int16))
+    return constant_tensor(layer.names[0], values.astype(np.int16) - zeros.astype(np.int16))
 
 
 def _integer_convolution(layer: Layer, weights_at: int, zeros_at: tuple[int, int]) -> Tensor:
     x, weights = _centred(layer, 0, zeros_at[0], 1), _centred(layer, weights_at, zeros_at[1], 0)
-    return layer.kernels.convolve(layer, x, weights, convolution_window(layer, weights_at))
+    return convolved(layer, x, weights, convolution_window(layer, weights_at))
 
 
 def _integer_product(layer: Layer, weights_at: int, zeros_at: tuple[int, int]) -> Tensor:
@@ -76,7 +99,7 @@ def _requantized(layer: Layer, total: Tensor, axes: tuple[int, int]) -> Tensor:
     """`axes` are those of the result along which the scales of the two operands run."""
 
     def formula(total: Expression, a: Expression, b: Expression, scale: Expression, zero: Expression) -> Expression:
-        return _rounded(call("mul", _real(total), call("div", call("mul", a, b), scale)), zero, layer.dtype)
+        return rounded(call("mul", as_float(total), call("div", call("mul", a, b), scale)), zero, layer.dtype)
 
     places = ((1, axes[0]), (4, axes[1]), (6, axes[1]), (7, axes[1]))
     return layer.combined(formula, total, *(_parameter(layer, index, layer.shape, axis) for index, axis in places))

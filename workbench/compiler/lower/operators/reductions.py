@@ -4,25 +4,26 @@ import math
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from workbench.compiler.ir.expressions import Expression, call, kind_for, wrapped
+from workbench.compiler.ir.builder import Scope
+from workbench.compiler.ir.expressions import FLOATS, Expression, call, kind_for, wrapped
 from workbench.compiler.ir.program import Reducer
 from workbench.compiler.ir.tensor import Tensor
-from workbench.compiler.lower.layer import ALL_TYPES, FLOATS, NUMBERS, Layer, Rule
+from workbench.compiler.lower.layer import ALL_TYPES, NUMBERS, Layer, Rule
 
 Formula = Callable[[Layer, Expression], Expression]
 
 
-def over(layer: Layer, reducer: Reducer, x: Tensor, axes: Iterable[int]) -> Tensor:
+def over(scope: Scope, reducer: Reducer, x: Tensor, axes: Iterable[int]) -> Tensor:
     """`x` reduced over `axes`, which stay with one element each."""
     chosen = {axis % x.rank for axis in axes}
     order = [a for a in range(x.rank) if a not in chosen] + [a for a in x.natural_order() if a in chosen]
-    total = layer.program.reduced(reducer, layer.claimed(x).transposed(order), len(chosen), kind_for(x.dtype))
+    total = scope.builder.reduced(reducer, scope.claimed(x).transposed(order), len(chosen), kind_for(x.dtype))
     return total.reshaped(tuple(1 if axis in chosen else size for axis, size in enumerate(x.shape)))
 
 
-def mean_over(layer: Layer, x: Tensor, axes: Iterable[int]) -> Tensor:
-    total = over(layer, "add", x, axes)
-    return layer.combined(lambda sum_: call("div", sum_, x.count // total.count), total, dtype=total.dtype)
+def mean_over(scope: Scope, x: Tensor, axes: Iterable[int]) -> Tensor:
+    total = over(scope, "add", x, axes)
+    return scope.combined(lambda sum_: call("div", sum_, x.count // total.count), total, dtype=total.dtype)
 
 
 def square(x: Expression) -> Expression:
@@ -74,8 +75,8 @@ def _log_sum_exp(layer: Layer) -> Tensor:
     def if_finite(x: Expression) -> Expression:
         return call("where", call("less", call("abs", x), math.inf), x, 0)
 
-    x = layer.program.stored(layer.input(0))
-    shift = layer.program.stored(layer.combined(if_finite, over(layer, "max", x, _axes(layer))))
+    x = layer.builder.stored(layer.input(0))
+    shift = layer.builder.stored(layer.combined(if_finite, over(layer, "max", x, _axes(layer))))
     total = over(layer, "add", layer.combined(lambda x, by: call("exp", call("sub", x, by)), x, shift), _axes(layer))
     return layer.combined(lambda total, by: call("add", call("log", total), by), total, shift).reshaped(layer.shape)
 

@@ -7,10 +7,11 @@ from itertools import product
 
 import numpy as np
 
-from workbench.compiler.ir.expressions import INT64, Expression, call, converted
+from workbench.compiler.ir.builder import Unsupported
+from workbench.compiler.ir.expressions import FLOATS, INT64, Expression, call, converted
 from workbench.compiler.ir.index import Index
 from workbench.compiler.ir.tensor import Tensor, constant_tensor
-from workbench.compiler.lower.layer import ALL_TYPES, FLOATS, Layer, Rule, Unsupported
+from workbench.compiler.lower.layer import ALL_TYPES, Layer, Rule
 from workbench.compiler.lower.operators.selection import along, looked_up, repeated, table, taken
 from workbench.network.shapes.resize_sizes import scaled_size
 from workbench.network.tensors import Array
@@ -96,16 +97,16 @@ def _taps(layer: Layer, axis: _Axis, sources: Array) -> tuple[Array, Array]:
 
 
 def _weighed(layer: Layer, x: Tensor, axis: int, places: Array, weights: Array) -> Tensor:
-    x = layer.program.stored(x)
+    x = layer.builder.stored(x)
     order, spread = x.natural_order(), (len(places), *(1,) * (x.rank - 1 - axis), places.shape[1])
     shape = (*x.shape[:axis], len(places), *x.shape[axis + 1 :], places.shape[1])
     neighbours = along(layer, x.with_axis(-1), axis, table("neighbours", places.reshape(spread)).broadcast(shape))
     factors = constant_tensor("weights", weights.reshape(spread).astype(layer.kind))
     terms = layer.combined(partial(call, "mul"), neighbours, factors)
     if places.shape[1] > _MOST_UNROLLED_TAPS:
-        return layer.program.reduced("add", terms, 1, layer.dtype, order)
+        return layer.builder.reduced("add", terms, 1, layer.dtype, order)
     parts = [terms.sliced(x.rank, range(tap, tap + 1)).reshaped(shape[:-1]) for tap in range(places.shape[1])]
-    return layer.program.stored(layer.combined(lambda *each: reduce(partial(call, "add"), each), *parts), order)
+    return layer.builder.stored(layer.combined(lambda *each: reduce(partial(call, "add"), each), *parts), order)
 
 
 def _resize(layer: Layer) -> Tensor:
@@ -139,7 +140,7 @@ def _resize(layer: Layer) -> Tensor:
 
 
 def _grid_sample(layer: Layer) -> Tensor:
-    x, grid = layer.program.stored(layer.input(0)), layer.program.stored(layer.input(1))
+    x, grid = layer.builder.stored(layer.input(0)), layer.builder.stored(layer.input(1))
     mode, padding = layer.attribute("mode", "linear"), layer.attribute("padding_mode", "zeros")
     if "cubic" in mode or padding == "reflection":
         raise Unsupported("Generated code samples the nearest element or linearly, with zeros or the border outside.")
@@ -164,7 +165,7 @@ def _grid_sample(layer: Layer) -> Tensor:
         return call("where", inside, share, 0)
 
     def stored(formula: partial[Expression], operand: Tensor, is_index: bool = False) -> Tensor:
-        return layer.program.stored(layer.combined(formula, operand, dtype=INT64 if is_index else layer.kind))
+        return layer.builder.stored(layer.combined(formula, operand, dtype=INT64 if is_index else layer.kind))
 
     neighbours = []
     for axis, size in enumerate(x.shape[2:]):

@@ -6,11 +6,12 @@ from functools import partial, reduce
 
 import numpy as np
 
+from workbench.compiler.ir.builder import Scope, Unsupported
 from workbench.compiler.ir.expressions import INT64, Expression, Load, Number, call, kind_for, wrapped
 from workbench.compiler.ir.index import Index, Shape
 from workbench.compiler.ir.program import REDUCERS, Reducer
 from workbench.compiler.ir.tensor import Tensor, constant_tensor, filled, layers_of, positions
-from workbench.compiler.lower.layer import Layer, Unsupported
+from workbench.compiler.lower.layer import Layer
 from workbench.compiler.lower.operators.reductions import over
 
 # Each joined part, and each run of evenly spaced indices, is one more branch in the generated expression.
@@ -25,10 +26,10 @@ def check_pairs(count: int) -> None:
         raise Unsupported(f"It would compare {count:,} pairs of elements; the most is {_MOST_PAIRS:,}.")
 
 
-def joined(layer: Layer, parts: Sequence[Tensor], axis: int) -> Tensor:
+def joined(scope: Scope, parts: Sequence[Tensor], axis: int) -> Tensor:
     while len(parts) > _MOST_PARTS:
         groups = [parts[at : at + _MOST_PARTS] for at in range(0, len(parts), _MOST_PARTS)]
-        parts = [layer.program.stored(joined(layer, group, axis)) for group in groups]
+        parts = [scope.builder.stored(joined(scope, group, axis)) for group in groups]
     first = parts[0]
     shape = (*first.shape[:axis], sum(part.shape[axis] for part in parts), *first.shape[axis + 1 :])
     element: Expression = Number(0.0)
@@ -36,7 +37,7 @@ def joined(layer: Layer, parts: Sequence[Tensor], axis: int) -> Tensor:
     for part in parts:
         element = part.padded(before, shape, element).element
         before[axis] += part.shape[axis]
-    return layer.claimed(Tensor(shape, first.dtype, element, layers_of(*parts)))
+    return scope.claimed(Tensor(shape, first.dtype, element, layers_of(*parts)))
 
 
 def repeated(layer: Layer, x: Tensor, shape: Shape, whole: bool) -> Tensor:
@@ -45,7 +46,7 @@ def repeated(layer: Layer, x: Tensor, shape: Shape, whole: bool) -> Tensor:
     spaced = tuple(n for _, size in pairs for n in ((1, size) if whole else (size, 1)))
     full = tuple(n for pair in pairs for n in (pair if whole else pair[::-1]))
     order = [2 * axis + half for axis in x.natural_order() for half in (0, 1)]
-    return layer.program.stored(x.reshaped(spaced).broadcast(full), order).reshaped(shape)
+    return layer.builder.stored(x.reshaped(spaced).broadcast(full), order).reshaped(shape)
 
 
 def table(name: str, indices: object) -> Tensor:
@@ -67,28 +68,28 @@ def within(layer: Layer, indices: Tensor, size: int) -> Tensor:
     return table("indices", known.astype(np.int64) % size)
 
 
-def looked_up(layer: Layer, x: Tensor, shape: Shape, coordinates: Sequence[Index | Tensor]) -> Tensor:
+def looked_up(scope: Scope, x: Tensor, shape: Shape, coordinates: Sequence[Index | Tensor]) -> Tensor:
     """Like `Tensor.viewed`, where a coordinate can also be a tensor that broadcasts to `shape` and stays in `x`."""
-    x = layer.program.stored(x)
+    x = scope.builder.stored(x)
     if not isinstance(x.element, Load):
-        x = layer.program.stored(x, range(x.rank))
+        x = scope.builder.stored(x, range(x.rank))
     assert isinstance(x.element, Load)
     steps, fixed = x.element.index.steps, Index((0,) * len(shape))
     view = x.viewed(shape, [at if isinstance(at, Index) else fixed for at in coordinates])
     computed = [(at, step) for at, step in zip(coordinates, steps, strict=True) if isinstance(at, Tensor) and step]
     if not computed:
-        return layer.claimed(view)
+        return scope.claimed(view)
     terms = [(at.broadcast(shape).element, step) for at, step in computed]
     shift = reduce(partial(call, "add"), [at if step == 1 else call("mul", at, step) for at, step in terms])
     assert isinstance(view.element, Load)
     layers = layers_of(view, *(at for at, _ in computed))
-    return layer.claimed(Tensor(shape, x.dtype, replace(view.element, shift=shift), layers))
+    return scope.claimed(Tensor(shape, x.dtype, replace(view.element, shift=shift), layers))
 
 
-def along(layer: Layer, x: Tensor, axis: int, chosen: Tensor) -> Tensor:
+def along(scope: Scope, x: Tensor, axis: int, chosen: Tensor) -> Tensor:
     """The elements of `x` at the coordinates `chosen` along `axis`. `chosen` has the result's shape."""
     coordinates = [chosen if other == axis else Index.axis(x.rank, other) for other in range(x.rank)]
-    return looked_up(layer, x, chosen.shape, coordinates)
+    return looked_up(scope, x, chosen.shape, coordinates)
 
 
 def taken(layer: Layer, x: Tensor, axis: int, indices: Sequence[int]) -> Tensor:
@@ -99,11 +100,11 @@ def taken(layer: Layer, x: Tensor, axis: int, indices: Sequence[int]) -> Tensor:
             runs[-1].append(index)
         else:
             runs.append([index])
-    x = layer.program.stored(x) if len(runs) > 1 else x
+    x = layer.builder.stored(x) if len(runs) > 1 else x
     if len(runs) > _MOST_RUNS:
         chosen = table("indices", indices).reshaped((len(indices), *(1,) * (x.rank - 1 - axis)))
         shape = (*x.shape[:axis], len(indices), *x.shape[axis + 1 :])
-        return layer.program.stored(along(layer, x, axis, chosen.broadcast(shape)), x.natural_order())
+        return layer.builder.stored(along(layer, x, axis, chosen.broadcast(shape)), x.natural_order())
     parts = []
     for run in runs:
         step = run[1] - run[0] if len(run) > 1 else 0
@@ -135,7 +136,7 @@ def scattered(layer: Layer, data: Tensor, places: Tensor, updates: Tensor, reduc
 
     if reduction == "none":
         return _overwritten(layer, data, reduced("max", positions(pairs, 1), filled((), INT64, -1)), updates)
-    data, kind = layer.program.stored(data), kind_for(data.dtype)
+    data, kind = layer.builder.stored(data), kind_for(data.dtype)
     reducer = next((known for known in REDUCERS if known == reduction), None)
     if reducer is None:
         raise Unsupported(f"Generated code cannot scatter with the reduction '{reduction}'.")

@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 import onnx_ir as ir
 
-from workbench.compiler.index_checks import check_range
+from workbench.compiler.ir.builder import Unsupported
 from workbench.compiler.ir.expressions import Number, Position, call
 from workbench.compiler.ir.index import Index, Shape
 from workbench.compiler.ir.tensor import Tensor, filled
 from workbench.compiler.ir.window import Window
-from workbench.compiler.lower.layer import ALL_TYPES, INTEGERS, NUMBERS, Layer, Rule, Unsupported
+from workbench.compiler.lower.index_checks import check_range
+from workbench.compiler.lower.layer import ALL_TYPES, INTEGERS, NUMBERS, Layer, Rule
 from workbench.compiler.lower.operators.selection import scattered
 from workbench.compiler.lower.operators.window import window_of
 
@@ -26,9 +27,9 @@ def _max_unpool(layer: Layer) -> Tensor:
     if list(layer.shape[2:]) != own:
         raise Unsupported("It is given an output shape, and runtimes differ on which shape its indices count in.")
     check_range(layer, 1, places, range(math.prod(layer.shape)))
-    x, places = (layer.program.reshaped(tensor, (1, x.count)) for tensor in (x, places))
+    x, places = (layer.builder.reshaped(tensor, (1, x.count)) for tensor in (x, places))
     empty = filled((math.prod(layer.shape),), x.dtype, 0)
-    return layer.program.reshaped(scattered(layer, empty, places, x, "none"), layer.shape)
+    return layer.builder.reshaped(scattered(layer, empty, places, x, "none"), layer.shape)
 
 
 def scattered_by_pooling(layer: Layer) -> Tensor | None:
@@ -42,8 +43,8 @@ def scattered_by_pooling(layer: Layer) -> Tensor | None:
     if source is None or pool is None or canvas.shape != (math.prod(pool[0]),) or zeros is None or zeros.any():
         return None
     indices = layer.tensor(source, INTEGERS)
-    x = layer.program.reshaped(layer.input(2, ALL_TYPES), indices.shape)
-    return layer.program.reshaped(_unpooled(layer, x, indices, *pool), layer.shape)
+    x = layer.builder.reshaped(layer.input(2, ALL_TYPES), indices.shape)
+    return layer.builder.reshaped(_unpooled(layer, x, indices, *pool), layer.shape)
 
 
 def _pooling(layer: Layer, indices: ir.Value | None) -> tuple[Shape, Window] | None:
@@ -59,7 +60,7 @@ def _pooling(layer: Layer, indices: ir.Value | None) -> tuple[Shape, Window] | N
 
 def _unpooled(layer: Layer, x: Tensor, places: Tensor, shape: Shape, window: Window) -> Tensor:
     """Each output looks at the few windows that cover it. The last one that chose it gives its value."""
-    x = layer.program.stored(x)
+    x = layer.builder.stored(x)
     # An axis is split into the window that starts last before an element, and the distance from that start.
     sizes = zip(shape[2:], window.before, window.strides, strict=True)
     split = (*x.shape[:2], *(n for size, before, stride in sizes for n in (-(-(size + before) // stride), stride)))
@@ -77,7 +78,7 @@ def _unpooled(layer: Layer, x: Tensor, places: Tensor, shape: Shape, window: Win
         chose = call("equal", places.windowed(split, at, Number(-1)).element, Position(own.over(split)))
         value = x.windowed(split, at, Number(0))
         element = call("where", chose, value.element, result.element)
-        result = layer.program.stored(layer.claimed(Tensor(split, x.dtype, element)), order)
+        result = layer.builder.stored(layer.claimed(Tensor(split, x.dtype, element)), order)
     result = result.reshaped((*x.shape[:2], *(split[axis] * split[axis + 1] for axis in range(2, rank, 2))))
     return result.padded([0, 0, *(-before for before in window.before)], shape)
 

@@ -1,8 +1,9 @@
 """Reading a layer's window from its attributes."""
 
+from workbench.compiler.ir.builder import Unsupported
 from workbench.compiler.ir.index import Shape
 from workbench.compiler.ir.window import Window
-from workbench.compiler.lower.layer import Layer, Unsupported
+from workbench.compiler.lower.layer import Layer
 
 
 def window_of(layer: Layer, sizes: Shape, kernel: Shape) -> Window:

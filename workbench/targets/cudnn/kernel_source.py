@@ -7,12 +7,18 @@ from dataclasses import dataclass, replace
 from workbench.compiler.ir.expressions import Buffer, Expression, Load, rewritten
 from workbench.compiler.ir.index import Index
 from workbench.compiler.ir.program import Step
+from workbench.compiler.render.cuda import CUDA
+from workbench.compiler.render.dialect import literal
+from workbench.compiler.render.gpu_expressions import Prefetch
+from workbench.compiler.render.gpu_loops import ThreadBody, render_gpu_loop
+from workbench.compiler.schedule.gpu import WIDEST_VECTOR, ThreadMapping
 from workbench.targets.cudnn.launches import Launch
-from workbench.targets.cudnn.loop_source import Source, sources_of
-from workbench.targets.cudnn.spreads import WIDEST_PACK, Spread
+from workbench.targets.cudnn.norm import RowNorm
 
 # A kernel's parameters take up to 4 KB.
 _MOST_PLACES = 480
+# The registers of a block and the most of one thread, and those that are left for a loop's own work.
+_BLOCK_REGISTERS, _THREAD_REGISTERS, _WORKING_REGISTERS = 2**16, 224, 64
 
 
 @dataclass(frozen=True)
@@ -20,7 +26,7 @@ class Call:
     """A launch of kernel number `kernel`. One that several launches share is told its tensors' offsets."""
 
     kernel: int
-    sources: Sequence[Source]  # Empty if an earlier launch has defined the kernel.
+    sources: Sequence[ThreadBody]  # Empty if an earlier launch has defined the kernel.
     places: tuple[int, ...] = ()
 
 
@@ -42,8 +48,32 @@ def calls_of(steps: Sequence[Launch | Step], offsets: Mapping[Buffer, int]) -> d
     return calls
 
 
+def sources_of(launch: Launch, places: Mapping[Buffer, str]) -> list[ThreadBody]:
+    """One for each of its parts. `places` are the offsets of what is not in shared memory."""
+    addresses = {x: f"shared.tensor<{CUDA.type_name(x.dtype)}>({offset})" for x, offset in launch.local.items()}
+    for x, place in places.items():
+        addresses[x] = f"memory.{'tensor' if x.data is None else 'weight'}<{CUDA.type_name(x.dtype)}>({place})"
+    sources: list[ThreadBody] = []
+    registers = min(_BLOCK_REGISTERS // launch.threads, _THREAD_REGISTERS) - _WORKING_REGISTERS
+    registers = registers if len(launch.parts) > 1 else 0
+    for part in launch.parts:
+        prefetch = Prefetch(registers, takes_tensors=not sources)
+        sources.append(
+            _rows(part, addresses) if isinstance(part, RowNorm) else render_gpu_loop(CUDA, part, addresses, prefetch)
+        )
+        registers = prefetch.free_registers
+    return sources
+
+
+def _rows(rows: RowNorm, addresses: Mapping[Buffer, str]) -> ThreadBody:
+    arguments = [addresses[buffer] for buffer in (*rows.reads, rows.writes)]
+    arguments += [literal(rows.epsilon)] if rows.function == "normalize" else []
+    row = f"wb::Row<{CUDA.type_name(rows.x.dtype)}, {rows.length}, {rows.mapping.width}, {rows.subgroup}>"
+    return ThreadBody([f"{row}(thread).{rows.function}({', '.join(arguments)});"])
+
+
 def _launch_shape(launch: Launch) -> tuple[object, ...]:
-    parts = [(part.threads, part.team) for part in launch.parts]
+    parts = [(part.threads, part.subgroup) for part in launch.parts]
     results = [(launch.local.get(step.writes), step.writes.size_bytes) for step in launch.steps]
     return launch.layers, launch.blocks, launch.threads, parts, results
 
@@ -53,25 +83,25 @@ def _buffers(launch: Launch) -> list[Buffer]:
     return [buffer for buffer in dict.fromkeys(every) if buffer not in launch.local]
 
 
-def _movable(launch: Launch, offsets: Mapping[Buffer, int]) -> tuple[list[Source], tuple[int, ...]]:
+def _movable(launch: Launch, offsets: Mapping[Buffer, int]) -> tuple[list[ThreadBody], tuple[int, ...]]:
     """Its source with every offset left open, and those offsets. They include where in a tensor it starts to read."""
     buffers, written = _buffers(launch), {step.writes for step in launch.steps}
-    loads = [load for part in launch.parts if isinstance(part, Spread) for load in part.loop.loads]
+    loads = [load for part in launch.parts if isinstance(part, ThreadMapping) for load in part.loop.loads]
     starts = dict.fromkeys(buffers, 0)
     for buffer in {load.buffer for load in loads} - written:
         lowest = min(load.index.offset for load in loads if load.buffer is buffer)
-        starts[buffer] = max(0, lowest) // WIDEST_PACK * WIDEST_PACK
+        starts[buffer] = max(0, lowest) // WIDEST_VECTOR * WIDEST_VECTOR
 
     def moved(part: Expression) -> Expression:
         if not isinstance(part, Load):
             return part
         return replace(part, index=Index(part.index.steps, part.index.offset - starts.get(part.buffer, 0)))
 
-    def from_starts(spread: Spread) -> Spread:
-        loop = spread.loop
+    def from_starts(mapping: ThreadMapping) -> ThreadMapping:
+        loop = mapping.loop
         reduction = loop.reduction and replace(loop.reduction, term=rewritten(loop.reduction.term, moved))
-        return replace(spread, loop=replace(loop, element=rewritten(loop.element, moved), reduction=reduction))
+        return replace(mapping, loop=replace(loop, element=rewritten(loop.element, moved), reduction=reduction))
 
-    parts = tuple(from_starts(part) if isinstance(part, Spread) else part for part in launch.parts)
+    parts = tuple(from_starts(part) if isinstance(part, ThreadMapping) else part for part in launch.parts)
     sources = sources_of(replace(launch, parts=parts), {x: f"memory.places[{at}]" for at, x in enumerate(buffers)})
     return sources, tuple(offsets[buffer] + starts[buffer] * buffer.dtype.itemsize for buffer in buffers)

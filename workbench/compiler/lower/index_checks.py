@@ -2,19 +2,20 @@
 
 No loop can stop a run, so a lookup clamps its indices to stay within its data, and a check beside it notes the fault.
 The checks share one integer, `Program.status`: 0, or the number of the first that failed. The target reads it after the
-last step, and gives an error in place of the outputs. A network that computes no index has neither checks nor status.
+last operation, and gives an error in place of the outputs. A network that computes no index has no status.
 """
 
+from workbench.compiler.ir.builder import Unsupported
 from workbench.compiler.ir.expressions import INT64, Expression, Load, call, converted
 from workbench.compiler.ir.index import Index
 from workbench.compiler.ir.tensor import Tensor, filled
-from workbench.compiler.lower.layer import Layer, Unsupported
+from workbench.compiler.lower.layer import Layer
 from workbench.network.graph import name_of, operand
 
 
 def check_range(layer: Layer, position: int, indices: Tensor, valid: range, kind: str = "an index") -> None:
     """Have a run fail unless `indices`, which are all or part of the layer's input at `position`, are all `valid`."""
-    value, program = operand(layer.node, position), layer.program
+    value, program = operand(layer.node, position), layer.builder.program
     assert value is not None
     allowed = f"{kind} outside {valid.start} to {valid.stop - 1}"
     if (known := indices.constant) is not None:
@@ -30,6 +31,6 @@ def check_range(layer: Layer, position: int, indices: Tensor, valid: range, kind
         return call("where", call("less", 0, earlier), earlier, call("mul", has_failed, len(program.index_faults)))
 
     flags = layer.combined(is_outside, indices, dtype=INT64)
-    has_failed = program.reduced("max", flags, flags.rank, INT64)
+    has_failed = layer.builder.reduced("max", flags, flags.rank, INT64)
     earlier = Tensor((), INT64, Load(program.status, Index.packed(()))) if program.status else filled((), INT64, 0)
-    program.status = program.write(layer.combined(first_fault, earlier, has_failed, dtype=INT64), "status")
+    program.status = layer.builder.write(layer.combined(first_fault, earlier, has_failed, dtype=INT64), "status")

@@ -1,0 +1,128 @@
+"""What the runtime's description.h says that each operation computes, as an operation of the IR on its packed buffers.
+
+The interpreter runs these, so a wrong layout, stride, padding or order of weights gives wrong numbers with no GPU.
+"""
+
+import numpy as np
+
+from workbench.compiler.ir import operations
+from workbench.compiler.ir.activations import Activation, activation_named
+from workbench.compiler.ir.epilogue import Epilogue
+from workbench.compiler.ir.expressions import FLOAT32, UINT8, Load, Total, call, converted, kind_for
+from workbench.compiler.ir.index import Index
+from workbench.compiler.ir.quantization import Quantization
+from workbench.compiler.ir.tensor import Tensor, constant_tensor, view_of
+from workbench.compiler.ir.window import Window
+from workbench.targets.cudnn.attention import Attention
+from workbench.targets.cudnn.convolution import Convolution
+from workbench.targets.cudnn.int8_convolution import rows_of_filters
+from workbench.targets.cudnn.norm import RowNorm
+from workbench.targets.cudnn.products import Product
+from workbench.targets.cudnn.recurrence import Recurrence
+
+
+def meaning_of(call):
+    kinds = {Convolution: _conv, Product: _matmul, Attention: _attention, RowNorm: _norm, Recurrence: _recurrent}
+    return kinds[type(call)](call)
+
+
+def _images(buffer, batch, size, channels):
+    assert buffer.count == batch * size[0] * size[1] * channels
+    return view_of(buffer, (batch, channels, *size), (0, 2, 3, 1))
+
+
+def _floats(x, scale=1.0):
+    kind = FLOAT32 if x.dtype == UINT8 else kind_for(x.dtype)
+    return Tensor(x.shape, kind, call("mul", converted(x.element, kind), scale))
+
+
+def _conv(layer):
+    g, requantization, weights = layer.geometry, layer.requantization, layer.weights.data
+    if g.is_depthwise:
+        weights = np.moveaxis(weights.reshape(*g.kernel, 1, g.filters), -1, 0)
+    else:
+        axes = zip(g.input, g.padding, g.kernel, g.dilation, g.stride, strict=True)
+        assert g.output == tuple((n + 2 * p - (k - 1) * d - 1) // s + 1 for n, p, k, d, s in axes)
+        weights = weights.reshape(-1, *g.kernel, g.channels // g.groups)
+    activation, residual = layer.activation, layer.residual and _images(layer.residual, g.batch, g.output, g.filters)
+    if requantization:
+        weights = weights[rows_of_filters(g.filters)]
+        y = call(
+            "add",
+            call("mul", activation.expression if activation else Total(), requantization.y_scale),
+            requantization.y_zero,
+        )
+        y = call("min", call("max", y, requantization.lowest), requantization.highest) if layer.clamps else y
+        activation = Activation("function", y)
+    epilogue = Epilogue(
+        scale=requantization.scales.data if requantization else None,
+        bias=layer.bias.data,
+        residual=residual and _floats(residual, requantization.residual_scale if requantization else 1.0),
+        activation=activation,
+        quantization=Quantization(1.0, 0) if layer.writes.dtype == UINT8 else None,
+    )
+    return operations.Conv(
+        layer.layers,
+        (_images(layer.writes, g.batch, g.output, g.filters),),
+        _floats(_images(layer.x, g.batch, g.input, g.channels)),
+        constant_tensor("weights", np.moveaxis(weights, -1, 1).astype(np.float64)),
+        Window(g.kernel, g.stride, g.dilation, g.padding, g.padding, g.output),
+        epilogue=epilogue,
+    )
+
+
+def _strided(view, *shape):
+    return Tensor(shape, view.buffer.dtype, Load(view.buffer, Index(view.steps, view.start)))
+
+
+def _matmul(call):
+    a, b = _strided(call.a, call.batch, call.rows, call.depth), _strided(call.b, call.batch, call.depth, call.columns)
+    assert 1 in call.a.steps[1:] and 1 in call.b.steps[1:]
+    return operations.MatMul((), (view_of(call.writes, (call.batch, call.rows, call.columns)),), a, b.moved(1, 2))
+
+
+def _attention(call):
+    def heads(view, rows, columns=call.depth):
+        assert view.steps[-1] == 1 or columns == 1
+        return _strided(view, call.batch, call.heads, rows, columns)
+
+    q, y = (heads(view, call.queries) for view in (call.q, call.y))
+    mask = call.mask and heads(call.mask, call.queries, call.keys)
+    assert not mask or mask.dtype == FLOAT32
+    k, v = (heads(view, call.keys) for view in (call.k, call.v))
+    return operations.Attention((), (y,), q, k, v, call.scale, mask, call.zeroes_masked_rows)
+
+
+def _norm(call):
+    x, y = (view_of(buffer, (buffer.count // call.length, call.length)) for buffer in (call.x, call.writes))
+    affine = [view_of(buffer, (call.length,)) for buffer in call.parameters] or [None, None]
+    function = "softmax" if call.function == "softmax" else "layer_norm"
+    return operations.Norm((), (y,), function, x, (1,), *affine, call.epsilon)
+
+
+def _recurrent(call):
+    """Its input has been multiplied already, so the weights only pick each direction's part of it."""
+    ways, size, is_gru = call.directions, call.size, call.cell == "gru"
+    width = ways * size * (4 - is_gru)
+    weights = call.weights.data.reshape(ways, size, 4, -1)[..., :size].swapaxes(1, 2).astype(np.float64)
+    bias = np.stack([call.bias.data.reshape(ways, size, 4).swapaxes(1, 2), np.zeros((ways, 4, size))], axis=1)
+    if is_gru:  # The third sum is the input's part of the hidden gate, and the fourth the state's.
+        assert not weights[:, 2].any()
+        bias[:, 1, 2] = bias[:, 0, 3]
+        weights, bias = weights[:, [0, 1, 3]], bias[:, :, :3]
+    y = view_of(call.writes, (call.length + call.gives_memory, ways, call.batch, size), (0, 2, 1, 3))
+    memory = y.sliced(0, range(call.length, call.length + 1)).reshaped(y.shape[1:])
+    return operations.Recurrent(
+        (),
+        # The last hidden state is not an output. It goes where the memory then overwrites it.
+        (y.sliced(0, range(call.length)), *[memory] * 2 * call.gives_memory),
+        call.cell,
+        view_of(call.x, (call.length, call.batch, width)),
+        constant_tensor("weights", np.eye(width).reshape(ways, -1, width)),
+        constant_tensor("recurrence", weights.reshape(ways, -1, size)),
+        constant_tensor("bias", bias.reshape(ways, -1)),
+        (call.is_reversed, True)[:ways],
+        (tuple(map(activation_named, operations.DEFAULT_ACTIVATIONS[call.cell])),) * ways,
+        *(first and view_of(first, y.shape[1:], (1, 0, 2)) for first in (call.first_hidden, call.first_memory)),
+        linear_before_reset=True,
+    )

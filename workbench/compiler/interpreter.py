@@ -1,0 +1,223 @@
+"""The reference interpreter: runs a program with NumPy, at any point in the pipeline, so that each pass can be checked.
+
+    outputs = interpret(program, {"x": x})
+
+Each operation is defined here directly, in float64, and shares no code with its decomposition. Tensors lie in the arena
+as plan_memory lays it out, and every byte that holds no value is 0xFF, so an overlap or a read of padding shows.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from workbench.compiler.ir.control_flow import If, While
+from workbench.compiler.ir.dimensions import Symbol
+from workbench.compiler.ir.evaluate import evaluate, places_of
+from workbench.compiler.ir.expressions import INT64, Buffer, Expression, Load, kind_for
+from workbench.compiler.ir.index import Shape
+from workbench.compiler.ir.operations import (
+    Attention,
+    Contraction,
+    Conv,
+    Dequantize,
+    MatMul,
+    Norm,
+    Quantize,
+    Recurrent,
+    Sort,
+    TensorOperation,
+)
+from workbench.compiler.ir.program import Loop, Operation, Program
+from workbench.compiler.ir.tensor import Tensor, view_of
+from workbench.compiler.passes.plan_memory import plan_arena
+from workbench.network.tensors import Array
+
+# What a target's own call computes, as an operation of the IR on the call's packed buffers.
+Meaning = Callable[[Operation], Operation]
+_REDUCTIONS: dict[str, Callable[..., Any]] = {"add": np.sum, "mul": np.prod, "max": np.max, "min": np.min}
+
+
+def interpret(program: Program, inputs: Mapping[str, Array], meaning: Meaning | None = None) -> dict[str, Array]:
+    results = _Interpreter(program, meaning).run([inputs[port.name] for port in program.inputs])
+    return {port.name: result for port, result in zip(program.outputs, results, strict=True)}
+
+
+class _Interpreter:
+    def __init__(self, program: Program, meaning: Meaning | None) -> None:
+        self._program, self._meaning, self._placement = program, meaning, plan_arena(program, alignment=16)
+        self._arena = np.full(self._placement.size_bytes, 0xFF, np.uint8)
+        self._sizes: dict[int, int] = {}
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        for port, array in zip(self._program.inputs, inputs, strict=True):
+            for symbol, size in zip(port.shape, np.shape(array), strict=False):
+                if not isinstance(symbol, Symbol):
+                    continue
+                if not symbol.lowest <= size <= symbol or self._sizes.setdefault(symbol, size) != size:
+                    raise ValueError(f"The input '{port.name}' has {size} for the dimension {symbol}.")
+            self._write(view_of(port.buffer, port.shape), np.reshape(array, self._actual(port.shape)))
+        with np.errstate(all="ignore"):
+            for operation in self._program.operations:
+                self._run(operation)
+        return [self._read(view_of(x.buffer, x.shape)).astype(x.buffer.dtype) for x in self._program.outputs]
+
+    def _run(self, operation: Operation) -> None:
+        offsets, host = self._placement.offsets, operation.may_overwrite
+        # An operation that read its own destination would see this.
+        for buffer in operation.results:
+            if host is None or offsets.get(host) != offsets[buffer]:
+                self._memory(buffer).view(np.uint8)[:] = 0xFF
+        if not isinstance(operation, Loop | TensorOperation):
+            assert self._meaning is not None, f"Only its target knows what {type(operation).__name__} computes."
+            operation = self._meaning(operation)
+        if isinstance(operation, Loop):
+            self._write(view_of(operation.writes, operation.shape), self._loop(operation))
+        else:
+            assert isinstance(operation, TensorOperation)
+            for output, array in zip(operation.outputs, self._computed(operation), strict=False):
+                self._write(output, array)
+
+    def _memory(self, buffer: Buffer) -> Array:
+        if buffer.data is not None:
+            return buffer.data.ravel()
+        return self._arena[self._placement.offsets[buffer] :][: buffer.size_bytes].view(buffer.dtype)
+
+    def _actual(self, shape: Shape) -> Shape:
+        return tuple(self._sizes[size] if isinstance(size, Symbol) else size for size in shape)
+
+    def _value(self, expression: Expression, shape: Shape, total: Array | None = None) -> Array:
+        return evaluate(expression, self._actual(shape), self._memory, total)
+
+    def _read(self, x: Tensor) -> Array:
+        array = self._value(x.element, x.shape)
+        return array if kind_for(x.dtype) == INT64 else array.astype(np.float64)
+
+    def _write(self, view: Tensor, array: Array) -> None:
+        assert isinstance(view.element, Load)
+        self._memory(view.buffer)[places_of(view.element.index, self._actual(view.shape))] = array
+
+    def _loop(self, loop: Loop) -> Array:
+        total = None
+        if reduction := loop.reduction:
+            terms = self._value(reduction.term, loop.shape + reduction.extents)
+            total = _REDUCTIONS[reduction.reducer](terms.reshape(*self._actual(loop.shape), -1), axis=-1)
+        return self._value(loop.element, loop.shape, total)
+
+    def _computed(self, operation: TensorOperation) -> Sequence[Array]:
+        if isinstance(operation, Quantize | Dequantize):
+            x, parameters = operation.x, operation.quantization
+            if isinstance(operation, Dequantize):
+                return [self._value(parameters.dequantized(x.element), x.shape)]
+            return [self._value(parameters.quantized(x.element, operation.output.dtype), x.shape)]
+        operands = {name: self._read(x) for name, x in operation.operands.items()}
+        if isinstance(operation, Contraction):
+            return [self._value(operation.element, operation.output.shape, _sums(operation, operands))]
+        if isinstance(operation, If | While):
+            condition, *arguments = operands.values()
+            return self._branched(operation, bool(condition.all()), arguments)
+        return _DEFINITIONS[type(operation)](operation, **operands)
+
+    def _branched(self, operation: If | While, condition: bool, values: list[Array]) -> list[Array]:
+        if isinstance(operation, If):
+            return _Interpreter(operation.then if condition else operation.otherwise, self._meaning).run(values)
+        for _ in range(operation.limit if condition else 0):
+            goes_on, *carried = _Interpreter(operation.body, self._meaning).run(values)
+            values[: len(carried)] = carried
+            if not goes_on.all():
+                break
+        return values
+
+
+def _sums(operation: Contraction, operands: Mapping[str, Array]) -> Array:
+    x, weights = operands["x"], operands["weights"]
+    if (parameters := operation.quantization) and operation.weight_scales is not None:
+        scales = operation.weight_scales.reshape(-1, *(1,) * (weights.ndim - 1 - operation.weight_axis))
+        x, weights = (x - parameters.zero) * parameters.scale, weights * scales.astype(np.float64)
+    if isinstance(operation, MatMul):
+        return np.asarray(x @ weights.swapaxes(-1, -2))
+    assert isinstance(operation, Conv)
+    window, groups = operation.window, operation.groups
+    x = np.pad(x, [(0, 0), (0, 0), *zip(window.before, window.reach, strict=True)])
+    sums = np.zeros((len(x), groups, operation.filters // groups, np.prod(window.positions)), x.dtype)
+    for tap in np.ndindex(window.kernel):
+        axes = zip(tap, window.dilations, window.strides, window.positions, strict=True)
+        pixels = x[
+            (..., *(slice(at * apart, at * apart + stride * count, stride) for at, apart, stride, count in axes))
+        ]
+        filters = weights[(..., *tap)].reshape(groups, -1, weights.shape[1])
+        sums += filters @ pixels.reshape(len(x), groups, weights.shape[1], -1)
+    return sums.reshape(len(x), -1, *window.positions)
+
+
+def _softmax(x: Array, axes: tuple[int, ...]) -> Array:
+    powers = np.exp(x - x.max(axis=axes, keepdims=True))
+    return np.asarray(powers / powers.sum(axis=axes, keepdims=True))
+
+
+def _attention(operation: Attention, q: Array, k: Array, v: Array, mask: Array | float = 0.0) -> list[Array]:
+    weights = _softmax((operation.scale * q @ k.swapaxes(2, 3) + mask).astype(np.float32).astype(np.float64), (3,))
+    return [(np.nan_to_num(weights) if operation.zeroes_masked_rows else weights) @ v]
+
+
+def _norm(operation: Norm, x: Array, scale: Array | float = 1.0, bias: Array | float = 0.0) -> list[Array]:
+    if operation.function == "softmax":
+        return [_softmax(x, operation.axes)]
+    mean, variance = x.mean(operation.axes, keepdims=True), x.var(operation.axes, keepdims=True)
+    return [(x - mean) / np.sqrt(variance + operation.epsilon) * scale + bias]
+
+
+def _sort(operation: Sort, x: Array) -> list[Array]:
+    if operation.descending:  # Reversing twice keeps equal elements in their order.
+        order = x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
+    else:
+        order = np.argsort(x, kind="stable")
+    order = order[..., : operation.output.shape[-1]]
+    return [np.take_along_axis(x, order, -1), order]
+
+
+def _recurrent(operation: Recurrent, x: Array, **operands: Array) -> list[Array]:
+    ways, _, size = operands["recurrence"].shape
+    zeros, running = np.zeros((ways, x.shape[1], size)), operands.get("lengths", np.full(1, len(x)))[:, None]
+    hidden, memory = (operands.get(name, zeros).copy() for name in ("first_hidden", "first_memory"))
+    sequence = np.zeros((len(x), *zeros.shape))
+    for way, backwards in enumerate(operation.backwards):
+        own = {name: array[way] for name, array in operands.items() if name != "lengths"}
+        for time in range(len(x))[:: -1 if backwards else 1]:
+            states = _cell(operation, way, own, x[time], hidden[way], memory[way])
+            hidden[way], memory[way] = np.where(time < running, states, (hidden[way], memory[way]))
+            sequence[time, way] = np.where(time < running, hidden[way], 0)
+    return [sequence, hidden, memory]
+
+
+def _cell(
+    operation: Recurrent, way: int, own: Mapping[str, Array], x: Array, h: Array, c: Array
+) -> tuple[Array, Array]:
+    def activate(number: int, value: Array, limit: float | None = operation.clip) -> Array:
+        value = value if limit is None else np.clip(value, -limit, limit)
+        return evaluate(operation.activations[way][number].expression, value.shape, total=value)
+
+    size, (input_bias, state_bias) = h.shape[1], np.split(own["bias"], 2)
+    inputs, states = x @ own["weights"].T + input_bias, h @ own["recurrence"].T + state_bias
+    gates = np.split(inputs + states, inputs.shape[1] // size, axis=1)
+    if operation.cell == "rnn":
+        return activate(0, gates[0]), c
+    if operation.cell == "gru":
+        update, reset = activate(0, gates[0]), activate(0, gates[1])
+        early = (reset * h) @ own["recurrence"][-size:].T + state_bias[-size:]
+        new = activate(1, inputs[:, -size:] + (reset * states[:, -size:] if operation.linear_before_reset else early))
+        return (1 - update) * new + update * h, c
+    peepholes = np.split(own.get("peepholes", np.zeros(3)), 3)
+    entry = activate(0, gates[0] + peepholes[0] * c)
+    c = (1 - entry if operation.input_forget else activate(0, gates[2] + peepholes[2] * c)) * c + entry * activate(
+        1, gates[3]
+    )
+    return activate(0, gates[1] + peepholes[1] * c) * activate(2, c, None), c
+
+
+_DEFINITIONS: dict[type[TensorOperation], Callable[..., list[Array]]] = {
+    Attention: _attention,
+    Norm: _norm,
+    Recurrent: _recurrent,
+    Sort: _sort,
+}

@@ -1,0 +1,65 @@
+"""The sizes of a convolution as kernels take them: on images, with a dense layer as a convolution of one tap."""
+
+from dataclasses import dataclass
+from math import prod
+
+from workbench.compiler.ir.index import Shape
+from workbench.compiler.ir.window import Window
+
+Pair = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Pairs are a height and a width. `padding` is that at the top and the left; `output` implies the rest."""
+
+    batch: int
+    channels: int
+    filters: int
+    input: Pair = (1, 1)
+    output: Pair = (1, 1)
+    groups: int = 1
+    kernel: Pair = (1, 1)
+    stride: Pair = (1, 1)
+    dilation: Pair = (1, 1)
+    padding: Pair = (0, 0)
+
+    @property
+    def pixels(self) -> int:
+        return self.batch * prod(self.output)
+
+    @property
+    def outputs(self) -> int:
+        return self.pixels * self.filters
+
+    @property
+    def depth(self) -> int:
+        """The products in one sum."""
+        return prod(self.kernel) * self.channels // self.groups
+
+    @property
+    def products(self) -> int:
+        return self.outputs * self.depth
+
+    @property
+    def is_depthwise(self) -> bool:
+        return self.groups == self.channels > 1
+
+    @property
+    def is_padded(self) -> bool:
+        return any(self.padding[axis] or self.reach(axis, self.output[axis]) > self.input[axis] for axis in (0, 1))
+
+    def reach(self, axis: int, positions: int) -> int:
+        """How much of the padded input that many outputs read."""
+        return (positions - 1) * self.stride[axis] + (self.kernel[axis] - 1) * self.dilation[axis] + 1
+
+
+def convolution_geometry(shape: Shape, filters: int, groups: int, window: Window, along: int = 1) -> Geometry:
+    """For an input of `shape`. A convolution over one axis runs along the width of an image, or with 0 its height."""
+
+    def pair(values: Shape, missing: int = 1) -> Pair:
+        first, second = values if len(values) == 2 else (missing, *values) if along else (*values, missing)
+        return first, second
+
+    taps = pair(window.kernel), pair(window.strides), pair(window.dilations), pair(window.before, 0)
+    return Geometry(shape[0], shape[1], filters, pair(shape[2:]), pair(window.positions), groups, *taps)

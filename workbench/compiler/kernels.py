@@ -1,0 +1,42 @@
+"""All that a target tells the compiler: a table of its kernels."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from workbench.compiler.ir.builder import Scope
+from workbench.compiler.ir.dimensions import symbols_in
+from workbench.compiler.ir.expressions import DType
+from workbench.compiler.ir.operations import TensorOperation
+from workbench.compiler.ir.tensor import Tensor
+
+_Operation = TypeVar("_Operation", bound=TensorOperation)
+
+
+@dataclass(frozen=True)
+class Kernel(Generic[_Operation]):
+    operation: type[_Operation]
+    # Passes ask this of every longer operation that they could form. It looks at types, shapes and constants, and not
+    # at how an operand lies in memory, which is not settled yet.
+    accepts: Callable[[_Operation], bool]
+    # Packs the operands, adds the target's own call to the scope's builder, and gives the outputs in any layout.
+    emit: Callable[[_Operation, Scope], Tensor | list[Tensor]]
+    # Whether it takes dimensions that are known only when the network runs.
+    takes_symbols: bool = False
+
+
+@dataclass(frozen=True)
+class KernelTable:
+    """The first kernel that accepts an operation computes it. With none, the operation is decomposed into loops."""
+
+    kernels: Sequence[Kernel[Any]] = ()
+    # Types that tensors between operations are held in, in place of their own.
+    held_as: Mapping[DType, DType] = field(default_factory=dict)
+
+    def kernel_for(self, operation: TensorOperation) -> Kernel[Any] | None:
+        kernels = [kernel for kernel in self.kernels if isinstance(operation, kernel.operation)]
+        is_fixed = not kernels or not any(symbols_in(x.shape) for x in operation.operands.values())
+        return next((each for each in kernels if (is_fixed or each.takes_symbols) and each.accepts(operation)), None)
+
+    def accepts(self, operation: TensorOperation) -> bool:
+        return self.kernel_for(operation) is not None

@@ -1,0 +1,214 @@
+"""From a graph with fixed shapes to the IR, with a finding for each layer that cannot be taken.
+
+A layer that computes becomes an operation of its own, and one that only moves data becomes a view in whatever reads it.
+Nothing is fused here, and nothing depends on the target but the types that tensors are held in.
+
+    Conv, Relu, Transpose, Softmax  ->  Conv, Loop (the bias), Loop (the Relu), Norm (which reads through the transpose)
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
+from math import prod
+
+import onnx_ir as ir
+
+from workbench.compiler.ir.builder import MOST_ELEMENTS, Builder, Unsupported
+from workbench.compiler.ir.expressions import FLOAT32, Buffer, DType, loads_in
+from workbench.compiler.ir.operations import Contraction
+from workbench.compiler.ir.program import Loop, Port, Program
+from workbench.compiler.ir.tensor import Tensor, constant_tensor, view_of
+from workbench.compiler.lower.expansion import expand_functions, settle_shapes
+from workbench.compiler.lower.layer import ALL_TYPES, Layer, Lowered, Rule, dtype_of
+from workbench.compiler.lower.operators import (
+    elementwise,
+    indexing,
+    linear,
+    movement,
+    normalization,
+    ordering,
+    pooling,
+    quantized,
+    recurrent,
+    reductions,
+    resampling,
+    unpooling,
+)
+from workbench.network.findings import Finding
+from workbench.network.graph import constant_of, name_of, source_layers, static_shape
+from workbench.network.versions import schema_of
+
+RULES: dict[str, Rule] = {
+    **elementwise.RULES,
+    **indexing.RULES,
+    **linear.RULES,
+    **movement.RULES,
+    **normalization.RULES,
+    **ordering.RULES,
+    **pooling.RULES,
+    **quantized.RULES,
+    **recurrent.RULES,
+    **reductions.RULES,
+    **resampling.RULES,
+    **unpooling.RULES,
+}
+# NumPy raises the last two when the file's own shapes contradict each other.
+REFUSALS = (Unsupported, ValueError, IndexError)
+
+
+@dataclass
+class Compilation:
+    """A program, which is complete only if there are no blockers."""
+
+    program: Program
+    findings: list[Finding] = field(default_factory=list)
+    # Layers that were passed over because they are outside the standard or an input's shape is open.
+    skipped: list[ir.Node] = field(default_factory=list)
+    # The ONNX operator of each layer.
+    operators: dict[str, str] = field(default_factory=dict)
+
+    def blockers(self) -> list[Finding]:
+        reason = "It is outside ONNX's standard, or the shape of one of its tensors is unknown."
+        skipped = [Finding(layer=source_layers(node)[0], op=node.op_type, reason=reason) for node in self.skipped]
+        return self.findings or skipped
+
+    def refuse(self, layer: str, error: Exception) -> None:
+        prefix = "" if isinstance(error, Unsupported) else "Its inputs and attributes do not fit together: "
+        self.findings.append(Finding(layer=layer, op=self.operators.get(layer, ""), reason=f"{prefix}{error}"))
+
+
+def lower_graph(model: ir.Model, held_as: Mapping[DType, DType] | None = None) -> Compilation:
+    """It may change the model."""
+    return _Lowering(model, Program(held_as=dict(held_as or {}))).walk()
+
+
+class _Lowering:
+    def __init__(self, model: ir.Model, program: Program) -> None:
+        self._model, self._opset = model, model.opset_imports.get("", 1)
+        self._result, self._builder = Compilation(program), Builder(program)
+        self._tensors: dict[ir.Value, Tensor] = {}
+        # The results of contractions and of the loops that follow them element by element, each with its place.
+        self._sums: dict[Buffer, int] = {}
+
+    def walk(self) -> Compilation:
+        settle_shapes(self._model)
+        expand_functions(self._model, RULES)
+        for value in self._model.graph.inputs:
+            self._add_input(value)
+        for node in self._model.graph:
+            if node.op_type != "Constant" and not self._visit(node):
+                self._pass_over(node)
+        for value in self._model.graph.outputs:
+            self._add_output(value)
+        return self._result
+
+    def lower(self, layer: Layer) -> Lowered:
+        return RULES[layer.node.op_type](layer)
+
+    def _visit(self, node: ir.Node) -> bool:
+        names = source_layers(node)
+        self._result.operators[names[0]] = node.op_type
+        try:
+            if schema_of(node, self._model) if node.domain else node.op_type not in RULES:
+                raise Unsupported(f"Generated code has no {node.op_type} operator.")
+            if node.domain != "" or not all(map(self._is_known, node.inputs)):
+                self._result.skipped.append(node)
+                return False
+            dtype = next((each for each in map(dtype_of, node.outputs) if each is not None), FLOAT32)
+            self._lower_node(Layer(self._builder, names, dtype, node, self._opset, self._tensors))
+        except REFUSALS as error:
+            self._result.refuse(names[0], error)
+            return False
+        return True
+
+    def _pass_over(self, node: ir.Node) -> None:
+        """Its operands become outputs and its results stand-ins, so the layers on both sides are still checked."""
+        for tensor in (self._tensors[value] for value in node.inputs if value in self._tensors and value):
+            self._result.program.outputs += [Port("", tensor.shape, load.buffer) for load in loads_in(tensor.element)]
+        for value in node.outputs:
+            self._stand_in(value)
+
+    def _is_known(self, value: ir.Value | None) -> bool:
+        return value is None or value in self._tensors or constant_of(value) is not None
+
+    def _lower_node(self, layer: Layer) -> None:
+        node = layer.node
+        for index, value in enumerate(node.outputs):
+            if not layer.wants(index) and (index or node.op_type in recurrent.RULES) and node.op_type != "Split":
+                continue
+            shape, dtype = static_shape(value), dtype_of(value)
+            if shape is None or dtype is None:
+                raise Unsupported("The shape of its output cannot be worked out from its inputs before it runs.")
+            if dtype not in ALL_TYPES:
+                raise Unsupported(f"It gives {dtype.name}, which generated code does not have.")
+            if not 0 < prod(shape) <= MOST_ELEMENTS and (layer.wants(index) or not index):
+                raise Unsupported(f"Its output has {prod(shape):,} elements; it needs 1 to {MOST_ELEMENTS:,}.")
+        lowered = self.lower(layer)
+        results = [lowered] if isinstance(lowered, Tensor) else lowered
+        for index, (value, tensor) in enumerate(zip_longest(node.outputs, results[: len(node.outputs)])):
+            if not layer.wants(index) or not results:
+                continue
+            if tensor is None:
+                raise Unsupported(f"Its extra output '{name_of(value)}' is used, and is not computed.")
+            if tensor.shape != static_shape(value):
+                raise Unsupported("The shape that the file gives for its output does not follow from its inputs.")
+            self._tensors[value] = self._as_view(tensor)
+
+    def _as_view(self, tensor: Tensor) -> Tensor:
+        """A layer's result. If it takes arithmetic, a loop computes it."""
+        loads, place = loads_in(tensor.element), len(self._result.program.operations)
+        for load in loads:
+            if isinstance(self._builder.producers.get(load.buffer), Contraction):
+                self._sums.setdefault(load.buffer, place)
+        if tensor.is_view:
+            producer = self._builder.producers.get(loads[0].buffer) if loads else None
+            done = producer.layers if producer else ()
+            return replace(tensor, layers=tuple(name for name in tensor.layers if name not in done))
+        # It keeps the order of the latest sums that it reads, so that it can become their epilogue.
+        sums = [load for load in loads if load.buffer in self._sums and load.buffer.count == tensor.count]
+        latest = max(sums, key=lambda load: self._sums[load.buffer], default=None)
+        order = (replace(tensor, element=latest) if latest else tensor).natural_order()
+        result, moved = (
+            self._builder.allocate(tensor.layers, tensor.shape, tensor.dtype, order),
+            tensor.transposed(order),
+        )
+        self._builder.add(Loop(tensor.layers, moved.shape, result.buffer, moved.element, is_inlinable=True))
+        if latest:
+            self._sums[result.buffer] = place
+        return result
+
+    def _stand_in(self, value: ir.Value) -> Buffer | None:
+        """Give `value` a buffer that nothing writes, if its shape and type are known."""
+        shape, dtype = static_shape(value), dtype_of(value)
+        if shape is None or dtype is None:
+            return None
+        buffer = Buffer(name_of(value), dtype, prod(shape))
+        self._tensors[value] = view_of(buffer, shape)
+        return buffer
+
+    def _add_input(self, value: ir.Value) -> None:
+        buffer = self._stand_in(value)
+        if buffer is None:
+            if value.type is not None and dtype_of(value) is None:
+                self._refuse(value, "Input", "It is not a tensor.")
+            return
+        self._result.program.inputs.append(Port(name_of(value), self._tensors[value].shape, buffer))
+        if buffer.dtype not in ALL_TYPES:
+            self._refuse(value, "Input", f"Generated code cannot read {buffer.dtype.name}.")
+        elif not 0 < buffer.count <= MOST_ELEMENTS:
+            self._refuse(value, "Input", f"It has {buffer.count:,} elements; it needs 1 to {MOST_ELEMENTS:,}.")
+
+    def _add_output(self, value: ir.Value) -> None:
+        array = constant_of(value)
+        if array is not None and (array.dtype not in ALL_TYPES or not array.size):
+            what = array.dtype.name if array.size else "an empty tensor"
+            self._refuse(value, "Output", f"Generated code cannot write {what}.")
+            return
+        tensor = self._tensors.get(value) if array is None else constant_tensor(name_of(value), array)
+        if tensor is None:
+            return
+        buffer = self._builder.write(tensor, name_of(value))
+        self._result.program.outputs.append(Port(name_of(value), tensor.shape, buffer))
+
+    def _refuse(self, value: ir.Value, kind: str, reason: str) -> None:
+        self._result.findings.append(Finding(layer=name_of(value), op=kind, reason=reason))

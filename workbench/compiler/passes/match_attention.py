@@ -1,0 +1,180 @@
+"""Finds attention between two matrix products, and makes it one operation, so that the scores never go to memory.
+
+    scores = MatMul(q * a, k * b) / c + mask
+    weights = softmax(scores)
+    y = MatMul(weights, v)    ->    y = Attention(q, k, v, scale=a * b / c, mask)
+
+Exporters differ in where they scale, and in how they mask: they add a mask or several, or they select a very low value
+with Where. PyTorch also replaces NaN weights by zero, for rows that are wholly masked. Casts between floats may stand
+anywhere. It does not apply if anything else reads the scores or the weights, or if the target has no kernel for it.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from math import prod
+
+from workbench.compiler.ir.dataflow import Dataflow, is_in_order
+from workbench.compiler.ir.expressions import (
+    FLOAT32,
+    ROUNDINGS,
+    Apply,
+    Expression,
+    Load,
+    Number,
+    call,
+    indices_in,
+    kind_of,
+    rewritten,
+)
+from workbench.compiler.ir.index import NotAffine, Shape
+from workbench.compiler.ir.operations import Attention, MatMul, Norm
+from workbench.compiler.ir.program import Operation, Program
+from workbench.compiler.ir.tensor import Tensor
+from workbench.compiler.kernels import KernelTable
+
+# The most layers between a product and the softmax.
+_MOST_LAYERS = 8
+# A selected score this low gives no weight. One as low as the second is also not changed by adding a score to it.
+_HIDES, _ABSORBS = -1e4, -1e30
+
+
+@dataclass(frozen=True)
+class _Scores:
+    """`product * scale + mask`, and the operations that compute it."""
+
+    product: MatMul
+    operations: tuple[Operation, ...]
+    scale: float = 1.0
+    mask: Expression | None = None
+    # The mask holds a lower value than the network selects. That is the same only if the softmax comes next.
+    is_final: bool = False
+
+
+def match_attention(program: Program, table: KernelTable) -> None:
+    dataflow = Dataflow(program)
+    for place, operation in enumerate(program.operations):
+        if isinstance(operation, MatMul) and kind_of(operation.x.element) == FLOAT32:
+            try:
+                attention = _attention(dataflow, operation)
+            except NotAffine:
+                continue
+            if attention and table.accepts(attention):
+                program.operations[place] = attention
+
+
+def _attention(dataflow: Dataflow, last: MatMul) -> Attention | None:
+    softmax, after, zeroes_masked_rows = _weights(dataflow, last.x.element, last.x.shape)
+    if not softmax or softmax.x.shape[-2:] != last.x.shape[-2:] or last.x.shape[:-2] != last.output.shape[:-2]:
+        return None
+    shape = softmax.x.shape
+    scores = _scores(dataflow, softmax.x.element, shape, _MOST_LAYERS)
+    if not scores or not dataflow.only_feed(parts := (*scores.operations, softmax, *after), last):
+        return None
+    first = scores.product
+    (q, q_scale), (k, k_scale) = _unscaled(dataflow, first.x), _unscaled(dataflow, first.weights)
+    scale, v = scores.scale * q_scale * k_scale, last.weights.moved(-1, -2)
+    mask = _once(_heads(Tensor(shape, FLOAT32, scores.mask), shape, shape)) if scores.mask else None
+    own = {operation.writes for operation in parts}
+    if not 0 < scale < math.inf or len({q.dtype, k.dtype, v.dtype, last.output.dtype}) > 1:
+        return None
+    names = (*q.layers, *k.layers, *v.layers, *(name for each in (*parts, last) for name in each.layers))
+    attention = Attention(
+        tuple(dict.fromkeys(names)),
+        (_heads(last.output, last.output.shape, shape),),
+        _heads(q, first.output.shape, shape),
+        _heads(k, first.output.shape, shape),
+        _heads(v, last.output.shape, shape),
+        scale,
+        mask,
+        zeroes_masked_rows,
+    )
+    return attention if own.isdisjoint(attention.reads) else None
+
+
+def _weights(dataflow: Dataflow, element: Expression, shape: Shape) -> tuple[Norm | None, list[Operation], bool]:
+    """The softmax that `element` comes from, the loops since, and whether they replace NaN by zero."""
+    loops: list[Operation] = []
+
+    def expanded(part: Expression) -> Expression:
+        if isinstance(part, Apply) and part.function in ROUNDINGS.values():
+            return part.arguments[0]
+        if len(loops) < _MOST_LAYERS and (definition := dataflow.definition_of(part, shape)):
+            loops.insert(0, definition[0])
+            return rewritten(definition[1], expanded)
+        return part
+
+    element = rewritten(element, expanded)
+    weights = element.arguments[-1] if isinstance(element, Apply) and element.function == "where" else element
+    zeroes = element == call("where", call("sub", 1, call("equal", weights, weights)), 0, weights)
+    softmax = dataflow.producer_of(weights)
+    if not isinstance(softmax, Norm) or softmax.function != "softmax" or not softmax.is_over_rows:
+        return None, [], False
+    is_row_major = is_in_order(weights, shape) and is_in_order(softmax.output.element, softmax.output.shape)
+    return softmax if is_row_major and (zeroes or element is weights) else None, loops, zeroes
+
+
+def _scores(dataflow: Dataflow, element: Expression, shape: Shape, layers: int) -> _Scores | None:
+    if isinstance(product := dataflow.producer_of(element), MatMul):
+        fits = is_in_order(element, shape) and product.output.shape[-2:] == shape[-2:]
+        return _Scores(product, (product,)) if fits else None
+    if layers and (definition := dataflow.definition_of(element, shape)):
+        found = _scores(dataflow, definition[1], shape, layers - 1)
+        return found and replace(found, operations=(*found.operations, definition[0]))
+    if not isinstance(element, Apply):
+        return None
+    function, arguments = element.function, element.arguments
+    if function in ROUNDINGS.values():
+        return _scores(dataflow, arguments[0], shape, layers)
+    for own in {"add": (0, 1), "mul": (0, 1), "div": (0,), "where": (1, 2)}.get(function, ()):
+        found = _scores(dataflow, arguments[own], shape, layers)
+        if found and not found.is_final:
+            return _applied(found, function, arguments, own)
+    return None
+
+
+def _applied(scores: _Scores, function: str, arguments: tuple[Expression, ...], own: int) -> _Scores | None:
+    """The scores after a function whose argument number `own` they are."""
+    other = arguments[3 - own if function == "where" else 1 - own]
+    if function == "add":
+        return replace(scores, mask=call("add", scores.mask, other) if scores.mask else other)
+    if not isinstance(other, Number):
+        return None
+    if function == "where":
+        sides = [scores.mask or Number(0.0), Number(min(other.value, _ABSORBS))][:: 1 if own == 1 else -1]
+        masked = replace(scores, mask=call("where", arguments[0], *sides), is_final=other.value > _ABSORBS)
+        return masked if other.value <= _HIDES else None
+    if scores.mask or not other.value:
+        return None
+    return replace(scores, scale=scores.scale * other.value ** (-1 if function == "div" else 1))
+
+
+def _unscaled(dataflow: Dataflow, x: Tensor) -> tuple[Tensor, float]:
+    """The view that queries or keys come from, before they were scaled or copied, and their scale."""
+    if (definition := dataflow.definition_of(x.element, x.shape)) is None:
+        return x, 1.0
+    (loop, element), factor = definition, 1.0
+    if isinstance(element, Apply) and element.function in ("mul", "div"):
+        inner, number = element.arguments[
+            :: -1 if element.function == "mul" and isinstance(element.arguments[0], Number) else 1
+        ]
+        if isinstance(number, Number) and number.value:
+            element, factor = inner, number.value ** (-1 if element.function == "div" else 1)
+    source = Tensor(x.shape, x.dtype, element, (*loop.layers, *x.layers))
+    if not isinstance(element, Load) or not source.is_view or element.buffer.dtype != loop.writes.dtype:
+        return x, 1.0
+    source, scale = _unscaled(dataflow, source)
+    return source, scale * factor
+
+
+def _heads(x: Tensor, product: Shape, scores: Shape) -> Tensor:
+    """An operand of a product of that shape, as [batch, heads, rows, depth]."""
+    leading = (prod(scores[:-3]), scores[-3]) if len(scores) > 3 else (prod(scores[:-2]), 1)
+    return x.broadcast((*product[:-2], *x.shape[-2:])).reshaped((*leading, *x.shape[-2:]))
+
+
+def _once(mask: Tensor) -> Tensor:
+    """With one element along each axis that it does not vary along."""
+    indices = indices_in(mask.element)
+    return replace(
+        mask, shape=tuple(size if any(i.steps[axis] for i in indices) else 1 for axis, size in enumerate(mask.shape))
+    )

@@ -1,0 +1,62 @@
+"""The compiler: lowering, and then the passes in their order.
+
+    compilation = compile_network(model, KERNELS, dump=lambda name, program: print(name, text_of(program), sep="\\n"))
+
+What follows is the target's own: it chooses among its kernels' variants, plans memory and writes the source.
+"""
+
+from collections.abc import Callable
+
+import onnx_ir as ir
+
+from workbench.compiler.ir.program import Program
+from workbench.compiler.kernels import KernelTable
+from workbench.compiler.lower.graph import Compilation, lower_graph
+from workbench.compiler.passes.assign_layout import assign_layout
+from workbench.compiler.passes.elide_copies import elide_copies
+from workbench.compiler.passes.fold_qdq import fold_qdq
+from workbench.compiler.passes.fuse_epilogue import fuse_epilogue
+from workbench.compiler.passes.fuse_loops import fuse_loops
+from workbench.compiler.passes.inline_loops import inline_loops
+from workbench.compiler.passes.match_attention import match_attention
+from workbench.compiler.passes.match_norm import match_norm
+from workbench.compiler.passes.remove_dead_code import remove_dead_code
+
+Pass = Callable[[Program, KernelTable], None]
+Dump = Callable[[str, Program], None]
+
+PASSES: tuple[Pass, ...] = (
+    # Patterns come first, while each layer is still an operation of its own.
+    match_norm,
+    # Before epilogues, which would take the scale and the mask into the first product.
+    match_attention,
+    # Before epilogues, since what a kernel accepts depends on its number format.
+    fold_qdq,
+    fuse_epilogue,
+    elide_copies,
+    # The elementwise layers that no kernel took. Before layouts, so that a copy into a layout also does their work.
+    inline_loops,
+    assign_layout,
+    # Last, since it also joins the loops that the decompositions and the layouts added.
+    fuse_loops,
+)
+
+
+def compile_network(model: ir.Model, table: KernelTable, dump: Dump | None = None) -> Compilation:
+    """`dump` is shown the program after lowering and after each pass. The model may be changed."""
+    compilation = lower_graph(model, table.held_as)
+    run_passes(compilation.program, table, dump)
+    for layer, error in compilation.program.refusals:
+        compilation.refuse(layer, error)
+    return compilation
+
+
+def run_passes(program: Program, table: KernelTable, dump: Dump | None = None) -> None:
+    remove_dead_code(program)
+    if dump:
+        dump("lower", program)
+    for each in PASSES:
+        each(program, table)
+        remove_dead_code(program)
+        if dump:
+            dump(each.__name__, program)

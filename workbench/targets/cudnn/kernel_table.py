@@ -1,0 +1,30 @@
+"""The operations that the runtime has kernels for. Everything else becomes generated loops."""
+
+import onnx_ir as ir
+
+from workbench.compiler.ir.operations import Attention, Contraction, Conv, MatMul, Norm, Recurrent
+from workbench.compiler.kernels import Kernel, KernelTable
+from workbench.compiler.lower.graph import Compilation
+from workbench.compiler.pipeline import Dump, compile_network
+from workbench.compiler.schedule.split_reductions import split_reductions
+from workbench.targets.cudnn import attention, float_convolution, int8_convolution, norm, products, recurrence
+
+KERNELS = KernelTable(
+    (
+        Kernel(Contraction, int8_convolution.accepts, int8_convolution.emit),
+        Kernel(Conv, int8_convolution.accepts_depthwise, int8_convolution.emit_depthwise),
+        Kernel(Conv, int8_convolution.accepts_grouped, int8_convolution.emit_grouped),
+        Kernel(Conv, float_convolution.accepts_depthwise, float_convolution.emit_depthwise),
+        Kernel(Contraction, float_convolution.accepts, float_convolution.emit),
+        Kernel(MatMul, products.accepts, products.emit),
+        Kernel(Attention, attention.accepts, attention.emit),
+        Kernel(Norm, norm.accepts, norm.emit),
+        Kernel(Recurrent, recurrence.accepts, recurrence.emit),
+    )
+)
+
+
+def compile_for_cudnn(model: ir.Model, dump: Dump | None = None) -> Compilation:
+    compilation = compile_network(model, KERNELS, dump)
+    split_reductions(compilation.program)
+    return compilation
