@@ -80,8 +80,8 @@ def assert_the_job_alone_failed(workspace, job, before, again):
 @pytest.mark.sweep(2)
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("operation", ["build", "rebuild", "calibrate", "export"])
-@pytest.mark.parametrize("victim", ["worker", "template"])
-def test_a_killed_worker_or_template_fails_its_job_alone(project, monkeypatch, victim, operation, seed):
+@pytest.mark.parametrize("victim", ["worker", "fork server"])
+def test_a_killed_worker_or_fork_server_fails_its_job_alone(project, monkeypatch, victim, operation, seed):
     """The seed picks one of the job's requests, and how long after it is sent the kill comes."""
     send, sent, killed, fatal = JobContext._send, [], [], None
 
@@ -89,7 +89,7 @@ def test_a_killed_worker_or_template_fails_its_job_alone(project, monkeypatch, v
         sent.append(request)
         if len(sent) == fatal:
             process = psutil.Process(worker._process.pid)
-            killed.extend([process, process.parent()] if victim == "template" else [process])
+            killed.extend([process, process.parent()] if victim == "fork server" else [process])
             Timer(random.Random(seed).uniform(0, 0.02), kill, [killed[-1]]).start()
         return send(context, worker, request, *more)
 

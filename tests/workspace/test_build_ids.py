@@ -2,14 +2,9 @@
 
 import json
 import shutil
-from contextlib import closing
 
-import pytest
-
-from tests.cluster import DaskCluster
 from tests.support import FIXTURES
-from tests.targets.tensorrt.standin_machine import gpu_machine
-from workbench import WorkbenchError, Workspace
+from workbench import Workspace
 from workbench.project.file import read_project, write_project
 from workbench.workspace.operations.placement import placed_at
 from workbench.workspace.status import engine_of
@@ -59,30 +54,3 @@ def test_imported_results_of_another_plan_are_kept_apart(tmp_path):
         assert "kept as a separate measurement" in job.warnings[0]
         engine = workspace.import_results(board_results(tmp_path, before, "ours")).result()
         assert (engine.build.outcome.ran_on, engine.latency.p50_ms) == ("Orin on board", 9)
-
-
-@pytest.mark.sweep(0)
-def test_a_worker_is_looked_at_again_and_takes_an_engine_that_was_tuned_nowhere(workspace, tmp_path):
-    pytest.importorskip("tensorrt_rtx", reason="the stand-in is held to its bindings")
-    machine, module = gpu_machine(tmp_path / "gpu"), tmp_path / "gpu" / "tensorrt.py"
-    working = module.read_text()
-    module.write_text("raise ImportError('It is broken.')")
-    (tmp_path / "cluster").mkdir()
-    workspace.set_source("sample:digits").result()
-    portable = workspace.build("tensorrt-rtx", options={"optimization_level": 0}).result()
-    if portable.ran_on:
-        pytest.skip("this machine has a GPU")
-    assert workspace.import_results(board_results(tmp_path, portable, portable.build.plan_sha256)).result().ran_on
-    with closing(DaskCluster(tmp_path / "cluster")) as cluster:
-        cluster.start_workers("box", **machine)
-        workspace.use_cluster(cluster.address)
-        with pytest.raises(WorkbenchError, match=r"^On box: "):  # It gets there, and the stand-in runs no real plan.
-            workspace.bench(portable.name).result()
-        with pytest.raises(WorkbenchError, match="cannot build on the machine 'box'"):
-            workspace.build("tensorrt").result()
-        module.write_text(working)
-        engine = workspace.build("tensorrt").result()
-        assert workspace.bench(engine.name).result()[0].latency.device == "Stand-in GPU on box"
-        assert workspace.build("tensorrt").result().build == engine.build
-        (rebuilt,) = workspace.rebuild(engine.name, force=True).result()
-        assert (rebuilt.key, rebuilt.latency) == (engine.key, None)

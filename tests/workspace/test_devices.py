@@ -39,7 +39,6 @@ def test_doctor_lists_each_device_with_what_it_cannot_run(gpus):
     assert "No int8. Its CUDA provider has no int8 convolution" in said
 
 
-@pytest.mark.sweep(0)
 def test_builds_spread_over_the_gpus_that_can_run_them(gpus, project):
     for device, message in {
         "cuda:2": "The Turing GPU of this machine cannot run it: tf32 needs compute capability 8.0",

@@ -1,11 +1,9 @@
 """Explanations and estimates of real engines, from Python and from the command line."""
 
 import json
-from contextlib import closing
 
 import pytest
 
-from tests.cluster import DaskCluster
 from tests.support import workbench
 from workbench import InputError, WorkbenchError, Workspace
 
@@ -19,7 +17,7 @@ def own_file(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("target", ["ort-cpu", "c"])
-@pytest.mark.sweep(0)
+@pytest.mark.sweep(1)
 def test_int8_is_explained_against_fp32_until_it_is_profiled_again(workspace, tmp_path, target):
     workspace.set_source("sample:digits").result()
     for precision in ("fp32", "int8"):
@@ -98,14 +96,3 @@ def test_the_commands_estimate_on_a_gpu_that_the_user_has_added(workspace, tmp_p
     assert found["operations"] == pytest.approx(2 * 64 * sum(MULTIPLICATIONS.values()), rel=0.02)
     assert [(each["gpu"], each["precision"]) for each in found["estimates"]][:2] == [("Mine", "fp32"), ("T4", "fp64")]
     assert found["comparisons"][0]["reasons"]["fp32"].startswith("In fp32 the T4 leads")
-
-
-@pytest.mark.sweep(0)
-def test_a_workers_roofs_are_measured_on_that_worker(workspace, tmp_path):
-    workspace.set_source("sample:digits").result()
-    with closing(DaskCluster(tmp_path)) as cluster:
-        cluster.start_workers("box")
-        workspace.use_cluster(cluster.address)
-        roofs = workspace.explain(workspace.build("ort-cpu").result().name).result().roofline.roofs
-    assert roofs.origin == "measured"
-    assert roofs.device.endswith(" on box")

@@ -67,7 +67,6 @@ def test_the_commands_give_batch_sizes_a_profile_and_the_history(tmp_path):
     assert (past["name"], past["origin"]) == ("small", "earlier build")
 
 
-@pytest.mark.sweep(0)
 @pytest.mark.parametrize(
     "target", ["c", *(pytest.param(name, marks=pytest.mark.gpu) for name in ("cudnn", "ort-cuda"))]
 )

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from workbench.base.errors import Cancelled, WorkbenchError
 from workbench.base.limits import LONG_STEP_S, QUICK_STEP_S
 from workbench.jobs.cluster.cluster import Cluster
-from workbench.jobs.cluster.connection import Worker
+from workbench.jobs.cluster.connection import Connection, Worker
 from workbench.jobs.device_pool import DevicePool
 from workbench.jobs.devices import CPU, split_device
 from workbench.jobs.forking import TEMPLATES
@@ -97,12 +97,12 @@ class JobContext(Reporter):
 
     def workers(self) -> list[Worker]:
         """Those of the cluster. With no cluster, none."""
-        return self.cluster.workers(self, self._job._stop) if self.cluster else []
+        return self.cluster.call(Connection.workers_with_metadata, self, self._job._stop) if self.cluster else []
 
     def set_metadata(self, worker: Worker, metadata: str) -> None:
         """Store a text with Dask's scheduler, which later clients find in the worker's `metadata`."""
         assert self.cluster is not None
-        self.cluster.set_metadata(worker, metadata, self, self._job._stop)
+        self.cluster.call(lambda connection: connection.set_metadata(worker, metadata), self, self._job._stop)
 
     @contextmanager
     def one_of(self, devices: Sequence[str]) -> Iterator[str]:

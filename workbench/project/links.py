@@ -1,6 +1,6 @@
 """The files and folders that a project refers to, and whether each is still as it was."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -26,25 +26,6 @@ class Link(Record):
     found: str | None = None
 
 
-def linked_by(recipe: Recipe) -> list[tuple[str, Linked]]:
-    """Each with its role. What is built in is left out."""
-    network, data = recipe.network, recipe.data
-    items: list[tuple[str, Linked | None]] = [("network", network.source)]
-
-    def noted(file: Attachment) -> Attachment:
-        items.append(("file of an edit", file))
-        return file
-
-    network.changed(recording=None).with_attachments(noted)
-    items += [
-        ("recorded outputs", network.recording),
-        *((f"{purpose} data", dataset) for purpose, dataset in data.datasets.items() if not dataset.held_out),
-        ("calibration file", data.calibration_file),
-        ("anchors", data.judging.anchors),
-    ]
-    return [(role, item) for role, item in items if item is not None and not is_builtin(item.location)]
-
-
 def is_missing(item: Linked) -> bool:
     try:
         if isinstance(item, Dataset):
@@ -64,13 +45,8 @@ def is_at(item: Linked, path: Path) -> bool:
         return False
 
 
-def relinked(recipe: Recipe, places: Mapping[str, str]) -> Recipe:
-    """With each location that `places` has a new one for. No key changes, so every result stays current."""
-    return with_locations(recipe, lambda location: places.get(location, location))
-
-
 def with_locations(recipe: Recipe, move: Callable[[str], str]) -> Recipe:
-    """With `move` done to the location of each file and folder that the recipe reads."""
+    """With `move` done to the location of each file and folder that the recipe reads. No key changes."""
 
     def moved(item: Item) -> Item:
         return item if is_builtin(item.location) else item.changed(location=move(item.location))

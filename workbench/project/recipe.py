@@ -140,18 +140,27 @@ class Recipe(Record):
         engines = {engine.name: engine for engine in (*self.engines, spec)}
         return self.changed(engines=tuple(engines.values()))
 
+    def without_engine(self, name: str) -> "Recipe":
+        removed = self.engine(name)
+        return self.changed(engines=tuple(spec for spec in self.engines if spec != removed))
+
+    @property
+    def files(self) -> list[tuple[str, Attachment | Dataset]]:
+        """The files and folders that the project reads, each with its role."""
+        network, data = self.network, self.data
+        files: list[tuple[str, Attachment | Dataset | None]] = [
+            ("network", network.source),
+            *(("file of an edit", edit.file) for edit in network.edits if isinstance(edit, Replace)),
+            ("recorded outputs", network.recording),
+            *((f"{purpose} data", dataset) for purpose, dataset in data.datasets.items() if not dataset.held_out),
+            ("calibration file", data.calibration_file),
+            ("anchors", data.judging.anchors),
+        ]
+        return [(role, file) for role, file in files if file is not None]
+
     @property
     def locations(self) -> set[str]:
-        """Of the files and folders that the project reads."""
-        files: list[Attachment | Dataset] = [self.network.source, *self.data.datasets.values()]
-
-        def noted(file: Attachment) -> Attachment:
-            files.append(file)
-            return file
-
-        self.network.with_attachments(noted)
-        self.data.with_attachments(noted)
-        return {file.location for file in files}
+        return {file.location for _, file in (*self.files, *self.data.datasets.items())}
 
     @property
     def calibration_key(self) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Annotated, TypeVar
+from typing import Annotated, TypeVar, get_args
 
 from pydantic import ConfigDict, Field
 
@@ -127,22 +127,9 @@ class Results(Record):
         return [result for field, results in self for result in results[len(getattr(earlier, field)) :]]
 
     def adding(self, result: Result) -> "Results":
-        field = _FIELDS[type(result)]
+        (field,) = (name for name, info in Results.model_fields.items() if type(result) in get_args(info.annotation))
         return self.changed(**{field: (*getattr(self, field), result)})
 
-
-_FIELDS = {
-    EvidenceResult: "evidence",
-    CalibrationResult: "calibrations",
-    EffectsResult: "effects",
-    BuildResult: "builds",
-    AccuracyResult: "accuracies",
-    LatencyResult: "latencies",
-    ProfileResult: "profiles",
-    BatchCurveResult: "batch_curves",
-    RooflineResult: "rooflines",
-    RecommendationResult: "recommendations",
-}
 
 Kind = TypeVar("Kind", bound=Result)
 

@@ -8,7 +8,7 @@ import json
 import os
 import re
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -86,6 +86,11 @@ def check_output(path: Path, kind: OutputKind, recipe: Recipe | None = None, *al
             f"{path} is not {kind.title}, so it will not be written over.",
             "Choose another name, or delete that file first.",
         )
+
+
+def check_suffix(path: Path, kind: str, suffixes: Sequence[str]) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{path} is not the name of a {kind}.", f"End it in {' or '.join(suffixes)}.")
 
 
 def check_unread(path: Path, recipe: Recipe | None, *also_read: Path) -> None:

@@ -35,7 +35,7 @@ class State:
         self._lock = threading.RLock()
         self._using_file = threading.Lock()
         self._autosave = Autosave()
-        self._is_detached = False
+        self._is_copy = False
         # Set for work that was recovered or could not be saved, which only the user may give up.
         self._must_keep = False
         self._origin: State | None = None
@@ -80,16 +80,11 @@ class State:
         """Its results under the recipe that a job started with, which the user may have edited since."""
         return engine_of(self.project.changed(recipe=recipe), spec)
 
-    def detached(self) -> "State":
-        """The project as it is now, with no file, no history and an empty cache. Close it afterwards."""
+    def copy(self, recipe: Recipe, *, shares_cache: bool) -> "State":
+        """One with this one's results, no file and no history. Close it afterwards, if its cache is its own."""
         other = State()
-        other.current, other._is_detached = self.project, True
-        return other
-
-    def copy(self, recipe: Recipe) -> "State":
-        """Another state with `recipe`, which shares this one's cache and starts from its results."""
-        other = self.detached()
-        other.current, other._origin = other.project.changed(recipe=recipe), self
+        other.current, other._is_copy = self.project.changed(recipe=recipe), True
+        other._origin = self if shares_cache else None
         return other
 
     def begin(self, recipe: Recipe, *results: Result) -> None:
@@ -217,7 +212,7 @@ class State:
             )
 
     def _notify(self) -> None:
-        if not self._is_detached:
+        if not self._is_copy:
             self._autosave.write_soon(self._snapshot)
         for listener in list(self.listeners):
             listener()

@@ -1,7 +1,8 @@
 """Where a project stands, derived from its recipe and results."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 from workbench.base.records import key_of
 from workbench.bundle.manifest import ProvedEdit
@@ -12,7 +13,15 @@ from workbench.measure.quality import Grade, unchecked
 from workbench.measure.results import Accuracy, BatchCurve, Environment, Latency, LayerProfile, Memory
 from workbench.precision.formats import LOWER_PRECISIONS
 from workbench.project.file import Project
-from workbench.project.results import BuildResult, LatencyResult, Results, latest
+from workbench.project.results import (
+    AccuracyResult,
+    BatchCurveResult,
+    BuildResult,
+    LatencyResult,
+    ProfileResult,
+    Results,
+    latest,
+)
 from workbench.repair.edits import OTHERS_KEEP_THEIR_BATCH, Evidence, SetShape
 from workbench.targets.engine_spec import EngineSpec
 
@@ -20,6 +29,7 @@ from workbench.targets.engine_spec import EngineSpec
 _SURELY_SLOWER = 1.03
 
 EngineState = Literal["built", "not run", "stale"]
+Measurement = TypeVar("Measurement", AccuracyResult, LatencyResult, ProfileResult, BatchCurveResult)
 
 
 @dataclass(frozen=True)
@@ -66,12 +76,10 @@ class Engine:
 def engine_of(project: Project, spec: EngineSpec) -> Engine:
     recipe, results = project.recipe, project.results
     key = recipe.engine_key(spec)
-    build, build_id = latest(results.builds, key), build_id_of(results, key)
-    accuracy = latest([each for each in results.accuracies if each.build_id == build_id], recipe.accuracy_key(spec))
-    latency = latency_of(results, key)
+    build, latency = latest(results.builds, key), latency_of(results, key)
+    accuracy = _measured(results, results.accuracies, key, recipe.accuracy_key(spec))
+    profile, curve = _measured(results, results.profiles, key), _measured(results, results.batch_curves, key)
     others = {each.other_plan: each.latency for each in results.latencies if each.key == key and each.other_plan}
-    profile = latest([each for each in results.profiles if each.build_id == build_id], key)
-    curve = latest([each for each in results.batch_curves if each.build_id == build_id], key)
     spec = as_built(spec, build)
     return Engine(
         spec,
@@ -94,9 +102,13 @@ def build_id_of(results: Results, key: str) -> str:
     return build.build_id if build else ""
 
 
+def _measured(results: Results, among: Sequence[Measurement], engine_key: str, key: str = "") -> Measurement | None:
+    build_id = build_id_of(results, engine_key)
+    return latest([each for each in among if each.build_id == build_id], key or engine_key)
+
+
 def latency_of(results: Results, key: str) -> LatencyResult | None:
-    build_id = build_id_of(results, key)
-    return latest([each for each in results.latencies if each.build_id == build_id and not each.other_plan], key)
+    return _measured(results, [each for each in results.latencies if not each.other_plan], key)
 
 
 def roofline_key(key: str, profile: LayerProfile) -> str:
@@ -105,8 +117,7 @@ def roofline_key(key: str, profile: LayerProfile) -> str:
 
 def roofline_in(results: Results, key: str) -> Roofline | None:
     """That of an engine's current profile."""
-    build_id = build_id_of(results, key)
-    profile = latest([each for each in results.profiles if each.build_id == build_id], key)
+    profile = _measured(results, results.profiles, key)
     found = latest(results.rooflines, roofline_key(key, profile.profile)) if profile and results.rooflines else None
     return found.roofline if found else None
 
@@ -163,17 +174,3 @@ def proved_edits(project: Project) -> tuple[ProvedEdit, ...]:
             evidence = proved[-1].evidence or evidence
         proved.append(ProvedEdit(edit=edits[number - 1], evidence=evidence))
     return tuple(reversed(proved))
-
-
-def export_warnings(project: Project, engine: Engine) -> tuple[str, ...]:
-    """What someone who is about to deploy an engine should know."""
-    warnings = []
-    if engine.state == "not run":
-        warnings.append("This engine was built and has never run. Its self-test settles whether it works.")
-    for item in proved_edits(project):
-        if item.evidence is not None and item.evidence.verdict != "same":
-            state = "is unverified" if item.evidence.verdict == "unverified" else "changes the outputs"
-            warnings.append(f"The edit '{item.edit}' {state}.")
-    if (recorded := recorded_evidence(project)) is not None and recorded.verdict == "different":
-        warnings.append(f"The network does not give the recorded outputs. {recorded}")
-    return tuple(warnings)

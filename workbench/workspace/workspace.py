@@ -29,7 +29,7 @@ from workbench.precision.formats import Precision
 from workbench.precision.settings import Effects
 from workbench.project.file import Project
 from workbench.project.links import Link
-from workbench.project.recipe import Data, Recipe
+from workbench.project.recipe import Data
 from workbench.project.unsaved import UnsavedWork, unsaved_work
 from workbench.repair.edits import Cut, Edit, Evidence, Offer, Rename
 from workbench.search.best import Recommendation
@@ -422,11 +422,7 @@ class Workspace:
         return self._long("Rebuild", build.rebuild, engine, force=force)
 
     def remove_engine(self, name: str) -> None:
-        def without(recipe: Recipe) -> Recipe:
-            removed = recipe.engine(name)
-            return recipe.changed(engines=tuple(spec for spec in recipe.engines if spec != removed))
-
-        self._state.edit(f"Remove {name}", without)
+        self._state.edit(f"Remove {name}", lambda recipe: recipe.without_engine(name))
 
     # Measure and export
 

@@ -6,7 +6,7 @@ from concurrent.futures import Future, wait
 from typing import cast
 
 from workbench.base.errors import Cancelled
-from workbench.jobs.cluster.connection import Connection, MachineLost, Worker
+from workbench.jobs.cluster.connection import Connection, MachineLost
 from workbench.jobs.cluster.payload import InputFilesOf, pack
 from workbench.jobs.reporter import Reporter
 from workbench.jobs.request import Request, Result
@@ -23,11 +23,22 @@ class Cluster:
         self._lock = threading.Lock()
         self._is_closed = False
 
-    def workers(self, reporter: Reporter, stop: threading.Event) -> list[Worker]:
-        return _cancellable(lambda: self._connected(reporter).workers_with_metadata(), stop)
+    def call(self, work: Callable[[Connection], Result], reporter: Reporter, stop: threading.Event) -> Result:
+        """Dask's calls block and cannot be interrupted, so they are made on a thread that can be left behind."""
+        outcome: Future[Result] = Future()
 
-    def set_metadata(self, worker: Worker, metadata: str, reporter: Reporter, stop: threading.Event) -> None:
-        _cancellable(lambda: self._connected(reporter).set_metadata(worker, metadata), stop)
+        def run() -> None:
+            try:
+                outcome.set_result(work(self._connected(reporter)))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=run, name="cluster call", daemon=True).start()
+        while not wait([outcome], _POLL_S).done:
+            if stop.is_set():
+                wait([outcome], _GRACE_S)
+                raise Cancelled
+        return outcome.result()
 
     def run(
         self,
@@ -38,8 +49,7 @@ class Cluster:
         reporter: Reporter,
         stop: threading.Event,
     ) -> Result:
-        def work() -> object:
-            connection = self._connected(reporter)
+        def work(connection: Connection) -> object:
             from workbench.jobs.cluster.remote_call import (
                 RemoteCall,  # It imports Dask, which the connection has just found.
             )
@@ -50,7 +60,7 @@ class Cluster:
             payload = pack(request, self._input_files_of)
             return RemoteCall(connection, worker, reporter, stop).run(payload, devices, is_timing)
 
-        return cast(Result, _cancellable(work, stop))
+        return cast(Result, self.call(work, reporter, stop))
 
     def close(self) -> None:
         self._is_closed = True
@@ -68,21 +78,3 @@ class Cluster:
                 self._connection.close()
                 raise Cancelled
             return self._connection
-
-
-def _cancellable(work: Callable[[], Result], stop: threading.Event) -> Result:
-    """Dask's calls block and cannot be interrupted, so they are made on a thread that can be left behind."""
-    outcome: Future[Result] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, name="cluster call", daemon=True).start()
-    while not wait([outcome], _POLL_S).done:
-        if stop.is_set():
-            wait([outcome], _GRACE_S)
-            raise Cancelled
-    return outcome.result()

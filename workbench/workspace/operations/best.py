@@ -51,7 +51,7 @@ def find_best(
     signature = job.ask(tasks.network.signature, recipe.network)
     batch = int(batch or signature.fixed_batch or 1)
     check_batch_fits(signature, batch)
-    comparison = _Comparison(state.copy(recipe), job)
+    comparison = _Comparison(state.copy(recipe, shares_cache=True), job)
     before = comparison.state.project.results
     try:
         specs, comparison.left_out = candidates(job, recipe, targets, batch)

@@ -22,7 +22,7 @@ from workbench.workspace.operations.guard import emulated_accuracy
 from workbench.workspace.operations.placement import place_to_run, why_it_cannot_run
 from workbench.workspace.requests import BuiltEngine, tasks
 from workbench.workspace.state import State
-from workbench.workspace.status import Engine, engine_of, export_warnings, proved_edits, recorded_evidence
+from workbench.workspace.status import Engine, engine_of, proved_edits, recorded_evidence
 
 
 class PoorEngine(WorkbenchError):
@@ -97,7 +97,16 @@ def warnings_for(project: Project, engine: Engine) -> tuple[str, ...]:
     """What someone who is about to export an engine should know."""
     if engine.state == "stale":
         return ("This engine is stale: its network, data, calibration or pins have changed since it was built.",)
-    return export_warnings(project, engine)
+    warnings = []
+    if engine.state == "not run":
+        warnings.append("This engine was built and has never run. Its self-test settles whether it works.")
+    for item in proved_edits(project):
+        if item.evidence is not None and item.evidence.verdict != "same":
+            state = "is unverified" if item.evidence.verdict == "unverified" else "changes the outputs"
+            warnings.append(f"The edit '{item.edit}' {state}.")
+    if (recorded := recorded_evidence(project)) is not None and recorded.verdict == "different":
+        warnings.append(f"The network does not give the recorded outputs. {recorded}")
+    return tuple(warnings)
 
 
 def _emulate_unless_measured(
@@ -128,7 +137,7 @@ def choices_of(
     engine = engine or (last.engine if last else names[0] if len(names) == 1 else None)
     location = location or (last.location if last else None)
     if engine is None and not names:
-        raise InputError("The project has no engines.", "Build one with `workbench build PROJECT --target TARGET`.")
+        raise measure.no_engines_error()
     if engine is None or location is None:
         raise InputError(
             f"The project has not been exported yet, so it does not say {'where to' if engine else 'which engine'}.",

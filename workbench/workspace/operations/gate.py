@@ -117,7 +117,7 @@ def _measured(project: Project, name: str) -> Measured:
 @contextmanager
 def _copy_of(state: State, job: JobContext) -> Iterator[State]:
     """With the files as they are on disk now, and with no measurement: each must be made again."""
-    with closing(state.detached()) as copy:
+    with closing(state.copy(state.recipe, shares_cache=False)) as copy:
         recipe = recipe_for_measuring(copy, job)
         job.ask(
             tasks.network.signature, recipe.network

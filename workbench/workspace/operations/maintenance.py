@@ -4,9 +4,10 @@ from pathlib import Path
 
 from workbench.base.errors import InputError
 from workbench.jobs.scheduler import JobContext
+from workbench.network.builtin import is_builtin
 from workbench.project.file import read_project
 from workbench.project.file_search import Finder
-from workbench.project.links import Link, Linked, is_at, is_missing, linked_by, relinked
+from workbench.project.links import Link, Linked, is_at, is_missing, with_locations
 from workbench.project.unsaved import unsaved_recipes
 from workbench.workspace.state import State
 
@@ -17,7 +18,7 @@ def relink(state: State, job: JobContext, place: Path | None, *, preview: bool) 
         raise InputError(f"There is no folder or file {place}.", "Give one of the files, or a folder that holds them.")
 
     job.progress("Checking the project's files")
-    linked = linked_by(state.recipe)
+    linked = [(role, item) for role, item in state.recipe.files if not is_builtin(item.location)]
     missing = [item for _, item in linked if is_missing(item)]
     changed = [item for _, item in linked if item not in missing and not is_at(item, Path(item.location))]
     job.progress("Looking for them")
@@ -30,7 +31,7 @@ def relink(state: State, job: JobContext, place: Path | None, *, preview: bool) 
     )
     found |= finder.found
     if not preview:
-        state.edit("Relink files", lambda recipe: relinked(recipe, found))
+        state.edit("Relink files", lambda recipe: with_locations(recipe, lambda old: found.get(old, old)))
 
     def link(role: str, item: Linked) -> Link:
         usual = Link(role=role, location=item.location, state="in place")

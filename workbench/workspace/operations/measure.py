@@ -1,5 +1,6 @@
 """Running, validating, timing and profiling engines."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
@@ -7,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from workbench.base.errors import InputError
 from workbench.data.dataset import Thumbnail
+from workbench.jobs.devices import LOCAL, split_device
 from workbench.jobs.scheduler import JobContext
 from workbench.network.tensors import Arrays
 from workbench.project.recipe import Recipe
@@ -14,7 +16,7 @@ from workbench.project.results import AccuracyResult, LatencyResult, ProfileResu
 from workbench.targets.engine_spec import EngineSpec
 from workbench.workspace.operations.build import built_engine, stale_error
 from workbench.workspace.operations.data import current_recipe, recipe_for_measuring, require
-from workbench.workspace.operations.placement import by_machine, device_label, place_to_run, why_it_cannot_run
+from workbench.workspace.operations.placement import device_label, place_to_run, why_it_cannot_run
 from workbench.workspace.requests import BuiltEngine, tasks
 from workbench.workspace.state import State
 from workbench.workspace.status import Engine, build_id_of, engine_of
@@ -47,7 +49,7 @@ def validate(state: State, job: JobContext, name: Names, *, expects_classes: boo
     are_images = all(dataset.kind == "images" for dataset in recipe.data.datasets.values())
     data = recipe.data.measured_on if are_images else recipe.data
 
-    def compare(engines: tuple[BuiltEngine, ...], places: list[str], job: JobContext) -> None:
+    def compare(engines: list[BuiltEngine], places: list[str], job: JobContext) -> None:
         accuracies = job.run_on(places, tasks.engines.validate, recipe.network, engines, data, expects_classes)
         job.warn(*accuracies[0].warnings)
         for engine, found in zip(engines, accuracies, strict=True):
@@ -80,7 +82,7 @@ def bench(state: State, job: JobContext, name: Names, threads: int | None) -> tu
     recipe = recipe_for_measuring(state, job)
     specs = _chosen(state, job, recipe, name)
 
-    def time(engines: tuple[BuiltEngine, ...], places: list[str], job: JobContext) -> None:
+    def time(engines: list[BuiltEngine], places: list[str], job: JobContext) -> None:
         timings = job.time_on(places, tasks.timing.bench, engines, recipe.data.measured_on, threads)
         warned: dict[str, list[str]] = {}
         for engine, timing in zip(engines, timings, strict=True):
@@ -125,15 +127,17 @@ def _on_each_machine(
     job: JobContext,
     recipe: Recipe,
     specs: Sequence[EngineSpec],
-    measure: Callable[[tuple[BuiltEngine, ...], list[str], JobContext], None],
+    measure: Callable[[list[BuiltEngine], list[str], JobContext], None],
 ) -> None:
     """The machines work at once, and what one has measured is kept if another fails."""
     engines = [built_engine(state, job, recipe, spec) for spec in specs]
-    places = [place_to_run(state, job, recipe, spec) for spec in specs]
-    parts = {
-        machine: partial(measure, tuple(engines[i] for i in positions), [places[i] for i in positions])
-        for machine, positions in by_machine(places).items()
-    }
+    groups: dict[str, tuple[list[BuiltEngine], list[str]]] = defaultdict(lambda: ([], []))
+    for engine, spec in zip(engines, specs, strict=True):
+        place = place_to_run(state, job, recipe, spec)
+        its_engines, its_places = groups[split_device(place)[1] or LOCAL]
+        its_engines.append(engine)
+        its_places.append(place)
+    parts = {machine: partial(measure, *group) for machine, group in groups.items()}
     for error in job.together(parts).values():
         if error is not None:
             raise error

@@ -153,14 +153,6 @@ def _able_to_run(job: JobContext, spec: EngineSpec, built_on: str, probed: dict[
     raise WorkbenchError(f"'{spec.name}' cannot run on {_the(order[0])}. {reason}", fix)
 
 
-def by_machine(places: Iterable[str]) -> dict[str, list[int]]:
-    """The positions of the devices that are on each machine."""
-    groups: dict[str, list[int]] = {}
-    for position, place in enumerate(places):
-        groups.setdefault(split_device(place)[1] or LOCAL, []).append(position)
-    return groups
-
-
 def device_label(device_name: str, place: str) -> str:
     """A device's name as results record it."""
     machine = split_device(place)[1]

@@ -12,7 +12,7 @@ from workbench.jobs.scheduler import JobContext
 from workbench.network.source import Attachment
 from workbench.network.tensors import Array
 from workbench.precision.calibration.file import CalibrationFile, KeptLayers
-from workbench.precision.formats import FORMATS, LOWER_PRECISIONS, PINS, Precision, unknown_precision
+from workbench.precision.formats import FORMATS, LOWER_PRECISIONS, PINS, QUANTIZED, Precision, unknown_precision
 from workbench.precision.settings import METHODS, Effects, Kept
 from workbench.project.recipe import Data, Recipe
 from workbench.project.results import CalibrationResult, EffectsResult, latest
@@ -22,11 +22,10 @@ from workbench.targets.spec import Target
 from workbench.workspace.operations.data import current_recipe, require
 from workbench.workspace.operations.guard import guard_each, pins_on
 from workbench.workspace.operations.network import current_network
-from workbench.workspace.outputs import CALIBRATION, check_output
+from workbench.workspace.outputs import CALIBRATION, check_output, check_suffix
 from workbench.workspace.requests import NewCalibration, StoredCalibration, tasks
 from workbench.workspace.state import State
 
-_SUFFIXES = (".json", ".mat")
 _WAS_PINNED = "it was pinned when the calibration file was saved"
 
 
@@ -115,8 +114,7 @@ def _black_and_white(steps: Preprocessing) -> Array:
 
 
 def save(state: State, job: JobContext, destination: Path) -> Path:
-    if destination.suffix.lower() not in _SUFFIXES:
-        raise InputError(f"{destination} is not the name of a calibration result file.", "End it in .json or .mat.")
+    check_suffix(destination, "calibration result file", (".json", ".mat"))
     recipe = current_recipe(state, job)
     check_output(destination, CALIBRATION, recipe)
     calibration = calibration_for(state, job, recipe)
@@ -133,9 +131,7 @@ def _kept_layers(
     wanted = [(target, each) for each in LOWER_PRECISIONS for target in TARGETS.values() if each in target.precisions]
     targets: dict[tuple[Precision, tuple[Kept, ...]], list[str]] = {}
     for (target, precision), report in zip(wanted, guard_each(state, job, recipe, wanted, calibration), strict=True):
-        pins = {
-            layer: pinned for layer, pinned in pins_on(target, recipe.pins).items() if pinned not in ("int8", precision)
-        }
+        pins = {layer: to for layer, to in pins_on(target, recipe.pins).items() if to not in (*QUANTIZED, precision)}
         pinned = (Kept(layer=layer, precision=each, reason=_WAS_PINNED) for layer, each in pins.items())
         if report.samples or report.is_from_file:
             targets.setdefault((precision, (*report.raised, *pinned)), []).append(target.name)

@@ -13,7 +13,7 @@ from workbench.jobs.scheduler import JobContext
 from workbench.workspace.operations.best import current_recommendation
 from workbench.workspace.operations.data import current_recipe
 from workbench.workspace.operations.explain import estimate
-from workbench.workspace.outputs import CHART, REPORT, check_output, write_output
+from workbench.workspace.outputs import CHART, REPORT, check_output, check_suffix, write_output
 from workbench.workspace.report.catalogue import CHARTS, Subject
 from workbench.workspace.report.entries import newest_of_each
 from workbench.workspace.state import State
@@ -23,7 +23,7 @@ def write_report(state: State, job: JobContext, path: Path) -> Path:
     # Jinja takes a while to import, and most commands never need it.
     from workbench.workspace.report.page import report_of
 
-    _check_name(path, "report", (".html", ".htm"))
+    check_suffix(path, "report", (".html", ".htm"))
     check_output(path, REPORT, state.recipe)
     subject = _subject(state, job)
     title = state.path.stem if state.path else subject.project.recipe.network.source.title
@@ -34,7 +34,7 @@ def write_report(state: State, job: JobContext, path: Path) -> Path:
 def save_chart(state: State, job: JobContext, name: str, path: Path, engines: Sequence[str], history: bool) -> Path:
     if name not in CHARTS:
         raise unknown_name("chart", name, CHARTS)
-    _check_name(path, "chart", (".svg", ".csv"))
+    check_suffix(path, "chart", (".svg", ".csv"))
     check_output(path, CHART, state.recipe)
     kind, chosen = CHARTS[name], tuple(dict.fromkeys(state.recipe.engine(each).name for each in engines))
     if kind.most_engines and len(chosen) > kind.most_engines:
@@ -66,8 +66,3 @@ def _estimates(state: State, job: JobContext) -> Estimates | None:
     except WorkbenchError as error:
         job.warn(f"The report has no estimates for other GPUs. {error.problem}")
         return None
-
-
-def _check_name(path: Path, kind: str, suffixes: Sequence[str]) -> None:
-    if path.suffix.lower() not in suffixes:
-        raise InputError(f"{path} is not the name of a {kind}.", f"End it in {' or '.join(suffixes)}.")

@@ -3,17 +3,6 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from workbench.workspace.tasks import (
-        build,
-        bundle,
-        data,
-        engines,
-        explain,
-        guard,
-        network,
-        precision,
-        repair,
-        timing,
-    )
+    from . import build, bundle, data, engines, explain, guard, network, precision, repair, timing
 
 __all__ = ["build", "bundle", "data", "engines", "explain", "guard", "network", "precision", "repair", "timing"]

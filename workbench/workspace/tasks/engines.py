@@ -1,5 +1,6 @@
 """Running and validating built engines."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -35,7 +36,7 @@ def run(reporter: Reporter, engine: BuiltEngine, inputs: Arrays) -> Arrays:
 
 
 def validate(
-    reporter: Reporter, network: WorkingNetwork, engines: tuple[BuiltEngine, ...], data: Data, expects_classes: bool
+    reporter: Reporter, network: WorkingNetwork, engines: Sequence[BuiltEngine], data: Data, expects_classes: bool
 ) -> list[Accuracy]:
     model = model_of(network, reporter)
     examination = examination_of(data, signature_of(model), *(engine.spec for engine in engines))

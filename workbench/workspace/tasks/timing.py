@@ -2,6 +2,7 @@
 
 import platform
 import shutil
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -36,7 +37,7 @@ from workbench.workspace.tasks.engines import open_engine
 _NOT_STARTED = "Its memory and its start were not measured, since it failed in a new process. The log says why."
 
 
-def bench(reporter: Reporter, engines: tuple[BuiltEngine, ...], data: Data, threads: int | None) -> list[Timing]:
+def bench(reporter: Reporter, engines: Sequence[BuiltEngine], data: Data, threads: int | None) -> list[Timing]:
     gpus = [_gpu_of(engine) for engine in engines]
     watch, contenders = Watch({gpu for gpu in gpus if gpu is not None}), []
     with ExitStack() as stack:
