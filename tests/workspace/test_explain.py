@@ -74,7 +74,7 @@ def test_results_from_a_board_get_their_roofs_once_its_gpu_is_in_the_table(works
     workspace.import_results(tmp_path / "results.json").result()
     unknown = workspace.explain(engine.name).result()
     assert unknown.roofline.roofs is None
-    assert "the roofs of the Orin on board are not known" in unknown.reasons[0].text
+    assert "the peak rates of the Orin on board are not known" in unknown.reasons[0].text
 
     workspace.add_gpu("Jetson Orin Nano 8GB", {"reported_as": "Orin"})
     known = workspace.explain(engine.name).result()

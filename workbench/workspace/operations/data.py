@@ -103,7 +103,7 @@ def choose_data(state: State, job: JobContext, change: DataChange) -> Data:
 
 def set_class_names(state: State, job: JobContext, names: str | Path | Sequence[str] | None) -> tuple[str, ...]:
     if isinstance(names, str | Path):
-        names = read_class_names(path_of(names))
+        names = read_class_names(path_of(names), lambda: job.ask(tasks.network.signature, current_network(state, job)))
     before = state.recipe.data
     data = before.changed(class_names=() if names is None else checked_names(list(names), "The list"))
     if data != before and any(each.labelled or each.ignores_labels for each in data.datasets.values()):
