@@ -99,7 +99,7 @@ def test_a_signal_ends_a_build_and_leaves_the_project_as_it_was(start, tmp_path,
     assert json.loads((tmp_path / "p.wbproj").read_bytes())["recipe"] == json.loads(made)["recipe"]
 
 
-@pytest.mark.sweep(0)
+@pytest.mark.sweep(1)
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("line", ["demo", "best p.wbproj"])
 def test_a_signal_at_a_seeded_moment_leaves_nothing_behind(start, tmp_path, line, seed):

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QFileDialog, QLabel
 from tests.measured_project import graded  # noqa: F401
 from tests.support import workers
 from workbench import Workspace
+from workbench.workspace.operations import placement
 from workbench_ui.window import Window
 
 
@@ -108,8 +109,17 @@ def no_unsaved_work():
         work.discard()
 
 
+@pytest.fixture(scope="session")
+def this_machine():
+    with Workspace() as workspace:
+        return workspace.machines().result()
+
+
 @pytest.fixture
-def user(qtbot, tmp_path, monkeypatch):
+def user(qtbot, tmp_path, monkeypatch, this_machine):
+    """This machine's devices are probed once for all windows. With a cluster they are probed afresh."""
+    probe = placement.machines
+    monkeypatch.setattr(placement, "machines", lambda job: probe(job) if job.cluster else this_machine)
     monkeypatch.setenv("WORKBENCH_SETTINGS", str(tmp_path / "window.json"))
     monkeypatch.chdir(tmp_path)
     QApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)

@@ -56,16 +56,14 @@ def test_the_listed_commands_make_the_same_project(user, tmp_path):
     assert shlex.split(user.document.script[-1]) == ["workbench", "remove", "cartpole.wbproj", "--engine", "it's mine"]
 
 
-@pytest.mark.sweep(0)
-@pytest.mark.parametrize("sample", ["digits"])
-def test_a_long_session_replays(user, tmp_path, sample):
-    user.open(SAMPLES / sample / "network.onnx")
+def test_a_long_transcript_replays(user, tmp_path):
+    user.open(SAMPLES / "digits" / "network.onnx")
     workspace = user.document.workspace
     for act in (
         lambda: workspace.rename("image", "-picture"),
         lambda: workspace.remove_edit(1),
         lambda: workspace.set_shapes({"image": ("n", 1, 28, 28)}),
-        lambda: workspace.set_data(calibration=SAMPLES / sample / "calibration", steps={"mean": "0.1"}),
+        lambda: workspace.set_data(calibration=SAMPLES / "digits" / "calibration", steps={"mean": "0.1"}),
         lambda: workspace.set_judging({"answers": "classes"}),
         lambda: workspace.calibrate("minmax"),
         lambda: workspace.save_calibration(tmp_path / "ranges.json"),

@@ -61,7 +61,6 @@ def test_a_cluster_builds_and_times_and_a_lost_worker_fails_only_its_own_job(use
         user.settle()
 
 
-@pytest.mark.sweep(0)
 def test_what_a_real_build_refuses_is_a_blocker_with_replacements(user, tmp_path):
     pytest.importorskip("tensorrt_rtx")
     text = "g(float[1,8] x) => (float[1,8] y) {[dense] y = Gemm(x, w)}"
@@ -79,7 +78,6 @@ def test_what_a_real_build_refuses_is_a_blocker_with_replacements(user, tmp_path
     assert "Replacement" in user.text_in(user.page.details)
 
 
-@pytest.mark.sweep(0)
 def test_a_bundles_results_are_imported_and_an_engine_is_profiled(user, tmp_path):
     text = "g(float[1,8] x) => (float[1,8] y) {[dense] y = Gemm(x, w)}"
     user.open(write_network(tmp_path / "dense.onnx", text, {"w": np.ones((8, 8))}))

@@ -1,10 +1,10 @@
-"""Bringing jobs' news from their threads to the window's."""
+"""Following jobs: their progress and results are passed from their own threads to the window's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from PySide6.QtCore import QObject, Qt, Signal, Slot
+from shiboken6 import isValid
 
 from workbench import Job, WorkbenchError
 from workbench.jobs.scheduler import JobContext, Scheduler
@@ -15,12 +15,12 @@ OnError = Callable[[WorkbenchError], None]
 _MOST_REMEMBERED = 200
 
 
-@dataclass(frozen=True)
-class _Watch:
+class _Watch(NamedTuple):
     on_done: Callable[[Any], object] | None
     on_error: OnError | None
     on_end: Callable[[], object] | None
     is_routine: bool
+    owner: QObject
 
 
 class JobMonitor(QObject):
@@ -54,9 +54,13 @@ class JobMonitor(QObject):
         *,
         on_end: Callable[[], object] | None = None,
         routine: bool = False,
+        owner: QObject | None = None,
     ) -> Job[Result]:
-        """Call back on the window's thread. A cancelled job calls only `on_end`. A routine one is the window's own."""
-        self._watched[job] = _Watch(on_done, on_error, on_end, routine)
+        """Call back on the window's thread. A cancelled job calls only `on_end`. A routine one is the window's own.
+
+        Once `owner` has been deleted, nothing is called.
+        """
+        self._watched[job] = _Watch(on_done, on_error, on_end, routine, owner or self)
         self.history = [*self.history[-_MOST_REMEMBERED:], job]
         job.subscribe(self._news.emit)
         return job
@@ -83,12 +87,13 @@ class JobMonitor(QObject):
         if job.has_ended and (watch := self._watched.pop(job, None)):
             if not watch.is_routine:
                 self.last = job
-            if job.state == "done" and watch.on_done:
-                watch.on_done(job.result())
-            elif job.state == "failed" and watch.on_error and job.error:
-                watch.on_error(job.error)
-            if watch.on_end:
-                watch.on_end()
+            if isValid(watch.owner):
+                if job.state == "done" and watch.on_done:
+                    watch.on_done(job.result())
+                elif job.state == "failed" and watch.on_error and job.error:
+                    watch.on_error(job.error)
+                if watch.on_end:
+                    watch.on_end()
             if job.warnings:
                 self.warned.emit("\n".join(dict.fromkeys(job.warnings)))
         self.changed.emit()

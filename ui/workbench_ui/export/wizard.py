@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from PySide6.QtWidgets import QSizePolicy, QStackedWidget, QWidget
-from shiboken6 import isValid
 
 from workbench import Job, WorkbenchError
 from workbench.viewmodel import (
@@ -182,8 +181,6 @@ class ExportWizard(Dialog):
         index = self.page_index
 
         def ended() -> None:
-            if not isValid(self):
-                return
             self._job = None
             if job.error is None:
                 on_done(job.result())
@@ -197,7 +194,7 @@ class ExportWizard(Dialog):
         self._stack.setFocus()  # Or Cancel would get it from the button that is about to be disabled.
         self._job, self._doing = job, doing
         self.banner.hide()
-        self._document.jobs.watch(job, on_end=ended)
+        self._document.jobs.watch(job, on_end=ended, owner=self)
         self._refresh()
 
     def _turn_to(self, index: int) -> None:

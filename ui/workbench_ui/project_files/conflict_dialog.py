@@ -11,13 +11,12 @@ from workbench_ui.widgets.layout import column, row
 
 
 class Resolution(IntEnum):
-    CANCEL = 0
     KEEP_BOTH = 2
     TAKE_THEIRS = 3
 
 
 class ConflictDialog(QDialog):
-    """`exec` gives a Resolution."""
+    """`exec` gives a Resolution, or 0 if it is cancelled."""
 
     def __init__(self, conflict: WorkbenchError, title: str, parent: QWidget) -> None:
         super().__init__(parent)

@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
-from shiboken6 import isValid
 
-from workbench import WorkbenchError, Workspace
+from workbench import Workspace
 from workbench.viewmodel import SUFFIX, UnsavedWork
 from workbench.viewmodel.command_lines import shell_line
 from workbench_ui import theme
@@ -47,6 +46,9 @@ class RecoveryDialog(Dialog):
         self._show(works)
 
     def _show(self, works: Sequence[UnsavedWork]) -> None:
+        if not works:
+            self.reject()
+            return
         self._works = {work.id: work for work in works}
         self.table.show_rows([_row(work) for work in works])
         self.table.follow(works[0].id)
@@ -86,15 +88,8 @@ class RecoveryDialog(Dialog):
             work.discard()
             return Workspace.unsaved()
 
-        def done(works: Sequence[UnsavedWork]) -> None:
-            if isValid(self):
-                self._show(works) if works else self.reject()
-
-        def failed(error: WorkbenchError) -> None:
-            if isValid(self):
-                self.banner.show_error(error)
-
-        self._jobs.watch(self._jobs.start("Discard unsaved work", discard), done, failed, routine=True)
+        job = self._jobs.start("Discard unsaved work", discard)
+        self._jobs.watch(job, self._show, self.banner.show_error, routine=True, owner=self)
 
 
 def _row(work: UnsavedWork) -> Row:

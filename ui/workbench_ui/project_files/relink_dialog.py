@@ -38,20 +38,11 @@ class RelinkDialog(Dialog):
         self.table.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self._files = card(self.table, pad=5)
         self.status = label(tone="muted")
-        self._file, self._folder = (
-            button("Choose a file…", self._ask_file),
-            button("Search a folder…", self._ask_folder),
-        )
-        self._close = button("Close", self.reject)
-        self._layout = column(
-            label("Relink files", "title"),
-            label(_ADVICE, tone="muted", wrap=True),
-            self._files,
-            self.banner,
-            None,
-            row(self.status, None, self._close, self._file, self._folder),
-            pad=theme.PAD,
-        )
+        self._file = button("Choose a file…", self._ask_file)
+        self._folder, self._close = button("Search a folder…", self._ask_folder), button("Close", self.reject)
+        heading = label("Relink files", "title"), label(_ADVICE, tone="muted", wrap=True)
+        buttons = row(self.status, None, self._close, self._file, self._folder)
+        self._layout = column(*heading, self._files, self.banner, None, buttons, pad=theme.PAD)
         self.setLayout(self._layout)
         self.finished.connect(self._stop)
         self._look(None)

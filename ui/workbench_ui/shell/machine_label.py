@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtWidgets import QLineEdit
-from shiboken6 import isValid
 
 from workbench_resources.label import LONGEST_LABEL
 from workbench_ui.document import Document
@@ -38,18 +37,13 @@ class MachineLabel(Card):
             self._follow("Set this computer’s label", partial(self._document.workspace.set_machine_label, text))
 
     def _follow(self, title: str, work: Callable[[], str]) -> None:
-        def ended() -> None:
-            if not isValid(self):
-                return
-            if job.state == "done":
-                self._stored = job.result()
-                self.field.setText(self._stored)
-                self._refresh()
-            elif job.error is not None:
-                self._banner.show_error(job.error)
+        jobs = self._document.jobs
+        jobs.watch(jobs.start(title, work), self._show, self._banner.show_error, routine=True, owner=self)
 
-        job = self._document.jobs.start(title, work)
-        self._document.jobs.watch(job, on_end=ended, routine=True)
+    def _show(self, stored: str) -> None:
+        self._stored = stored
+        self.field.setText(stored)
+        self._refresh()
 
     def _refresh(self) -> None:
         enable(self._set, "Type another label first." if self.field.text().strip() == self._stored else None)

@@ -1,4 +1,4 @@
-"""Errors, warnings, and what an empty page says."""
+"""Errors, warnings, verdicts, and what an empty page says."""
 
 import textwrap
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from PySide6.QtGui import QFontDatabase
 from PySide6.QtWidgets import QApplication, QFrame
 
 from workbench import WorkbenchError
-from workbench_ui.widgets.controls import IconButton, IconLabel, button, label, restyle
+from workbench_ui.widgets.controls import IconButton, IconLabel, button, label, restyle, term
 from workbench_ui.widgets.layout import Card, Grow, Part, column, row
 
 
@@ -74,6 +74,25 @@ class Banner(Card):
         self._fix.setVisible(bool(fix))
         restyle(self, tone=tone)
         self.show()
+
+
+class VerdictCard(Card):
+    """A headline in a colour, with its reason. `name` is a term of the glossary."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.setAccessibleName(name)
+        self.headline, self.reason = term(name, "strong"), label(wrap=True)
+        self.headline.setWordWrap(True)
+        self.content = column(self.headline, self.reason, gap=3, pad=(12, 10))
+        self.setLayout(self.content)
+
+    def say(self, headline: str, reason: str, tone: str = "") -> None:
+        self.headline.setText(headline)
+        self.reason.setText(reason)
+        self.setAccessibleDescription(f"{headline}. {reason}")
+        restyle(self.headline, tone=tone)
+        restyle(self, tone="bad" if tone == "bad" else "")
 
 
 class EmptyState(QFrame):

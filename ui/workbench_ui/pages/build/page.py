@@ -85,7 +85,7 @@ class BuildPage(Page):
     def _show_built(self, engine: Engine) -> None:
         self.document.suggest_engine(engine.name)
         if validation := validation_after_build(self.document, engine):
-            self.follow(validation.start(), lambda validated: self._warn_if_poor(validated[0]))
+            self.start(validation.start(), lambda validated: self._warn_if_poor(validated[0]), quietly=True)
         else:
             self._warn_if_poor(engine)
 

@@ -2,32 +2,20 @@
 
 from workbench.viewmodel import Engine, Grade, grades
 from workbench.viewmodel.remedies import Remedy, engine_after, remedy_for, validation_of
-from workbench_ui.glossary import GLOSSARY
 from workbench_ui.pages.common.page import Page
-from workbench_ui.widgets.controls import button, enable, label, restyle, set_help
-from workbench_ui.widgets.layout import Card, column, row
+from workbench_ui.widgets.controls import button, enable, set_help
+from workbench_ui.widgets.layout import row
+from workbench_ui.widgets.messages import VerdictCard
 
 
-class GradeCard(Card):
+class GradeCard(VerdictCard):
     def __init__(self, grade: Grade | None = None) -> None:
-        super().__init__()
-        self.setAccessibleName("Quality")
-        self.headline, self.reason = label(look="strong"), label(wrap=True)
-        set_help(self.headline, GLOSSARY["Quality"])
-        self.content = column(self.headline, self.reason, gap=3, pad=(12, 10))
-        self.setLayout(self.content)
+        super().__init__("Quality")
         if grade is not None:
             self.show_grade(grade)
 
     def show_grade(self, grade: Grade) -> None:
         self.say(grades.badge(grade), grade.reason, grades.tone(grade))
-
-    def say(self, headline: str, reason: str, tone: str) -> None:
-        self.headline.setText(headline)
-        self.reason.setText(reason)
-        self.setAccessibleDescription(f"{headline}. {reason}")
-        restyle(self.headline, tone=tone)
-        restyle(self, tone="bad" if tone == "bad" else "")
 
 
 def add_grade(page: Page, engine: Engine) -> None:
@@ -54,7 +42,7 @@ def start_remedy(page: Page, engine: Engine, remedy: Remedy) -> None:
         now = engine_after(result, engine)
         page.document.select_engine(now.name)
         if now.accuracy is None and (validation := validation_of(page.document, now)):
-            page.follow(validation.start())
+            page.start(validation.start(), quietly=True)
 
     page.document.select_engine(engine.name)
     page.start(remedy.start(), show)

@@ -18,6 +18,7 @@ from workbench_ui.widgets.layout import Grow, column, frame, row
 from workbench_ui.widgets.messages import Banner
 
 Result = TypeVar("Result")
+OnDone = Callable[[Result], object] | None
 
 
 class Page(QWidget):
@@ -91,16 +92,17 @@ class Page(QWidget):
         return is_outdated
 
     def start(
-        self, job: Job[Result], on_done: Callable[[Result], object] | None = None, on_error: OnError | None = None
+        self,
+        job: Job[Result],
+        on_done: OnDone[Result] = None,
+        on_error: OnError | None = None,
+        *,
+        quietly: bool = False,
     ) -> None:
-        """Follow a job that the user started here. Its error appears on this page, and then goes to `on_error`."""
-        self.banner.hide()
-        self.follow(job, on_done, on_error)
+        """Follow a job that was started here. Its error appears on this page, and then goes to `on_error`.
 
-    def follow(
-        self, job: Job[Result], on_done: Callable[[Result], object] | None = None, on_error: OnError | None = None
-    ) -> None:
-        """As `start`, for a job that comes of another, and so leaves the page's message standing."""
+        A job that follows from another starts `quietly`, which leaves the page's message standing.
+        """
 
         def failed(error: WorkbenchError) -> None:
             if self.asks_its_own_questions:
@@ -114,6 +116,8 @@ class Page(QWidget):
             self._running.remove(job)
             self.refresh()
 
+        if not quietly:
+            self.banner.hide()
         self._running.append(job)
         self.document.jobs.watch(job, on_done, failed, on_end=ended)
         self.refresh()

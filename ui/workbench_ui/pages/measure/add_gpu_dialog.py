@@ -36,16 +36,10 @@ class AddGpuDialog(Dialog):
             "Give dense rates: halve a figure that is “with sparsity”. Leave out a precision that the GPU does not "
             "have. The name of a GPU in the table changes that one."
         )
-        self.setLayout(
-            column(
-                label("Add a GPU", "title"),
-                label(advice, tone="muted", wrap=True),
-                row(form(titled.values()), column(form(rates), None, gap=0), gap=24),
-                self.banner,
-                row(None, button("Cancel", self.reject), self.add_button),
-                pad=theme.PAD,
-            )
-        )
+        heading = label("Add a GPU", "title"), label(advice, tone="muted", wrap=True)
+        fields = row(form(titled.values()), column(form(rates), None, gap=0), gap=24)
+        buttons = row(None, button("Cancel", self.reject), self.add_button)
+        self.setLayout(column(*heading, fields, self.banner, buttons, pad=theme.PAD))
 
     def reject(self) -> None:
         if not self._is_adding:

@@ -12,7 +12,6 @@ from workbench.viewmodel import (
     CalibrationFile,
     Effects,
     LayerInfo,
-    Method,
     Precision,
     TensorRange,
 )
@@ -23,7 +22,7 @@ from workbench_ui.pages.precision.range_table import span_text
 from workbench_ui.widgets.controls import ElidedLabel, IconButton, button, combo, enable, label
 from workbench_ui.widgets.layout import form, row
 
-_METHODS: dict[Method, str] = {
+_METHODS = {
     "minmax": "Keeps every value that was seen. One outlier makes the scale coarse.",
     "percentile": "Clips the rarest 0.001% of the values on each side.",
     "entropy": "Clips where the rounded values lose the least information.",

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QWidget
-from shiboken6 import isValid
 
 from workbench import Job, WorkbenchError
 from workbench.base import formatting
@@ -102,19 +101,20 @@ class ReplacementEditor(QWidget):
             return
 
         def compared(evidence: Evidence) -> None:
-            if isValid(self) and attempt == self._attempt:
+            if attempt == self._attempt:
                 self.evidence.show_evidence(evidence)
                 self.proposed.emit(evidence.becomes)
                 enable(self.apply_button, None)
 
         def refused(error: WorkbenchError) -> None:
-            if isValid(self) and attempt == self._attempt:
+            if attempt == self._attempt:
                 self.evidence.say("✕ Does not fit", str(error), "bad")
                 enable(self.apply_button, error.problem)
 
         self.evidence.say("Comparing…", "The outputs before and after the replacement.")
         enable(self.apply_button, "The outputs are being compared.")
-        self._trial = self._page.document.jobs.watch(self._replace(preview=True), compared, refused, routine=True)
+        self._trial = self._replace(preview=True)
+        self._page.document.jobs.watch(self._trial, compared, refused, routine=True, owner=self)
 
     def _replace(self, *, preview: bool) -> Job[Evidence]:
         return self._page.document.workspace.replace(
