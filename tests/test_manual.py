@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import chdir
+from pathlib import Path
 
 import pytest
 
@@ -58,7 +59,7 @@ def run_command(line, shown):
         program = sys.executable if program == "python" else program
         done = subprocess.run([program, *words], capture_output=True, encoding="utf-8")
         assert done.returncode == status, done.stdout + done.stderr
-    printed = (done.stdout + done.stderr).replace(os.getcwd() + os.sep, "")
+    printed = (done.stdout + done.stderr).replace(f"{Path.cwd()}{os.sep}", "")
     remaining = map(without_figures, printed.splitlines())
     for expected in shown[: next((TIMED[word] for word in words if word in TIMED), None)]:
         assert expected in ("", "...") or without_figures(expected) in remaining, f"{line}\n{expected}\n\n{printed}"
