@@ -5,7 +5,7 @@ from tests.compiler.networks import Net
 from tests.support import network
 from workbench.base.errors import InputError
 from workbench.explain.counting import count_work
-from workbench.explain.kernel_fusion import fused_steps, most_live
+from workbench.explain.kernel_fusion import fused_kernels, most_live
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_a_residual_block_fuses_into_its_convolutions_and_holds_three_maps_at_mo
     first = net.Relu(net.same(net.input("x", [4, 8, 8]), 4, 4, name="a"), name="a_relu")
     second = net.same(net.Relu(net.same(first, 4, 4, name="b"), name="b_relu"), 4, 4, name="c")
     workload = count_work(net.finish(net.GlobalAveragePool(net.Add(second, first, name="sum"), name="mean")))
-    steps = fused_steps(workload, fuses_attention=False)
+    steps = fused_kernels(workload, fuses_attention=False)
     assert [step.layers for step in steps] == [("a", "a_relu"), ("b", "b_relu"), ("c", "sum"), ("mean",)]
     assert [(len(step.reads), len(step.writes)) for step in steps] == [(1, 1), (1, 1), (2, 1), (1, 1)]
     assert most_live(workload, steps) == 3 * 256
@@ -60,5 +60,5 @@ def test_fused_attention_keeps_its_scores_out_of_memory():
     keys = net.MatMul(x, net.normal(8, 8))
     scores = net.Softmax(net.MatMul(x, net.Transpose(keys, perm=[0, 2, 1])), axis=-1)
     workload = count_work(net.finish(net.MatMul(scores, x)))
-    assert most_live(workload, fused_steps(workload, fuses_attention=True)) == 400
-    assert most_live(workload, fused_steps(workload, fuses_attention=False)) == 2 * 2500
+    assert most_live(workload, fused_kernels(workload, fuses_attention=True)) == 400
+    assert most_live(workload, fused_kernels(workload, fuses_attention=False)) == 2 * 2500

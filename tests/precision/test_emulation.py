@@ -44,3 +44,11 @@ def test_int8_gives_what_its_pairs_define(tmp_path, scheme):
     for optimized in (False, True):
         found = Emulator(model, optimized=optimized).run({"x": x})["y"]
         np.testing.assert_allclose(found, Reference(model).run({"x": x})["y"], atol=1e-4)
+
+
+def test_a_layer_inside_a_branch_is_rounded_too(tmp_path):
+    text = """g (float16[2] x, bool c) => (float16[2] y) { y = If(c) <
+        then_branch = t () => (float16[2] a) { s = Mul(x, x) a = Div(s, x) },
+        else_branch = e () => (float16[2] b) { b = Neg(x) } > }"""
+    found = Emulator(network(tmp_path, text)).run({"x": np.array([3, 300], np.float16), "c": np.array(True)})
+    assert found["y"].tolist() == [3, np.inf]

@@ -12,12 +12,11 @@ layers rounds less often than this. QuantizeLinear and DequantizeLinear pairs al
 
 import numpy as np
 import onnx_ir as ir
-from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from workbench.network.graph import GraphEditor, constant_of, name_of, operand
 from workbench.network.reference.evaluator import Reference
 from workbench.network.tensors import Arrays
-from workbench.precision.retype import HALF_TYPES, can_retype, derived_node, reads
+from workbench.precision.retype import HALF_TYPES, can_retype, reads, retype
 
 
 class Emulator:
@@ -30,10 +29,11 @@ class Emulator:
     def __init__(self, model: ir.Model, *, optimized: bool = False) -> None:
         has_halves = any(reads(node, half) for node in model.graph.all_nodes() for half in HALF_TYPES)
         model = model.clone()
-        editor = GraphEditor(model.graph)
-        _dequantize_weights(editor)
-        _round_after_each_layer(model, editor)
-        RemoveUnusedNodesPass()(model)
+        _dequantize_weights(GraphEditor(model.graph))
+        for half in HALF_TYPES:
+            nodes = (node for node in model.graph.all_nodes() if reads(node, half))
+            layers = {node: ir.DataType.FLOAT for node in nodes if can_retype(node, model, half, ir.DataType.FLOAT)}
+            retype(model, half, layers, rounds_each=True)
         self._reference = Reference(model, optimized=optimized and not has_halves)
 
     def run(self, inputs: Arrays) -> Arrays:
@@ -55,32 +55,3 @@ def _dequantize_weights(editor: GraphEditor) -> None:
         centred = stored.astype(np.int64 if stored.itemsize > 1 else np.int16) - zero_points.reshape(shape)
         weights = editor.weight(name_of(node.outputs[0]), centred.astype(np.float32) * scales.reshape(shape))
         node.outputs[0].replace_all_uses_with(weights)
-
-
-def _round_after_each_layer(model: ir.Model, editor: GraphEditor) -> None:
-    def cast(value: ir.Value, dtype: ir.DataType) -> ir.Node:
-        return derived_node(
-            editor, "Cast", f"{value.name}.{dtype.name.lower()}", [value], (), None, dtype, to=int(dtype)
-        )
-
-    for node in list(model.graph.all_nodes()):
-        if not any(reads(node, half) and can_retype(node, model, half, ir.DataType.FLOAT) for half in HALF_TYPES):
-            continue
-        for index, value in enumerate(node.inputs):
-            if value is None or value.dtype not in HALF_TYPES:
-                continue
-            if (stored := constant_of(value)) is not None:
-                node.replace_input_with(index, editor.weight(name_of(value), stored.astype(np.float32)))
-            else:
-                node.prepend(widening := cast(value, ir.DataType.FLOAT))
-                node.replace_input_with(index, widening.outputs[0])
-        for value in node.outputs:
-            if (half := value.dtype) is None or half not in HALF_TYPES:
-                continue
-            name, rounding = name_of(value), cast(value, half)
-            rounded = rounding.outputs[0]
-            ir.convenience.replace_all_uses_with(value, rounded, replace_graph_outputs=True)
-            rounding.replace_input_with(0, value)
-            value.name, rounded.name = editor.tensor_name(f"{name}.exact"), name
-            value.type = ir.TensorType(ir.DataType.FLOAT)
-            node.append(rounding)

@@ -56,11 +56,16 @@ def can_retype(node: ir.Node, model: ir.Model, old: ir.DataType, new: ir.DataTyp
     )
 
 
-def retype(model: ir.Model, old: ir.DataType, layers: Mapping[ir.Node, ir.DataType]) -> None:
-    """Give each of `layers`, which `can_retype` has passed, its new type in place of `old`."""
-    rewriter = _Rewriter(model.graph, old)
-    for node in [node for node in model.graph if node in layers]:
-        schema, new = schema_of(node, model), layers[node]
+def retype(
+    model: ir.Model, old: ir.DataType, layers: Mapping[ir.Node, ir.DataType], *, rounds_each: bool = False
+) -> None:
+    """Give each of `layers`, which `can_retype` has passed, its new type in place of `old`.
+
+    With `rounds_each`, every result is cast to the old type and back, even between two of those layers.
+    """
+    rewriter = _Rewriter(model.graph, old, rounds_each)
+    for node, new in layers.items():
+        schema = schema_of(node, model)
         assert schema is not None
         operands = _positions(node.inputs, schema.inputs, old, new)
         rewriter.convert(node, operands, _positions(node.outputs, schema.outputs, old, new), new)
@@ -98,12 +103,14 @@ def _positions(
 class _Rewriter:
     """Keeps a twin of each tensor in each new type. The Casts that nothing ends up using are removed later."""
 
-    def __init__(self, graph: ir.Graph, old: ir.DataType) -> None:
-        self._editor, self._old = GraphEditor(graph), old
+    def __init__(self, graph: ir.Graph, old: ir.DataType, rounds_each: bool) -> None:
+        self._editor, self._old, self._rounds_each = GraphEditor(graph), old, rounds_each
         self._twins: dict[tuple[ir.Value, ir.DataType], ir.Value] = {}
         self._renamed: dict[ir.Value, ir.Value] = {}
 
     def convert(self, node: ir.Node, operands: list[int], results: list[int], new: ir.DataType) -> None:
+        if self._rounds_each:
+            self._twins.clear()
         for index, value in enumerate(node.inputs):
             if value is not None and index in operands:
                 node.replace_input_with(index, self._twin(value, node, new))

@@ -1,4 +1,4 @@
-"""The choices that decide how a precision is written into a graph, and what calibration finds."""
+"""The records of a precision: a target's quantization scheme, calibrated ranges, and what a conversion did and cost."""
 
 import math
 from collections.abc import Iterable
@@ -8,11 +8,7 @@ from pydantic import FiniteFloat, NonNegativeInt, model_validator
 
 from workbench.base.formatting import scaled
 from workbench.base.records import Record
-from workbench.precision.formats import LOWER_PRECISIONS as LOWER_PRECISIONS
-from workbench.precision.formats import PINS as PINS
-from workbench.precision.formats import PRECISIONS as PRECISIONS
-from workbench.precision.formats import Precision as Precision
-from workbench.precision.formats import unknown_precision as unknown_precision
+from workbench.precision.formats import Precision
 
 Method = Literal["minmax", "percentile", "entropy", "mse"]
 METHODS: tuple[Method, ...] = get_args(Method)

@@ -24,7 +24,7 @@ class Entrant:
     """An engine that has been validated and timed."""
 
     engine: str
-    edition: str
+    build_id: str
     target: str
     precision: str
     ran_in: str
@@ -36,7 +36,7 @@ class Standing(Record):
     """One engine as it did in a comparison. Later measurements of it leave this as it is."""
 
     engine: str
-    edition: str  # Of its build.
+    edition: str  # The id of its build.
     target: str
     precision: str
     ran_in: str
@@ -149,7 +149,7 @@ def recommend(engines: Sequence[Entrant], budget: Budget, *, is_default_budget: 
         error = each.accuracy.largest_error
         return Standing(
             engine=each.engine,
-            edition=each.edition,
+            edition=each.build_id,
             target=each.target,
             precision=each.precision,
             ran_in=each.ran_in,
