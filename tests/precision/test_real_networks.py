@@ -31,7 +31,7 @@ def test_a_calibration_file_of_the_first_format_builds(workspace):
     assert action.item() == pytest.approx(6.15, abs=0.3)
 
 
-def test_the_biped_agent_keeps_its_faint_observations(workspace, tmp_path):
+def test_the_biped_agent_keeps_its_small_observations(workspace, tmp_path):
     """With every layer in int8. Its actions span 60, and switch steeply between their limits."""
     x = np.random.default_rng(0).normal(size=(1300, 9)) * [0.1, 1, 0.5, 2, 0.3, 3, 1, 10, 10]
     workspace.set_source(real_file("matlab/biped_ddpg_agent_2019_scaling30.mat")).result()

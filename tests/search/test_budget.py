@@ -33,8 +33,8 @@ def largest_error(folder, model):
 
 def test_of_twenty_harmless_layers_and_a_fragile_block_only_that_is_named(tmp_path):
     model = chain(tmp_path, 21, fragile=10)
-    spared = searched(tmp_path / "pinned", model, X, {"fragile": "fp32"}, max_error=1e9).report.assured_error
-    made = searched(tmp_path / "engine", model, X, max_error=spared)
+    pinned_error = searched(tmp_path / "pinned", model, X, {"fragile": "fp32"}, max_error=1e9).report.assured_error
+    made = searched(tmp_path / "engine", model, X, max_error=pinned_error)
     assert [item.layer for item in made.report.raised] == ["fragile"]
     assert made.effects.layers[0].layer == "fragile"
     assert (made.report.is_met, made.report.tried, made.outcome.ran_in) == (True, 2, "int8, 1 layer fp32")

@@ -1,4 +1,8 @@
-"""Choosing the made-up cases of a self-test: how many, of which shape, and from which distribution."""
+"""Choosing the synthetic cases of a self-test: how many, of which shape, and from which distribution.
+
+A few cases are run from each distribution of `synthetic_inputs.py`, until one makes the outputs vary. Inputs of 0 ± 1
+leave a network for pixels of 0 to 255 near its bias, so 128 ± 48 is taken. One that takes pictures gets pictures.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress

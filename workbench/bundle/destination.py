@@ -1,4 +1,8 @@
-"""Where a bundle may be written."""
+"""Where a bundle may be written: a new path or an empty folder, since an export overwrites nothing.
+
+The bundle is staged and then moved into place, with its manifest last. What a killed export had already moved is
+recognized by its hashes and removed, so that the same folder can be used again.
+"""
 
 import itertools
 import os

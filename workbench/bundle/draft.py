@@ -1,4 +1,4 @@
-"""A bundle while its form is being added."""
+"""A bundle's folder and facts while it is being written. Each form renders its templates into it."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Writing a bundle."""
+"""Writing a bundle as a folder or a zip file: the engine, its test vectors, its scripts, and the form's files."""
 
 import shutil
 import tempfile

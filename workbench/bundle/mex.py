@@ -31,7 +31,7 @@ class MatlabArray:
         return [self.shape[axis] for axis in self.axes]
 
     @property
-    def steps(self) -> list[int]:
+    def strides(self) -> list[int]:
         return [prod(self.shape[axis + 1 :]) for axis in self.axes]
 
     @property

@@ -45,7 +45,7 @@ class VectorSources:
 @dataclass(frozen=True)
 class Vectors:
     self_test: SelfTest
-    # The network's own, if they have several steps along a first axis that it leaves open and that is no batch.
+    # The network's own, if they have several time steps along an open first axis that is no batch.
     of_any_length: Signature | None
 
 

@@ -1,4 +1,4 @@
-"""Parts of sentences."""
+"""The wording that explanations share, such as "989 Top/s" and "3 steps with 40% of the time"."""
 
 from collections.abc import Iterable, Sequence
 

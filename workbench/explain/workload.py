@@ -1,4 +1,4 @@
-"""A network as amounts of work, apart from any device and precision."""
+"""The records of a network's operations, weights and tensor sizes, which hold for any device and precision."""
 
 from collections import defaultdict
 from collections.abc import Sequence

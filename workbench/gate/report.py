@@ -1,4 +1,4 @@
-"""What the gate found."""
+"""The gate's report: a check for each edit, and for each engine's accuracy, latency and memory."""
 
 from typing import Literal
 

@@ -1,4 +1,8 @@
-"""Whether one timing is faster than another, or the two are within the noise."""
+"""Whether one timing is faster than another, or the two are within the noise.
+
+The noise combines both confidence intervals with a floor: 2% for engines that were timed in turns, and at least 10% for
+those timed apart. So 1.00 ms against 1.05 ms can be a difference in the first case, and is a tie in the second.
+"""
 
 import math
 from dataclasses import dataclass

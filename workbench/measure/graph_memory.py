@@ -1,4 +1,4 @@
-"""Predicting memory from the graph, for a runtime that keeps its plan to itself."""
+"""Predicting an engine's memory from its graph, for a runtime that does not report its own memory plan."""
 
 import math
 

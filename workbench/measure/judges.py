@@ -1,4 +1,8 @@
-"""Telling whether an engine gives the fp32 network's answer: its class, its pixels' classes, or its boxes."""
+"""Telling whether an engine gives the fp32 network's answer: its class, its pixels' classes, or its boxes.
+
+Unless the user has set the kind of answer, it is inferred from the outputs. A softmax over one axis is classes, and a
+map for each class is pixels. Where nothing confirms the guess, `is_presumed` is set and the values may be graded too.
+"""
 
 import re
 from collections.abc import Mapping

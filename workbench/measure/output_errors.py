@@ -1,4 +1,8 @@
-"""How far an output is from the fp32 network's, summed over any number of samples."""
+"""How far an output is from the fp32 network's, accumulated over any number of samples in fixed memory.
+
+Errors are kept for each channel, as a share of that channel's range. An error of 0.5 is nothing in a box's position
+from 0 to 640, and is half the range of the score beside it.
+"""
 
 from collections import defaultdict
 

@@ -1,4 +1,4 @@
-"""The time of each of an engine's steps, held against the time of the whole."""
+"""Profiling an engine: the time of each of its steps, checked against the time of a whole run."""
 
 from statistics import fmean
 

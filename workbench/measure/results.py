@@ -1,4 +1,4 @@
-"""What is measured of an engine."""
+"""The records of what is measured of an engine: its accuracy, latency, memory and profile. Projects store them."""
 
 from typing import Literal
 

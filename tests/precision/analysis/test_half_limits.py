@@ -33,7 +33,7 @@ def halved(model, precision, x, usual=None):
         ("n = ReduceL2<axes=[1]>(x) m = Add(n, e) i = Div(one, m) u = Mul(x, i)", 1e-6),
     ],
 )
-def test_a_zero_row_and_a_faint_one_are_normalized(tmp_path, precision, is_calibrated, body, epsilon):
+def test_a_zero_row_and_a_small_one_are_normalized(tmp_path, precision, is_calibrated, body, epsilon):
     constants = {"e": epsilon, "wide": [1, 2], "last": [1], "root": -0.5, "one": 1.0}
     model = network(tmp_path, f"g (float[N,2] x) => (float[N,2] y) {{ {body} [after] y = Neg(u) }}", constants)
     usual = RANDOM.normal(size=(20, 2)) if is_calibrated else None

@@ -115,12 +115,12 @@ def test_layers_are_ranked_in_half_precision_too(tmp_path):
     text = "g (float[N,4] x) => (float[N,4] y) { [plain] a = Neg(x) [lift] b = Add(a, c) [drop] y = Sub(b, c) }"
     effects = ranked(network(tmp_path, text, {"c": 100.0}), X[:, 0, 0, :4].copy(), "fp16")
     assert effects.layers[-1].layer == "plain"
-    assert effects.layers[0].largest == pytest.approx(2**-5, rel=0.1)  # Half a step of fp16 at 100.
+    assert effects.layers[0].largest == pytest.approx(2**-5, rel=0.1)  # Half an ulp of fp16 at 100.
 
 
-def test_a_faint_branch_of_a_residual_sum_is_no_reason_to_leave_it_in_float(tmp_path):
+def test_a_small_branch_of_a_residual_sum_is_no_reason_to_leave_it_in_float(tmp_path):
     text = """g (float[N,16,8,8] x) => (float[N,16,8,8] y) {
-        [branch] a = Conv(x, faint) s = Add(a, x) r = Relu(s) [next] b = Conv(r, w) t = Relu(b) y = Conv(t, w) }"""
+        [branch] a = Conv(x, small) s = Add(a, x) r = Relu(s) [next] b = Conv(r, w) t = Relu(b) y = Conv(t, w) }"""
     w = RANDOM.normal(0, 0.25, (16, 16, 1, 1))
-    model = network(tmp_path, text, {"w": w, "faint": w * np.geomspace(1e-5, 1, 16)[:, None, None, None]})
+    model = network(tmp_path, text, {"w": w, "small": w * np.geomspace(1e-5, 1, 16)[:, None, None, None]})
     assert mixed(model, X, "int8", TARGET.scheme)[1].int8_layers == ("branch", "next")

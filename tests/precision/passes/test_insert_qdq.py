@@ -59,10 +59,10 @@ def test_weights_lose_a_bit_where_sixteen_bit_sums_would_saturate(tmp_path):
         tmp_path, "g (float[N,64] x) => (float[N,8] y) { y = MatMul(x, w) }", {"w": RANDOM.uniform(0.8, 1, (64, 8))}
     )
     _, built, actual, expected = in_int8(tmp_path, model, RANDOM.uniform(0.8, 1, (16, 64)))
-    (levels,) = (
+    (quantized,) = (
         value.const_value.numpy() for name, value in built.graph.initializers.items() if "weight.values" in name
     )
-    assert 255 * (levels[1:].astype(int) + levels[:-1]).max() < 2**15
+    assert 255 * (quantized[1:].astype(int) + quantized[:-1]).max() < 2**15
     assert decibels(actual, expected) > 50
 
 
@@ -85,11 +85,11 @@ def test_a_dead_channel_keeps_its_bias(tmp_path):
 @pytest.mark.parametrize("kernel", [1, 9])
 def test_rounding_errors_cancel_over_each_channel(kernel):
     exact = RANDOM.uniform(-127, 127, (16, 64, kernel))
-    levels = round_balanced(exact, 127)
-    assert np.abs(levels).max() <= 127
-    assert (levels % 1 == 0).all()
-    assert np.abs(exact - levels).max() < 1
-    assert np.abs((exact - levels).sum(axis=(1, 2))).max() <= 0.5
+    quantized = round_balanced(exact, 127)
+    assert np.abs(quantized).max() <= 127
+    assert (quantized % 1 == 0).all()
+    assert np.abs(exact - quantized).max() < 1
+    assert np.abs((exact - quantized).sum(axis=(1, 2))).max() <= 0.5
 
 
 def test_dense_layers_written_as_matmul_and_add_run_in_int8(tmp_path):

@@ -110,7 +110,7 @@ def test_channels_are_scaled_along_their_own_axis_where_no_shape_is_known(tmp_pa
         ("s = Sigmoid(a) m = Mul(a, x) h = Add(s, m)", False),
     ],
 )
-def test_no_levels_are_spent_on_what_an_activation_turns_to_zero(tmp_path, random, activation, is_cut):
+def test_no_range_is_spent_on_what_an_activation_turns_to_zero(tmp_path, random, activation, is_cut):
     text = f"g (float[N,8,4,4] x) => (float[N,8,4,4] y) {{ a = Conv(x, w) {activation} y = Conv(h, back) }}"
     sizes = np.geomspace(10, 1000, 8)[:, None, None]
     weights = {"w": np.eye(8)[..., None, None] * sizes, "back": np.eye(8)[..., None, None] / sizes}
@@ -157,7 +157,7 @@ def test_a_mobile_block_keeps_its_pointwise_layers_in_int8(tmp_path, random, tar
     assert quality(copy, model, fresh) > 30
 
 
-def test_a_plain_mix_spares_no_layer_of_a_mobile_block(tmp_path, random):
+def test_a_plain_mix_excludes_no_layer_of_a_mobile_block(tmp_path, random):
     model, x, fresh = mobile_block(tmp_path, random)
     written = write_mix(copy := simplify(model), Mix("int8", {}, SCHEMES["c"], calibrated(model, x), plain=True))
     assert (len(written.int8_layers), written.kept) == (6, ())

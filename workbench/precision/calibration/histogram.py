@@ -1,4 +1,4 @@
-"""The values of one tensor over any number of samples, in fixed memory."""
+"""A histogram of one tensor's values that widens as samples arrive, so calibration takes one pass and fixed memory."""
 
 import numpy as np
 

@@ -201,7 +201,7 @@ def _finest(lows: Array, highs: Array, importance: Array, scheme: QuantizationSc
 
 
 def _coarser(finest: _Scaling, channels: ChannelRanges, powers: Array) -> Iterator[_Scaling]:
-    """Steps that move more and more channels from their finest towards what suits the weights best.
+    """Scales that move more and more channels from their finest towards what suits the weights best.
 
     The weights' own noise is least where a scale is the root of the channel's deviation over its weights' size.
     """

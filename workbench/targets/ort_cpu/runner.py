@@ -1,4 +1,4 @@
-"""A built `ort-cpu` engine."""
+"""Running, timing and profiling a built `ort-cpu` engine."""
 
 import time
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""The `ort-cuda` target's side of the interface. A build finds out which of the fast settings the network allows."""
+"""Building for ONNX Runtime's CUDA provider. Each fast setting is tried, and kept if the outputs stay the same."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A built `ort-cuda` engine."""
+"""Running and profiling a built `ort-cuda` engine, through the code that its bundle runs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

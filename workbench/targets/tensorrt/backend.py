@@ -1,4 +1,4 @@
-"""The TensorRT targets' side of the interface."""
+"""Building a plan with TensorRT or TensorRT-RTX, and running it once if this machine has a GPU for it."""
 
 from contextlib import ExitStack, closing
 from dataclasses import replace

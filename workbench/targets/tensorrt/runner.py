@@ -1,4 +1,4 @@
-"""A built plan."""
+"""Running and profiling a built TensorRT plan, through the code that its bundle runs."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
