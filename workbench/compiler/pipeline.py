@@ -9,6 +9,8 @@ from collections.abc import Callable
 
 import onnx_ir as ir
 
+from workbench.base.formatting import count
+from workbench.compiler.ir.printer import Printer
 from workbench.compiler.ir.program import Program
 from workbench.compiler.kernels import KernelTable
 from workbench.compiler.lower.graph import Compilation, lower_graph
@@ -21,9 +23,12 @@ from workbench.compiler.passes.inline_loops import inline_loops
 from workbench.compiler.passes.match_attention import match_attention
 from workbench.compiler.passes.match_norm import match_norm
 from workbench.compiler.passes.remove_dead_code import remove_dead_code
+from workbench.jobs.reporter import Reporter
 
 Pass = Callable[[Program, KernelTable], None]
 Dump = Callable[[str, Program], None]
+# A network can have many thousands of layers. A `Dump` of your own gets all of them.
+_MOST_LOGGED_LINES, _LONGEST_LOGGED_LINE = 400, 600
 
 PASSES: tuple[Pass, ...] = (
     # Patterns come first, while each layer is still an operation of its own.
@@ -60,3 +65,27 @@ def run_passes(program: Program, table: KernelTable, dump: Dump | None = None) -
         remove_dead_code(program)
         if dump:
             dump(each.__name__, program)
+
+
+def dump_to(reporter: Reporter) -> Dump | None:
+    """For a verbose job, logs the program after lowering, and then the lines that each pass removes and adds."""
+    if not reporter.is_verbose:
+        return None
+    printer, before = Printer(), list[str]()
+
+    def dump(name: str, program: Program) -> None:
+        after = list(printer.lines(program))
+        old, new = set(before), set(after)
+        changes = (
+            [f"- {line}" for line in before if line not in new],
+            [f"+ {line}" for line in after if line not in old],
+        )
+        reporter.log(f"IR after {name}: {count(len(program.operations), 'operation')}" + ", unchanged" * (old == new))
+        for lines in changes:
+            for line in lines[:_MOST_LOGGED_LINES]:
+                reporter.log(f"  {line[:_LONGEST_LOGGED_LINE]}" + "..." * (len(line) > _LONGEST_LOGGED_LINE))
+            if len(lines) > _MOST_LOGGED_LINES:
+                reporter.log(f"  and {count(len(lines) - _MOST_LOGGED_LINES, 'more line')}")
+        before[:] = after
+
+    return dump

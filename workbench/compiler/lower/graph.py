@@ -14,7 +14,7 @@ from math import prod
 import onnx_ir as ir
 
 from workbench.compiler.ir.builder import MOST_ELEMENTS, Builder, Unsupported
-from workbench.compiler.ir.expressions import FLOAT32, Buffer, DType, loads_in
+from workbench.compiler.ir.expressions import FLOAT32, Buffer, DType, Load, loads_in
 from workbench.compiler.ir.operations import Contraction
 from workbench.compiler.ir.program import Loop, Port, Program
 from workbench.compiler.ir.tensor import Tensor, constant_tensor, view_of
@@ -207,6 +207,8 @@ class _Lowering:
         tensor = self._tensors.get(value) if array is None else constant_tensor(name_of(value), array)
         if tensor is None:
             return
+        producer = self._builder.producers.get(tensor.buffer) if isinstance(tensor.element, Load) else None
+        tensor = replace(tensor, layers=tensor.layers or (producer.layers[-1:] if producer else ()))
         buffer = self._builder.write(tensor, name_of(value))
         self._result.program.outputs.append(Port(name_of(value), tensor.shape, buffer))
 

@@ -27,7 +27,9 @@ class _Selector(Builder):
         self._table = table
 
     def emit(self, operation: TensorOperation) -> list[Tensor]:
-        kernel, scope = self._table.kernel_for(operation), Scope(self, operation.layers, operation.output.dtype)
+        kernel = self._table.kernel_for(operation)
+        # The copies that a kernel needs are the work of its first layer, not of all that it has taken in.
+        scope = Scope(self, operation.layers[:1] if kernel else operation.layers, operation.output.dtype)
         outputs = kernel.emit(operation, scope) if kernel else decompose(operation, scope)
         return [outputs] if isinstance(outputs, Tensor) else outputs
 

@@ -60,7 +60,9 @@ def emit(operation: operations.Attention, scope: Scope) -> Tensor:
     mask = operation.mask and _mask(scope, operation.mask, (batch, heads, queries, keys))
     q, k, v, y = (_rows(scope, x) for x in (operation.q, operation.k, operation.v, result))
     sizes = batch, heads, queries, keys, depth
-    scope.builder.add(Attention(scope.names, *sizes, operation.scale, q, k, v, mask, y, operation.zeroes_masked_rows))
+    scope.builder.add(
+        Attention(operation.layers, *sizes, operation.scale, q, k, v, mask, y, operation.zeroes_masked_rows)
+    )
     return result
 
 

@@ -8,6 +8,7 @@ import onnx_ir as ir
 
 from workbench.base.errors import InputError, WorkbenchError
 from workbench.compiler.ir.program import Program
+from workbench.compiler.pipeline import Dump, dump_to
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
 from workbench.network.graph import signature_of
@@ -58,7 +59,7 @@ class CudnnBackend(Backend):
         device = chosen_device(spec.local_device, driver.devices)
         capability = _capability(spec, device, tools)
         reporter.progress("Generating CUDA")
-        programs = {spec.batch: _program(model)}
+        programs = {spec.batch: _program(model, dump_to(reporter))}
         programs |= {size: _program(_at_batch(folder, size)) for size in options.batch_sizes if size not in programs}
         generated = generate(programs, folder, options, capability, tools.cuda_version[0], spec.precision == "tf32")
         compile_library(folder, options.c_name, capability, tools, reporter)
@@ -104,8 +105,8 @@ class CudnnBackend(Backend):
         return fill_bundle(folder, bundle, tolerance)
 
 
-def _program(model: ir.Model) -> Program:
-    compilation = compile_for_cudnn(model)
+def _program(model: ir.Model, dump: Dump | None = None) -> Program:
+    compilation = compile_for_cudnn(model, dump)
     if blockers := compilation.blockers():
         raise LayersRefused("The cudnn target", blockers)
     return compilation.program

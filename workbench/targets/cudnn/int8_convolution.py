@@ -92,7 +92,7 @@ def emit_depthwise(operation: Conv, scope: Scope) -> Tensor:
     factors = constant_tensor(f"{scope.names[0]}.weights", np.ascontiguousarray(taps)).moved(-1, 0)
     shape = (*operation.output.shape, *window.kernel)
     factors = factors.reshaped((operation.filters, *(1,) * spatial, *window.kernel)).broadcast(shape)
-    terms = scope.claimed(Tensor(shape, FLOAT32, call("mul", centred, factors.element)))
+    terms = Tensor(shape, FLOAT32, call("mul", centred, factors.element), operation.layers)
     return scope.builder.reduced("add", terms, spatial, FLOAT32, channels_last)
 
 

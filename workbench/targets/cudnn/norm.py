@@ -69,6 +69,8 @@ def emit(operation: Norm, scope: Scope) -> Tensor:
     source = scope.builder.packed(scope.claimed(x).transposed(order))
     function: Literal["normalize", "softmax"] = "softmax" if is_softmax else "normalize"
     scope.builder.add(
-        RowNorm(scope.names, function, length, source, operation.writes, operation.flops, parameters, operation.epsilon)
+        RowNorm(
+            operation.layers, function, length, source, operation.writes, operation.flops, parameters, operation.epsilon
+        )
     )
     return operation.output
