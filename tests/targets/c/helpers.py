@@ -1,22 +1,25 @@
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.compiler.networks import prepared
+from tests.compiler.networks import example_of, prepared
 from tests.samples import HeldSamples
 from tests.support import list_files
 from workbench.jobs.reporter import Reporter
 from workbench.network.importers.onnx_file import read_onnx
-from workbench.network.passes.simplify import simplify
+from workbench.network.passes.simplify import fold_constants, simplify
 from workbench.network.reference.evaluator import Reference
+from workbench.network.shapes.inference import fix_batch
 from workbench.precision.calibration.calibrate import calibrate
+from workbench.precision.mixed_precision import Mix, write_mix
 from workbench.precision.settings import Calibration
 from workbench.targets.backend import MODEL_FILE, LayersRefused
-from workbench.targets.c.backend import CBackend, planned
+from workbench.targets.c.backend import CBackend, compile_for
 from workbench.targets.c.generate import generate
-from workbench.targets.c.instructions import INSTRUCTIONS, host_family, instructions_named
+from workbench.targets.c.instructions import INSTRUCTIONS, Cpu, host_family, instructions_named
 from workbench.targets.c.spec import TARGET, COptions
 from workbench.targets.prepare import build_engine
 
@@ -76,20 +79,34 @@ class Built:
         list_files(bundle)
 
 
+def in_int8(model):
+    """As the backend receives it."""
+    calibration = Calibration(
+        ranges=calibrate(model, HeldSamples(example_of(model, 2)[0]), Reporter()), method="minmax"
+    )
+    model = simplify(model)
+    write_mix(model, Mix("int8", {}, TARGET.scheme, calibration))
+    fix_batch(model, 1)
+    fold_constants(model)
+    return model
+
+
 def program_of(model, batch=1, **options):
     options = COptions(**options)
-    return planned(prepared(model, batch), options, instructions_named(options.instructions), None, Reporter())
+    return compile_for(
+        prepared(model, batch),
+        options,
+        Cpu(instructions_named(options.instructions), options.threads),
+        None,
+        Reporter(),
+    )
 
 
 class Batch:
     """Many networks in one strictly compiled program. Each tensor has memory of its own, for the sanitizer to watch."""
 
     def __init__(self, folder, instructions="auto", **options):
-        self.folder, self.instructions, self._options = (
-            folder,
-            instructions_named(instructions),
-            options,
-        )
+        self.folder, self.instructions, self._options = folder, instructions_named(instructions), options
         self._cases = []
         self.is_emulated = self.instructions.family == "aarch64" != host_family()
         if self.is_emulated:
@@ -101,8 +118,9 @@ class Batch:
         """`model` is as a backend receives it."""
         name = f"n{len(self._cases)}"
         options = COptions(c_name=name, weights="embedded", **self._options)
-        program = program or planned(model, options, self.instructions, None, Reporter())
-        generate(program, self.folder, options, self.instructions)
+        cpu = Cpu(self.instructions, options.threads)
+        program = program or compile_for(model, options, cpu, None, Reporter())
+        generate(program, self.folder, options, cpu)
         for number, port in enumerate(program.inputs):
             (self.folder / f"{name}_in{number}").write_bytes(np.ascontiguousarray(inputs[port.name]).tobytes())
         self._cases.append((name, program))
@@ -155,7 +173,10 @@ static void move(const char *name, const char *side, int first, int count, const
   for (int n = 0; n < inputs + outputs; ++n) free(tensors[n]);                                     \
   free(arena); }
 """
-ALL_INSTRUCTIONS = list(INSTRUCTIONS)
+# A sample of a sweep must not fall on a case that this machine can only skip. Arm runs under qemu.
+RUNNABLE_INSTRUCTIONS = [name for name, entry in INSTRUCTIONS.items() if entry.runs_here or entry.family == "aarch64"]
+# `python -m tests.benchmarks.operators_c --pin` adds those that have begun to pass.
+PASSING_NODE_TESTS = Path(__file__).with_name("passing_node_tests.txt")
 
 
 def run_node_tests(tests, folder):

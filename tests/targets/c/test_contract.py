@@ -5,16 +5,19 @@ import re
 import shutil
 import sys
 import threading
+from itertools import product
 
 import numpy as np
 import pytest
 
-from tests.compiler.networks import NETWORKS, Net, assert_close, example_of, policy
-from tests.targets.c.helpers import QEMU, STRICT, Built, need, run
+from tests.compiler.networks import NETWORKS, Net, assert_close, example_of, policy, prepared
+from tests.targets.c.helpers import QEMU, STRICT, Built, in_int8, need, run
 from workbench.base.errors import InputError, WorkbenchError
 from workbench.base.records import parse_settings
-from workbench.targets.c.backend import CBackend
-from workbench.targets.c.instructions import INSTRUCTIONS, host_family
+from workbench.jobs.reporter import Reporter
+from workbench.targets.c.backend import CBackend, compile_for
+from workbench.targets.c.generate import generate
+from workbench.targets.c.instructions import INSTRUCTIONS, Cpu, host_family
 from workbench.targets.c.spec import COptions
 from workbench_resources.c.engine import Engine
 
@@ -40,25 +43,26 @@ def test_other_compilers_have_no_warning(bundle, compiler):
     run(*compiler.split(), *STRICT, "-fsyntax-only", "lane_keeper.c", "example.c", "self_test.c", cwd=bundle)
 
 
-@pytest.mark.sweep(0)
-@pytest.mark.parametrize("instructions", INSTRUCTIONS)
-@pytest.mark.parametrize("compiler", ["gcc -std=c99", "clang -std=c99", "g++ -x c++", "clang++ -x c++"])
-def test_every_instruction_set_compiles_with_no_warning(tmp_path, compiler, instructions):
-    family = INSTRUCTIONS[instructions].family or host_family()
-    command = compiler.split()
-    if family != host_family():
-        need(f"{family}-linux-gnu-{'g++' if '++' in compiler else 'gcc'}")  # Clang takes its headers too.
-        command = (
-            [*command, f"--target={family}-linux-gnu"]
-            if "clang" in compiler
-            else [f"{family}-linux-gnu-{command[0]}", *command[1:]]
-        )
-    need(command[0])
-    for name, precision in (("mobile_blocks", "fp32"), ("residual_blocks", "int8"), ("encoder", "fp32")):
-        model = NETWORKS[name]()
-        samples = example_of(model, 2)[0] if precision == "int8" else None
-        Built(model, tmp_path / name, precision, samples=samples, instructions=instructions, weights="file")
-        run(*command, *STRICT, "-O2", "-c", "network.c", cwd=tmp_path / name)
+def compilers():
+    """Each that this machine has for each instruction set, so that a sample of them runs."""
+    for instructions, compiler in product(INSTRUCTIONS.values(), ("gcc", "clang", "g++", "clang++")):
+        is_cpp, family = "++" in compiler, instructions.family or host_family()
+        command, gnu = [compiler, *(["-x", "c++"] if is_cpp else ["-std=c99"])], "g++" if is_cpp else "gcc"
+        if family != host_family():
+            gnu = f"{family}-linux-gnu-{gnu}"  # Clang takes its headers too.
+            command = [*command, f"--target={family}-linux-gnu"] if "clang" in compiler else [gnu, *command[1:]]
+        if shutil.which(gnu) and shutil.which(command[0]):
+            yield pytest.param(instructions.name, command, id=f"{compiler}-{instructions.name}")
+
+
+@pytest.mark.sweep(1)
+@pytest.mark.parametrize("name", ["mobile_blocks", "residual_blocks", "encoder", "recurrent"])
+@pytest.mark.parametrize(("instructions", "command"), list(compilers()))
+def test_every_instruction_set_compiles_with_no_warning(tmp_path, instructions, command, name):
+    model, cpu, options = NETWORKS[name](), Cpu(INSTRUCTIONS[instructions]), COptions(weights="file")
+    model = in_int8(model) if name == "residual_blocks" else prepared(model, 1)
+    generate(compile_for(model, options, cpu, None, Reporter()), tmp_path, options, cpu)
+    run(*command, *STRICT, "-O2", "-c", "network.c", cwd=tmp_path)
 
 
 def test_it_has_no_mutable_global_and_needs_only_mathematics_and_memory_copies(bundle, tmp_path):
@@ -219,19 +223,21 @@ def test_an_engine_for_another_cpu_is_built_and_says_why_it_does_not_run(tmp_pat
         built.open()
 
 
-@pytest.mark.sweep(0)
+@pytest.mark.sweep(1)
 @pytest.mark.skipif(not importlib.util.find_spec("ziglang"), reason="needs the ziglang wheel")
-def test_the_ziglang_wheel_serves_where_there_is_no_compiler(tmp_path, monkeypatch):
+@pytest.mark.parametrize("instructions", ["avx512-vnni", "avx2-vnni", "neon-dot", "auto"])
+def test_the_ziglang_wheel_serves_where_there_is_no_compiler(tmp_path, monkeypatch, instructions):
     monkeypatch.setenv("PATH", "")
     monkeypatch.delenv("CC", raising=False)
-    model = NETWORKS["mobile_blocks"]()
+    model = policy((5, 40, 3)) if instructions == "auto" else NETWORKS["mobile_blocks"]()
     inputs, expected = example_of(model, 1)
     assert CBackend().probe().versions["compiler"].startswith("ziglang")
-    assert_close(Built(model, tmp_path).run(inputs), expected, 1e-5)
+    if instructions == "auto":
+        assert_close(Built(model, tmp_path).run(inputs), expected, 1e-5)
+    else:
+        Built(model, tmp_path, "int8", samples=inputs, instructions=instructions)
+    assert (tmp_path / "network.so").is_file()
     assert "at most" in (tmp_path / "report.html").read_text(encoding="utf-8")
-    for name in ("avx512-vnni", "avx2-vnni", "neon-dot"):
-        Built(model, tmp_path / name, "int8", samples=inputs, instructions=name)
-        assert (tmp_path / name / "network.so").is_file()
 
 
 def test_with_no_compiler_at_all_it_says_how_to_get_one(tmp_path, monkeypatch):

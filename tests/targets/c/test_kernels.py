@@ -1,19 +1,23 @@
-"""Every plan that autotuning could choose, in float32 and exactly in int8, on each instruction set."""
+"""Every candidate that autotuning could choose, in float32 and exactly in int8, on each instruction set."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from workbench.compiler.pipeline import compile_network
 
 from tests.compiler.networks import NETWORKS, Net, assert_close, example_of, policy, prepared
-from tests.targets.c.helpers import ALL_INSTRUCTIONS, SANITIZERS, Batch, Built, program_of
+from tests.targets.c.helpers import RUNNABLE_INSTRUCTIONS, SANITIZERS, Batch, Built, program_of
 from workbench.jobs.reporter import Reporter
 from workbench.network.reference.evaluator import Reference, unoptimized
 from workbench.network.shapes.inference import infer_shapes
-from workbench.targets.c.convolution import Convolution
-from workbench.targets.c.lowering import CLowering
-from workbench.targets.c.packing import KernelCall, Packer
-from workbench.targets.c.plans import Form, Plan, plans_for
+from workbench.targets.c.instructions import Cpu
+from workbench.targets.c.kernels.candidates import Candidate, OperandType, candidates_for
+from workbench.targets.c.kernels.conv_call import ConvCall
+from workbench.targets.c.kernels.convolution import Convolution
+from workbench.targets.c.kernels.packing import Packer
+from workbench.targets.c.kernels.table import kernel_table
 
 SAME = {"pads": [1] * 4}
 # Channels, height and width, filters, kernel, and attributes.
@@ -62,55 +66,65 @@ def net_shape(net, value):
     return list(value.shape[1:])
 
 
-def add_every_plan(batch, model, inputs, threads):
-    """Returns the plans."""
+def add_every_candidate(batch, model, inputs, threads):
+    """Returns the candidates."""
     instructions = batch.instructions
-    program = CLowering(prepared(model, 1), instructions).run()
-    (step,) = (step for step in program.steps if isinstance(step, Convolution))
-    plans = plans_for(step, instructions, winograd=False)[:1]
-    if plans[0].kernel == "direct":
-        plans += [replace(plans[0], vectors=vectors, band=2) for vectors in instructions.vectors[1:]]
+    program = compile_network(prepared(model, 1), kernel_table(Cpu(instructions))).program
+    (step,) = (step for step in program.operations if isinstance(step, Convolution))
+    candidates = candidates_for(step, instructions, winograd=False)[:1]
+    if candidates[0].kernel == "direct":
+        candidates += [replace(candidates[0], vectors=vectors, band=2) for vectors in instructions.vectors[1:]]
     if (step.geometry.kernel, step.geometry.channels) == ((3, 3), 32):
-        form = Form.SHORTS if step.x_grid else Form.FLOATS
-        plans += [Plan("winograd", form, plans[0].vectors, 5, tile) for tile in ((4, 4), (4, 2), (2, 2))]
-    for plan in plans:
-        call = Packer(instructions, 1).call(step, plan)
+        operand = OperandType.INT16 if step.x_quantization else OperandType.FP32
+        candidates += [
+            Candidate("winograd", operand, candidates[0].vectors, 5, tile) for tile in ((4, 4), (4, 2), (2, 2))
+        ]
+    for candidate in candidates:
+        call = Packer(Cpu(instructions)).call(step, candidate)
         scratch = call.scratch and replace(call.scratch, count=threads * call.scratch.count)
         call = replace(call, parts=threads, scratch=scratch)
-        batch.add(None, inputs, replace(program, steps=[call if each is step else each for each in program.steps]))
-    return plans
+        trial = copy(program)
+        trial.operations = [call if each is step else each for each in program.operations]
+        batch.add(None, inputs, trial)
+    return candidates
 
 
-def check_layers(batch, make, tolerance, *flags, threads=1):
+def check_layers(batch, make, tolerance, *flags, threads=1, numbers=None):
     wanted = []
-    for number, layer in enumerate(LAYERS):
-        model = make(number, *layer)
+    for number in numbers or range(len(LAYERS)):
+        model = make(number, *LAYERS[number])
         inputs = example_of(model, 1)[0]
-        wanted += [Reference(model, unoptimized()).run(inputs)] * len(add_every_plan(batch, model, inputs, threads))
+        wanted += [Reference(model, unoptimized()).run(inputs)] * len(
+            add_every_candidate(batch, model, inputs, threads)
+        )
     for outputs, expected in zip(batch.run(*flags), wanted, strict=True):
         assert_close(outputs, expected, tolerance)
 
 
+THIRDS = pytest.mark.parametrize("numbers", [(0, 4, 8), (1, 5, 6), (2, 3, 7)], ids=str)
 BOTH = pytest.mark.parametrize(("make", "tolerance"), [(float_layer, 2e-5), (int8_layer, 0)], ids=["fp32", "int8"])
 
 
 @BOTH
-def test_every_plan_on_this_cpu(tmp_path, make, tolerance):
+def test_every_candidate_on_this_cpu(tmp_path, make, tolerance):
     check_layers(Batch(tmp_path, threads=3), make, tolerance, threads=3)
 
 
 @pytest.mark.sweep(1)
 @BOTH
-@pytest.mark.parametrize("instructions", ALL_INSTRUCTIONS)
-def test_every_plan_on_each_instruction_set(tmp_path, make, tolerance, instructions):
-    check_layers(Batch(tmp_path, instructions), make, tolerance)
+@pytest.mark.parametrize("instructions", RUNNABLE_INSTRUCTIONS)
+@THIRDS
+def test_every_candidate_on_each_instruction_set(tmp_path, make, tolerance, instructions, numbers):
+    check_layers(Batch(tmp_path, instructions), make, tolerance, numbers=numbers)
 
 
-@pytest.mark.sweep(0)
+@pytest.mark.sweep(1)
 @BOTH
 @pytest.mark.parametrize("instructions", ["auto", "portable"])
-def test_every_plan_under_the_sanitizers(tmp_path, make, tolerance, instructions):
-    check_layers(Batch(tmp_path, instructions, threads=3), make, tolerance, "-O1", *SANITIZERS, threads=3)
+@pytest.mark.parametrize("number", range(len(LAYERS)))
+def test_every_candidate_under_the_sanitizers(tmp_path, make, tolerance, instructions, number):
+    batch = Batch(tmp_path, instructions, threads=3)
+    check_layers(batch, make, tolerance, "-O1", *SANITIZERS, threads=3, numbers=[number])
 
 
 def saturating(channels, kernel):
@@ -129,8 +143,8 @@ def test_the_largest_bytes_neither_saturate_nor_wrap(tmp_path, channels, kernel)
 
 
 def kernels_of(model, **options):
-    steps = program_of(model, instructions="avx2", **options).steps
-    return [(step.plan.kernel if isinstance(step, KernelCall) else "loop", step.layers) for step in steps]
+    steps = program_of(model, instructions="avx2", **options).operations
+    return [(step.candidate.kernel if isinstance(step, ConvCall) else "loop", step.layers) for step in steps]
 
 
 def test_a_dense_layer_is_one_step_with_its_activation():
@@ -159,6 +173,15 @@ def test_a_residual_and_an_activation_that_reads_twice_join_their_convolution():
     assert "winograd" not in dict(kernels_of(model, winograd=False))
 
 
+def test_an_activation_with_no_vector_form_joins_its_convolution(tmp_path):
+    net = Net()
+    y = net.conv(net.input("x", [5, 3, 3]), 5, 19, (1, 1))
+    model = net.finish(net.Mul(net.Sin(y), net.Pow(net.Abs(y), 1.3)))
+    built, (inputs, expected) = Built(model, tmp_path), example_of(model, 1)
+    assert ("conv", "sin", "abs", "pow", "mul") in [layer.layers for layer in built.outcome.layers]
+    assert_close(built.run(inputs), expected, 1e-5)
+
+
 def test_a_result_with_a_second_reader_is_computed_once():
     net = Net()
     y = net.same(net.input("x", [16, 8, 8]), 16, 16)
@@ -174,7 +197,7 @@ def test_a_calibrated_network_follows_its_rounded_graph(tmp_path, name, pins):
     built = Built(model, tmp_path, "int8", samples=samples, pins=pins)
     inputs = {key: array[:1] for key, array in samples.items()}
     assert built.outcome.ran_in.startswith("int8, " if pins else "int8")
-    # A value that lies halfway between two levels can go either way, in any two evaluations in floats.
+    # A value that lies halfway between two integers can go either way, in any two evaluations in floats.
     assert_close(built.run(inputs), built.expected(inputs), 2e-2)
     assert len(built.outcome.layers) <= (15 if name == "residual_blocks" else 22)
 

@@ -8,7 +8,7 @@ import pytest
 from tests.compiler.networks import NETWORKS, Net, assert_close, example_of, prepared
 from tests.compiler.node_tests import node_tests
 from tests.compiler.random_graphs import random_graph
-from tests.targets.c.helpers import ALL_INSTRUCTIONS, SANITIZERS, Batch, Built, run_node_tests
+from tests.targets.c.helpers import PASSING_NODE_TESTS, RUNNABLE_INSTRUCTIONS, SANITIZERS, Batch, Built, run_node_tests
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.reference.evaluator import Reference, unoptimized
 from workbench.targets.c.instructions import instructions_named
@@ -31,11 +31,13 @@ def test_networks_of_every_kind(tmp_path, names):
     check(Batch(tmp_path), [NETWORKS[name]() for name in names], 2e-5)
 
 
-@pytest.mark.sweep(0)
-@pytest.mark.parametrize("instructions", [name for name in ALL_INSTRUCTIONS if name != instructions_named("auto").name])
-@pytest.mark.parametrize("names", GROUPS, ids="+".join)
-def test_networks_on_other_instruction_sets(tmp_path, names, instructions):
-    check(Batch(tmp_path, instructions), [NETWORKS[name]() for name in names], 2e-5)
+@pytest.mark.sweep(1)
+@pytest.mark.parametrize(
+    "instructions", [name for name in RUNNABLE_INSTRUCTIONS if name != instructions_named("auto").name]
+)
+@pytest.mark.parametrize("name", NETWORKS)
+def test_networks_on_other_instruction_sets(tmp_path, name, instructions):
+    check(Batch(tmp_path, instructions), [NETWORKS[name]()], 2e-5)
 
 
 @pytest.mark.sweep(1)
@@ -52,17 +54,19 @@ def test_random_graphs_under_the_sanitizers(tmp_path, first):
     )
 
 
-@pytest.mark.sweep(0)
-@pytest.mark.parametrize("first", range(240, 304, 8))
+@pytest.mark.sweep(1)
+@pytest.mark.parametrize("first", range(240, 304, 4))
 def test_random_graphs_on_neon(tmp_path, first):
-    check(Batch(tmp_path, "neon"), [random_graph(seed) for seed in range(first, first + 8)], 1e-4)
+    check(Batch(tmp_path, "neon"), [random_graph(seed) for seed in range(first, first + 4)], 1e-4)
 
 
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize("share", range(NODE_TEST_SHARES))
-def test_each_of_onnxs_node_tests_passes_or_is_refused(tmp_path, share):
+def test_onnxs_node_tests_that_are_pinned_pass_and_no_other_is_wrong(tmp_path, share):
+    pinned = set(PASSING_NODE_TESTS.read_text().split())
+    assert pinned <= set(node_tests())
     passed, refused = run_node_tests(list(node_tests().values())[share::NODE_TEST_SHARES], tmp_path)
-    assert len(passed) > len(refused)
+    assert passed and [test.name for test in refused if test.name in pinned] == []
 
 
 def test_vector_functions_are_within_a_few_roundings_of_the_true_values(tmp_path):

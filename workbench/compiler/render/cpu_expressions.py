@@ -108,3 +108,10 @@ class VectorRenderer:
         else:
             text = f"wb_load_strided({address}, {stride}, {self._count})"
         return f"{scalars.condition(load.bounds)} ? {text} : wb_zero()" if load.bounds else text
+
+
+def render_vector_function(dialect: CpuDialect, expression: Expression, argument: str = "x") -> list[str]:
+    """The body of a function that returns an expression of `Total` alone, which is its `argument`."""
+    scalars = ScalarRenderer(dialect, {}, [])
+    result = VectorRenderer(scalars, 0, 0, argument).value(expression)
+    return [*scalars.statements, f"return {result};"]

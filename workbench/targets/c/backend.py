@@ -10,6 +10,7 @@ import psutil
 from workbench.base.errors import InputError, WorkbenchError
 from workbench.base.formatting import count
 from workbench.compiler.ir.program import Program
+from workbench.compiler.pipeline import compile_network
 from workbench.jobs.devices import CPU_KIND
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
@@ -18,16 +19,16 @@ from workbench.network.reference.synthetic_inputs import made_up_inputs
 from workbench.network.shapes.inference import fix_batch
 from workbench.targets.backend import Backend, LayersRefused, Runner
 from workbench.targets.c.bundle import fill_bundle
-from workbench.targets.c.convolution import Convolution
-from workbench.targets.c.generate import generate
-from workbench.targets.c.instructions import Instructions, host_family, instructions_named
-from workbench.targets.c.lowering import CLowering
-from workbench.targets.c.packing import KernelCall, Packer
-from workbench.targets.c.plans import plans_for
+from workbench.targets.c.generate import Generated, generate
+from workbench.targets.c.instructions import Cpu, host_family, instructions_named
+from workbench.targets.c.kernels.candidates import candidates_for
+from workbench.targets.c.kernels.conv_call import ConvCall
+from workbench.targets.c.kernels.convolution import Convolution
+from workbench.targets.c.kernels.packing import Packer
+from workbench.targets.c.kernels.table import kernel_table
 from workbench.targets.c.report import describe
 from workbench.targets.c.runner import CRunner
 from workbench.targets.c.spec import TARGET, COptions
-from workbench.targets.c.steps import precision_of
 from workbench.targets.c.toolchain import Compiler, compile_library, find_compiler
 from workbench.targets.c.tuning import tuned
 from workbench.targets.engine_spec import EngineSpec
@@ -54,9 +55,7 @@ class CBackend(Backend):
         with suppress(InputError):
             fix_batch(model, 1)
             fold_constants(model)
-        lowering = CLowering(model, instructions_named("portable"))
-        lowering.run()
-        return lowering.findings
+        return compile_network(model, kernel_table(Cpu(instructions_named("portable")))).findings
 
     def build(self, model: ir.Model, spec: EngineSpec, folder: Path, reporter: Reporter) -> BuildOutcome:
         CPU_KIND.index(spec.local_device)
@@ -66,8 +65,9 @@ class CBackend(Backend):
             machine = self.probe()
             raise WorkbenchError(machine.missing, machine.advice)
         reporter.progress("Generating C")
-        program = planned(model, options, instructions, compiler if instructions.runs_here else None, reporter)
-        generated = generate(program, folder, options, instructions)
+        cpu = Cpu(instructions, options.threads)
+        program = compile_for(model, options, cpu, compiler if instructions.runs_here else None, reporter)
+        generated = generate(program, folder, options, cpu)
         footprint = times = None
         if compiler:
             reporter.progress(f"Compiling with {compiler.version}")
@@ -85,7 +85,7 @@ class CBackend(Backend):
         compiled = footprint.object_bytes if footprint else 0
         return BuildOutcome(
             ran_on=cpu_name() if times else "",
-            ran_in=_arithmetic(program),
+            ran_in=_arithmetic(program, generated),
             size_bytes=compiled + (0 if generated.embeds_weights and footprint else generated.weight_bytes),
             run_note="" if times else f"{done} and not run: this CPU does not have {instructions.title}.",
             layers=tuple(EngineLayer(**step) for step in generated.layers),
@@ -104,32 +104,25 @@ class CBackend(Backend):
         return fill_bundle(folder, bundle, tolerance)
 
 
-def planned(
-    model: ir.Model, options: COptions, instructions: Instructions, compiler: Compiler | None, reporter: Reporter
-) -> Program:
+def compile_for(model: ir.Model, options: COptions, cpu: Cpu, compiler: Compiler | None, reporter: Reporter) -> Program:
     """The program with a kernel chosen for each convolution. Autotuning needs a compiler whose code runs here."""
-    lowering = CLowering(model, instructions)
-    program = lowering.run()
-    if findings := lowering.blockers():
+    compilation = compile_network(model, kernel_table(cpu))
+    if findings := compilation.blockers():
         raise LayersRefused(f"The {TARGET.name} target", findings)
-    plans = {
-        step: plans_for(step, instructions, options.winograd) for step in program.steps if isinstance(step, Convolution)
-    }
-    chosen = {step: each[0] for step, each in plans.items()}
+    program, packer = compilation.program, Packer(cpu)
+    convolutions = [operation for operation in program.operations if isinstance(operation, Convolution)]
+    candidates = {conv: candidates_for(conv, cpu.instructions, options.winograd) for conv in convolutions}
+    chosen = {conv: each[0] for conv, each in candidates.items()}
     if options.autotune and compiler:
-        chosen |= tuned(plans, options, instructions, compiler, reporter)
-    packer = Packer(instructions, options.threads)
-    program.steps = [
-        packer.call(step, chosen[step]) if isinstance(step, Convolution) else step for step in program.steps
-    ]
+        chosen |= tuned(candidates, options, cpu, compiler, reporter)
+    program.operations = [packer.call(x, chosen[x]) if isinstance(x, Convolution) else x for x in program.operations]
     return program
 
 
-def _arithmetic(program: Program) -> str:
+def _arithmetic(program: Program, generated: Generated) -> str:
     """What the weighted layers run in, or the other steps where there are none."""
-    kernels = Counter(precision_of(step) for step in program.steps if isinstance(step, KernelCall))
-    if kernels["int8"]:
-        return f"int8, {count(kernels['fp32'], 'layer')} fp32" if kernels["fp32"] else "int8"
-    if "fp64" not in map(precision_of, program.steps):
-        return "fp32"
-    return f"fp64, {count(kernels['fp32'], 'layer')} fp32" if kernels["fp32"] else "fp64"
+    kernels = Counter(operation.precision for operation in program.operations if isinstance(operation, ConvCall))
+    lowest = (
+        "int8" if kernels["int8"] else "fp64" if any(x["precision"] == "fp64" for x in generated.layers) else "fp32"
+    )
+    return f"{lowest}, {count(kernels['fp32'], 'layer')} fp32" if kernels["fp32"] and lowest != "fp32" else lowest

@@ -12,18 +12,19 @@ import numpy as np
 
 from workbench.compiler.ir.expressions import Buffer, kind_for
 from workbench.compiler.ir.index import Shape
-from workbench.compiler.ir.program import Program
+from workbench.compiler.ir.program import Loop, Operation, Program
 from workbench.compiler.passes.plan_memory import plan_arena
 from workbench.compiler.render.c import C
 from workbench.compiler.render.dialect import literal
 from workbench.compiler.render.names import identifier
 from workbench.compiler.weights import MAGIC, checksum_of, plan_weights, write_weights
+from workbench.compiler.work import work_of
 from workbench.network.graph import Namer
-from workbench.targets.c.functions import RESOURCES, TEMPLATES, Functions
-from workbench.targets.c.instructions import Instructions
-from workbench.targets.c.packing import ALIGNMENT
+from workbench.targets.c.functions import RESOURCES, TEMPLATES, Functions, KernelCall, Scratch, Step, title_of
+from workbench.targets.c.instructions import Cpu
+from workbench.targets.c.kernels.loop import render_loop
+from workbench.targets.c.kernels.packing import ALIGNMENT
 from workbench.targets.c.spec import COptions
-from workbench.targets.c.steps import cost_of, kernel_of, precision_of
 from workbench_resources.c.engine import DESCRIPTION_FILE, WEIGHTS_FILE
 
 KERNELS = "kernels"
@@ -71,7 +72,7 @@ def ports_of(description: dict[str, Any]) -> list[PortSource]:
     ]
 
 
-def generate(program: Program, folder: Path, options: COptions, instructions: Instructions) -> Generated:
+def generate(program: Program, folder: Path, options: COptions, cpu: Cpu) -> Generated:
     name = options.c_name
     arena, weights = plan_arena(program, ALIGNMENT, with_ports=False), plan_weights(program, ALIGNMENT)
     embeds = not weights.offsets or {"embedded": True, "file": False}.get(
@@ -91,30 +92,27 @@ def generate(program: Program, folder: Path, options: COptions, instructions: In
         pointer = arrays.get(buffer) or f"({constant}{C.type_name(buffer.dtype)} *){places[buffer]}"
         return f"{pointer} + {element}" if element else pointer
 
-    functions = Functions(name, instructions.lanes, options.threads, address)
-    steps = [functions.source_of(step) for step in program.steps]
+    functions = Functions(name, cpu, address)
+    steps = [_step(operation, functions) for operation in program.operations]
     fingerprint = "" if embeds else write_weights(weights, folder / WEIGHTS_FILE, header_bytes=ALIGNMENT)
     description: dict[str, Any] = {
         "name": name,
-        "instructions": instructions.name,
-        "threads": options.threads,
+        "instructions": cpu.instructions.name,
+        "threads": cpu.threads,
         # The state comes first, at the next multiple of the alignment.
         "arena_bytes": arena.size_bytes + 2 * ALIGNMENT,
         "weight_file_bytes": 0 if embeds else ALIGNMENT + weights.size_bytes,
         "inputs": [{"name": x.name, "dtype": x.buffer.dtype.name, "shape": x.shape} for x in program.inputs],
         "outputs": [{"name": x.name, "dtype": x.buffer.dtype.name, "shape": x.shape} for x in program.outputs],
-        "steps": [
-            {"name": kernel_of(step, source.uses_vectors), "layers": step.layers, "precision": precision_of(step)}
-            | cost_of(step)
-            for step, source in zip(program.steps, steps, strict=True)
-        ],
+        "steps": [_described(*pair) for pair in zip(program.operations, steps, strict=True)],
     }
     text = json.dumps(description, indent=1)
     (folder / DESCRIPTION_FILE).write_text(text + "\n", encoding="utf-8")
     values = description | {
-        "instructions": instructions,
+        "instructions": cpu.instructions,
         "ports": ports_of(description),
         "steps": steps,
+        "titles": [title_of(operation.layers) for operation in program.operations],
         "definitions": functions.definitions,
         "headers": sorted(functions.headers),
         "embedded": [_embedded(buffer, variable) for buffer, variable in arrays.items() if buffer in used],
@@ -131,6 +129,19 @@ def generate(program: Program, folder: Path, options: COptions, instructions: In
         TEMPLATES.write("weights.h", folder / f"{name}_weights.h", **values)
     shutil.copytree(RESOURCES / KERNELS, folder / KERNELS, copy_function=shutil.copyfile, dirs_exist_ok=True)
     return Generated(description["steps"], description["arena_bytes"], weights.size_bytes, embeds)
+
+
+def _step(operation: Operation, functions: Functions) -> Step:
+    if isinstance(operation, Loop):
+        return render_loop(operation, functions)
+    assert isinstance(operation, KernelCall)
+    return operation.render(functions)
+
+
+def _described(operation: Operation, step: Step) -> dict[str, Any]:
+    scratch = [buffer for buffer in operation.reads if isinstance(buffer, Scratch)]
+    names = {"name": step.kernel, "layers": operation.layers, "precision": step.precision}
+    return names | work_of([operation], operation.flops, scratch)
 
 
 def _embedded(buffer: Buffer, variable: str) -> dict[str, object]:

@@ -30,6 +30,31 @@ class Instructions:
     def runs_here(self) -> bool:
         return self.family in ("", host_family()) and self.features <= _host_features()
 
+    def panel_vectors(self, filters: int) -> int:
+        """A wide panel loads less for each multiplication, and wastes more where the last one is not full."""
+
+        def cost(vectors: int) -> float:
+            slowness = 1.5 if vectors == 1 else 1 + 0.03 * self.vectors.index(vectors)
+            return -(-filters // (vectors * self.lanes)) * vectors * slowness
+
+        return min(self.vectors, key=cost)
+
+
+@dataclass(frozen=True)
+class Cpu:
+    """What code is generated for."""
+
+    instructions: Instructions
+    threads: int = 1
+
+    @property
+    def lanes(self) -> int:
+        return self.instructions.lanes
+
+    def parts(self, work: int, least: int) -> int:
+        """How many threads share `work`, if each should have at least `least` of it."""
+        return max(1, min(self.threads, work // least))
+
 
 # Within a family, the later is the better.
 INSTRUCTIONS = {

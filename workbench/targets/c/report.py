@@ -6,21 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from workbench.base.formatting import scaled
-from workbench.compiler.ir.program import Loop, Program, Step
-from workbench.compiler.report import Row, loop_operations, row_of, write_report
+from workbench.compiler.ir.program import Operation, Program
+from workbench.compiler.report import Row, row_of, write_report
 from workbench.targets.c.footprint import Footprint
+from workbench.targets.c.functions import Scratch
 from workbench.targets.c.generate import Generated
 from workbench.targets.c.instructions import Instructions, host_family
-from workbench.targets.c.packing import KernelCall
 from workbench.targets.c.spec import COptions
 
 
-def _row(step: Step, layer: dict[str, Any], milliseconds: float | None) -> Row:
-    if isinstance(step, Loop):
-        return row_of(step, layer["name"], layer["precision"], loop_operations(step), milliseconds)
-    assert isinstance(step, KernelCall)
-    row = row_of(step, layer["name"], layer["precision"], 2 * step.convolution.geometry.products, milliseconds)
-    return replace(row, read_bytes=row.read_bytes - (step.scratch.size_bytes if step.scratch else 0))
+def _row(operation: Operation, layer: dict[str, Any], milliseconds: float | None) -> Row:
+    row = row_of(operation, layer["name"], layer["precision"], operation.flops, milliseconds)
+    scratch = sum(buffer.size_bytes for buffer in operation.reads if isinstance(buffer, Scratch))
+    return replace(row, read_bytes=row.read_bytes - scratch)
 
 
 def describe(
@@ -34,7 +32,7 @@ def describe(
     notes: Sequence[str],
 ) -> None:
     """`footprint` is None if it was not compiled, and `times` if it was not run."""
-    steps = zip(program.steps, generated.layers, times or [None] * len(program.steps), strict=True)
+    steps = zip(program.operations, generated.layers, times or [None] * len(program.operations), strict=True)
     rows = [_row(*step) for step in steps]
     ports = sum(port.buffer.size_bytes for port in (*program.inputs, *program.outputs))
     code = max(0, footprint.object_bytes - generated.weight_bytes * generated.embeds_weights) if footprint else 0

@@ -1,4 +1,8 @@
-"""Choosing among the plans of each large layer by timing them on this machine."""
+"""Autotuning: choosing among the candidates of each large convolution by timing them on this machine.
+
+All candidates are compiled into one trial engine, a step each, and are timed in turns for several rounds. Layers of the
+same shape are timed once, and of a very large one only a part.
+"""
 
 import sys
 import tempfile
@@ -10,20 +14,22 @@ from pathlib import Path
 import numpy as np
 
 from workbench.compiler.ir.expressions import FLOAT32, Buffer
+from workbench.compiler.ir.geometry import Geometry
 from workbench.compiler.ir.program import Port, Program
 from workbench.compiler.passes.plan_memory import round_up
 from workbench.jobs.reporter import Reporter
 from workbench.network.tensors import Array
-from workbench.targets.c.convolution import Convolution, Geometry
 from workbench.targets.c.generate import generate
-from workbench.targets.c.instructions import Instructions
-from workbench.targets.c.packing import ALIGNMENT, KernelCall, Packer
-from workbench.targets.c.plans import Form, Plan
+from workbench.targets.c.instructions import Cpu, Instructions
+from workbench.targets.c.kernels.candidates import Candidate, OperandType
+from workbench.targets.c.kernels.conv_call import ConvCall
+from workbench.targets.c.kernels.convolution import Convolution
+from workbench.targets.c.kernels.packing import ALIGNMENT, Packer
 from workbench.targets.c.spec import COptions
 from workbench.targets.c.toolchain import Compiler, compile_library
 from workbench_resources.c.engine import Engine, aligned_bytes
 
-# Smaller layers take a few microseconds, whatever their plan.
+# Smaller layers take a few microseconds, whatever their candidate.
 _LEAST_TUNED_PRODUCTS = 2**20
 # Of a larger layer, only some images or rows are timed.
 _MOST_TIMED_PRODUCTS = 2**28
@@ -34,55 +40,58 @@ _MARGIN = 0.985
 
 
 def tuned(
-    plans: Mapping[Convolution, list[Plan]],
+    candidates: Mapping[Convolution, list[Candidate]],
     options: COptions,
-    instructions: Instructions,
+    cpu: Cpu,
     compiler: Compiler,
     reporter: Reporter,
-) -> dict[Convolution, Plan]:
-    """The fastest plan of each step that is worth timing."""
-    large = [step for step in plans if len(plans[step]) > 1 and step.geometry.products >= _LEAST_TUNED_PRODUCTS]
-    distinct = {_likeness(step, plans[step]): step for step in large}
+) -> dict[Convolution, Candidate]:
+    """The fastest candidate of each convolution that is worth timing."""
+    large = [
+        conv for conv in candidates if len(candidates[conv]) > 1 and conv.geometry.products >= _LEAST_TUNED_PRODUCTS
+    ]
+    distinct = {_signature(conv, candidates[conv]): conv for conv in large}
     if not distinct:
         return {}
-    trials = [(step, plan) for step in distinct.values() for plan in plans[step]]
-    program = _trial_program(trials, Packer(instructions, options.threads), instructions)
+    instructions = cpu.instructions
+    trials = [(conv, candidate) for conv in distinct.values() for candidate in candidates[conv]]
+    program = _trial_program(trials, Packer(cpu), instructions)
     reporter.progress("Compiling the candidate kernels")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        generate(program, Path(scratch), options, instructions)
+        generate(program, Path(scratch), options, cpu)
         compile_library(Path(scratch), options.c_name, compiler)
         engine = Engine(Path(scratch))
-        all_weights = sum(_weight_bytes(step, each[0], instructions) for step, each in plans.items())
+        all_weights = sum(_weight_bytes(conv, each[0], instructions) for conv, each in candidates.items())
         times = _times(
             engine, program, [_weight_bytes(*trial, instructions) for trial in trials], all_weights, reporter
         )
         engine.close()
     taken = dict(zip(trials, times.T, strict=True))
     winners = {}
-    for likeness, step in distinct.items():
+    for signature, conv in distinct.items():
         # A busy machine changes its speed, so each time is taken relative to those measured just beside it.
-        rounds = np.array([taken[step, plan] for plan in plans[step]])
+        rounds = np.array([taken[conv, candidate] for candidate in candidates[conv]])
         costs = np.median(rounds / np.median(rounds, axis=0), axis=1) * np.median(rounds)
-        winners[likeness] = plans[step][costs.argmin() if costs.min() < _MARGIN * costs[0] else 0]
-        for plan, cost in zip(plans[step], costs, strict=True):
-            reporter.log(f"{step.layers[0]}: {plan}: {cost:.3f} ms{', kept' * (plan == winners[likeness])}")
-    return {step: winners[_likeness(step, plans[step])] for step in large}
+        winners[signature] = candidates[conv][costs.argmin() if costs.min() < _MARGIN * costs[0] else 0]
+        for candidate, cost in zip(candidates[conv], costs, strict=True):
+            reporter.log(f"{conv.layers[0]}: {candidate}: {cost:.3f} ms{', kept' * (candidate == winners[signature])}")
+    return {conv: winners[_signature(conv, candidates[conv])] for conv in large}
 
 
-def _likeness(step: Convolution, plans: list[Plan]) -> Hashable:
-    """Equal for steps that take the same time."""
-    return step.geometry, step.residual and step.residual.dtype, step.writes.dtype, step.activation, tuple(plans)
+def _signature(conv: Convolution, candidates: list[Candidate]) -> Hashable:
+    """Equal for convolutions that take the same time."""
+    return conv.geometry, conv.residual and conv.residual.dtype, conv.writes.dtype, conv.activation, tuple(candidates)
 
 
-def _weight_bytes(step: Convolution, plan: Plan, instructions: Instructions) -> int:
+def _weight_bytes(conv: Convolution, candidate: Candidate, instructions: Instructions) -> int:
     """No fewer than the packed weights have."""
-    g = step.geometry
-    if isinstance(step.weights, Buffer):
-        return step.weights.size_bytes
-    filters = g.groups * round_up(g.filters // g.groups, plan.vectors * instructions.lanes)
-    if plan.kernel == "winograd":
-        return filters * g.channels * plan.points * plan.form
-    return filters * (g.depth * 4 if plan.form == Form.FLOATS else g.depth + 3 * g.kernel[0] * g.kernel[1])
+    g = conv.geometry
+    if isinstance(conv.weights, Buffer):
+        return conv.weights.size_bytes
+    filters = g.groups * round_up(g.filters // g.groups, candidate.vectors * instructions.lanes)
+    if candidate.kernel == "winograd":
+        return filters * g.channels * candidate.points * candidate.operand
+    return filters * (g.depth * 4 if candidate.operand == OperandType.FP32 else g.depth + 3 * g.kernel[0] * g.kernel[1])
 
 
 def _shortened(g: Geometry) -> Geometry:
@@ -92,15 +101,15 @@ def _shortened(g: Geometry) -> Geometry:
     return replace(g, batch=batch, output=(rows, width))
 
 
-def _trial_program(trials: list[tuple[Convolution, Plan]], packer: Packer, instructions: Instructions) -> Program:
+def _trial_program(trials: list[tuple[Convolution, Candidate]], packer: Packer, instructions: Instructions) -> Program:
     """One step for each trial, all on the same tensors. The time of a kernel does not depend on its numbers."""
-    count = max(max(step.x.count, step.writes.count) for step, _ in trials) + ALIGNMENT
+    count = max(max(conv.x.count, conv.writes.count) for conv, _ in trials) + ALIGNMENT
     x, numbers, y = (Buffer(name, FLOAT32, count) for name in ("x", "numbers", "y"))
     weights = Buffer("weights", FLOAT32, max(_weight_bytes(*trial, instructions) for trial in trials) // 4 + 1)
 
-    def call(step: Convolution, plan: Plan) -> KernelCall:
-        step = replace(step, geometry=_shortened(step.geometry), x=x, writes=y, residual=y if step.residual else None)
-        return replace(packer.unpacked(step, plan, weights), start=numbers, scale=numbers, bias=numbers)
+    def call(conv: Convolution, candidate: Candidate) -> ConvCall:
+        conv = replace(conv, geometry=_shortened(conv.geometry), x=x, writes=y, residual=y if conv.residual else None)
+        return replace(packer.unpacked(conv, candidate, weights), start=numbers, scale=numbers, bias=numbers)
 
     ports = [Port(buffer.name, (buffer.count,), buffer) for buffer in (x, numbers, weights, y)]
     return Program(ports[:3], ports[3:], [call(*trial) for trial in trials])

@@ -1,7 +1,7 @@
 /* Fused attention: softmax(scale * Q K' + mask) V, with the scores never written to the arena. The keys and values of
    a head are packed once, as the weights of a matrix product are. Then each band of queries is multiplied by the keys,
    exponentiated and multiplied by the values while its scores are in the cache. The division by their sum comes last,
-   where there are fewer numbers. It is compiled for each shape: `attention` is a constant. */
+   where there are fewer numbers. It is compiled for each shape: `s` is a constant. */
 #ifndef WB_ATTENTION_H
 #define WB_ATTENTION_H
 
@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
   int batch, heads, queries, keys, depth, value_depth;
-  wb_strides q, k, v, mask, y;
+  wb_strides y, q, k, v, mask;
   float scale;
   int has_mask, zeroes_masked_rows;
   /* The vectors in a panel of keys and of values, and the instances of wb_gemm_panel for them. */

@@ -1,0 +1,89 @@
+"""Fused attention in float32, by kernels/attention.h, which reads its operands where they lie."""
+
+from dataclasses import dataclass
+
+from workbench.compiler.ir.builder import Scope
+from workbench.compiler.ir.expressions import FLOAT32, Buffer, Load, kind_for
+from workbench.compiler.ir.operations import Attention
+from workbench.compiler.ir.tensor import Tensor, view_of
+from workbench.compiler.passes.plan_memory import round_up
+from workbench.targets.c.functions import Functions, KernelCall, Scratch, Step
+from workbench.targets.c.instructions import Cpu
+from workbench.targets.c.kernels.convolution import LEAST_PACKED_PRODUCTS, packed_for
+from workbench.targets.c.kernels.packing import LEAST_PARALLEL_PRODUCTS
+
+# WB_ATTENTION_BAND.
+_BAND = 24
+
+
+@dataclass(frozen=True, eq=False)
+class AttentionCall(KernelCall):
+    layers: tuple[str, ...]
+    operation: Attention
+    # By the names of the kernel's parameters, in their order. Each is of [batch, heads, rows, columns].
+    views: dict[str, Load | None]
+    # Those of a panel of keys, and of values.
+    vectors: tuple[int, int]
+    parts: int
+    writes: Buffer
+    scratch: Buffer
+
+    @property
+    def operands(self) -> tuple[Buffer | None, ...]:
+        return *(view and view.buffer for view in self.views.values()), self.scratch
+
+    @property
+    def flops(self) -> int:
+        return self.operation.flops
+
+    def render(self, functions: Functions) -> Step:
+        functions.headers.add("attention.h")
+        products = [functions.instance("gemm_panel", vectors, "WB_FP32") for vectors in self.vectors]
+        function = functions.define("attention", "attention.c", self.layers, call=self, products=products)
+        pointers = [
+            functions.pointer(view.buffer, view.index.offset) if view else "NULL" for view in self.views.values()
+        ]
+        return Step("Attention", function, (*pointers, functions.pointer(self.scratch), "part"), self.parts)
+
+
+def accepts(operation: Attention) -> bool:
+    """With one query, packing the keys and the values would take longer than multiplying them."""
+    is_large = operation.flops >= 4 * LEAST_PACKED_PRODUCTS and operation.q.shape[2] > 1
+    return is_large and all(kind_for(x.dtype) == FLOAT32 for x in operation.operands.values())
+
+
+def emit(cpu: Cpu, operation: Attention, scope: Scope) -> Tensor:
+    shape, (keys, depth) = operation.output.shape, operation.k.shape[2:]
+    batch, heads, queries, value_depth = shape
+
+    def view(x: Tensor, rows: int, columns: int, needs_rows: bool = False) -> Load:
+        x = x.broadcast((*(1,) * (4 - x.rank), *x.shape[:-1], columns) if x.rank else (1, 1, 1, columns))
+        if not _is_readable(x, needs_rows):
+            x = view_of(packed_for(scope, x), x.shape)
+        load = x.broadcast((batch, heads, rows, columns)).element
+        assert isinstance(load, Load)
+        return load
+
+    # With the heads of a query side by side, the Transpose and the Reshape that follow cost nothing.
+    y = scope.builder.allocate(operation.layers, shape, operation.output.dtype, (0, 2, 1, 3))
+    views = {
+        "y": view(y, queries, value_depth),
+        "q": view(operation.q, queries, depth, needs_rows=True),
+        "k": view(operation.k, keys, depth),
+        "v": view(operation.v, keys, value_depth),
+        "mask": operation.mask and view(operation.mask, queries, keys, needs_rows=True),
+    }
+    vectors = cpu.instructions.panel_vectors(keys), cpu.instructions.panel_vectors(value_depth)
+    scores, sums = (round_up(count, each * cpu.lanes) for count, each in zip((keys, value_depth), vectors, strict=True))
+    parts = cpu.parts(operation.flops // 2, LEAST_PARALLEL_PRODUCTS)
+    scratch = Scratch("scratch", FLOAT32, parts * round_up((depth + _BAND) * scores + (keys + _BAND) * sums, 16))
+    scope.builder.add(AttentionCall(operation.layers, operation, views, vectors, parts, y.buffer, scratch))
+    return y
+
+
+def _is_readable(x: Tensor, needs_rows: bool) -> bool:
+    """Whether it is a view of float32, and if need be one whose rows are contiguous."""
+    load = x.element
+    if not isinstance(load, Load) or not x.is_view or load.buffer.dtype != FLOAT32:
+        return False
+    return not needs_rows or x.shape[-1] == 1 or load.index.steps[-1] == 1

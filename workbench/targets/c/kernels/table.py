@@ -1,0 +1,33 @@
+"""The kernel table of the `c` target. An operation that no row accepts becomes loops."""
+
+from functools import partial
+
+from workbench.compiler.decompose.table import decompose
+from workbench.compiler.ir.builder import Scope
+from workbench.compiler.ir.expressions import BFLOAT16, FLOAT16, FLOAT32
+from workbench.compiler.ir.operations import Attention, Conv, MatMul, Norm, Quantize, Recurrent
+from workbench.compiler.ir.tensor import Tensor
+from workbench.compiler.kernels import Kernel, KernelTable
+from workbench.targets.c.instructions import Cpu
+from workbench.targets.c.kernels import attention, convolution, norm, recurrent
+
+
+def kernel_table(cpu: Cpu) -> KernelTable:
+    with_constant_weights = convolution.ConstantWeights().emit
+    return KernelTable(
+        [
+            Kernel(Conv, convolution.accepts_constant_weights, with_constant_weights),
+            Kernel(MatMul, convolution.accepts_constant_weights, with_constant_weights),
+            Kernel(MatMul, convolution.accepts_computed_weights, partial(convolution.emit_computed_weights, cpu)),
+            Kernel(Norm, norm.accepts, partial(norm.emit, cpu)),
+            Kernel(Attention, attention.accepts, partial(attention.emit, cpu)),
+            Kernel(Recurrent, partial(recurrent.accepts, cpu), partial(recurrent.emit, cpu)),
+            Kernel(Quantize, lambda _: True, _quantize_in_memory_order),
+        ],
+        held_as={FLOAT16: FLOAT32, BFLOAT16: FLOAT32},
+    )
+
+
+def _quantize_in_memory_order(operation: Quantize, scope: Scope) -> Tensor:
+    """The loop then uses whole vectors, which it would not as part of a transposition."""
+    return scope.builder.stored(decompose(operation, scope)[0])
