@@ -14,12 +14,11 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Literal
 
-import numpy as np
-
 from workbench.compiler.ir.expressions import (
     BOOL,
     FLOAT32,
     INT64,
+    UINT8,
     Apply,
     DType,
     Expression,
@@ -108,7 +107,7 @@ def map_vectors(loop: Loop, lanes: int, threads: int) -> CpuSchedule:
 
 def vector_element(element: Expression, dtype: DType) -> Expression:
     """What vectors compute of an element. Quantization ends with floats that are whole numbers and fit a byte."""
-    if dtype == np.uint8 and isinstance(element, Apply) and element.function == "to_int64":
+    if dtype == UINT8 and isinstance(element, Apply) and element.function == "to_int64":
         return element.arguments[0]
     return element
 
@@ -118,7 +117,7 @@ def _with_bytes_as_floats(loop: Loop) -> Loop:
     reduction = loop.reduction
     if reduction is None or reduction.reducer != "max" or not isinstance(reduction.term, Load):
         return loop
-    if reduction.term.buffer.dtype != np.uint8:
+    if reduction.term.buffer.dtype != UINT8:
         return loop
     as_integer = converted(Total(), INT64)
     changes: dict[Expression, Expression] = {Total(INT64): as_integer, converted(as_integer, FLOAT32): Total()}
@@ -134,7 +133,7 @@ def _mode(partition: Partition, dtype: DType) -> Mode:
 
     functions = {part.function for whole in partition.expressions for part in walk(whole) if isinstance(part, Apply)}
     across = (
-        dtype in (FLOAT32, np.uint8, BOOL)
+        dtype in (FLOAT32, UINT8, BOOL)
         and is_vectorizable(vector_element(partition.element, dtype), last)
         and (reduction is None or is_vectorizable(reduction.term, last))
         and partition.shape[-1] >= (2 if functions & TRANSCENDENTAL else 4)

@@ -13,10 +13,10 @@ A subgroup here is a power of two of neighbouring threads, within one of the har
 from dataclasses import dataclass, replace
 from math import prod
 
+from workbench.compiler.ir.builder import MOST_ELEMENTS
 from workbench.compiler.ir.expressions import Apply, Expression, Load, Number, Position, Select, loads_in, walk
 from workbench.compiler.ir.index import Bound, Index
 from workbench.compiler.ir.program import Loop
-from workbench.compiler.lower.lowering import MOST_ELEMENTS
 
 # Of NVIDIA's GPUs. A target that asks its device passes its own.
 SUBGROUP_SIZE = 32

@@ -66,7 +66,8 @@ def _partition(loop: Loop, box: tuple[tuple[int, int], ...]) -> Partition:
 
     def moved(index: Index) -> Index:
         return Index(
-            index.steps, index.offset + sum(step * start for step, (start, _) in zip(index.steps, box, strict=False))
+            index.steps,
+            index.offset + sum(stride * start for stride, (start, _) in zip(index.steps, box, strict=False)),
         )
 
     reduction = loop.reduction

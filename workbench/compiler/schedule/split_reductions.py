@@ -13,7 +13,7 @@ from math import prod
 
 from workbench.compiler.ir.expressions import Buffer, Load, Total, kind_of
 from workbench.compiler.ir.index import Index
-from workbench.compiler.ir.program import Loop, Program, Reduction, Step
+from workbench.compiler.ir.program import Loop, Operation, Program, Reduction
 from workbench.compiler.ir.tensor import Tensor
 from workbench.compiler.schedule.gpu import ENOUGH_THREADS, map_threads
 
@@ -22,16 +22,16 @@ _MOST_PASSES = 48
 
 
 def split_reductions(program: Program) -> None:
-    program.steps = [stage for step in program.steps for stage in _stages(step)]
+    program.operations = [stage for loop in program.operations for stage in _stages(loop)]
 
 
-def _stages(step: Step) -> list[Step]:
-    if not isinstance(step, Loop) or (reduction := step.reduction) is None:
-        return [step]
-    mapping, (first, *rest) = map_threads(step), reduction.extents
+def _stages(loop: Operation) -> list[Operation]:
+    if not isinstance(loop, Loop) or (reduction := loop.reduction) is None:
+        return [loop]
+    mapping, (first, *rest) = map_threads(loop), reduction.extents
     passes = mapping.iterations // mapping.subgroup
     if passes <= _MOST_PASSES or mapping.threads > ENOUGH_THREADS // 4:
-        return [step]
+        return [loop]
     # Parts of whole vectors come first.
     divisors = [n for n in range(2, min(passes // 4, 1024) + 1) if first % n == 0]
     parts = max(
@@ -40,15 +40,15 @@ def _stages(step: Step) -> list[Step]:
         default=1,
     )
     if parts == 1:
-        return [step]
-    rank, kind, extents = len(step.shape), kind_of(reduction.term), (first // parts, *rest)
-    terms = Tensor(step.shape + reduction.extents, kind, reduction.term).reshaped((*step.shape, parts, *extents))
-    partial = Buffer(f"{step.writes.name}.parts", kind, parts * prod(step.shape))
+        return [loop]
+    rank, kind, extents = len(loop.shape), kind_of(reduction.term), (first // parts, *rest)
+    terms = Tensor(loop.shape + reduction.extents, kind, reduction.term).reshaped((*loop.shape, parts, *extents))
+    partial = Buffer(f"{loop.writes.name}.parts", kind, parts * prod(loop.shape))
     early = Reduction(reduction.reducer, extents, terms.moved(rank, 0).element)
     late = Reduction(
-        reduction.reducer, (parts,), Load(partial, Index.packed((*step.shape, parts), (rank, *range(rank))))
+        reduction.reducer, (parts,), Load(partial, Index.packed((*loop.shape, parts), (rank, *range(rank))))
     )
     return [
-        Loop(step.layers, (parts, *step.shape), partial, Total(kind), early).coalesced(),
-        replace(step, reduction=late),
+        Loop(loop.layers, (parts, *loop.shape), partial, Total(kind), early).coalesced(),
+        replace(loop, reduction=late),
     ]

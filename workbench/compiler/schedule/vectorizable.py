@@ -4,11 +4,10 @@ It can if every part that varies along the axis is float32 arithmetic with a vec
 changes from lane to lane. The parts that do not vary are computed once as scalars, so they can be anything.
 """
 
-import numpy as np
-
 from workbench.compiler.ir.expressions import (
     BOOL,
     FLOAT32,
+    UINT8,
     Apply,
     Expression,
     Load,
@@ -50,7 +49,7 @@ def is_vectorizable(expression: Expression, axis: int) -> bool:
     assert isinstance(expression, Apply)
     first = expression.arguments[0]
     if expression.function == "to_float32":
-        return isinstance(first, Load) and first.buffer.dtype == np.uint8 and _is_loadable(first, axis)
+        return isinstance(first, Load) and first.buffer.dtype == UINT8 and _is_loadable(first, axis)
     return expression.function in VECTOR_FUNCTIONS and all(is_vectorizable(x, axis) for x in expression.arguments)
 
 
@@ -62,4 +61,4 @@ def is_vector_activation(expression: Expression) -> bool:
 def _is_loadable(load: Load, axis: int) -> bool:
     if any(bound.index.steps[axis] for bound in load.bounds) or (load.shift and varies(load.shift, axis)):
         return False
-    return load.buffer.dtype == FLOAT32 or (load.buffer.dtype in (np.uint8, BOOL) and load.index.steps[axis] == 1)
+    return load.buffer.dtype == FLOAT32 or (load.buffer.dtype in (UINT8, BOOL) and load.index.steps[axis] == 1)

@@ -1,1 +1,0 @@
-#include "kernels/chain.cuh"
