@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from tests.support import write_network
 from workbench import InputError
 from workbench.data.class_names import read_class_names
 from workbench.network.signature import Signature
@@ -108,5 +111,13 @@ def test_a_few_words_in_a_code_page_are_right_or_refused(tmp_path, encoding, nam
         assert read_class_names(path) == names
     except InputError as error:
         assert "is not in UTF-8" in error.problem and "Save it in UTF-8" in error.fix
-    path.write_text("\n".join(names), "utf-8")
-    assert read_class_names(path) == names
+    for text in ("\n".join(names), json.dumps(names)):
+        path.write_text(text, "utf-8")
+        assert read_class_names(path) == names
+
+
+def test_a_project_takes_a_first_class_called_label_by_its_networks_outputs(tmp_path, workspace):
+    workspace.set_source(write_network(tmp_path / "n.onnx", "g (float[N,3] x) => (float[N,3] y) { y = Softmax(x) }"))
+    for lines in ("label\nbox\ncap\n", "name\nlabel\nbox\ncap\n"):
+        (tmp_path / "names.txt").write_text(lines)
+        assert workspace.set_class_names(tmp_path / "names.txt").result() == ("label", "box", "cap")

@@ -160,3 +160,13 @@ def test_a_crop_rounds_the_short_side_down_first(tmp_path, size, resized):
     np.testing.assert_array_equal(
         open_samples(str(tmp_path), takes(x=(224, 224, 3)), steps).read(0, 1)["x"][0], expected
     )
+
+
+def test_labels_whose_code_page_is_unclear_give_their_numbers_and_no_garbled_names(tmp_path):
+    for name in "ab":
+        Image.new("L", (4, 4)).save(tmp_path / f"{name}.png")
+    for encoding, names in (("cp1250", ()), ("utf-8", ("ló", "őz"))):
+        (tmp_path / "labels.csv").write_bytes("a.png;őz\r\nb.png;ló\r\n".encode(encoding))
+        samples = open_samples(str(tmp_path), takes(x=(3, 4, 4)), PRESETS["unit"])
+        assert (samples.labels.tolist(), samples.class_names) == ([1, 0], names)
+        assert ["save it in UTF-8" in note for note in samples.notes] == [True] * (not names)

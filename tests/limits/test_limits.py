@@ -90,7 +90,7 @@ def test_a_file_that_is_too_large_or_has_no_end_is_not_read(tmp_path, read, limi
 
 
 def test_the_manual_states_every_limit():
-    page = (ROOT / "docs" / "limits.md").read_text("utf-8")
+    page = (ROOT / "docs" / "reference" / "limits.md").read_text("utf-8")
     stated = {name: str(each) in page for name, each in vars(limits).items() if isinstance(each, limits.Limit)}
     assert stated and all(stated.values()), stated
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from workbench.base.errors import InputError
 from workbench.base.limits import read_whole
 from workbench.data.csv_file import parse_csv
-from workbench.data.text import check_spelling, text_of
+from workbench.data.text import spelling_doubt, text_of
 from workbench.network.signature import Signature
 from workbench.network.tensors import channel_axis
 
@@ -39,7 +39,8 @@ def read_class_names(path: Path, signature: Callable[[], Signature] | None = Non
         return len(lines) not in counts
 
     names = names_in(text_of(read_whole(path), path).strip(), str(path), has_heading)
-    check_spelling(names, path)
+    if doubt := spelling_doubt(names, path):
+        raise InputError(doubt, "Save it in UTF-8.")
     return names
 
 

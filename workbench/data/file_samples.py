@@ -23,7 +23,7 @@ class FileSamples(Samples):
     def __init__(self, folder: Path, files: list[Path], signature: Signature, *, crop: bool = False) -> None:
         self._folder, self._files, self._signature, self._crop = folder, files, signature, crop
         self.count = len(files)
-        self.labels, self.notes, self.label_words = labels_of(folder, files)
+        self.labels, self.notes, self.label_words, self.labels_are_names = labels_of(folder, files)
 
     def name_of(self, index: int) -> str:
         return self._files[index].relative_to(self._folder).as_posix()

@@ -85,7 +85,7 @@ class ImageSamples(Samples):
             )
         target.check_steps()
         self._input, self.count = target, len(files)
-        self.labels, self.notes, self.label_words = labels_of(folder, files)
+        self.labels, self.notes, self.label_words, self.labels_are_names = labels_of(folder, files)
 
     def name_of(self, index: int) -> str:
         return self._files[index].relative_to(self._folder).as_posix()

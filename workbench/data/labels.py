@@ -7,7 +7,7 @@ files of the folder. The column of classes is the one headed so, or else the onl
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from workbench.base.formatting import count
 from workbench.data.csv_file import CLASS_HEADING, CsvRow, read_csv
 from workbench.data.dataset import label_file
 from workbench.data.number_parsing import is_number, parse_number
-from workbench.data.text import check_spelling
+from workbench.data.text import spelling_doubt
 from workbench.network.tensors import Array
 
 _FORMAT = "Each row has a file's name and its class, as a number from 0. Head that column `class` or `label`."
@@ -35,6 +35,15 @@ class Labels(NamedTuple):
     notes: tuple[str, ...] = ()  # What the user should know of them.
     # Words are numbered in sorted order, until `class_order.py` has matched them with the network's classes.
     words: Mapping[int, str] = {}
+    # Whether the words may be given out as the names of the classes.
+    are_names: bool = True
+
+    def checked_for_spelling(self, words: Iterable[str], path: Path) -> "Labels":
+        """Garbled words still tell the classes apart, so top-1 is right. Only their use as names is given up."""
+        if not (doubt := spelling_doubt(words, path)):
+            return self
+        note = f"{doubt} So its labels are not used as the names of the classes. For that, save it in UTF-8."
+        return self._replace(notes=(*self.notes, note), are_names=False)
 
 
 def labels_of(folder: Path, files: list[Path]) -> Labels:
@@ -77,9 +86,9 @@ def _from_table(path: Path, names: list[str]) -> Labels:
             _FORMAT if "".join(unused).isascii() else f"If its letters look wrong here, save it in UTF-8. {_FORMAT}"
         )
         raise InputError(f"{problem} {extra}".strip(), advice)
-    # A word that is also in the name of a file is spelt right.
-    check_spelling((table[name] for name in names if table[name] not in name), path)
     labels = numbered([table[name] for name in names], set(table.values()))
+    # A word that is also in the name of a file is spelt right.
+    labels = labels.checked_for_spelling((table[name] for name in names if table[name] not in name), path)
     mismatch = [f"{path.name} does not match its folder. {extra}"] if unused else []
     return labels._replace(notes=(*labels.notes, *mismatch))
 

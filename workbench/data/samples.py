@@ -29,6 +29,7 @@ class Samples(ABC):
     labels: Array | None = None
     # Where the labels were words, the word for each number.
     label_words: Mapping[int, str] = {}
+    labels_are_names = True  # Unless their spelling is in doubt.
     # What the user should know of how they were read.
     notes: tuple[str, ...] = ()
     # Of a table's columns, in the order that they go to the inputs.
@@ -49,7 +50,7 @@ class Samples(ABC):
     def class_names(self) -> tuple[str, ...]:
         """The labels' words in the order of their numbers, if those have no gap."""
         names = tuple(self.label_words.get(number, "") for number in range(len(self.label_words)))
-        return names if all(names) else ()
+        return names if self.labels_are_names and all(names) else ()
 
     def renumber(self, numbers: Mapping[str, int]) -> None:
         """Give each label the number that its word, or its number as text, has here."""
@@ -100,7 +101,8 @@ class SomeSamples(Samples):
     def __init__(self, whole: Samples, indices: Sequence[int]) -> None:
         self._whole, self._indices = whole, indices
         self.count, self.notes, self.headings = len(indices), whole.notes, whole.headings
-        self.label_words, self.has_pictures = whole.label_words, whole.has_pictures
+        self.label_words, self.labels_are_names = whole.label_words, whole.labels_are_names
+        self.has_pictures = whole.has_pictures
         self.labels = None if whole.labels is None else whole.labels[list(indices)]
 
     def read(self, start: int, stop: int) -> Arrays:

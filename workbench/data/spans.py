@@ -1,4 +1,7 @@
-"""Telling when two sets of inputs were prepared differently."""
+"""Noticing when the calibration and the validation data were prepared differently, from the ranges of their values.
+
+If one runs from 0 to 255 and the other from 0 to 1, then one of them was not scaled, and its results mean nothing.
+"""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,8 @@
-"""Finding a table's headings and its rows of samples, between the titles above and the totals or remarks below."""
+"""Finding a table's headings and its rows of samples, between the titles above and the totals or remarks below.
+
+A row is a sample if it holds about as many numbers as most rows do. A row named `mean` or `total` is left out if its
+numbers really are that statistic of the others, so that a sample which happens to be named `max speed` stays.
+"""
 
 import re
 import statistics

@@ -17,7 +17,6 @@ from workbench.data.questions import Choice, Question
 from workbench.data.samples import Samples
 from workbench.data.table_columns import Table
 from workbench.data.table_rows import find_rows
-from workbench.data.text import check_spelling
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array
 
@@ -49,12 +48,12 @@ class TableSamples(ArraySamples):
         }
         super().__init__(path, signature, preprocessing, stored | ({LABELS: numbers[:, labels[0]]} if labels else {}))
         if label is not None and not labels and all(words := [line.cells[label] for line in self._lines]):
-            check_spelling(words, path)
-            self.labels, _, self.label_words = numbered(words, set(words))
+            found = numbered(words, set(words)).checked_for_spelling(words, path)
+            self.labels, self.notes, self.label_words, self.labels_are_names = found
         self.headings = tuple(table.headings[index] for index in columns)
         unused = sorted(set(table.numeric).difference(columns, labels))
         if not chosen and (left_out := [f"'{table.headings[index]}'" for index in unused if table.headings[index]]):
-            self.notes = (f"These columns of {path.name} are left out: {', '.join(left_out)}.",)
+            self.notes += (f"These columns of {path.name} are left out: {', '.join(left_out)}.",)
 
     def name_of(self, index: int) -> str:
         return f"line {self._lines[index].number}"

@@ -5,6 +5,7 @@ same bytes are "żaba" in code page 1250 and "¿aba" in 1252. That matters only 
 """
 
 from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 
 from workbench.base.errors import InputError
@@ -21,18 +22,18 @@ def text_of(content: bytes, path: Path) -> str:
         raise InputError(f"{path} is not text in a known encoding.", "Save it as text in UTF-8.") from error
 
 
-def check_spelling(words: Iterable[str], path: Path) -> None:
-    """Refuse words that were read from a file, if another of its likely encodings would spell them differently."""
-    if not (foreign := sorted({word for word in words if not word.isascii()})):
-        return
-    best, *others = _likely_encodings(path.read_bytes())
-    for word, other in ((word, other) for word in foreign for other in others):
-        if (rival := word.encode(best).decode(other, "replace")) != word:
-            raise InputError(
-                f"{path} is not in UTF-8, and its letters do not show which encoding it is in: '{word}' could also "
-                f"be '{rival}'.",
-                "Save it in UTF-8. Excel calls that CSV UTF-8.",
-            )
+def spelling_doubt(words: Iterable[str], path: Path) -> str:
+    """For words that were read from a file: a sentence if a likely encoding spells one differently, or else ""."""
+    foreign = sorted({word for word in words if not word.isascii()})
+    if not foreign or (content := path.read_bytes()).isascii():  # JSON may spell any letter in ASCII.
+        return ""
+    used = _likely_encodings(content)[0]
+    # The words are judged alone, since a table's file names and numbers say nothing of their language.
+    others = () if used.lower().startswith("utf") else _likely_encodings("\n".join(foreign).encode(used, "replace"))
+    for word, other in product(foreign, others):
+        if (rival := word.encode(used, "replace").decode(other or "ascii", "replace")) != word:
+            return f"{path} is not in UTF-8, and its encoding is unclear: '{word}' could also be '{rival}'."
+    return ""
 
 
 def _likely_encodings(content: bytes) -> list[str]:

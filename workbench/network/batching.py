@@ -10,10 +10,7 @@ import onnx_ir as ir
 
 from workbench.base.errors import WorkbenchError
 from workbench.network.batch_axis.propagation import RULES, keeps_rows_apart
-from workbench.network.graph import (
-    MIXES_ROWS,
-    signature_of,
-)
+from workbench.network.graph import MIXES_ROWS, signature_of
 from workbench.network.reference.evaluator import CannotEvaluate, Reference
 from workbench.network.reference.synthetic_inputs import made_up_inputs
 from workbench.network.versions import schema_of

@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array, Dimension, TensorInfo
+from workbench.network.traversal import reachable
 
 # Of the local functions that replacements add.
 OWN_DOMAIN = "workbench"
@@ -77,14 +78,10 @@ def outer_operands(node: ir.Node) -> list[ir.Value]:
     return list(dict.fromkeys(values))
 
 
-def upstream_nodes(graph: ir.Graph, ends: Iterable[ir.Value], starts: Container[ir.Value] = ()) -> set[ir.Node]:
+def upstream_nodes(ends: Iterable[ir.Value], starts: Container[ir.Value] = ()) -> set[ir.Node]:
     """The nodes that it takes to compute `ends`, if `starts` are given."""
-    wanted, nodes = set(ends), set()
-    for node in reversed(graph):
-        if any(value in wanted and value not in starts for value in node.outputs):
-            nodes.add(node)
-            wanted.update(outer_operands(node))
-    return nodes
+    values = reachable(ends, lambda v: outer_operands(node) if v not in starts and (node := v.producer()) else ())
+    return {node for value in values if value not in starts and (node := value.producer())}
 
 
 def downstream_values(graph: ir.Graph, starts: Iterable[ir.Value]) -> set[ir.Value]:

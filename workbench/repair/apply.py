@@ -86,7 +86,7 @@ def _cut(graph: ir.Graph, edit: Cut) -> None:
         raise InputError("A cut needs a tensor to start or to end at.", "Give --from, --to, or both.")
     starts = dict.fromkeys(tensor_named(graph, name) for name in edit.inputs)
     ends = list(dict.fromkeys(tensor_named(graph, name) for name in edit.outputs)) or list(graph.outputs)
-    kept = upstream_nodes(graph, ends, starts)
+    kept = upstream_nodes(ends, starts)
     needed = {*ends, *(value for node in kept for value in outer_operands(node))}
     if unused := [name_of(value) for value in starts if value not in needed or value in ends]:
         raise InputError(f"No layer lies between '{unused[0]}' and the outputs.", "Start the network before it ends.")

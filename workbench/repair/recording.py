@@ -72,7 +72,7 @@ def check_recording(model: ir.Model, recording: Recording) -> Evidence:
 
 def _unreached(graph: ir.Graph, recording: Recording) -> tuple[str, ...]:
     """The layers that lead to no recorded output, and those in subgraphs, which the samples may not have entered."""
-    reached = upstream_nodes(graph, (value for value in graph.outputs if value.name in recording.outputs))
+    reached = upstream_nodes(value for value in graph.outputs if value.name in recording.outputs)
     return tuple(name_of(node) for node in graph.all_nodes() if node not in reached)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import onnx_ir as ir
 
 from workbench.network.graph import GraphEditor
@@ -25,6 +26,12 @@ class NetworkBuilder(GraphEditor):
         if name is not None and name != value.name:
             value.name = self.tensor_name(name)
         self.graph.outputs.append(value)
+
+    def integers(self, name: str, numbers: Sequence[int] | int) -> ir.Value:
+        return self.weight(name, np.asarray(numbers, np.int64))
+
+    def reshape(self, name: str, value: ir.Value, shape: Sequence[int]) -> ir.Value:
+        return self.append("Reshape", name, [value, self.integers(f"{name}.shape", shape)])
 
     def model(self) -> ir.Model:
         for node in self.graph:

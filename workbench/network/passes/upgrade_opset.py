@@ -10,11 +10,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass, LiftConstantsToInitializersPass, RemoveUnusedNodesPass
 
 from workbench.base.errors import InputError
-from workbench.network.graph import (
-    OWN_DOMAIN,
-    GraphEditor,
-    rank_of,
-)
+from workbench.network.graph import OWN_DOMAIN, GraphEditor, rank_of
 from workbench.network.isolate import isolate
 from workbench.network.passes import legacy_operators
 from workbench.network.passes.fold_constants import fold_constants

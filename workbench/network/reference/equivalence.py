@@ -20,14 +20,7 @@ import numpy as np
 import onnx_ir as ir
 
 from workbench.base.errors import InputError
-from workbench.network.graph import (
-    constant_of,
-    downstream_values,
-    is_random,
-    name_of,
-    operand,
-    signature_of,
-)
+from workbench.network.graph import constant_of, downstream_values, is_random, name_of, operand, signature_of
 from workbench.network.operation_counts import multiply_adds, sizes_or_ones
 from workbench.network.reference.evaluator import CannotEvaluate, Reference
 from workbench.network.reference.input_range import scaled_to_input_range

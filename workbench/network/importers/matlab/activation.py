@@ -74,9 +74,6 @@ class Translation(NetworkBuilder):
             self.notes.append(f"'{name}' holds values that are not finite. Its training may have diverged.")
         return self.weight(name, single)
 
-    def integers(self, name: str, numbers: Sequence[int] | int) -> ir.Value:
-        return self.weight(name, np.asarray(numbers, np.int64))
-
     def several(
         self, op: str, name: str, inputs: Sequence[ir.Value | None], ports: Sequence[str], **attributes: Any
     ) -> Sequence[ir.Value]:
@@ -87,9 +84,6 @@ class Translation(NetworkBuilder):
             value.name = self.tensor_name(f"{name}.{port}")
         self.graph.append(node)
         return node.outputs
-
-    def reshape(self, name: str, value: ir.Value, shape: Sequence[int]) -> ir.Value:
-        return self.append("Reshape", name, [value, self.integers(f"{name}.shape", shape)])
 
     def as_image(self, x: Activation, name: str, rank: int) -> Activation:
         """With its spatial axes, of which a plain vector gets `rank`."""

@@ -25,6 +25,7 @@ from workbench.network.importers.matlab.matfile import (
 )
 from workbench.network.importers.matlab.releases import upgraded
 from workbench.network.tensors import Array
+from workbench.network.traversal import reachable
 
 SAVE_AGAIN = "Check it in MATLAB with analyzeNetwork, and save it again."
 _BUILT_IN_PORTS = ("in", "indices", "size", "hidden", "cell")
@@ -134,14 +135,10 @@ class LayerGraph:
 
     def needed_for(self, outputs: Iterable[Port]) -> list[Layer]:
         """The layers that these outputs depend on, each after those that it reads."""
-        needed: dict[str, list[str]] = {}
-        waiting = [port.layer for port in outputs]
-        while waiting:
-            if (name := waiting.pop()) not in needed:
-                needed[name] = [port.layer for port in self.feeds[name]]
-                waiting += needed[name]
+        reads = {name: [port.layer for port in self.feeds[name]] for name in self.layers}
+        needed = set(reachable((port.layer for port in outputs), reads.__getitem__))
         try:
-            order = TopologicalSorter({name: needed[name] for name in self.layers if name in needed}).static_order()
+            order = TopologicalSorter({name: reads[name] for name in self.layers if name in needed}).static_order()
             return [self.layers[name] for name in order]
         except CycleError as error:
             raise self.layers[error.args[1][0]].error("is connected in a loop") from error

@@ -10,13 +10,7 @@ import numpy as np
 
 from workbench.base.errors import InputError
 from workbench.network.graph import Namer
-from workbench.network.importers.matlab.agents import (
-    AgentSpec,
-    is_actor,
-    network_of,
-    of_approximator,
-    of_policy_data,
-)
+from workbench.network.importers.matlab.agents import AgentSpec, is_actor, network_of, of_approximator, of_policy_data
 from workbench.network.importers.matlab.matfile import class_of, elements_of, fields_of, follow, is_object_array
 
 _NETWORK_CLASSES = ("dlnetwork", "DAGNetwork", "SeriesNetwork")
@@ -43,16 +37,16 @@ class Part:
     # The variable that holds it, with any fields on the way, and what it is to the agent there.
     place: str
     role: str = ""
-    around: AgentSpec | None = None
+    spec: AgentSpec | None = None
 
 
 def locate_parts(variables: dict[str, Any], path: Path) -> dict[str, Part]:
     """Every network in the file by name, the default first."""
     found = [part for name, item in variables.items() for part in _search(item, name, _DEPTH)]
     if "policyData" in variables:
-        around = of_policy_data(variables["policyData"], variables.get("modelData"))
+        spec = of_policy_data(variables["policyData"], variables.get("modelData"))
         found = [
-            Part(Rank.AGENT, one.network, "model", "actor", around) if one.place == "model" else one for one in found
+            Part(Rank.AGENT, one.network, "model", "actor", spec) if one.place == "model" else one for one in found
         ]
     if not found:
         raise _no_network(variables, path)
@@ -74,8 +68,8 @@ def _search(item: Any, place: str, depth: int) -> Iterator[Part]:
     elif kind.startswith("rl."):
         if _holds_network(item):
             acts = is_actor(item)
-            around = of_approximator(item, "", acts=acts)
-            yield Part(Rank.ACTOR if acts else Rank.CRITIC, network_of(item), place, around=around)
+            spec = of_approximator(item, "", acts=acts)
+            yield Part(Rank.ACTOR if acts else Rank.CRITIC, network_of(item), place, spec=spec)
     elif depth and not kind.startswith("Simulink."):
         if fields := fields_of(item):
             for name, inner in fields.items():
@@ -93,9 +87,9 @@ def _of_agent(agent: Any, place: str) -> Iterator[Part]:
         for number, member in enumerate(members, 1):
             if field == "Critic" and kind.endswith(("rlDQNAgent", "rlQAgent", "rlSARSAAgent")):
                 yield Part(Rank.AGENT, network_of(member), place, "policy", of_approximator(member, kind, acts=True))
-            around = of_approximator(member, kind, acts=field.endswith("Actor"))
+            spec = of_approximator(member, kind, acts=field.endswith("Actor"))
             name = f"{role}{number}" if len(members) > 1 else role
-            yield Part(Rank.AGENT if field == "Actor" else Rank.CRITIC, network_of(member), place, name, around)
+            yield Part(Rank.AGENT if field == "Actor" else Rank.CRITIC, network_of(member), place, name, spec)
 
 
 def _is_layer(item: Any) -> bool:

@@ -28,12 +28,12 @@ def read_mat(path: Path, part: str | None = None) -> ir.Model:
     chosen = parts[name]
     with _within(path, name, list(parts)):
         graph = read_graph(chosen.network)
-        if chosen.around is not None:
-            model = assemble_agent(path.stem, graph, chosen.around)
+        if chosen.spec is not None:
+            model = assemble_agent(path.stem, graph, chosen.spec)
         else:
             model = _assemble(path.stem, graph, chosen)
     model.graph.meta["workbench.parts"] = tuple(parts)
-    if graph.classes and chosen.around is None:
+    if graph.classes and chosen.spec is None:
         model.graph.meta["workbench.classes"] = graph.classes
     return model
 

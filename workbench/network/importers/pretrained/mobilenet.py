@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from workbench.network.importers.pretrained.convnet import ConvNetBuilder
+from workbench.network.importers.pretrained.builder import WeightsBuilder
 from workbench.network.tensors import Array
 
 
@@ -55,10 +55,10 @@ def assemble_mobilenet(name: str, weights: Mapping[str, Array], architecture: Ar
     else:
         x = net.pointwise(net.append("GlobalAveragePool", "global_pool", [x]), "conv_head")
         x = net.activation(x, "act2", architecture.activation)
-    return net.classifier(x, "classifier")
+    return net.classifier(net.append("Flatten", "flatten", [x]), "classifier")
 
 
-class _MobileNetBuilder(ConvNetBuilder):
+class _MobileNetBuilder(WeightsBuilder):
     def __init__(self, name: str, weights: Mapping[str, Array], architecture: Architecture) -> None:
         super().__init__(name, weights)
         self._architecture = architecture

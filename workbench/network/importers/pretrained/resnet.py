@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import onnx_ir as ir
 
-from workbench.network.importers.pretrained.convnet import ConvNetBuilder
+from workbench.network.importers.pretrained.builder import WeightsBuilder
 from workbench.network.tensors import Array
 
 
@@ -18,10 +18,11 @@ def assemble_resnet(name: str, weights: Mapping[str, Array]) -> ir.Model:
         while net.has(f"layer{stage}.{index}.conv1"):
             x = net.block(x, f"layer{stage}.{index}", stride=2 if stage > 1 and index == 0 else 1)
             index += 1
-    return net.classifier(net.append("GlobalAveragePool", "avgpool", [x]), "fc")
+    x = net.append("GlobalAveragePool", "avgpool", [x])
+    return net.classifier(net.append("Flatten", "flatten", [x]), "fc")
 
 
-class _ResNetBuilder(ConvNetBuilder):
+class _ResNetBuilder(WeightsBuilder):
     def block(self, x: ir.Value, name: str, stride: int) -> ir.Value:
         strides = (1, stride, 1) if self.has(f"{name}.conv3") else (stride, 1)
         y = x

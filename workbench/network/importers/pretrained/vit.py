@@ -6,8 +6,7 @@ from math import isqrt, sqrt
 import numpy as np
 import onnx_ir as ir
 
-from workbench.network.importers.builder import NetworkBuilder
-from workbench.network.shapes.inference import infer_shapes
+from workbench.network.importers.pretrained.builder import WeightsBuilder
 from workbench.network.tensors import Array
 
 _EPSILON = 1e-12
@@ -21,56 +20,40 @@ def assemble_vit(name: str, weights: Mapping[str, Array], heads: int) -> ir.Mode
         x = net.block(x, f"encoder.layer.{index}")
         index += 1
     # Normalization is by token, so only the one that is classified needs it.
-    x = net.append("Gather", "class_token", [x, net.weight("class_token.index", np.array(0, np.int64))], axis=1)
-    operands = [net.normalization(x, "layernorm"), net.stored("classifier.weight"), net.stored("classifier.bias")]
-    net.output(net.append("Gemm", "classifier", operands, transB=1), "logits")
-    model = net.model()
-    infer_shapes(model)
-    return model
+    x = net.append("Gather", "class_token", [x, net.integers("class_token.index", 0)], axis=1)
+    return net.classifier(net.normalization(x, "layernorm"), "classifier")
 
 
-class _VitBuilder(NetworkBuilder):
+class _VitBuilder(WeightsBuilder):
     def __init__(self, name: str, weights: Mapping[str, Array], heads: int) -> None:
-        super().__init__(name)
-        self._weights, self._heads = weights, heads
+        super().__init__(name, weights)
+        self._heads = heads
         _, self._tokens, self._width = weights["embeddings.position_embeddings"].shape
-
-    def stored(self, name: str) -> ir.Value:
-        return self.weight(name, np.asarray(self._weights[name], np.float32))
 
     def with_number(self, op: str, name: str, x: ir.Value, number: float) -> ir.Value:
         return self.append(op, name, [x, self.weight(f"{name}.by", np.array(number, np.float32))])
 
-    def reshape(self, name: str, x: ir.Value, *shape: int) -> ir.Value:
-        return self.append("Reshape", name, [x, self.weight(f"{name}.shape", np.array([0, *shape], np.int64))])
-
     def normalization(self, x: ir.Value, name: str) -> ir.Value:
-        operands = [x, self.stored(f"{name}.weight"), self.stored(f"{name}.bias")]
+        operands = [x, *self.stored(name, "weight", "bias")]
         return self.append("LayerNormalization", name, operands, axis=-1, epsilon=_EPSILON)
 
     def dense(self, x: ir.Value, name: str) -> ir.Value:
-        matrix = self.weight(f"{name}.weight", np.asarray(self._weights[f"{name}.weight"].T, np.float32))
-        return self.append(
-            "Add", f"{name}.add", [self.append("MatMul", name, [x, matrix]), self.stored(f"{name}.bias")]
-        )
+        matrix = self.weight(f"{name}.weight", np.asarray(self.weights[f"{name}.weight"].T, np.float32))
+        return self.append("Add", f"{name}.add", [self.append("MatMul", name, [x, matrix]), *self.stored(name, "bias")])
 
     def embeddings(self) -> ir.Value:
         name = "embeddings.patch_embeddings.projection"
-        _, channels, patch, _ = self._weights[f"{name}.weight"].shape
+        _, channels, patch, _ = self.weights[f"{name}.weight"].shape
         side = isqrt(self._tokens - 1) * patch
-        operands = [
-            self.input("image", (channels, side, side)),
-            self.stored(f"{name}.weight"),
-            self.stored(f"{name}.bias"),
-        ]
+        operands = [self.input("image", (channels, side, side)), *self.stored(name, "weight", "bias")]
         x = self.append("Conv", name, operands, kernel_shape=[patch] * 2, strides=[patch] * 2)
-        x = self.reshape("embeddings.patches", x, self._width, self._tokens - 1)
+        x = self.reshape("embeddings.patches", x, [0, self._width, self._tokens - 1])
         x = self.append("Transpose", "embeddings.tokens", [x], perm=[0, 2, 1])
         # The class token is added with the positions, to a row of zeros. That needs no knowledge of the batch.
-        pads = self.weight("embeddings.class_row.pads", np.array([0, 1, 0, 0, 0, 0], np.int64))
+        pads = self.integers("embeddings.class_row.pads", [0, 1, 0, 0, 0, 0])
         x = self.append("Pad", "embeddings.class_row", [x, pads])
-        positions = np.array(self._weights["embeddings.position_embeddings"], np.float32)
-        positions[:, :1] += self._weights["embeddings.cls_token"]
+        positions = np.array(self.weights["embeddings.position_embeddings"], np.float32)
+        positions[:, :1] += self.weights["embeddings.cls_token"]
         return self.append("Add", "embeddings", [x, self.weight("embeddings.positions", positions)])
 
     def attention(self, x: ir.Value, name: str) -> ir.Value:
@@ -78,7 +61,7 @@ class _VitBuilder(NetworkBuilder):
 
         def by_head(part: str, order: list[int]) -> ir.Value:
             y = self.dense(x, f"{name}.attention.{part}")
-            y = self.reshape(f"{name}.{part}.split", y, self._tokens, self._heads, size)
+            y = self.reshape(f"{name}.{part}.split", y, [0, self._tokens, self._heads, size])
             return self.append("Transpose", f"{name}.{part}.heads", [y], perm=order)
 
         scores = self.append("MatMul", f"{name}.scores", [by_head("query", [0, 2, 1, 3]), by_head("key", [0, 2, 3, 1])])
@@ -86,7 +69,7 @@ class _VitBuilder(NetworkBuilder):
         shares = self.append("Softmax", f"{name}.softmax", [scores], axis=-1)
         y = self.append("MatMul", f"{name}.context", [shares, by_head("value", [0, 2, 1, 3])])
         y = self.append("Transpose", f"{name}.tokens", [y], perm=[0, 2, 1, 3])
-        return self.dense(self.reshape(f"{name}.merge", y, self._tokens, self._width), f"{name}.output.dense")
+        return self.dense(self.reshape(f"{name}.merge", y, [0, self._tokens, self._width]), f"{name}.output.dense")
 
     def gelu(self, x: ir.Value, name: str) -> ir.Value:
         """In the form that runtimes recognize and fuse."""

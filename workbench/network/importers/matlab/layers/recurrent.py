@@ -55,7 +55,7 @@ def recurrent(op: str, directions: int, net: Translation, layer: Layer, x: Activ
         return _sequence(net, layer, cell, x)
     if directions == 2:
         raise Unreadable("it needs a whole sequence, and is given one step")
-    return _step(net, layer, cell, x)
+    return _one_time_step(net, layer, cell, x)
 
 
 def _read_cell(op: str, directions: int, layer: Layer) -> _Cell:
@@ -135,7 +135,7 @@ def _saved_state(net: Translation, layer: Layer, cell: _Cell, x: Activation, sta
     return net.append("Expand", f"{layer.name}.{state}.start", [saved, shape])
 
 
-def _step(net: Translation, layer: Layer, cell: _Cell, x: Activation) -> Activation:
+def _one_time_step(net: Translation, layer: Layer, cell: _Cell, x: Activation) -> Activation:
     """In plain operators, which every target takes."""
 
     def add(op: str, part: str, *inputs: ir.Value) -> ir.Value:

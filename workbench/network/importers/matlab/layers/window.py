@@ -39,20 +39,18 @@ def read_window(layer: Layer, x: Activation, kernel: list[int]) -> Window:
     rank, lengths = len(kernel), x.extents[1:]
     idle = len(lengths) - rank
     strides = layer.integers("Stride", rank) + [1] * idle
-    dilations = (layer.integers("DilationFactor", rank) if "DilationFactor" in layer.fields else [1] * rank) + [
-        1
-    ] * idle
-    kernel = kernel + [1] * idle
-    spans = [(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=True)]
+    dilations = layer.integers("DilationFactor", rank) if "DilationFactor" in layer.fields else [1] * rank
+    kernel, dilations = kernel + [1] * idle, dilations + [1] * idle
+    extents = [(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=True)]
 
     pads: list[int] | None
     if (mode := layer.text("PaddingMode", "manual")) == "manual":
         stored = layer.integers("PaddingSize", 2 * rank, least=0) + [0, 0] * idle
         pads = stored[::2] + stored[1::2]
     elif mode == "causal":
-        pads = [span - 1 for span in spans] + [0] * len(spans)
+        pads = [extent - 1 for extent in extents] + [0] * len(extents)
     elif mode == "same":
-        pads = _same_padding(lengths, spans, strides)
+        pads = _same_padding(lengths, extents, strides)
         if pads is None and max(dilations) > 1:
             raise Unreadable("it pads an open length for both a stride and a dilation")
     else:
@@ -62,18 +60,18 @@ def read_window(layer: Layer, x: Activation, kernel: list[int]) -> Window:
     for axis, length in enumerate(x.spatial):
         if length is None or pads is None:
             spatial.append(length and -(-length // strides[axis]))
-        elif (room := length + pads[axis] + pads[axis + len(spans)] - spans[axis]) < 0:
+        elif (room := length + pads[axis] + pads[axis + len(extents)] - extents[axis]) < 0:
             raise layer.error(f"has a window that is larger than its input of {size_text(x.size)}")
         else:
             spatial.append(room // strides[axis] + 1)
     return Window(kernel, strides, dilations, pads, tuple(spatial))
 
 
-def _same_padding(lengths: Size, spans: list[int], strides: list[int]) -> list[int] | None:
+def _same_padding(lengths: Size, extents: list[int], strides: list[int]) -> list[int] | None:
     """What leaves ceil(length / stride) results. An odd one goes at the end."""
     totals = []
-    for length, span, stride in zip(lengths, spans, strides, strict=True):
-        if length is None and stride > 1 and span > 1:
+    for length, extent, stride in zip(lengths, extents, strides, strict=True):
+        if length is None and stride > 1 and extent > 1:
             return None
-        totals.append(max(0, span - 1 - ((length or 1) - 1) % stride))
+        totals.append(max(0, extent - 1 - ((length or 1) - 1) % stride))
     return [total // 2 for total in totals] + [total - total // 2 for total in totals]

@@ -1,4 +1,4 @@
-"""What the assemblers of convolutional networks share: layers made from named weights."""
+"""What the assemblers of the pretrained networks share: layers made from named weights."""
 
 from collections.abc import Mapping
 
@@ -10,7 +10,7 @@ from workbench.network.shapes.inference import infer_shapes
 from workbench.network.tensors import Array
 
 
-class ConvNetBuilder(NetworkBuilder):
+class WeightsBuilder(NetworkBuilder):
     def __init__(self, name: str, weights: Mapping[str, Array]) -> None:
         super().__init__(name)
         self.weights = weights
@@ -32,9 +32,8 @@ class ConvNetBuilder(NetworkBuilder):
         return self.append("BatchNormalization", norm, [x, *statistics], epsilon=1e-5)
 
     def classifier(self, features: ir.Value, name: str) -> ir.Model:
-        """The finished network, which ends in a dense layer on pooled features."""
-        x = self.append("Flatten", "flatten", [features])
-        self.output(self.append("Gemm", name, [x, *self.stored(name, "weight", "bias")], transB=1), "logits")
+        """The finished network, which ends in a dense layer on a row of features."""
+        self.output(self.append("Gemm", name, [features, *self.stored(name, "weight", "bias")], transB=1), "logits")
         model = self.model()
         infer_shapes(model)
         return model
