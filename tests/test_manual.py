@@ -137,7 +137,7 @@ def documented_form(name, member):
 
 
 def test_the_python_reference_has_every_public_name_with_its_signature():
-    expected = [f"`{name}`" for name in api.__all__]
+    expected = [f"`{name}`" for name in api.__all__] + [documented_form("Workspace", api.Workspace)]
     for owner in (api.Workspace, api.Job("")):
         members = inspect.getmembers(owner)
         expected += [documented_form(name, member) for name, member in members if not name.startswith("_")]
