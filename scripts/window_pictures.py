@@ -1,6 +1,6 @@
 """Retake the pictures of the manual: python scripts/window_pictures.py [FOLDER [light|dark [PROJECT]]]
 
-PROJECT is a measured one, whose Measure page becomes the README's picture.
+PROJECT has two engines that are measured and profiled. It gives the README's picture and that of the Layers tab.
 """
 
 import os
@@ -9,6 +9,7 @@ import tempfile
 import time
 from contextlib import chdir
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -69,6 +70,13 @@ def take(window: Window, folder: Path, measured: Path | None) -> None:
         window.show_page("Measure")
         settle()
         shoot("measure")
+        page: Any = window.page
+        page.show_tab("Layers")
+        page.tab.other.setCurrentIndex(1)
+        page.refresh()
+        window.document.select_layers(page.tab.card.plot.marks[2][1].layers)
+        settle()
+        shoot("layers")
 
 
 def _states(name: str, seed: int) -> Path:

@@ -118,14 +118,14 @@ class Tour:
             self.do(f"The tab {page.tabs.tabText(index)}", lambda index=index: page.tabs.setCurrentIndex(index))
             for name in ("ort-cpu-fp32", "ort-cpu-int8"):
                 self.do(f"An engine on {page.tabs.tabText(index)}", lambda name=name: self.document.select_engine(name))
-        self.do("The tab Which GPU", lambda: page.show_view("Which GPU"))
+        self.do("The tab Which GPU", lambda: page.show_tab("Which GPU"))
         self.click("Add a GPU…")
         self.close_dialog()
-        self.do("The tab Layers", lambda: page.show_view("Layers"))
+        self.do("The tab Layers", lambda: page.show_tab("Layers"))
         self.do("Select a layer on Layers", lambda: self.document.select_layers([self.document.summary.layers[9].name]))
-        self.do("Save a chart", page.view.card.menu.actions()[0].trigger, self.scratch / "chart.png")
+        self.do("Save a chart", page.tab.card.menu.actions()[0].trigger, self.scratch / "chart.png")
         self.click("Profile", "Table", "Table")
-        self.do("The tab Overview", lambda: page.show_view("Overview"))
+        self.do("The tab Overview", lambda: page.show_tab("Overview"))
         self.click("Measure all")
         for name in ("Gate…", "Find the best engine…"):
             self.click(name)

@@ -49,7 +49,7 @@ def test_a_command_has_examples_that_parse_help_for_each_word_and_a_row_in_the_m
         assert (program, words[0]) == ("workbench", name)
         parsed(words)
     assert [each.name for each in command_named(name).params if not each.help] == []
-    manual = (ROOT / "docs" / "commands.md").read_text("utf-8")
+    manual = (ROOT / "docs" / "reference" / "commands.md").read_text("utf-8")
     rows = " ".join(re.findall(rf"^\| `{name}\b.*?` \|", manual, re.MULTILINE))
     shared = {"--json", "--verbose", "-v", "--cluster", "--output", "-o"}
     assert rows
@@ -154,6 +154,10 @@ def test_a_project_is_named_after_its_network(tmp_path):
         ("new sample : d", "digits"),
         ("new sample :", "cartpole digits"),
         ("--v", "--version"),
+        ("calibrate net.wbproj --method m", "minmax mse"),
+        ("data net.wbproj --preprocess i", "imagenet"),
+        ("export net.wbproj --form m", "mex"),
+        ("effects net.wbproj --precision f", "fp16"),
         ("chart net.wbproj roo", "roofline"),
         ("bench ne", ""),  # The shell then offers files.
     ],

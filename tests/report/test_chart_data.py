@@ -11,13 +11,13 @@ from workbench.measure.results import Accuracy, Cosines, Latency, LayerProfile, 
 from workbench.targets.engine_spec import Budget, EngineSpec
 from workbench.targets.spec import EngineLayer
 from workbench.workspace.report import facts
-from workbench.workspace.report.entries import Entry
+from workbench.workspace.report.entries import Timing
 from workbench.workspace.report.layer_charts import layers_chart, roofline_chart
 from workbench.workspace.report.timing_charts import distribution_chart, trade_off_chart
 from workbench.workspace.status import Engine
 
 
-def entry(name, ms, agreement=None, error=0.0, batch=1, is_past=False, runs=None, quality="fair"):
+def timing(name, ms, agreement=None, error=0.0, batch=1, is_past=False, runs=None, quality="fair"):
     runs = np.linspace(0.99 * ms, 1.01 * ms, 101) if runs is None else np.sort(runs)
     latency = Latency(
         **{"device": "cpu", "threads": 1, "warm_up_runs": 1, "runs": len(runs), "sitting": "one"},
@@ -34,54 +34,59 @@ def entry(name, ms, agreement=None, error=0.0, batch=1, is_past=False, runs=None
         interval=None,
         outputs=[output],
     )
-    return Entry(name, name, 0, batch, latency, accuracy, is_past, Grade(quality=quality, reason="So it is."))
+    return Timing(name, name, 0, batch, latency, accuracy, is_past, Grade(quality=quality, reason="So it is."))
 
 
 def marked(chart):
     return [series.name for series in chart.series if series.points[0].is_marked]
 
 
-def test_the_best_trade_offs_are_those_that_nothing_beats_beyond_the_noise():
-    entries = [
-        *(entry("exact", 10, 100), entry("as exact, and a tie", 10.1, 100), entry("exact and slow", 20, 100)),
-        *(entry("quick", 5, 98), entry("a hair quicker, and worse", 4.95, 97), entry("rough", 2, 90)),
-        entry("of the past", 1, 100, is_past=True),
+def test_the_pareto_front_are_those_that_nothing_beats_beyond_the_noise():
+    timings = [
+        *(timing("exact", 10, 100), timing("as exact, and a tie", 10.1, 100), timing("exact and slow", 20, 100)),
+        *(timing("quick", 5, 98), timing("a hair quicker, and worse", 4.95, 97), timing("rough", 2, 90)),
+        timing("of the past", 1, 100, is_past=True),
     ]
-    chart = trade_off_chart(entries, Budget(min_agreement=99))
+    chart = trade_off_chart(timings, Budget(min_agreement=99))
     assert marked(chart) == ["exact", "as exact, and a tie", "quick", "rough"]
     assert [point.y for point in chart.series[-1].points] == [99, 99]
-    assert [facts.speed_up(each, entries[0]) for each in entries[:4]] == ["1.0×", "tie", "0.50×", "2.0×"]
+    assert [facts.speed_up(each, timings[0]) for each in timings[:4]] == ["1.0×", "tie", "0.50×", "2.0×"]
 
 
 def test_a_poor_engine_is_crossed_and_takes_no_ring_from_one_that_it_beats():
-    poor = entry("gives NaN beside its classes", 1, 100, quality="poor")
-    chart = trade_off_chart([poor, entry("slow", 10, 99.5, quality="good")])
+    poor = timing("gives NaN beside its classes", 1, 100, quality="poor")
+    chart = trade_off_chart([poor, timing("slow", 10, 99.5, quality="good")])
     assert (marked(chart), [series.symbol for series in chart.series]) == (["slow"], ["cross", "circle"])
     assert (marked(trade_off_chart([poor])), trade_off_chart([poor]).caption) == ([], "Poor engines are crossed")
 
 
 def test_embeddings_are_judged_by_their_least_cosine():
     def embedding(name, ms, least):
-        plain, cosines = entry(name, ms, error=9 - ms), Cosines(least=least, mean=1, of_a_constant=0)
+        plain, cosines = timing(name, ms, error=9 - ms), Cosines(least=least, mean=1, of_a_constant=0)
         outputs = [plain.accuracy.outputs[0].changed(cosines=cosines)]
         return replace(plain, accuracy=plain.accuracy.changed(answers="embeddings", outputs=outputs))
 
-    entries = [embedding("near", 2, 0.99999), embedding("further and slower", 4, 0.97)]
-    chart = trade_off_chart(entries)
+    timings = [embedding("near", 2, 0.99999), embedding("further and slower", 4, 0.97)]
+    chart = trade_off_chart(timings)
     assert ([series.points[0].y for series in chart.series], marked(chart)) == ([0.99999, 0.97], ["near"])
-    (shown,) = facts.accuracy_sections(entries[0].accuracy).values()
+    (shown,) = facts.accuracy_sections(timings[0].accuracy).values()
     assert shown[:2] == [("Least cosine", "0.9999"), ("Mean cosine", "1.0000")]
 
 
 def test_engines_of_different_batches_are_compared_by_the_sample():
-    chart = trade_off_chart([entry("one", 2, 100), entry("eight", 8, 100, batch=8)])
+    chart = trade_off_chart([timing("one", 2, 100), timing("eight", 8, 100, batch=8)])
     assert (chart.x.heading, marked(chart)) == ("Median time for a sample, ms", ["eight"])
     assert [series.points[0].x for series in chart.series] == [2, 1]
 
 
 def test_plain_values_are_judged_by_their_error_and_one_that_is_not_finite_is_owned_up_to():
     chart = trade_off_chart(
-        [entry("a", 0.02), entry("b", 0.01, error=0.5), entry("c", 0.03, error=0.1), entry("d", 0.001, error=np.inf)]
+        [
+            timing("a", 0.02),
+            timing("b", 0.01, error=0.5),
+            timing("c", 0.03, error=0.1),
+            timing("d", 0.001, error=np.inf),
+        ]
     )
     assert (chart.y.title, chart.x.unit, marked(chart)) == ("Largest error", "µs", ["a", "b"])
     assert [(series.points[0].x, series.points[0].y) for series in chart.series] == [(20, 0), (10, 0.5), (30, 0.1)]
@@ -90,7 +95,7 @@ def test_plain_values_are_judged_by_their_error_and_one_that_is_not_finite_is_ow
 
 def test_a_distribution_with_two_modes_has_two_peaks():
     runs = np.concatenate([np.random.default_rng(0).normal(mean, 0.05, count) for mean, count in ((4, 160), (6, 40))])
-    points = distribution_chart([entry("e", 4, runs=runs)]).series[0].points
+    points = distribution_chart([timing("e", 4, runs=runs)]).series[0].points
     heights = {at: min(points, key=lambda point: abs(point.x - at)).height for at in (4, 5, 6)}
     assert heights == pytest.approx({4: 1, 5: 0, 6: 0.25}, abs=0.08)
 

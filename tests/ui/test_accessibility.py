@@ -83,7 +83,7 @@ def test_every_control_of_every_page_tab_and_dialog(user, tmp_path):
         user.page.tabs.setCurrentIndex(index)
         assert user.page.tabs.tabToolTip(index)
         look()
-    user.page.show_view("Which GPU")
+    user.page.show_tab("Which GPU")
     look_at_dialog(lambda: user.click("Add a GPU…"))
     user.go_to("Build")
     for index in range(user.page.form.target.count()):

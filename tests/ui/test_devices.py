@@ -92,10 +92,10 @@ def test_a_bundles_results_are_imported_and_an_engine_is_profiled(user, tmp_path
     assert workspace.engines[0].latency.device.endswith(f" on {platform.node()}")
     assert "Its bundle passed its self-test on the " in user.text_in(user.page.details)
     user.go_to("Measure")
-    user.page.show_view("Layers")
+    user.page.show_tab("Layers")
     user.click("Profile")
     user.click("Table")
-    assert [row[0] for row in user.cells(user.page.view.table)] == ["dense"]
+    assert [row[0] for row in user.cells(user.page.tab.table)] == ["dense"]
 
 
 def test_the_label_of_this_computer_is_set_and_goes_back_to_the_default(user, tmp_path, monkeypatch):

@@ -66,7 +66,7 @@ def test_a_classifier_is_calibrated_built_measured_and_exported(user, tmp_path):
     assert user.status("Measure") == ("done", "up to date")
     assert user.cells(user.page.table)[1][7:9] == ["1.0×", "100.0%"]
     times = sorted(engine.latency.p50_ms for engine in user.document.workspace.engines)
-    items = user.page.view.cards["latency"].plot.plotItem.items
+    items = user.page.tab.cards["latency"].plot.plotItem.items
     bars = [item.opts["x1"][0] for item in items if isinstance(item, pg.BarGraphItem)]
     assert bars[0] / bars[1] == pytest.approx(times[0] / times[1])
 

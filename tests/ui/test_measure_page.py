@@ -30,7 +30,7 @@ def show(user, name):
     index = [tabs.tabText(index) for index in range(tabs.count())].index(name)
     user.qtbot.mouseClick(tabs, Qt.MouseButton.LeftButton, pos=tabs.tabRect(index).center())
     user.settle()
-    return user.page.view
+    return user.page.tab
 
 
 def pixel_of(plot, wanted):
@@ -47,9 +47,9 @@ def selected_on(canvas):
 
 
 def test_a_chart_is_read_zoomed_and_saved_with_the_mouse_and_with_the_keys(user, page, tmp_path):
-    card, (fp32, int8) = page.view.cards["trade-off"], user.document.workspace.engines
+    card, (fp32, int8) = page.tab.cards["trade-off"], user.document.workspace.engines
     plot = card.plot
-    assert "is good, and is the fastest within the budget of 100% agreement" in user.text_in(page.view.verdict)
+    assert "is good, and is the fastest within the budget of 100% agreement" in user.text_in(page.tab.verdict)
     at = pixel_of(plot, lambda series, _: series.name == FP32)
     assert plot.grab().toImage().pixelColor(at + QPoint(0, 2)).name() == theme.series_colour(0)
     user.qtbot.mouseMove(plot.viewport(), at + QPoint(2, 2))
@@ -197,7 +197,7 @@ def test_every_view_fits_and_earlier_builds_can_be_set_beside_the_engines(user, 
     for _ in range(5):
         user.qtbot.keyClick(user.window.focusWidget(), Qt.Key.Key_Tab)
         stops.append(user.window.focusWidget())
-    assert [each for each in stops if isinstance(each, Plot)] == [card.plot for card in page.view.cards.values()]
+    assert [each for each in stops if isinstance(each, Plot)] == [card.plot for card in page.tab.cards.values()]
     user.click_row(page.table, INT8)
     timing = show(user, "Timing")
     timing.alone.click()

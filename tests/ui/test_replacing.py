@@ -50,7 +50,7 @@ def test_a_chart_is_not_saved_over_the_projects_data(user, graded):
     user.document.workspace.set_data(validation=table).result()
     user.go_to("Measure")
     will_choose_existing(user, table, Button.Yes)
-    user.page.view.cards["latency"].menu.actions()[2].trigger()
+    user.page.tab.cards["latency"].menu.actions()[2].trigger()
     user.settle()
     assert "holds the project's data" in user.page.banner.text
     assert table.read_bytes() == kept.read_bytes()

@@ -1,5 +1,5 @@
 from workbench_ui.pages.measure.add_gpu_dialog import AddGpuDialog
-from workbench_ui.pages.measure.gpu_estimates import GpuEstimates
+from workbench_ui.pages.measure.gpu_tab import GpuTab
 
 
 def test_the_estimate_needs_no_engine_and_follows_the_batch_and_the_users_gpus(user, tmp_path, monkeypatch):
@@ -7,9 +7,9 @@ def test_the_estimate_needs_no_engine_and_follows_the_batch_and_the_users_gpus(u
     user.window.files.open("sample:digits")
     user.settle()
     user.go_to("Measure")
-    user.page.show_view("Which GPU")
+    user.page.show_tab("Which GPU")
     user.settle()
-    view = user.page.findChild(GpuEstimates)
+    view = user.page.findChild(GpuTab)
     assert "not a measurement" in user.text_in(view)
     assert "In fp32 the two are level" in user.text_in(view)
     user.type(view.batch, "4096\r")

@@ -1,4 +1,4 @@
-"""Asking questions, and for files and folders."""
+"""Modal dialogs that ask the user a question, or for a file or a folder."""
 
 import os
 from pathlib import Path

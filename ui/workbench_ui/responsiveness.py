@@ -1,4 +1,4 @@
-"""Settings of the whole process that keep the window's thread free to draw."""
+"""Garbage collection and preloading, arranged so that neither stalls the window's thread."""
 
 import gc
 import sys

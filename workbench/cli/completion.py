@@ -36,7 +36,9 @@ def complete(words: list[str]) -> int:
     app = typer.Typer(rich_markup_mode=None)
     app.callback()(_main_options)
     for name, listing in COMMANDS.items():
-        app.command(name, cls=_StandIn, help=listing.summary, context_settings={"ignore_unknown_options": True})(_any)
+        app.command(name, cls=_StandIn, help=listing.summary, context_settings={"ignore_unknown_options": True})(
+            _any_words
+        )
     # Bash takes a colon for the word to complete, yet replaces only what follows it.
     cursor = int(os.environ.get("COMP_CWORD", 0))
     if os.environ.get("COMP_WORDS", "").split()[cursor : cursor + 1] == [":"]:
@@ -67,7 +69,7 @@ def _offer(ctx: typer.Context, incomplete: str) -> list[str]:
     return [(listed + comma + value).removeprefix(kept) for value in values]
 
 
-def _any(words: Annotated[list[str] | None, typer.Argument(autocompletion=_offer)] = None) -> None:
+def _any_words(words: Annotated[list[str] | None, typer.Argument(autocompletion=_offer)] = None) -> None:
     pass
 
 

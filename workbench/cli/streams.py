@@ -1,4 +1,4 @@
-"""Standard streams that cannot break off a command: its work is done and saved even if nobody reads of it."""
+"""Standard streams whose errors do not stop a command, so that its work is saved even if a pipe's reader has left."""
 
 import errno
 import io

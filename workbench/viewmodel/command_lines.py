@@ -1,4 +1,7 @@
-"""The command line that does the same as each method of the Workspace that the window's actions call."""
+"""For each method of Workspace that the window calls, the command line that does the same.
+
+For example, `COMMANDS["pin"]("conv1", "fp32")` gives the words of `workbench pin PROJECT conv1 --to fp32`.
+"""
 
 import shlex
 import subprocess

@@ -1,4 +1,8 @@
-"""What was done in the window, as the commands that would do it again."""
+"""What was done in the window, as the commands that would do it again.
+
+A Transcript wraps each method of a workspace that has a command line, and records the call. Each entry keeps the recipe
+that it left behind, so an undo or a redo moves the end of the transcript to the entry whose recipe is now current.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,1 +1,1 @@
-"""The drawing of a network."""
+"""The canvas, on which a network's graph is drawn and its layers are selected."""

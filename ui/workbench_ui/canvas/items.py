@@ -1,4 +1,4 @@
-"""The boxes and arrows of a drawing."""
+"""The items of the canvas: a box for each layer, input and output, and an arrow for each tensor."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

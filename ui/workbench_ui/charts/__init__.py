@@ -1,1 +1,1 @@
-"""Charts of measurements."""
+"""Interactive charts: pyqtgraph draws the Chart records of `workbench.charts`."""

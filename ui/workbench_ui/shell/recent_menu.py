@@ -1,4 +1,4 @@
-"""The projects and networks that were opened last."""
+"""The menu of the projects and networks that were opened last."""
 
 from collections.abc import Callable
 from functools import partial

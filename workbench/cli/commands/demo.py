@@ -1,4 +1,4 @@
-"""The whole job, on the built-in samples."""
+"""The command that shows the whole workflow on the built-in samples."""
 
 import tempfile
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The command that looks at this machine, and at those of a cluster."""
+"""The command that lists the devices and targets of this machine, and of a cluster."""
 
 import platform
 

@@ -1,4 +1,4 @@
-"""The command that holds a project to a baseline."""
+"""The command that checks a project against a baseline, to catch regressions in CI."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Commands that find and mend blockers."""
+"""Commands that find and repair blockers."""
 
 from collections.abc import Sequence
 

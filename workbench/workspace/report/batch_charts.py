@@ -1,4 +1,7 @@
-"""Latency, throughput and memory against the batch size, of the engines `shown` in their colours among `engines`."""
+"""Charts of latency, throughput and memory against the batch size.
+
+Each draws the engines in `shown`. An engine's colour is its index in `engines`, so that it is the same in every chart.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Every chart of a project, by name."""
+"""The table of charts by name, and the snapshot of a project that they are drawn from."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from workbench.targets.engine_spec import Budget
 from workbench.workspace.explanation import explanation_of
 from workbench.workspace.history import PastResult, history_of
 from workbench.workspace.report import batch_charts, layer_charts, timing_charts
-from workbench.workspace.report.entries import Entry, entries_of
+from workbench.workspace.report.entries import Timing, timings_of
 from workbench.workspace.status import Engine, engine_of
 
 
@@ -37,14 +37,14 @@ class Subject:
         return history_of(self.project)
 
     @cached_property
-    def entries(self) -> list[Entry]:
-        return self._only_chosen(entries_of(self.engines, self.past))
+    def timings(self) -> list[Timing]:
+        return self._only_chosen(timings_of(self.engines, self.past))
 
     @cached_property
-    def all_entries(self) -> list[Entry]:
+    def all_timings(self) -> list[Timing]:
         """With the whole history, in which each engine's timings follow its present one."""
-        entries = self._only_chosen(entries_of(self.engines, self.history))
-        return sorted(entries, key=lambda entry: len(self.engines) if entry.colour is None else entry.colour)
+        timings = self._only_chosen(timings_of(self.engines, self.history))
+        return sorted(timings, key=lambda timing: len(self.engines) if timing.colour is None else timing.colour)
 
     @property
     def shown(self) -> list[Engine]:
@@ -70,12 +70,12 @@ class Subject:
             self._explanations[engine.name] = explanation_of(self.project, self.project.recipe.engine(engine.name))
         return self._explanations[engine.name]
 
-    def _only_chosen(self, entries: Sequence[Entry]) -> list[Entry]:
-        return [entry for entry in entries if not self.chosen or entry.engine in self.chosen]
+    def _only_chosen(self, timings: Sequence[Timing]) -> list[Timing]:
+        return [timing for timing in timings if not self.chosen or timing.engine in self.chosen]
 
 
 @dataclass(frozen=True)
-class Kind:
+class ChartKind:
     make: Callable[[Subject], Chart | None]
     # The command that measures what it shows.
     needs: str
@@ -94,14 +94,16 @@ def _roofline(subject: Subject) -> Chart | None:
 
 
 CHARTS = {
-    "latency": Kind(lambda subject: timing_charts.latency_chart(subject.entries), "bench"),
-    "distribution": Kind(lambda subject: timing_charts.distribution_chart(subject.entries), "bench"),
-    "trace": Kind(lambda subject: timing_charts.trace_chart(subject.entries), "bench"),
-    "trade-off": Kind(lambda subject: timing_charts.trade_off_chart(subject.entries, subject.budget), "validate"),
-    "batch-latency": Kind(lambda subject: batch_charts.latency_chart(subject.engines, subject.shown), "batches"),
-    "batch-throughput": Kind(lambda subject: batch_charts.throughput_chart(subject.engines, subject.shown), "batches"),
-    "batch-memory": Kind(lambda subject: batch_charts.memory_chart(subject.engines, subject.shown), "batches"),
-    "layers": Kind(_layers, "profile", 2),
-    "roofline": Kind(_roofline, "explain", 1),
-    "history": Kind(lambda subject: timing_charts.history_chart(subject.all_entries), "bench"),
+    "latency": ChartKind(lambda subject: timing_charts.latency_chart(subject.timings), "bench"),
+    "distribution": ChartKind(lambda subject: timing_charts.distribution_chart(subject.timings), "bench"),
+    "trace": ChartKind(lambda subject: timing_charts.trace_chart(subject.timings), "bench"),
+    "trade-off": ChartKind(lambda subject: timing_charts.trade_off_chart(subject.timings, subject.budget), "validate"),
+    "batch-latency": ChartKind(lambda subject: batch_charts.latency_chart(subject.engines, subject.shown), "batches"),
+    "batch-throughput": ChartKind(
+        lambda subject: batch_charts.throughput_chart(subject.engines, subject.shown), "batches"
+    ),
+    "batch-memory": ChartKind(lambda subject: batch_charts.memory_chart(subject.engines, subject.shown), "batches"),
+    "layers": ChartKind(_layers, "profile", 2),
+    "roofline": ChartKind(_roofline, "explain", 1),
+    "history": ChartKind(lambda subject: timing_charts.history_chart(subject.all_timings), "bench"),
 }

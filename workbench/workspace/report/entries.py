@@ -12,7 +12,7 @@ from workbench.workspace.status import Engine
 
 
 @dataclass(frozen=True)
-class Entry:
+class Timing:
     name: str
     engine: str
     colour: int | None  # The engine's place in the project, if it still has one.
@@ -30,26 +30,26 @@ class Entry:
     def per_second(self) -> float:
         return self.latency.per_second(self.batch)
 
-    def against(self, other: "Entry") -> str:
+    def against(self, other: "Timing") -> str:
         """Whether it takes a sample "faster" or "slower", or the two are a "tie"."""
         return compare(_for_a_sample(self), _for_a_sample(other)).verdict
 
 
-def entries_of(engines: Sequence[Engine], past: Sequence[PastResult] = ()) -> list[Entry]:
+def timings_of(engines: Sequence[Engine], past: Sequence[PastResult] = ()) -> list[Timing]:
     now = [
-        Entry(engine.name, engine.name, colour, engine.spec.batch, engine.latency, engine.accuracy, grade=engine.grade)
+        Timing(engine.name, engine.name, colour, engine.spec.batch, engine.latency, engine.accuracy, grade=engine.grade)
         for colour, engine in enumerate(engines)
         if engine.latency
     ]
-    return now + [entry_of_past(each, engines) for each in past]
+    return now + [timing_of_past(each, engines) for each in past]
 
 
-def entry_of_past(past: PastResult, engines: Sequence[Engine]) -> Entry:
+def timing_of_past(past: PastResult, engines: Sequence[Engine]) -> Timing:
     colour = next((index for index, engine in enumerate(engines) if engine.name == past.engine), None)
     is_elsewhere = past.origin in ("other machine", "other plan")
     name = f"{past.engine}, {past.latency.device if is_elsewhere else time_of(past)}"
     batch = past.spec.batch if past.spec else 1
-    return Entry(name, past.engine, colour, batch, past.latency, past.accuracy, True, grade_of_past(past))
+    return Timing(name, past.engine, colour, batch, past.latency, past.accuracy, True, grade_of_past(past))
 
 
 def time_of(past: PastResult) -> str:
@@ -67,8 +67,8 @@ def time_unit(times_ms: Sequence[float]) -> tuple[str, float]:
     return ("µs", 1000.0) if max(times_ms, default=1) < 0.1 else ("ms", 1.0)
 
 
-def _for_a_sample(entry: Entry) -> Latency:
-    latency, batch = entry.latency, entry.batch
+def _for_a_sample(timing: Timing) -> Latency:
+    latency, batch = timing.latency, timing.batch
     return latency.changed(
         p50_ms=latency.p50_ms / batch,
         interval_ms=latency.interval_ms and tuple(end / batch for end in latency.interval_ms),

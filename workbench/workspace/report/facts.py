@@ -9,7 +9,7 @@ from workbench.measure.results import Accuracy, Environment, Latency, Memory, Ou
 from workbench.precision.settings import notes_on
 from workbench.search.best import Recommendation
 from workbench.workspace.history import PastResult
-from workbench.workspace.report.entries import Entry
+from workbench.workspace.report.entries import Timing
 from workbench.workspace.status import Engine
 
 Facts = list[tuple[str, str]]
@@ -57,12 +57,12 @@ def timing_warnings(engine: Engine) -> list[str]:
     return [*(engine.latency.warnings if engine.latency else ()), *slower]
 
 
-def tie_sentences(engine: Engine, entries: Sequence[Entry]) -> list[str]:
-    own = next((entry for entry in entries if entry.name == engine.name), None)
+def tie_sentences(engine: Engine, timings: Sequence[Timing]) -> list[str]:
+    own = next((timing for timing in timings if timing.name == engine.name), None)
     tied = [
-        entry.name
-        for entry in entries
-        if own and entry is not own and not entry.is_past and own.against(entry) == "tie"
+        timing.name
+        for timing in timings
+        if own and timing is not own and not timing.is_past and own.against(timing) == "tie"
     ]
     return [f"Its speed ties with {listed(tied)}: the difference is within the noise."] if tied else []
 
@@ -162,19 +162,19 @@ def environment_facts(environment: Environment) -> Facts:
     return [(name, str(value)) for name, value in (*facts, *environment.versions.items()) if value]
 
 
-def baseline_of(engines: Sequence[Engine], entries: Sequence[Entry]) -> Entry | None:
+def baseline_of(engines: Sequence[Engine], timings: Sequence[Timing]) -> Timing | None:
     """What speed-ups are counted from: the first fp32 engine that has been timed, or else the first of any kind."""
     in_fp32 = {engine.name for engine in engines if engine.spec.precision == "fp32"}
-    return min((each for each in entries if not each.is_past), key=lambda each: each.name not in in_fp32, default=None)
+    return min((each for each in timings if not each.is_past), key=lambda each: each.name not in in_fp32, default=None)
 
 
-def speed_up(entry: Entry, baseline: Entry) -> str:
-    if entry.name != baseline.name and entry.against(baseline) == "tie":
+def speed_up(timing: Timing, baseline: Timing) -> str:
+    if timing.name != baseline.name and timing.against(baseline) == "tie":
         return "tie"
-    return f"{formatting.significant(entry.per_second / baseline.per_second, 2)}×"
+    return f"{formatting.significant(timing.per_second / baseline.per_second, 2)}×"
 
 
-def change_text(now: Entry, then: Entry) -> str:
+def change_text(now: Timing, then: Timing) -> str:
     verdict, ratio = now.against(then), now.per_second / then.per_second
     return verdict if verdict == "tie" else f"{formatting.significant(max(ratio, 1 / ratio), 2)}× {verdict}"
 

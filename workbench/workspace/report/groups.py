@@ -1,4 +1,8 @@
-"""Which of the network's layers each step of an engine stands for."""
+"""Grouping a network's layers so that the profiles of several engines can be compared row by row.
+
+An engine times its steps, and one step may compute several fused layers. If one engine fuses conv and bn, and another
+fuses bn and relu, the three can only be compared as a whole, so they make one group.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence

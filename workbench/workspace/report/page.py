@@ -36,7 +36,7 @@ class _Section:
 
 def report_of(subject: Subject, title: str, estimates: Estimates | None) -> str:
     project, engines = subject.project, subject.engines
-    baseline, entries = facts.baseline_of(engines, subject.entries), {each.name: each for each in subject.entries}
+    baseline, timings = facts.baseline_of(engines, subject.timings), {each.name: each for each in subject.timings}
     measured_on = [(each.latency.device, each.environment) for each in engines if each.latency and each.environment]
     environments: dict[tuple[str, str], dict[str, str]] = {}
     for device, environment in measured_on:
@@ -62,7 +62,7 @@ def report_of(subject: Subject, title: str, estimates: Estimates | None) -> str:
         recommendation=subject.recommendation,
         left_out=facts.left_out_lines(subject.recommendation) if subject.recommendation else [],
         engines=engines,
-        speed_ups={name: facts.speed_up(entry, baseline) for name, entry in entries.items() if baseline},
+        speed_ups={name: facts.speed_up(timing, baseline) for name, timing in timings.items() if baseline},
         baseline=baseline,
         margin_text=facts.margin_text,
         overview=charts("trade-off", "latency", "distribution", "trace"),
@@ -84,7 +84,7 @@ def _section(subject: Subject, engine: Engine) -> _Section:
     notes = [
         *facts.kept_in_float(engine),
         *facts.timing_warnings(engine),
-        *facts.tie_sentences(engine, subject.entries),
+        *facts.tie_sentences(engine, subject.timings),
     ]
     notes += engine.accuracy.warnings if engine.accuracy else ()
     notes += engine.batch_curve.notes if engine.batch_curve else ()

@@ -1,4 +1,4 @@
-"""The settings of a new engine."""
+"""The form for a new engine: its target, precision, batch size, device, budget and options."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Fields made from a target's model of its options."""
+"""Form fields for a target's options, generated from the pydantic model that declares them."""
 
 from collections.abc import Callable, Mapping
 from typing import Literal, get_args, get_origin

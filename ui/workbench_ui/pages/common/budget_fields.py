@@ -1,4 +1,4 @@
-"""The accuracy budget of a new engine."""
+"""The two fields that set an accuracy budget: its kind, and its limit."""
 
 from collections.abc import Sequence
 

@@ -1,1 +1,1 @@
-"""The Measure page, and the views among its tabs."""
+"""The Measure page, its tabs and its dialogs."""

@@ -1,4 +1,4 @@
-"""Asking for the budget that the best engine has to keep to."""
+"""The dialog that starts the search for the fastest engine within an accuracy budget."""
 
 from typing import Any
 

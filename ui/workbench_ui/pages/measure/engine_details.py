@@ -1,4 +1,4 @@
-"""The selected engine, in the details."""
+"""Filling the details panel with the selected engine's grade and measurements."""
 
 from functools import partial
 
@@ -37,7 +37,7 @@ def describe_engine(page: Page, subject: Subject, engine: Engine | None) -> None
     for heading, pairs in facts.sections_of(engine).items():
         details.facts(heading, pairs)
         if heading.startswith("Latency"):
-            details.remarks("muted", *facts.tie_sentences(engine, subject.entries))
+            details.remarks("muted", *facts.tie_sentences(engine, subject.timings))
             details.remarks("warning", *facts.timing_warnings(engine))
         elif heading.startswith("Against") and engine.accuracy:
             details.remarks("warning", *engine.accuracy.warnings)

@@ -3,7 +3,7 @@
 from PySide6.QtGui import QResizeEvent
 
 from workbench.base import formatting
-from workbench.viewmodel import Engine, Entry, Subject, facts
+from workbench.viewmodel import Engine, Subject, Timing, facts
 from workbench.viewmodel.engines import ran_in, size_text
 from workbench_ui.glossary import GLOSSARY
 from workbench_ui.pages.common.engine_cells import grade_cell, state_cell
@@ -32,10 +32,10 @@ class EngineTable(Table):
         super().__init__("Measurements", _COLUMNS, most_rows_shown=4)
 
     def show_engines(self, subject: Subject) -> None:
-        entries = {entry.name: entry for entry in subject.entries if not entry.is_past}
-        baseline = facts.baseline_of(subject.engines, subject.entries)
+        timings = {timing.name: timing for timing in subject.timings if not timing.is_past}
+        baseline = facts.baseline_of(subject.engines, subject.timings)
         self.show_rows(
-            [_row(index, engine, entries.get(engine.name), baseline) for index, engine in enumerate(subject.engines)]
+            [_row(index, engine, timings.get(engine.name), baseline) for index, engine in enumerate(subject.engines)]
         )
         self.setColumnHidden(_SPEED_UP, len(subject.engines) < 2)
         self.setColumnHidden(_BATCH, len({engine.spec.batch for engine in subject.engines}) < 2)
@@ -64,7 +64,7 @@ class EngineTable(Table):
             widths[index] *= not is_hidden
 
 
-def _row(index: int, engine: Engine, entry: Entry | None, baseline: Entry | None) -> Row:
+def _row(index: int, engine: Engine, timing: Timing | None, baseline: Timing | None) -> Row:
     accuracy, absent = engine.accuracy, formatting.ABSENT
     return Row(
         engine.name,
@@ -73,7 +73,7 @@ def _row(index: int, engine: Engine, entry: Entry | None, baseline: Entry | None
             grade_cell(engine.grade),
             ran_in(engine) if engine.state == "built" else state_cell(engine),
             str(engine.spec.batch),
-            *(_timing_cells(engine, entry, baseline) if entry and baseline else [absent] * 4),
+            *(_timing_cells(engine, timing, baseline) if timing and baseline else [absent] * 4),
             formatting.percent(accuracy.agreement if accuracy else None),
             facts.cosine_text(facts.least_cosine(accuracy) if accuracy else None),
             formatting.error_size(accuracy.largest_error) if accuracy else absent,
@@ -82,11 +82,11 @@ def _row(index: int, engine: Engine, entry: Entry | None, baseline: Entry | None
     )
 
 
-def _timing_cells(engine: Engine, entry: Entry, baseline: Entry) -> list[Cell | str]:
-    latency, margin, speed_up = entry.latency, facts.margin_text(entry.latency), facts.speed_up(entry, baseline)
+def _timing_cells(engine: Engine, timing: Timing, baseline: Timing) -> list[Cell | str]:
+    latency, margin, speed_up = timing.latency, facts.margin_text(timing.latency), facts.speed_up(timing, baseline)
     against = f"Within the noise of {baseline.name}" if speed_up == "tie" else f"Against {baseline.name}"
     return [
-        Cell(formatting.duration(latency.p50_ms), tip=f"For a batch of {entry.batch} on {latency.device}"),
+        Cell(formatting.duration(latency.p50_ms), tip=f"For a batch of {timing.batch} on {latency.device}"),
         Cell(
             f"{margin}{', busy' * latency.was_busy}",
             "warning" if latency.warnings else "muted",

@@ -15,15 +15,15 @@ from workbench_ui.document import Document
 from workbench_ui.glossary import GLOSSARY
 from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.measure.best_dialog import BestDialog
+from workbench_ui.pages.measure.changed_samples_tab import ChangedSamplesTab
 from workbench_ui.pages.measure.engine_table import EngineTable
-from workbench_ui.pages.measure.engine_views import Batches, Overview, Timing
-from workbench_ui.pages.measure.gallery import Gallery
+from workbench_ui.pages.measure.engine_tabs import BatchTab, OverviewTab, TimingTab
 from workbench_ui.pages.measure.gate_dialog import GateDialog
-from workbench_ui.pages.measure.gpu_estimates import GpuEstimates
-from workbench_ui.pages.measure.history import History
-from workbench_ui.pages.measure.layer_views import Layers, RooflineView, Why
+from workbench_ui.pages.measure.gpu_tab import GpuTab
+from workbench_ui.pages.measure.history_tab import HistoryTab
+from workbench_ui.pages.measure.layer_tabs import LayersTab, RooflineTab, WhyTab
+from workbench_ui.pages.measure.tab import Tab
 from workbench_ui.pages.measure.threads_field import ThreadsField
-from workbench_ui.pages.measure.view import View
 from workbench_ui.widgets.controls import button, enable, named, set_help, tooltip
 from workbench_ui.widgets.layout import Grow, add_to, card, row
 from workbench_ui.widgets.messages import EmptyState
@@ -49,24 +49,24 @@ class MeasurePage(Page):
     def __init__(self, document: Document) -> None:
         super().__init__(document, "Measure")
         self._compared: list[PastResult] = []
-        # A view is made when it is first shown.
+        # A tab is made when it is first shown.
         self._makers: dict[str, Callable[[], QWidget]] = {
-            "Overview": lambda: Overview(self),
-            "Timing": lambda: Timing(self),
-            "Batch": lambda: Batches(self),
-            "Layers": lambda: Layers(self),
-            "Roofline": lambda: RooflineView(self),
-            "Why": lambda: Why(self),
-            "Which GPU": lambda: GpuEstimates(document),
-            "Changed samples": lambda: Gallery(self),
-            "History": lambda: History(self, self._compared),
+            "Overview": lambda: OverviewTab(self),
+            "Timing": lambda: TimingTab(self),
+            "Batch": lambda: BatchTab(self),
+            "Layers": lambda: LayersTab(self),
+            "Roofline": lambda: RooflineTab(self),
+            "Why": lambda: WhyTab(self),
+            "Which GPU": lambda: GpuTab(document),
+            "Changed samples": lambda: ChangedSamplesTab(self),
+            "History": lambda: HistoryTab(self, self._compared),
         }
-        self._views: dict[str, QWidget] = {}
+        self._made: dict[str, QWidget] = {}
         self._undrawn: list[QWidget] = []
         self._subject: Subject | None = None
         self._gate: GateDialog | None = None
 
-        self.tabs = named(QTabBar(drawBase=False, expanding=False), "Views")
+        self.tabs = named(QTabBar(drawBase=False, expanding=False), "Tabs")
         self.tabs.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         for name in self._makers:
             self.tabs.setTabToolTip(self.tabs.addTab(name), tooltip(_ABOUT[name]))
@@ -95,15 +95,15 @@ class MeasurePage(Page):
         add_to(self.body, row(self.tabs, None, self.threads, gap=0), Grow(self._stack), self._table_card)
 
     @property
-    def view(self) -> QWidget:
-        return self._view_named(self.tabs.tabText(self.tabs.currentIndex()))
+    def tab(self) -> QWidget:
+        return self._tab_named(self.tabs.tabText(self.tabs.currentIndex()))
 
     def prepare(self) -> bool:
         if super().prepare():
             return True
-        if name := next((name for name in self._makers if name not in self._views), None):
+        if name := next((name for name in self._makers if name not in self._made), None):
             if not prepare_plot(self):
-                self._undrawn.append(self._view_named(name))
+                self._undrawn.append(self._tab_named(name))
         elif self._undrawn:
             self._draw_ahead(self._undrawn.pop())
         else:
@@ -115,25 +115,26 @@ class MeasurePage(Page):
         if self._gate is not None:
             self._gate.deleteLater()
 
-    def _draw_ahead(self, view: QWidget) -> None:
-        view.ensurePolished()
-        if isinstance(view, View) and not isinstance(view, Gallery) and not view.isVisible():  # That one starts a job.
-            view.refresh(self._current_subject())
+    def _draw_ahead(self, tab: QWidget) -> None:
+        tab.ensurePolished()
+        starts_a_job = isinstance(tab, ChangedSamplesTab)
+        if isinstance(tab, Tab) and not starts_a_job and not tab.isVisible():
+            tab.refresh(self._current_subject())
         if not self._undrawn and not self.isVisible():
             self.refresh()
 
-    def _view_named(self, name: str) -> QWidget:
-        if name not in self._views:
-            self._views[name] = self._makers[name]()
-            self._stack.addWidget(self._views[name])
+    def _tab_named(self, name: str) -> QWidget:
+        if name not in self._made:
+            self._made[name] = self._makers[name]()
+            self._stack.addWidget(self._made[name])
             self._order_focus()
-        return self._views[name]
+        return self._made[name]
 
-    def show_view(self, name: str) -> None:
+    def show_tab(self, name: str) -> None:
         self.tabs.setCurrentIndex(list(self._makers).index(name))
 
     def refresh(self) -> None:
-        subject, view = self._current_subject(), self.view
+        subject, tab = self._current_subject(), self.tab
         missing = self.document.missing_files
         why_not = _BUSY if self.is_busy else missing
         devices = dict.fromkeys(engine.latency.device for engine in subject.engines if engine.latency)
@@ -144,36 +145,36 @@ class MeasurePage(Page):
             "Save a baseline, or check against one.",
         )
         enable(self._find, why_not, "Build and measure every target and precision, and choose within a budget.")
-        if isinstance(view, View):
-            view.threads = self.threads.count
-        # Where the view has nothing to measure, the search is the main thing to do.
-        action = view.main_action(subject) if isinstance(view, View) and subject.engines else None
+        if isinstance(tab, Tab):
+            tab.threads = self.threads.count
+        # Where the tab has nothing to measure, the search is the main thing to do.
+        action = tab.main_action(subject) if isinstance(tab, Tab) and subject.engines else None
         self._find.setVisible(action is not None)
         self.threads.setVisible(action is not None and action.takes_threads)
         if action is None:
             self.set_main(_FIND, self._ask_budget, why_not, self._command)
         else:
             self.set_main(action.text, lambda: self._run(action.jobs), why_not or action.why_not, self._command)
-        self.details.setVisible(isinstance(view, View))
-        self._table_card.setVisible(isinstance(view, View) and view.has_table and bool(subject.engines))
-        if isinstance(view, View):
-            self._show(view, subject)
+        self.details.setVisible(isinstance(tab, Tab))
+        self._table_card.setVisible(isinstance(tab, Tab) and tab.has_table and bool(subject.engines))
+        if isinstance(tab, Tab):
+            self._show(tab, subject)
         else:
-            self._stack.setCurrentWidget(view)
+            self._stack.setCurrentWidget(tab)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
         self.table.limit_rows(max(3, (self.height() - _ROOM_FOR_CHARTS) // ROW_HEIGHT))
 
-    def _show(self, view: View, subject: Subject) -> None:
+    def _show(self, tab: Tab, subject: Subject) -> None:
         missing = self.document.missing_files
-        engine, is_history = view.engine_in(subject), isinstance(view, History) and bool(subject.history)
-        self._stack.setCurrentWidget(view if subject.engines or is_history else self._no_engines)
+        engine, is_history = tab.engine_in(subject), isinstance(tab, HistoryTab) and bool(subject.history)
+        self._stack.setCurrentWidget(tab if subject.engines or is_history else self._no_engines)
         self.table.show_engines(subject)
         self.table.follow(engine.name if engine else None)
-        view.refresh(subject)
-        if self.details_are_outdated(type(view).describe, subject, engine, view.selected, missing, self.is_busy):
-            self.details.fill_soon(lambda: view.describe(subject))
+        tab.refresh(subject)
+        if self.details_are_outdated(type(tab).describe, subject, engine, tab.selected, missing, self.is_busy):
+            self.details.fill_soon(lambda: tab.describe(subject))
 
     def _current_subject(self) -> Subject:
         project = self.document.project
@@ -186,12 +187,8 @@ class MeasurePage(Page):
         return self._subject
 
     def _command(self) -> str:
-        view, subject, document = self.view, self._current_subject(), self.document
-        return (
-            view.main_action(subject).command
-            if isinstance(view, View) and subject.engines
-            else document.command("best")
-        )
+        tab, subject, command = self.tab, self._current_subject(), self.document.command
+        return tab.main_action(subject).command if isinstance(tab, Tab) and subject.engines else command("best")
 
     def _run(self, jobs: Sequence[Callable[[], Job[Any]]]) -> None:
         if jobs:
@@ -202,7 +199,7 @@ class MeasurePage(Page):
 
     def _order_focus(self) -> None:
         """In the order of reading, and not in that of making."""
-        inner = (child for view in self._views.values() for child in view.findChildren(QWidget))
+        inner = (child for tab in self._made.values() for child in tab.findChildren(QWidget))
         stops = (
             each for each in inner if each.focusPolicy() & Qt.FocusPolicy.TabFocus and each.window() is self.window()
         )
@@ -216,7 +213,7 @@ class MeasurePage(Page):
         dialog.open()
 
     def _show_best(self, found: Recommendation) -> None:
-        self.show_view("Overview")
+        self.show_tab("Overview")
         self.document.suggest_engine(found.engine)
 
     def _show_gate(self) -> None:

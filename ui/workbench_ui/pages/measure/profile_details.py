@@ -1,4 +1,4 @@
-"""An engine's profile, and what it says of the selected layers, in the details."""
+"""Filling the details panel with an engine's profile, and the selected layers' part in it."""
 
 from workbench.base import formatting
 from workbench.viewmodel import Engine, Subject

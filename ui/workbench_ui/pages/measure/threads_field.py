@@ -1,4 +1,4 @@
-"""How many threads the engines on the CPU are timed with."""
+"""The field for the number of threads that engines on the CPU are timed with."""
 
 from PySide6.QtWidgets import QSpinBox
 

@@ -1,4 +1,4 @@
-"""The tabs that compare whole engines: Overview, Timing and Batch."""
+"""The tabs that compare whole engines: Overview, TimingTab and Batch."""
 
 from dataclasses import replace
 
@@ -8,13 +8,13 @@ from workbench.charts.chart import Chart
 from workbench.viewmodel import CHARTS, Subject
 from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.measure.engine_details import describe_batches
+from workbench_ui.pages.measure.tab import MainAction, Tab
 from workbench_ui.pages.measure.verdict import Verdict
-from workbench_ui.pages.measure.view import MainAction, View
 from workbench_ui.widgets.controls import set_help
 from workbench_ui.widgets.layout import Grow, add_to, row
 
 
-class _Charts(View):
+class _Charts(Tab):
     """Some of the catalogue's charts in a row."""
 
     advice = ("Not measured yet", "Measure all compares each engine with the fp32 network, then times it.")
@@ -34,7 +34,7 @@ class _Charts(View):
         return None if any(charts) else self.advice
 
 
-class Overview(_Charts):
+class OverviewTab(_Charts):
     def __init__(self, page: Page) -> None:
         super().__init__(page, "speedometer", "trade-off", "latency")
         self.verdict, self.alarm = Verdict(self.document, "The recommendation"), Verdict(self.document, "Poor engines")
@@ -47,7 +47,7 @@ class Overview(_Charts):
         return super().draw(subject)
 
 
-class Timing(_Charts):
+class TimingTab(_Charts):
     def __init__(self, page: Page) -> None:
         super().__init__(page, "chart-bell-curve", "distribution", "trace")
         self.alone = QCheckBox("Only the selected engine")
@@ -57,11 +57,11 @@ class Timing(_Charts):
 
     def draw(self, subject: Subject) -> tuple[str, str] | None:
         engine = self.engine_in(subject)
-        self.alone.setVisible(len(subject.entries) > 1 or self.alone.isChecked())
+        self.alone.setVisible(len(subject.timings) > 1 or self.alone.isChecked())
         return super().draw(replace(subject, chosen=(engine.name,)) if engine and self.alone.isChecked() else subject)
 
 
-class Batches(_Charts):
+class BatchTab(_Charts):
     advice = (
         "No batch sizes measured yet",
         "Measure batch sizes builds the selected engine for larger and larger batches, and times each.",

@@ -15,7 +15,7 @@ from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.measure.profile_details import describe_layers
 from workbench_ui.pages.measure.reasons import Reasons
 from workbench_ui.pages.measure.step_table import StepTable, steps_of
-from workbench_ui.pages.measure.view import MainAction, View
+from workbench_ui.pages.measure.tab import MainAction, Tab
 from workbench_ui.widgets.controls import button, enable, label, narrow_combo, set_items
 from workbench_ui.widgets.layout import Grow, add_to, card, frame, row
 
@@ -24,7 +24,7 @@ _ORDERS = ("Slowest first", "In running order")
 _ABOUT_TABLE = "List each step of the engine, with the runtime's name for it and the precision that it runs in."
 
 
-class _OneEngine(View):
+class _OneEngine(Tab):
     has_table = False
 
     def __init__(self, page: Page, icon: str) -> None:
@@ -83,7 +83,7 @@ class _OneEngine(View):
         describe_layers(self.page, subject, self.engine_in(subject))
 
 
-class Layers(_OneEngine):
+class LayersTab(_OneEngine):
     def __init__(self, page: Page) -> None:
         super().__init__(page, "chart-gantt")
         self.other, self.order = narrow_combo("Engine beside it", 15), narrow_combo("Order", 15)
@@ -142,7 +142,7 @@ class Layers(_OneEngine):
         return [engine for name in names for engine in subject.engines if engine.name == name]
 
 
-class RooflineView(_OneEngine):
+class RooflineTab(_OneEngine):
     def __init__(self, page: Page) -> None:
         super().__init__(page, "chart-scatter-plot")
         self.card = self.chart_card()
@@ -158,7 +158,7 @@ class RooflineView(_OneEngine):
         return None if chart else ("Nothing to place", "No step of this engine has arithmetic that could be counted.")
 
 
-class Why(_OneEngine):
+class WhyTab(_OneEngine):
     def __init__(self, page: Page) -> None:
         super().__init__(page, "lightbulb-outline")
         self.reasons = Reasons(self.document)

@@ -1,4 +1,4 @@
-"""The estimate of the network's time on GPUs that the user does not have."""
+"""The Which GPU tab: an estimate of the network's time on GPUs that the user does not have."""
 
 from functools import partial
 
@@ -27,7 +27,7 @@ _FIRST_PAIR = ("RTX 3090", "A100 80GB SXM")
 _CHOICES_SHOWN = 24
 
 
-class GpuEstimates(QWidget):
+class GpuTab(QWidget):
     def __init__(self, document: Document) -> None:
         super().__init__()
         self.document = document

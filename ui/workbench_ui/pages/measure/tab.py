@@ -28,7 +28,7 @@ class MainAction:
     takes_threads: bool = False
 
 
-class View(QWidget):
+class Tab(QWidget):
     # Whether the table of engines stands below it.
     has_table = True
     # What the page's field says. None leaves each engine its own.

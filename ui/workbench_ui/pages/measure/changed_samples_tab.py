@@ -1,4 +1,4 @@
-"""The samples on which the selected engine's answer is not the fp32 network's."""
+"""The Changed samples tab: those on which the selected engine's answer is not the fp32 network's."""
 
 from functools import partial
 
@@ -7,13 +7,13 @@ from workbench.viewmodel import Accuracy, Subject
 from workbench_ui.pages.common.failures import show_failure
 from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.measure.engine_details import describe_accuracy
-from workbench_ui.pages.measure.view import View
+from workbench_ui.pages.measure.tab import Tab
 from workbench_ui.widgets.controls import ElidedLabel, label
 from workbench_ui.widgets.layout import card, row
 from workbench_ui.widgets.thumbnails import Thumbnails
 
 
-class Gallery(View):
+class ChangedSamplesTab(Tab):
     def __init__(self, page: Page) -> None:
         super().__init__(page, "image-multiple-outline")
         self._shown: object = None

@@ -1,11 +1,11 @@
 """The History tab: results from other machines and earlier builds, and which of them the other charts show."""
 
 from workbench.base import formatting
-from workbench.viewmodel import CHARTS, PastResult, Subject, entry_of_past, facts, grades, time_of
+from workbench.viewmodel import CHARTS, PastResult, Subject, facts, grades, time_of, timing_of_past
 from workbench_ui.pages.common.engine_cells import grade_cell
 from workbench_ui.pages.common.grade_card import GradeCard
 from workbench_ui.pages.common.page import Page
-from workbench_ui.pages.measure.view import View
+from workbench_ui.pages.measure.tab import Tab
 from workbench_ui.widgets.controls import button, set_help
 from workbench_ui.widgets.layout import card, row
 from workbench_ui.widgets.table import Cell, Column, Row, Table
@@ -23,7 +23,7 @@ _COLUMNS = (
 _WHEN, _DEVICE = 3, 4
 
 
-class History(View):
+class HistoryTab(Tab):
     has_table = False
 
     def __init__(self, page: Page, compared: list[PastResult]) -> None:
@@ -45,10 +45,10 @@ class History(View):
 
     def draw(self, subject: Subject) -> tuple[str, str] | None:
         self._history, key = subject.history, self.table.current_key
-        now = {entry.name: entry for entry in subject.entries if not entry.is_past}
+        now = {timing.name: timing for timing in subject.timings if not timing.is_past}
         rows = []
         for index, past in enumerate(self._history):
-            then = entry_of_past(past, subject.engines)
+            then = timing_of_past(past, subject.engines)
             cells: list[Cell | str] = [
                 *(Cell(past.engine, dot=then.colour), grade_cell(then.grade), past.origin, time_of(past)),
                 *(past.latency.device, formatting.duration(past.latency.p50_ms)),
@@ -58,7 +58,7 @@ class History(View):
             rows.append(Row(str(len(self._history) - 1 - index), cells))
         self.table.show_rows(rows)
         # The details have both, and one of them leaves room for the names.
-        has_several_devices = len({entry.latency.device for entry in subject.all_entries}) > 1
+        has_several_devices = len({timing.latency.device for timing in subject.all_timings}) > 1
         self.table.setColumnHidden(_WHEN, has_several_devices)
         self.table.setColumnHidden(_DEVICE, not has_several_devices)
         self.table.follow(key or (rows[0].key if rows else None))
