@@ -40,7 +40,7 @@ def calibrate(
     tensors = formatting.count(len(found.ranges), "tensor")
     terminal.say(f"Loaded the ranges of {tensors} from {load}." if load else f"Calibrated {tensors} by {found.method}.")
     if saved:
-        terminal.say(f"Wrote {saved}.")
+        terminal.say(f"Wrote {save}.")
     ranges = [
         {"tensor": item.tensor, "layer": item.layer, "seen": item.limits["minmax"], "kept": item.limits[found.method]}
         for item in found.ranges

@@ -19,9 +19,10 @@ def report(
     output: Annotated[Path | None, option("FILE.html", "The default is PROJECT-report.html.", "--output", "-o")] = None,
 ) -> None:
     """Write one HTML file with the edits, accuracy, charts, explanations and environment. It measures nothing."""
+    output = output or project.with_name(f"{project.stem}-report.html")
     with Workspace(project) as workspace:
-        path = terminal.wait(workspace.report(output or project.with_name(f"{project.stem}-report.html")))
-    terminal.say(f"Wrote {path}.")
+        path = terminal.wait(workspace.report(output))
+    terminal.say(f"Wrote {output}.")
     terminal.result({"path": str(path)})
 
 
@@ -39,5 +40,5 @@ def chart(
     """Write one of the Measure page's charts as SVG, or its data as CSV."""
     with Workspace(project) as workspace:
         path = terminal.wait(workspace.save_chart(name, output, engines=engine or (), history=history))
-    terminal.say(f"Wrote {path}.")
+    terminal.say(f"Wrote {output}.")
     terminal.result({"path": str(path)})
