@@ -23,7 +23,7 @@ class DaskCluster:
     """Each worker has a cache folder of its own, as it would on a machine of its own."""
 
     def __init__(self, folder, *options):
-        self.folder, self.processes, self._options = folder, {}, options
+        self.folder, self.processes, self._options, self._stalled = folder, {}, options, {}
         self._start("scheduler", "scheduler", "--port", "0", "--scheduler-file", folder / "scheduler.json")
         self.address = eventually(self._address)
 
@@ -37,12 +37,20 @@ class DaskCluster:
             eventually(lambda name=name: "Registered to" in (self.folder / f"{name}.log").read_text())
 
     def jobs_on(self, name):
-        return psutil.Process(self.processes[name].pid).children()
+        return list((self.folder / f"cache of {name}").glob("cluster/jobs/*"))
+
+    def stall(self, name):
+        """Stop the fork server of a worker that has run a job, so that its next one lasts until it is killed."""
+        (server,) = psutil.Process(self.processes[name].pid).children()
+        server.suspend()
+        self._stalled[name] = server
 
     def kill(self, name):
         process = self.processes.pop(name)
         process.kill()
         process.wait()
+        if name in self._stalled:
+            self._stalled.pop(name).kill()
 
     def close(self):
         for name in list(self.processes):

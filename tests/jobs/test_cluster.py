@@ -29,7 +29,7 @@ def input_files_of(letter):
 
 def connected(address):
     scheduler = Scheduler()
-    scheduler.use(Cluster(address, input_files_of))
+    scheduler.use(Cluster(address, input_files_of, ["tests.jobs.chores"]))
     return closing(scheduler)
 
 

@@ -365,7 +365,7 @@ class Workspace:
         """
         if address is not None and not (isinstance(address, str) and address.strip()):
             raise InputError(f"{address!r} is not the address of a cluster.", "Give one such as tcp://HOST:8786.")
-        self._jobs.use(None if address is None else Cluster(address.strip(), input_files_of))
+        self._jobs.use(None if address is None else Cluster(address.strip(), input_files_of, COMMON_IMPORTS))
 
     # What timings call this machine is the user's choice, and the same for every project.
     machine_label = staticmethod(machine_label)

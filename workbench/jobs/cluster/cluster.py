@@ -17,8 +17,9 @@ _POLL_S, _GRACE_S = 0.02, 1.0
 class Cluster:
     """Each method raises Cancelled soon after `stop` is set, however the network behaves."""
 
-    def __init__(self, address: str, input_files_of: InputFilesOf) -> None:
-        self.address, self._input_files_of = address, input_files_of
+    def __init__(self, address: str, input_files_of: InputFilesOf, imports: Sequence[str] = ()) -> None:
+        """Each machine makes `imports` once, and forks its jobs' processes from there."""
+        self.address, self._input_files_of, self._imports = address, input_files_of, imports
         self._connection: Connection | None = None
         self._lock = threading.Lock()
         self._is_closed = False
@@ -58,7 +59,7 @@ class Cluster:
             if worker is None:
                 raise MachineLost(machine)
             payload = pack(request, self._input_files_of)
-            return RemoteCall(connection, worker, reporter, stop).run(payload, devices, is_timing)
+            return RemoteCall(connection, worker, reporter, stop).run(payload, devices, is_timing, self._imports)
 
         return cast(Result, self.call(work, reporter, stop))
 

@@ -30,6 +30,7 @@ class RemoteRequest:
     mirrors: tuple[Mirror, ...]
     devices: tuple[str, ...]
     is_timing: bool
+    imports: tuple[str, ...]  # For the fork server, which stays with the Dask worker.
 
 
 @dataclass
@@ -84,7 +85,7 @@ def serve(call: RemoteRequest) -> Reply:
             with claimed(call.devices, call.is_timing, task.wait_for):
                 _materialize(call.mirrors, roots)
                 variables = {p.variable: str(root) for p, root in zip(call.mirrors, roots, strict=True) if p.variable}
-                reply.result = pack_result(_run(unpack(content, roots), variables, task), roots)
+                reply.result = pack_result(_run(unpack(content, roots), variables, call.imports, task), roots)
                 reply.made = [_collect(mirror, root) for mirror, root in zip(call.mirrors, roots, strict=True)]
     except WorkbenchError as error:
         reply.error = portable(error)
@@ -101,11 +102,11 @@ def _materialize(mirrors: Sequence[Mirror], roots: Sequence[Path]) -> None:
             store.materialize(entry, path_under(root, entry.name), may_change=mirror.comes_back)
 
 
-def _run(request: Request[object], variables: dict[str, str], task: _DaskTask) -> object:
+def _run(request: Request[object], variables: dict[str, str], imports: Sequence[str], task: _DaskTask) -> object:
     # Dask gives its workers one thread for arithmetic and an allocator that is slow, which would distort timings.
     imposed = dask.config.get("distributed.nanny.pre-spawn-environ", {})
     undone = {name: None for name, value in imposed.items() if os.environ.get(name) == str(value)}
-    process, ended = WorkerProcess({**undone, **variables}), threading.Event()
+    process, ended = WorkerProcess({**undone, **variables}, imports), threading.Event()
 
     def watch() -> None:
         while not ended.wait(_POLL_S):

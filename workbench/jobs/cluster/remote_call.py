@@ -37,14 +37,16 @@ class RemoteCall:
         self._events: SimpleQueue[list[Any]] = SimpleQueue()
         self._logged = 0
 
-    def run(self, payload: Payload, devices: Sequence[str], is_timing: bool) -> Any:
+    def run(self, payload: Payload, devices: Sequence[str], is_timing: bool, imports: Sequence[str]) -> Any:
         connection = self._connection
         self._check_version()
         # Unpickling stops at the end of the request. The token makes its hash this job's own, to delete when read.
         content = payload.content + self._token.encode()
         request = hashlib.sha256(content).hexdigest()
         self._send(payload, store.Chunk(request, content, is_last=True))
-        call = remote.RemoteRequest(self._token, connection.topic, request, payload.mirrors, tuple(devices), is_timing)
+        call = remote.RemoteRequest(
+            self._token, connection.topic, request, payload.mirrors, tuple(devices), is_timing, tuple(imports)
+        )
         connection.listeners[self._token] = self._events.put
         try:
             reply = self._call(remote.serve, call)
