@@ -1,4 +1,4 @@
-"""What docs/python.md promises to keep is what `fixtures/public_api.txt` lists. A line may be added, and never removed.
+"""`fixtures/public_api.txt` lists what docs/reference/python.md promises. A line may be added, and never removed.
 
 `python -m tests.test_public_api` prints the list as it now is.
 """

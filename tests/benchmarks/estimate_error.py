@@ -43,7 +43,7 @@ ROWS = [
     "segnet:int8",
     "policy:fp32",
 ]
-# ResNet-50 on an H200, from docs/cudnn.md: by precision and the capability compiled for, at each of BATCHES.
+# ResNet-50 on an H200, from speed_cudnn: by precision and the capability compiled for, at each of BATCHES.
 FITTED_TO = {
     ("fp32", "9.0"): (1.54, 8.56),
     ("tf32", "9.0"): (0.415, 1.85),

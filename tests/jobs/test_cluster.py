@@ -14,23 +14,10 @@ import pytest
 
 from tests.cluster import DaskCluster, eventually
 from tests.jobs.chores import Letter, chore, copy, hold
+from tests.jobs.client import connected, send
 from tests.support import ROOT
 from workbench import Cancelled, InputError, WorkbenchError
-from workbench.jobs.cluster.cluster import Cluster
 from workbench.jobs.cluster.connection import Connection, MachineLost
-from workbench.jobs.cluster.payload import InputFiles
-from workbench.jobs.scheduler import Scheduler
-
-
-def input_files_of(letter):
-    path = Path(letter.location)
-    return InputFiles(path.parent, [path], path)
-
-
-def connected(address):
-    scheduler = Scheduler()
-    scheduler.use(Cluster(address, input_files_of, ["tests.jobs.chores"]))
-    return closing(scheduler)
 
 
 @pytest.fixture(scope="module")
@@ -45,14 +32,6 @@ def scheduler(dask_cluster):
     dask_cluster.start_workers("a", "b", cache="both")
     with connected(dask_cluster.address) as scheduler:
         yield scheduler
-
-
-def send(scheduler, task, *args, device="cpu@a", is_timing=False):
-    def work(job):
-        with job.one_of([f"{id(job)}"]):
-            return (job.time_on if is_timing else job.run_on)([device], task, *args)
-
-    return scheduler.submit("task", work, overlaps=True)
 
 
 def has_gone(pid):
@@ -121,11 +100,11 @@ def test_cancel_ends_the_whole_process_tree_there(scheduler):
 
 def test_a_job_does_not_outlive_a_client_that_is_killed(scheduler, dask_cluster):
     script = f"""
-from tests.jobs.test_cluster import *
+from tests.jobs.chores import chore
+from tests.jobs.client import connected, send
 with connected({dask_cluster.address!r}) as scheduler:
     job = send(scheduler, chore, "hang")
-    eventually(lambda: job.progress.message.startswith("pids"))
-    print(job.progress.message, flush=True)
+    job.subscribe(lambda job: "pids" in job.progress.message and print(job.progress.message, flush=True))
     job.wait()
 """
     with subprocess.Popen([sys.executable, "-c", script], cwd=ROOT, stdout=subprocess.PIPE, text=True) as client:

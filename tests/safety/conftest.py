@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 
@@ -12,14 +14,23 @@ def state(tmp_path_factory, monkeypatch):
     return folder
 
 
-@pytest.fixture
-def project(tmp_path):
-    """A saved project with its network and data beside it, and the engine 'e', which doubles its input."""
-    (folder := tmp_path / "home" / "work").mkdir(parents=True)
+@pytest.fixture(scope="session")
+def original(tmp_path_factory):
+    root = tmp_path_factory.mktemp("original")
+    (folder := root / "work").mkdir()
     text = "g (float[N,2] x) => (float[N,2] y) { y = MatMul(x, w) }"
     np.save(folder / "samples.npy", np.random.default_rng(0).random((16, 2), np.float32))
-    with Workspace() as workspace:
+    with pytest.MonkeyPatch.context() as patch, Workspace() as workspace:
+        patch.setenv("WORKBENCH_STATE", str(root / "state"))
         workspace.set_source(write_network(folder / "net.onnx", text, {"w": 2 * np.eye(2)})).result()
         workspace.set_data(calibration=folder / "samples.npy").result()
         workspace.build("ort-cpu", name="e").result()
-        return workspace.save(folder / "p.wbproj")
+        workspace.save(folder / "p.wbproj")
+    return root
+
+
+@pytest.fixture
+def project(original, state, tmp_path):
+    """A saved project with its network and data beside it, and this user's engine 'e', which doubles its input."""
+    shutil.copytree(original / "state", state, dirs_exist_ok=True)
+    return shutil.copytree(original / "work", tmp_path / "home" / "work") / "p.wbproj"

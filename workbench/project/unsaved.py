@@ -33,7 +33,7 @@ _LISTING_S = 1
 _BEGINNING_S = 60
 
 
-class Snapshot(Record):
+class UnsavedState(Record):
     """An open project as it was at one moment. Its paths are absolute."""
 
     time: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
@@ -77,10 +77,10 @@ class AutosaveStore:
             return None
         return cls(_root() / name, lock)
 
-    def read(self) -> Snapshot | None:
+    def read(self) -> UnsavedState | None:
         return _snapshot_in(self.folder)
 
-    def write(self, snapshot: Snapshot | None) -> None:
+    def write(self, snapshot: UnsavedState | None) -> None:
         if snapshot is None:
             remove(self.folder / _FILE)
             return
@@ -133,7 +133,7 @@ def unsaved_work() -> tuple[UnsavedWork, ...]:
     return tuple(sorted(found, key=lambda work: work.time, reverse=True))
 
 
-def take(work: UnsavedWork) -> tuple[AutosaveStore, Snapshot]:
+def take(work: UnsavedWork) -> tuple[AutosaveStore, UnsavedState]:
     if (store := AutosaveStore.claim(work.id, _LISTING_S)) is not None:
         if (snapshot := store.read()) is not None:
             return store, snapshot
@@ -161,9 +161,9 @@ def _abandoned() -> Iterator[AutosaveStore]:
     return filter(None, map(AutosaveStore.claim, names))
 
 
-def _snapshot_in(folder: Path) -> Snapshot | None:
+def _snapshot_in(folder: Path) -> UnsavedState | None:
     """One that cannot be read, as that of a newer version, is passed over and left as it is."""
     try:
-        return UNSAVED_FORMAT.read(folder / _FILE, Snapshot)
+        return UNSAVED_FORMAT.read(folder / _FILE, UnsavedState)
     except InputError:
         return None

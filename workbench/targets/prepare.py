@@ -27,15 +27,13 @@ def build_engine(
     reporter: Reporter,
     calibration: Calibration | None = None,
     pins: Mapping[str, Precision] | None = None,
-    *,
-    plain: bool = False,
 ) -> tuple[BuildOutcome, Written]:
     """Write the network in its precision, and the engine built from that, into `folder`.
 
     `model` is a simplified copy, which is rewritten in place.
     """
     signature = signature_of(model)
-    mix = Mix(spec.precision, pins or {}, target.scheme, calibration, plain=plain or spec.plain)
+    mix = Mix(spec.precision, pins or {}, target.scheme, calibration, plain=spec.plain)
     if FORMATS[mix.precision].bytes != 4:
         reporter.progress(f"Converting to {mix.precision}")
     written = write_mix(model, mix)

@@ -44,7 +44,7 @@ class Target:
     # The option that, when set, leaves the building to the bundle, so that this machine needs none of the libraries.
     deferring_option: str = ""
     # The file in an engine's folder that a bundle may build anew for its own GPU, which then has other timings.
-    plan_file: str = "engine.plan"
+    plan_file: str = ""
     # The options by which one engine takes several batch sizes or shapes.
     range_options: tuple[str, ...] = ()
     # The inputs for which some options give a range of shapes. Their open axes stay open in the built network.

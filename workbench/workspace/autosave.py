@@ -6,12 +6,12 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from workbench.base.errors import InputError
-from workbench.project.unsaved import AutosaveStore, Snapshot
+from workbench.project.unsaved import AutosaveStore, UnsavedState
 
 # Changes come in bursts, and a short command has saved before this is over.
 _DELAY_S = 0.2
 
-Source = Callable[[], Snapshot | None]
+Source = Callable[[], UnsavedState | None]
 
 
 class Autosave:

@@ -12,7 +12,7 @@ from workbench.project.file import SUFFIX, Project, check_project_name, check_re
 from workbench.project.merge import merged
 from workbench.project.recipe import Recipe
 from workbench.project.results import Result
-from workbench.project.unsaved import Snapshot, UnsavedWork, take
+from workbench.project.unsaved import UnsavedState, UnsavedWork, take
 from workbench.targets.engine_spec import EngineSpec
 from workbench.workspace.autosave import Autosave
 from workbench.workspace.outputs import check_unread
@@ -199,12 +199,12 @@ class State:
             self.current, self._saved = joined, theirs
         return True
 
-    def _snapshot(self) -> Snapshot | None:
+    def _snapshot(self) -> UnsavedState | None:
         with self._lock:
             # A network that was only looked at is no work to lose.
             if self.current is None or not self.is_modified or not (self.path or self.undoable or self._must_keep):
                 return None
-            return Snapshot(
+            return UnsavedState(
                 path=str(self.path) if self.path else None,
                 saved=self._saved.recipe if self._saved else None,
                 project=self.current,

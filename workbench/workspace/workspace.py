@@ -465,8 +465,8 @@ class Workspace:
     ) -> Job[Recommendation]:
         """Build, validate and time every target and precision that works, and choose the fastest within a budget.
 
-        With no budget it is 99% agreement, or for plain values an error of 1% of the output's largest magnitude. If
-        none meets it, `is_met` is false and the engine is the closest. One `undo` takes out the added engines.
+        With no budget it is 99% agreement, or for outputs that have no answers the grade "good". If none meets it,
+        `is_met` is false and the engine is the closest. One `undo` takes out the added engines.
         """
         return self._long(best.TITLE, best.find_best, min_agreement, max_error, batch, _listed(targets), threads)
 

@@ -25,8 +25,6 @@ from workbench.targets.revision import generator_revision
 from workbench.targets.spec import Availability
 from workbench.workspace.operations import budget, placement
 from workbench.workspace.operations.data import current_recipe
-from workbench.workspace.operations.engine_specs import LARGEST_BATCH as LARGEST_BATCH
-from workbench.workspace.operations.engine_specs import default_name as default_name
 from workbench.workspace.operations.guard import emulated_accuracy, guard_of, has_unseen_data, is_guarded, pins_on
 from workbench.workspace.operations.precision import calibration_for
 from workbench.workspace.operations.preflight import check_name_is_free, checked_signature
