@@ -27,6 +27,7 @@ def test_engines_are_built_and_timed_on_workers_and_survive_the_loss_of_one(tmp_
             each["id"] for each in workbench("doctor", *there, "--json")["devices"]
         }
 
+        cluster.stall("a")
         building = ["build", project, "--target", "ort-cpu", "--precision", "fp32,int8", *there, "--json", "--verbose"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         with subprocess.Popen([sys.executable, "-m", "workbench", *building], **pipes) as command:

@@ -39,6 +39,7 @@ def test_a_cluster_builds_and_times_and_a_lost_worker_fails_only_its_own_job(use
 
         user.go_to("Build")
         form = user.page.form
+        cluster.stall("a")
         for device in ("cpu@a", "cpu@b"):
             form.device.setCurrentIndex(form.device.findData(device))
             user.click("Build", user.page, wait=False)
