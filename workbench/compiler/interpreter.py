@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.compiler.ir.activations import Activation
 from workbench.compiler.ir.control_flow import If, While
 from workbench.compiler.ir.dimensions import Symbol
 from workbench.compiler.ir.evaluate import evaluate, places_of
@@ -29,6 +30,7 @@ from workbench.compiler.ir.operations import (
     TensorOperation,
 )
 from workbench.compiler.ir.program import Loop, Operation, Program
+from workbench.compiler.ir.squeeze_excite import SqueezeExcite
 from workbench.compiler.ir.tensor import Tensor, view_of
 from workbench.compiler.passes.plan_memory import plan_arena
 from workbench.network.tensors import Array
@@ -167,6 +169,14 @@ def _norm(operation: Norm, x: Array, scale: Array | float = 1.0, bias: Array | f
     return [(x - mean) / np.sqrt(variance + operation.epsilon) * scale + bias]
 
 
+def _squeeze_excite(operation: SqueezeExcite, x: Array, **own: Array) -> list[Array]:
+    def layer(value: Array, activation: Activation | None) -> Array:
+        return evaluate(activation.expression, value.shape, total=value) if activation else value
+
+    hidden = layer(x.mean(axis=1) @ own["first"].T + own["first_bias"], operation.activation)
+    return [x * layer(hidden @ own["second"] + own["second_bias"], operation.gate)[:, None]]
+
+
 def _sort(operation: Sort, x: Array) -> list[Array]:
     if operation.descending:  # Reversing twice keeps equal elements in their order.
         order = x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
@@ -220,4 +230,5 @@ _DEFINITIONS: dict[type[TensorOperation], Callable[..., list[Array]]] = {
     Norm: _norm,
     Recurrent: _recurrent,
     Sort: _sort,
+    SqueezeExcite: _squeeze_excite,
 }

@@ -5,7 +5,7 @@ The interpreter runs these, so a wrong layout, stride, padding or order of weigh
 
 import numpy as np
 
-from workbench.compiler.ir import operations
+from workbench.compiler.ir import operations, squeeze_excite
 from workbench.compiler.ir.activations import Activation, activation_named
 from workbench.compiler.ir.epilogue import Epilogue
 from workbench.compiler.ir.expressions import FLOAT32, UINT8, Load, Total, call, converted, kind_for
@@ -19,11 +19,12 @@ from workbench.targets.cudnn.int8_convolution import rows_of_filters
 from workbench.targets.cudnn.norm import RowNorm
 from workbench.targets.cudnn.products import Product
 from workbench.targets.cudnn.recurrence import Recurrence
+from workbench.targets.cudnn.squeeze_excite import SqueezeExcite
 
 
 def meaning_of(call):
     kinds = {Convolution: _conv, Product: _matmul, Attention: _attention, RowNorm: _norm, Recurrence: _recurrent}
-    return kinds[type(call)](call)
+    return (kinds | {SqueezeExcite: _squeeze_excite})[type(call)](call)
 
 
 def _images(buffer, batch, size, channels):
@@ -98,6 +99,13 @@ def _norm(call):
     affine = [view_of(buffer, (call.length,)) for buffer in call.parameters] or [None, None]
     function = "softmax" if call.function == "softmax" else "layer_norm"
     return operations.Norm((), (y,), function, x, (1,), *affine, call.epsilon)
+
+
+def _squeeze_excite(call):
+    x, y = (view_of(buffer, (call.batch, call.pixels, call.channels)) for buffer in (call.x, call.writes))
+    matrix = call.hidden, call.channels
+    parameters = map(view_of, call.parameters, (matrix, matrix[:1], matrix, matrix[1:]))
+    return squeeze_excite.SqueezeExcite((), (y,), x, *parameters, call.activation, call.gate)
 
 
 def _recurrent(call):

@@ -46,6 +46,8 @@ class Convolution(Operation):
     # Tuning may choose a kernel that does both.
     shortcut: "Convolution | None" = None
     requantization: Requantization | None = None
+    # Whether the residual is added after the activation. There is then no shortcut.
+    adds_residual_last: bool = False
 
     @property
     def reads(self) -> tuple[Buffer, ...]:

@@ -3,11 +3,20 @@
 import onnx_ir as ir
 
 from workbench.compiler.ir.operations import Attention, Contraction, Conv, MatMul, Norm, Recurrent
+from workbench.compiler.ir.squeeze_excite import SqueezeExcite
 from workbench.compiler.kernels import Kernel, KernelTable
 from workbench.compiler.lower.graph import Compilation
 from workbench.compiler.pipeline import Dump, compile_network
 from workbench.compiler.schedule.split_reductions import split_reductions
-from workbench.targets.cudnn import attention, float_convolution, int8_convolution, norm, products, recurrence
+from workbench.targets.cudnn import (
+    attention,
+    float_convolution,
+    int8_convolution,
+    norm,
+    products,
+    recurrence,
+    squeeze_excite,
+)
 
 KERNELS = KernelTable(
     (
@@ -20,6 +29,7 @@ KERNELS = KernelTable(
         Kernel(Attention, attention.accepts, attention.emit),
         Kernel(Norm, norm.accepts, norm.emit),
         Kernel(Recurrent, recurrence.accepts, recurrence.emit),
+        Kernel(SqueezeExcite, squeeze_excite.accepts, squeeze_excite.emit),
     )
 )
 

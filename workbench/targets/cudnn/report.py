@@ -20,6 +20,7 @@ from workbench.targets.cudnn.launches import Launch
 from workbench.targets.cudnn.norm import RowNorm
 from workbench.targets.cudnn.products import Product
 from workbench.targets.cudnn.recurrence import Recurrence
+from workbench.targets.cudnn.squeeze_excite import SqueezeExcite
 from workbench_resources.cudnn.engine import STEPS_FILE, StepTime
 
 # Timings closer than this are a tie.
@@ -98,7 +99,7 @@ def _row(step: Launch | Step, time: StepTime | None, tf32: bool) -> Row:
     milliseconds = time.microseconds / 1000 if time else None
     if isinstance(step, Launch):
         return _generated_row(step, milliseconds)
-    assert isinstance(step, Convolution | Product | Attention | Recurrence)
+    assert isinstance(step, Convolution | Product | Attention | Recurrence | SqueezeExcite)
     kernel = time.kernel if time else f"{type(step).__name__.lower()}, chosen on the GPU"
     if isinstance(step, Convolution) and not kernel.endswith("with shortcut"):
         step = replace(step, shortcut=None)
