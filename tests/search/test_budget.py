@@ -15,6 +15,13 @@ RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(200, 16))
 
 
+@pytest.fixture(autouse=True)
+def short_turns(monkeypatch):
+    """No test here asks which engine is faster, so one round of short turns will do."""
+    for name, value in {"_MOST_ROUNDS": 1, "_MOST_RUNS_A_TURN": 20, "SPINNING_S": 0}.items():
+        monkeypatch.setattr(f"workbench.measure.latency.{name}", value)
+
+
 def chain(tmp_path, count, fragile):
     """Rotations. The fragile block stretches one direction across all channels, and takes that back."""
     weights = {f"w{index}": np.linalg.qr(RANDOM.normal(size=(16, 16)))[0] for index in range(count)}

@@ -143,7 +143,7 @@ def test_cuda_asked_for_and_absent_is_an_error_and_never_a_run_on_the_cpu(tmp_pa
     request.getfixturevalue("gpu")
     build(residual_cnn(tmp_path), TARGET, tmp_path / "engine").export(tmp_path / "bundle")
     # The bundle meets the real runtime, whose own answer to this is a warning and a run on the CPU.
-    script = "import pathlib, engine; engine.Engine(pathlib.Path(), settings=engine.Settings(uses_cpu=True))"
+    script = "import run; e = run.own_module('engine'); e.Engine(run.FOLDER, settings=e.Settings(uses_cpu=True))"
     lenient = subprocess.run([sys.executable, "-Bc", script], cwd=tmp_path / "bundle", capture_output=True, text=True)
     assert "RuntimeError: ONNX Runtime's CUDA provider does not load" in lenient.stderr
     assert not json.loads((tmp_path / "bundle" / "engine.json").read_text())["uses_cpu"]
