@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tests.compiler.evaluate import evaluate
+from tests.compiler.networks import compiled
 from tests.support import network, workbench, write_network
 from tests.targets.c import helpers as c
 from tests.targets.cudnn import helpers as cudnn
 from workbench.base.errors import InputError
+from workbench.compiler.interpreter import interpret
 from workbench.compiler.ir.program import Port
-from workbench.compiler.lower.lowering import Lowering
 from workbench.network.reference.evaluator import Reference
 
 TABLE = np.arange(20, dtype=np.float32).reshape(5, 4)
@@ -49,11 +49,11 @@ EMBEDDED = TABLE[IDS] - TABLE[KINDS]
 
 def status_after(model, inputs):
     """The outputs of the lowered network, and its status."""
-    lowering = Lowering(model)
-    program = lowering.run()
-    assert lowering.blockers() == []
+    compilation = compiled(model)
+    program = compilation.program
+    assert compilation.blockers() == []
     program.outputs += [Port("status", (), program.status)] if program.status else []
-    outputs = evaluate(program, inputs)
+    outputs = interpret(program, inputs)
     return outputs, outputs.pop("status", None)
 
 
