@@ -75,6 +75,7 @@ def test_a_label_that_is_respelled_stays_one_class(tmp_path):
     assert (samples.labels.tolist(), len(samples.class_names)) == (digits_of(samples), 10)
 
 
+@pytest.mark.sweep(3)
 @pytest.mark.parametrize(
     ("folders", "names", "cause"),
     [

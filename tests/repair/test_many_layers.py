@@ -31,6 +31,7 @@ def chain(folder, between, count):
     return network(folder, text, {"yes": True}, domains=["vendor", "local"])
 
 
+@pytest.mark.sweep(2)
 @pytest.mark.parametrize("between", BETWEEN)
 def test_each_layer_learns_its_input_and_the_work_grows_in_step(tmp_path, monkeypatch, between):
     real, sent, totals, x = onnx.shape_inference.infer_shapes, [], [], normal(1, 2, 3, 3)

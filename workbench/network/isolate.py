@@ -14,7 +14,7 @@ def extract(model: ir.Model, nodes: Sequence[ir.Node], outputs: Sequence[ir.Valu
     read = dict.fromkeys(value for node in nodes for value in outer_operands(node) if value not in made)
     inputs, weights = [v for v in read if v.const_value is None], [v for v in read if v.const_value is not None]
     view = ir.GraphView(inputs, outputs, nodes=nodes, initializers=weights, opset_imports=model.opset_imports)
-    view.name = "part"
+    view.name = "part"  # ONNX requires one.
     may_call = any(node.op_identifier() in model.functions or subgraphs_of(node) for node in nodes)
     functions = [function.clone() for function in model.functions.values()] if may_call else []
     return ir.Model(view.clone(), ir_version=model.ir_version, functions=functions)

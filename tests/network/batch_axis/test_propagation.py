@@ -105,8 +105,8 @@ def test_usual_networks_are_batched(name):
 
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize("first", range(0, 500, 20))
-def test_what_is_proved_holds_when_the_rows_are_run_alone(first):
-    proved = 0
+def test_a_network_that_is_batched_gives_the_same_for_each_row_alone(first):
+    batched = 0
     for model, inputs in map(tricky_graph, range(first, first + 20)):
         mark_row_mixing(model)
         found, reference = signature_of(model), Reference(model)
@@ -114,8 +114,8 @@ def test_what_is_proved_holds_when_the_rows_are_run_alone(first):
             (together,) = reference.run(inputs).values()
             (alone,) = found.run_samples(reference.run, inputs, 1).values()
             np.testing.assert_allclose(alone, together, atol=1e-4 * np.abs(together).max())
-            proved += 1
-    assert proved
+            batched += 1
+    assert batched
 
 
 def test_time_steps_run_whole_in_the_engine_and_in_its_bundle(tmp_path, workspace):

@@ -157,7 +157,7 @@ def case_of(name, folder):
     return network(folder, text, weights, opset=opset), {"x": x}, {"y": y.astype(np.float32)}
 
 
-@pytest.mark.parametrize("target", ["ort-cpu", "c"])
+@pytest.mark.parametrize("target", ["ort-cpu", pytest.param("c", marks=pytest.mark.sweep(4))])
 @pytest.mark.parametrize("name", CASES)
 def test_the_reference_and_the_engine_give_the_right_values(tmp_path, name, target):
     model, inputs, expected = case_of(name, tmp_path)
@@ -277,7 +277,7 @@ def check_tricky_graph(seed, target, folder):
     shutil.rmtree(built.folder)
 
 
-@pytest.mark.sweep(2)
+@pytest.mark.sweep(1)
 @pytest.mark.parametrize("first", range(0, 500, 10))
 def test_random_graphs_of_fused_patterns_on_ort_cpu(tmp_path, first):
     for seed in range(first, first + 10):
@@ -285,9 +285,9 @@ def test_random_graphs_of_fused_patterns_on_ort_cpu(tmp_path, first):
 
 
 @pytest.mark.sweep(1)
-@pytest.mark.parametrize("first", range(0, 300, 4))
+@pytest.mark.parametrize("first", range(0, 300, 2))
 def test_random_graphs_of_fused_patterns_on_c(tmp_path, first):
-    for seed in range(first, first + 4):
+    for seed in range(first, first + 2):
         check_tricky_graph(seed, "c", tmp_path)
 
 

@@ -39,6 +39,7 @@ def classifier():
     ]
 
 
+@pytest.mark.sweep(6)
 @pytest.mark.parametrize("version", ["v7", "v7.3"])
 @pytest.mark.parametrize(
     "hold",

@@ -55,7 +55,7 @@ def _input_names(inputs: dict[str, Activation], agent: AgentSpec) -> list[str]:
     if agent.names and set(agent.names) <= set(names):
         return [*agent.names, *(name for name in names if name not in agent.names)]
     order = agent.order or list(range(len(names)))
-    # No file has shown whether the order leads from channels to layers or back, so the sizes must settle it.
+    # No file has shown whether the order leads from channels to layers or back, so the sizes must decide it.
     readings = {tuple(order), tuple(np.argsort(order).tolist())} if len(order) == len(names) else set()
     fitting = [
         [names[at] for at in reading]
