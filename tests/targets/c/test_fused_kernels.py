@@ -34,9 +34,12 @@ def attention(queries, keys, depth, value_depth, heads=3, mask=None):
     scores = net.Div(net.MatMul(q, k), depth**0.5)
     if mask == "causal":
         scores = net.Add(scores, np.triu(np.full((queries, keys), -np.inf), 1))
+    elif mask == "emptying":
+        scores = net.Add(scores, np.triu(np.full((queries, keys), -np.inf)))
     elif mask:
         scores = net.Add(scores, net.input("mask", [1, 1, keys]))
-    return net.finish(net.MatMul(net.Softmax(scores), v))
+    weights = net.Softmax(scores)
+    return net.finish(net.MatMul(net.Where(net.IsNaN(weights), 0.0, weights) if mask == "emptying" else weights, v))
 
 
 def recurrent(op, size, direction, steps=9, has_states=False):
@@ -56,6 +59,7 @@ CASES = {
     "AttentionCall": lambda: [
         (attention(53, 53, 16, 16, mask="causal"), 2, 1),
         (attention(100, 77, 21, 35, mask="padding"), 1, 1),
+        (attention(9, 9, 16, 16, mask="emptying"), 1, 1),
     ],
     "RecurrentCall": lambda: [
         (recurrent("LSTM", 19, "bidirectional", has_states=True), 3, 1),

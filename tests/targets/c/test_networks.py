@@ -108,6 +108,16 @@ def test_nan_passes_through_kernels_and_pooling(tmp_path):
     assert np.isnan(pooled[..., 0]).all() and np.isfinite(pooled[..., 1]).all()
 
 
+def test_the_largest_of_some_bytes_is_found_on_vectors(tmp_path):
+    net = Net()
+    x = net.Transpose(net.typed_input("x", [9, 7, 21], np.uint8), perm=[0, 3, 1, 2])
+    model = net.finish(net.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4))
+    image = net.random.integers(0, 256, (1, 9, 7, 21)).astype(np.uint8)
+    built = Built(model, tmp_path)
+    assert built.outcome.layers[0].name == "Vector reduction"
+    assert_close(built.run({"x": image}), Reference(model).run({"x": image}), 0)
+
+
 def test_a_long_sum_keeps_its_small_terms(tmp_path):
     net = Net()
     model = net.finish(net.ReduceMean(net.input("x", [3_000_001]), axes=[1]))

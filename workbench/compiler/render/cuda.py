@@ -15,6 +15,7 @@ CUDA = GpuDialect(
     },
     unroll="#pragma unroll",
     unroll_by="#pragma unroll {count}",
+    as_int="{0}",
     pointer="const auto* {name} = {address};",
     load="wb::element({operands})",
     load_vector="wb::load<{width}>({operands})",

@@ -114,6 +114,8 @@ class GpuDialect(Dialect):
     # Directives on a line before a loop: to unroll it all, or `count` iterations at a time.
     unroll: str
     unroll_by: str
+    # An unsigned number where an int is wanted.
+    as_int: str
     # Gives `name` to the buffer at `address`.
     pointer: str
     # `operands` are a buffer, an index, and the condition, if any, without which it reads nothing and gives zeros.

@@ -67,11 +67,20 @@ class _Thread:
 
     def _declared(self, body: list[str]) -> list[str]:
         """`body`, after the names that it uses."""
-        body = _with_coordinates("first", self._coordinates, self._loop.shape, body)
+        body = self._with_coordinates("first", self._coordinates, self._loop.shape, body)
         words, dialect = _words_of(body), self._dialect
         used = ((x, name) for x, name in self._pointers.items() if name in words)
         pointers = [dialect.pointer.format(name=name, address=self._addresses[x]) for x, name in used]
         return pointers + [f"const {dialect.unsigned} first = {self._first()};"] * ("first" in words) + body
+
+    def _with_coordinates(self, counter: str, names: Sequence[str], shape: Shape, body: list[str]) -> list[str]:
+        """`body`, after the coordinates that it uses have been taken out of a row-major counter."""
+        words, lines = _words_of(body), []
+        for name, (divisor, modulus) in zip(names, coordinates_of(shape), strict=True):
+            if name in words:
+                text = counter + (f" / {divisor}" if divisor > 1 else "") + (f" % {modulus}" if modulus else "")
+                lines.append(f"const int {name} = {self._dialect.as_int.format(text)};")
+        return lines + body
 
     def _first(self) -> str:
         """The position in the result of a thread's first output."""
@@ -114,7 +123,7 @@ class _Thread:
         counter = f"{iteration} * {mapping.width}" if mapping.vectorizes_terms and mapping.width > 1 else iteration
 
         def each_pass(body: list[str]) -> list[str]:
-            body = _with_coordinates(counter, inner, reduction.extents, body)
+            body = self._with_coordinates(counter, inner, reduction.extents, body)
             body = block(f"if ({iteration} < {mapping.iterations})", body) if mapping.iterations % subgroup else body
             directive = dialect.unroll_by.format(count=passes if passes <= _MOST_UNROLLED else 8)
             return [directive, *for_loop("pass", 0, passes, body, type_=dialect.unsigned)]
@@ -143,7 +152,7 @@ class _Thread:
         return [
             *self._accumulators(reduction, "totals", f"[{mapping.positions}][{mapping.width}]"),
             dialect.unroll_by.format(count=passes if passes <= 3 else 1),
-            *for_loop("pass", 0, passes, _with_coordinates("pass", inner, (*extents,), body)),
+            *for_loop("pass", 0, passes, self._with_coordinates("pass", inner, (*extents,), body)),
         ]
 
     def _accumulator_type(self, reduction: Reduction) -> str:
@@ -166,13 +175,3 @@ class _Thread:
 
 def _words_of(lines: Sequence[str]) -> set[str]:
     return set(re.findall(r"\w+", "\n".join(lines)))
-
-
-def _with_coordinates(counter: str, names: Sequence[str], shape: Shape, body: list[str]) -> list[str]:
-    """`body`, after the coordinates that it uses have been taken out of a row-major counter."""
-    words, lines = _words_of(body), []
-    for name, (divisor, modulus) in zip(names, coordinates_of(shape), strict=True):
-        if name in words:
-            text = counter + (f" / {divisor}" if divisor > 1 else "") + (f" % {modulus}" if modulus else "")
-            lines.append(f"const int {name} = {text};")
-    return lines + body

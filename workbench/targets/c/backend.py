@@ -10,7 +10,7 @@ import psutil
 from workbench.base.errors import InputError, WorkbenchError
 from workbench.base.formatting import count
 from workbench.compiler.ir.program import Program
-from workbench.compiler.pipeline import compile_network
+from workbench.compiler.pipeline import compile_network, dump_to
 from workbench.jobs.devices import CPU_KIND
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
@@ -106,7 +106,7 @@ class CBackend(Backend):
 
 def compile_for(model: ir.Model, options: COptions, cpu: Cpu, compiler: Compiler | None, reporter: Reporter) -> Program:
     """The program with a kernel chosen for each convolution. Autotuning needs a compiler whose code runs here."""
-    compilation = compile_network(model, kernel_table(cpu))
+    compilation = compile_network(model, kernel_table(cpu), dump_to(reporter))
     if findings := compilation.blockers():
         raise LayersRefused(f"The {TARGET.name} target", findings)
     program, packer = compilation.program, Packer(cpu)

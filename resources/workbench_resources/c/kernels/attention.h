@@ -65,11 +65,21 @@ WB_INLINE void wb_times_panels(void (*gemm_panel)(const wb_gemm *), float *y, co
   }
 }
 
+/* Scales and masks `count` scores of a row in place. The vector's other lanes get no weight. */
+WB_INLINE wb_vector wb_score(const wb_attention_shape *s, float *row, const float *mask, int key, int count) {
+  const wb_vector added = s->has_mask ? wb_load_n(mask + key, count) : wb_zero();
+  wb_vector score = wb_fma(wb_load(row + key), wb_splat(s->scale), added);
+  if (count < WB_LANES) score = wb_first_lanes(score, count, -INFINITY);
+  wb_store(row + key, score);
+  return score;
+}
+
 WB_INLINE void wb_attention(const wb_attention_shape *s, float *y, const float *q, const float *k, const float *v,
                             const float *mask, float *scratch, int part) {
   const int key_panel = s->key_vectors * WB_LANES, key_panels = WB_CEIL_DIV(s->keys, key_panel);
   const int value_panel = s->value_vectors * WB_LANES, value_panels = WB_CEIL_DIV(s->value_depth, value_panel);
   const int score_stride = key_panels * key_panel, sum_stride = value_panels * value_panel;
+  const int whole = s->keys / WB_LANES * WB_LANES, padded = WB_CEIL_DIV(s->keys, WB_LANES) * WB_LANES;
   const int bands = WB_CEIL_DIV(s->queries, WB_ATTENTION_BAND), jobs = s->batch * s->heads * bands;
   const int start = WB_PART_START(jobs, part, s->parts), end = WB_PART_START(jobs, part + 1, s->parts);
   float *const keys = scratch + (size_t)part * s->scratch_floats, *const values = keys + s->depth * score_stride;
@@ -78,7 +88,7 @@ WB_INLINE void wb_attention(const wb_attention_shape *s, float *y, const float *
   for (int job = start; job < end; ++job) {
     const int sample = job / bands / s->heads, head = job / bands % s->heads, band = job % bands;
     const int first = WB_PART_START(s->queries, band, bands), rows = WB_PART_START(s->queries, band + 1, bands) - first;
-    float numbers[WB_ATTENTION_BAND];
+    float maxima[WB_ATTENTION_BAND], totals[WB_ATTENTION_BAND];
 #define WB_ROW(name, row_) (name + sample * s->name.batch + head * s->name.head + (row_) * s->name.row)
     if (job == start || band == 0) {
       wb_pack_panels(keys, WB_ROW(k, 0), s->keys, s->k.row, s->depth, s->k.column, key_panel);
@@ -87,22 +97,20 @@ WB_INLINE void wb_attention(const wb_attention_shape *s, float *y, const float *
     wb_times_panels(s->times_keys, scores, WB_ROW(q, first), s->q.row, rows, s->depth, keys, key_panels, key_panel);
     for (int r = 0; r < rows; ++r) {
       float *const row = scores + r * score_stride;
-      WB_EACH_VECTOR(s->keys, 1, {
-        const wb_vector added = s->has_mask ? wb_load_n(WB_ROW(mask, first + r) + column, count) : wb_zero();
-        const wb_vector score = wb_fma(wb_load(row + column), wb_splat(s->scale), added);
-        wb_store(row + column, wb_padded(score, count, -INFINITY));
-      })
-      numbers[r] = wb_row_max(row, WB_CEIL_DIV(s->keys, WB_LANES) * WB_LANES);
-      if (s->zeroes_masked_rows && numbers[r] == -INFINITY) numbers[r] = 0.0f;
+      const float *const added = s->has_mask ? WB_ROW(mask, first + r) : NULL;
+      wb_vector most = wb_splat(-INFINITY);
+      for (int key = 0; key < whole; key += WB_LANES) most = wb_at_least(most, wb_score(s, row, added, key, WB_LANES));
+      if (whole < s->keys) most = wb_at_least(most, wb_score(s, row, added, whole, s->keys - whole));
+      maxima[r] = wb_reduce_largest(most);
+      if (s->zeroes_masked_rows && maxima[r] == -INFINITY) maxima[r] = 0.0f;
     }
-    for (int r = 0; r < rows; ++r) {
-      float *const row = scores + r * score_stride;
-      const float sum = wb_row_exp(row, row, numbers[r], WB_CEIL_DIV(s->keys, WB_LANES) * WB_LANES);
-      numbers[r] = sum == 0.0f ? 0.0f : 1.0f / sum;
-    }
-    wb_times_panels(s->times_values, sums, scores, score_stride, rows, s->keys, values, value_panels, value_panel);
     for (int r = 0; r < rows; ++r)
-      wb_row_scale(WB_ROW(y, first + r), sums + r * sum_stride, numbers[r], s->value_depth);
+      totals[r] = wb_reduce_row(scores + r * score_stride, scores + r * score_stride, maxima[r], padded, WB_ROW_EXP);
+    wb_times_panels(s->times_values, sums, scores, score_stride, rows, s->keys, values, value_panels, value_panel);
+    for (int r = 0; r < rows; ++r) {
+      const float factor = totals[r] == 0.0f ? 0.0f : 1.0f / totals[r];
+      wb_scale_row(WB_ROW(y, first + r), sums + r * sum_stride, factor, s->value_depth);
+    }
 #undef WB_ROW
   }
 }

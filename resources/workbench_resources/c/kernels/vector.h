@@ -78,6 +78,7 @@ WB_INLINE wb_vector wb_clamp(wb_vector a, float low, float high) {
 WB_REDUCE(wb_reduce_add, a + b)
 WB_REDUCE(wb_reduce_mul, a * b)
 WB_REDUCE(wb_reduce_max, a > b || a != a ? a : b)
+WB_REDUCE(wb_reduce_largest, a > b ? a : b) /* It may pass over a NaN. */
 WB_REDUCE(wb_reduce_min, a < b || a != a ? a : b)
 
 /* Splits x, from -86 to 88.8, as n log(2) + r. Gives exp(r) - 1, and 2^(n - 1), which is finite where 2^n is not. */

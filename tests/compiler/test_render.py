@@ -1,12 +1,21 @@
+"""Source text that any compiler takes, and dialects that hold all of their language."""
+
+import re
 import subprocess
+from dataclasses import fields
 
 import numpy as np
 import pytest
 
+from tests.compiler.networks import NETWORKS, compiled, prepared
 from workbench.compiler.ir.index import Index
-from workbench.compiler.render.dialect import literal
+from workbench.compiler.render.cuda import CUDA
+from workbench.compiler.render.dialect import GpuDialect, literal
 from workbench.compiler.render.expressions import index_text
+from workbench.compiler.render.gpu_expressions import Prefetch
+from workbench.compiler.render.gpu_loops import render_gpu_loop
 from workbench.compiler.render.names import comment, identifier, string_literal
+from workbench.compiler.schedule.gpu import map_threads
 
 NAMES = ["*/ x /*", "/*/", "two\nlines\r", "ends in \\", "ends in ??/", '"quoted" %s', "层/é", "‮flipped", "", "9"]
 NUMBERS = [0.1, -2.0, -0.0, 1e-45, 3e38, 1e-5, 16777216.0, 1e40, -np.inf]
@@ -32,3 +41,28 @@ def test_any_name_and_number_survives_a_strict_c_compiler(tmp_path):
 )
 def test_index_text(index, text):
     assert index_text(index, "ij") == text
+
+
+def test_a_gpu_loop_has_no_word_of_cuda_but_from_its_dialect():
+    """So another language needs only a dialect of its own."""
+    forms = {field.name: "form" for field in fields(GpuDialect) if field.type is str}
+    other = GpuDialect(**forms, types={}, define_vector_after=("form",), approximations={})
+    loops = [
+        operation
+        for name in ("byte_image", "encoder", "mobile_blocks", "reductions")
+        for operation in compiled(prepared(NETWORKS[name](), 32)).program.operations
+    ]
+    assert any(map_threads(loop).positions > 1 for loop in loops)
+
+    def text(dialect):
+        bodies = [
+            render_gpu_loop(
+                dialect, map_threads(loop), dict.fromkeys((*loop.reads, loop.writes), "buffer"), Prefetch(8, True)
+            )
+            for loop in loops
+        ]
+        return "\n".join(line for body in bodies for line in (*body.members, *body.fetch, *body.run))
+
+    words = r"wb::|#pragma|\bauto\b|\bunsigned\b|\[&\]"
+    assert len(set(re.findall(words, text(CUDA)))) == 5
+    assert re.findall(words, text(other)) == []
