@@ -1,6 +1,6 @@
 """Retake the pictures of the manual: python scripts/window_pictures.py [FOLDER [light|dark [PROJECT]]]
 
-PROJECT has two engines that are measured and profiled. It gives the README's picture and that of the Layers tab.
+PROJECT is a measured one, whose Measure page becomes the README's picture.
 """
 
 import os
@@ -64,19 +64,24 @@ def take(window: Window, folder: Path, measured: Path | None) -> None:
     shoot("data")
     click("Next: Precision", "int8", "Calibrate", "Rank layers")
     shoot("precision")
+    workspace = window.document.workspace
+    for precision in ("fp32", "int8"):
+        workspace.profile(workspace.build("ort-cpu", precision, options={"threads": 1}).result().name).result()
+    workspace.validate().result()
+    window.show_page("Measure")
+    page: Any = window.page
+    page.show_tab("Layers")
+    page.tab.other.setCurrentIndex(1)
+    page.refresh()
+    window.document.select_layers(page.tab.card.plot.marks[1][1].layers)
+    settle()
+    shoot("layers")
     if measured is not None:
         window.document.open(str(measured), window.show_error)
         settle()
         window.show_page("Measure")
         settle()
         shoot("measure")
-        page: Any = window.page
-        page.show_tab("Layers")
-        page.tab.other.setCurrentIndex(1)
-        page.refresh()
-        window.document.select_layers(page.tab.card.plot.marks[2][1].layers)
-        settle()
-        shoot("layers")
 
 
 def _states(name: str, seed: int) -> Path:

@@ -70,6 +70,7 @@ def test_the_main_help_imports_no_command():
     assert not imported & {"numpy", "pydantic", "rich", "typer", "workbench.cli.commands.common"}
 
 
+@pytest.mark.sweep(14)
 @pytest.mark.parametrize(
     ("line", "meant"),
     [

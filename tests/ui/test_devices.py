@@ -90,7 +90,7 @@ def test_a_bundles_results_are_imported_and_an_engine_is_profiled(user, tmp_path
     subprocess.run([sys.executable, "bundle/run.py", "--measure", "results.json"], check=True)
     user.will_answer(tmp_path / "results.json")
     user.click("Import results…")
-    assert workspace.engines[0].latency.device.endswith(f" on {platform.node()}")
+    assert workspace.engines[0].latency.device.endswith(f" on {Workspace.machine_label()}")
     assert "Its bundle passed its self-test on the " in user.text_in(user.page.details)
     user.go_to("Measure")
     user.page.show_tab("Layers")
