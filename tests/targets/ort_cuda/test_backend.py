@@ -147,7 +147,7 @@ def test_cuda_asked_for_and_absent_is_an_error_and_never_a_run_on_the_cpu(tmp_pa
     lenient = subprocess.run([sys.executable, "-Bc", script], cwd=tmp_path / "bundle", capture_output=True, text=True)
     assert "RuntimeError: ONNX Runtime's CUDA provider does not load" in lenient.stderr
     assert not json.loads((tmp_path / "bundle" / "engine.json").read_text())["uses_cpu"]
-    script = "import pathlib, engine; engine.Engine(pathlib.Path())"
+    script = "import run; run.own_module('engine').Engine(run.FOLDER)"
     strict = subprocess.run([sys.executable, "-Bc", script], cwd=tmp_path / "bundle", capture_output=True, text=True)
     assert "would run layers on the CPU, and is not allowed to. It needs an NVIDIA GPU" in strict.stderr
     test = subprocess.run([sys.executable, "run.py", "--self-test"], cwd=tmp_path / "bundle", capture_output=True)
