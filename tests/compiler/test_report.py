@@ -1,6 +1,5 @@
-from tests.compiler.networks import policy, prepared
-from workbench.compiler.lower.lowering import Lowering
-from workbench.compiler.report import REPORT_FILE, Row, loop_operations, row_of, write_report
+from tests.compiler.networks import compiled, policy, prepared
+from workbench.compiler.report import REPORT_FILE, Row, row_of, write_report
 
 
 def test_names_are_text_and_never_markup(tmp_path):
@@ -12,7 +11,7 @@ def test_names_are_text_and_never_markup(tmp_path):
 
 
 def test_a_dense_layer_counts_two_operations_for_each_weight():
-    step = Lowering(prepared(policy((6, 10)), 1)).run().steps[-1]
-    row = row_of(step, "loop", "fp32", loop_operations(step))
+    loop = compiled(prepared(policy((6, 10)), 1)).program.operations[-1]
+    row = row_of(loop, "loop", "fp32", loop.flops)
     # Each output then has a bias, a tanh, a scale and a shift.
     assert (row.operations, row.weight_bytes, row.read_bytes, row.written_bytes) == (2 * 60 + 4 * 10, 4 * 90, 24, 40)

@@ -68,7 +68,7 @@ class _Interpreter:
         offsets, host = self._placement.offsets, operation.may_overwrite
         # An operation that read its own destination would see this.
         for buffer in operation.results:
-            if host is None or offsets.get(host) != offsets[buffer]:
+            if buffer not in self._program.parts and (host is None or offsets.get(host) != offsets[buffer]):
                 self._memory(buffer).view(np.uint8)[:] = 0xFF
         if not isinstance(operation, Loop | TensorOperation):
             assert self._meaning is not None, f"Only its target knows what {type(operation).__name__} computes."
@@ -144,10 +144,9 @@ def _sums(operation: Contraction, operands: Mapping[str, Array]) -> Array:
     sums = np.zeros((len(x), groups, operation.filters // groups, np.prod(window.positions)), x.dtype)
     for tap in np.ndindex(window.kernel):
         axes = zip(tap, window.dilations, window.strides, window.positions, strict=True)
-        pixels = x[
-            (..., *(slice(at * apart, at * apart + stride * count, stride) for at, apart, stride, count in axes))
-        ]
-        filters = weights[(..., *tap)].reshape(groups, -1, weights.shape[1])
+        taps: list[Any] = [slice(at * apart, at * apart + stride * count, stride) for at, apart, stride, count in axes]
+        pixels = x[:, :, *taps]
+        filters = weights[:, :, *tap].reshape(groups, -1, weights.shape[1])
         sums += filters @ pixels.reshape(len(x), groups, weights.shape[1], -1)
     return sums.reshape(len(x), -1, *window.positions)
 
@@ -158,6 +157,7 @@ def _softmax(x: Array, axes: tuple[int, ...]) -> Array:
 
 
 def _attention(operation: Attention, q: Array, k: Array, v: Array, mask: Array | float = 0.0) -> list[Array]:
+    mask = np.resize(mask, (len(q), *np.shape(mask)[1:])) if operation.mask else mask
     weights = _softmax((operation.scale * q @ k.swapaxes(2, 3) + mask).astype(np.float32).astype(np.float64), (3,))
     return [(np.nan_to_num(weights) if operation.zeroes_masked_rows else weights) @ v]
 

@@ -1,13 +1,12 @@
 """All that a target tells the compiler: a table of its kernels."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from workbench.compiler.ir.builder import Scope
-from workbench.compiler.ir.dimensions import symbols_in
 from workbench.compiler.ir.expressions import DType
-from workbench.compiler.ir.operations import TensorOperation
+from workbench.compiler.ir.operations import Feature, TensorOperation
 from workbench.compiler.ir.tensor import Tensor
 
 _Operation = TypeVar("_Operation", bound=TensorOperation)
@@ -21,8 +20,8 @@ class Kernel(Generic[_Operation]):
     accepts: Callable[[_Operation], bool]
     # Packs the operands, adds the target's own call to the scope's builder, and gives the outputs in any layout.
     emit: Callable[[_Operation, Scope], Tensor | list[Tensor]]
-    # Whether it takes dimensions that are known only when the network runs.
-    takes_symbols: bool = False
+    # It is not even asked about an operation that has any other, so a new feature never reaches an older kernel.
+    features: Set[Feature] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,8 @@ class KernelTable:
 
     def kernel_for(self, operation: TensorOperation) -> Kernel[Any] | None:
         kernels = [kernel for kernel in self.kernels if isinstance(operation, kernel.operation)]
-        is_fixed = not kernels or not any(symbols_in(x.shape) for x in operation.operands.values())
-        return next((each for each in kernels if (is_fixed or each.takes_symbols) and each.accepts(operation)), None)
+        features = operation.features if kernels else set()
+        return next((each for each in kernels if features <= each.features and each.accepts(operation)), None)
 
     def accepts(self, operation: TensorOperation) -> bool:
         return self.kernel_for(operation) is not None

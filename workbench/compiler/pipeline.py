@@ -15,6 +15,7 @@ from workbench.compiler.ir.program import Program
 from workbench.compiler.kernels import KernelTable
 from workbench.compiler.lower.graph import Compilation, lower_graph
 from workbench.compiler.passes.assign_layout import assign_layout
+from workbench.compiler.passes.concat_in_place import concat_in_place
 from workbench.compiler.passes.elide_copies import elide_copies
 from workbench.compiler.passes.fold_qdq import fold_qdq
 from workbench.compiler.passes.fuse_epilogue import fuse_epilogue
@@ -22,6 +23,7 @@ from workbench.compiler.passes.fuse_loops import fuse_loops
 from workbench.compiler.passes.inline_loops import inline_loops
 from workbench.compiler.passes.match_attention import match_attention
 from workbench.compiler.passes.match_norm import match_norm
+from workbench.compiler.passes.merge_projections import merge_projections
 from workbench.compiler.passes.remove_dead_code import remove_dead_code
 from workbench.jobs.reporter import Reporter
 
@@ -38,6 +40,9 @@ PASSES: tuple[Pass, ...] = (
     # Before epilogues, since what a kernel accepts depends on its number format.
     fold_qdq,
     fuse_epilogue,
+    # These three decide where a result goes, so they follow the last pass that changes what the result is.
+    merge_projections,
+    concat_in_place,
     elide_copies,
     # The elementwise layers that no kernel took. Before layouts, so that a copy into a layout also does their work.
     inline_loops,

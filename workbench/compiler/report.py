@@ -2,12 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import prod
 from pathlib import Path
 
 from workbench.base.formatting import duration, scaled
-from workbench.compiler.ir.expressions import Apply, Expression, walk
-from workbench.compiler.ir.program import Loop, Step
+from workbench.compiler.ir.program import Operation
 from workbench.compiler.render.templates import Templates
 from workbench_resources import RESOURCES
 
@@ -28,18 +26,11 @@ class Row:
     milliseconds: float | None = None
 
 
-def row_of(step: Step, kernel: str, precision: str, operations: int, milliseconds: float | None = None) -> Row:
-    weights = sum(buffer.size_bytes for buffer in step.reads if buffer.data is not None)
-    read = sum(buffer.size_bytes for buffer in step.reads if buffer.data is None)
-    return Row(step.layers, kernel, precision, operations, weights, read, step.writes.size_bytes, milliseconds)
-
-
-def loop_operations(loop: Loop) -> int:
-    def functions(expression: Expression) -> int:
-        return len({part for part in walk(expression) if isinstance(part, Apply)})
-
-    terms = loop.work * (1 + functions(loop.reduction.term)) if loop.reduction else 0
-    return terms + prod(loop.shape) * functions(loop.element)
+def row_of(operation: Operation, kernel: str, precision: str, flops: int, milliseconds: float | None = None) -> Row:
+    weights = sum(buffer.size_bytes for buffer in operation.reads if buffer.data is not None)
+    read = sum(operation.bytes_of(buffer) for buffer in operation.reads if buffer.data is None)
+    written = sum(map(operation.bytes_of, operation.results))
+    return Row(operation.layers, kernel, precision, flops, weights, read, written, milliseconds)
 
 
 def write_report(

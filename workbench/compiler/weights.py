@@ -17,8 +17,8 @@ _CHUNK_BYTES = 2**22
 def plan_weights(program: Program, alignment: int) -> Placement:
     """The weights in the order of their first use. Offsets count from the end of the header."""
     offsets, size = {}, 0
-    for step in program.steps:
-        for buffer in step.reads:
+    for operation in program.operations:
+        for buffer in operation.reads:
             if buffer.data is not None and buffer not in offsets:
                 offsets[buffer] = size
                 size += round_up(buffer.size_bytes, alignment)

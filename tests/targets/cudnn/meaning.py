@@ -14,7 +14,7 @@ from workbench.compiler.ir.quantization import Quantization
 from workbench.compiler.ir.tensor import Tensor, constant_tensor, view_of
 from workbench.compiler.ir.window import Window
 from workbench.targets.cudnn.attention import Attention
-from workbench.targets.cudnn.convolution import Convolution
+from workbench.targets.cudnn.convolution import Channels, Convolution
 from workbench.targets.cudnn.int8_convolution import rows_of_filters
 from workbench.targets.cudnn.norm import RowNorm
 from workbench.targets.cudnn.products import Product
@@ -27,9 +27,12 @@ def meaning_of(call):
     return (kinds | {SqueezeExcite: _squeeze_excite})[type(call)](call)
 
 
-def _images(buffer, batch, size, channels):
-    assert buffer.count == batch * size[0] * size[1] * channels
-    return view_of(buffer, (batch, channels, *size), (0, 2, 3, 1))
+def _images(buffer, batch, size, channels, place=None):
+    start, pitch = (place.start, place.pitch) if place else (0, 0)
+    assert pitch or buffer.count == batch * size[0] * size[1] * channels
+    assert start * buffer.dtype.itemsize % 16 == pitch * buffer.dtype.itemsize % 16 == 0
+    steps = Index.packed((batch, pitch or channels, *size), (0, 2, 3, 1)).steps
+    return Tensor((batch, channels, *size), buffer.dtype, Load(buffer, Index(steps, start)))
 
 
 def _floats(x, scale=1.0):
@@ -45,27 +48,32 @@ def _conv(layer):
         axes = zip(g.input, g.padding, g.kernel, g.dilation, g.stride, strict=True)
         assert g.output == tuple((n + 2 * p - (k - 1) * d - 1) // s + 1 for n, p, k, d, s in axes)
         weights = weights.reshape(-1, *g.kernel, g.channels // g.groups)
-    activation, residual = layer.activation, layer.residual and _images(layer.residual, g.batch, g.output, g.filters)
+    activation, residual = (
+        layer.activation,
+        layer.residual and _images(layer.residual, g.batch, g.output, g.filters, layer.residual_channels),
+    )
     if requantization:
         weights = weights[rows_of_filters(g.filters)]
-        y = call(
-            "add",
-            call("mul", activation.expression if activation else Total(), requantization.y_scale),
-            requantization.y_zero,
+    element = activation.expression if activation and layer.adds_residual_last else Total()
+    if residual:
+        element = call(
+            "add", element, _floats(residual, requantization.residual_scale if requantization else 1).element
         )
-        y = call("min", call("max", y, requantization.lowest), requantization.highest) if layer.clamps else y
-        activation = Activation("function", y)
+    element = activation.of(element) if activation and not layer.adds_residual_last else element
+    if requantization:
+        element = call("add", call("mul", element, requantization.y_scale), requantization.y_zero)
+    if requantization and layer.clamps:
+        element = call("min", call("max", element, requantization.lowest), requantization.highest)
     epilogue = Epilogue(
         scale=requantization.scales.data if requantization else None,
         bias=layer.bias.data,
-        residual=residual and _floats(residual, requantization.residual_scale if requantization else 1.0),
-        activation=activation,
+        activation=Activation("function", element),
         quantization=Quantization(1.0, 0) if layer.writes.dtype == UINT8 else None,
     )
     return operations.Conv(
         layer.layers,
-        (_images(layer.writes, g.batch, g.output, g.filters),),
-        _floats(_images(layer.x, g.batch, g.input, g.channels)),
+        (_images(layer.writes, g.batch, g.output, g.filters, Channels(0, layer.y_pitch)),),
+        _floats(_images(layer.x, g.batch, g.input, g.channels, layer.x_channels)),
         constant_tensor("weights", np.moveaxis(weights, -1, 1).astype(np.float64)),
         Window(g.kernel, g.stride, g.dilation, g.padding, g.padding, g.output),
         epilogue=epilogue,
@@ -90,6 +98,7 @@ def _attention(call):
     q, y = (heads(view, call.queries) for view in (call.q, call.y))
     mask = call.mask and heads(call.mask, call.queries, call.keys)
     assert not mask or mask.dtype == FLOAT32
+    mask = mask and mask.sliced(0, range(call.mask_period or call.batch))
     k, v = (heads(view, call.keys) for view in (call.k, call.v))
     return operations.Attention((), (y,), q, k, v, call.scale, mask, call.zeroes_masked_rows)
 

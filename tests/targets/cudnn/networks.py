@@ -148,10 +148,46 @@ def upsampling():
     return net.finish(net.same(x, 24, 5))
 
 
+def split_blocks():
+    """YOLO's: half of a result goes on through blocks that add it after their activation, and all are joined."""
+    net = Net()
+
+    def silu(x):
+        return net.Mul(x, net.Sigmoid(x))
+
+    parts = list(net.split(silu(net.conv(net.input("x", [16, 13, 15]), 16, 64, (1, 1))), [32, 32], 1))
+    for activate in (silu, net.Relu):
+        parts.append(net.Add(parts[-1], activate(net.same(silu(net.same(parts[-1], 32, 32)), 32, 32))))
+    return net.finish(net.conv(net.Concat(*parts, axis=1), 128, 24, (1, 1)))
+
+
+def grouped():
+    net = Net()
+    x = net.Relu(net.same(net.input("x", [128, 8, 8]), 128, 128, group=32))
+    return net.finish(net.same(net.Relu(net.same(x, 128, 128, group=2)), 128, 24, group=4))
+
+
+def windows():
+    """Swin's attention over three windows of each image, with PyTorch's zeros for a row that is wholly masked."""
+    net = Net()
+    x = net.Reshape(net.input("x", [3 * 49, 64]), [-1, 49, 64])
+    q, k, v = (
+        net.Transpose(net.Reshape(linear(net, x, 64, 64), [0, 0, 2, 32]), perm=order)
+        for order in ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3])
+    )
+    mask = np.where(net.normal(3, 1, 49, 49) > 1, -100.0, 0.0)
+    mask[1, :, 5] = -np.inf
+    scores = net.Reshape(net.Add(net.MatMul(net.Mul(q, 0.17), k), net.normal(2, 49, 49)), [-1, 3, 2, 49, 49])
+    weights = net.Softmax(net.Reshape(net.Add(scores, mask), [-1, 2, 49, 49]), axis=-1)
+    y = net.Transpose(net.MatMul(net.Where(net.IsNaN(weights), 0.0, weights), v), perm=[0, 2, 1, 3])
+    return net.finish(net.Reshape(y, [-1, 3 * 49, 64]))
+
+
 NETWORKS = SHARED | {
     make.__name__: make
     for make in (transformer, gates, products, wide_windows, long_sums, embeddings, long_sequence, upsampling)
 }
+NETWORKS |= {make.__name__: make for make in (split_blocks, grouped, windows)}
 
 
 def calibration_of(model):

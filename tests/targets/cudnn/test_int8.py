@@ -22,7 +22,9 @@ def check(model, **choices):
     return program.operations
 
 
-@pytest.mark.parametrize("name", ["mobile_blocks", "odd_convolutions", "policy", "wide_dense"])
+@pytest.mark.parametrize(
+    "name", ["mobile_blocks", "odd_convolutions", "policy", "wide_dense", "split_blocks", "grouped"]
+)
 def test_it_computes_what_the_graph_does(name):
     assert any(getattr(step, "requantization", None) for step in check(NETWORKS[name]()))
 

@@ -96,7 +96,7 @@ def test_a_transformer_block_has_no_loops_inside(masked):
     steps = kinds_of(transformer(masked=masked))[1:-1]
     assert steps.count("Loop") <= masked
     dense = "Convolution"
-    expected = [dense, dense, dense, "Attention", dense, "RowNorm", dense, dense, "RowNorm"]
+    expected = [dense, "Attention", dense, "RowNorm", dense, dense, "RowNorm"]
     assert [kind for kind in steps if kind != "Loop"] == expected
 
 
@@ -159,3 +159,19 @@ def test_a_cast_that_changes_the_weights_of_attention_is_not_fused_away():
     x = net.input("x", [2, 16, 16])
     weights = net.Softmax(net.Mul(net.MatMul(x, net.Transpose(x, perm=[0, 1, 3, 2])), 0.05), axis=-1)
     check_against_onnx_runtime(net.finish(net.MatMul(net.Cast(net.Cast(weights, to=9), to=1), x)), True)
+
+
+def test_small_groups_are_merged_into_those_that_the_kernels_take():
+    model = NETWORKS["grouped"]()
+    operations = compile_for_cudnn(prepared(model, 2, half=True)).program.operations
+    layers = [each for each in operations if isinstance(each, Convolution)]
+    assert [(each.geometry.groups, each.merged_groups) for each in layers] == [(2, 16), (2, 1), (4, 1)]
+    assert layers[0].flops == 2 * 2 * 64 * 128 * 4 * 9
+    check_against_onnx_runtime(model, half=True)
+
+
+def test_windows_share_their_masks_and_masked_rows_give_zeros():
+    model = NETWORKS["windows"]()
+    operations = compile_for_cudnn(prepared(model, 2, half=True)).program.operations
+    assert [(each.mask_period, each.zeroes_masked_rows) for each in operations if hasattr(each, "mask")] == [(3, True)]
+    check_against_onnx_runtime(model, half=True)

@@ -48,6 +48,11 @@ class Dataflow:
             return None
 
 
+def alias_of(buffer: Buffer, view: Tensor) -> Loop:
+    """Has `buffer` stand for a view of another. Inlining then takes its readers there."""
+    return Loop((), view.shape, buffer, view.element, is_inlinable=True)
+
+
 def is_in_order(load: Expression, shape: Shape) -> bool:
     """Whether a row-major loop over `shape` reads a whole buffer with it, from front to back."""
     tensor = Tensor(shape, load.buffer.dtype, load) if isinstance(load, Load) else None

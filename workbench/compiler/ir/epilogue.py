@@ -29,12 +29,14 @@ class Epilogue:
     # The operation that gives the residual, in the output's own layout, if nothing else reads its result.
     residual_source: "Contraction | None" = None
     activation: Activation | None = None
+    # Whether the residual is added after the activation, in place of before it.
+    adds_residual_last: bool = False
     # Of the output, which is then uint8.
     quantization: Quantization | None = None
 
     @property
     def is_empty(self) -> bool:
-        return all(part is None for part in vars(self).values())
+        return all(part is None or part is False for part in vars(self).values())
 
     def expression(self, shape: Shape, axis: int, kind: DType) -> Expression:
         """All of it as a function of `Total`, over an output of `shape` whose filters lie along `axis`."""
@@ -43,8 +45,9 @@ class Epilogue:
             if numbers is not None:
                 column = np.asarray(numbers, kind).reshape(-1, *(1,) * (len(shape) - 1 - axis))
                 value = call(function, value, constant_tensor(name, column).broadcast(shape).element)
+        value = self.activation.of(value) if self.activation and self.adds_residual_last else value
         if self.residual:
             residual, parameters = self.residual.element, self.residual_quantization
             value = call("add", value, parameters.dequantized(residual) if parameters else residual)
-        value = self.activation.of(value) if self.activation else value
+        value = self.activation.of(value) if self.activation and not self.adds_residual_last else value
         return self.quantization.quantized(value, UINT8) if self.quantization else value

@@ -62,7 +62,9 @@ def evaluate(
     def loaded(load: Load) -> Array:
         assert memory is not None
         mask, result = inside(load.bounds), np.zeros(shape, kind_of(load))
-        places = np.asarray(places_of(load.index, shape) + (0 if load.shift is None else value(load.shift)))[mask]
+        places: Array = np.asarray(places_of(load.index, shape) + (0 if load.shift is None else value(load.shift)))[
+            mask
+        ]
         assert places.min(initial=0) >= 0, f"{load.buffer.name} is read before its start."
         result[mask] = memory(load.buffer)[places]
         return result

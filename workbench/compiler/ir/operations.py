@@ -1,7 +1,7 @@
 """The operations that a target may have a kernel for. Those that it has none for are decomposed into loops.
 
 Operands are tensors with ONNX's order of axes, however they lie in memory, and may still be unevaluated. Each output is
-a view that fills a buffer of its own.
+a view of a buffer of its own.
 """
 
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from workbench.compiler.ir.activations import Activation, activation_named
+from workbench.compiler.ir.dimensions import symbols_in
 from workbench.compiler.ir.epilogue import Epilogue
 from workbench.compiler.ir.expressions import FLOAT32, Buffer, Expression, kind_for, loads_in
 from workbench.compiler.ir.geometry import Geometry, convolution_geometry
@@ -21,6 +22,10 @@ from workbench.compiler.ir.quantization import Quantization
 from workbench.compiler.ir.tensor import Tensor
 from workbench.compiler.ir.window import Window
 from workbench.network.tensors import Array
+
+# What only some kernels can do: dimensions that are known only while running, a residual that is added after the
+# activation, an output with gaps between its pixels, and a mask that repeats along the batch.
+Feature = Literal["symbols", "late_residual", "pitched_output", "periodic_mask"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +45,10 @@ class TensorOperation(Operation):
     @cached_property
     def reads(self) -> tuple[Buffer, ...]:
         return tuple(dict.fromkeys(load.buffer for x in self.operands.values() for load in loads_in(x.element)))
+
+    @property
+    def features(self) -> set[Feature]:
+        return {"symbols"} if any(symbols_in(x.shape) for x in self.operands.values()) else set()
 
     @property
     def output(self) -> Tensor:
@@ -90,6 +99,19 @@ class Contraction(TensorOperation):
     def has_constant_filters(self) -> bool:
         """Whether the weights are known, and are the same for every sample."""
         return self.weights.count == self.filters * self.depth and self.weights.constant is not None
+
+    @property
+    def pitch(self) -> int:
+        """The elements from one pixel of the output to the next. It is more than the filters inside a concatenation."""
+        return (self.writes.count - self.filters) // max(1, self.output.count // self.filters - 1) or self.filters
+
+    @property
+    def features(self) -> set[Feature]:
+        own: dict[Feature, bool] = {
+            "late_residual": self.epilogue.adds_residual_last,
+            "pitched_output": self.writes.count > self.output.count,
+        }
+        return super().features | {feature for feature, is_used in own.items() if is_used}
 
     @property
     def is_projection(self) -> bool:
@@ -185,10 +207,15 @@ class Attention(TensorOperation):
     k: Tensor
     v: Tensor
     scale: float
-    # It broadcasts to [batch, heads, queries, keys].
+    # It broadcasts to [batch, heads, queries, keys], or repeats along the batch as it does for the windows of images.
     mask: Tensor | None = None
     # Whether a query whose every key is masked with -inf gives zeros, and not NaN.
     zeroes_masked_rows: bool = False
+
+    @property
+    def features(self) -> set[Feature]:
+        is_periodic = self.mask is not None and self.mask.shape[0] not in (1, self.q.shape[0])
+        return super().features | ({"periodic_mask"} if is_periodic else set())
 
     @property
     def flops(self) -> int:

@@ -38,6 +38,8 @@ class Printer:
             for name, nested in operation.programs.items() if isinstance(operation, ControlFlow) else ():
                 yield f"  {name}:"
                 yield from (f"    {line}" for line in self.lines(nested))
+        for part, (whole, start) in program.parts.items():
+            yield f"{self._name(part)} lies in {self._name(whole)} from {start}"
         for port in program.outputs:
             yield f"output {_quoted(port.name)} = {self._typed(port.buffer, port.shape)}"
 

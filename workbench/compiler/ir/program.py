@@ -51,6 +51,10 @@ class Operation:
         """An operand of the result's size, whose every element is read just before the result's is written."""
         return None
 
+    def bytes_of(self, buffer: Buffer) -> int:
+        """How much of one of its buffers it reads or writes."""
+        return buffer.size_bytes
+
     @property
     def flops(self) -> int:
         """Its arithmetic. A multiplication and its addition are two."""
@@ -58,10 +62,6 @@ class Operation:
 
 
 Step = Operation
-
-
-def results_of(operation: Operation) -> tuple[Buffer, ...]:
-    return operation.results if isinstance(operation, Operation) else (operation.writes,)
 
 
 @dataclass(frozen=True)
@@ -110,6 +110,11 @@ class Loop(Operation):
 
         terms = self.work * (1 + functions(self.reduction.term)) if self.reduction else 0
         return terms + prod(self.shape) * functions(self.element)
+
+    def bytes_of(self, buffer: Buffer) -> int:
+        """It may look up a few rows of a large table."""
+        loads = sum(load.buffer is buffer for load in self.loads)
+        return min(buffer.size_bytes, loads * self.work * buffer.dtype.itemsize) if loads else buffer.size_bytes
 
     def reshaped(self, shape: Shape) -> "Loop":
         """The same loop over other axes. Raises NotAffine if its indices do not allow that."""
@@ -165,7 +170,9 @@ class Port:
 class Program:
     inputs: list[Port] = field(default_factory=list)
     outputs: list[Port] = field(default_factory=list)
-    steps: list[Operation] = field(default_factory=list)
+    operations: list[Operation] = field(default_factory=list)
+    # Buffers that lie inside another, each with its first element there. No operation writes the whole one itself.
+    parts: dict[Buffer, tuple[Buffer, int]] = field(default_factory=dict)
     # Types that tensors between operations are held in, in place of their own.
     held_as: dict[DType, DType] = field(default_factory=dict)
     # What each check of indices says if it fails, and where a run leaves the number of the first that did, or 0.
@@ -173,14 +180,6 @@ class Program:
     status: Buffer | None = None
     # The layers that a pass found it could not compile, each with the reason.
     refusals: list[tuple[str, Exception]] = field(default_factory=list)
-
-    @property
-    def operations(self) -> list[Operation]:
-        return self.steps
-
-    @operations.setter
-    def operations(self, operations: list[Operation]) -> None:
-        self.steps = operations
 
     @property
     def results(self) -> list[Buffer]:

@@ -19,7 +19,7 @@ from workbench.compiler.ir.operations import Contraction
 from workbench.compiler.ir.program import Loop, Port, Program
 from workbench.compiler.ir.tensor import Tensor, constant_tensor, view_of
 from workbench.compiler.lower.expansion import expand_functions, settle_shapes
-from workbench.compiler.lower.layer import ALL_TYPES, Layer, Lowered, Rule, dtype_of
+from workbench.compiler.lower.layer import ALL_TYPES, Layer, Rule, dtype_of
 from workbench.compiler.lower.operators import (
     elementwise,
     indexing,
@@ -102,9 +102,6 @@ class _Lowering:
             self._add_output(value)
         return self._result
 
-    def lower(self, layer: Layer) -> Lowered:
-        return RULES[layer.node.op_type](layer)
-
     def _visit(self, node: ir.Node) -> bool:
         names = source_layers(node)
         self._result.operators[names[0]] = node.op_type
@@ -143,7 +140,7 @@ class _Lowering:
                 raise Unsupported(f"It gives {dtype.name}, which generated code does not have.")
             if not 0 < prod(shape) <= MOST_ELEMENTS and (layer.wants(index) or not index):
                 raise Unsupported(f"Its output has {prod(shape):,} elements; it needs 1 to {MOST_ELEMENTS:,}.")
-        lowered = self.lower(layer)
+        lowered = RULES[node.op_type](layer)
         results = [lowered] if isinstance(lowered, Tensor) else lowered
         for index, (value, tensor) in enumerate(zip_longest(node.outputs, results[: len(node.outputs)])):
             if not layer.wants(index) or not results:

@@ -37,10 +37,6 @@ class Layer(Scope):
     tensors: dict[ir.Value, Tensor]
 
     @property
-    def program(self) -> Any:
-        return self.builder
-
-    @property
     def shape(self) -> Shape:
         """Of the first output."""
         return self.output_shape(0)

@@ -11,7 +11,7 @@ Afterwards a program holds only loops and the target's own calls.
 
 from workbench.compiler.decompose.table import decompose
 from workbench.compiler.ir.builder import Builder, Scope
-from workbench.compiler.ir.operations import TensorOperation
+from workbench.compiler.ir.operations import Attention, Contraction, TensorOperation
 from workbench.compiler.ir.program import Program
 from workbench.compiler.ir.tensor import Tensor
 from workbench.compiler.kernels import KernelTable
@@ -29,7 +29,8 @@ class _Selector(Builder):
     def emit(self, operation: TensorOperation) -> list[Tensor]:
         kernel = self._table.kernel_for(operation)
         # The copies that a kernel needs are the work of its first layer, not of all that it has taken in.
-        scope = Scope(self, operation.layers[:1] if kernel else operation.layers, operation.output.dtype)
+        names = operation.layers[:1] if kernel and isinstance(operation, Contraction | Attention) else operation.layers
+        scope = Scope(self, names, operation.output.dtype)
         outputs = kernel.emit(operation, scope) if kernel else decompose(operation, scope)
         return [outputs] if isinstance(outputs, Tensor) else outputs
 

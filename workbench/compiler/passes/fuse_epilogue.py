@@ -79,7 +79,8 @@ class _Fusion:
             return
         chains = list(dict.fromkeys(self._chains[buffer] for buffer in operation.reads if buffer in self._chains))
         # Of two that meet in a sum, a projection is left to be the residual. One kernel may then compute both.
-        for chain in chains if not chains or chains[-1].fused.is_projection else reversed(chains):
+        chains = chains if not chains or chains[-1].fused.is_projection else chains[::-1]
+        for chain in sorted(chains, key=lambda chain: chain.fused.epilogue.activation is not None):
             if (element := _in_terms_of(chain, x)) is not None and self._grow(chain, operation, x.shape, element):
                 return
 
@@ -170,12 +171,14 @@ def _extended(fused: Contraction, element: Expression, shape: Shape) -> Epilogue
         orders = (element.arguments, element.arguments[::-1])[: 1 + (element.function in ("add", "mul"))]
         for own, other in orders:
             if _has_total(own) and not _has_total(other) and (inner := _extended(fused, own, shape)):
-                operand = _as_output(fused, other, shape) if inner.activation is None else None
+                operand = _as_output(fused, other, shape)
                 if operand and (longer := _with(replace(fused, epilogue=inner), element.function, operand)):
                     return longer
     earlier = fused.epilogue.activation.expression if fused.epilogue.activation else None
     whole = rewritten(element, lambda part: earlier if earlier and isinstance(part, Total) else part)
-    if not _is_function_of_total(whole) or any(kind_of(part) != kind_of(whole) for part in walk(whole)):
+    if fused.epilogue.adds_residual_last or not _is_function_of_total(whole):
+        return None
+    if any(kind_of(part) != kind_of(whole) for part in walk(whole)):
         return None
     return replace(fused.epilogue, activation=recognized(whole, fused.output.dtype))
 
@@ -199,8 +202,11 @@ def _with(fused: Contraction, function: str, operand: Tensor) -> Epilogue | None
         # What is broadcast would have to be written out in full.
         is_whole = isinstance(operand.element, Load) and operand.buffer.count >= operand.count
         is_residual = function == "add" and is_whole and epilogue.residual is None
-        return replace(epilogue, residual=operand.moved(-1, fused.axis)) if is_residual else None
-    if any(stride and size > 1 for stride, size in zip(numbers.strides[:-1], numbers.shape, strict=False)):
+        residual, is_last = operand.moved(-1, fused.axis), epilogue.activation is not None
+        return replace(epilogue, residual=residual, adds_residual_last=is_last) if is_residual else None
+    if epilogue.activation or any(
+        stride and size > 1 for stride, size in zip(numbers.strides[:-1], numbers.shape, strict=False)
+    ):
         return None
     row = numbers[(0,) * (numbers.ndim - 1)].astype(np.float64)
     if function in ("add", "sub"):

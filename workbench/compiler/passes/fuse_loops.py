@@ -10,11 +10,12 @@ both loops reduce. Each loop then has its axes coalesced, so no later pass may r
 from collections import Counter
 from dataclasses import replace
 
-from workbench.compiler.ir.expressions import LARGEST_EXPRESSION as LARGEST_EXPRESSION
-from workbench.compiler.ir.expressions import Buffer, Load, loads_in, size_of, substituted
+from workbench.compiler.ir.expressions import LARGEST_EXPRESSION, Buffer, Load, loads_in, size_of, substituted
 from workbench.compiler.ir.index import Index, NotAffine
 from workbench.compiler.ir.program import Loop, Operation, Program
 from workbench.compiler.kernels import KernelTable
+
+_SHORTEST_ROW = 32
 
 
 def fuse_loops(program: Program, table: KernelTable) -> None:
@@ -46,9 +47,20 @@ def _fused(producer: Loop, consumer: Loop) -> Loop | None:
     try:
         inner = producer.reshaped(consumer.shape)
     except NotAffine:
-        return None
+        return _over_axes_of(producer, consumer)
     element = substituted(consumer.element, in_order, inner.element)
     if size_of(element) > LARGEST_EXPRESSION:
         return None
     layers = tuple(dict.fromkeys(producer.layers + consumer.layers))
     return replace(consumer, layers=layers, element=element, reduction=reduction or inner.reduction)
+
+
+def _over_axes_of(producer: Loop, consumer: Loop) -> Loop | None:
+    """The consumer may take the producer's axes instead, if that leaves it whole vectors."""
+    is_contiguous = all(load.index.steps[-1] in (0, 1) for load in producer.loads)
+    if producer.reduction or consumer.reduction or producer.shape[-1] < _SHORTEST_ROW or not is_contiguous:
+        return None
+    try:
+        return _fused(producer, consumer.reshaped(producer.shape))
+    except NotAffine:
+        return None

@@ -13,7 +13,9 @@ from dataclasses import replace
 from workbench.compiler.ir.builder import Builder
 from workbench.compiler.ir.dataflow import is_plain_copy, read_through
 from workbench.compiler.ir.expressions import (
+    INT64,
     LARGEST_EXPRESSION,
+    UINT8,
     Buffer,
     Expression,
     Load,
@@ -47,8 +49,8 @@ class Inliner:
 
     def define(self, buffer: Buffer, tensor: Tensor) -> None:
         """From here on, `buffer` stands for `tensor` in row-major order."""
-        is_costly = self._readers[buffer] > 1 or size_of(tensor.element) > LARGEST_EXPRESSION // 2
-        if buffer in self._results or (is_costly and not tensor.is_view):
+        is_shared = self._readers[buffer] > 1 and not _is_cheap(tensor)
+        if buffer in self._results or is_shared or size_of(tensor.element) > LARGEST_EXPRESSION // 2:
             self._store(buffer, tensor)
         else:
             self._definitions[buffer] = tensor
@@ -84,7 +86,7 @@ class Inliner:
 
         def value_of(load: Load) -> Expression:
             source = self._definitions[load.buffer]
-            if source.is_view or (uses[load.buffer] == 1 and not _is_broadcast(load, tensor.shape)):
+            if _is_cheap(source) or (uses[load.buffer] == 1 and not _is_broadcast(load, tensor.shape)):
                 try:
                     value = read_through(load, tensor.shape, source)
                 except NotAffine:
@@ -106,6 +108,13 @@ class Inliner:
     def _store(self, buffer: Buffer, tensor: Tensor) -> None:
         if buffer not in self._builder.producers:
             self._builder.add(Loop(tensor.layers, tensor.shape, buffer, tensor.element))
+
+
+def _is_cheap(tensor: Tensor) -> bool:
+    """A view, or indices that follow from bytes, as a pooling's do. Storing those would take eight times the memory."""
+    if tensor.is_view or tensor.dtype != INT64:
+        return tensor.is_view
+    return {load.buffer.dtype for load in loads_in(tensor.element) if load.buffer.data is None} == {UINT8}
 
 
 def _is_broadcast(load: Load, shape: Shape) -> bool:

@@ -28,7 +28,7 @@ from workbench.compiler.ir.expressions import (
 )
 from workbench.compiler.ir.index import NotAffine, Shape
 from workbench.compiler.ir.operations import Attention, MatMul, Norm
-from workbench.compiler.ir.program import Operation, Program
+from workbench.compiler.ir.program import Loop, Operation, Program
 from workbench.compiler.ir.tensor import Tensor
 from workbench.compiler.kernels import KernelTable
 
@@ -66,14 +66,23 @@ def _attention(dataflow: Dataflow, last: MatMul) -> Attention | None:
     softmax, after, zeroes_masked_rows = _weights(dataflow, last.x.element, last.x.shape)
     if not softmax or softmax.x.shape[-2:] != last.x.shape[-2:] or last.x.shape[:-2] != last.output.shape[:-2]:
         return None
-    shape = softmax.x.shape
-    scores = _scores(dataflow, softmax.x.element, shape, _MOST_LAYERS)
+    shape, element, adder = softmax.x.shape, softmax.x.element, dataflow.producer_of(softmax.x.element)
+    axes = shape
+    # Swin splits the batch into images and windows to add its mask, so the scores are followed over those axes.
+    if (
+        isinstance(adder, Loop)
+        and len(adder.shape) == 5
+        and adder.shape[2:] == shape[1:]
+        and is_in_order(element, shape)
+    ):
+        axes, element = adder.shape, softmax.x.reshaped(adder.shape).element
+    scores = _scores(dataflow, element, axes, _MOST_LAYERS)
     if not scores or not dataflow.only_feed(parts := (*scores.operations, softmax, *after), last):
         return None
     first = scores.product
     (q, q_scale), (k, k_scale) = _unscaled(dataflow, first.x), _unscaled(dataflow, first.weights)
     scale, v = scores.scale * q_scale * k_scale, last.weights.moved(-1, -2)
-    mask = _once(_heads(Tensor(shape, FLOAT32, scores.mask), shape, shape)) if scores.mask else None
+    mask = _mask(Tensor(axes, FLOAT32, scores.mask)) if scores.mask else None
     own = {operation.writes for operation in parts}
     if not 0 < scale < math.inf or len({q.dtype, k.dtype, v.dtype, last.output.dtype}) > 1:
         return None
@@ -154,11 +163,10 @@ def _unscaled(dataflow: Dataflow, x: Tensor) -> tuple[Tensor, float]:
         return x, 1.0
     (loop, element), factor = definition, 1.0
     if isinstance(element, Apply) and element.function in ("mul", "div"):
-        inner, number = element.arguments[
-            :: -1 if element.function == "mul" and isinstance(element.arguments[0], Number) else 1
-        ]
+        divides = element.function == "div"
+        inner, number = element.arguments if divides else sorted(element.arguments, key=lambda x: isinstance(x, Number))
         if isinstance(number, Number) and number.value:
-            element, factor = inner, number.value ** (-1 if element.function == "div" else 1)
+            element, factor = inner, 1 / number.value if divides else number.value
     source = Tensor(x.shape, x.dtype, element, (*loop.layers, *x.layers))
     if not isinstance(element, Load) or not source.is_view or element.buffer.dtype != loop.writes.dtype:
         return x, 1.0
@@ -172,9 +180,10 @@ def _heads(x: Tensor, product: Shape, scores: Shape) -> Tensor:
     return x.broadcast((*product[:-2], *x.shape[-2:])).reshaped((*leading, *x.shape[-2:]))
 
 
-def _once(mask: Tensor) -> Tensor:
-    """With one element along each axis that it does not vary along."""
-    indices = indices_in(mask.element)
-    return replace(
-        mask, shape=tuple(size if any(i.steps[axis] for i in indices) else 1 for axis, size in enumerate(mask.shape))
-    )
+def _mask(mask: Tensor) -> Tensor:
+    """Over four axes, with one element along each that it does not vary along."""
+    if mask.rank == 5 and not any(index.steps[0] for index in indices_in(mask.element)):
+        mask = mask.sliced(0, range(1))
+    mask = _heads(mask, mask.shape, mask.shape)
+    varies = [any(index.steps[axis] for index in indices_in(mask.element)) for axis in range(4)]
+    return replace(mask, shape=tuple(size if own else 1 for size, own in zip(mask.shape, varies, strict=True)))

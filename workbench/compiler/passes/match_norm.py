@@ -52,7 +52,7 @@ class _Matcher:
         axes = [axis for axis, size in enumerate(self._shape) if size > 1 and not deviation.index.steps[axis]]
         if len(axes) != 1:
             raise _NoMatch
-        variance, epsilon = sorted(self._arguments(*self._arguments(deviation, "sqrt"), "add"), key=_is_number)
+        variance, epsilon = sorted(self._arguments(self._arguments(deviation, "sqrt")[0], "add"), key=_is_number)
         squared = self._arguments(self._averaged(variance, axes[0]), "mul")
         x, mean = self._arguments(centred, "sub")
         if {self._uncast(each) for each in (*squared, centred)} != {self._uncast(centred)}:

@@ -8,7 +8,7 @@ Each target plans when its launches are final, since a launch can keep a tensor 
 from dataclasses import dataclass
 
 from workbench.compiler.ir.expressions import Buffer
-from workbench.compiler.ir.program import Program, results_of
+from workbench.compiler.ir.program import Program
 from workbench.compiler.lifetimes import lifetimes as spans_of
 
 
@@ -24,8 +24,9 @@ def round_up(number: int, multiple: int) -> int:
 
 def lifetimes(program: Program) -> dict[Buffer, range]:
     """The operations during which each buffer holds its value. Inputs and outputs keep theirs between runs."""
-    uses = ((*operation.reads, *results_of(operation)) for operation in program.operations)
-    spans = spans_of((buffer for buffer in each if buffer.data is None) for each in uses)
+    uses = ((*operation.reads, *operation.results) for operation in program.operations)
+    wholes = {part: whole for part, (whole, _) in program.parts.items()}
+    spans = spans_of((wholes.get(buffer, buffer) for buffer in each if buffer.data is None) for each in uses)
     for buffer in (*(port.buffer for port in program.inputs), *program.results):
         spans[buffer] = range(len(program.operations) + 1)
     return spans
@@ -53,15 +54,17 @@ def plan_arena(program: Program, alignment: int, with_ports: bool = True) -> Pla
                 break
             offset = max(offset, end)
         offsets[buffer], ends[buffer] = offset, offset + size
-    return Placement(offsets | {guest: offsets[host] for guest, host in hosts.items()}, max(ends.values(), default=0))
+    offsets |= {guest: offsets[host] for guest, host in hosts.items()}
+    offsets |= {part: offsets[whole] + start * whole.dtype.itemsize for part, (whole, start) in program.parts.items()}
+    return Placement(offsets, max(ends.values(), default=0))
 
 
 def _overwritten(program: Program, spans: dict[Buffer, range]) -> dict[Buffer, Buffer]:
     """For each result that takes the place of an operand which dies with its operation, the first to lie there."""
-    ports = {port.buffer for port in (*program.inputs, *program.outputs)}
+    fixed = {*(port.buffer for port in (*program.inputs, *program.outputs)), *program.parts}
     hosts: dict[Buffer, Buffer] = {}
     for position, operation in enumerate(program.operations):
         operand = operation.may_overwrite
-        if operand and spans[operand].stop == position + 1 and not {operand, operation.writes} & ports:
+        if operand and fixed.isdisjoint((operand, operation.writes)) and spans[operand].stop == position + 1:
             hosts[operation.writes] = hosts.get(operand, operand)
     return hosts

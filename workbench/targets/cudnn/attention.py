@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from workbench.compiler.ir import operations
 from workbench.compiler.ir.builder import Scope
 from workbench.compiler.ir.expressions import BFLOAT16, FLOAT16, FLOAT32, Buffer
-from workbench.compiler.ir.index import Index, Shape
+from workbench.compiler.ir.index import Index
 from workbench.compiler.ir.program import Operation
 from workbench.compiler.ir.tensor import Tensor
+from workbench.compiler.passes.plan_memory import round_up
 from workbench.targets.cudnn.products import View, aligned_view
 
 _DEEPEST_HEAD = 128
@@ -57,12 +58,11 @@ def emit(operation: operations.Attention, scope: Scope) -> Tensor:
     (batch, heads, queries, depth), keys = operation.output.shape, operation.k.shape[2]
     # With the heads of a query side by side, the Transpose and the Reshape that follow cost nothing.
     result = scope.builder.allocate(operation.layers, operation.output.shape, scope.dtype, (0, 2, 1, 3))
-    mask = operation.mask and _mask(scope, operation.mask, (batch, heads, queries, keys))
+    mask = _mask(scope, operation.mask, keys) if operation.mask else None
     q, k, v, y = (_rows(scope, x) for x in (operation.q, operation.k, operation.v, result))
-    sizes = batch, heads, queries, keys, depth
-    scope.builder.add(
-        Attention(operation.layers, *sizes, operation.scale, q, k, v, mask, y, operation.zeroes_masked_rows)
-    )
+    sizes, zeroes = (batch, heads, queries, keys, depth), operation.zeroes_masked_rows
+    period = operation.mask.shape[0] if operation.mask and "periodic_mask" in operation.features else 0
+    scope.builder.add(Attention(operation.layers, *sizes, operation.scale, q, k, v, mask, y, zeroes, period))
     return result
 
 
@@ -73,7 +73,8 @@ def _rows(scope: Scope, x: Tensor) -> View:
     return View(scope.builder.packed(scope.claimed(x)), 0, Index.packed(x.shape).steps)
 
 
-def _mask(scope: Scope, mask: Tensor, shape: Shape) -> View:
-    """In float32, with each row once."""
-    mask = replace(mask.broadcast((*mask.shape[:3], shape[3])), dtype=FLOAT32)
-    return View(scope.builder.packed(mask), 0, Index.packed(mask.shape).steps)
+def _mask(scope: Scope, mask: Tensor, keys: int) -> View:
+    """In float32, with each row once, and padded so that the kernel can load it in vectors."""
+    mask = replace(mask.broadcast((*mask.shape[:3], keys)), dtype=FLOAT32)
+    mask = mask.padded([0] * 4, (*mask.shape[:3], round_up(keys, 4)))
+    return View(scope.builder.packed(scope.claimed(mask)), 0, Index.packed(mask.shape).steps)

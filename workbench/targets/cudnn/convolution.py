@@ -1,7 +1,7 @@
 """The runtime's operation for convolutions and dense layers, which its kernels compete for."""
 
 from dataclasses import dataclass
-from math import inf
+from math import inf, prod
 
 from workbench.compiler.ir.activations import Activation
 from workbench.compiler.ir.expressions import Buffer
@@ -23,6 +23,14 @@ class Requantization:
     highest: float = inf
     y_scale: float = 1.0
     y_zero: float = 0.0
+
+
+@dataclass(frozen=True)
+class Channels:
+    """Where a tensor lies that is some of the channels of a wider one, in elements. A pitch of 0 means no gaps."""
+
+    start: int = 0
+    pitch: int = 0
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,11 @@ class Convolution(Operation):
     requantization: Requantization | None = None
     # Whether the residual is added after the activation. There is then no shortcut.
     adds_residual_last: bool = False
+    x_channels: Channels = Channels()
+    residual_channels: Channels = Channels()
+    y_pitch: int = 0
+    # How many of the layer's groups each of the geometry's holds, with zeros for the weights between them.
+    merged_groups: int = 1
 
     @property
     def reads(self) -> tuple[Buffer, ...]:
@@ -65,11 +78,21 @@ class Convolution(Operation):
         """Adding onto the residual where it lies halves what the GPU's cache has to hold."""
         inputs = (self.x, self.shortcut.x) if self.shortcut else (self.x,)
         fits = self.residual is not None and self.residual.dtype == self.writes.dtype
-        return self.residual if fits and self.residual not in inputs else None
+        return self.residual if fits and not self.is_pitched and self.residual not in inputs else None
 
     @property
     def flops(self) -> int:
-        return 2 * self.geometry.products
+        return 2 * self.geometry.products // self.merged_groups
+
+    @property
+    def is_pitched(self) -> bool:
+        return bool(self.x_channels.pitch or self.residual_channels.pitch or self.y_pitch)
+
+    def bytes_of(self, buffer: Buffer) -> int:
+        g = self.geometry
+        used = g.batch * prod(g.input) * g.channels * (buffer is self.x)
+        used += g.outputs * (buffer is self.residual or buffer is self.writes)
+        return min(buffer.size_bytes, used * buffer.dtype.itemsize or buffer.size_bytes)
 
     @property
     def clamps(self) -> bool:
@@ -83,4 +106,5 @@ class Convolution(Operation):
         own, theirs = self.geometry, other.geometry
         is_projection = (theirs.kernel, theirs.padding) == ((1, 1), (0, 0)) and not (other.residual or other.activation)
         fits = (own.batch, own.output, own.filters) == (theirs.batch, theirs.output, theirs.filters)
-        return is_projection and fits and other.x.dtype == self.x.dtype and not own.is_depthwise
+        is_plain = not (self.is_pitched or other.is_pitched or self.adds_residual_last or self.merged_groups > 1)
+        return is_projection and fits and is_plain and other.x.dtype == self.x.dtype

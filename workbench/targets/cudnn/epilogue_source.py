@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from workbench.compiler.ir.activations import Activation
 from workbench.compiler.ir.expressions import FLOAT64, Total, kind_for
-from workbench.compiler.ir.program import Step
+from workbench.compiler.ir.program import Operation
 from workbench.compiler.render.cuda import CUDA
 from workbench.compiler.render.dialect import literal
 from workbench.compiler.render.gpu_expressions import approximate, render_gpu_function
@@ -36,7 +36,7 @@ class _Function:
 
 
 class Activations:
-    def __init__(self, steps: Iterable[Step]) -> None:
+    def __init__(self, steps: Iterable[Operation]) -> None:
         # Each function, and whether a layer adds a residual before it.
         self._follows: dict[_Function, bool] = {}
         for step in steps:
@@ -48,7 +48,7 @@ class Activations:
         # In an order of their own, so that networks with the same activations share the compiled kernels.
         self._functions = sorted(self._follows, key=self._body)
 
-    def initializer(self, step: Step, activation: Activation | None) -> str:
+    def initializer(self, step: Operation, activation: Activation | None) -> str:
         """That of a `wb::Activation` of the step."""
         if activation is None:
             return "{}"
@@ -78,7 +78,7 @@ class Activations:
         return lines
 
 
-def _function(step: Step, activation: Activation) -> _Function | None:
+def _function(step: Operation, activation: Activation) -> _Function | None:
     """None for a clamp that the kernels apply by themselves, which they do last."""
     precedes = isinstance(step, Convolution) and step.adds_residual_last
     is_double = kind_for(step.writes.dtype) == FLOAT64

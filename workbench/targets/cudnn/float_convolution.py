@@ -8,9 +8,9 @@ import numpy as np
 from workbench.compiler.ir.builder import Scope
 from workbench.compiler.ir.expressions import BFLOAT16, FLOAT16, FLOATS
 from workbench.compiler.ir.operations import Contraction, Conv
-from workbench.compiler.ir.tensor import Tensor, weight_buffer
+from workbench.compiler.ir.tensor import Tensor
 from workbench.targets.cudnn.convolution import Convolution
-from workbench.targets.cudnn.packing import Packed, grown, pack, pack_depthwise
+from workbench.targets.cudnn.packing import Packed, fits_output, grown, pack, pack_depthwise
 
 # Up to this many rows or multiplications, a generated loop does better: it shares a kernel with its neighbours.
 _FEW_ROWS = 4
@@ -29,7 +29,7 @@ def is_on_images(operation: Contraction) -> bool:
 
 
 def accepts(operation: Contraction) -> bool:
-    if not _is_of_one_type(operation) or not is_on_images(operation):
+    if not _is_of_one_type(operation) or not is_on_images(operation) or not fits_output(operation):
         return False
     geometry = operation.geometry()
     return not geometry.is_depthwise and not is_small(geometry.pixels, operation.weights.count)
@@ -51,6 +51,7 @@ def accepts_depthwise(operation: Conv) -> bool:
         and operation.output.count * prod(window.kernel) >= _FEW_DEPTHWISE_PRODUCTS
         and _is_of_one_type(operation)
         and operation.has_constant_filters
+        and fits_output(operation)
         and not (operation.has_unfused_tail or operation.epilogue.residual)
     )
 
@@ -65,23 +66,15 @@ def _is_of_one_type(operation: Contraction) -> bool:
 
 
 def _add(operation: Contraction, scope: Scope, packed: Packed) -> Tensor:
-    name, dtype, epilogue = scope.names[0], packed.x.dtype, operation.epilogue
-    bias = np.zeros(0) if epilogue.bias is None else epilogue.bias
-    call = Convolution(
-        layers=operation.layers,
-        geometry=packed.geometry,
-        x=packed.x,
-        weights=weight_buffer(f"{name}.weights", packed.weights.astype(dtype, copy=False)),
-        bias=weight_buffer(f"{name}.bias", grown(bias, (packed.geometry.filters,)).astype(dtype)),
-        writes=packed.destination(operation, dtype),
-        real_filters=operation.filters,
-        residual=packed.result.buffer_of(epilogue.residual, scope.builder) if epilogue.residual else None,
-        activation=epilogue.activation,
-    )
+    dtype, epilogue = operation.x.dtype, operation.epilogue
+    bias = grown(np.zeros(0) if epilogue.bias is None else epilogue.bias, (packed.geometry.filters,))
+    call = packed.call(packed.weights.astype(dtype, copy=False), bias.astype(dtype), dtype)
+    call = replace(call, activation=epilogue.activation)
+    call = packed.with_residual(call, epilogue.residual, scope.builder) if epilogue.residual else call
     source = scope.builder.producers.get(call.residual) if call.residual and epilogue.residual_source else None
     if isinstance(source, Convolution) and call.can_take_in(source):
         # Adding it again moves it here.
         scope.builder.add(source)
         call = replace(call, shortcut=source)
     scope.builder.add(call)
-    return packed.result.view(call.writes)
+    return packed.output_of(call)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import workbench_resources
 from workbench.compiler.ir.expressions import DType
-from workbench.compiler.ir.program import Program, Step
+from workbench.compiler.ir.program import Operation, Program
 from workbench.compiler.passes.plan_memory import Placement
 from workbench.compiler.render.dialect import literal
 from workbench.compiler.render.templates import Templates
@@ -30,7 +30,7 @@ TEMPLATES = Templates(RESOURCES / "templates", literal=literal, kind=lambda step
 class Generated:
     description: Description
     # By batch size.
-    steps: Mapping[int, list[Launch | Step]]
+    steps: Mapping[int, list[Launch | Operation]]
     arena: Placement
     weights: Placement
 
@@ -39,7 +39,7 @@ def type_name(dtype: DType) -> str:
     return FLOAT_OF_NUMPY_TYPE.get(dtype.name, dtype.name)
 
 
-def arithmetic_of(operation: Step, tf32: bool) -> str:
+def arithmetic_of(operation: Operation, tf32: bool) -> str:
     """That of a step which the runtime's kernels compete for. With `tf32`, float32 operands may be rounded to it."""
     name = type_name(operation.reads[0].dtype)
     return {"uint8": "int8", "fp32": "tf32" if tf32 else "fp32"}.get(name, name)

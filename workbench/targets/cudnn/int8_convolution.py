@@ -1,7 +1,8 @@
 """Convolutions and dense layers in int8. Zero points and scales are folded into a scale and a bias per filter."""
 
 from dataclasses import replace
-from math import ceil, log2
+from math import ceil, inf, log2
+from typing import Any
 
 import numpy as np
 
@@ -15,21 +16,23 @@ from workbench.compiler.passes.plan_memory import round_up
 from workbench.network.tensors import Array
 from workbench.targets.cudnn import float_convolution
 from workbench.targets.cudnn.convolution import Convolution, Requantization
-from workbench.targets.cudnn.packing import grown, pack
+from workbench.targets.cudnn.packing import FILTER_BLOCK, fits_output, groups_to_merge, grown, pack
 
-# The runtime's kFilterBlock.
-_FILTER_BLOCK = 64
 _LARGEST_SUM = 2**31 - 1
 _LARGEST_HALF = 60_000
 
 
 def accepts(operation: Contraction) -> bool:
-    if not operation.quantization or not float_convolution.is_on_images(operation) or operation.geometry().groups > 1:
+    if not operation.quantization or not float_convolution.is_on_images(operation) or not fits_output(operation):
+        return False
+    if operation.geometry().groups > 1 and not groups_to_merge(operation):
         return False
     epilogue, source = operation.epilogue, operation.epilogue.residual_source
     # Floats are added only from another int8 layer, which can be made to hand them over in float16.
     is_bounded = source and not source.epilogue.residual and _only_clamps(source.epilogue)
-    hands_over = source and is_bounded and source.output.dtype == FLOAT32 and accepts(source)
+    hands_over = (
+        source and is_bounded and not epilogue.adds_residual_last and source.output.dtype == FLOAT32 and accepts(source)
+    )
     if epilogue.residual and not epilogue.residual_quantization and not hands_over:
         return False
     has_type = operation.output.dtype in (FLOAT32, FLOAT16) or epilogue.quantization is not None
@@ -47,33 +50,29 @@ def emit(operation: Contraction, scope: Scope) -> Tensor:
     scales = grown(operation.sum_scales(), (filters,))
     bias = grown(np.zeros(0) if epilogue.bias is None else epilogue.bias, (filters,))
     bias = bias - operation.quantization.zero * scales * packed.weights.reshape(filters, -1).sum(axis=1)
-    result = Convolution(
-        layers=operation.layers,
-        geometry=packed.geometry,
-        x=packed.x,
-        weights=weight_buffer(f"{name}.weights", _in_kernel_order(packed.weights)),
-        bias=weight_buffer(f"{name}.bias", bias.astype(np.float32)),
-        writes=packed.destination(operation, operation.output.dtype),
-        real_filters=operation.filters,
-        requantization=Requantization(weight_buffer(f"{name}.scales", scales.astype(np.float32))),
-    )
+    result = packed.call(_in_kernel_order(packed.weights), bias.astype(np.float32), operation.output.dtype)
+    result = replace(result, requantization=Requantization(weight_buffer(f"{name}.scales", scales.astype(np.float32))))
+    y, shift = epilogue.quantization or Quantization(1.0, 0), 0.0
     if epilogue.residual and (parameters := epilogue.residual_quantization):
-        residual = packed.result.buffer_of(epilogue.residual, scope.builder)
-        result = _adding(_rescaled(result, 1, -parameters.zero * parameters.scale), residual, parameters.scale)
+        result, shift = (
+            packed.with_residual(result, epilogue.residual, scope.builder),
+            -parameters.zero * parameters.scale,
+        )
+        result = _changed(result, residual_scale=parameters.scale)
+        if not epilogue.adds_residual_last:
+            result, shift = _rescaled(result, 1, shift), 0.0
     elif epilogue.residual:
         source = scope.builder.producers[epilogue.residual.buffer]
         assert isinstance(source, Convolution)
         result = _adding_floats(result, source, scope)
-    if limits:
-        result = replace(result, requantization=replace(_requantization(result), lowest=limits[0], highest=limits[1]))
-    y = epilogue.quantization or Quantization(1.0, 0)
-    if _only_clamps(epilogue):
-        result = _rescaled(result, 1 / y.scale, y.zero)
+    if _only_clamps(epilogue) and not epilogue.adds_residual_last:
+        lowest, highest = limits or (-inf, inf)
+        result = _rescaled(_changed(result, lowest=lowest, highest=highest), 1 / y.scale, y.zero)
     else:
-        requantization = replace(_requantization(result), y_scale=1 / y.scale, y_zero=y.zero)
-        result = replace(result, activation=epilogue.activation, requantization=requantization)
+        result = replace(result, activation=epilogue.activation)
+        result = _changed(result, y_scale=1 / y.scale, y_zero=y.zero + shift / y.scale)
     scope.builder.add(result)
-    return packed.result.view(result.writes)
+    return packed.output_of(result)
 
 
 def accepts_depthwise(operation: Conv) -> bool:
@@ -97,7 +96,7 @@ def emit_depthwise(operation: Conv, scope: Scope) -> Tensor:
 
 
 def accepts_grouped(operation: Conv) -> bool:
-    """There is no int8 kernel for groups. They run in fp16 if nothing that they read or give overflows or vanishes."""
+    """Groups that no int8 kernel takes run in fp16, if nothing that they read or give overflows or vanishes."""
     epilogue, scales = operation.epilogue, operation.weight_scales
     if not operation.quantization or scales is None or operation.groups == 1 or operation.output.dtype != FLOAT32:
         return False
@@ -131,11 +130,11 @@ def _float_weights(operation: Conv) -> Array:
 def rows_of_filters(filters: int) -> Array:
     """Where the weights of each filter lie: the runtime's `row_of_filter`."""
     at = np.arange(filters)
-    return at // _FILTER_BLOCK * _FILTER_BLOCK + at % 16 // 2 * 8 + at % _FILTER_BLOCK // 16 * 2 + at % 2
+    return at // FILTER_BLOCK * FILTER_BLOCK + at % 16 // 2 * 8 + at % FILTER_BLOCK // 16 * 2 + at % 2
 
 
 def _in_kernel_order(weights: Array) -> Array:
-    ordered = np.zeros((round_up(len(weights), _FILTER_BLOCK), *weights.shape[1:]), np.int8)
+    ordered = np.zeros((round_up(len(weights), FILTER_BLOCK), *weights.shape[1:]), np.int8)
     ordered[rows_of_filters(len(weights))] = weights
     return ordered
 
@@ -146,7 +145,7 @@ def _adding_floats(layer: Convolution, source: Convolution, scope: Scope) -> Con
     bound = max(bound, _requantization(source).lowest, -_requantization(source).highest)
     unit = 2.0 ** ceil(log2(max(bound, 1e-30) / _LARGEST_HALF))
     other = replace(_rescaled(source, 1 / unit, 0), writes=replace(source.writes, dtype=FLOAT16))
-    layer = _adding(layer, other.writes, unit)
+    layer = _changed(replace(layer, residual=other.writes), residual_scale=unit)
     shortcut = _as_shortcut(other, layer) if layer.can_take_in(other) and not other.clamps else None
     scope.builder.add(shortcut or other)
     return replace(layer, shortcut=shortcut)
@@ -163,9 +162,7 @@ def _as_shortcut(other: Convolution, layer: Convolution) -> Convolution | None:
     scales = np.where(theirs > 0, _scales(other), np.maximum(own / unit / 2**30, 1e-20))
     if (scales <= 0).any() or np.max(own / (scales * unit) + theirs) > _LARGEST_SUM:
         return None
-    return replace(
-        other, requantization=replace(_requantization(other), scales=_holding(_requantization(other).scales, scales))
-    )
+    return _changed(other, scales=_holding(_requantization(other).scales, scales))
 
 
 def _rescaled(layer: Convolution, factor: float, shift: float) -> Convolution:
@@ -180,8 +177,8 @@ def _rescaled(layer: Convolution, factor: float, shift: float) -> Convolution:
     )
 
 
-def _adding(layer: Convolution, residual: Buffer, scale: float) -> Convolution:
-    return replace(layer, residual=residual, requantization=replace(_requantization(layer), residual_scale=scale))
+def _changed(layer: Convolution, **fields: Any) -> Convolution:
+    return replace(layer, requantization=replace(_requantization(layer), **fields))
 
 
 def _largest_sums(layer: Convolution) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from workbench.compiler.ir.expressions import Buffer, Expression, Load, rewritten
 from workbench.compiler.ir.index import Index
-from workbench.compiler.ir.program import Step
+from workbench.compiler.ir.program import Operation
 from workbench.compiler.render.cuda import CUDA
 from workbench.compiler.render.dialect import literal
 from workbench.compiler.render.gpu_expressions import Prefetch
@@ -30,7 +30,7 @@ class Call:
     places: tuple[int, ...] = ()
 
 
-def calls_of(steps: Sequence[Launch | Step], offsets: Mapping[Buffer, int]) -> dict[int, Call]:
+def calls_of(steps: Sequence[Launch | Operation], offsets: Mapping[Buffer, int]) -> dict[int, Call]:
     """For each launch, by its number among the steps, from 1."""
     launches = {number: step for number, step in enumerate(steps, 1) if isinstance(step, Launch)}
     same_layers = Counter(launch.layers for launch in launches.values())
@@ -74,18 +74,18 @@ def _rows(rows: RowNorm, addresses: Mapping[Buffer, str]) -> ThreadBody:
 
 def _launch_shape(launch: Launch) -> tuple[object, ...]:
     parts = [(part.threads, part.subgroup) for part in launch.parts]
-    results = [(launch.local.get(step.writes), step.writes.size_bytes) for step in launch.steps]
+    results = [(launch.local.get(step.writes), step.writes.size_bytes) for step in launch.operations]
     return launch.layers, launch.blocks, launch.threads, parts, results
 
 
 def _buffers(launch: Launch) -> list[Buffer]:
-    every = (buffer for step in launch.steps for buffer in (*step.reads, step.writes))
+    every = (buffer for step in launch.operations for buffer in (*step.reads, step.writes))
     return [buffer for buffer in dict.fromkeys(every) if buffer not in launch.local]
 
 
 def _movable(launch: Launch, offsets: Mapping[Buffer, int]) -> tuple[list[ThreadBody], tuple[int, ...]]:
     """Its source with every offset left open, and those offsets. They include where in a tensor it starts to read."""
-    buffers, written = _buffers(launch), {step.writes for step in launch.steps}
+    buffers, written = _buffers(launch), {step.writes for step in launch.operations}
     loads = [load for part in launch.parts if isinstance(part, ThreadMapping) for load in part.loop.loads]
     starts = dict.fromkeys(buffers, 0)
     for buffer in {load.buffer for load in loads} - written:

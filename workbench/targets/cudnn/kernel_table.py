@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from workbench.compiler.ir.operations import Attention, Contraction, Conv, MatMul, Norm, Recurrent
+from workbench.compiler.ir.operations import Attention, Contraction, Conv, Feature, MatMul, Norm, Recurrent
 from workbench.compiler.ir.squeeze_excite import SqueezeExcite
 from workbench.compiler.kernels import Kernel, KernelTable
 from workbench.compiler.lower.graph import Compilation
@@ -18,15 +18,16 @@ from workbench.targets.cudnn import (
     squeeze_excite,
 )
 
+_OF_CONVOLUTIONS: set[Feature] = {"pitched_output"}
 KERNELS = KernelTable(
     (
-        Kernel(Contraction, int8_convolution.accepts, int8_convolution.emit),
+        Kernel(Contraction, int8_convolution.accepts, int8_convolution.emit, _OF_CONVOLUTIONS),
         Kernel(Conv, int8_convolution.accepts_depthwise, int8_convolution.emit_depthwise),
         Kernel(Conv, int8_convolution.accepts_grouped, int8_convolution.emit_grouped),
-        Kernel(Conv, float_convolution.accepts_depthwise, float_convolution.emit_depthwise),
-        Kernel(Contraction, float_convolution.accepts, float_convolution.emit),
+        Kernel(Conv, float_convolution.accepts_depthwise, float_convolution.emit_depthwise, {"pitched_output"}),
+        Kernel(Contraction, float_convolution.accepts, float_convolution.emit, _OF_CONVOLUTIONS),
         Kernel(MatMul, products.accepts, products.emit),
-        Kernel(Attention, attention.accepts, attention.emit),
+        Kernel(Attention, attention.accepts, attention.emit, {"periodic_mask"}),
         Kernel(Norm, norm.accepts, norm.emit),
         Kernel(Recurrent, recurrence.accepts, recurrence.emit),
         Kernel(SqueezeExcite, squeeze_excite.accepts, squeeze_excite.emit),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from workbench.compiler.ir.expressions import Buffer, size_of
-from workbench.compiler.ir.program import Loop, Program, Step
+from workbench.compiler.ir.program import Loop, Operation, Program
 from workbench.compiler.passes.plan_memory import round_up
 from workbench.compiler.schedule.gpu import SUBGROUP_SIZE, ThreadMapping, map_threads, workgroup_size
 from workbench.targets.cudnn.norm import RowNorm
@@ -38,7 +38,7 @@ class Launch:
         return tuple(dict.fromkeys(layer for part in self.parts for layer in part.layers))
 
     @property
-    def steps(self) -> list[Loop | RowNorm]:
+    def operations(self) -> list[Loop | RowNorm]:
         return [part.loop if isinstance(part, ThreadMapping) else part for part in self.parts]
 
     @property
@@ -46,12 +46,12 @@ class Launch:
         return max((offset + _padded_bytes(buffer) for buffer, offset in self.local.items()), default=_MESSAGE_BYTES)
 
 
-def plan_launches(program: Program, has_clusters: bool) -> list[Launch | Step]:
+def plan_launches(program: Program, has_clusters: bool) -> list[Launch | Operation]:
     """The program's steps, with each loop, or each run of small loops, as a Launch."""
     limit = _CLUSTER_WORK if has_clusters else _BLOCK_WORK
     readers = Counter(buffer for step in program.operations for buffer in step.reads)
     readers.update(program.results)
-    launches: list[Launch | Step] = []
+    launches: list[Launch | Operation] = []
     for small, group in groupby(program.operations, lambda step: isinstance(step, Loop) and step.work <= limit):
         parts = [map_threads(step) if isinstance(step, Loop) else step for step in group]
         if small:

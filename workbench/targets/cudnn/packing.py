@@ -11,14 +11,17 @@ from workbench.compiler.ir.expressions import Buffer, DType, Load, Number
 from workbench.compiler.ir.geometry import Geometry, convolution_geometry
 from workbench.compiler.ir.index import Index, Shape
 from workbench.compiler.ir.operations import Contraction, Conv
-from workbench.compiler.ir.tensor import Tensor
+from workbench.compiler.ir.tensor import Tensor, weight_buffer
 from workbench.compiler.ir.window import Window
 from workbench.compiler.passes.plan_memory import round_up
 from workbench.network.tensors import Array
-from workbench.targets.cudnn.convolution import Convolution
+from workbench.targets.cudnn.convolution import Channels, Convolution
 
 # An image has this few channels, and tensor cores would multiply mostly padding.
 _THIN = 4
+_VECTOR_BYTES = 16
+# The runtime's kFilterBlock. Its own kernels take groups whose filters are a multiple of this.
+FILTER_BLOCK = 64
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,17 @@ class ChannelsLast:
                 return source.writes
         return builder.packed(tensor.padded([0] * tensor.rank, self._padded_shape).transposed(self._order))
 
+    def place_of(self, tensor: Tensor, builder: Builder, takes_gaps: bool) -> tuple[Buffer, Channels]:
+        """As `buffer_of`. With `takes_gaps`, some of the channels of a wider tensor are read where they lie too."""
+        moved, load = tensor.transposed(self._order), tensor.transposed(self._order).element
+        if takes_gaps and isinstance(load, Load) and moved.is_view and moved.shape[-1] == self.channels:
+            pitch, size = min(filter(None, load.index.steps[:-1]), default=0), tensor.dtype.itemsize
+            is_slice = load.index.steps == Index.packed((*moved.shape[:-1], pitch)).steps and pitch > self.channels
+            is_aligned = pitch * size % _VECTOR_BYTES == load.index.offset * size % _VECTOR_BYTES == 0
+            if is_slice and is_aligned and load.buffer.dtype == tensor.dtype and load.buffer.data is None:
+                return load.buffer, Channels(load.index.offset, pitch)
+        return self.buffer_of(tensor, builder), Channels()
+
     def view(self, buffer: Buffer) -> Tensor:
         index = Index.packed(self._padded_shape, self._order).over(self.shape)
         return Tensor(self.shape, buffer.dtype, Load(buffer, index))
@@ -54,21 +68,74 @@ class ChannelsLast:
 
 @dataclass(frozen=True)
 class Packed:
+    operation: Contraction
     geometry: Geometry
-    x: Buffer
+    x: tuple[Buffer, Channels]
     weights: Array
-    result: ChannelsLast
 
-    def destination(self, operation: Contraction, dtype: DType) -> Buffer:
-        """The operation's own buffer, unless the kernel writes another type or more channels."""
-        own = operation.writes
-        is_own = (own.dtype, own.count) == (dtype, self.geometry.outputs)
-        return own if is_own else Buffer(own.name, dtype, self.geometry.outputs)
+    @property
+    def _result(self) -> ChannelsLast:
+        return ChannelsLast(self.operation.output.shape, self.operation.axis, self.geometry.filters)
+
+    def call(self, weights: Array, bias: Array, dtype: DType) -> Convolution:
+        """With no residual yet. It writes the operation's own buffer, unless it needs another type or more channels."""
+        operation, name, own = self.operation, self.operation.layers[0], self.operation.writes
+        is_own = (own.dtype, operation.filters) == (dtype, self.geometry.filters)
+        return Convolution(
+            layers=operation.layers,
+            geometry=self.geometry,
+            x=self.x[0],
+            weights=weight_buffer(f"{name}.weights", weights),
+            bias=weight_buffer(f"{name}.bias", bias),
+            writes=own if is_own else Buffer(own.name, dtype, self.geometry.outputs),
+            real_filters=operation.filters,
+            adds_residual_last=operation.epilogue.adds_residual_last,
+            x_channels=self.x[1],
+            y_pitch=operation.pitch if "pitched_output" in operation.features else 0,
+            merged_groups=1 if self.geometry.is_depthwise else operation.geometry().groups // self.geometry.groups,
+        )
+
+    def with_residual(self, call: Convolution, residual: Tensor, builder: Builder) -> Convolution:
+        buffer, channels = self._result.place_of(residual, builder, takes_gaps(self.operation))
+        return replace(call, residual=buffer, residual_channels=channels)
+
+    def output_of(self, call: Convolution) -> Tensor:
+        return self.operation.output if call.writes is self.operation.writes else self._result.view(call.writes)
+
+
+def takes_gaps(operation: Contraction) -> bool:
+    """Whether its tensors may be some of the channels of wider ones. Only the runtime's own kernels take that."""
+    g = operation.geometry()
+    is_plain = g.dilation == (1, 1) and max(g.stride) <= 2 and (g.groups == 1 or g.is_depthwise)
+    return is_plain and operation.x.dtype.itemsize <= 2
+
+
+def fits_output(operation: Contraction) -> bool:
+    """Whether a kernel can write the output where it lies."""
+    sizes, is_narrow = (operation.filters, operation.pitch), operation.output.dtype.itemsize <= 2
+    is_aligned = all(size == _aligned(size, operation.x.dtype) for size in sizes)
+    return "pitched_output" not in operation.features or (is_aligned and is_narrow and takes_gaps(operation))
+
+
+def groups_to_merge(operation: Contraction) -> int | None:
+    """How many groups make one that the runtime's own kernels take. None if no number does."""
+    g, dtype = operation.geometry(), operation.x.dtype
+    filters, channels = g.filters // g.groups, g.channels // g.groups
+    count = 1 if filters % FILTER_BLOCK == 0 else FILTER_BLOCK // filters
+    fits = count and filters * count % FILTER_BLOCK == g.groups % count == 0 and dtype.itemsize <= 2
+    return count if fits and channels * count == _aligned(channels * count, dtype) and not g.is_depthwise else None
+
+
+def _block_diagonal(weights: Array, groups: int, count: int) -> Array:
+    """The KRSC weights for groups that each hold `count` of the given ones."""
+    blocks = weights.reshape(groups // count, count, len(weights) // groups, -1, 1, weights.shape[-1])
+    diagonal = np.eye(count, dtype=bool).reshape(count, 1, 1, count, 1)
+    return np.where(diagonal, blocks, weights.dtype.type(0)).reshape(*weights.shape[:-1], -1)
 
 
 def _aligned(channels: int, dtype: DType) -> int:
     """Tensor cores take channels 16 bytes at a time."""
-    return round_up(channels, 16 // dtype.itemsize)
+    return round_up(channels, _VECTOR_BYTES // dtype.itemsize)
 
 
 def grown(array: Array, shape: Shape) -> Array:
@@ -92,9 +159,11 @@ def pack(operation: Contraction, scope: Scope) -> Packed:
     if groups == 1:
         channels, filters = (_aligned(size, x.dtype) for size in (geometry.channels, geometry.filters))
         geometry = replace(geometry, channels=channels, filters=filters)
-    buffer = ChannelsLast(x.shape, axis, geometry.channels).buffer_of(x, scope.builder)
-    weights = grown(weights, (geometry.filters, *weights.shape[1:-1], geometry.channels // groups))
-    return Packed(geometry, buffer, weights, ChannelsLast(operation.output.shape, operation.axis, geometry.filters))
+    elif count := groups_to_merge(operation):
+        weights, geometry = _block_diagonal(weights, groups, count), replace(geometry, groups=groups // count)
+    place = ChannelsLast(x.shape, axis, geometry.channels).place_of(x, scope.builder, takes_gaps(operation))
+    weights = grown(weights, (geometry.filters, *weights.shape[1:-1], geometry.channels // geometry.groups))
+    return Packed(operation, geometry, place, weights)
 
 
 def pack_depthwise(operation: Conv, scope: Scope) -> Packed:
@@ -102,8 +171,8 @@ def pack_depthwise(operation: Conv, scope: Scope) -> Packed:
     x, padded = scope.claimed(operation.x), _aligned(operation.filters, operation.x.dtype)
     geometry = replace(operation.geometry(), channels=padded, filters=padded, groups=padded)
     taps = grown(np.moveaxis(operation.filter_weights()[..., 0], 0, -1), (*geometry.kernel, padded))
-    buffer = ChannelsLast(x.shape, 1, padded).buffer_of(x, scope.builder)
-    return Packed(geometry, buffer, np.ascontiguousarray(taps), ChannelsLast(operation.output.shape, 1, padded))
+    place = ChannelsLast(x.shape, 1, padded).place_of(x, scope.builder, takes_gaps(operation))
+    return Packed(operation, geometry, place, np.ascontiguousarray(taps))
 
 
 def _is_symmetric(window: Window, sizes: Shape) -> bool:

@@ -9,7 +9,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from workbench.base.formatting import count, duration, scaled
-from workbench.compiler.ir.program import Step
+from workbench.compiler.ir.program import Operation
 from workbench.compiler.report import Row, row_of, write_report
 from workbench.compiler.work import work_of
 from workbench.precision.formats import Precision
@@ -87,15 +87,15 @@ def write_steps(folder: Path, generated: Generated, precision: Precision) -> Non
     (folder / STEPS_FILE).write_text(json.dumps(steps), encoding="utf-8")
 
 
-def _work(step: Launch | Step, row: Row) -> dict[str, dict[str, int]]:
+def _work(step: Launch | Operation, row: Row) -> dict[str, dict[str, int]]:
     if isinstance(step, Convolution) and step.shortcut:
         alone = replace(step, shortcut=None)
         both = work_of([step.shortcut, alone], step.shortcut.flops + alone.flops)
         return {"work": work_of([alone], alone.flops), "work_with_shortcut": both}
-    return {"work": work_of(step.steps if isinstance(step, Launch) else [step], row.operations)}
+    return {"work": work_of(step.operations if isinstance(step, Launch) else [step], row.operations)}
 
 
-def _row(step: Launch | Step, time: StepTime | None, tf32: bool) -> Row:
+def _row(step: Launch | Operation, time: StepTime | None, tf32: bool) -> Row:
     milliseconds = time.microseconds / 1000 if time else None
     if isinstance(step, Launch):
         return _generated_row(step, milliseconds)
@@ -109,7 +109,7 @@ def _row(step: Launch | Step, time: StepTime | None, tf32: bool) -> Row:
 
 
 def _generated_row(launch: Launch, milliseconds: float | None) -> Row:
-    steps = launch.steps
+    steps = launch.operations
     parts = [row_of(s, "", "", s.flops) for s in steps]
     kernel = "generated loop" if len(steps) == 1 else f"{len(steps)} generated loops in turn"
     read = [type_name(buffer.dtype) for buffer in steps[0].reads if buffer.data is None]
@@ -145,10 +145,10 @@ def _first_few(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
 
 
-def _ran_in(steps: Sequence[Launch | Step], rows: Sequence[Row], asked: Precision) -> str:
+def _ran_in(steps: Sequence[Launch | Operation], rows: Sequence[Row], asked: Precision) -> str:
     """What was asked for if anything runs in it, and how many of the large layers run in something else."""
     large = Counter(row.precision for step, row in zip(steps, rows, strict=True) if not isinstance(step, Launch))
-    loops = [part for step in steps if isinstance(step, Launch) for part in step.steps]
+    loops = [part for step in steps if isinstance(step, Launch) for part in step.operations]
     held = {type_name(buffer.dtype) for loop in loops for buffer in (*loop.reads, loop.writes)}
     ranked = [name for name in (asked, "fp16", "bf16", "fp64", "tf32") if name in large or name in held]
     main = next(iter(ranked), "fp32")

@@ -1,1 +1,0 @@
-from workbench.compiler.interpreter import interpret as evaluate  # noqa: F401
