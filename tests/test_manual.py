@@ -158,6 +158,16 @@ def test_each_message_that_troubleshooting_quotes_is_one_that_the_product_has():
     assert [message for message in quoted if message not in code] == ["workbench: command not found"]
 
 
+def test_every_path_that_a_contributor_is_sent_to_exists():
+    folders = ("workbench", "ui", "resources", "tests", "scripts")
+    paths = [*ROOT.iterdir(), *(path for folder in folders for path in (ROOT / folder).rglob("*.*"))]
+    files = "\n".join(path.as_posix() for path in paths)
+    pages = [ROOT / "CONTRIBUTING.md", *(DOCS / "internals").glob("*.md")]
+    named = {path for page in pages for path in re.findall(r"`([\w/]+(?:/|\.(?:py|cuh?|h|cpp)))`", text_of(page))}
+    assert "precision/formats.py" in named
+    assert {path for path in named if f"/{path}" not in files} == set()
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", BLOCK.sub("", text_of(page)), re.M)
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
