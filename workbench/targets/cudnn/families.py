@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import workbench_resources
-from workbench.compiler.ir.program import Step
+from workbench.compiler.ir.program import Operation
 from workbench.targets.cudnn.attention import Attention
 from workbench.targets.cudnn.convolution import Convolution
 from workbench.targets.cudnn.products import Product
@@ -48,7 +48,7 @@ _SOURCES = {
 _SUFFIXES = {"float16": "Fp16", "bfloat16": "Bf16", "float32": "Fp32"}
 
 
-def families_for(steps: Iterable[Step], capability: Capability) -> list[str]:
+def families_for(steps: Iterable[Operation], capability: Capability) -> list[str]:
     """By their names in the runtime's description.h."""
     needed = {"kDirect"}
     for step in steps:
