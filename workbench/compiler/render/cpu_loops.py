@@ -11,7 +11,7 @@ from math import prod
 from workbench.compiler.ir.expressions import FLOAT32, Buffer, Expression, Load, kind_of, loads_in, rewritten
 from workbench.compiler.ir.index import Index
 from workbench.compiler.render.cpu_expressions import ScalarRenderer, VectorRenderer
-from workbench.compiler.render.dialect import IDENTITIES, CpuDialect, literal
+from workbench.compiler.render.dialect import IDENTITIES, CpuDialect
 from workbench.compiler.render.expressions import index_text
 from workbench.compiler.render.statements import block, for_loop
 from workbench.compiler.schedule.cpu import CpuSchedule, VectorMapping, vector_element
@@ -129,7 +129,7 @@ class _Reduction:
         self._reduction = reduction = mapping.partition.reduction
         self._inner = [f"r{axis}" for axis in range(len(reduction.extents))]
         self._kind = kind_of(reduction.term)
-        self._identity = literal(IDENTITIES[reduction.reducer], self._kind)
+        self._identity = dialect.literal(IDENTITIES[reduction.reducer], self._kind)
 
     def lines(self) -> list[str]:
         mapping, extents = self._mapping, self._reduction.extents

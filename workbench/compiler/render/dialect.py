@@ -91,6 +91,10 @@ class Dialect:
     def type_name(self, dtype: DType) -> str:
         return self.types.get(dtype.name, f"{dtype.name}_t")
 
+    def literal(self, value: float, kind: DType) -> str:
+        """A language whose 64-bit numbers need a suffix overrides this."""
+        return literal(value, kind)
+
     def applied(self, function: str, kind: DType, *arguments: str) -> str:
         """The text of a function of arguments of this kind."""
         own = self.functions.get(kind, {}).get(function)

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 
 from workbench.compiler.ir.expressions import Apply, Buffer, Expression, Load, Number, Position, Select, Total, kind_of
 from workbench.compiler.ir.index import Bound, Index
-from workbench.compiler.render.dialect import Dialect, literal
+from workbench.compiler.render.dialect import Dialect
 
 
 def index_text(index: Index, coordinates: Sequence[str]) -> str:
@@ -45,7 +45,7 @@ class ExpressionRenderer(ABC):
     def value(self, expression: Expression) -> str:
         """The name or the literal that holds the expression's value."""
         if isinstance(expression, Number):
-            return literal(expression.value, expression.kind)
+            return self.dialect.literal(expression.value, expression.kind)
         if isinstance(expression, Total):
             return self._total
         if expression not in self._names:

@@ -12,7 +12,7 @@ from math import prod
 from workbench.compiler.ir.expressions import Buffer, kind_of
 from workbench.compiler.ir.index import Shape, coordinates_of
 from workbench.compiler.ir.program import Reduction
-from workbench.compiler.render.dialect import IDENTITIES, GpuDialect, literal
+from workbench.compiler.render.dialect import IDENTITIES, GpuDialect
 from workbench.compiler.render.gpu_expressions import (
     LaneRenderer,
     Prefetch,
@@ -165,7 +165,9 @@ class _Thread:
 
     def _accumulators(self, reduction: Reduction, name: str, sizes: str) -> list[str]:
         type_name = self._accumulator_type(reduction)
-        identity = "0" if type_name == "int" else literal(IDENTITIES[reduction.reducer], kind_of(reduction.term))
+        identity = (
+            "0" if type_name == "int" else self._dialect.literal(IDENTITIES[reduction.reducer], kind_of(reduction.term))
+        )
         return [f"{type_name} {name}{sizes};", self._dialect.fill.format(name=name, value=identity)]
 
     def _accumulation(self, reduction: Reduction, lanes: LaneRenderer, total: str) -> list[str]:

@@ -30,7 +30,7 @@ class AttentionCall(KernelCall):
 
     @property
     def operands(self) -> tuple[Buffer | None, ...]:
-        return *(view and view.buffer for view in self.views.values()), self.scratch
+        return *(view.buffer for view in self.views.values() if view), self.scratch
 
     @property
     def flops(self) -> int:
@@ -71,7 +71,7 @@ def emit(cpu: Cpu, operation: Attention, scope: Scope) -> Tensor:
         "q": view(operation.q, queries, depth, needs_rows=True),
         "k": view(operation.k, keys, depth),
         "v": view(operation.v, keys, value_depth),
-        "mask": operation.mask and view(operation.mask, queries, keys, needs_rows=True),
+        "mask": view(operation.mask, queries, keys, needs_rows=True) if operation.mask else None,
     }
     vectors = cpu.instructions.panel_vectors(keys), cpu.instructions.panel_vectors(value_depth)
     scores, sums = (round_up(count, each * cpu.lanes) for count, each in zip((keys, value_depth), vectors, strict=True))

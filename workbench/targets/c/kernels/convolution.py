@@ -122,7 +122,7 @@ def _emit(operation: Contraction, scope: Scope, geometry: Geometry, x: Tensor, w
         weights,
         operation.writes,
         bias=epilogue.bias,
-        residual=epilogue.residual and packed_for(scope, epilogue.residual.moved(operation.axis, -1)),
+        residual=packed_for(scope, epilogue.residual.moved(operation.axis, -1)) if epilogue.residual else None,
         activation=epilogue.activation,
         scales=operation.sum_scales() if operation.quantization else None,
         x_quantization=operation.quantization,
