@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from workbench.bundle.manifest import EngineFacts
 from workbench.targets.backend import MODEL_FILE
@@ -37,31 +37,19 @@ def _tensorrt(stored: dict[str, Any]) -> dict[str, Any]:
     return stored | {"title": plan.title, "is_rtx": plan.module == tensorrt.RTX}
 
 
-class _Runtime(NamedTuple):
-    adapter: Adapter
-    settings: Callable[[dict[str, Any]], dict[str, Any]]
-
-
-RUNTIMES = {
-    "ort-cpu": _Runtime("onnxruntime", _ort_cpu),
-    "ort-cuda": _Runtime("onnxruntime", _ort_cuda),
-    "tensorrt": _Runtime("tensorrt", _tensorrt),
-    "tensorrt-rtx": _Runtime("tensorrt", _tensorrt),
+# By target: the template of its library, and what gives that its settings.
+RUNTIMES: dict[str, tuple[Adapter, Callable[[dict[str, Any]], dict[str, Any]]]] = {
+    "ort-cpu": ("onnxruntime", _ort_cpu),
+    "ort-cuda": ("onnxruntime", _ort_cuda),
+    "tensorrt": ("tensorrt", _tensorrt),
+    "tensorrt-rtx": ("tensorrt", _tensorrt),
 }
 
 
 def add_runtime_library(bundle: Path, facts: EngineFacts, tolerance: float) -> Library:
-    stored, runtime = json.loads((bundle / OPTIONS_FILE).read_bytes()), RUNTIMES[facts.target]
+    stored, (adapter, settings) = json.loads((bundle / OPTIONS_FILE).read_bytes()), RUNTIMES[facts.target]
     network = stored.get("network", MODEL_FILE)
     data = tuple(path.name for pattern in (f"{network}*", PLAN_FILE) for path in sorted(bundle.glob(pattern)))
-    session = Session(
-        facts.package,
-        runtime.adapter,
-        facts.inputs,
-        facts.outputs,
-        runtime.settings(stored),
-        on_gpu=target_named(facts.target).device_kind.is_gpu,
-        data=data,
-        checked=data,
-    )
+    on_gpu = target_named(facts.target).device_kind.is_gpu
+    session = Session(facts.package, adapter, facts.inputs, facts.outputs, settings(stored), on_gpu, data, checked=data)
     return write_library(bundle, session, tolerance)

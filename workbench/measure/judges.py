@@ -17,16 +17,16 @@ from workbench.base.formatting import count
 from workbench.data.arrays import read_arrays
 from workbench.data.declared import declared_class_names
 from workbench.data.images import ImageInput
-from workbench.measure.box_matching import unmatched
 from workbench.measure.detectors import Decoder, decoder_for
 from workbench.measure.judging import Answers, Judging
 from workbench.measure.output_kinds import is_embedding, kinds_of
 from workbench.measure.results import OutputKind
 from workbench.network.graph import name_of, scores_of, signature_of
 from workbench.network.tensors import Array, Arrays, by_channel, shape_text
-from workbench_resources.bundle.boxes import Boxes, suppressed
+from workbench_resources.bundle.boxes import Boxes, overlaps, suppressed
 
 _BOXES_SHOWN = 8
+_SAME_BOX = 0.5  # The share of their union that two boxes of a class need.
 _NAMED_SCORES = re.compile("logit|score|prob|class|label|seg|mask", re.IGNORECASE)
 # From a picture, a regression seldom gives so many values, or maps.
 MANY_SCORES, _MANY_MAPS = 200, 4
@@ -117,12 +117,12 @@ class BoxJudge(Judge):
         self.judged = tuple(filter(None, (decoder.layout.boxes, decoder.layout.scores, decoder.layout.classes)))
         # Whatever else such a network says of its boxes comes in their order, which a near tie changes.
         self.lists_its_finds = decoder.layout.kind in ("listed", "ranked")
-        self._size = [image.picture.width or 1, image.picture.height or 1] * 2 if image else None
+        self._size = (image.picture.width or 1, image.picture.height or 1) if image else None
         self.warnings = (decoder.warning,) if decoder.warning else ()
 
     def compare(self, expected: Arrays, actual: Arrays) -> Verdict:
         was, now = self._boxes(expected), self._boxes(actual)
-        lost, added = unmatched(was, now)
+        lost, added = _unmatched(was, now)
         words = [f"{verb} {len(boxes)}" for verb, boxes in (("lost", lost), ("added", added)) if len(boxes)]
         change = {
             "change": f"{count(len(was), 'box', 'boxes')}: {', '.join(words)}",
@@ -140,10 +140,21 @@ class BoxJudge(Judge):
         return boxes if self.decoder.layout.is_suppressed else suppressed(boxes, self._judging.overlap)
 
     def _as_shares(self, boxes: Boxes) -> list[list[float]]:
-        corners = np.nan_to_num(boxes.corners[:_BOXES_SHOWN].astype(np.float64))
         if self._size is None or self.warnings:
             return []
-        return list((corners / self._size if corners.max(initial=0) > 2 else corners).round(3).tolist())
+        return list(boxes.take(np.arange(len(boxes))[:_BOXES_SHOWN]).as_shares(*self._size).round(3).tolist())
+
+
+def _unmatched(expected: Boxes, actual: Boxes) -> tuple[Boxes, Boxes]:
+    """The expected boxes that are lost, and the actual ones that are new. Each box matches at most one."""
+    is_free, lost = np.ones(len(actual), bool), []
+    for index in range(len(expected)):
+        shares = overlaps(expected, index, actual) * is_free
+        if shares.max(initial=0) >= _SAME_BOX:
+            is_free[shares.argmax()] = False
+        else:
+            lost.append(index)
+    return expected.take(lost), actual.take(np.flatnonzero(is_free))
 
 
 def judge_for(network: ir.Model, example: Arrays, judging: Judging, *, has_labels: bool, has_budget: bool) -> Judge:

@@ -1,6 +1,7 @@
 """What the `tensorrt` and `tensorrt-rtx` targets declare."""
 
 import re
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import Field, field_validator
@@ -9,16 +10,11 @@ from workbench.base.errors import InputError
 from workbench.base.records import Record
 from workbench.jobs.devices import CUDA_KIND
 from workbench.network.tensors import parse_shape
-from workbench.precision.formats import Precision
 from workbench.precision.settings import QuantizationScheme
 from workbench.targets.spec import Target
 from workbench_resources.tensorrt.plan import PLAN_FILE
 
 RTX_CAPABILITIES = ("7.5", "8.0", "8.6", "8.9", "12.0", "12.1")
-_PRECISIONS: tuple[Precision, ...] = ("fp32", "tf32", "fp16", "bf16", "int8")
-_SCHEME = QuantizationScheme(activations="int8", gives_floats=True, rest="fp16")
-_RANGE_OPTIONS = ("max_batch", "min_shapes", "max_shapes")
-_LACKS: dict[Precision, str] = {"fp64": "TensorRT computes float64 layers in float32."}
 
 
 def parse_shapes(text: str) -> dict[str, tuple[int, ...]]:
@@ -144,29 +140,25 @@ TARGET = Target(
     name="tensorrt",
     title="TensorRT",
     summary="A plan tuned for one NVIDIA GPU by TensorRT 10 or 11.",
-    precisions=_PRECISIONS,
+    precisions=("fp32", "tf32", "fp16", "bf16", "int8"),
     options=TensorRtOptions,
     backend="workbench.targets.tensorrt.backend:TensorRtBackend",
     device_kind=CUDA_KIND,
-    scheme=_SCHEME,
+    scheme=QuantizationScheme(activations="int8", gives_floats=True, rest="fp16"),
     triton_backend="tensorrt",
-    lacks=_LACKS,
+    lacks={"fp64": "TensorRT computes float64 layers in float32."},
     deferring_option="on_board",
     plan_file=PLAN_FILE,
-    range_options=_RANGE_OPTIONS,
+    range_options=("max_batch", "min_shapes", "max_shapes"),
     open_inputs=_ranged_inputs,
 )
-RTX_TARGET = Target(
+RTX_TARGET = replace(
+    TARGET,
     name="tensorrt-rtx",
     title="TensorRT-RTX",
     summary="One plan for GeForce and RTX GPUs of several generations. It builds with no GPU.",
-    precisions=_PRECISIONS,
     options=TensorRtRtxOptions,
     backend="workbench.targets.tensorrt.backend:TensorRtRtxBackend",
-    device_kind=CUDA_KIND,
-    scheme=_SCHEME,
-    lacks=_LACKS,
-    plan_file=PLAN_FILE,
-    range_options=_RANGE_OPTIONS,
-    open_inputs=_ranged_inputs,
+    triton_backend="python",
+    deferring_option="",
 )
