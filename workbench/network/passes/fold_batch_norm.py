@@ -18,9 +18,12 @@ from workbench.network.graph import GraphEditor, constant_of, operand, set_sourc
 
 
 def fold_batch_norm(model: ir.Model) -> None:
-    if any(node.op_type == "BatchNormalization" for node in model.graph):
-        fold = partial(_folded, GraphEditor(model.graph))
-        RewriteRuleSet([RewriteRule(_pattern(op_type), fold) for op_type in ("Conv", "Gemm")]).apply_to_model(model)
+    # Each rule is tried on every node, so only those that can match are given.
+    norms = (node for node in model.graph if node.op_type == "BatchNormalization")
+    before = {each.op_type for norm in norms for each in norm.predecessors()}
+    fold = partial(_folded, GraphEditor(model.graph))
+    if rules := [RewriteRule(_pattern(op_type), fold) for op_type in ("Conv", "Gemm") if op_type in before]:
+        RewriteRuleSet(rules).apply_to_model(model)
 
 
 def _pattern(op_type: str) -> Any:
