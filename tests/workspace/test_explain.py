@@ -16,7 +16,7 @@ def own_file(tmp_path, monkeypatch):
     monkeypatch.setenv("WORKBENCH_GPUS", str(tmp_path / "gpus.json"))
 
 
-@pytest.mark.parametrize("target", ["ort-cpu", "c"])
+@pytest.mark.parametrize("target", ["c", "ort-cpu"])
 @pytest.mark.sweep(1)
 def test_int8_is_explained_against_fp32_until_it_is_profiled_again(workspace, tmp_path, target):
     workspace.set_source("sample:digits").result()
@@ -35,7 +35,7 @@ def test_int8_is_explained_against_fp32_until_it_is_profiled_again(workspace, tm
     (shown,) = workbench("explain", workspace.save(tmp_path / "p.wbproj"), "--engine", "int8", "--json")["engines"]
     assert len(shown["roofline"]["steps"]) == len(found.roofline.steps)
     text = workbench("explain", workspace.path, "--steps").stdout
-    assert text.count("Floor") == 2
+    assert text.count("Roofline bound") == 2
     workspace.profile("int8").result()
     assert workspace.explanation("int8").roofline is None
 

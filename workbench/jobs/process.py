@@ -20,7 +20,7 @@ from workbench.base.files import is_running, partial_path, remove, sweep
 from workbench.base.limits import LONG_STEP_S
 from workbench.jobs.forking import TEMPLATES
 from workbench.jobs.reporter import Reporter
-from workbench.jobs.request import LogLine, Outcome, Progress, Request, Result, Stoppable
+from workbench.jobs.request import Request, Result
 from workbench.jobs.watchdog import Watchdog
 from workbench.jobs.windows import console_python
 
@@ -106,21 +106,23 @@ class WorkerProcess:
             # Pickled twice, so that the worker's listening thread imports nothing.
             pickle.dump(pickle.dumps(request), requests)
             requests.flush()
-            while not isinstance(message := pickle.load(replies), Outcome):
+            while True:
+                match pickle.load(replies):
+                    case "progress", message, done, total:
+                        reporter.progress(message, done, total)
+                    case "log", line:
+                        reporter.log(line)
+                    case "listens", listens:  # Whether the work now ends by itself when it is asked to.
+                        self._listens = listens
+                    case "result", value:
+                        return cast(Result, value)
+                    case "error", failure:
+                        raise failure
                 watchdog.note_progress()
-                if isinstance(message, Progress):
-                    reporter.progress(message.message, message.done, message.total)
-                elif isinstance(message, LogLine):
-                    reporter.log(message.text)
-                elif isinstance(message, Stoppable):
-                    self._listens = message.listens
         except (EOFError, OSError, pickle.UnpicklingError) as error:
             raise self._crash() from error
         finally:
             self._reporter = Reporter()
-        if message.error is not None:
-            raise message.error
-        return cast(Result, message.value)
 
     def stop(self) -> None:
         """As `kill`, but work that listens for a cancel is asked first. Safe from any thread."""

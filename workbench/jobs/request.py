@@ -1,4 +1,4 @@
-"""What is sent to a worker, and what comes back while it works."""
+"""What is sent to a worker, and how far it has come."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -42,23 +42,3 @@ class Progress:
     message: str
     done: int = 0
     total: int = 0  # 0 when the amount of work is unknown.
-
-
-@dataclass(frozen=True)
-class LogLine:
-    text: str
-
-
-@dataclass(frozen=True)
-class Stoppable:
-    """Whether the work now ends by itself when it is asked to."""
-
-    listens: bool
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """The last message of a request: its result, or the error that it ended with."""
-
-    value: object = None
-    error: Exception | None = None

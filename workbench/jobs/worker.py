@@ -1,4 +1,7 @@
-"""The worker's side: `python -m workbench.jobs.worker` answers requests until its parent goes away."""
+"""The worker's side: `python -m workbench.jobs.worker` answers requests until its parent goes away.
+
+It replies with pickled tuples: any number of "progress", "log" and "listens", and then one "result" or "error".
+"""
 
 import gc
 import os
@@ -18,7 +21,7 @@ from typing import BinaryIO
 from workbench.base.errors import WorkbenchError, portable, unexpected
 from workbench.jobs.process import SCRATCH_VARIABLE, kill_descendants
 from workbench.jobs.reporter import Reporter
-from workbench.jobs.request import LogLine, Outcome, Progress, Request, Stoppable
+from workbench.jobs.request import Request
 from workbench.jobs.windows import take_children_along
 
 _PROGRESS_INTERVAL_S = 0.05
@@ -31,7 +34,7 @@ class _PipeReporter(Reporter):
         self._last = ("", 0.0)
         self.stop: Callable[[], None] | None = None
 
-    def send(self, message: Progress | LogLine | Stoppable | Outcome) -> None:
+    def send(self, *message: object) -> None:
         content = pickle.dumps(message)
         with self._lock:
             self._pipe.write(content)
@@ -41,14 +44,14 @@ class _PipeReporter(Reporter):
         now = time.monotonic()
         if message != self._last[0] or done == total or now - self._last[1] > _PROGRESS_INTERVAL_S:
             self._last = (message, now)
-            self.send(Progress(message, done, total))
+            self.send("progress", message, done, total)
 
     def log(self, line: str) -> None:
-        self.send(LogLine(line))
+        self.send("log", line)
 
     def on_cancel(self, stop: Callable[[], None] | None) -> None:
         self.stop = stop
-        self.send(Stoppable(stop is not None))
+        self.send("listens", stop is not None)
 
 
 def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
@@ -82,17 +85,17 @@ def _listen(pipe: BinaryIO, queue: SimpleQueue[bytes], reporter: _PipeReporter) 
         os._exit(0)
 
 
-def _answer(content: bytes, reporter: Reporter) -> Outcome:
+def _answer(content: bytes, reporter: Reporter) -> tuple[str, object]:
     try:
         request: Request[object] = pickle.loads(content)
-        return Outcome(request.call(reporter))
+        return "result", request.call(reporter)
     except WorkbenchError as error:
-        return Outcome(error=portable(error))
+        return "error", portable(error)
     except MemoryError:
-        return Outcome(error=WorkbenchError("The job ran out of memory.", "Use a smaller batch or input size."))
+        return "error", WorkbenchError("The job ran out of memory.", "Use a smaller batch or input size.")
     except Exception as error:
         reporter.log(traceback.format_exc())
-        return Outcome(error=unexpected(error))
+        return "error", unexpected(error)
 
 
 def main() -> None:
@@ -104,7 +107,7 @@ def main() -> None:
     reporter = _PipeReporter(replies)
     threading.Thread(target=_listen, args=(requests, queue, reporter), daemon=True).start()
     while True:
-        reporter.send(_answer(queue.get(), reporter))
+        reporter.send(*_answer(queue.get(), reporter))
 
 
 if __name__ == "__main__":

@@ -6,9 +6,11 @@ the lock however the program ends, so a folder whose lock is free has been left 
 
 import json
 import tempfile
+import threading
 import time
 import uuid
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -24,6 +26,10 @@ from workbench.base.stored_formats import Format, only_adds_fields
 from workbench.project.cache import Cache
 from workbench.project.file import Project
 from workbench.project.recipe import Recipe
+
+# Changes come in bursts, and a short command has saved before this is over.
+_DELAY_S = 0.2
+
 
 # It holds a project and recipes, so it gets a new version whenever they do.
 UNSAVED_FORMAT = Format("network-workbench-unsaved", "unsaved work", "Discard it.", (only_adds_fields,))
@@ -90,6 +96,10 @@ class AutosaveStore:
         text = json.dumps(UNSAVED_FORMAT.with_header(document), default=lambda result: result.model_dump(mode="json"))
         write_atomically(self.folder / _FILE, text.encode())
 
+    def discard(self) -> None:
+        self.write(None)
+        self.release()
+
     def release(self) -> None:
         """With no snapshot there is nothing to come back for, and it is deleted."""
         is_empty = self._lock is None or not (self.folder / _FILE).exists()
@@ -114,9 +124,7 @@ class UnsavedWork:
 
     def discard(self) -> None:
         """Delete it for good. The project's own file is not touched."""
-        store, _ = take(self)
-        store.write(None)
-        store.release()
+        take(self)[0].discard()
 
 
 def unsaved_work() -> tuple[UnsavedWork, ...]:
@@ -167,3 +175,59 @@ def _snapshot_in(folder: Path) -> UnsavedState | None:
         return UNSAVED_FORMAT.read(folder / _FILE, UnsavedState)
     except InputError:
         return None
+
+
+class Autosave:
+    """Writes a project's unsaved state after each change. It makes no folder or thread until there is some."""
+
+    def __init__(self) -> None:
+        self._store: AutosaveStore | None = None
+        self._timer: threading.Timer | None = None
+        self._is_closed = False
+        self._lock, self._writing = threading.Lock(), threading.Lock()
+        self._at_exit: weakref.finalize[..., Autosave] | None = None
+
+    @property
+    def store(self) -> AutosaveStore:
+        with self._lock:
+            if self._store is None:
+                self._store = AutosaveStore.new()
+                # A script that ends in good order, with neither save nor close, has not lost anything.
+                self._at_exit = weakref.finalize(self, self._store.discard)
+            return self._store
+
+    def resume(self, store: AutosaveStore) -> None:
+        self._store = store
+
+    def write_soon(self, source: Callable[[], UnsavedState | None]) -> None:
+        def write() -> None:
+            self._timer = None
+            self.write(source)
+
+        with self._lock:
+            if self._timer is None and not self._is_closed:
+                self._timer = timer = threading.Timer(_DELAY_S, write)
+                timer.name, timer.daemon = "autosave", True
+                timer.start()
+
+    def write(self, source: Callable[[], UnsavedState | None]) -> None:
+        """A disk that refuses does not stop the work. The next change tries again."""
+        with self._writing:
+            if not self._is_closed and ((snapshot := source()) or self._store):
+                with suppress(InputError, OSError):
+                    self.store.write(snapshot)
+
+    def hold(self) -> None:
+        """Keep the copy even if the program ends without `close`."""
+        if self._at_exit is not None:
+            self._at_exit.detach()
+
+    def close(self, *, keep: bool) -> None:
+        with self._writing, self._lock:
+            self._is_closed = True
+            if timer := self._timer:
+                timer.cancel()
+            self.hold()
+            if self._store is not None:
+                (self._store.release if keep else self._store.discard)()
+                self._store = None

@@ -1,16 +1,18 @@
 """The one interface that every target implements. It runs in workers only."""
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from statistics import median
-from typing import Self
+from typing import Any, Self, cast
 
 import onnx_ir as ir
 
-from workbench.base.errors import WorkbenchError
+from workbench.base.errors import InputError, WorkbenchError
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
 from workbench.network.tensors import Arrays
@@ -56,29 +58,50 @@ class ProfiledTurn:
 
 
 class Runner(ABC):
-    """A loaded engine. It takes and returns whole batches, in the network's own layout and types."""
+    """A loaded engine. It takes and returns whole batches, in the network's own layout and types.
+
+    It drives the engine through the same code that drives it in a bundle. A subclass sets `device_name`, and overrides
+    `time` and `close` unless that code has them too.
+    """
 
     device_name: str
-    loader: Loader
     has_copies = False  # Whether a call copies its arrays to another device and back.
     # Why the times of its steps can add up to more than that of a run, and to less.
     why_steps_take_longer = why_steps_take_less = ""
+
+    def __init__(self, make: Callable[..., Any], folder: Path, argument: int | None, *more: object) -> None:
+        """`make` is the target's class `Engine`. Its `argument` is a number of threads or the index of a GPU."""
+        self.loader = Loader(make.__module__, folder, argument)
+        with self.user_errors():
+            self.engine = make(folder, argument, *more)
 
     @property
     def ran_in(self) -> str:
         """The arithmetic that the loaded engine reports. Empty for a target whose build already knows it."""
         return ""
 
-    @abstractmethod
-    def run(self, inputs: Arrays) -> Arrays: ...
+    @contextmanager
+    def user_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            raise InputError(str(error)) from error
+        except RuntimeError as error:
+            raise WorkbenchError(str(error)) from error
 
-    @abstractmethod
+    def run(self, inputs: Arrays) -> Arrays:
+        with self.user_errors():
+            return cast(Arrays, self.engine.run(inputs))
+
     def time(self, inputs: Arrays, runs: int) -> list[float]:
         """The milliseconds of each of `runs` runs, with inputs and outputs already on the device."""
+        with self.user_errors():
+            return cast(list[float], self.engine.time(inputs, runs))
 
-    @abstractmethod
     def time_calls(self, inputs: Arrays, runs: int) -> list[float]:
         """The same for whole calls from Python, from arrays on the host to arrays on the host."""
+        with self.user_errors():
+            return time_each(self.engine.run, inputs, runs)
 
     def time_with_copies(self, inputs: Arrays, runs: int) -> list[float]:
         """The same with the copies to and from a GPU, but without Python. Empty if the two cannot be told apart."""
@@ -96,14 +119,23 @@ class Runner(ABC):
         """In each turn, the usual time of the whole and then those of its steps."""
         return [ProfiledTurn(median(self.time(inputs, runs + 1)[1:]), self.profile(inputs, runs)) for _ in range(turns)]
 
-    @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        self.engine.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def time_each(call: Callable[[Any], object], argument: object, runs: int) -> list[float]:
+    clock, times = time.perf_counter, []
+    for _ in range(runs):
+        start = clock()
+        call(argument)
+        times.append((clock() - start) * 1000)
+    return times
 
 
 class Backend(ABC):

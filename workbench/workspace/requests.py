@@ -45,14 +45,6 @@ class StoredCalibration:
 
 
 @dataclass(frozen=True)
-class NewCalibration:
-    content: bytes  # A calibration result file.
-    samples: int | None
-    method: Method
-    warnings: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
 class BuildInputs:
     """What the project adds to an engine's spec. It is the same on every device."""
 

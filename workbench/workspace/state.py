@@ -12,9 +12,8 @@ from workbench.project.file import SUFFIX, Project, check_project_name, check_re
 from workbench.project.merge import merged
 from workbench.project.recipe import Recipe
 from workbench.project.results import Result
-from workbench.project.unsaved import UnsavedState, UnsavedWork, take
+from workbench.project.unsaved import Autosave, UnsavedState, UnsavedWork, take
 from workbench.targets.engine_spec import EngineSpec
-from workbench.workspace.autosave import Autosave
 from workbench.workspace.outputs import check_unread
 from workbench.workspace.status import Engine, engine_of
 

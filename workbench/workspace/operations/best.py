@@ -10,7 +10,6 @@ from functools import reduce
 from workbench.base.errors import InputError, WorkbenchError
 from workbench.base.records import parse_settings
 from workbench.jobs.scheduler import JobContext
-from workbench.measure.results import Accuracy
 from workbench.precision.formats import lowest_first
 from workbench.project.recipe import Recipe
 from workbench.project.results import RecommendationResult
@@ -85,7 +84,8 @@ class _Comparison:
     def run(self, specs: Sequence[EngineSpec], given: Budget | None, batch: int, threads: int | None) -> Recommendation:
         expects_classes = given is not None and given.min_agreement is not None
         self._add(specs, expects_classes)
-        first = self._accuracy(next(iter(self.candidates.values())))
+        first = engine_of(self.state.project, next(iter(self.candidates.values()))).accuracy
+        assert first is not None
         if expects_classes and first.agreement is None:
             raise InputError(
                 "The network's outputs have no classes or boxes to agree on.",
@@ -134,11 +134,6 @@ class _Comparison:
             telling = self.left_out[-len(failures) :] if failures else self.left_out
             reasons = [f"  {each.candidate}: {each.reason} {each.fix}".rstrip() for each in telling]
             raise WorkbenchError("\n".join(["No engine could be built and run:", *reasons]))
-
-    def _accuracy(self, spec: EngineSpec) -> Accuracy:
-        accuracy = engine_of(self.state.project, spec).accuracy
-        assert accuracy is not None
-        return accuracy
 
     def _measured(self, spec: EngineSpec) -> Entrant:
         engine = engine_of(self.state.project, spec)

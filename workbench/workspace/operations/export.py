@@ -14,7 +14,6 @@ from workbench.precision.formats import LOWER_PRECISIONS
 from workbench.project.file import Project
 from workbench.project.recipe import ExportChoices, Recipe
 from workbench.project.results import AccuracyResult
-from workbench.targets.engine_spec import EngineSpec
 from workbench.workspace.operations import measure
 from workbench.workspace.operations.build import built_engine
 from workbench.workspace.operations.data import recipe_for_measuring
@@ -47,7 +46,8 @@ def export(
     recipe = recipe_for_measuring(state, job)
     spec = recipe.engine(choices.engine)
     engine = built_engine(state, job, recipe, spec)
-    build = state.engine(recipe, spec).build
+    known = state.engine(recipe, spec)
+    build, accuracy = known.build, known.accuracy
     assert build is not None
     sized = build.signature_at(spec.batch)
     if reason := why_not(choices.form, spec.target, sized):
@@ -57,14 +57,15 @@ def export(
             f"Choose the form {' or '.join(form.name for form in others)}. "
             "Or cut the network before that output, or build it for a target that generates code.",
         )
+    is_lower = engine.spec.precision in LOWER_PRECISIONS
     place, can_run = CPU, why_it_cannot_run(state, job, recipe, spec) is None
     if can_run:
         place = place_to_run(state, job, recipe, spec)
-        accuracy = engine_of(state.project, spec).accuracy
         if accuracy is None or accuracy.is_emulated or not all(output.read_as for output in accuracy.outputs):
             measure.validate(state, job, spec.name)
-    elif engine.spec.precision in LOWER_PRECISIONS:
-        _emulate_unless_measured(state, job, recipe, spec, engine)
+    elif not accuracy and is_lower and (accuracy := emulated_accuracy(job, recipe, engine.folder)):
+        key = recipe.accuracy_key(spec)  # It cannot run here, but the CPU can still show that it is poor.
+        state.record(AccuracyResult(key=key, engine=spec.name, accuracy=accuracy, build_id=build.build_id))
     known = state.engine(recipe, spec)
     if known.grade.quality == "poor" and not allow_poor:
         raise _refusal_of(known)
@@ -107,16 +108,6 @@ def warnings_for(project: Project, engine: Engine) -> tuple[str, ...]:
     if (recorded := recorded_evidence(project)) is not None and recorded.verdict == "different":
         warnings.append(f"The network does not give the recorded outputs. {recorded}")
     return tuple(warnings)
-
-
-def _emulate_unless_measured(
-    state: State, job: JobContext, recipe: Recipe, spec: EngineSpec, built: BuiltEngine
-) -> None:
-    """An engine that cannot run here can still be found poor on the CPU."""
-    known = state.engine(recipe, spec)
-    if known.accuracy is None and known.build and (accuracy := emulated_accuracy(job, recipe, built.folder)):
-        key, build_id = recipe.accuracy_key(spec), known.build.build_id
-        state.record(AccuracyResult(key=key, engine=spec.name, accuracy=accuracy, build_id=build_id))
 
 
 def _refusal_of(engine: Engine) -> PoorEngine:

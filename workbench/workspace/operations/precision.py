@@ -23,7 +23,7 @@ from workbench.workspace.operations.data import current_recipe, require
 from workbench.workspace.operations.guard import guard_each, pins_on
 from workbench.workspace.operations.network import current_network
 from workbench.workspace.outputs import CALIBRATION, check_output, check_suffix
-from workbench.workspace.requests import NewCalibration, StoredCalibration, tasks
+from workbench.workspace.requests import StoredCalibration, tasks
 from workbench.workspace.state import State
 
 _WAS_PINNED = "it was pinned when the calibration file was saved"
@@ -61,13 +61,8 @@ def calibration_for(state: State, job: JobContext, recipe: Recipe) -> StoredCali
             state.record(_imported(state, job, recipe)[0])
         elif data.calibration is not None:
             require(data, "calibration")
-            state.record(
-                _kept(
-                    state,
-                    key,
-                    job.run(tasks.precision.calibrate_network, recipe.network, data.calibration, data.preprocessing),
-                )
-            )
+            found = job.run(tasks.precision.find_ranges, recipe.network, data.calibration, data.preprocessing)
+            state.record(_kept(state, key, *found))
     return StoredCalibration(state.cache.calibration(key), recipe.calibration_method)
 
 
@@ -77,10 +72,7 @@ def load(state: State, job: JobContext, location: str | None) -> None:
         return
     file, recipe = Attachment.of(location), current_recipe(state, job)
     result, calibration = _imported(state, job, recipe.changed(data=recipe.data.changed(calibration_file=file)))
-    made_with = job.ask(
-        tasks.precision.read_file, StoredCalibration(state.cache.calibration(result.key), calibration.method)
-    )
-    settled = _preprocessing_from(made_with.preprocessing, recipe.data, file)
+    settled = _preprocessing_from(calibration.preprocessing, recipe.data, file)
     state.edit(
         "Load calibration",
         lambda now: now.changed(
@@ -171,9 +163,7 @@ def effects(state: State, job: JobContext, precision: str, target_name: str | No
         return known.effects
     calibration = calibration_for(state, job, recipe) if FORMATS[lower].is_quantized or recipe.calibration_key else None
     require_ranking_data(job, recipe)
-    found = job.run(
-        tasks.precision.measure_layer_effects, recipe.network, recipe.data, lower, target.scheme, calibration
-    )
+    found = job.run(tasks.precision.layer_effects, recipe.network, recipe.data, lower, target.scheme, calibration)
     state.record(EffectsResult(key=key, effects=found))
     return found
 
@@ -211,7 +201,7 @@ def _is_outdated(state: State, recipe: Recipe) -> bool:
     return data.calibration is not None and not data.calibration.is_missing
 
 
-def _imported(state: State, job: JobContext, recipe: Recipe) -> tuple[CalibrationResult, NewCalibration]:
+def _imported(state: State, job: JobContext, recipe: Recipe) -> tuple[CalibrationResult, CalibrationFile]:
     file, key = recipe.data.calibration_file, recipe.calibration_key
     assert file is not None and key is not None
     if not Path(file.location).is_file():
@@ -220,13 +210,11 @@ def _imported(state: State, job: JobContext, recipe: Recipe) -> tuple[Calibratio
             "If it has moved, use Relink files in the menu, or `workbench relink PROJECT`. Load another on the "
             "Precision page, or with `workbench calibrate PROJECT --load FILE`. `--unload` does without it.",
         )
-    calibration = job.run(tasks.precision.import_file, recipe.network, recipe.data, file)
-    job.warn(*calibration.warnings)
-    return _kept(state, key, calibration), calibration
+    content, calibration, warnings = job.run(tasks.precision.import_file, recipe.network, recipe.data, file)
+    job.warn(*warnings)
+    return _kept(state, key, content, calibration), calibration
 
 
-def _kept(state: State, key: str, calibration: NewCalibration) -> CalibrationResult:
-    state.cache.keep_calibration(key, calibration.content)
-    return CalibrationResult(
-        key=key, samples=calibration.samples, size=len(calibration.content), revision=generator_revision()
-    )
+def _kept(state: State, key: str, content: bytes, calibration: CalibrationFile) -> CalibrationResult:
+    state.cache.keep_calibration(key, content)
+    return CalibrationResult(key=key, samples=calibration.samples, size=len(content), revision=generator_revision())

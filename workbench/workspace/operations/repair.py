@@ -13,8 +13,7 @@ from workbench.network.source import Attachment
 from workbench.project.results import EvidenceResult
 from workbench.repair.edits import Edit, Evidence, Replace, is_network_wide
 from workbench.targets.registry import target_named
-from workbench.workspace.operations.evidence import adopt
-from workbench.workspace.operations.network import current_network, network_on_disk, path_of
+from workbench.workspace.operations.network import adopt, current_network, network_on_disk, path_of
 from workbench.workspace.requests import tasks
 from workbench.workspace.state import State
 from workbench.workspace.status import proved_edits, with_recording

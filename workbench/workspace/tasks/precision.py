@@ -1,5 +1,6 @@
 """Calibrating, calibration files, and each layer's effect."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import onnx_ir as ir
@@ -22,22 +23,25 @@ from workbench.precision.mixed_precision import Mix
 from workbench.precision.sensitivity import measure_effects
 from workbench.precision.settings import Effects, QuantizationScheme
 from workbench.project.recipe import Data, WorkingNetwork
-from workbench.workspace.requests import NewCalibration, StoredCalibration
+from workbench.workspace.requests import StoredCalibration
 from workbench.workspace.tasks.data import examination_of
 from workbench.workspace.tasks.network import model_of
 
 
-def calibrate_network(
+def find_ranges(
     reporter: Reporter, network: WorkingNetwork, dataset: Dataset, preprocessing: Preprocessing
-) -> NewCalibration:
+) -> tuple[bytes, CalibrationFile]:
+    """The content of a calibration result file, and the same without the channels' ranges."""
     model = model_of(network, reporter)
     ranges = calibrate(model, open_dataset(dataset, signature_of(model), preprocessing), reporter)
     steps = preprocessing if dataset.kind == "images" else None
     calibration = describe(model, ranges, samples=dataset.count, preprocessing=steps)
-    return NewCalibration(calibration.as_json(), calibration.samples, calibration.method)
+    return calibration.as_json(), calibration.without_channels()
 
 
-def import_file(reporter: Reporter, network: WorkingNetwork, data: Data, file: Attachment) -> NewCalibration:
+def import_file(
+    reporter: Reporter, network: WorkingNetwork, data: Data, file: Attachment
+) -> tuple[bytes, CalibrationFile, Sequence[str]]:
     model, path = model_of(network, reporter), Path(file.location)
     calibration, warnings = import_calibration(model, path)
     if data.validation is not None and not data.validation.is_missing and calibration.samples:
@@ -45,7 +49,7 @@ def import_file(reporter: Reporter, network: WorkingNetwork, data: Data, file: A
         warnings += disagreements(
             seen, spans_of(open_dataset(data.validation, signature_of(model), data.preprocessing))
         )
-    return NewCalibration(calibration.as_json(), calibration.samples, calibration.method, tuple(warnings))
+    return calibration.as_json(), calibration.without_channels(), warnings
 
 
 def read_file(reporter: Reporter, calibration: StoredCalibration) -> CalibrationFile:
@@ -62,7 +66,7 @@ def save_file(reporter: Reporter, stored: StoredCalibration, destination: Path, 
         write_atomically(destination, calibration.as_json())
 
 
-def measure_layer_effects(
+def layer_effects(
     reporter: Reporter,
     network: WorkingNetwork,
     data: Data,
