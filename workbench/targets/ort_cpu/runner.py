@@ -11,15 +11,14 @@ import onnxruntime as ort
 from workbench.base.errors import InputError, WorkbenchError
 from workbench.network.reference.evaluator import plain_reason
 from workbench.network.tensors import Arrays
-from workbench.targets.backend import MODEL_FILE, SPINNING_S, ProfiledTurn
+from workbench.targets.backend import MODEL_FILE, SPINNING_S, ProfiledTurn, Runner, time_each
 from workbench.targets.host import cpu_name
 from workbench.targets.ort_cpu.profile import timed_steps
-from workbench.targets.runner import EngineRunner, time_each
 from workbench.targets.spec import EngineLayer
 from workbench_resources.ort_cpu.engine import Engine
 
 
-class OrtCpuRunner(EngineRunner):
+class OrtCpuRunner(Runner):
     engine: Engine
     why_steps_take_longer = "ONNX Runtime's profiler adds some microseconds of its own to each step."
     why_steps_take_less = (

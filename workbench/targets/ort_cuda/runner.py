@@ -6,13 +6,12 @@ from pathlib import Path
 
 from workbench.base.errors import InputError, WorkbenchError
 from workbench.network.tensors import Arrays
-from workbench.targets.backend import ProfiledTurn
-from workbench.targets.runner import EngineRunner
+from workbench.targets.backend import ProfiledTurn, Runner
 from workbench.targets.spec import EngineLayer
 from workbench_resources.ort_cuda.engine import Engine, Settings
 
 
-class OrtCudaRunner(EngineRunner):
+class OrtCudaRunner(Runner):
     engine: Engine
     has_copies = True
     why_steps_take_longer = why_steps_take_less = (

@@ -8,8 +8,7 @@ from typing import Any
 from workbench.base.errors import Cancelled, InputError, WorkbenchError
 from workbench.base.files import shared_cache
 from workbench.network.tensors import Arrays
-from workbench.targets.backend import MemoryPlan
-from workbench.targets.runner import EngineRunner
+from workbench.targets.backend import MemoryPlan, Runner
 from workbench.targets.spec import EngineLayer
 from workbench_resources.tensorrt.build import Stopped
 from workbench_resources.tensorrt.engine import Engine, WrongShape
@@ -39,7 +38,7 @@ def engine_layers(reported: Iterable[dict[str, Any]]) -> tuple[EngineLayer, ...]
     )
 
 
-class TensorRtRunner(EngineRunner):
+class TensorRtRunner(Runner):
     engine: Engine
     has_copies = True
     why_steps_take_longer = "TensorRT's profiler times each layer apart, without the CUDA graph that a run replays."
