@@ -32,7 +32,7 @@ _MOST_TOTALS = 10  # At either end.
 
 def find_rows(lines: list[CsvRow], inputs: list[str], path: Path) -> tuple[list[str], list[CsvRow]]:
     """The headings and the rows, all of one width."""
-    lines = [line for line in lines if not _is_comment(line)]
+    lines = [line for line in lines if len(line.cells) > 1 or not line.cells[0].startswith("# ")]  # No comments.
     counts = [sum(map(is_number, line.cells)) for line in lines]
     usual = max(Counter(filter(None, counts)).items(), key=lambda item: (item[1], item[0]), default=(0, 0))[0]
     # A row that is cut short is a bad sample, to be named, and no remark.
@@ -54,10 +54,6 @@ def find_rows(lines: list[CsvRow], inputs: list[str], path: Path) -> tuple[list[
     headings = [*chosen, *[""] * width][:width]
     body = (lines[i] for i in range(first, rows[-1] + 1) if i not in totals and lines[i].cells not in above)
     return headings, [CsvRow(line.number, [*line.cells, *[""] * width][:width]) for line in body]
-
-
-def _is_comment(line: CsvRow) -> bool:
-    return len(line.cells) == 1 and line.cells[0].startswith("# ")
 
 
 def _numbers_its_columns(line: CsvRow, below: CsvRow, *, is_top: bool) -> bool:

@@ -25,11 +25,7 @@ def write_onnx(model: ir.Model, path: Path) -> None:
     if fits_one_message(model):
         path.write_bytes(serialize(model))
     else:
-        ir.save(model.clone(), path, external_data=weights_file_of(path).name)
-
-
-def weights_file_of(path: Path) -> Path:
-    return path.with_name(f"{path.name}.data")
+        ir.save(model.clone(), path, external_data=f"{path.name}.data")
 
 
 def weights_of(model: ir.Model) -> list[ir.TensorProtocol]:

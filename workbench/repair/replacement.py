@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, get_args
 
 import onnx_ir as ir
 
@@ -23,7 +23,7 @@ class Replacement(ABC, Generic[Settings]):
     name: str
     title: str
     summary: str
-    # The form and `--set` are derived from this model: give each field a title and a description.
+    # The class's type argument. The form and `--set` are derived from it: give each field a title and a description.
     settings: type[Settings]
     # A replacement that takes a file has a field `file`, and names the file's suffix here.
     file_suffix = ""
@@ -32,9 +32,13 @@ class Replacement(ABC, Generic[Settings]):
     # The lowest operator set that the new nodes are valid in. An older network is upgraded first.
     min_opset = OLDEST_RUNNABLE_OPSET
 
-    @abstractmethod
+    def __init_subclass__(cls) -> None:
+        for base in cls.__dict__.get("__orig_bases__", ()):
+            (cls.settings,) = get_args(base)
+
     def refusal(self, node: ir.Node, model: ir.Model) -> str | None:
         """Why this cannot stand in for the layer, or None if it can."""
+        return unless_elementwise(node) if self.is_elementwise else None
 
     def is_exact(self, node: ir.Node) -> bool:
         """Whether the layer itself holds all that is needed, so that no answer is."""

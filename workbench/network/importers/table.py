@@ -23,10 +23,6 @@ class Probe:
     head: bytes  # The first bytes of a file.
     members: frozenset[str]  # The names of the files in a zip archive, without their folders.
 
-    @property
-    def folder(self) -> Path:
-        return self.path if self.path.is_dir() else self.path.parent
-
 
 @dataclass(frozen=True)
 class Importer:
@@ -53,7 +49,7 @@ _CONVERT = """Convert it, and open model.onnx:
 
 
 def _is_saved_model(file: Probe) -> bool:
-    return (file.folder / "saved_model.pb").is_file() and (file.path.is_dir() or file.path.name == "saved_model.pb")
+    return (file.path / "saved_model.pb").is_file() or (file.path.name == "saved_model.pb" and file.path.is_file())
 
 
 def _is_keras(file: Probe) -> bool:

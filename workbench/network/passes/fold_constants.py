@@ -6,7 +6,6 @@ Any other is computed by the kernel that would have run it, and the constant is 
 """
 
 import logging
-from contextlib import ExitStack
 from math import prod
 
 import onnx_ir as ir
@@ -30,10 +29,10 @@ from workbench.network.operators import is_ceil_pooling
 from workbench.network.passes.lower_sequences import lower_sequence, splits_or_stacks
 from workbench.network.passes.normalize_ceil_pooling import normalize_ceil_pooling
 from workbench.network.reference.evaluator import CannotEvaluate, Reference, unoptimized
-from workbench.network.shapes.ceil_pooling import correcting_pooled_sizes
+from workbench.network.shapes.ceil_pooling import correct_pooled_size
 from workbench.network.shapes.corrections import corrected
 from workbench.network.shapes.inference import infer_shapes
-from workbench.network.shapes.resize_sizes import awaits_sizes, correcting_resize_sizes
+from workbench.network.shapes.resize_sizes import awaits_sizes, correct_resize_size
 from workbench.network.splice import Splice
 from workbench.network.tensors import Array
 from workbench.network.versions import schema_of
@@ -59,10 +58,11 @@ def fold_constants(model: ir.Model) -> None:
         resizes, poolings, sequences = (
             list(filter(kind, nodes)) for kind in (awaits_sizes, is_ceil_pooling, splits_or_stacks)
         )
-        with ExitStack() as hidden:  # From the optimizer, which would get them wrong.
-            hidden.enter_context(correcting_resize_sizes(model, resizes))
-            hidden.enter_context(correcting_pooled_sizes(model, poolings))
-            hidden.enter_context(corrected(model, sequences, lambda _: None))
+        with (  # These are hidden from the optimizer, which would get them wrong.
+            corrected(model, resizes, correct_resize_size),
+            corrected(model, poolings, correct_pooled_size),
+            corrected(model, sequences, lambda _: None),
+        ):
             has_changed = folder.fold()
         if not (has_changed and (resizes or poolings or sequences)):
             break
@@ -143,7 +143,7 @@ class _Folder:
         """Each block of a transformer repeats the same arithmetic on shapes, so small results are remembered."""
         if not is_small or any(each.type == ir.AttributeType.TENSOR for each in node.attributes.values()):
             return self._run(node)
-        arrays = [None if array is None else (array.dtype, array.shape, array.tobytes()) for array in _operands(node)]
+        arrays = [None if a is None else (a.dtype, a.shape, a.tobytes()) for a in map(constant_of, node.inputs)]
         key = node.op_identifier(), repr(attributes_of(node)), tuple(bool(v.name) for v in node.outputs), *arrays
         if key not in self._known:
             self._known[key] = self._run(node)
@@ -164,10 +164,6 @@ class _Folder:
         return results if is_plain else None
 
 
-def _operands(node: ir.Node) -> list[Array | None]:
-    return [None if value is None or value.const_value is None else value.const_value.numpy() for value in node.inputs]
-
-
 def _values_in(value: ir.Value | None) -> int:
     shape = None if value is None else static_shape(value)
     return 0 if shape is None else prod(shape)
@@ -175,14 +171,9 @@ def _values_in(value: ir.Value | None) -> int:
 
 def _replace_with_constants(node: ir.Node) -> None:
     """Its outputs hold their values already."""
-    if (graph := node.graph) is None:
-        return
-    for value in (value for value in node.outputs if value.const_value is not None):
-        constant = ir.node("Constant", [], {"value": value.const_value}, name=f"{name_of(value)}.folded")
-        new = constant.outputs[0]
-        new.type, new.shape, new.const_value = value.type, value.shape, value.const_value
+    old = [value for value in node.outputs if value.const_value is not None]
+    new = [ir.node("Constant", [], {"value": value.const_value}, name=f"{name_of(value)}.folded") for value in old]
+    for constant in new:
         set_source_layers(constant, source_layers(node))
-        node.prepend(constant)
-        ir.convenience.replace_all_uses_with(value, new, replace_graph_outputs=True)
-        new.name = value.name
-    graph.remove(node, safe=True)
+    if node.graph is not None:
+        ir.convenience.replace_nodes_and_values(node.graph, node, [node], new, old, [each.outputs[0] for each in new])

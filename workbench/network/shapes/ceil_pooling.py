@@ -5,15 +5,13 @@ standard since opset 22. ONNX's inference for earlier opsets counts it, so a 2 x
 turns 5 into 3 when it runs, and into 4 by inference. The workbench follows what runs.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import onnx
-import onnx_ir as ir
 from onnx.shape_inference import InferenceContext
 
-from workbench.network.shapes.corrections import corrected, sizes_in
+from workbench.network.shapes.corrections import sizes_in
 from workbench.network.tensors import Dimension
 
 _WINDOW = ("kernel_shape", "strides", "dilations", "pads")
@@ -44,11 +42,6 @@ class _Axis(NamedTuple):
         return (self.whole_windows - 1) * self.stride + self.reach - self.size - self.before
 
 
-def correcting_pooled_sizes(model: ir.Model, nodes: Iterable[ir.Node]) -> AbstractContextManager[None]:
-    """Within the block, any inference finds the right sizes for these layers."""
-    return corrected(model, nodes, _correct)
-
-
 def pooled_axes(sizes: Sequence[Dimension], given: Mapping[str, Any]) -> dict[int, _Axis]:
     """Those of known size. None at all if the window is not valid."""
     rank, kernel = len(sizes), given.get("kernel_shape", ())
@@ -63,7 +56,7 @@ def pooled_axes(sizes: Sequence[Dimension], given: Mapping[str, Any]) -> dict[in
     }
 
 
-def _correct(layer: InferenceContext) -> None:
+def correct_pooled_size(layer: InferenceContext) -> None:
     if (data := layer.get_input_type(0)) is None:
         return
     found = {name: layer.get_attribute(name) for name in _WINDOW}

@@ -8,9 +8,9 @@ import onnx_ir as ir
 
 from workbench.network.graph import downstream_values, shape_of, subgraphs_of
 from workbench.network.operators import is_ceil_pooling
-from workbench.network.shapes.ceil_pooling import correcting_pooled_sizes
-from workbench.network.shapes.corrections import sizes_in
-from workbench.network.shapes.resize_sizes import correcting_resize_sizes, has_scales, sizes_that_onnx_misses
+from workbench.network.shapes.ceil_pooling import correct_pooled_size
+from workbench.network.shapes.corrections import corrected, sizes_in
+from workbench.network.shapes.resize_sizes import correct_resize_size, has_scales, sizes_that_onnx_misses
 
 # Inference reads the values of small constants, such as a Reshape's shape, and only the shapes of the rest.
 _LARGEST_READ_BYTES = 1024
@@ -37,8 +37,8 @@ def _infer(model: ir.Model) -> None:
     try:
         with (
             _without_large_weights(model),
-            correcting_resize_sizes(model, filter(has_scales, model.graph.all_nodes())),
-            correcting_pooled_sizes(model, filter(is_ceil_pooling, model.graph.all_nodes())),
+            corrected(model, filter(has_scales, model.graph.all_nodes()), correct_resize_size),
+            corrected(model, filter(is_ceil_pooling, model.graph.all_nodes()), correct_pooled_size),
         ):
             inferred = onnx.shape_inference.infer_shapes(ir.serde.serialize_model(model), data_prop=True)
     except (ir.serde.SerdeError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):

@@ -4,8 +4,7 @@ ONNX Runtime multiplies in float32, and ONNX's inference in float64. A scale of 
 becomes 7 when the network runs, and 6 by inference. The workbench follows what runs.
 """
 
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
 
 import numpy as np
 import onnx
@@ -14,7 +13,7 @@ from onnx.shape_inference import InferenceContext
 
 from workbench.base.limits import TENSOR
 from workbench.network.graph import constant_of, operand, shape_of, static_shape
-from workbench.network.shapes.corrections import corrected, sizes_in
+from workbench.network.shapes.corrections import sizes_in
 from workbench.network.tensors import Array, Dimension
 
 
@@ -42,11 +41,6 @@ def sizes_that_onnx_misses(node: ir.Node) -> dict[int, int]:
     return _missed(shape_of(data) or (), scales, node.attributes.get_ints("axes"))
 
 
-def correcting_resize_sizes(model: ir.Model, nodes: Iterable[ir.Node]) -> AbstractContextManager[None]:
-    """Within the block, any inference finds the right sizes for these Resize layers."""
-    return corrected(model, nodes, _correct)
-
-
 def _scales(node: ir.Node) -> Array | None:
     if len(node.inputs) > 1:
         return constant_of(node.inputs[:3][-1])
@@ -65,7 +59,7 @@ def _missed(shape: Sequence[Dimension], scales: Array, axes: Sequence[int] | Non
     return missed
 
 
-def _correct(layer: InferenceContext) -> None:
+def correct_resize_size(layer: InferenceContext) -> None:
     if index := min(layer.get_num_inputs(), 3) - 1:
         given = layer.get_input_data(index)
         scales = onnx.numpy_helper.to_array(given) if given else np.empty(0)

@@ -10,7 +10,7 @@ from workbench.base.records import Record
 from workbench.network.graph import rank_of
 from workbench.network.splice import Splice
 from workbench.repair.per_channel import Number
-from workbench.repair.replacement import Replacement, unless_elementwise
+from workbench.repair.replacement import Replacement
 
 # The operator of each, and the first operator set that has it in the form used here.
 _OPS = {
@@ -42,11 +42,7 @@ class Activation(Replacement[ActivationSettings]):
     name = "activation"
     title = "An activation"
     summary = "One of the usual activation functions."
-    settings = ActivationSettings
     is_elementwise = True
-
-    def refusal(self, node: ir.Node, model: ir.Model) -> str | None:
-        return unless_elementwise(node)
 
     def opset(self, node: ir.Node, model: ir.Model, settings: ActivationSettings) -> int:
         return _OPS[settings.function][1]

@@ -31,7 +31,6 @@ class Affine(Replacement[AffineSettings]):
     name = "affine"
     title = "Affine"
     summary = "Multiplies by a scale and adds a bias."
-    settings = AffineSettings
     is_elementwise = True
 
     def refusal(self, node: ir.Node, model: ir.Model) -> str | None:

@@ -8,7 +8,7 @@ from workbench.base.errors import InputError
 from workbench.base.records import Record
 from workbench.network.splice import Splice
 from workbench.repair.per_channel import HOW, Numbers, per_channel
-from workbench.repair.replacement import Replacement, unless_elementwise
+from workbench.repair.replacement import Replacement
 
 
 class ClipSettings(Record):
@@ -20,12 +20,8 @@ class Clip(Replacement[ClipSettings]):
     name = "clip"
     title = "Clip"
     summary = "Holds each value between two limits."
-    settings = ClipSettings
     min_opset = 8  # Where Min and Max came to broadcast.
     is_elementwise = True
-
-    def refusal(self, node: ir.Node, model: ir.Model) -> str | None:
-        return unless_elementwise(node)
 
     def apply(self, splice: Splice, model: ir.Model, settings: ClipSettings) -> None:
         limits = {

@@ -11,7 +11,6 @@ class FlattenGemm(Replacement[NoSettings]):
     name = "flatten"
     title = "Flatten, then Gemm"
     summary = "Flattens each sample into the row that a dense layer takes."
-    settings = NoSettings
 
     def refusal(self, node: ir.Node, model: ir.Model) -> str | None:
         fits = (node.domain, node.op_type) == ("", "Gemm") and (rank_of(operand(node, 0)) or 0) > 2

@@ -34,7 +34,6 @@ class Formula(Replacement[FormulaSettings]):
     name = "formula"
     title = "A formula"
     summary = "A function of each value, such as 2*tanh(x)+1."
-    settings = FormulaSettings
     min_opset = 9  # Where Erf and Sign came.
     is_elementwise = True
 

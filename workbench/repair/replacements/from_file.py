@@ -25,8 +25,6 @@ class FileSettings(Record):
 
 
 class _FromFile(Replacement[FileSettings]):
-    settings = FileSettings
-
     @abstractmethod
     def read(self, node: ir.Node, path: Path) -> ir.Model: ...
 
@@ -68,9 +66,6 @@ class FromOnnx(_FromFile):
     title = "An ONNX file"
     summary = "A small network that does the layer’s work. Its inputs and outputs are joined to the layer’s in order."
     file_suffix = ".onnx"
-
-    def refusal(self, node: ir.Node, model: ir.Model) -> str | None:
-        return None
 
     def read(self, node: ir.Node, path: Path) -> ir.Model:
         return read_onnx(path)

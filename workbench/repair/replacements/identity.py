@@ -10,7 +10,6 @@ class Identity(Replacement[NoSettings]):
     name = "identity"
     title = "Nothing"
     summary = "Passes its input on unchanged. Right for a layer that acts only in training, such as added noise."
-    settings = NoSettings
     is_elementwise = True
 
     def refusal(self, node: ir.Node, model: ir.Model) -> str | None:

@@ -18,7 +18,6 @@ class InFloat32(Replacement[NoSettings]):
     name = "float32"
     title = "The same in float32"
     summary = "Casts the layer’s inputs to float32, and its results back."
-    settings = NoSettings
 
     def refusal(self, node: ir.Node, model: ir.Model) -> str | None:
         schema, first = schema_of(node, model), node.inputs[0] if node.inputs else None

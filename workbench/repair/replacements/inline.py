@@ -12,7 +12,6 @@ class Inline(Replacement[NoSettings]):
     name = "inline"
     title = "Its layers"
     summary = "Unpacks the network’s local functions, so that the layers inside them can be replaced."
-    settings = NoSettings
     min_opset = 1
 
     def refusal(self, node: ir.Node, model: ir.Model) -> str | None:

@@ -14,7 +14,6 @@ class MaxUnpool(Replacement[NoSettings]):
     name = "unpool"
     title = "ONNX MaxUnpool"
     summary = "The standard unpooling operator, with the window of the pooling that it undoes."
-    settings = NoSettings
     min_opset = 9
 
     def refusal(self, node: ir.Node, model: ir.Model) -> str | None:

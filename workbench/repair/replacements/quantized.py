@@ -16,7 +16,6 @@ class StandardQuantized(Replacement[NoSettings]):
     name = "qdq"
     title = "Standard int8 pattern"
     summary = "The standard operator between DequantizeLinear and QuantizeLinear, which runtimes fuse again."
-    settings = NoSettings
 
     def refusal(self, node: ir.Node, model: ir.Model) -> str | None:
         if node.domain != "com.microsoft" or node.op_type not in _OPS:

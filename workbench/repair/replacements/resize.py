@@ -30,7 +30,6 @@ class Resize(Replacement[ResizeSettings]):
     name = "resize"
     title = "Resize"
     summary = "Scales the height and width of each map."
-    settings = ResizeSettings
     min_opset = RESIZE_OPSET
 
     def refusal(self, node: ir.Node, model: ir.Model) -> str | None:

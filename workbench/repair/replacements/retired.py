@@ -17,7 +17,6 @@ class Retired(Replacement[NoSettings]):
     name = "successor"
     title = "Its successor"
     summary = "The standard operators that took over this retired one’s work."
-    settings = NoSettings
 
     def refusal(self, node: ir.Node, model: ir.Model) -> str | None:
         is_retired = not node.domain and node.op_type in _OPSETS and schema_of(node, model) is None

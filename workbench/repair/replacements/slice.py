@@ -35,7 +35,6 @@ class Slice(Replacement[SliceSettings]):
     name = "slice"
     title = "Slice"
     summary = "Keeps a range along one axis. The network says how many it needs; only you know which."
-    settings = SliceSettings
 
     def refusal(self, node: ir.Node, model: ir.Model) -> str | None:
         changes = size_changes(node)

@@ -26,7 +26,6 @@ class Unfuse(Replacement[NoSettings]):
     name = "unfuse"
     title = "Its parts"
     summary = "The standard operators that were fused into this one."
-    settings = NoSettings
 
     def refusal(self, node: ir.Node, model: ir.Model) -> str | None:
         given = attributes_of(node)

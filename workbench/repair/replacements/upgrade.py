@@ -11,7 +11,6 @@ class Upgrade(Replacement[NoSettings]):
     name = "upgrade"
     title = "A newer opset"
     summary = "Converts the whole network to the lowest opset in which this layer runs."
-    settings = NoSettings
 
     def refusal(self, node: ir.Node, model: ir.Model) -> str | None:
         return None if opset_needed(node, model) else "a newer opset would change nothing for it"

@@ -1,6 +1,5 @@
 """Networks whose weights come from Hugging Face."""
 
-import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -15,14 +14,9 @@ from workbench.network.importers.pretrained.resnet import assemble_resnet
 from workbench.network.importers.pretrained.vit import assemble_vit
 from workbench.network.tensors import Array
 
-
-def _resnet(name: str, weights: Mapping[str, Array]) -> ir.Model:
-    return assemble_resnet(name, {_usual_name(key): array for key, array in weights.items()})
-
-
 _ASSEMBLERS: dict[str, Callable[[str, Mapping[str, Array]], ir.Model]] = {
-    "pretrained:resnet18": _resnet,
-    "pretrained:resnet50": _resnet,
+    "pretrained:resnet18": assemble_resnet,
+    "pretrained:resnet50": assemble_resnet,
     "pretrained:mobilenetv3-small": partial(assemble_mobilenet, architecture=MOBILENETV3_SMALL),
     "pretrained:efficientnet-b0": partial(assemble_mobilenet, architecture=EFFICIENTNET_B0),
     "pretrained:vit-base": partial(assemble_vit, heads=12),
@@ -37,12 +31,3 @@ def read_pretrained(location: str, path: Path) -> ir.Model:
         raise InputError(
             f"The weights in {path} are damaged or incomplete.", f"Delete that file and open {location} again."
         ) from error
-
-
-def _usual_name(name: str) -> str:
-    """A weight's name in the Transformers library, as torchvision has it. Other names pass unchanged."""
-    name = name.replace("resnet.embedder.embedder.", "layer.0.").replace("classifier.1.", "fc.")
-    name = re.sub(r"resnet\.encoder\.stages\.(\d)\.layers\.", lambda found: f"layer{int(found[1]) + 1}.", name)
-    name = name.replace("shortcut.convolution", "downsample.0").replace("shortcut.normalization", "downsample.1")
-    kinds = {"convolution": "conv", "normalization": "bn"}
-    return re.sub(r"layer\.(\d)\.(\w+)", lambda found: f"{kinds[found[2]]}{int(found[1]) + 1}", name)

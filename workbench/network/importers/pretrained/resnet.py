@@ -1,5 +1,6 @@
 """ResNets assembled from their weights, named as torchvision and timm name them."""
 
+import re
 from collections.abc import Mapping
 
 import onnx_ir as ir
@@ -10,7 +11,7 @@ from workbench.network.tensors import Array
 
 def assemble_resnet(name: str, weights: Mapping[str, Array]) -> ir.Model:
     """The depth and the kind of block follow from the weights. Bottlenecks stride in their 3×3 (v1.5)."""
-    net = _ResNetBuilder(name, weights)
+    net = _ResNetBuilder(name, {_usual_name(key): array for key, array in weights.items()})
     x = net.append("Relu", "relu", [net.convolution(net.input("image", (3, 224, 224)), "conv1", "bn1", 2)])
     x = net.append("MaxPool", "maxpool", [x], kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1])
     for stage in range(1, 5):
@@ -33,3 +34,12 @@ class _ResNetBuilder(WeightsBuilder):
         if self.has(f"{name}.downsample.0"):
             x = self.convolution(x, f"{name}.downsample.0", f"{name}.downsample.1", stride)
         return self.append("Relu", f"{name}.relu", [self.append("Add", f"{name}.add", [y, x])])
+
+
+def _usual_name(name: str) -> str:
+    """A weight's name in the Transformers library, as torchvision has it. Other names pass unchanged."""
+    name = name.replace("resnet.embedder.embedder.", "layer.0.").replace("classifier.1.", "fc.")
+    name = re.sub(r"resnet\.encoder\.stages\.(\d)\.layers\.", lambda found: f"layer{int(found[1]) + 1}.", name)
+    name = name.replace("shortcut.convolution", "downsample.0").replace("shortcut.normalization", "downsample.1")
+    kinds = {"convolution": "conv", "normalization": "bn"}
+    return re.sub(r"layer\.(\d)\.(\w+)", lambda found: f"{kinds[found[2]]}{int(found[1]) + 1}", name)
