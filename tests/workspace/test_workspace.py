@@ -200,3 +200,12 @@ def test_data_that_has_moved_is_called_the_projects(policy, tmp_path):
     (tmp_path / "x.npy").unlink()
     with pytest.raises(InputError, match="validation data is no longer at"):
         policy.bench().result()
+
+
+def test_a_verbose_workspace_logs_the_ir_of_a_build(tmp_path):
+    with Workspace(verbose=True) as workspace:
+        workspace.set_source(write_network(tmp_path / "n.onnx", "g (float[1,2] x) => (float[1,2] y) { y = Neg(x) }"))
+        job = workspace.build("c", options={"autotune": False, "instructions": "portable"})
+        job.subscribe(lambda job: job.progress.message.startswith("Compiling") and job.cancel())
+        job.wait()
+    assert sum(line.startswith("IR after ") for line in job.log) > 3
