@@ -119,7 +119,7 @@ def test_every_layer_that_is_left_is_found_at_once():
     assert "uint64" in found["too_wide"]
 
 
-@pytest.mark.sweep(15)
+@pytest.mark.sweep(8)
 @pytest.mark.parametrize("seed", range(300))
 def test_random_graphs(seed):
     model = random_graph(seed)

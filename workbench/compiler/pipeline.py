@@ -66,8 +66,10 @@ def run_passes(program: Program, table: KernelTable, dump: Dump | None = None) -
     if dump:
         dump("lower", program)
     for each in PASSES:
+        before = list(program.operations)
         each(program, table)
-        remove_dead_code(program)
+        if program.operations != before:
+            remove_dead_code(program)
         if dump:
             dump(each.__name__, program)
 

@@ -1,10 +1,12 @@
 """The weights file: a magic word, a fingerprint that ties it to its source, and the aligned arrays."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from workbench.compiler.ir.expressions import Buffer
 from workbench.compiler.ir.program import Program
 from workbench.compiler.passes.plan_memory import Placement, round_up
 
@@ -14,14 +16,20 @@ HEADER_BYTES = len(MAGIC) + FINGERPRINT_LENGTH
 _CHUNK_BYTES = 2**22
 
 
-def plan_weights(program: Program, alignment: int) -> Placement:
-    """The weights in the order of their first use. Offsets count from the end of the header."""
-    offsets, size = {}, 0
-    for operation in program.operations:
-        for buffer in operation.reads:
-            if buffer.data is not None and buffer not in offsets:
-                offsets[buffer] = size
-                size += round_up(buffer.size_bytes, alignment)
+def plan_weights(program: Program, alignment: int, others: Sequence[Program] | None = None) -> Placement:
+    """The weights in the order of their first use. Offsets count from the end of the header.
+
+    `others` are the programs of an engine's other batch sizes. If it is given, equal arrays are stored once.
+    """
+    offsets: dict[Buffer, int] = {}
+    places: dict[Buffer | bytes, int] = {}
+    size = 0
+    for buffer in (x for own in (program, *(others or ())) for operation in own.operations for x in operation.reads):
+        if buffer.data is not None and buffer not in offsets:
+            key = buffer if others is None else hashlib.sha256(buffer.data.tobytes()).digest()
+            if key not in places:
+                places[key], size = size, size + round_up(buffer.size_bytes, alignment)
+            offsets[buffer] = places[key]
     return Placement(offsets, size)
 
 

@@ -45,7 +45,7 @@ def test_the_step_computes_what_onnx_runtime_does(layer, monkeypatch):
         (3, 1, True, ACTIVATIONS["relu"], 0),
         (3, 64, False, ACTIVATIONS["relu"], 0),
         (4, 64, True, ACTIVATIONS["relu"], 0),
-        (3, 64, True, lambda net, x: net.LeakyRelu(x), 0),
+        (3, 64, True, lambda net, x: net.LeakyRelu(x), 1),
         (3, 64, True, lambda net, x: net.Add(x, net.input("residual", [64, 16, 16])), 0),
     ],
 )

@@ -7,13 +7,14 @@ from workbench.compiler.interpreter import interpret
 from workbench.compiler.ir.program import Loop
 from workbench.compiler.passes.plan_memory import plan_arena
 from workbench.compiler.schedule.gpu import map_threads
+from workbench.compiler.weights import plan_weights
 from workbench.network.passes.simplify import simplify
 from workbench.targets.cudnn.backend import CudnnBackend
 from workbench.targets.cudnn.convolution import Convolution
 from workbench.targets.cudnn.kernel_source import calls_of
 from workbench.targets.cudnn.kernel_table import compile_for_cudnn
 from workbench.targets.cudnn.launches import plan_launches
-from workbench.targets.cudnn.layout import shared_arena, shared_weights
+from workbench.targets.cudnn.layout import shared_arena
 
 WITH_CONVOLUTIONS = ["byte_image", "mobile_blocks", "odd_convolutions", "pooling", "residual_blocks", "wide_dense"]
 WITH_CONVOLUTIONS += ["embeddings", "gates", "long_sums", "products", "transformer", "upsampling"]
@@ -27,12 +28,14 @@ def check_against_onnx_runtime(model, half):
     assert_close(interpret(program, inputs, meaning_of), expected, 5e-3 if half else 1e-5)
 
 
+@pytest.mark.sweep(14)
 @pytest.mark.parametrize("half", [False, True])
 @pytest.mark.parametrize("name", WITH_CONVOLUTIONS)
 def test_packed_convolutions_compute_what_onnx_runtime_does(name, half):
     check_against_onnx_runtime(NETWORKS[name](), half)
 
 
+@pytest.mark.sweep(4)
 @pytest.mark.parametrize("seed", range(16))
 def test_random_convolutions(seed):
     check_against_onnx_runtime(random_cnn(seed), half=seed % 2 == 1)
@@ -123,7 +126,7 @@ def test_the_time_steps_of_a_recurrent_layer_share_their_kernels(batch):
     def kernels(steps):
         program = compile_for_cudnn(prepared(long_sequence(steps), batch)).program
         launches = plan_launches(program, has_clusters=True)
-        offsets = shared_arena([program], [launches]).offsets | shared_weights([program]).offsets
+        offsets = shared_arena([program], [launches]).offsets | plan_weights(program, 256).offsets
         calls = calls_of(launches, offsets).values()
         return len(calls), sum(len(call.sources) for call in calls)
 

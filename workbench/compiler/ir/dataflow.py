@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from functools import cached_property
+from math import prod
 
 from workbench.compiler.ir.expressions import Buffer, Expression, Load, Number, guarded
 from workbench.compiler.ir.index import Index, NotAffine, Shape
@@ -13,12 +15,19 @@ class Dataflow:
     """A program as it was when this was made."""
 
     def __init__(self, program: Program) -> None:
-        self.producers = {buffer: operation for operation in program.operations for buffer in operation.results}
-        self.readers: defaultdict[Buffer, list[Operation]] = defaultdict(list)
-        for operation in program.operations:
+        self._operations, self.results = list(program.operations), set(program.results)
+
+    @cached_property
+    def producers(self) -> dict[Buffer, Operation]:
+        return {buffer: operation for operation in self._operations for buffer in operation.results}
+
+    @cached_property
+    def readers(self) -> defaultdict[Buffer, list[Operation]]:
+        readers = defaultdict(list)
+        for operation in self._operations:
             for buffer in operation.reads:
-                self.readers[buffer].append(operation)
-        self.results = set(program.results)
+                readers[buffer].append(operation)
+        return readers
 
     def sole_reader(self, buffer: Buffer) -> Operation | None:
         readers = self.readers[buffer]
@@ -55,10 +64,9 @@ def alias_of(buffer: Buffer, view: Tensor) -> Loop:
 
 def is_in_order(load: Expression, shape: Shape) -> bool:
     """Whether a row-major loop over `shape` reads a whole buffer with it, from front to back."""
-    tensor = Tensor(shape, load.buffer.dtype, load) if isinstance(load, Load) else None
-    return (
-        tensor is not None and load == Load(tensor.buffer, Index.packed(shape)) and tensor.count == tensor.buffer.count
-    )
+    if not isinstance(load, Load) or prod(shape) != load.buffer.count:
+        return False
+    return load == Load(load.buffer, Index.packed(shape))
 
 
 def is_plain_copy(loop: Loop) -> bool:

@@ -4,7 +4,7 @@ A value has one of three kinds: float64, int64 for every integer type, and float
 truth values, which are 0 and 1.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -165,6 +165,8 @@ def walk(expression: Expression) -> list[Expression]:
 
 
 def loads_in(expression: Expression) -> list[Load]:
+    if isinstance(expression, Load) and expression.shift is None:
+        return [expression]
     return list(dict.fromkeys(part for part in walk(expression) if isinstance(part, Load)))
 
 
@@ -175,7 +177,7 @@ def size_of(expression: Expression) -> int:
 def rewritten(expression: Expression, change: Callable[[Expression], Expression]) -> Expression:
     """`expression` with `change` applied to each part, from the leaves up."""
     if isinstance(expression, Apply):
-        expression = Apply(expression.function, tuple(rewritten(a, change) for a in expression.arguments))
+        expression = Apply(expression.function, tuple([rewritten(a, change) for a in expression.arguments]))
     elif isinstance(expression, Select):
         inside, outside = rewritten(expression.inside, change), rewritten(expression.outside, change)
         expression = Select(expression.bounds, inside, outside)
@@ -204,6 +206,17 @@ def reindexed(expression: Expression, change: Callable[[Index], Index]) -> Expre
         if isinstance(part, Select):
             return Select(bounds, part.inside, part.outside)
         return Load(part.buffer, change(part.index), bounds, part.shift)
+
+    return rewritten(expression, moved)
+
+
+def rebased(expression: Expression, starts: Mapping[Buffer, int]) -> Expression:
+    """With each buffer's elements counted from its start. Loops over different parts of tensors can then share code."""
+
+    def moved(part: Expression) -> Expression:
+        if not isinstance(part, Load):
+            return part
+        return replace(part, index=Index(part.index.steps, part.index.offset - starts.get(part.buffer, 0)))
 
     return rewritten(expression, moved)
 

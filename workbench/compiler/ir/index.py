@@ -6,8 +6,8 @@ Element (i, j) of a row-major [4, 6] tensor lies at `6*i + j`. Its transpose is 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
-from typing import Self
 
 from workbench.compiler.ir.dimensions import Shape as Shape
 
@@ -23,18 +23,15 @@ class Index:
     steps: tuple[int, ...]
     offset: int = 0
 
-    @classmethod
-    def axis(cls, rank: int, axis: int, step: int = 1, offset: int = 0) -> Self:
-        return cls(tuple(step if other == axis else 0 for other in range(rank)), offset)
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def axis(rank: int, axis: int, step: int = 1, offset: int = 0) -> "Index":
+        return Index(tuple(step if other == axis else 0 for other in range(rank)), offset)
 
-    @classmethod
-    def packed(cls, shape: Shape, order: Sequence[int] | None = None) -> "Index":
+    @staticmethod
+    def packed(shape: Shape, order: Sequence[int] | None = None) -> "Index":
         """The position in a buffer with no gaps. `order` lists the axes from the slowest to the fastest."""
-        steps, step = [0] * len(shape), 1
-        for axis in reversed(range(len(shape)) if order is None else order):
-            steps[axis] = step
-            step *= shape[axis]
-        return cls(tuple(steps)).over(shape)
+        return _packed(tuple(shape), tuple(range(len(shape)) if order is None else order))
 
     def __add__(self, other: "Index") -> "Index":
         steps = tuple(a + b for a, b in zip(self.steps, other.steps, strict=True))
@@ -42,6 +39,8 @@ class Index:
 
     def over(self, shape: Shape) -> "Index":
         """The same function with no step along axes of one element, so that equal views compare equal."""
+        if 1 not in shape:
+            return self
         steps = tuple(0 if size == 1 else step for step, size in zip(self.steps, shape, strict=True))
         return Index(steps, self.offset)
 
@@ -103,6 +102,15 @@ class Index:
         """Whether each `width` coordinates along `axis` give consecutive values, aligned to `width`."""
         others = (step for other, step in enumerate(self.steps) if other != axis)
         return self.steps[axis] == 1 and all(number % width == 0 for number in (self.offset, *others))
+
+
+@lru_cache(maxsize=1024)
+def _packed(shape: Shape, order: tuple[int, ...]) -> Index:
+    steps, step = [0] * len(shape), 1
+    for axis in reversed(order):
+        steps[axis] = step
+        step *= shape[axis]
+    return Index(tuple(steps)).over(shape)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from workbench.compiler.ir.activations import Activation, activation_named
-from workbench.compiler.ir.dimensions import symbols_in
+from workbench.compiler.ir.dimensions import Symbol
 from workbench.compiler.ir.epilogue import Epilogue
 from workbench.compiler.ir.expressions import FLOAT32, Buffer, Expression, kind_for, loads_in
 from workbench.compiler.ir.geometry import Geometry, convolution_geometry
@@ -48,7 +48,7 @@ class TensorOperation(Operation):
 
     @property
     def features(self) -> set[Feature]:
-        return {"symbols"} if any(symbols_in(x.shape) for x in self.operands.values()) else set()
+        return {"symbols"} if any(Symbol in map(type, x.shape) for x in self.operands.values()) else set()
 
     @property
     def output(self) -> Tensor:

@@ -1,5 +1,6 @@
 """A program: operations over buffers, in the order in which they run. `Loop` is the general operation."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -40,7 +41,9 @@ class Operation:
 
     @property
     def reads(self) -> tuple[Buffer, ...]:
-        raise NotImplementedError
+        """Unless a class says otherwise: the buffers in its fields, or that they are views of, less its results."""
+        held = (getattr(value, "buffer", value) for value in vars(self).values())
+        return tuple(dict.fromkeys(x for x in held if isinstance(x, Buffer) and x not in self.results))
 
     @property
     def results(self) -> tuple[Buffer, ...]:
@@ -59,9 +62,6 @@ class Operation:
     def flops(self) -> int:
         """Its arithmetic. A multiplication and its addition are two."""
         raise NotImplementedError
-
-
-Step = Operation
 
 
 @dataclass(frozen=True)
@@ -185,3 +185,7 @@ class Program:
     def results(self) -> list[Buffer]:
         """What is read after the last operation."""
         return [port.buffer for port in self.outputs] + ([self.status] if self.status else [])
+
+    def count_readers(self) -> Counter[Buffer]:
+        """How many operations read each buffer. The caller counts as one more reader of the results."""
+        return Counter([*(buffer for operation in self.operations for buffer in operation.reads), *self.results])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from math import prod
 
 import numpy as np
@@ -55,7 +56,7 @@ class Tensor:
         assert isinstance(self.element, Load)
         return self.element.buffer
 
-    @property
+    @cached_property
     def constant(self) -> Array | None:
         """Its numbers, if it is a view of a weight."""
         element = self.element
@@ -87,8 +88,9 @@ class Tensor:
     def broadcast(self, shape: Shape) -> "Tensor":
         if shape == self.shape:
             return self
-        added = len(shape) - self.rank
-        return self.viewed(shape, [Index.axis(len(shape), added + axis) for axis in range(self.rank)])
+        added = (0,) * (len(shape) - self.rank)
+        element = reindexed(self.element, lambda i: Index(added + i.over(self.shape).steps, i.offset))
+        return Tensor(shape, self.dtype, element, self.layers)
 
     def sliced(self, axis: int, chosen: range) -> "Tensor":
         coordinates = [Index.axis(self.rank, other) for other in range(self.rank)]
@@ -123,9 +125,13 @@ class Tensor:
         loads = [load for load in loads_in(self.element) if load.buffer.data is None]
         if not loads:
             return tuple(range(self.rank))
-        steps = max(loads, key=lambda load: (-load.index.steps.count(0), load.buffer.count)).index.steps
-        moving = iter(sorted((a for a in range(self.rank) if steps[a]), key=lambda a: -abs(steps[a])))
-        return tuple(next(moving) if steps[axis] else axis for axis in range(self.rank))
+        return _order_of(max(loads, key=lambda load: (-load.index.steps.count(0), load.buffer.count)).index.steps)
+
+
+@lru_cache(maxsize=1024)
+def _order_of(steps: tuple[int, ...]) -> tuple[int, ...]:
+    moving = iter(sorted((axis for axis, step in enumerate(steps) if step), key=lambda axis: -abs(steps[axis])))
+    return tuple(next(moving) if step else axis for axis, step in enumerate(steps))
 
 
 def view_of(buffer: Buffer, shape: Shape, order: Sequence[int] | None = None) -> Tensor:

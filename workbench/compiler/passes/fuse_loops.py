@@ -7,7 +7,6 @@ Unlike inlining, it takes in a reduction. It does not apply if the reader takes 
 both loops reduce. Each loop then has its axes coalesced, so no later pass may rely on their number.
 """
 
-from collections import Counter
 from dataclasses import replace
 
 from workbench.compiler.ir.expressions import LARGEST_EXPRESSION, Buffer, Load, loads_in, size_of, substituted
@@ -19,8 +18,7 @@ _SHORTEST_ROW = 32
 
 
 def fuse_loops(program: Program, table: KernelTable) -> None:
-    readers = Counter(buffer for operation in program.operations for buffer in operation.reads)
-    readers.update(program.results)
+    readers = program.count_readers()
     done: dict[Buffer, Operation] = {}
     for operation in program.operations:
         for buffer in operation.reads:

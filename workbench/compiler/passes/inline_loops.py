@@ -42,9 +42,8 @@ class Inliner:
     """Takes a program's operations out, so that they can be added again in order, or be defined as expressions."""
 
     def __init__(self, program: Program, builder: Builder) -> None:
+        self._builder, self._results, self._readers = builder, set(program.results), program.count_readers()
         self.operations, program.operations = program.operations, []
-        self._builder, self._results = builder, set(program.results)
-        self._readers = Counter(buffer for operation in self.operations for buffer in operation.reads)
         self._definitions: dict[Buffer, Tensor] = {}
 
     def define(self, buffer: Buffer, tensor: Tensor) -> None:

@@ -36,10 +36,6 @@ class Attention(Operation):
     mask_period: int = 0
 
     @property
-    def reads(self) -> tuple[Buffer, ...]:
-        return tuple(dict.fromkeys(view.buffer for view in (self.q, self.k, self.v, self.mask) if view))
-
-    @property
     def writes(self) -> Buffer:
         return self.y.buffer
 

@@ -11,13 +11,13 @@ from workbench.compiler.ir.program import Operation, Program
 from workbench.compiler.passes.plan_memory import Placement
 from workbench.compiler.render.dialect import literal
 from workbench.compiler.render.templates import Templates
-from workbench.compiler.weights import MAGIC, write_weights
+from workbench.compiler.weights import MAGIC, plan_weights, write_weights
 from workbench.precision.formats import FLOAT_OF_NUMPY_TYPE
 from workbench.targets.cudnn.epilogue_source import Activations
 from workbench.targets.cudnn.families import families_for, write_runtime
 from workbench.targets.cudnn.kernel_source import calls_of
 from workbench.targets.cudnn.launches import Launch, plan_launches
-from workbench.targets.cudnn.layout import shared_arena, shared_weights
+from workbench.targets.cudnn.layout import ALIGNMENT, shared_arena
 from workbench.targets.cudnn.spec import CudnnOptions
 from workbench.targets.cudnn.toolchain import Capability
 from workbench_resources.cudnn.engine import DESCRIPTION_FILE, WEIGHTS_FILE, Batch, Description, Port
@@ -56,7 +56,8 @@ def generate(
     """An engine starts at the first of the batch sizes."""
     name = options.c_name
     steps = {size: plan_launches(program, has_clusters=capability >= (9, 0)) for size, program in programs.items()}
-    arena, weights = shared_arena([*programs.values()], [*steps.values()]), shared_weights([*programs.values()])
+    first, *others = programs.values()
+    arena, weights = shared_arena([first, *others], [*steps.values()]), plan_weights(first, ALIGNMENT, others)
     offsets = arena.offsets | weights.offsets
     operations = [operation for program in programs.values() for operation in program.operations]
     families, activations = families_for(operations, capability), Activations(operations)

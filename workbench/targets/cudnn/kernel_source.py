@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from workbench.compiler.ir.expressions import Buffer, Expression, Load, rewritten
-from workbench.compiler.ir.index import Index
+from workbench.compiler.ir.expressions import Buffer, rebased
 from workbench.compiler.ir.program import Operation
 from workbench.compiler.render.cuda import CUDA
 from workbench.compiler.render.dialect import literal
@@ -92,15 +91,10 @@ def _movable(launch: Launch, offsets: Mapping[Buffer, int]) -> tuple[list[Thread
         lowest = min(load.index.offset for load in loads if load.buffer is buffer)
         starts[buffer] = max(0, lowest) // WIDEST_VECTOR * WIDEST_VECTOR
 
-    def moved(part: Expression) -> Expression:
-        if not isinstance(part, Load):
-            return part
-        return replace(part, index=Index(part.index.steps, part.index.offset - starts.get(part.buffer, 0)))
-
     def from_starts(mapping: ThreadMapping) -> ThreadMapping:
         loop = mapping.loop
-        reduction = loop.reduction and replace(loop.reduction, term=rewritten(loop.reduction.term, moved))
-        return replace(mapping, loop=replace(loop, element=rewritten(loop.element, moved), reduction=reduction))
+        reduction = loop.reduction and replace(loop.reduction, term=rebased(loop.reduction.term, starts))
+        return replace(mapping, loop=replace(loop, element=rebased(loop.element, starts), reduction=reduction))
 
     parts = tuple(from_starts(part) if isinstance(part, ThreadMapping) else part for part in launch.parts)
     sources = sources_of(replace(launch, parts=parts), {x: f"memory.places[{at}]" for at, x in enumerate(buffers)})

@@ -49,8 +49,7 @@ class Launch:
 def plan_launches(program: Program, has_clusters: bool) -> list[Launch | Operation]:
     """The program's steps, with each loop, or each run of small loops, as a Launch."""
     limit = _CLUSTER_WORK if has_clusters else _BLOCK_WORK
-    readers = Counter(buffer for step in program.operations for buffer in step.reads)
-    readers.update(program.results)
+    readers = program.count_readers()
     launches: list[Launch | Operation] = []
     for small, group in groupby(program.operations, lambda step: isinstance(step, Loop) and step.work <= limit):
         parts = [map_threads(step) if isinstance(step, Loop) else step for step in group]

@@ -1,10 +1,7 @@
-"""Where an engine's tensors and weights lie. Its batch sizes share both, and the places of their ports."""
+"""Where an engine's tensors lie. Its batch sizes share the arena, and the places of their ports."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from workbench.compiler.ir.expressions import Buffer
 from workbench.compiler.ir.program import Operation, Program
@@ -47,17 +44,3 @@ def _repeatable(steps: Sequence[Launch | Operation]) -> list[Operation]:
         inputs = {buffer for each in own for buffer in each.reads} - {each.writes for each in own}
         operations += [*own, _Reading(own[-1].writes, tuple(inputs))] if len(own) > 1 else own
     return operations
-
-
-def shared_weights(programs: Sequence[Program]) -> Placement:
-    """In the order of their first use. Arrays of the same bytes are stored once."""
-    offsets: dict[Buffer, int] = {}
-    places: dict[bytes, int] = {}
-    size = 0
-    for buffer in (buffer for program in programs for each in program.operations for buffer in each.reads):
-        if buffer.data is not None and buffer not in offsets:
-            content = hashlib.sha256(np.ascontiguousarray(buffer.data).reshape(-1).view(np.uint8).data).digest()
-            if content not in places:
-                places[content], size = size, size + round_up(buffer.size_bytes, ALIGNMENT)
-            offsets[buffer] = places[content]
-    return Placement(offsets, size)

@@ -48,10 +48,6 @@ class Product(Operation):
     writes: Buffer
 
     @property
-    def reads(self) -> tuple[Buffer, ...]:
-        return tuple(dict.fromkeys((self.a.buffer, self.b.buffer)))
-
-    @property
     def flops(self) -> int:
         return 2 * self.writes.count * self.depth
 

@@ -45,11 +45,6 @@ class Recurrence(Operation):
     writes: Buffer
 
     @property
-    def reads(self) -> tuple[Buffer, ...]:
-        every = (self.x, self.weights, self.bias, self.first_hidden, self.first_memory)
-        return tuple(dict.fromkeys(filter(None, every)))
-
-    @property
     def flops(self) -> int:
         return 2 * self.x.count * self.size
 

@@ -12,15 +12,11 @@ from workbench.base.formatting import count, duration, scaled
 from workbench.compiler.ir.program import Operation
 from workbench.compiler.report import Row, row_of, write_report
 from workbench.compiler.work import work_of
-from workbench.precision.formats import Precision
-from workbench.targets.cudnn.attention import Attention
+from workbench.precision.formats import FORMATS, Precision
 from workbench.targets.cudnn.convolution import Convolution
 from workbench.targets.cudnn.generate import Generated, arithmetic_of, type_name
 from workbench.targets.cudnn.launches import Launch
 from workbench.targets.cudnn.norm import RowNorm
-from workbench.targets.cudnn.products import Product
-from workbench.targets.cudnn.recurrence import Recurrence
-from workbench.targets.cudnn.squeeze_excite import SqueezeExcite
 from workbench_resources.cudnn.engine import STEPS_FILE, StepTime
 
 # Timings closer than this are a tie.
@@ -99,7 +95,6 @@ def _row(step: Launch | Operation, time: StepTime | None, tf32: bool) -> Row:
     milliseconds = time.microseconds / 1000 if time else None
     if isinstance(step, Launch):
         return _generated_row(step, milliseconds)
-    assert isinstance(step, Convolution | Product | Attention | Recurrence | SqueezeExcite)
     kernel = time.kernel if time else f"{type(step).__name__.lower()}, chosen on the GPU"
     if isinstance(step, Convolution) and not kernel.endswith("with shortcut"):
         step = replace(step, shortcut=None)
@@ -150,7 +145,8 @@ def _ran_in(steps: Sequence[Launch | Operation], rows: Sequence[Row], asked: Pre
     large = Counter(row.precision for step, row in zip(steps, rows, strict=True) if not isinstance(step, Launch))
     loops = [part for step in steps if isinstance(step, Launch) for part in step.operations]
     held = {type_name(buffer.dtype) for loop in loops for buffer in (*loop.reads, loop.writes)}
-    ranked = [name for name in (asked, "fp16", "bf16", "fp64", "tf32") if name in large or name in held]
+    halves = [row.name for row in FORMATS.values() if row.is_half]
+    ranked = [name for name in (asked, *halves, "fp64", "tf32") if name in large or name in held]
     main = next(iter(ranked), "fp32")
     others = [f"{count(number, 'layer')} {name}" for name, number in large.items() if name != main]
     return ", ".join([main, *others])
