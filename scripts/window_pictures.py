@@ -66,14 +66,16 @@ def take(window: Window, folder: Path, measured: Path | None) -> None:
     shoot("precision")
     workspace = window.document.workspace
     for precision in ("fp32", "int8"):
-        workspace.profile(workspace.build("ort-cpu", precision, options={"threads": 1}).result().name).result()
+        # With fewer samples, the profiler's own time would outweigh that of the layers.
+        engine = workspace.build("ort-cpu", precision, name=precision, batch=16, options={"threads": 1}).result()
+        workspace.profile(engine.name).result()
     workspace.validate().result()
     window.show_page("Measure")
     page: Any = window.page
     page.show_tab("Layers")
     page.tab.other.setCurrentIndex(1)
     page.refresh()
-    window.document.select_layers(page.tab.card.plot.marks[1][1].layers)
+    window.document.select_layers(["conv2", "bn2", "relu2"])
     settle()
     shoot("layers")
     if measured is not None:

@@ -16,7 +16,7 @@ from workbench_ui.widgets.table import Column, Row, Table
 class HelpDialog(Dialog):
     def __init__(self, actions: Mapping[str, QAction], parent: QWidget) -> None:
         super().__init__("Glossary and shortcuts", parent)
-        self.resize(900, 560)
+        self.resize(1040, 560)
         keys = {
             action.shortcut().toString(QKeySequence.SequenceFormat.NativeText): action.text().rstrip("…")
             for action in actions.values()
