@@ -15,6 +15,7 @@ import numpy as np
 from PIL import Image
 from PySide6.QtWidgets import QAbstractButton, QApplication
 
+from workbench import Workspace
 from workbench_ui.window import Window
 
 
@@ -58,7 +59,7 @@ def take(window: Window, folder: Path, measured: Path | None) -> None:
     window.document.select_engine("ort-cpu-int8")
     settle()
     shoot("quality")
-    window.document.close_project()
+    window.document.take(Workspace())
     settle()
     click("Digit classifier", "Next: Data")
     shoot("data")

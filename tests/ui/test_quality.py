@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QApplication, QMessageBox
 
 from tests.support import workbench
 from tests.ui.test_accessibility import faults_in
-from workbench_ui.pages.common.grade_card import GradeCard
+from workbench_ui.pages.common.verdicts import GradeCard
 
 GOOD, POOR = "ort-cpu-fp32", "ort-cpu-int8"
 ABOUT_ENGINES = ("Precision", "Build", "Measure")

@@ -19,10 +19,6 @@ def why_not() -> str | None:
     return None if sys.platform == "linux" else "Desktop entries are for Linux."
 
 
-def tip() -> str:
-    return "As a command: workbench window --install-desktop-entry"
-
-
 def install() -> Path:
     """For this user and this Python. Returns the entry's file."""
     if reason := why_not():

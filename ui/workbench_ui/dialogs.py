@@ -29,9 +29,10 @@ def agrees(parent: QWidget, question: str) -> bool:
     return ask(parent, question, Button.Yes | Button.Cancel) == Button.Yes
 
 
-def ask_existing(parent: QWidget, title: str, kinds: str) -> str:
-    """It starts where a file was last chosen."""
-    return _noted(QFileDialog.getOpenFileName(parent, title, Preferences().folder, f"{kinds};;All files (*)")[0])
+def ask_existing(parent: QWidget, title: str, kinds: str, start: Path | None = None) -> str:
+    """By default it starts where a file was last chosen."""
+    folder = str(start or Preferences().folder)
+    return _noted(QFileDialog.getOpenFileName(parent, title, folder, f"{kinds};;All files (*)")[0])
 
 
 def _filter(title: str, *suffixes: str) -> str:
@@ -54,10 +55,6 @@ def ask_network(parent: QWidget) -> str:
     return ask_existing(parent, "Choose a network", _filter("Networks", *NETWORK_SUFFIXES))
 
 
-def ask_samples(parent: QWidget, title: str) -> str:
-    return ask_existing(parent, title, "Arrays and tables (*.npy *.npz *.mat *.csv *.tsv *.txt)")
-
-
 def ask_class_names(parent: QWidget) -> str:
     return ask_existing(parent, "Choose the class names", "Class names (*.txt *.names *.csv *.tsv *.json)")
 
@@ -72,13 +69,6 @@ def ask_folder(parent: QWidget, title: str, start: Path | None = None) -> str:
 
 def ask_project_name(parent: QWidget, suggestion: Path) -> Path | None:
     return ask_name(parent, "Save the project", suggestion, _filter("Projects", SUFFIX))
-
-
-def ask_baseline(parent: QWidget, start: Path) -> str:
-    kinds = "Baselines and projects (*.json *.wbproj);;All files (*)"
-    return QFileDialog.getOpenFileName(
-        parent, "Choose a baseline", str(start if start.exists() else start.parent), kinds
-    )[0]
 
 
 def ask_name(parent: QWidget, title: str, suggestion: Path, kinds: str) -> Path | None:

@@ -129,13 +129,9 @@ class Document(QObject, ViewState):
         self.changed.emit()
 
     def take(self, workspace: Workspace) -> None:
-        """Show one that was opened elsewhere."""
+        """Show one that was opened elsewhere. An empty one closes the project."""
         self._stop_opening()
         self._replace_with(workspace)
-
-    def close_project(self) -> None:
-        self._stop_opening()
-        self._replace_with(Workspace())
 
     def shut_down(self) -> None:
         self._stop_opening()
@@ -154,7 +150,7 @@ class Document(QObject, ViewState):
                 take(*values)
                 self.changed.emit()
 
-        failed = partial(if_current, self._set_failure)
+        failed = partial(if_current, partial(setattr, self, "failure"))
         stopped = partial(if_current, self._note_if_stopped)
 
         def read(job: Job[Any], take: Callable[..., None]) -> None:
@@ -220,9 +216,6 @@ class Document(QObject, ViewState):
         self.summary = summary
         if self.selection not in [(box.role, box.name) for _, graph in summary.walk() for box in graph.drawing.boxes]:
             self.select(None)
-
-    def _set_failure(self, error: WorkbenchError) -> None:
-        self.failure = error
 
     def _note_if_stopped(self) -> None:
         if self.failure is None and any(job.state == "cancelled" for job in self._reading):

@@ -7,7 +7,7 @@ from PySide6.QtCore import QObject, Qt, Signal, Slot
 from shiboken6 import isValid
 
 from workbench import Job, WorkbenchError
-from workbench.jobs.scheduler import JobContext, Scheduler
+from workbench.jobs.scheduler import Scheduler
 
 Result = TypeVar("Result")
 OnError = Callable[[WorkbenchError], None]
@@ -34,7 +34,7 @@ class JobMonitor(QObject):
         # The last job that the user started, once it has ended.
         self.last: Job[Any] | None = None
         self._watched: dict[Job[Any], _Watch] = {}
-        self._own = Scheduler()
+        self.scheduler = Scheduler()  # For the window's own jobs.
         self._news.connect(self._receive, Qt.ConnectionType.QueuedConnection)
 
     @property
@@ -67,15 +67,11 @@ class JobMonitor(QObject):
 
     def start(self, title: str, work: Callable[[], Result]) -> Job[Result]:
         """Do work of the window's own on another thread."""
-        return self.submit(title, lambda _: work())
-
-    def submit(self, title: str, work: Callable[[JobContext], Result]) -> Job[Result]:
-        """As `start`, for work that needs a worker process."""
-        return self._own.submit_apart(title, work)
+        return self.scheduler.submit_apart(title, lambda _: work())
 
     def close(self) -> None:
         self.forget_all()
-        self._own.close()
+        self.scheduler.close()
 
     def forget_all(self) -> None:
         self._watched.clear()

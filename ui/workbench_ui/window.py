@@ -25,9 +25,8 @@ from workbench_ui.shell.devices_dialog import DevicesDialog
 from workbench_ui.shell.help_dialog import HelpDialog
 from workbench_ui.shell.jobs_bar import JobsBar
 from workbench_ui.shell.rail import Rail
-from workbench_ui.shell.recent_menu import RecentMenu
 from workbench_ui.shell.start_page import StartPage
-from workbench_ui.shell.top_bar import TopBar
+from workbench_ui.shell.top_bar import RecentMenu, TopBar
 from workbench_ui.widgets.layout import Grow, column, frame, row
 
 if TYPE_CHECKING:
@@ -35,6 +34,7 @@ if TYPE_CHECKING:
 
 _USUAL_SIZE, _TITLE_BAR = QSize(1360, 820), 48
 _GATHERING_MS = 15
+_AS_COMMAND = "As a command: workbench window --install-desktop-entry"
 _Key = QKeySequence.StandardKey
 
 
@@ -194,7 +194,7 @@ class Window(QMainWindow):
             "System": Action("The system’s theme", "View", partial(self.set_theme, "system")),
             "Help": Action("Glossary and shortcuts", "Help", self.show_help, "F1"),
             "Desktop": Action(
-                "Add to the desktop’s menu", "Help", self.add_to_desktop, "", desktop.why_not, desktop.tip
+                "Add to the desktop’s menu", "Help", self.add_to_desktop, "", desktop.why_not, lambda: _AS_COMMAND
             ),
         }
         for action in actions.values():

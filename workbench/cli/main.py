@@ -10,9 +10,14 @@ def main() -> None:
     interrupts.catch(as_json="--json" in arguments)
 
     from workbench.cli.app import run
-    from workbench.cli.streams import guarded_streams
+    from workbench.cli.streams import GuardedStream
 
-    with guarded_streams() as output:
-        status = run(arguments)
+    # Both stay guarded afterwards, for Python's last flush.
+    sys.stdout = output = GuardedStream(sys.stdout)
+    sys.stderr = GuardedStream(sys.stderr)
+    status = run(arguments)
+    output.flush()
+    if output.failure and output.has_failed:
+        print(f"Error: Cannot write to standard output: {output.failure.strerror}.", file=sys.stderr)
     interrupts.ignore()
     sys.exit(status or int(output.has_failed))

@@ -3,9 +3,7 @@
 import errno
 import io
 import os
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -41,14 +39,3 @@ class GuardedStream:
         except OSError as error:
             self.failure = error
             os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
-
-
-@contextmanager
-def guarded_streams() -> Iterator[GuardedStream]:
-    """Yields standard output. Both stay guarded afterwards, for Python's last flush."""
-    sys.stdout = output = GuardedStream(sys.stdout)
-    sys.stderr = GuardedStream(sys.stderr)
-    yield output
-    output.flush()
-    if output.failure and output.has_failed:
-        print(f"Error: Cannot write to standard output: {output.failure.strerror}.", file=sys.stderr)

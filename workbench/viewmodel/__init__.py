@@ -36,7 +36,6 @@ from workbench.workspace.machines import Machine
 from workbench.workspace.operations.budget import BudgetMissed
 from workbench.workspace.operations.data import BadSamples
 from workbench.workspace.operations.export import ExportReport, PoorEngine
-from workbench.workspace.operations.repair import RepairReport
 from workbench.workspace.status import Engine
 
 # isort: split
@@ -75,6 +74,5 @@ from workbench.workspace.operations.export import warnings_for
 from workbench.workspace.report import facts, grades
 from workbench.workspace.report.catalogue import CHARTS, Subject
 from workbench.workspace.report.entries import Timing, time_of, timing_of_past
-from workbench.workspace.report.gallery import gallery_of
 from workbench.workspace.report.groups import groups_of
 from workbench.workspace.report.layer_charts import layers_chart, roofline_chart

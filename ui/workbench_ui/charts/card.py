@@ -13,7 +13,7 @@ from workbench_ui import dialogs, theme
 from workbench_ui.charts.plot import Plot
 from workbench_ui.charts.saving import save_chart
 from workbench_ui.document import Document
-from workbench_ui.widgets.controls import ElidedLabel, IconButton
+from workbench_ui.widgets.controls import ElidedLabel, menu_button
 from workbench_ui.widgets.copy_command import copy_command
 from workbench_ui.widgets.layout import Card, Grow, add_to, clear, column, row
 
@@ -39,7 +39,7 @@ class ChartCard(Card):
         self.menu.addAction("Copy as command", self._copy_command)
         self.menu.addSeparator()
         self.menu.addAction("Show all of it\t0", self.plot.go_home)
-        self._more = IconButton("tray-arrow-down", "Save the chart", self._show_menu)
+        self._more = menu_button("tray-arrow-down", "Save the chart", self.menu)
         self._legend = row(gap=5)
         heading = row(Grow(column(2, self._title, self._caption, gap=1)), self._more, gap=0)
         heading.setAlignment(self._more, Qt.AlignmentFlag.AlignTop)
@@ -82,9 +82,6 @@ class ChartCard(Card):
         elif any(engine.name == series.engine for engine in self._document.workspace.engines):
             self._document.select_engine(series.engine)
 
-    def _show_menu(self) -> None:
-        self.menu.popup(self._more.mapToGlobal(self._more.rect().bottomLeft()))
-
     @property
     def _chart(self) -> Chart:
         assert self.plot.chart is not None
@@ -103,7 +100,7 @@ class ChartCard(Card):
         document = self._document
         if path := dialogs.ask_name(self, "Save the chart", self._suggestion(kind), f"{kind.upper()} (*.{kind})"):
             save = partial(save_chart, self._chart, kind, path, theme.colours(), document.project.recipe)
-            job = document.jobs.submit("Save the chart", save)
+            job = document.jobs.scheduler.submit_apart("Save the chart", save)
             # The command line has no Qt to draw a PNG with, and writes the same picture as SVG.
             document.transcript.note(self._words(path.with_suffix(".csv" if kind == "csv" else ".svg")), job)
             document.jobs.watch(job, on_error=self.failed.emit)

@@ -14,7 +14,7 @@ from workbench.viewmodel import FORMS, TARGETS, Engine, ExportChoices, Form, fac
 from workbench.viewmodel.engines import target_title
 from workbench_ui import dialogs
 from workbench_ui.export.result_pages import Warnings
-from workbench_ui.pages.common.engine_cells import grade_cell, state_cell
+from workbench_ui.pages.common.verdicts import grade_cell, state_cell
 from workbench_ui.widgets.controls import (
     ElidedLabel,
     IconButton,

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from PySide6.QtWidgets import QCheckBox
 
 from workbench.viewmodel import Engine
-from workbench.viewmodel.remedies import Remedy
-from workbench_ui.pages.common.grade_card import GradeCard
+from workbench.viewmodel.engines import Remedy
+from workbench_ui.pages.common.verdicts import GradeCard
 from workbench_ui.widgets.controls import button, enable, set_help
 from workbench_ui.widgets.layout import frame, row
 

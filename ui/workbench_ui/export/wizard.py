@@ -17,13 +17,13 @@ from workbench.viewmodel import (
     usual_name,
     warnings_for,
 )
-from workbench.viewmodel.remedies import Remedy, engine_after, remedy_for, validation_of
+from workbench.viewmodel.engines import Remedy, engine_after, remedy_for, validation_of
 from workbench_ui import dialogs, theme
 from workbench_ui.document import Document
 from workbench_ui.export.choice_pages import DestinationPage, EnginePage, FormPage
 from workbench_ui.export.quality_notice import QualityNotice
 from workbench_ui.export.result_pages import ResultPage, ReviewPage
-from workbench_ui.pages.common.failures import show_failure
+from workbench_ui.pages.common.page import show_failure
 from workbench_ui.widgets.controls import button, enable, label, restyle, set_help, term
 from workbench_ui.widgets.copy_command import copy_command_button
 from workbench_ui.widgets.layout import Dialog, add_to, column, row

@@ -40,8 +40,8 @@ class Notices(QFrame):
         document.replaced.connect(self._start_over)
         files.settled.connect(self.disk.hide)
         self._list_unsaved(self._offer_unsaved)
-        jobs = document.jobs
-        jobs.watch(jobs.start("Try the state folder", state_warning), self._warn_of_state, routine=True)
+        job = document.jobs.start("Try the state folder", state_warning)
+        document.jobs.watch(job, lambda warning: warning and self.state.show_warning(warning), routine=True)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         """With no banner shown, even the margin goes."""
@@ -71,10 +71,6 @@ class Notices(QFrame):
             )
 
         self._document.jobs.watch(self._document.workspace.clean(), done, self.disk.show_error)
-
-    def _warn_of_state(self, warning: str) -> None:
-        if warning:
-            self.state.show_warning(warning)
 
     def _start_over(self) -> None:
         self.disk.hide()

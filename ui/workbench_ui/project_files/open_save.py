@@ -7,7 +7,7 @@ from pathlib import Path
 from PySide6.QtCore import QEventLoop, QObject, Signal
 from PySide6.QtWidgets import QApplication, QProgressBar, QProgressDialog, QWidget
 
-from workbench import WorkbenchError
+from workbench import WorkbenchError, Workspace
 from workbench.viewmodel import SUFFIX, Conflict
 from workbench_ui import dialogs
 from workbench_ui.dialogs import Button
@@ -45,7 +45,7 @@ class ProjectFiles(QObject):
 
     def close(self) -> None:
         if self.may_leave():
-            self._document.close_project()
+            self._document.take(Workspace())
 
     def save(self) -> bool:
         path = self._document.workspace.path

@@ -1,24 +1,28 @@
 """The devices of this computer and of a cluster, what each target can do on them, and how to get what is missing."""
 
+from collections.abc import Callable
+from functools import partial
+
 from PySide6.QtCore import QTimer
 from PySide6.QtGui import QFontDatabase
 from PySide6.QtWidgets import QApplication, QLineEdit, QWidget
 
 from workbench.base import formatting
 from workbench.viewmodel import TARGETS, Availability, Machine, Target, details_of, precisions_of
+from workbench_resources.label import LONGEST_LABEL
 from workbench_ui import theme
 from workbench_ui.document import Document
 from workbench_ui.preferences import Preferences
-from workbench_ui.shell.machine_label import MachineLabel
-from workbench_ui.widgets.controls import ElidedLabel, IconButton, IconLabel, button, enable, label, named
+from workbench_ui.widgets.controls import ElidedLabel, IconButton, IconLabel, button, enable, label, named, set_help
 from workbench_ui.widgets.copy_command import copy_command_button
-from workbench_ui.widgets.layout import Dialog, Grow, ScrollArea, add_to, card, clear, column, frame, row
+from workbench_ui.widgets.layout import Card, Dialog, Grow, ScrollArea, add_to, card, clear, column, frame, row
 from workbench_ui.widgets.messages import Banner
 from workbench_ui.widgets.table import Cell, Column, Row, Table
 
 _NOT_CONNECTED = (
     "Builds and measurements can go to the workers of a Dask scheduler. Connect only to one that you trust."
 )
+_ABOUT = "What later timings call this computer, in all your projects. Whoever gets a project can read it."
 
 
 class DevicesDialog(Dialog):
@@ -140,3 +144,40 @@ def _target_card(target: Target, found: Availability) -> QWidget:
         body.addLayout(row(command, copy, None, gap=4))
     add_to(body, *details)
     return card(heading, row(26, body, gap=0), gap=4, pad=12)
+
+
+class MachineLabel(Card):
+    """The field that sets what timings call this machine."""
+
+    def __init__(self, document: Document, banner: Banner) -> None:
+        super().__init__()
+        self._document, self._banner = document, banner
+        self._stored = ""
+        self.field = named(QLineEdit(maxLength=LONGEST_LABEL), "This computer’s label")
+        self.field.setPlaceholderText("The default, which gives no name away")
+        set_help(self.field, _ABOUT)
+        self.field.textChanged.connect(self._refresh)
+        self.field.returnPressed.connect(self._store)
+        self._set = button("Set the label", self._store)
+        heading = row(label("Label", "strong"), self.field, self._set)
+        self.setLayout(column(heading, label(_ABOUT, tone="muted", wrap=True), None, gap=6, pad=12))
+        self._refresh()
+        self._follow("Read this computer’s label", document.workspace.machine_label)
+
+    def _store(self) -> None:
+        if self._set.isEnabled():
+            self._banner.hide()
+            text = self.field.text().strip() or None
+            self._follow("Set this computer’s label", partial(self._document.workspace.set_machine_label, text))
+
+    def _follow(self, title: str, work: Callable[[], str]) -> None:
+        jobs = self._document.jobs
+        jobs.watch(jobs.start(title, work), self._show, self._banner.show_error, routine=True, owner=self)
+
+    def _show(self, stored: str) -> None:
+        self._stored = stored
+        self.field.setText(stored)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        enable(self._set, "Type another label first." if self.field.text().strip() == self._stored else None)

@@ -1,12 +1,10 @@
 """The bar along the bottom: the running job with its progress and cancel, the log, and the commands so far."""
 
-from typing import Any
-
 from PySide6.QtCore import QTimer
 from PySide6.QtGui import QFontDatabase
 from PySide6.QtWidgets import QFrame, QPlainTextEdit, QProgressBar, QPushButton
 
-from workbench import Job, Question
+from workbench import Question
 from workbench_ui.document import Document
 from workbench_ui.widgets.controls import ElidedLabel, button, label, named, set_help
 from workbench_ui.widgets.copy_command import copy_command_icon
@@ -68,8 +66,12 @@ class JobsBar(QFrame):
             left = job.seconds_left
             remarks = [f"{left:.0f} s left"] if left and left >= 1 else []
             self._remark.setText(" · ".join(remarks + ([f"{len(active) - 1} more"] if len(active) > 1 else [])))
+        elif last:
+            self.message.setText(
+                f"{last.title} · {'needs an answer' if isinstance(last.error, Question) else last.state}"
+            )
         else:
-            self.message.setText(f"{last.title} · {_outcome(last)}" if last else "None running")
+            self.message.setText("None running")
         if self.panel and not self._log_timer.isActive():
             self._log_timer.start()
 
@@ -100,10 +102,6 @@ class JobsBar(QFrame):
             lines += [f"{job.title}: {job.state}", *(f"    {line}" for line in job.log[-_LOG_LINES:])]
             lines += [f"    {line}" for line in str(job.error).splitlines()] if job.state == "failed" else []
         return lines
-
-
-def _outcome(job: Job[Any]) -> str:
-    return "needs an answer" if isinstance(job.error, Question) else job.state
 
 
 def _show_lines(panel: QPlainTextEdit, lines: list[str]) -> None:

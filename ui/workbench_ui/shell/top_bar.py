@@ -1,14 +1,16 @@
 """The bar along the top: the menu, the project's name, and the commonest actions."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
-from PySide6.QtWidgets import QFrame, QMenu, QPushButton
+from PySide6.QtWidgets import QFrame, QMenu, QPushButton, QWidget
 
 from workbench.base.formatting import count
 from workbench.jobs.devices import kind_of
 from workbench_ui.document import Document
+from workbench_ui.preferences import Preferences
 from workbench_ui.shell.action import Action
-from workbench_ui.widgets.controls import ElidedLabel, IconButton, button, label
+from workbench_ui.widgets.controls import ElidedLabel, button, label, menu_button, tooltip
 from workbench_ui.widgets.layout import row
 
 
@@ -25,7 +27,7 @@ class TopBar(QFrame):
             if title == "File":
                 menu.insertMenu(actions["Save"], recent)
                 menu.addSeparator()
-        self._menu_button = IconButton("menu", "Menu (F10)", self._show_menu)
+        self._menu_button = menu_button("menu", "Menu (F10)", self._menu)
         self._menu_button.setShortcut("F10")
         self._title, self._unsaved = ElidedLabel(look="strong", middle=True), label("unsaved", "small")
         self.buttons: dict[str, QPushButton] = {
@@ -49,9 +51,6 @@ class TopBar(QFrame):
             widget.setVisible(document.is_open or name in ("Open", "Devices"))
         self.buttons["Devices"].setText(_devices_in_brief(document))
 
-    def _show_menu(self) -> None:
-        self._menu.popup(self._menu_button.mapToGlobal(self._menu_button.rect().bottomLeft()))
-
 
 def _devices_in_brief(document: Document) -> str:
     machines = document.machines
@@ -60,3 +59,23 @@ def _devices_in_brief(document: Document) -> str:
         return f"Cluster · {count(len(machines) - 1, 'worker')}" if len(machines) > 1 else "Cluster"
     found = count(len(gpus), "GPU") if len(gpus) > 1 else gpus[0] if gpus else "CPU"
     return f"This computer · {found}" if machines else "This computer"
+
+
+class RecentMenu(QMenu):
+    """The menu of the projects and networks that were opened last."""
+
+    def __init__(self, preferences: Preferences, open_file: Callable[[str], object], parent: QWidget) -> None:
+        super().__init__("Open recent", parent, toolTipsVisible=True)
+        self._preferences, self._open_file = preferences, open_file
+        self.aboutToShow.connect(self._fill)
+
+    def _fill(self) -> None:
+        self.clear()
+        for path in self._preferences.recent:
+            action = self.addAction(path.name.replace("&", "&&"), partial(self._open_file, str(path)))
+            action.setToolTip(tooltip(str(path)))
+        if self.isEmpty():
+            self.addAction("Nothing yet").setEnabled(False)
+        else:
+            self.addSeparator()
+            self.addAction("Clear the list", self._preferences.clear_recent)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from PySide6.QtCore import QSignalBlocker, QSize, Qt
 from PySide6.QtGui import QPainter, QPaintEvent
-from PySide6.QtWidgets import QComboBox, QLabel, QLayout, QPushButton, QSizePolicy, QWidget
+from PySide6.QtWidgets import QComboBox, QLabel, QLayout, QMenu, QPushButton, QSizePolicy, QWidget
 
 from workbench_ui import theme
 from workbench_ui.glossary import meaning_of
@@ -158,6 +158,11 @@ class IconButton(QPushButton):
             theme.draw_icon(painter, self.rect().adjusted(6, 6, -6, -6), self._icon)
 
 
+def menu_button(icon: str, name: str, menu: QMenu) -> IconButton:
+    widget: IconButton = IconButton(icon, name, lambda: menu.popup(widget.mapToGlobal(widget.rect().bottomLeft())))
+    return widget
+
+
 class Tile(QPushButton):
     """A button that holds other widgets."""
 
@@ -178,3 +183,21 @@ class Tile(QPushButton):
 
     def minimumSizeHint(self) -> QSize:
         return self._content.minimumSize()
+
+
+class Disclosure(QPushButton):
+    """A button that folds rare options away."""
+
+    def __init__(self, title: str, content: QWidget) -> None:
+        super().__init__(autoDefault=False)
+        self.setProperty("look", "link")
+        self.setAccessibleName(title)
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.setCheckable(True)
+        self._title, self._content = title, content
+        self.toggled.connect(self._fold)
+        self._fold(False)
+
+    def _fold(self, is_open: bool) -> None:
+        self.setText(f"{self._title} {'▴' if is_open else '▾'}")
+        self._content.setVisible(is_open)

@@ -26,11 +26,11 @@ GROUPS = {
     "Repair": {
         "check": Listing("repair", "List everything that blocks a target."),
         "repair": Listing("repair", "Apply each replacement that needs no answer."),
-        "replace": Listing("edits", "Replace one layer, or list what could replace it."),
-        "cut": Listing("edits", "Start or end the network at inner tensors."),
-        "rename": Listing("edits", "Rename an input or an output."),
-        "undo": Listing("edits", "Take an edit out."),
-        "record": Listing("edits", "Check the network against outputs recorded in training."),
+        "replace": Listing("repair", "Replace one layer, or list what could replace it."),
+        "cut": Listing("repair", "Start or end the network at inner tensors."),
+        "rename": Listing("repair", "Rename an input or an output."),
+        "undo": Listing("repair", "Take an edit out."),
+        "record": Listing("repair", "Check the network against outputs recorded in training."),
     },
     "Data and precision": {
         "data": Listing("data", "Choose the data and its preprocessing."),

@@ -7,7 +7,7 @@ from workbench import Workspace
 from workbench.cli.commands.build import show_build
 from workbench.cli.commands.bundle import show_export
 from workbench.cli.commands.common import engine_keys
-from workbench.cli.commands.repair import show_blockers, show_repair
+from workbench.cli.commands.repair import show_blockers, show_edits
 from workbench.cli.commands.timing import show_latency
 from workbench.cli.commands.validate import show_accuracy
 from workbench.cli.declarations import command
@@ -36,7 +36,8 @@ def _repair_a_policy(terminal: Terminal) -> None:
     with Workspace() as workspace:
         terminal.wait(workspace.set_source("sample:cartpole"))
         show_blockers(terminal, terminal.wait(workspace.check(_TARGET)), _TARGET)
-        show_repair(terminal, terminal.wait(workspace.repair(_TARGET)), _TARGET)
+        show_edits(terminal, (report := terminal.wait(workspace.repair(_TARGET))).applied)
+        show_blockers(terminal, report.blockers, _TARGET)
         show_build(terminal, engine := terminal.wait(workspace.build(_TARGET)))
         outputs = terminal.wait(workspace.run(engine.name, {"observation": [[0, 0, 0.05, 0]]}))
         terminal.say(f"With the pole leaning 0.05 rad, it pushes the cart with {outputs['action'].item():+.2f} N.")

@@ -9,7 +9,7 @@ from workbench import Workspace
 from workbench.base import formatting
 from workbench.base.errors import InputError
 from workbench.cli.commands.common import ProjectPath, opened, parse_shapes
-from workbench.cli.commands.edits import show_edits, verdict_line
+from workbench.cli.commands.repair import show_edits, verdict_line
 from workbench.cli.declarations import argument, command, option
 from workbench.cli.terminal import Terminal
 from workbench.viewmodel import (

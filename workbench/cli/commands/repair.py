@@ -1,16 +1,20 @@
-"""Commands that find and repair blockers."""
+"""Commands that find blockers, and that edit the network."""
 
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
 
-from typer import Exit
+from typer import Exit, Option
 
 from workbench import Workspace
 from workbench.base import formatting
-from workbench.cli.commands.common import ProjectPath, TargetName, opened
-from workbench.cli.commands.edits import show_edits
-from workbench.cli.declarations import command
+from workbench.base.errors import InputError
+from workbench.cli.commands.common import ProjectPath, Settings, TargetName, opened, parse_pairs
+from workbench.cli.declarations import argument, command, option
 from workbench.cli.terminal import Terminal
-from workbench.viewmodel import Finding, RepairReport
+from workbench.viewmodel import Evidence, Finding, Offer, ProvedEdit
+
+_Tensors = list[str] | None
 
 
 @command("net.wbproj --target c")
@@ -28,7 +32,8 @@ def repair(terminal: Terminal, project: ProjectPath, target: TargetName) -> None
     """Apply each replacement that needs no answer. Exits 1 if blockers remain."""
     with opened(project) as workspace:
         report = terminal.wait(workspace.repair(target))
-    show_repair(terminal, report, target)
+    show_edits(terminal, report.applied)
+    show_blockers(terminal, report.blockers, target)
     terminal.result({"target": target, "applied": report.applied, "blockers": report.blockers})
     raise Exit(1 if report.blockers else 0)
 
@@ -46,6 +51,101 @@ def show_blockers(terminal: Terminal, blockers: Sequence[Finding], target: str) 
         terminal.say("`workbench replace PROJECT LAYER` lists the settings. `workbench cut` leaves layers out.")
 
 
-def show_repair(terminal: Terminal, report: RepairReport, target: str) -> None:
-    show_edits(terminal, report.applied)
-    show_blockers(terminal, report.blockers, target)
+@command("net.wbproj scaling", "net.wbproj scaling --with affine --set scale=2,2 --set bias=0,1")
+def replace(
+    terminal: Terminal,
+    project: ProjectPath,
+    layer: Annotated[str, argument("LAYER", "The layer's name.")],
+    replacement: Annotated[
+        str | None, option("NAME", "The replacement. Leave it out to list those that fit.", "--with")
+    ] = None,
+    settings: Settings = None,
+    all_of_kind: Annotated[bool, Option("--all", help="Do the same to every layer of its kind.")] = False,
+) -> None:
+    """Replace a layer, and compare the network's outputs before and after."""
+    with opened(project) as workspace:
+        if replacement is None:
+            offers = terminal.wait(workspace.replacements(layer))
+            raise InputError(f"Say with --with what is to replace '{layer}'. These fit it:", _listed(offers))
+        evidence = terminal.wait(workspace.replace(layer, replacement, parse_pairs(settings), all_of_kind=all_of_kind))
+        show_edits(terminal, workspace.edits[-1:])
+    terminal.result({"layer": layer, "replacement": replacement, "evidence": evidence})
+
+
+@command("net.wbproj --to logits")
+def cut(
+    terminal: Terminal,
+    project: ProjectPath,
+    inputs: Annotated[_Tensors, option("TENSOR", "A new input. Can be repeated.", "--from")] = None,
+    outputs: Annotated[_Tensors, option("TENSOR", "A new output. Can be repeated.", "--to")] = None,
+) -> None:
+    """Start or end the network at inner tensors. A layer's name stands for its output."""
+    with opened(project) as workspace:
+        evidence = terminal.wait(workspace.cut(inputs=inputs or (), outputs=outputs or ()))
+        show_edits(terminal, workspace.edits[-1:])
+    terminal.result({"evidence": evidence})
+
+
+@command("net.wbproj input_1 image")
+def rename(
+    terminal: Terminal,
+    project: ProjectPath,
+    old: Annotated[str, argument("OLD", "Its present name.")],
+    new: Annotated[str, argument("NEW", "The name that it gets.")],
+) -> None:
+    """Rename an input or an output."""
+    with opened(project) as workspace:
+        evidence = terminal.wait(workspace.rename(old, new))
+        show_edits(terminal, workspace.edits[-1:])
+    terminal.result({"evidence": evidence})
+
+
+@command("net.wbproj", "net.wbproj --edit 2")
+def undo(
+    terminal: Terminal,
+    project: ProjectPath,
+    edit: Annotated[int | None, option("NUMBER", "As inspect lists it. The default is the last.")] = None,
+) -> None:
+    """Take an edit out of the project, and replay the others."""
+    with opened(project) as workspace:
+        removed = terminal.wait(workspace.remove_edit(edit))
+    terminal.say(f"Took out: {removed}.")
+    terminal.result({"removed": str(removed)})
+
+
+@command("net.wbproj recorded.npz", "net.wbproj --remove")
+def record(
+    terminal: Terminal,
+    project: ProjectPath,
+    file: Annotated[Path | None, argument("[FILE]", "An .npz or .mat file.")] = None,
+    remove: Annotated[bool, Option("--remove", help="Do without recorded outputs.")] = False,
+) -> None:
+    """Check the network against inputs and outputs recorded where it was trained. Exits 1 if they differ."""
+    if remove == (file is not None):
+        raise InputError(
+            "record takes either a file or --remove.", "For example: workbench record PROJECT recorded.npz"
+        )
+    with opened(project) as workspace:
+        evidence = terminal.wait(workspace.set_recording(file))
+    terminal.say(verdict_line(evidence) if evidence else "The project has no recorded outputs now.")
+    terminal.result({"evidence": evidence})
+    raise Exit(1 if evidence and evidence.verdict == "different" else 0)
+
+
+def verdict_line(evidence: Evidence | None) -> str:
+    return f"{evidence.headline}. {evidence}" if evidence else ""
+
+
+def show_edits(terminal: Terminal, edits: Sequence[ProvedEdit]) -> None:
+    for item in edits:
+        terminal.say(f"{item.edit}. {verdict_line(item.evidence)}".rstrip())
+
+
+def _listed(offers: Sequence[Offer]) -> str:
+    lines = []
+    for offer in offers:
+        lines.append(f"  {offer.name}: {offer.summary}{' Exact.' * offer.is_automatic}")
+        for setting in offer.settings:
+            value = setting.value[:40] or "|".join(setting.choices) or "..."
+            lines.append(f"      --set {setting.name}={value}  {setting.description}")
+    return "\n".join(lines)

@@ -9,7 +9,8 @@ from workbench.base.errors import InputError
 from workbench.cli.commands.common import Cluster, Engines, ProjectPath, engine_keys, opened
 from workbench.cli.declarations import command, option
 from workbench.cli.terminal import Terminal
-from workbench.viewmodel import Accuracy, Engine, gallery_of, outputs
+from workbench.viewmodel import Accuracy, Engine, outputs
+from workbench.viewmodel.gallery import gallery_of
 
 _CHANGES_SHOWN = 3
 _STYLES = {"good": "green", "fair": "yellow", "poor": "bold red", "unchecked": ""}

@@ -11,8 +11,9 @@ from workbench_ui import theme
 from workbench_ui.document import Document
 from workbench_ui.glossary import GLOSSARY, meaning_of
 from workbench_ui.pages.build.option_fields import OptionFields
-from workbench_ui.pages.common.budget_fields import BudgetFields
+from workbench_ui.pages.common.fields import BudgetFields
 from workbench_ui.widgets.controls import (
+    Disclosure,
     ElidedLabel,
     enable,
     label,
@@ -22,7 +23,6 @@ from workbench_ui.widgets.controls import (
     set_items,
     tooltip,
 )
-from workbench_ui.widgets.disclosure import Disclosure
 from workbench_ui.widgets.layout import Card, Grow, column, frame, row
 
 _COLUMNS = 4

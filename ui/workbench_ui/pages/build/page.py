@@ -8,15 +8,21 @@ from PySide6.QtWidgets import QSizePolicy
 from workbench import WorkbenchError
 from workbench.base import formatting
 from workbench.viewmodel import TARGETS, Blocked, BudgetMissed, Engine, facts, notes_on
-from workbench.viewmodel.engines import build_arguments, engine_caption, ran_in, size_text, target_title
-from workbench.viewmodel.remedies import remedy_for, validation_after_build
+from workbench.viewmodel.engines import (
+    build_arguments,
+    engine_caption,
+    ran_in,
+    remedy_for,
+    size_text,
+    target_title,
+    validation_after_build,
+)
 from workbench_ui import dialogs
 from workbench_ui.document import Document
 from workbench_ui.pages.build.form import BuildForm
 from workbench_ui.pages.build.option_fields import in_words
-from workbench_ui.pages.common.engine_cells import grade_cell, state_cell
-from workbench_ui.pages.common.grade_card import add_grade, start_remedy
 from workbench_ui.pages.common.page import Page
+from workbench_ui.pages.common.verdicts import add_grade, grade_cell, start_remedy, state_cell
 from workbench_ui.widgets.controls import button, enable, set_help
 from workbench_ui.widgets.copy_command import copy_command_button
 from workbench_ui.widgets.layout import Grow, add_to, card, row

@@ -9,8 +9,8 @@ from workbench import WorkbenchError
 from workbench.base import formatting
 from workbench.viewmodel import LayerInfo, NetworkSummary, TensorInfo, WeightInfo, parse_shape, shape_text
 from workbench_ui import dialogs
-from workbench_ui.pages.common.evidence_card import EvidenceCard
 from workbench_ui.pages.common.page import Page
+from workbench_ui.pages.common.verdicts import EvidenceCard
 from workbench_ui.widgets.controls import button, combo, label, named
 from workbench_ui.widgets.details import Details
 from workbench_ui.widgets.layout import Part, row

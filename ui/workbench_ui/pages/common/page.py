@@ -6,11 +6,10 @@ from typing import Any, TypeVar
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QSplitter, QWidget
 
-from workbench import Job, WorkbenchError
+from workbench import Job, Question, WorkbenchError
 from workbench_ui import theme
 from workbench_ui.document import Document
 from workbench_ui.job_monitor import OnError
-from workbench_ui.pages.common.failures import show_failure
 from workbench_ui.widgets.controls import ElidedLabel, button, enable, term
 from workbench_ui.widgets.copy_command import copy_command_icon
 from workbench_ui.widgets.details import Details
@@ -121,3 +120,20 @@ class Page(QWidget):
         self._running.append(job)
         self.document.jobs.watch(job, on_done, failed, on_end=ended)
         self.refresh()
+
+
+def show_failure(
+    banner: Banner, document: Document, error: WorkbenchError, leave: Callable[[], object] = lambda: None
+) -> None:
+    """A question about the data leads to the page where it is answered. `leave` closes the banner's dialog."""
+    if not isinstance(error, Question):
+        banner.show_error(error)
+        return
+
+    def answer() -> None:
+        leave()
+        document.question_chosen.emit()
+
+    document.note_question(error)
+    banner.show_question(error.problem)
+    banner.offer("Answer on the Data page", answer)

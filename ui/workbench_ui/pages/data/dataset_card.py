@@ -23,6 +23,7 @@ _ONLY_CALIBRATION = "Without it, engines are judged on the calibration data, whi
 _DROP_IMAGES = "Drop a folder of images here, or an array (.npy, .npz, .mat)."
 _DROP_NUMBERS = "Drop a table (.csv) with a row for each sample here, or an array (.npy, .npz, .mat)."
 _MISSING = "It is no longer there. If it has moved, use Relink files in the menu. Or choose other data."
+_KINDS = "Arrays and tables (*.npy *.npz *.mat *.csv *.tsv *.txt)"
 _FOLDERS = (
     "Images at any depth, or a .npy, .npz or .mat file for each sample. For top-1, add a labels.csv with a file name "
     "and a class on each row, or keep a folder per class."
@@ -49,7 +50,9 @@ class DatasetCard(Card):
         folder, file = button("Folder…", self._choose_folder), button("File…", self._choose_file)
         set_help(folder, _FOLDERS)
         set_help(file, _FILES)
-        self._remove = IconButton("close", f"Remove the {purpose} data", self._remove_data)
+        self._remove = IconButton(
+            "close", f"Remove the {purpose} data", lambda: page.document.workspace.remove_data(purpose)
+        )
         self._empty = EmptyState("table", look="")
         self.samples = Thumbnails(f"The first {purpose} samples", 72)
         self._how_many = ElidedLabel(look="small")
@@ -111,7 +114,7 @@ class DatasetCard(Card):
         self.use(dialogs.ask_folder(self, f"Choose the folder of {self._purpose} samples"))
 
     def _choose_file(self) -> None:
-        self.use(dialogs.ask_samples(self, f"Choose the file of {self._purpose} samples"))
+        self.use(dialogs.ask_existing(self, f"Choose the file of {self._purpose} samples", _KINDS))
 
     def use(self, place: str) -> None:
         """A folder that holds folders named calibration and validation gives both."""
@@ -119,9 +122,6 @@ class DatasetCard(Card):
             self.chosen.emit({name: str(Path(place) / name) for name in _ADVICE})
         elif place:
             self.chosen.emit({self._purpose: place})
-
-    def _remove_data(self) -> None:
-        self._page.document.workspace.remove_data(self._purpose)
 
     def _fail(self, error: WorkbenchError) -> None:
         self._show(Preview(warnings=(error.problem if isinstance(error, Question) else str(error),)))

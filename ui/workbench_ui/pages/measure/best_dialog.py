@@ -8,8 +8,7 @@ from workbench import Job
 from workbench.viewmodel import DEFAULT_AGREEMENT, LARGEST_BATCH, TARGETS, Recommendation
 from workbench_ui import theme
 from workbench_ui.document import Document
-from workbench_ui.pages.common.budget_fields import BudgetFields
-from workbench_ui.pages.measure.threads_field import ThreadsField
+from workbench_ui.pages.common.fields import BudgetFields, ThreadsField
 from workbench_ui.widgets.controls import button, enable, label, set_help
 from workbench_ui.widgets.copy_command import copy_command_button
 from workbench_ui.widgets.layout import Dialog, column, form, frame, row

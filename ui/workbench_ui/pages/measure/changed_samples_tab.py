@@ -4,8 +4,7 @@ from functools import partial
 
 from workbench.base import formatting
 from workbench.viewmodel import Accuracy, Subject
-from workbench_ui.pages.common.failures import show_failure
-from workbench_ui.pages.common.page import Page
+from workbench_ui.pages.common.page import Page, show_failure
 from workbench_ui.pages.measure.engine_details import describe_accuracy
 from workbench_ui.pages.measure.tab import Tab
 from workbench_ui.widgets.controls import ElidedLabel, label

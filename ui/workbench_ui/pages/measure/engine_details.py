@@ -1,15 +1,17 @@
-"""Filling the details panel with the selected engine's grade and measurements."""
+"""Filling the details panel with the selected engine's grade, measurements and profile."""
 
 from functools import partial
 
 from workbench.base import formatting
 from workbench.viewmodel import LOWER_PRECISIONS, Engine, Subject, facts
 from workbench.viewmodel.engines import engine_caption
-from workbench_ui.pages.common.engine_cells import state_cell
-from workbench_ui.pages.common.grade_card import add_grade
+from workbench.viewmodel.profile import limit_facts, roof_facts, selection_facts
 from workbench_ui.pages.common.page import Page
+from workbench_ui.pages.common.verdicts import add_grade, state_cell
 from workbench_ui.widgets.controls import button, label
 from workbench_ui.widgets.layout import row
+
+_NAMES_SHOWN = 6
 
 
 def begin_with_engine(page: Page, engine: Engine | None) -> None:
@@ -84,3 +86,30 @@ def describe_batches(page: Page, engine: Engine | None) -> None:
     if engine.memory:
         pairs = facts.memory_facts(engine.memory.changed(largest_batch=None) if curve else engine.memory)
         page.details.facts(f"Memory at batch {engine.spec.batch}", pairs)
+
+
+def describe_layers(page: Page, subject: Subject, engine: Engine | None) -> None:
+    begin_with_engine(page, engine)
+    details = page.details
+    if engine is None or (profile := engine.profile) is None:
+        return
+    roofline, selected = subject.explanation(engine).roofline, page.document.selected_layers
+    if selected:
+        more = f" and {len(selected) - _NAMES_SHOWN} more" * (len(selected) > _NAMES_SHOWN)
+        details.section("Selected", label(", ".join(selected[:_NAMES_SHOWN]) + more, "strong", wrap=True))
+        if facts := selection_facts(profile, roofline, selected):
+            details.pairs(facts)
+        else:
+            details.remarks("muted", "No step of this engine is timed for it.")
+    share = formatting.percent(100 * profile.layers_ms / profile.engine_ms if profile.engine_ms else None)
+    totals = [
+        ("Whole engine", formatting.duration(profile.engine_ms)),
+        ("Its layers", formatting.duration(profile.layers_ms)),
+    ]
+    details.facts(f"Profile on {profile.device}", [*totals, ("Accounted for", share)])
+    if profile.why_apart:
+        details.remarks("warning", profile.why_apart)
+    if roofline is not None:
+        details.facts("Time by what limits it", limit_facts(roofline.steps))
+        if roofline.roofs is not None:
+            details.facts(f"The device’s roofs, {roofline.roofs.origin}", roof_facts(roofline.roofs))

@@ -6,7 +6,7 @@ from workbench.base import formatting
 from workbench.viewmodel import Engine, Subject, Timing, facts
 from workbench.viewmodel.engines import ran_in, size_text
 from workbench_ui.glossary import GLOSSARY
-from workbench_ui.pages.common.engine_cells import grade_cell, state_cell
+from workbench_ui.pages.common.verdicts import grade_cell, state_cell
 from workbench_ui.widgets.table import Cell, Column, Row, Table
 
 _COLUMNS = (

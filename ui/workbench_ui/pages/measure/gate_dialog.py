@@ -14,8 +14,8 @@ from workbench.viewmodel.command_lines import COMMANDS
 from workbench.viewmodel.saving import gate_checks_for, replace_file
 from workbench_ui import dialogs, theme
 from workbench_ui.document import Document
-from workbench_ui.pages.common.failures import show_failure
-from workbench_ui.pages.measure.threads_field import ThreadsField
+from workbench_ui.pages.common.fields import ThreadsField
+from workbench_ui.pages.common.page import show_failure
 from workbench_ui.widgets.controls import button, enable, label, named, restyle, set_help
 from workbench_ui.widgets.copy_command import copy_command_icon
 from workbench_ui.widgets.layout import Grow, card, column, frame, row
@@ -108,7 +108,8 @@ class GateDialog(QDialog):
             self._follow(self._document.workspace.save_baseline(path, threads=self.threads.count), path, done)
 
     def _start_check(self) -> None:
-        if path := dialogs.ask_baseline(self, self._suggestion):
+        start = self._suggestion if self._suggestion.exists() else self._suggestion.parent
+        if path := dialogs.ask_existing(self, "Choose a baseline", "Baselines and projects (*.json *.wbproj)", start):
             self._checked_by = self._rules
             self._follow(self._document.workspace.gate(path, **self._rules), Path(path), self._show_report)
 

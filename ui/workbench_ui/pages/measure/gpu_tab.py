@@ -52,7 +52,7 @@ class GpuTab(QWidget):
         self._cards = frame(row(Grow(card(self.table, pad=5), 4), Grow(card(choices, legend(), self._pair, pad=12), 3)))
         self._again = button("Try again", self._retry)
         self._empty = EmptyState("expansion-card", "", "", self._again)
-        copy = copy_command_button(self._command)
+        copy = copy_command_button(lambda: document.command_line(command("estimate", batch=self.batch.value())))
         tools = row(label("Batch"), self.batch, self._caption, None, copy, self.remove_button, self.add_button)
         self.setLayout(column(tools, self.banner, Grow(self._cards), Grow(self._empty)))
         document.changed.connect(self.refresh)
@@ -86,9 +86,6 @@ class GpuTab(QWidget):
                 self.banner.show_error(job.error)
 
         self.document.jobs.watch(job, on_end=ended, routine=True)
-
-    def _command(self) -> str:
-        return self.document.command_line(command("estimate", batch=self.batch.value()))
 
     def _forget(self) -> None:
         self._chosen_batch = self._job = None

@@ -2,9 +2,8 @@
 
 from workbench.base import formatting
 from workbench.viewmodel import CHARTS, PastResult, Subject, facts, grades, time_of, timing_of_past
-from workbench_ui.pages.common.engine_cells import grade_cell
-from workbench_ui.pages.common.grade_card import GradeCard
 from workbench_ui.pages.common.page import Page
+from workbench_ui.pages.common.verdicts import GradeCard, grade_cell
 from workbench_ui.pages.measure.tab import Tab
 from workbench_ui.widgets.controls import button, set_help
 from workbench_ui.widgets.layout import card, row

@@ -12,7 +12,7 @@ from workbench.viewmodel.engines import why_it_cannot_run
 from workbench_ui.canvas.canvas import Canvas
 from workbench_ui.canvas.items import Heat
 from workbench_ui.pages.common.page import Page
-from workbench_ui.pages.measure.profile_details import describe_layers
+from workbench_ui.pages.measure.engine_details import describe_layers
 from workbench_ui.pages.measure.reasons import Reasons
 from workbench_ui.pages.measure.step_table import StepTable, steps_of
 from workbench_ui.pages.measure.tab import MainAction, Tab

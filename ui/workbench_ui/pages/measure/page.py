@@ -13,6 +13,7 @@ from workbench.viewmodel import PastResult, Recommendation, Subject
 from workbench_ui.charts.card import prepare_plot
 from workbench_ui.document import Document
 from workbench_ui.glossary import GLOSSARY
+from workbench_ui.pages.common.fields import ThreadsField
 from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.measure.best_dialog import BestDialog
 from workbench_ui.pages.measure.changed_samples_tab import ChangedSamplesTab
@@ -23,7 +24,6 @@ from workbench_ui.pages.measure.gpu_tab import GpuTab
 from workbench_ui.pages.measure.history_tab import HistoryTab
 from workbench_ui.pages.measure.layer_tabs import LayersTab, RooflineTab, WhyTab
 from workbench_ui.pages.measure.tab import Tab
-from workbench_ui.pages.measure.threads_field import ThreadsField
 from workbench_ui.widgets.controls import button, enable, named, set_help, tooltip
 from workbench_ui.widgets.layout import Grow, add_to, card, row
 from workbench_ui.widgets.messages import EmptyState
@@ -32,35 +32,24 @@ from workbench_ui.widgets.table import ROW_HEIGHT
 _FIND = "Find the best engine…"
 _ROOM_FOR_CHARTS = 500  # And for the headings. The table of engines may have the rest.
 _BUSY = "Wait for the job that is running, or cancel it."
-_ABOUT = {
-    "Overview": "Each engine's accuracy against its latency, and the recommended one",
-    "Timing": "How the times of single runs are spread, and how they changed from run to run",
-    "Batch": "Latency, throughput and memory as one run takes more samples",
-    "Layers": "The time that each layer takes, in one engine or in two",
-    "Roofline": GLOSSARY["Roofline"],
-    "Why": "What limits the engine, in sentences",
-    "Which GPU": "An estimate of the network's time on GPUs that are not here",
-    "Changed samples": "The samples on which the engine's answer is not the fp32 network's",
-    "History": "Timings from other machines and earlier builds",
+# What makes each tab, when it is first shown, and its tooltip.
+_TABS: dict[str, tuple[Callable[["MeasurePage"], QWidget], str]] = {
+    "Overview": (OverviewTab, "Each engine's accuracy against its latency, and the recommended one"),
+    "Timing": (TimingTab, "How the times of single runs are spread, and how they changed from run to run"),
+    "Batch": (BatchTab, "Latency, throughput and memory as one run takes more samples"),
+    "Layers": (LayersTab, "The time that each layer takes, in one engine or in two"),
+    "Roofline": (RooflineTab, GLOSSARY["Roofline"]),
+    "Why": (WhyTab, "What limits the engine, in sentences"),
+    "Which GPU": (lambda page: GpuTab(page.document), "An estimate of the network's time on GPUs that are not here"),
+    "Changed samples": (ChangedSamplesTab, "The samples on which the engine's answer is not the fp32 network's"),
+    "History": (lambda page: HistoryTab(page, page.compared), "Timings from other machines and earlier builds"),
 }
 
 
 class MeasurePage(Page):
     def __init__(self, document: Document) -> None:
         super().__init__(document, "Measure")
-        self._compared: list[PastResult] = []
-        # A tab is made when it is first shown.
-        self._makers: dict[str, Callable[[], QWidget]] = {
-            "Overview": lambda: OverviewTab(self),
-            "Timing": lambda: TimingTab(self),
-            "Batch": lambda: BatchTab(self),
-            "Layers": lambda: LayersTab(self),
-            "Roofline": lambda: RooflineTab(self),
-            "Why": lambda: WhyTab(self),
-            "Which GPU": lambda: GpuTab(document),
-            "Changed samples": lambda: ChangedSamplesTab(self),
-            "History": lambda: HistoryTab(self, self._compared),
-        }
+        self.compared: list[PastResult] = []
         self._made: dict[str, QWidget] = {}
         self._undrawn: list[QWidget] = []
         self._subject: Subject | None = None
@@ -68,8 +57,8 @@ class MeasurePage(Page):
 
         self.tabs = named(QTabBar(drawBase=False, expanding=False), "Tabs")
         self.tabs.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        for name in self._makers:
-            self.tabs.setTabToolTip(self.tabs.addTab(name), tooltip(_ABOUT[name]))
+        for name, (_, about) in _TABS.items():
+            self.tabs.setTabToolTip(self.tabs.addTab(name), tooltip(about))
         self.tabs.currentChanged.connect(lambda _: self.refresh())
         for keys, by in (("Ctrl+PgDown", 1), ("Ctrl+Tab", 1), ("Ctrl+PgUp", -1), ("Ctrl+Shift+Tab", -1)):
             QShortcut(QKeySequence(keys), self).activated.connect(lambda by=by: self._turn(by))
@@ -101,7 +90,7 @@ class MeasurePage(Page):
     def prepare(self) -> bool:
         if super().prepare():
             return True
-        if name := next((name for name in self._makers if name not in self._made), None):
+        if name := next((name for name in _TABS if name not in self._made), None):
             if not prepare_plot(self):
                 self._undrawn.append(self._tab_named(name))
         elif self._undrawn:
@@ -125,13 +114,13 @@ class MeasurePage(Page):
 
     def _tab_named(self, name: str) -> QWidget:
         if name not in self._made:
-            self._made[name] = self._makers[name]()
+            self._made[name] = _TABS[name][0](self)
             self._stack.addWidget(self._made[name])
             self._order_focus()
         return self._made[name]
 
     def show_tab(self, name: str) -> None:
-        self.tabs.setCurrentIndex(list(self._makers).index(name))
+        self.tabs.setCurrentIndex(list(_TABS).index(name))
 
     def refresh(self) -> None:
         subject, tab = self._current_subject(), self.tab
@@ -178,10 +167,10 @@ class MeasurePage(Page):
 
     def _current_subject(self) -> Subject:
         project = self.document.project
-        if self._compared and self._subject is not None and project is not self._subject.project:
+        if self.compared and self._subject is not None and project is not self._subject.project:
             history = self.document.workspace.history  # An undo can make a past result the present one again.
-            self._compared[:] = [each for each in self._compared if each in history]
-        past = tuple(self._compared)
+            self.compared[:] = [each for each in self.compared if each in history]
+        past = tuple(self.compared)
         if self._subject is None or project is not self._subject.project or past != self._subject.past:
             self._subject = Subject(project, self.document.workspace.recommendation, past=past)
         return self._subject

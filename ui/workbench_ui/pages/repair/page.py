@@ -9,7 +9,6 @@ from workbench.viewmodel.state import UNREADABLE
 from workbench_ui.canvas.canvas import Canvas
 from workbench_ui.canvas.items import BoxLook
 from workbench_ui.document import Document
-from workbench_ui.pages.common.evidence_card import EvidenceCard
 from workbench_ui.pages.common.network_details import (
     add_cut_buttons,
     add_shape_editor,
@@ -17,6 +16,7 @@ from workbench_ui.pages.common.network_details import (
     describe_selection,
 )
 from workbench_ui.pages.common.page import Page
+from workbench_ui.pages.common.verdicts import EvidenceCard
 from workbench_ui.pages.repair.replacement_editor import ReplacementEditor
 from workbench_ui.widgets.controls import button, label, term
 from workbench_ui.widgets.layout import Grow, Part, add_to, card, row

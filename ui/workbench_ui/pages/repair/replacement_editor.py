@@ -9,8 +9,8 @@ from workbench import Job, WorkbenchError
 from workbench.base import formatting
 from workbench.viewmodel import Evidence, Offer, OfferedSetting
 from workbench_ui import dialogs
-from workbench_ui.pages.common.evidence_card import EvidenceCard
 from workbench_ui.pages.common.page import Page
+from workbench_ui.pages.common.verdicts import EvidenceCard
 from workbench_ui.widgets.controls import IconButton, button, combo, enable, label, named, set_help, term
 from workbench_ui.widgets.copy_command import copy_command_button
 from workbench_ui.widgets.layout import clear, column, form, frame, row

@@ -1,12 +1,13 @@
-"""The two fields that set an accuracy budget: its kind, and its limit."""
+"""Fields that several forms share: the accuracy budget, and the number of threads to time with."""
 
 from collections.abc import Sequence
 
 from PySide6.QtCore import QObject, Signal
-from PySide6.QtWidgets import QComboBox, QLineEdit
+from PySide6.QtWidgets import QComboBox, QLineEdit, QSpinBox
 
-from workbench.viewmodel import Budget, Engine
+from workbench.viewmodel import MOST_THREADS, Budget, Engine
 from workbench.viewmodel.engine_draft import too_few_samples_for
+from workbench_ui.glossary import GLOSSARY
 from workbench_ui.widgets.controls import enable, set_help
 
 _NONE, _AGREEMENT, _ERROR = "None", "Minimum agreement, %", "Largest error"
@@ -67,3 +68,15 @@ class BudgetFields(QObject):
         self.limit.setText(_SUGGESTED.get(self.kind.currentText(), ""))
         self.limit.setPlaceholderText("" if self.is_set else self._no_limit)
         enable(self.limit, None if self.is_set else "Choose a kind of budget first.")
+
+
+class ThreadsField(QSpinBox):
+    def __init__(self, count: int | None = None, prefix: str = "") -> None:
+        super().__init__(maximum=MOST_THREADS, prefix=prefix, value=count or 0)
+        self.setSpecialValueText(f"{prefix}auto" if prefix else "Automatic")
+        self.setAccessibleName("Threads")
+        set_help(self, GLOSSARY["Threads"])
+
+    @property
+    def count(self) -> int | None:
+        return self.value() or None

@@ -1,11 +1,27 @@
-"""An engine's grade with its reason, and the remedy where there is one."""
+"""How verdicts are shown, as cells and as cards: an engine's state, its grade and remedy, and an edit's evidence."""
 
-from workbench.viewmodel import Engine, Grade, grades
-from workbench.viewmodel.remedies import Remedy, engine_after, remedy_for, validation_of
+from workbench.viewmodel import Engine, Evidence, Grade, grades
+from workbench.viewmodel.engines import Remedy, engine_after, remedy_for, validation_of
 from workbench_ui.pages.common.page import Page
 from workbench_ui.widgets.controls import button, enable, set_help
 from workbench_ui.widgets.layout import row
 from workbench_ui.widgets.messages import VerdictCard
+from workbench_ui.widgets.table import Cell
+
+_STATES = {
+    "built": Cell("Built", "", "Built, and run on its device"),
+    "not run": Cell("Built, not run", "warning", "It has never run: there was no device for it where it was built"),
+    "stale": Cell("↻ Stale", "warning", "Its network, data, calibration or pins have changed since it was built"),
+}
+_VERDICTS = {"same": ("✓", "good"), "different": ("≠", "warning"), "unverified": ("?", "warning")}
+
+
+def state_cell(engine: Engine) -> Cell:
+    return _STATES[engine.state]
+
+
+def grade_cell(grade: Grade) -> Cell:
+    return Cell(grades.badge(grade), grades.tone(grade), grade.reason)
 
 
 class GradeCard(VerdictCard):
@@ -46,3 +62,14 @@ def start_remedy(page: Page, engine: Engine, remedy: Remedy) -> None:
 
     page.document.select_engine(engine.name)
     page.start(remedy.start(), show)
+
+
+class EvidenceCard(VerdictCard):
+    def __init__(self, evidence: Evidence | None = None) -> None:
+        super().__init__("Evidence")
+        if evidence is not None:
+            self.show_evidence(evidence)
+
+    def show_evidence(self, evidence: Evidence) -> None:
+        mark, tone = _VERDICTS[evidence.verdict]
+        self.say(f"{mark} {evidence.headline}", str(evidence), tone)
