@@ -41,7 +41,7 @@ class Notices(QFrame):
         files.settled.connect(self.disk.hide)
         self._list_unsaved(self._offer_unsaved)
         job = document.jobs.start("Try the state folder", state_warning)
-        document.jobs.watch(job, lambda warning: warning and self.state.show_warning(warning), routine=True)
+        document.jobs.watch(job, lambda text: self.state.show_warning(text) if text else None, routine=True)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         """With no banner shown, even the margin goes."""
