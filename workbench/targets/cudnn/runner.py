@@ -6,13 +6,12 @@ import numpy as np
 
 from workbench.jobs.reporter import Reporter
 from workbench.network.tensors import Arrays
-from workbench.targets.backend import MemoryPlan
-from workbench.targets.runner import EngineRunner
+from workbench.targets.backend import MemoryPlan, Runner
 from workbench.targets.spec import EngineLayer
 from workbench_resources.cudnn.engine import Engine, StepTime
 
 
-class CudnnRunner(EngineRunner):
+class CudnnRunner(Runner):
     engine: Engine
     has_copies = True
     why_steps_take_longer = "In a run, each kernel starts to load its weights while the one before it ends."
