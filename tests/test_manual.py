@@ -96,6 +96,8 @@ def test_the_agent_tutorial_ends_in_a_program_that_pushes_the_cart_under_the_pol
 GUIDES = [
     page for page in PAGES if page.parent.name == "how-to" and (blocks(page, "console") or blocks(page, "python"))
 ]
+# Those that time engines come first, which leaves a quick one as the seeded sample.
+GUIDES.sort(key=lambda page: not {*TIMED, "export"} & {word for words in commands(page, "console") for word in words})
 
 
 @pytest.mark.sweep(1)
