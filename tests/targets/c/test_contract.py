@@ -37,6 +37,7 @@ def bundle(tmp_path_factory):
     return folder / "bundle"
 
 
+@pytest.mark.sweep(1)
 @pytest.mark.parametrize("compiler", ["clang -std=c99", "g++ -x c++ -std=c++11", "clang++ -x c++ -std=c++17"])
 def test_other_compilers_have_no_warning(bundle, compiler):
     need(compiler.split()[0])
@@ -225,15 +226,15 @@ def test_an_engine_for_another_cpu_is_built_and_says_why_it_does_not_run(tmp_pat
 
 @pytest.mark.sweep(1)
 @pytest.mark.skipif(not importlib.util.find_spec("ziglang"), reason="needs the ziglang wheel")
-@pytest.mark.parametrize("instructions", ["avx512-vnni", "avx2-vnni", "neon-dot", "auto"])
+@pytest.mark.parametrize("instructions", ["avx512-vnni", "avx2-vnni", "neon-dot", "auto", "portable"])
 def test_the_ziglang_wheel_serves_where_there_is_no_compiler(tmp_path, monkeypatch, instructions):
     monkeypatch.setenv("PATH", "")
     monkeypatch.delenv("CC", raising=False)
-    model = policy((5, 40, 3)) if instructions == "auto" else NETWORKS["mobile_blocks"]()
+    model = policy((5, 40, 3)) if instructions == "portable" else NETWORKS["mobile_blocks"]()
     inputs, expected = example_of(model, 1)
     assert CBackend().probe().versions["compiler"].startswith("ziglang")
-    if instructions == "auto":
-        assert_close(Built(model, tmp_path).run(inputs), expected, 1e-5)
+    if instructions in ("auto", "portable"):
+        assert_close(Built(model, tmp_path, instructions=instructions).run(inputs), expected, 1e-5)
     else:
         Built(model, tmp_path, "int8", samples=inputs, instructions=instructions)
     assert (tmp_path / "network.so").is_file()

@@ -53,15 +53,16 @@ def recurrent(op, size, direction, steps=9, has_states=False):
     return net.finish(net.Transpose(y, perm=[2, 0, 1, 3]), *(net.Transpose(last, perm=[1, 0, 2]) for last in lasts))
 
 
+TITLES = {"norm": ("Softmax", "Layer normalization"), "attention": ("Attention",), "recurrent": ("LSTM", "GRU")}
 # For each kernel, networks with their batch sizes, and how many of its calls each should have.
 CASES = {
-    "NormCall": lambda: [(norms(), 2, 6)],
-    "AttentionCall": lambda: [
+    "norm": lambda: [(norms(), 2, 6)],
+    "attention": lambda: [
         (attention(53, 53, 16, 16, mask="causal"), 2, 1),
         (attention(100, 77, 21, 35, mask="padding"), 1, 1),
         (attention(9, 9, 16, 16, mask="emptying"), 1, 1),
     ],
-    "RecurrentCall": lambda: [
+    "recurrent": lambda: [
         (recurrent("LSTM", 19, "bidirectional", has_states=True), 3, 1),
         (recurrent("GRU", 24, "reverse"), 1, 1),
         (recurrent("GRU", 21, "bidirectional", steps=1100, has_states=True), 1, 1),
@@ -70,7 +71,9 @@ CASES = {
 
 
 def calls_of(model, kind, rows=1, **options):
-    return [each for each in program_of(model, rows, **options).operations if type(each).__name__ == kind]
+    return [
+        each for each in program_of(model, rows, **options).operations if getattr(each, "title", "") in TITLES[kind]
+    ]
 
 
 def check(batch, kinds, *flags):
@@ -118,7 +121,7 @@ def test_nan_and_infinity_stay_in_their_rows(tmp_path):
 
 def test_what_loops_do_faster_is_left_to_them():
     net = Net()
-    assert calls_of(net.finish(net.Softmax(net.input("x", [21, 40]), axis=1)), "NormCall") == []
-    assert calls_of(attention(1, 200, 16, 16), "AttentionCall") == []
+    assert calls_of(net.finish(net.Softmax(net.input("x", [21, 40]), axis=1)), "norm") == []
+    assert calls_of(attention(1, 200, 16, 16), "attention") == []
     wide = recurrent("LSTM", 512, "forward", steps=2)
-    assert [len(calls_of(wide, "RecurrentCall", threads=threads)) for threads in (1, 2)] == [1, 0]
+    assert [len(calls_of(wide, "recurrent", threads=threads)) for threads in (1, 2)] == [1, 0]

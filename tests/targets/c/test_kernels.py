@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from workbench.compiler.pipeline import compile_network
 
 from tests.compiler.networks import NETWORKS, Net, assert_close, example_of, policy, prepared
 from tests.targets.c.helpers import RUNNABLE_INSTRUCTIONS, SANITIZERS, Batch, Built, program_of
+from workbench.compiler.pipeline import compile_network
 from workbench.jobs.reporter import Reporter
 from workbench.network.reference.evaluator import Reference, unoptimized
 from workbench.network.shapes.inference import infer_shapes
 from workbench.targets.c.instructions import Cpu
 from workbench.targets.c.kernels.candidates import Candidate, OperandType, candidates_for
-from workbench.targets.c.kernels.conv_call import ConvCall
+from workbench.targets.c.kernels.conv_call import ConvCall, conv_call
 from workbench.targets.c.kernels.convolution import Convolution
 from workbench.targets.c.kernels.packing import Packer
 from workbench.targets.c.kernels.table import kernel_table
@@ -68,8 +68,8 @@ def net_shape(net, value):
 
 def add_every_candidate(batch, model, inputs, threads):
     """Returns the candidates."""
-    instructions = batch.instructions
-    program = compile_network(prepared(model, 1), kernel_table(Cpu(instructions))).program
+    instructions, cpu = batch.instructions, Cpu(batch.instructions)
+    program = compile_network(prepared(model, 1), kernel_table(cpu)).program
     (step,) = (step for step in program.operations if isinstance(step, Convolution))
     candidates = candidates_for(step, instructions, winograd=False)[:1]
     if candidates[0].kernel == "direct":
@@ -80,51 +80,49 @@ def add_every_candidate(batch, model, inputs, threads):
             Candidate("winograd", operand, candidates[0].vectors, 5, tile) for tile in ((4, 4), (4, 2), (2, 2))
         ]
     for candidate in candidates:
-        call = Packer(Cpu(instructions)).call(step, candidate)
-        scratch = call.scratch and replace(call.scratch, count=threads * call.scratch.count)
-        call = replace(call, parts=threads, scratch=scratch)
+        call = conv_call(cpu, step, candidate, Packer(instructions).pack(step, candidate), parts=threads)
         trial = copy(program)
         trial.operations = [call if each is step else each for each in program.operations]
         batch.add(None, inputs, trial)
     return candidates
 
 
-def check_layers(batch, make, tolerance, *flags, threads=1, numbers=None):
+def check_layer(batch, number, *flags, threads=1, precisions=("fp32", "int8")):
     wanted = []
-    for number in numbers or range(len(LAYERS)):
+    for make, tolerance in map({"fp32": (float_layer, 2e-5), "int8": (int8_layer, 0)}.get, precisions):
         model = make(number, *LAYERS[number])
         inputs = example_of(model, 1)[0]
-        wanted += [Reference(model, unoptimized()).run(inputs)] * len(
-            add_every_candidate(batch, model, inputs, threads)
-        )
-    for outputs, expected in zip(batch.run(*flags), wanted, strict=True):
+        expected = Reference(model, unoptimized()).run(inputs)
+        wanted += [(expected, tolerance)] * len(add_every_candidate(batch, model, inputs, threads))
+    for outputs, (expected, tolerance) in zip(batch.run(*flags), wanted, strict=True):
         assert_close(outputs, expected, tolerance)
 
 
-THIRDS = pytest.mark.parametrize("numbers", [(0, 4, 8), (1, 5, 6), (2, 3, 7)], ids=str)
-BOTH = pytest.mark.parametrize(("make", "tolerance"), [(float_layer, 2e-5), (int8_layer, 0)], ids=["fp32", "int8"])
+EACH_LAYER = pytest.mark.parametrize("number", range(len(LAYERS)))
+EACH_PRECISION = pytest.mark.parametrize("precision", ["fp32", "int8"])
 
 
-@BOTH
-def test_every_candidate_on_this_cpu(tmp_path, make, tolerance):
-    check_layers(Batch(tmp_path, threads=3), make, tolerance, threads=3)
+@pytest.mark.sweep(3)
+@EACH_LAYER
+def test_every_candidate_on_this_cpu(tmp_path, number):
+    check_layer(Batch(tmp_path, threads=3), number, threads=3)
 
 
 @pytest.mark.sweep(1)
-@BOTH
+@EACH_LAYER
+@EACH_PRECISION
 @pytest.mark.parametrize("instructions", RUNNABLE_INSTRUCTIONS)
-@THIRDS
-def test_every_candidate_on_each_instruction_set(tmp_path, make, tolerance, instructions, numbers):
-    check_layers(Batch(tmp_path, instructions), make, tolerance, numbers=numbers)
+def test_every_candidate_on_each_instruction_set(tmp_path, instructions, precision, number):
+    check_layer(Batch(tmp_path, instructions), number, precisions=[precision])
 
 
 @pytest.mark.sweep(1)
-@BOTH
+@EACH_LAYER
+@EACH_PRECISION
 @pytest.mark.parametrize("instructions", ["auto", "portable"])
-@pytest.mark.parametrize("number", range(len(LAYERS)))
-def test_every_candidate_under_the_sanitizers(tmp_path, make, tolerance, instructions, number):
+def test_every_candidate_under_the_sanitizers(tmp_path, instructions, precision, number):
     batch = Batch(tmp_path, instructions, threads=3)
-    check_layers(batch, make, tolerance, "-O1", *SANITIZERS, threads=3, numbers=[number])
+    check_layer(batch, number, "-O1", *SANITIZERS, threads=3, precisions=[precision])
 
 
 def saturating(channels, kernel):
@@ -144,20 +142,20 @@ def test_the_largest_bytes_neither_saturate_nor_wrap(tmp_path, channels, kernel)
 
 def kernels_of(model, **options):
     steps = program_of(model, instructions="avx2", **options).operations
-    return [(step.candidate.kernel if isinstance(step, ConvCall) else "loop", step.layers) for step in steps]
+    return [(step.title.split()[0].strip(",") if isinstance(step, ConvCall) else "loop", step.layers) for step in steps]
 
 
 def test_a_dense_layer_is_one_step_with_its_activation():
     assert kernels_of(policy((4, 16, 2)))[:3] == [
         ("loop", ("sub", "mul")),
-        ("matvec", ("gemm", "elu")),
-        ("matvec", ("gemm_2", "tanh")),
+        ("Matrix-vector", ("gemm", "elu")),
+        ("Matrix-vector", ("gemm_2", "tanh")),
     ]
 
 
 def test_the_last_kernel_writes_the_output_itself():
     net = Net()
-    assert kernels_of(net.finish(net.dense(net.input("x", [4]), 4, 3))) == [("matvec", ("gemm",))]
+    assert kernels_of(net.finish(net.dense(net.input("x", [4]), 4, 3))) == [("Matrix-vector", ("gemm",))]
 
 
 def test_a_residual_and_an_activation_that_reads_twice_join_their_convolution():
@@ -166,11 +164,11 @@ def test_a_residual_and_an_activation_that_reads_twice_join_their_convolution():
     y = net.Add(net.same(net.same(x, 64, 64, group=64, name="each"), 64, 64, name="second"), x)
     model = net.finish(net.Mul(y, net.Sigmoid(y)))
     assert kernels_of(model)[1:-1] == [
-        ("winograd", ("first", "relu")),
-        ("depthwise", ("each",)),
-        ("winograd", ("second", "add", "sigmoid", "mul")),
+        ("Winograd", ("first", "relu")),
+        ("Depthwise", ("each",)),
+        ("Winograd", ("second", "add", "sigmoid", "mul")),
     ]
-    assert "winograd" not in dict(kernels_of(model, winograd=False))
+    assert "Winograd" not in dict(kernels_of(model, winograd=False))
 
 
 def test_an_activation_with_no_vector_form_joins_its_convolution(tmp_path):

@@ -13,8 +13,7 @@ from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.reference.evaluator import Reference, unoptimized
 from workbench.targets.c.instructions import instructions_named
 
-GROUPS = [list(NETWORKS)[first::6] for first in range(6)]
-NODE_TEST_SHARES = 24
+NODE_TEST_SHARES = 32
 
 
 def check(batch, models, tolerance, *flags, rows=2):
@@ -25,10 +24,10 @@ def check(batch, models, tolerance, *flags, rows=2):
         assert_close(outputs, expected, tolerance)
 
 
-@pytest.mark.sweep(1)
-@pytest.mark.parametrize("names", GROUPS, ids="+".join)
-def test_networks_of_every_kind(tmp_path, names):
-    check(Batch(tmp_path), [NETWORKS[name]() for name in names], 2e-5)
+@pytest.mark.sweep(2)
+@pytest.mark.parametrize("name", NETWORKS)
+def test_networks_of_every_kind(tmp_path, name):
+    check(Batch(tmp_path), [NETWORKS[name]()], 2e-5)
 
 
 @pytest.mark.sweep(1)
@@ -41,23 +40,23 @@ def test_networks_on_other_instruction_sets(tmp_path, name, instructions):
 
 
 @pytest.mark.sweep(1)
-@pytest.mark.parametrize("first", range(0, 240, 8))
+@pytest.mark.parametrize("first", range(0, 240, 4))
 def test_random_graphs_under_the_sanitizers(tmp_path, first):
-    batch = Batch(tmp_path, "portable" if first % 80 == 8 else "auto", threads=1 + first % 3)
+    batch = Batch(tmp_path, "portable" if first % 40 == 4 else "auto", threads=1 + first % 3)
     check(
         batch,
-        [random_graph(seed) for seed in range(first, first + 8)],
+        [random_graph(seed) for seed in range(first, first + 4)],
         1e-4,
         "-O1",
         *SANITIZERS,
-        rows=1 + first // 8 % 2,
+        rows=1 + first // 4 % 2,
     )
 
 
 @pytest.mark.sweep(1)
-@pytest.mark.parametrize("first", range(240, 304, 4))
+@pytest.mark.parametrize("first", range(240, 304, 2))
 def test_random_graphs_on_neon(tmp_path, first):
-    check(Batch(tmp_path, "neon"), [random_graph(seed) for seed in range(first, first + 4)], 1e-4)
+    check(Batch(tmp_path, "neon"), [random_graph(seed) for seed in range(first, first + 2)], 1e-4)
 
 
 @pytest.mark.sweep(1)

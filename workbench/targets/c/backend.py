@@ -22,7 +22,7 @@ from workbench.targets.c.bundle import fill_bundle
 from workbench.targets.c.generate import Generated, generate
 from workbench.targets.c.instructions import Cpu, host_family, instructions_named
 from workbench.targets.c.kernels.candidates import candidates_for
-from workbench.targets.c.kernels.conv_call import ConvCall
+from workbench.targets.c.kernels.conv_call import ConvCall, conv_call
 from workbench.targets.c.kernels.convolution import Convolution
 from workbench.targets.c.kernels.packing import Packer
 from workbench.targets.c.kernels.table import kernel_table
@@ -109,13 +109,16 @@ def compile_for(model: ir.Model, options: COptions, cpu: Cpu, compiler: Compiler
     compilation = compile_network(model, kernel_table(cpu), dump_to(reporter))
     if findings := compilation.blockers():
         raise LayersRefused(f"The {TARGET.name} target", findings)
-    program, packer = compilation.program, Packer(cpu)
+    program, packer = compilation.program, Packer(cpu.instructions)
     convolutions = [operation for operation in program.operations if isinstance(operation, Convolution)]
     candidates = {conv: candidates_for(conv, cpu.instructions, options.winograd) for conv in convolutions}
     chosen = {conv: each[0] for conv, each in candidates.items()}
     if options.autotune and compiler:
         chosen |= tuned(candidates, options, cpu, compiler, reporter)
-    program.operations = [packer.call(x, chosen[x]) if isinstance(x, Convolution) else x for x in program.operations]
+    program.operations = [
+        conv_call(cpu, x, chosen[x], packer.pack(x, chosen[x])) if isinstance(x, Convolution) else x
+        for x in program.operations
+    ]
     return program
 
 

@@ -1,16 +1,15 @@
-"""The C functions of a network. Steps that differ only in their operands share one."""
+"""The steps of a network and their C functions. Steps that differ only in their operands share one function."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from workbench.compiler.ir.expressions import Buffer
+from workbench.compiler.ir.expressions import Buffer, Load
 from workbench.compiler.ir.program import Operation
 from workbench.compiler.render.dialect import literal
 from workbench.compiler.render.names import comment
 from workbench.compiler.render.templates import Templates
 from workbench.network.graph import Namer
-from workbench.targets.c.instructions import Cpu
 from workbench_resources import RESOURCES as ALL_RESOURCES
 
 RESOURCES = ALL_RESOURCES / "c"
@@ -19,31 +18,13 @@ TEMPLATES = Templates(RESOURCES / "templates", literal=literal)
 _OWN_NAME = "@"
 
 
-@dataclass(frozen=True)
-class Step:
-    """One call in a run. `kernel` and `precision` are what the user is told of it."""
-
-    kernel: str
-    function: str
-    arguments: tuple[str, ...]
-    # How many threads can share it.
-    parts: int
-    precision: str = "fp32"
-
-
 class Functions:
-    """`address(buffer, element)` gives the text of a pointer."""
-
-    def __init__(self, prefix: str, cpu: Cpu, address: Callable[[Buffer, int], str]) -> None:
-        self.cpu = cpu
+    def __init__(self, prefix: str) -> None:
         self.definitions: list[str] = []
         self.headers: set[str] = set()
-        self._prefix, self._address = prefix, address
+        self._prefix = prefix
         self._names: dict[str, str] = {}
         self._namer = Namer()
-
-    def pointer(self, buffer: Buffer | None, element: int = 0) -> str:
-        return self._address(buffer, element) if buffer else "NULL"
 
     def define(self, kind: str, template: str, layers: tuple[str, ...] | None = None, /, **values: object) -> str:
         """The name of the function that the template defines as `function`."""
@@ -52,9 +33,15 @@ class Functions:
             self.headers.add("halves.h")
         if text not in self._names:
             name = self._names[text] = self._namer(f"{self._prefix}_{kind}")
-            heading = "" if layers is None else f"/* {comment(title_of(layers))} */\n"
+            heading = "" if layers is None else f"/* {comment(', '.join(layers) or 'Copy')} */\n"
             self.definitions.append(heading + text.replace(_OWN_NAME, name).rstrip())
         return self._names[text]
+
+    def kernel(self, kind: str, layers: tuple[str, ...], parameters: Iterable[str], shape: Mapping[str, object]) -> str:
+        """A function that calls wb_<kind> of kernels/<kind>.h, with `shape` as the fields of its first argument."""
+        self.headers.add(f"{kind}.h")
+        fields = {name: _initializer(value) for name, value in shape.items()}
+        return self.define(kind, "kernel.c", layers, kind=kind, parameters=list(parameters), shape=fields)
 
     def instance(self, kind: str, *arguments: object) -> str:
         """One of the kernels' templates, named by its arguments so that networks in one translation unit share it."""
@@ -66,25 +53,40 @@ class Functions:
         return name
 
 
-class Scratch(Buffer):
-    """Memory that one call uses for itself."""
-
-
+@dataclass(frozen=True, eq=False)
 class KernelCall(Operation):
-    """What a row of the kernel table adds to the program."""
+    """One step: a call of the function that `define` gives, with a pointer for each operand and then `part`."""
+
+    # What the user is told that it is.
+    title: str
+    layers: tuple[str, ...]
+    writes: Buffer
+    # A Load stands for the address of its first element.
+    operands: Sequence[Buffer | Load | None]
+    define: Callable[[Functions], str]
+    # How many threads can share it.
+    parts: int
+    flops: int = 0
+    precision: str = "fp32"
+    may_overwrite: Buffer | None = None
+    # Among the operands: what it writes beside `writes`, and memory that it uses for itself.
+    also_writes: tuple[Buffer, ...] = ()
+    scratch: Buffer | None = None
 
     @property
-    def operands(self) -> tuple[Buffer | None, ...]:
-        """All the memory that it touches."""
-        raise NotImplementedError
+    def results(self) -> tuple[Buffer, ...]:
+        return self.writes, *self.also_writes
 
     @property
     def reads(self) -> tuple[Buffer, ...]:
-        return tuple(dict.fromkeys(buffer for buffer in self.operands if buffer and buffer not in self.results))
+        buffers = (each.buffer if isinstance(each, Load) else each for each in self.operands if each)
+        return tuple(dict.fromkeys(buffer for buffer in buffers if buffer not in self.results))
 
-    def render(self, functions: Functions) -> Step:
-        raise NotImplementedError
+    def bytes_of(self, buffer: Buffer) -> int:
+        return 0 if buffer is self.scratch else buffer.size_bytes
 
 
-def title_of(layers: tuple[str, ...]) -> str:
-    return ", ".join(layers) or "Copy"
+def _initializer(value: object) -> str:
+    if isinstance(value, tuple):
+        return f"{{{', '.join(map(_initializer, value))}}}"
+    return literal(value) if isinstance(value, float) else str(int(value) if isinstance(value, bool) else value)

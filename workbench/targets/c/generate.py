@@ -6,13 +6,13 @@ import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from workbench.compiler.ir.expressions import Buffer, kind_for
+from workbench.compiler.ir.expressions import Buffer, Load, kind_for
 from workbench.compiler.ir.index import Shape
-from workbench.compiler.ir.program import Loop, Operation, Program
+from workbench.compiler.ir.program import Loop, Program
 from workbench.compiler.passes.plan_memory import plan_arena
 from workbench.compiler.render.c import C
 from workbench.compiler.render.dialect import literal
@@ -20,10 +20,9 @@ from workbench.compiler.render.names import identifier
 from workbench.compiler.weights import MAGIC, checksum_of, plan_weights, write_weights
 from workbench.compiler.work import work_of
 from workbench.network.graph import Namer
-from workbench.targets.c.functions import RESOURCES, TEMPLATES, Functions, KernelCall, Scratch, Step, title_of
-from workbench.targets.c.instructions import Cpu
-from workbench.targets.c.kernels.loop import render_loop
-from workbench.targets.c.kernels.packing import ALIGNMENT
+from workbench.targets.c.functions import RESOURCES, TEMPLATES, Functions, KernelCall
+from workbench.targets.c.instructions import ALIGNMENT, Cpu
+from workbench.targets.c.kernels.loop import loop_call
 from workbench.targets.c.spec import COptions
 from workbench_resources.c.engine import DESCRIPTION_FILE, WEIGHTS_FILE
 
@@ -84,16 +83,19 @@ def generate(program: Program, folder: Path, options: COptions, cpu: Cpu) -> Gen
     places |= {buffer: f"(const void *)(job->weights + {offset})" for buffer, offset in weights.offsets.items()}
     places |= {port.buffer: f"job->inputs[{number}]" for number, port in enumerate(program.inputs)}
     places |= {port.buffer: f"job->outputs[{number}]" for number, port in enumerate(program.outputs)}
-    used: set[Buffer] = set()
+    steps = [each if isinstance(each, KernelCall) else loop_call(cast(Loop, each), cpu) for each in program.operations]
+    used = {buffer for step in steps for buffer in step.reads}
 
-    def address(buffer: Buffer, element: int) -> str:
-        used.add(buffer)
+    def pointer(operand: Buffer | Load | None) -> str:
+        if operand is None:
+            return "NULL"
+        buffer, element = (operand.buffer, operand.index.offset) if isinstance(operand, Load) else (operand, 0)
         constant = "const " * places[buffer].startswith(("(const", "job->inputs"))
-        pointer = arrays.get(buffer) or f"({constant}{C.type_name(buffer.dtype)} *){places[buffer]}"
-        return f"{pointer} + {element}" if element else pointer
+        text = arrays.get(buffer) or f"({constant}{C.type_name(buffer.dtype)} *){places[buffer]}"
+        return f"{text} + {element}" if element else text
 
-    functions = Functions(name, cpu, address)
-    steps = [_step(operation, functions) for operation in program.operations]
+    functions = Functions(name)
+    names = [step.define(functions) for step in steps]
     fingerprint = "" if embeds else write_weights(weights, folder / WEIGHTS_FILE, header_bytes=ALIGNMENT)
     description: dict[str, Any] = {
         "name": name,
@@ -104,7 +106,11 @@ def generate(program: Program, folder: Path, options: COptions, cpu: Cpu) -> Gen
         "weight_file_bytes": 0 if embeds else ALIGNMENT + weights.size_bytes,
         "inputs": [{"name": x.name, "dtype": x.buffer.dtype.name, "shape": x.shape} for x in program.inputs],
         "outputs": [{"name": x.name, "dtype": x.buffer.dtype.name, "shape": x.shape} for x in program.outputs],
-        "steps": [_described(*pair) for pair in zip(program.operations, steps, strict=True)],
+        "steps": [
+            {"name": step.title, "layers": step.layers, "precision": step.precision}
+            | work_of([operation], operation.flops)
+            for operation, step in zip(program.operations, steps, strict=True)
+        ],
     }
     text = json.dumps(description, indent=1)
     (folder / DESCRIPTION_FILE).write_text(text + "\n", encoding="utf-8")
@@ -112,7 +118,8 @@ def generate(program: Program, folder: Path, options: COptions, cpu: Cpu) -> Gen
         "instructions": cpu.instructions,
         "ports": ports_of(description),
         "steps": steps,
-        "titles": [title_of(operation.layers) for operation in program.operations],
+        "functions": names,
+        "pointers": lambda step: map(pointer, step.operands),
         "definitions": functions.definitions,
         "headers": sorted(functions.headers),
         "embedded": [_embedded(buffer, variable) for buffer, variable in arrays.items() if buffer in used],
@@ -129,19 +136,6 @@ def generate(program: Program, folder: Path, options: COptions, cpu: Cpu) -> Gen
         TEMPLATES.write("weights.h", folder / f"{name}_weights.h", **values)
     shutil.copytree(RESOURCES / KERNELS, folder / KERNELS, copy_function=shutil.copyfile, dirs_exist_ok=True)
     return Generated(description["steps"], description["arena_bytes"], weights.size_bytes, embeds)
-
-
-def _step(operation: Operation, functions: Functions) -> Step:
-    if isinstance(operation, Loop):
-        return render_loop(operation, functions)
-    assert isinstance(operation, KernelCall)
-    return operation.render(functions)
-
-
-def _described(operation: Operation, step: Step) -> dict[str, Any]:
-    scratch = [buffer for buffer in operation.reads if isinstance(buffer, Scratch)]
-    names = {"name": step.kernel, "layers": operation.layers, "precision": step.precision}
-    return names | work_of([operation], operation.flops, scratch)
 
 
 def _embedded(buffer: Buffer, variable: str) -> dict[str, object]:

@@ -8,6 +8,10 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Literal
 
+# A line of the cache, and the widest vector.
+ALIGNMENT = 64
+# Handing a step to other threads takes about as long as this many multiplications.
+LEAST_PARALLEL_PRODUCTS = 2**19
 _AVX2 = frozenset({"avx2", "fma"})
 _AVX512 = _AVX2 | {"avx512f", "avx512dq", "avx512bw", "avx512vl"}
 

@@ -1,24 +1,15 @@
 """What the report says of a `c` engine."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from workbench.base.formatting import scaled
-from workbench.compiler.ir.program import Operation, Program
-from workbench.compiler.report import Row, row_of, write_report
+from workbench.compiler.ir.program import Program
+from workbench.compiler.report import row_of, write_report
 from workbench.targets.c.footprint import Footprint
-from workbench.targets.c.functions import Scratch
 from workbench.targets.c.generate import Generated
 from workbench.targets.c.instructions import Instructions, host_family
 from workbench.targets.c.spec import COptions
-
-
-def _row(operation: Operation, layer: dict[str, Any], milliseconds: float | None) -> Row:
-    row = row_of(operation, layer["name"], layer["precision"], operation.flops, milliseconds)
-    scratch = sum(buffer.size_bytes for buffer in operation.reads if isinstance(buffer, Scratch))
-    return replace(row, read_bytes=row.read_bytes - scratch)
 
 
 def describe(
@@ -33,7 +24,7 @@ def describe(
 ) -> None:
     """`footprint` is None if it was not compiled, and `times` if it was not run."""
     steps = zip(program.operations, generated.layers, times or [None] * len(program.operations), strict=True)
-    rows = [_row(*step) for step in steps]
+    rows = [row_of(each, layer["name"], layer["precision"], each.flops, ms) for each, layer, ms in steps]
     ports = sum(port.buffer.size_bytes for port in (*program.inputs, *program.outputs))
     code = max(0, footprint.object_bytes - generated.weight_bytes * generated.embeds_weights) if footprint else 0
     stack = footprint.stack_bytes if footprint else None

@@ -20,11 +20,11 @@ from workbench.compiler.passes.plan_memory import round_up
 from workbench.jobs.reporter import Reporter
 from workbench.network.tensors import Array
 from workbench.targets.c.generate import generate
-from workbench.targets.c.instructions import Cpu, Instructions
+from workbench.targets.c.instructions import ALIGNMENT, Cpu, Instructions
 from workbench.targets.c.kernels.candidates import Candidate, OperandType
-from workbench.targets.c.kernels.conv_call import ConvCall
+from workbench.targets.c.kernels.conv_call import ConvCall, conv_call
 from workbench.targets.c.kernels.convolution import Convolution
-from workbench.targets.c.kernels.packing import ALIGNMENT, Packer
+from workbench.targets.c.kernels.packing import PackedWeights
 from workbench.targets.c.spec import COptions
 from workbench.targets.c.toolchain import Compiler, compile_library
 from workbench_resources.c.engine import Engine, aligned_bytes
@@ -55,7 +55,7 @@ def tuned(
         return {}
     instructions = cpu.instructions
     trials = [(conv, candidate) for conv in distinct.values() for candidate in candidates[conv]]
-    program = _trial_program(trials, Packer(cpu), instructions)
+    program = _trial_program(trials, cpu)
     reporter.progress("Compiling the candidate kernels")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         generate(program, Path(scratch), options, cpu)
@@ -101,15 +101,15 @@ def _shortened(g: Geometry) -> Geometry:
     return replace(g, batch=batch, output=(rows, width))
 
 
-def _trial_program(trials: list[tuple[Convolution, Candidate]], packer: Packer, instructions: Instructions) -> Program:
+def _trial_program(trials: list[tuple[Convolution, Candidate]], cpu: Cpu) -> Program:
     """One step for each trial, all on the same tensors. The time of a kernel does not depend on its numbers."""
     count = max(max(conv.x.count, conv.writes.count) for conv, _ in trials) + ALIGNMENT
     x, numbers, y = (Buffer(name, FLOAT32, count) for name in ("x", "numbers", "y"))
-    weights = Buffer("weights", FLOAT32, max(_weight_bytes(*trial, instructions) for trial in trials) // 4 + 1)
+    weights = Buffer("weights", FLOAT32, max(_weight_bytes(*trial, cpu.instructions) for trial in trials) // 4 + 1)
 
     def call(conv: Convolution, candidate: Candidate) -> ConvCall:
         conv = replace(conv, geometry=_shortened(conv.geometry), x=x, writes=y, residual=y if conv.residual else None)
-        return replace(packer.unpacked(conv, candidate, weights), start=numbers, scale=numbers, bias=numbers)
+        return conv_call(cpu, conv, candidate, PackedWeights(weights, numbers, numbers, numbers))
 
     ports = [Port(buffer.name, (buffer.count,), buffer) for buffer in (x, numbers, weights, y)]
     return Program(ports[:3], ports[3:], [call(*trial) for trial in trials])

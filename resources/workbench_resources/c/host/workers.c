@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "threads_of_system.h"
+#include "system_threads.h"
 
 /* A layer often takes less time than waking a thread does, so a worker looks this often before it sleeps. */
 #define LOOKS 2000

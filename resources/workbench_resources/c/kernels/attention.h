@@ -21,8 +21,8 @@ typedef struct {
   float scale;
   int has_mask, zeroes_masked_rows;
   /* The vectors in a panel of keys and of values, and the instances of wb_gemm_panel for them. */
-  int key_vectors, value_vectors;
-  void (*times_keys)(const wb_gemm *), (*times_values)(const wb_gemm *);
+  int vectors[2];
+  void (*gemm_panels[2])(const wb_gemm *);
   int parts;
   /* Each part's scratch memory holds the packed keys, the packed values, and a band's scores and sums. */
   size_t scratch_floats;
@@ -76,8 +76,8 @@ WB_INLINE wb_vector wb_score(const wb_attention_shape *s, float *row, const floa
 
 WB_INLINE void wb_attention(const wb_attention_shape *s, float *y, const float *q, const float *k, const float *v,
                             const float *mask, float *scratch, int part) {
-  const int key_panel = s->key_vectors * WB_LANES, key_panels = WB_CEIL_DIV(s->keys, key_panel);
-  const int value_panel = s->value_vectors * WB_LANES, value_panels = WB_CEIL_DIV(s->value_depth, value_panel);
+  const int key_panel = s->vectors[0] * WB_LANES, key_panels = WB_CEIL_DIV(s->keys, key_panel);
+  const int value_panel = s->vectors[1] * WB_LANES, value_panels = WB_CEIL_DIV(s->value_depth, value_panel);
   const int score_stride = key_panels * key_panel, sum_stride = value_panels * value_panel;
   const int whole = s->keys / WB_LANES * WB_LANES, padded = WB_CEIL_DIV(s->keys, WB_LANES) * WB_LANES;
   const int bands = WB_CEIL_DIV(s->queries, WB_ATTENTION_BAND), jobs = s->batch * s->heads * bands;
@@ -94,7 +94,7 @@ WB_INLINE void wb_attention(const wb_attention_shape *s, float *y, const float *
       wb_pack_panels(keys, WB_ROW(k, 0), s->keys, s->k.row, s->depth, s->k.column, key_panel);
       wb_pack_panels(values, WB_ROW(v, 0), s->value_depth, s->v.column, s->keys, s->v.row, value_panel);
     }
-    wb_times_panels(s->times_keys, scores, WB_ROW(q, first), s->q.row, rows, s->depth, keys, key_panels, key_panel);
+    wb_times_panels(s->gemm_panels[0], scores, WB_ROW(q, first), s->q.row, rows, s->depth, keys, key_panels, key_panel);
     for (int r = 0; r < rows; ++r) {
       float *const row = scores + r * score_stride;
       const float *const added = s->has_mask ? WB_ROW(mask, first + r) : NULL;
@@ -106,7 +106,7 @@ WB_INLINE void wb_attention(const wb_attention_shape *s, float *y, const float *
     }
     for (int r = 0; r < rows; ++r)
       totals[r] = wb_reduce_row(scores + r * score_stride, scores + r * score_stride, maxima[r], padded, WB_ROW_EXP);
-    wb_times_panels(s->times_values, sums, scores, score_stride, rows, s->keys, values, value_panels, value_panel);
+    wb_times_panels(s->gemm_panels[1], sums, scores, score_stride, rows, s->keys, values, value_panels, value_panel);
     for (int r = 0; r < rows; ++r) {
       const float factor = totals[r] == 0.0f ? 0.0f : 1.0f / totals[r];
       wb_scale_row(WB_ROW(y, first + r), sums + r * sum_stride, factor, s->value_depth);

@@ -1,11 +1,16 @@
 /* LayerNormalization and Softmax over contiguous rows, in one pass over memory. A block of rows stays in the
    first-level cache from its statistics to its outputs. Each stage runs over the whole block, so that the CPU overlaps
-   the rows' reductions. They are compiled for each shape: `length` is a constant. */
+   the rows' reductions. They are compiled for each shape: `s` is a constant. */
 #ifndef WB_NORM_H
 #define WB_NORM_H
 
 #define WB_NORM_ROWS 32
-#define WB_NORM_BLOCK(length) ((length) > 1024 ? 1 : WB_MIN(WB_NORM_ROWS, 2048 / (length)))
+
+typedef struct {
+  int is_softmax, rows, length;
+  float epsilon;
+  int parts;
+} wb_norm_shape;
 
 /* What a row is reduced to. The squares and the exponentials are of x - centre, and the exponentials are also stored.
    The maximum may pass over a NaN, which reaches the whole row through the sum of the exponentials. */
@@ -54,40 +59,42 @@ WB_INLINE void wb_normalize(float *y, const float *x, const float *scale, const 
   wb_store_n(y + column, wb_fma(normal, wb_load_n(scale + column, count), wb_load_n(bias + column, count)), count);
 }
 
-/* Both take the rows from `first` up to `end`. `y` may be `x`. The variance is that of the centred values, since the
-   mean of the squares would lose a small variance on a large mean. */
-WB_INLINE void wb_layer_norm(float *y, const float *x, const float *scale, const float *bias, float epsilon, int first,
-                             int end, const int length) {
+/* The variance is that of the centred values, since the mean of the squares would lose a small variance on a large
+   mean. */
+WB_INLINE void wb_layer_norm(float *y, const float *x, const float *scale, const float *bias, float epsilon, int rows,
+                             const int length) {
   const int whole = length / WB_LANES * WB_LANES;
-  for (; first < end; first += WB_NORM_BLOCK(length)) {
-    const int rows = WB_MIN(WB_NORM_BLOCK(length), end - first);
-    const float *const from = x + first * length;
-    float *const to = y + first * length, means[WB_NORM_ROWS], gains[WB_NORM_ROWS];
-    for (int r = 0; r < rows; ++r)
-      means[r] = wb_reduce_row(NULL, from + r * length, 0.0f, length, WB_ROW_SUM) / (float)length;
-    for (int r = 0; r < rows; ++r) {
-      const float squares = wb_reduce_row(NULL, from + r * length, means[r], length, WB_ROW_SQUARES);
-      gains[r] = 1.0f / sqrtf(squares / (float)length + epsilon);
-    }
-    for (int r = 0; r < rows; ++r) {
-      const float mean = means[r], gain = gains[r];
-      for (int column = 0; column < whole; column += WB_LANES)
-        wb_normalize(to + r * length, from + r * length, scale, bias, column, WB_LANES, mean, gain);
-      if (whole < length)
-        wb_normalize(to + r * length, from + r * length, scale, bias, whole, length - whole, mean, gain);
-    }
+  float means[WB_NORM_ROWS], gains[WB_NORM_ROWS];
+  for (int r = 0; r < rows; ++r)
+    means[r] = wb_reduce_row(NULL, x + r * length, 0.0f, length, WB_ROW_SUM) / (float)length;
+  for (int r = 0; r < rows; ++r) {
+    const float squares = wb_reduce_row(NULL, x + r * length, means[r], length, WB_ROW_SQUARES);
+    gains[r] = 1.0f / sqrtf(squares / (float)length + epsilon);
+  }
+  for (int r = 0; r < rows; ++r, x += length, y += length) {
+    const float mean = means[r], gain = gains[r];
+    for (int column = 0; column < whole; column += WB_LANES)
+      wb_normalize(y, x, scale, bias, column, WB_LANES, mean, gain);
+    if (whole < length) wb_normalize(y, x, scale, bias, whole, length - whole, mean, gain);
   }
 }
 
-WB_INLINE void wb_softmax(float *y, const float *x, int first, int end, const int length) {
-  for (; first < end; first += WB_NORM_BLOCK(length)) {
-    const int rows = WB_MIN(WB_NORM_BLOCK(length), end - first);
-    const float *const from = x + first * length;
-    float *const to = y + first * length, maxima[WB_NORM_ROWS], sums[WB_NORM_ROWS];
-    for (int r = 0; r < rows; ++r) maxima[r] = wb_reduce_row(NULL, from + r * length, 0.0f, length, WB_ROW_MAX);
-    for (int r = 0; r < rows; ++r)
-      sums[r] = wb_reduce_row(to + r * length, from + r * length, maxima[r], length, WB_ROW_EXP);
-    for (int r = 0; r < rows; ++r) wb_scale_row(to + r * length, to + r * length, 1.0f / sums[r], length);
+WB_INLINE void wb_softmax(float *y, const float *x, int rows, const int length) {
+  float maxima[WB_NORM_ROWS], sums[WB_NORM_ROWS];
+  for (int r = 0; r < rows; ++r) maxima[r] = wb_reduce_row(NULL, x + r * length, 0.0f, length, WB_ROW_MAX);
+  for (int r = 0; r < rows; ++r) sums[r] = wb_reduce_row(y + r * length, x + r * length, maxima[r], length, WB_ROW_EXP);
+  for (int r = 0; r < rows; ++r) wb_scale_row(y + r * length, y + r * length, 1.0f / sums[r], length);
+}
+
+/* `y` may be `x`. */
+WB_INLINE void wb_norm(const wb_norm_shape *s, float *y, const float *x, const float *scale, const float *bias,
+                       int part) {
+  const int block = s->length > 1024 ? 1 : WB_MIN(WB_NORM_ROWS, 2048 / s->length);
+  const int end = s->parts > 1 ? WB_PART_START(s->rows, part + 1, s->parts) : s->rows;
+  for (int first = s->parts > 1 ? WB_PART_START(s->rows, part, s->parts) : 0; first < end; first += block) {
+    const int rows = WB_MIN(block, end - first), at = first * s->length;
+    if (s->is_softmax) wb_softmax(y + at, x + at, rows, s->length);
+    else wb_layer_norm(y + at, x + at, scale, bias, s->epsilon, rows, s->length);
   }
 }
 

@@ -43,9 +43,9 @@ WB_INLINE void wb_first_state(float *state, const float *first, size_t from, siz
   else memset(state + from, 0, count * sizeof(float));
 }
 
-WB_INLINE void wb_recurrent(const wb_recurrent_shape *s, float *y, float *hidden, float *memory, const float *x,
-                            const float *weights, const float *bias, const float *first_hidden,
-                            const float *first_memory, float *scratch, int part) {
+WB_INLINE void wb_recurrent(const wb_recurrent_shape *s, float *y, float *hidden, float *memory, float *scratch,
+                            const float *x, const float *weights, const float *bias, const float *first_hidden,
+                            const float *first_memory, int part) {
   const int size = s->size, gates = (s->is_lstm ? 4 : 3) * size, whole = size / WB_LANES * WB_LANES;
   const int end = WB_PART_START(s->directions, part + 1, s->parts);
   float *const of_state = scratch + (size_t)part * s->scratch_floats;

@@ -1,49 +1,17 @@
 """Fused attention in float32, by kernels/attention.h, which reads its operands where they lie."""
 
-from dataclasses import dataclass
-
 from workbench.compiler.ir.builder import Scope
 from workbench.compiler.ir.expressions import FLOAT32, Buffer, Load, kind_for
 from workbench.compiler.ir.operations import Attention
 from workbench.compiler.ir.tensor import Tensor, view_of
 from workbench.compiler.passes.plan_memory import round_up
-from workbench.targets.c.functions import Functions, KernelCall, Scratch, Step
-from workbench.targets.c.instructions import Cpu
+from workbench.targets.c.functions import Functions, KernelCall
+from workbench.targets.c.instructions import LEAST_PARALLEL_PRODUCTS, Cpu
 from workbench.targets.c.kernels.convolution import LEAST_PACKED_PRODUCTS, packed_for
-from workbench.targets.c.kernels.packing import LEAST_PARALLEL_PRODUCTS
 
 # WB_ATTENTION_BAND.
 _BAND = 24
-
-
-@dataclass(frozen=True, eq=False)
-class AttentionCall(KernelCall):
-    layers: tuple[str, ...]
-    operation: Attention
-    # By the names of the kernel's parameters, in their order. Each is of [batch, heads, rows, columns].
-    views: dict[str, Load | None]
-    # Those of a panel of keys, and of values.
-    vectors: tuple[int, int]
-    parts: int
-    writes: Buffer
-    scratch: Buffer
-
-    @property
-    def operands(self) -> tuple[Buffer | None, ...]:
-        return *(view.buffer for view in self.views.values() if view), self.scratch
-
-    @property
-    def flops(self) -> int:
-        return self.operation.flops
-
-    def render(self, functions: Functions) -> Step:
-        functions.headers.add("attention.h")
-        products = [functions.instance("gemm_panel", vectors, "WB_FP32") for vectors in self.vectors]
-        function = functions.define("attention", "attention.c", self.layers, call=self, products=products)
-        pointers = [
-            functions.pointer(view.buffer, view.index.offset) if view else "NULL" for view in self.views.values()
-        ]
-        return Step("Attention", function, (*pointers, functions.pointer(self.scratch), "part"), self.parts)
+_PARAMETERS = "float *y", *(f"const float *{name}" for name in ("q", "k", "v", "mask")), "float *scratch"
 
 
 def accepts(operation: Attention) -> bool:
@@ -75,9 +43,30 @@ def emit(cpu: Cpu, operation: Attention, scope: Scope) -> Tensor:
     }
     vectors = cpu.instructions.panel_vectors(keys), cpu.instructions.panel_vectors(value_depth)
     scores, sums = (round_up(count, each * cpu.lanes) for count, each in zip((keys, value_depth), vectors, strict=True))
-    parts = cpu.parts(operation.flops // 2, LEAST_PARALLEL_PRODUCTS)
-    scratch = Scratch("scratch", FLOAT32, parts * round_up((depth + _BAND) * scores + (keys + _BAND) * sums, 16))
-    scope.builder.add(AttentionCall(operation.layers, operation, views, vectors, parts, y.buffer, scratch))
+    parts, floats = (
+        cpu.parts(operation.flops // 2, LEAST_PARALLEL_PRODUCTS),
+        round_up((depth + _BAND) * scores + (keys + _BAND) * sums, 16),
+    )
+
+    def define(functions: Functions) -> str:
+        fields = {
+            "sizes": f"{batch}, {heads}, {queries}, {keys}, {depth}, {value_depth}",
+            **{name: load.index.steps if load else (0,) * 4 for name, load in views.items()},
+            "scale": float(operation.scale),
+            "has_mask": operation.mask is not None,
+            "zeroes_masked_rows": operation.zeroes_masked_rows,
+            "vectors": vectors,
+            "gemm_panels": tuple(functions.instance("gemm_panel", each, "WB_FP32") for each in vectors),
+            "parts": parts,
+            "scratch_floats": floats,
+        }
+        return functions.kernel("attention", operation.layers, _PARAMETERS, fields)
+
+    scratch = Buffer("scratch", FLOAT32, parts * floats)
+    operands = *views.values(), scratch
+    scope.builder.add(
+        KernelCall("Attention", operation.layers, y.buffer, operands, define, parts, operation.flops, scratch=scratch)
+    )
     return y
 
 

@@ -1,6 +1,5 @@
 """LayerNormalization and Softmax in one pass, by kernels/norm.h, where the normalized elements are neighbours."""
 
-from dataclasses import dataclass
 from math import prod
 
 import numpy as np
@@ -11,47 +10,14 @@ from workbench.compiler.ir.expressions import FLOAT32, Buffer, Load, kind_for
 from workbench.compiler.ir.index import Index
 from workbench.compiler.ir.operations import Norm
 from workbench.compiler.ir.tensor import Tensor, filled, weight_buffer
-from workbench.compiler.render.dialect import literal
 from workbench.compiler.schedule.cpu import LEAST_PARALLEL_WORK
-from workbench.targets.c.functions import Functions, KernelCall, Step
+from workbench.targets.c.functions import KernelCall
 from workbench.targets.c.instructions import Cpu
 from workbench.targets.c.kernels.convolution import packed_for
 
 # Loops put several shorter rows in a vector, and take the sum of a longer one in blocks, which keeps its small terms.
 _LENGTHS = range(8, 8193)
-
-
-@dataclass(frozen=True, eq=False)
-class NormCall(KernelCall):
-    layers: tuple[str, ...]
-    operation: Norm
-    writes: Buffer
-    x: Buffer
-    # A LayerNormalization's scale and bias.
-    parameters: tuple[Buffer, ...]
-    parts: int
-
-    @property
-    def operands(self) -> tuple[Buffer, ...]:
-        return self.writes, self.x, *self.parameters
-
-    @property
-    def may_overwrite(self) -> Buffer | None:
-        return None if self.x in self.parameters else self.x
-
-    @property
-    def flops(self) -> int:
-        return self.operation.flops
-
-    def render(self, functions: Functions) -> Step:
-        functions.headers.add("norm.h")
-        length, name = _length(self.operation), self.operation.function
-        sizes = {"rows": self.writes.count // length, "length": length, "parts": self.parts}
-        function = functions.define(
-            name, "norm.c", self.layers, name=name, epsilon=literal(self.operation.epsilon), **sizes
-        )
-        arguments = (*map(functions.pointer, self.operands), "part")
-        return Step("Softmax" if name == "softmax" else "Layer normalization", function, arguments, self.parts)
+_PARAMETERS = "float *y", "const float *x", "const float *scale", "const float *bias"
 
 
 def accepts(operation: Norm) -> bool:
@@ -84,14 +50,29 @@ def emit(cpu: Cpu, operation: Norm, scope: Scope) -> Tensor:
             return packed_for(scope, tensor)
         return weight_buffer(operation.layers[-1], numbers.astype(np.float32).ravel())
 
-    parameters = (row(operation.scale, 1), row(operation.bias, 0)) if operation.function == "layer_norm" else ()
-    y = operation.output
+    is_softmax, y, length = operation.function == "softmax", operation.output, _length(operation)
     if y.element != Load(y.buffer, Index.packed(x.shape, order)):
         y = scope.builder.allocate(operation.layers, x.shape, y.dtype, order)
-    parts = cpu.parts(x.count, LEAST_PARALLEL_WORK)
-    scope.builder.add(
-        NormCall(operation.layers, operation, y.buffer, packed_for(scope, x.transposed(order)), parameters, parts)
+    source, parts = packed_for(scope, x.transposed(order)), cpu.parts(x.count, LEAST_PARALLEL_WORK)
+    affine = (None, None) if is_softmax else (row(operation.scale, 1), row(operation.bias, 0))
+    shape = {
+        "is_softmax": is_softmax,
+        "rows": x.count // length,
+        "length": length,
+        "epsilon": float(operation.epsilon),
+        "parts": parts,
+    }
+    call = KernelCall(
+        "Softmax" if is_softmax else "Layer normalization",
+        operation.layers,
+        y.buffer,
+        (y.buffer, source, *affine),
+        lambda functions: functions.kernel("norm", operation.layers, _PARAMETERS, shape),
+        parts,
+        operation.flops,
+        may_overwrite=None if source in affine else source,
     )
+    scope.builder.add(call)
     return y
 
 

@@ -5,25 +5,19 @@ A kernel multiplies one input by a whole panel of filters at a time, so the weig
 four neighbouring inputs. Winograd's kernel has its weights transformed here, when the code is generated.
 """
 
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from workbench.compiler.ir.expressions import UINT8, Buffer
+from workbench.compiler.ir.expressions import Buffer
 from workbench.compiler.ir.geometry import Geometry
 from workbench.compiler.ir.tensor import weight_buffer
 from workbench.compiler.passes.plan_memory import round_up
 from workbench.network.tensors import Array
-from workbench.targets.c.functions import Scratch
-from workbench.targets.c.instructions import Cpu
-from workbench.targets.c.kernels.candidates import Candidate, OperandType, ceil_div, runs_of
-from workbench.targets.c.kernels.conv_call import ConvCall, ScratchLayout
+from workbench.targets.c.instructions import Instructions
+from workbench.targets.c.kernels.candidates import Candidate, OperandType, runs_of
 from workbench.targets.c.kernels.convolution import Convolution
 
-# A line of the cache, and the widest vector.
-ALIGNMENT = 64
-# Handing a step to other threads takes about as long as this many multiplications.
-LEAST_PARALLEL_PRODUCTS = 2**19
 # For tiles of 2 and 4: Winograd's transform of the weights in whole numbers, and the factor that made them so.
 _TRANSFORMS = {
     2: ([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]], 2),
@@ -31,74 +25,49 @@ _TRANSFORMS = {
 }
 
 
+class PackedWeights(NamedTuple):
+    """As wb_operands has them, in kernels/conv.h."""
+
+    weights: Buffer
+    start: Buffer | None = None
+    scale: Buffer | None = None
+    bias: Buffer | None = None
+
+
 class Packer:
-    def __init__(self, cpu: Cpu) -> None:
-        self._cpu, self._instructions = cpu, cpu.instructions
+    def __init__(self, instructions: Instructions) -> None:
+        self._instructions = instructions
         # The time steps of an unrolled layer share their weights. The array is kept so that its id stays its own.
         self._packed: dict[tuple[int, Candidate], tuple[Array, Buffer]] = {}
 
-    def unpacked(self, conv: Convolution, candidate: Candidate, weights: Buffer) -> ConvCall:
-        """A call that has its memory, but none of its numbers."""
-        parts = self._cpu.parts(conv.geometry.products, LEAST_PARALLEL_PRODUCTS)
-        layout = self._layout(conv.geometry, candidate)
-        scratch = Scratch("scratch", UINT8, parts * layout.total) if layout.total else None
-        return ConvCall(conv, candidate, parts, layout, weights, scratch=scratch)
-
-    def call(self, conv: Convolution, candidate: Candidate) -> ConvCall:
-        g, name, weights = conv.geometry, conv.layers[0], conv.weights
+    def pack(self, conv: Convolution, candidate: Candidate) -> PackedWeights:
+        g, name, weights, lanes = conv.geometry, conv.layers[0], conv.weights, self._instructions.lanes
         if not isinstance(weights, Buffer):
             if (id(weights), candidate) not in self._packed:
-                packed = np.ascontiguousarray(_arranged(g, weights, candidate, self._instructions.lanes))
+                packed = np.ascontiguousarray(_arranged(g, weights, candidate, lanes))
                 self._packed[id(weights), candidate] = weights, weight_buffer(f"{name}.weights", packed)
             weights = self._packed[id(weights), candidate][1]
+        # A kernel reads whole vectors, and the direct one whole panels.
+        padding = (
+            -(g.filters // g.groups) % (candidate.vectors * lanes)
+            if candidate.kernel == "direct"
+            else -g.filters % lanes
+        )
 
         def per_filter(part: str, numbers: Array | None, dtype: type = np.float32) -> Buffer | None:
-            if numbers is None:
-                return None
-            # A kernel reads whole vectors, and the direct one whole panels.
-            width = (candidate.vectors if candidate.kernel == "direct" else 1) * self._instructions.lanes
-            filters = g.filters // (g.groups if candidate.kernel == "direct" else 1)
-            return weight_buffer(f"{name}.{part}", np.pad(numbers.astype(dtype), (0, -filters % width)))
+            return (
+                None
+                if numbers is None
+                else weight_buffer(f"{name}.{part}", np.pad(numbers.astype(dtype), (0, padding)))
+            )
 
-        call = self.unpacked(conv, candidate, weights)
         if conv.x_quantization is None or isinstance(conv.weights, Buffer):
-            return replace(call, start=per_filter("bias", conv.bias))
+            return PackedWeights(weights, per_filter("bias", conv.bias))
         zero = conv.x_quantization.zero - 128 * (self._instructions.family == "aarch64")
         has_start = candidate.operand == OperandType.INT8 and candidate.kernel != "depthwise" and zero != 0
         start = -zero * conv.weights.reshape(g.filters, -1).sum(axis=1, dtype=np.int64) if has_start else None
         bias = per_filter("bias", np.zeros(g.filters) if conv.bias is None else conv.bias)
-        return replace(
-            call, start=per_filter("start", start, np.int32), scale=per_filter("scale", conv.scales), bias=bias
-        )
-
-    def _layout(self, g: Geometry, candidate: Candidate) -> ScratchLayout:
-        panel = candidate.vectors * self._instructions.lanes
-        if candidate.kernel == "matvec":
-            sizes = [0 if candidate.operand == OperandType.FP32 else g.channels * candidate.operand + 3]
-        elif candidate.kernel == "depthwise":
-            sizes = [0, 0, candidate.band * round_up(g.channels, panel) * 4]
-        elif candidate.kernel == "winograd":
-            # An odd number of lines between the points spreads them over the sets of the cache.
-            lines = ceil_div(candidate.band * g.channels * candidate.operand, ALIGNMENT) | 1
-            sizes = [
-                candidate.points * lines * ALIGNMENT,
-                0,
-                (16 + candidate.band * (candidate.points + 1)) * panel * 4,
-            ]
-        else:
-            _, runs, words, _ = runs_of(replace(g, filters=1), np.empty(g.depth, np.int8), candidate.operand).shape
-            # A run that ends inside a word reads on to its end, where the weights are zero.
-            is_whole = runs * words * 4 == g.depth * candidate.operand
-            is_as_read = candidate.operand == OperandType.FP32 or (
-                candidate.operand == OperandType.INT8 and self._instructions.family == "x86_64"
-            )
-            staged = g.reach(0, candidate.band) * g.reach(1, g.output[1]) * g.channels * candidate.operand + 3
-            sizes = [
-                0 if is_as_read and is_whole and not g.is_padded else staged,
-                runs * words * panel * 4 if candidate.operand == OperandType.INT16 else 0,
-                candidate.band * g.output[1] * panel * 4,
-            ]
-        return ScratchLayout(*(round_up(size, ALIGNMENT) for size in sizes))
+        return PackedWeights(weights, per_filter("start", start, np.int32), per_filter("scale", conv.scales), bias)
 
 
 def _in_panels(words: Array, panel: int) -> Array:

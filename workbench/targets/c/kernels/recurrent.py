@@ -4,8 +4,6 @@ The inputs of all time steps and directions are multiplied first, as one dense l
 product of the hidden state, for which the kernel calls an ordinary dense layer's function, and the cell.
 """
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 
 from workbench.compiler.decompose.recurrent import MOST_TIME_STEPS
@@ -17,52 +15,17 @@ from workbench.compiler.ir.operations import MatMul, Recurrent
 from workbench.compiler.ir.tensor import Tensor, constant_tensor, weight_buffer
 from workbench.compiler.passes.plan_memory import round_up
 from workbench.network.tensors import Array
-from workbench.targets.c.functions import Functions, KernelCall, Scratch, Step
-from workbench.targets.c.instructions import Cpu
+from workbench.targets.c.functions import Functions, KernelCall
+from workbench.targets.c.instructions import LEAST_PARALLEL_PRODUCTS, Cpu
 from workbench.targets.c.kernels.candidates import candidates_for
-from workbench.targets.c.kernels.conv_call import ConvCall
+from workbench.targets.c.kernels.conv_call import conv_call
 from workbench.targets.c.kernels.convolution import Convolution, packed_for
-from workbench.targets.c.kernels.packing import LEAST_PARALLEL_PRODUCTS, Packer
+from workbench.targets.c.kernels.packing import Packer
 
-
-@dataclass(frozen=True, eq=False)
-class RecurrentCall(KernelCall):
-    layers: tuple[str, ...]
-    operation: Recurrent
-    # Of one direction's hidden state.
-    product: ConvCall
-    writes: Buffer
-    # The hidden state and an LSTM's cell state, which hold the last ones in the end.
-    hidden: Buffer
-    memory: Buffer | None
-    x: Buffer
-    weights: Buffer
-    bias: Buffer
-    first_hidden: Buffer | None
-    first_memory: Buffer | None
-    scratch: Buffer
-    parts: int
-
-    @property
-    def operands(self) -> tuple[Buffer | None, ...]:
-        given = self.x, self.weights, self.bias, self.first_hidden, self.first_memory
-        return self.writes, self.hidden, self.memory, *given, self.scratch
-
-    @property
-    def results(self) -> tuple[Buffer, ...]:
-        return self.writes, self.hidden, *filter(None, [self.memory])
-
-    @property
-    def flops(self) -> int:
-        return self.operation.x.shape[0] * len(self.operation.backwards) * self.product.flops
-
-    def render(self, functions: Functions) -> Step:
-        functions.headers.add("recurrent.h")
-        function = functions.define(
-            "recurrent", "recurrent.c", self.layers, call=self, product=self.product.define(functions)
-        )
-        arguments = (*map(functions.pointer, self.operands), "part")
-        return Step(self.operation.cell.upper(), function, arguments, self.parts)
+_PARAMETERS = (
+    *(f"float *{name}" for name in ("y", "hidden", "memory", "scratch")),
+    *(f"const float *{name}" for name in ("x", "weights", "bias", "first_hidden", "first_memory")),
+)
 
 
 def accepts(cpu: Cpu, operation: Recurrent) -> bool:
@@ -87,39 +50,41 @@ def emit(cpu: Cpu, operation: Recurrent, scope: Scope) -> list[Tensor]:
 
     y = builder.allocate(layers, (length, directions, batch, size), dtype, (0, 2, 1, 3))
     states = [builder.allocate(layers, (directions, batch, size), dtype) for _ in range(1 + (operation.cell == "lstm"))]
-    geometry, packer = Geometry(1, size, gates, (batch, 1), (batch, 1)), Packer(replace(cpu, threads=1))
-    convolutions = [
+    geometry, packer = Geometry(1, size, gates, (batch, 1), (batch, 1)), Packer(cpu.instructions)
+    products = [
         Convolution(layers, geometry, states[0].buffer, matrix.reshape(gates, 1, 1, size), y.buffer, bias)
         for matrix, bias in zip(_numbers(operation.recurrence), of_state, strict=True)
     ]
-    products = [packer.call(each, candidates_for(each, cpu.instructions, winograd=False)[0]) for each in convolutions]
-
-    def joined(name: str, buffers: list[Buffer | None]) -> Buffer:
-        arrays = [buffer.data.ravel() for buffer in buffers if buffer and buffer.data is not None]
-        return weight_buffer(f"{layers[0]}.{name}", np.concatenate(arrays))
-
-    def first(state: Tensor | None) -> Buffer | None:
-        if state is None or (state.constant is not None and not state.constant.any()):
-            return None
-        return packed_for(scope, state.broadcast((directions, batch, size)))
-
-    parts = min(directions, cpu.parts(operation.flops // 2, LEAST_PARALLEL_PRODUCTS))
-    call = RecurrentCall(
-        layers,
-        operation,
-        products[0],
-        y.buffer,
-        hidden=states[0].buffer,
-        memory=states[1].buffer if operation.cell == "lstm" else None,
-        x=builder.packed(inputs),
-        weights=joined("recurrence", [product.weights for product in products]),
-        bias=joined("bias", [product.start for product in products]),
-        first_hidden=first(operation.first_hidden),
-        first_memory=first(operation.first_memory),
-        scratch=Scratch("scratch", FLOAT32, parts * (round_up(batch * gates, 16) + products[0].layout.total // 4)),
-        parts=parts,
+    candidate = candidates_for(products[0], cpu.instructions, winograd=False)[0]
+    packed = [packer.pack(each, candidate) for each in products]
+    product = conv_call(cpu, products[0], candidate, packed[0], parts=1)
+    recurrence, bias = (
+        weight_buffer(layers[0], np.stack([np.asarray(each.data) for each in buffers if each]))
+        for buffers in ([each.weights for each in packed], [each.start for each in packed])
     )
-    builder.add(call)
+    parts = min(directions, cpu.parts(operation.flops // 2, LEAST_PARALLEL_PRODUCTS))
+    floats = round_up(batch * gates, 16) + (product.scratch.size_bytes // 4 if product.scratch else 0)
+
+    def define(functions: Functions) -> str:
+        fields = {
+            "is_lstm": operation.cell == "lstm",
+            "sizes": f"{length}, {batch}, {size}, {directions}",
+            "backwards": (operation.backwards[0], operation.backwards[-1]),
+            "product": product.define(functions),
+            "weight_floats": recurrence.count // directions,
+            "bias_floats": bias.count // directions,
+            "parts": parts,
+            "scratch_floats": floats,
+        }
+        return functions.kernel("recurrent", layers, _PARAMETERS, fields)
+
+    written, scratch = tuple(state.buffer for state in states), Buffer("scratch", FLOAT32, parts * floats)
+    firsts = (packed_for(scope, state) if state else None for state in (operation.first_hidden, operation.first_memory))
+    operands = y.buffer, *(*written, None)[:2], scratch, builder.packed(inputs), recurrence, bias, *firsts
+    flops, title = length * directions * product.flops, operation.cell.upper()
+    builder.add(
+        KernelCall(title, layers, y.buffer, operands, define, parts, flops, also_writes=written, scratch=scratch)
+    )
     return [y, *states][: len(operation.outputs)]
 
 

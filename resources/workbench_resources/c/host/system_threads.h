@@ -1,6 +1,6 @@
 /* The threads, locks and atomic counts of workers.c, on Windows and on POSIX systems. */
-#ifndef WB_THREADS_OF_SYSTEM_H
-#define WB_THREADS_OF_SYSTEM_H
+#ifndef WB_SYSTEM_THREADS_H
+#define WB_SYSTEM_THREADS_H
 
 typedef long wb_shared;
 
