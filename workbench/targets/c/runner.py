@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from workbench.network.tensors import Arrays
-from workbench.targets.backend import MemoryPlan
+from workbench.targets.backend import MemoryPlan, Runner
 from workbench.targets.host import cpu_name
-from workbench.targets.runner import EngineRunner
 from workbench.targets.spec import EngineLayer
 from workbench_resources.c.engine import Engine
 
@@ -16,7 +15,7 @@ from workbench_resources.c.engine import Engine
 _LOADER_BYTES = 15_000
 
 
-class CRunner(EngineRunner):
+class CRunner(Runner):
     engine: Engine
     why_steps_take_longer = "Reading the clock between two steps keeps the processor from overlapping them."
     why_steps_take_less = "Each step's time leaves out its slowest runs, and every run of the whole holds some."
