@@ -6,8 +6,9 @@ import pytest
 from tests.compiler.networks import NETWORKS, Net, assert_close, compiled, example_of, policy, prepared
 from tests.compiler.random_graphs import random_graph
 from workbench.compiler.interpreter import interpret
+from workbench.compiler.lower.graph import lower_graph
 from workbench.compiler.weights import plan_weights
-from workbench.network.shapes.inference import infer_shapes
+from workbench.network.shapes.inference import fix_batch, infer_shapes
 
 
 def findings_of(model):
@@ -193,3 +194,19 @@ def test_nan_passes_through_relu_and_clip():
     model = net.finish(net.Clip(net.Relu(net.input("x", [2])), 0.0, 1.0))
     (result,) = interpret(compiled(prepared(model, 1)).program, {"x": np.float32([[np.nan, 2]])}).values()
     np.testing.assert_array_equal(result, [[np.nan, 1]])
+
+
+@pytest.mark.parametrize("op", ["LayerNormalization", "MatMul", "LSTM"])
+def test_operands_that_do_not_fit_are_a_finding_before_any_kernel_sees_them(op):
+    net = Net()
+    x = net.input("x", [3, 4, 16])
+    wrong = {
+        "LayerNormalization": lambda: net.LayerNormalization(x, net.normal(12), name="bad"),
+        "MatMul": lambda: net.MatMul(x, net.normal(2, 16, 4), name="bad"),
+        "LSTM": lambda: net.LSTM(net.Squeeze(x, [0]), *net.normal(2, 1, 64, 16), net.normal(1, 64), name="bad"),
+    }[op]()
+    model = net.finish(wrong)
+    fix_batch(model, 1)
+    wrong.shape, wrong.dtype = ir.Shape({"LSTM": [3, 1, 4, 16], "MatMul": [1, 3, 4, 4]}.get(op, [1, 3, 4, 16])), x.dtype
+    (finding,) = lower_graph(model).findings
+    assert finding.layer == "bad" and "do not fit" in finding.reason

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from tests.compiler.networks import Net
-from tests.compiler.passes.helpers import after, table_of
+from tests.compiler.passes.helpers import after, only, table_of
+from workbench.compiler.ir.operations import MatMul
 
 
 def fused(finish, **settings):
@@ -72,3 +73,11 @@ def test_a_kernel_that_must_take_everything_gets_nothing_if_it_cannot():
     table = table_of(lambda operation: not operation.has_unfused_tail)
     conv, rest = fused(lambda net, y, x: net.Mul(net.Relu(y), x), table=table)
     assert conv.epilogue.is_empty and not table.accepts(conv) and len(rest) == 3
+
+
+def test_a_layer_that_is_kept_in_float32_is_not_folded_into_a_kernel_of_16_bits():
+    net = Net()
+    y = net.MatMul(net.Cast(net.input("x", [8, 8]), to=10), np.eye(8, dtype=np.float16))
+    y = net.Cast(net.Sqrt(net.Add(net.Cast(y, to=1), 1e5)), to=10)
+    table = table_of(lambda operation: operation.output.dtype == np.float16)
+    assert only(MatMul, after("fuse_epilogue", net.finish(y), table, tolerance=1e-3)).epilogue.is_empty

@@ -120,8 +120,6 @@ class Scope:
 
 
 def broadcast_shape(*shapes: Shape) -> Shape:
-    """As NumPy's, with symbols kept."""
+    """As NumPy's, with symbols kept. `Tensor.broadcast` refuses a tensor that does not fit it."""
     sizes = [(1,) * (max(map(len, shapes)) - len(shape)) + shape for shape in shapes]
-    if any(len(set(axis) - {1}) > 1 for axis in zip(*sizes, strict=True)):
-        raise ValueError(f"the shapes {' and '.join(str(list(shape)) for shape in shapes)} cannot be broadcast.")
     return tuple(max(axis) for axis in zip(*sizes, strict=True))

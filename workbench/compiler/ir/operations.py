@@ -13,7 +13,6 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from workbench.compiler.ir.activations import Activation, activation_named
-from workbench.compiler.ir.dimensions import Symbol
 from workbench.compiler.ir.epilogue import Epilogue
 from workbench.compiler.ir.expressions import FLOAT32, Buffer, Expression, kind_for, loads_in
 from workbench.compiler.ir.geometry import Geometry, convolution_geometry
@@ -48,7 +47,7 @@ class TensorOperation(Operation):
 
     @property
     def features(self) -> set[Feature]:
-        return {"symbols"} if any(Symbol in map(type, x.shape) for x in self.operands.values()) else set()
+        return {"symbols"} if any(x.has_symbols for x in self.operands.values()) else set()
 
     @property
     def output(self) -> Tensor:
@@ -91,6 +90,10 @@ class Contraction(TensorOperation):
         return self.output.shape[self.axis]
 
     @property
+    def groups(self) -> int:
+        return 1
+
+    @property
     def depth(self) -> int:
         """The products in one sum."""
         return prod(self.weights.shape[self.weight_axis + 1 :])
@@ -107,11 +110,12 @@ class Contraction(TensorOperation):
 
     @property
     def features(self) -> set[Feature]:
-        own: dict[Feature, bool] = {
-            "late_residual": self.epilogue.adds_residual_last,
-            "pitched_output": self.writes.count > self.output.count,
-        }
-        return super().features | {feature for feature, is_used in own.items() if is_used}
+        features = super().features
+        if self.epilogue.adds_residual_last:
+            features.add("late_residual")
+        if self.writes.count > self.output.count:
+            features.add("pitched_output")
+        return features
 
     @property
     def is_projection(self) -> bool:

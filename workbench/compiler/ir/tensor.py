@@ -42,6 +42,10 @@ class Tensor:
     def count(self) -> int:
         return prod(self.shape)
 
+    @cached_property
+    def has_symbols(self) -> bool:
+        return bool(symbols_in(self.shape))
+
     @property
     def is_view(self) -> bool:
         """Whether reading it takes no arithmetic."""
@@ -88,6 +92,10 @@ class Tensor:
     def broadcast(self, shape: Shape) -> "Tensor":
         if shape == self.shape:
             return self
+        if self.rank > len(shape) or any(
+            own not in (1, size) for own, size in zip(self.shape[::-1], shape[::-1], strict=False)
+        ):
+            raise ValueError(f"the shape {list(self.shape)} cannot be broadcast to {list(shape)}.")
         added = (0,) * (len(shape) - self.rank)
         element = reindexed(self.element, lambda i: Index(added + i.over(self.shape).steps, i.offset))
         return Tensor(shape, self.dtype, element, self.layers)
@@ -116,7 +124,7 @@ class Tensor:
         """Raises NotAffine if it has to be copied first. Adding and splitting axes never needs that."""
         if shape == self.shape:
             return self
-        if symbols_in(shape) != symbols_in(self.shape):
+        if self.has_symbols and symbols_in(shape) != symbols_in(self.shape):
             raise NotAffine
         return Tensor(shape, self.dtype, reindexed(self.element, lambda i: i.reshaped(self.shape, shape)), self.layers)
 

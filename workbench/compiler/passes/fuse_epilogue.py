@@ -44,6 +44,9 @@ from workbench.compiler.kernels import KernelTable
 from workbench.compiler.passes.fold_qdq import bytes_behind
 from workbench.network.tensors import Array
 
+# No exporter spells an activation out in more layers.
+_MOST_WAITING = 12
+
 
 @dataclass(eq=False)
 class _Chain:
@@ -112,7 +115,9 @@ class _Fusion:
                     chain.fused, chain.joined, chain.waiting = longer, [*chain.joined, *chain.waiting, operation], {}
                     self._chains[operation.writes] = chain
                     return True
-        if isinstance(operation, Loop) and _is_function_of_total(element) and len(chain.waiting) < _MOST_WAITING:
+        # A layer that is kept in a wider type does not wait for a cast back, since it would then lose that type.
+        can_wait = operation.writes.dtype == fused.writes.dtype and len(chain.waiting) < _MOST_WAITING
+        if isinstance(operation, Loop) and can_wait and _is_function_of_total(element):
             chain.waiting[operation] = element
             self._chains[operation.writes] = chain
             return True
@@ -135,10 +140,6 @@ class _Fusion:
             if other and other.fused.output == residual and self._dataflow.sole_reader(residual.buffer):
                 epilogue = replace(epilogue, residual_source=other.fused)
         yield epilogue
-
-
-# No exporter spells an activation out in more layers.
-_MOST_WAITING = 12
 
 
 def _elementwise(operation: Operation) -> Tensor | None:
@@ -190,8 +191,13 @@ def _has_total(element: Expression) -> bool:
 def _as_output(fused: Contraction, element: Expression, shape: Shape) -> Tensor | None:
     """A view over a loop's `shape` as one over the output's axes, with the filters last."""
     operand = Tensor(shape, element.buffer.dtype if isinstance(element, Load) else kind_of(element), element)
+    sizes = fused.output.shape
     try:
-        return operand.reshaped(fused.output.moved(fused.axis, -1).shape) if operand.is_view else None
+        return (
+            operand.reshaped((*sizes[: fused.axis], *sizes[fused.axis + 1 :], fused.filters))
+            if operand.is_view
+            else None
+        )
     except NotAffine:
         return None
 

@@ -44,19 +44,21 @@ def plan_arena(program: Program, alignment: int, with_ports: bool = True) -> Pla
     for guest, host in hosts.items():
         spans[host] = range(spans[host].start, spans.pop(guest).stop)
     offsets: dict[Buffer, int] = {}
-    ends: dict[Buffer, int] = {}
+    # For each buffer so far, the range of its bytes and that of its operations.
+    placed: list[tuple[int, int, int, int]] = []
     for buffer in sorted(spans, key=lambda buffer: -buffer.size_bytes):
-        span, size = spans[buffer], round_up(buffer.size_bytes, alignment)
-        rivals = (other for other in offsets if spans[other].start < span.stop and span.start < spans[other].stop)
-        offset = 0
-        for start, end in sorted((offsets[other], ends[other]) for other in rivals):
+        birth, death, size, offset = spans[buffer].start, spans[buffer].stop, round_up(buffer.size_bytes, alignment), 0
+        for start, end in sorted(
+            [(start, end) for start, end, first, last in placed if first < death and birth < last]
+        ):
             if offset + size <= start:
                 break
             offset = max(offset, end)
-        offsets[buffer], ends[buffer] = offset, offset + size
+        offsets[buffer] = offset
+        placed.append((offset, offset + size, birth, death))
     offsets |= {guest: offsets[host] for guest, host in hosts.items()}
     offsets |= {part: offsets[whole] + start * whole.dtype.itemsize for part, (whole, start) in program.parts.items()}
-    return Placement(offsets, max(ends.values(), default=0))
+    return Placement(offsets, max((end for _, end, _, _ in placed), default=0))
 
 
 def _overwritten(program: Program, spans: dict[Buffer, range]) -> dict[Buffer, Buffer]:

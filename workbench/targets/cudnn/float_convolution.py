@@ -31,8 +31,8 @@ def is_on_images(operation: Contraction) -> bool:
 def accepts(operation: Contraction) -> bool:
     if not _is_of_one_type(operation) or not is_on_images(operation) or not fits_output(operation):
         return False
-    geometry = operation.geometry()
-    return not geometry.is_depthwise and not is_small(geometry.pixels, operation.weights.count)
+    is_depthwise = 1 < operation.groups == operation.x.shape[1]
+    return not is_depthwise and not is_small(operation.output.count // operation.filters, operation.weights.count)
 
 
 def emit(operation: Contraction, scope: Scope) -> Tensor:

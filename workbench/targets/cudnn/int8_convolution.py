@@ -25,7 +25,7 @@ _LARGEST_HALF = 60_000
 def accepts(operation: Contraction) -> bool:
     if not operation.quantization or not float_convolution.is_on_images(operation) or not fits_output(operation):
         return False
-    if operation.geometry().groups > 1 and not groups_to_merge(operation):
+    if operation.groups > 1 and not groups_to_merge(operation):
         return False
     epilogue, source = operation.epilogue, operation.epilogue.residual_source
     # Floats are added only from another int8 layer, which can be made to hand them over in float16.

@@ -52,8 +52,11 @@ class ChannelsLast:
 
     def place_of(self, tensor: Tensor, builder: Builder, takes_gaps: bool) -> tuple[Buffer, Channels]:
         """As `buffer_of`. With `takes_gaps`, some of the channels of a wider tensor are read where they lie too."""
-        moved, load = tensor.transposed(self._order), tensor.transposed(self._order).element
-        if takes_gaps and isinstance(load, Load) and moved.is_view and moved.shape[-1] == self.channels:
+        is_part = takes_gaps and isinstance(tensor.element, Load) and tensor.buffer.count > tensor.count
+        if is_part and tensor.is_view and self.shape[self.axis] == self.channels:
+            moved = tensor.transposed(self._order)
+            load = moved.element
+            assert isinstance(load, Load)
             pitch, size = min(filter(None, load.index.steps[:-1]), default=0), tensor.dtype.itemsize
             is_slice = load.index.steps == Index.packed((*moved.shape[:-1], pitch)).steps and pitch > self.channels
             is_aligned = pitch * size % _VECTOR_BYTES == load.index.offset * size % _VECTOR_BYTES == 0
@@ -92,7 +95,7 @@ class Packed:
             adds_residual_last=operation.epilogue.adds_residual_last,
             x_channels=self.x[1],
             y_pitch=operation.pitch if "pitched_output" in operation.features else 0,
-            merged_groups=1 if self.geometry.is_depthwise else operation.geometry().groups // self.geometry.groups,
+            merged_groups=1 if self.geometry.is_depthwise else operation.groups // self.geometry.groups,
         )
 
     def with_residual(self, call: Convolution, residual: Tensor, builder: Builder) -> Convolution:
@@ -105,16 +108,18 @@ class Packed:
 
 def takes_gaps(operation: Contraction) -> bool:
     """Whether its tensors may be some of the channels of wider ones. Only the runtime's own kernels take that."""
-    g = operation.geometry()
-    is_plain = g.dilation == (1, 1) and max(g.stride) <= 2 and (g.groups == 1 or g.is_depthwise)
-    return is_plain and operation.x.dtype.itemsize <= 2
+    if not isinstance(operation, Conv):
+        return operation.x.dtype.itemsize <= 2
+    is_plain = max(operation.window.dilations) == 1 and max(operation.window.strides) <= 2
+    return is_plain and operation.groups in (1, operation.x.shape[1]) and operation.x.dtype.itemsize <= 2
 
 
 def fits_output(operation: Contraction) -> bool:
     """Whether a kernel can write the output where it lies."""
-    sizes, is_narrow = (operation.filters, operation.pitch), operation.output.dtype.itemsize <= 2
-    is_aligned = all(size == _aligned(size, operation.x.dtype) for size in sizes)
-    return "pitched_output" not in operation.features or (is_aligned and is_narrow and takes_gaps(operation))
+    if operation.writes.count == operation.output.count:
+        return True
+    is_aligned = all(size == _aligned(size, operation.x.dtype) for size in (operation.filters, operation.pitch))
+    return is_aligned and operation.output.dtype.itemsize <= 2 and takes_gaps(operation)
 
 
 def groups_to_merge(operation: Contraction) -> int | None:
@@ -139,12 +144,17 @@ def _aligned(channels: int, dtype: DType) -> int:
 
 
 def grown(array: Array, shape: Shape) -> Array:
-    return np.pad(array, [(0, size - own) for size, own in zip(shape, array.shape, strict=True)])
+    """With zeros after its elements along each axis."""
+    if array.shape == shape:
+        return array
+    larger = np.zeros(shape, array.dtype)
+    larger[tuple(map(slice, array.shape))] = array
+    return larger
 
 
 def pack(operation: Contraction, scope: Scope) -> Packed:
     """With the weights in KRSC. A dense layer becomes a 1×1 convolution."""
-    x, weights, groups = scope.claimed(operation.x), operation.filter_weights(), operation.geometry().groups
+    x, weights, groups = scope.claimed(operation.x), operation.filter_weights(), operation.groups
     if isinstance(operation, Conv):
         # The kernels pad with 0, so any other zero point is written out.
         window, zero = operation.window, operation.quantization.zero if operation.quantization else 0

@@ -33,6 +33,8 @@ def _sums_of(x: Tensor) -> DType:
 def multiplied(scope: Scope, rows: Tensor, columns: Tensor) -> Tensor:
     """[..., m, k] by [..., n, k]."""
     shape = (*broadcast_shape(rows.shape[:-2], columns.shape[:-2]), rows.shape[-2], columns.shape[-2])
+    for x in (rows, columns):
+        x.broadcast((*shape[:-2], *x.shape[-2:]))  # It raises if the leading axes do not fit.
     output = scope.builder.allocate(scope.names, shape, _sums_of(rows))
     return scope.builder.emit(MatMul(scope.names, (output,), rows, columns))[0]
 

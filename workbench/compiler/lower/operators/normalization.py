@@ -22,6 +22,8 @@ def _norm(
     chosen, order = tuple(axis % x.rank for axis in axes), x.natural_order()
     if chosen == (x.rank - 1,):
         order = (*(axis for axis in order if axis not in chosen), *chosen)
+    for parameter in filter(None, affine):
+        parameter.broadcast(x.shape)  # It raises if the parameter does not fit.
     output = layer.builder.allocate(layer.names, x.shape, x.dtype, order)
     scale, bias = affine or (None, None)
     epsilon = layer.attribute("epsilon", 1e-5) if affine else 0.0

@@ -9,7 +9,7 @@ from workbench.compiler.ir.expressions import Total, call
 from workbench.compiler.ir.operations import DEFAULT_ACTIVATIONS, Cell, Recurrent
 from workbench.compiler.ir.tensor import Tensor, filled
 from workbench.compiler.lower.index_checks import check_range
-from workbench.compiler.lower.layer import INTEGERS, Layer, Rule
+from workbench.compiler.lower.layer import INTEGERS, NUMBERS, Layer, Rule
 
 _GATES = {"rnn": 1, "gru": 3, "lstm": 4}
 _SLOPES = {"alpha": 1.0, "beta": 1.0}
@@ -46,12 +46,14 @@ def _recurrent(cell: Cell, layer: Layer) -> list[Tensor]:
     backwards = {"reverse": (True,), "bidirectional": (False, True)}.get(layer.attribute("direction"), (False,))
     (length, batch, width), ways, size = x.shape, len(backwards), recurrence.shape[-1]
     gates, count = _GATES[cell] * size, len(DEFAULT_ACTIVATIONS[cell])
-    if (weights.shape, recurrence.shape) != ((ways, gates, width), (ways, gates, size)):
-        raise Unsupported(f"Its weights do not fit {width} inputs and {size} units in {ways} direction(s).")
+    shapes = {1: (ways, gates, width), 2: (ways, gates, size), 3: (ways, 2 * gates), 7: (ways, 3 * size)}
+    if any(layer.has(index) and layer.input(index, NUMBERS).shape != shape for index, shape in shapes.items()):
+        raise Unsupported(f"Its operands do not fit {width} inputs, {size} units and {ways} direction(s).")
     if layer.has(4):
         check_range(layer, 4, layer.input(4, INTEGERS), range(length + 1), "a length")
     activations = list(_activations(layer, list(layer.attribute("activations") or DEFAULT_ACTIVATIONS[cell]) * 2))
     hidden, memory = (_unless(layer.optional(index), 0) for index in (5, 6))
+    lengths = _unless(layer.optional(4, INTEGERS), length)
     outputs = [layer.builder.allocate(layer.names, (length, ways, batch, size), x.dtype, (0, 2, 1, 3))]
     for _ in range(1 + layer.wants(2)):
         outputs.append(layer.builder.allocate(layer.names, (ways, batch, size), x.dtype, (1, 0, 2)))
@@ -67,7 +69,7 @@ def _recurrent(cell: Cell, layer: Layer) -> list[Tensor]:
         activations=tuple(tuple(activations[way * count : (way + 1) * count]) for way in range(ways)),
         first_hidden=hidden and hidden.moved(batch_first, 0).broadcast(outputs[1].shape),
         first_memory=memory and memory.moved(batch_first, 0).broadcast(outputs[1].shape),
-        lengths=_unless(layer.optional(4, INTEGERS), length),
+        lengths=lengths and lengths.broadcast((batch,)),
         peepholes=_unless(layer.optional(7), 0),
         clip=layer.attribute("clip"),
         input_forget=bool(layer.attribute("input_forget")),
