@@ -102,11 +102,11 @@ def accepts_grouped(operation: Conv) -> bool:
         return False
     if epilogue.scale is not None or (epilogue.activation and epilogue.activation.name == "function"):
         return False
-    step, half = operation.quantization.scale, np.finfo(np.float16)
-    reach = 255 * step * np.abs(_float_weights(operation)).reshape(len(scales), -1).sum(axis=1)
+    unit, half = operation.quantization.scale, np.finfo(np.float16)
+    reach = 255 * unit * np.abs(_float_weights(operation)).reshape(len(scales), -1).sum(axis=1)
     reach = float(np.max(reach + (0 if epilogue.bias is None else np.abs(epilogue.bias))))
-    fits = max(255 * step, reach, 127 * float(scales.max())) < float(half.max)
-    is_fine = min(step, float(scales.min()), reach / 2**16) > float(half.smallest_subnormal)
+    fits = max(255 * unit, reach, 127 * float(scales.max())) < float(half.max)
+    is_fine = min(unit, float(scales.min()), reach / 2**16) > float(half.smallest_subnormal)
     return fits and is_fine and not epilogue.residual and float_convolution.accepts(_in_half(operation))
 
 

@@ -73,18 +73,18 @@ def _rows(rows: RowNorm, addresses: Mapping[Buffer, str]) -> ThreadBody:
 
 def _launch_shape(launch: Launch) -> tuple[object, ...]:
     parts = [(part.threads, part.subgroup) for part in launch.parts]
-    results = [(launch.local.get(step.writes), step.writes.size_bytes) for step in launch.operations]
+    results = [(launch.local.get(each.writes), each.writes.size_bytes) for each in launch.operations]
     return launch.layers, launch.blocks, launch.threads, parts, results
 
 
 def _buffers(launch: Launch) -> list[Buffer]:
-    every = (buffer for step in launch.operations for buffer in (*step.reads, step.writes))
+    every = (buffer for each in launch.operations for buffer in (*each.reads, each.writes))
     return [buffer for buffer in dict.fromkeys(every) if buffer not in launch.local]
 
 
 def _movable(launch: Launch, offsets: Mapping[Buffer, int]) -> tuple[list[ThreadBody], tuple[int, ...]]:
     """Its source with every offset left open, and those offsets. They include where in a tensor it starts to read."""
-    buffers, written = _buffers(launch), {step.writes for step in launch.operations}
+    buffers, written = _buffers(launch), {each.writes for each in launch.operations}
     loads = [load for part in launch.parts if isinstance(part, ThreadMapping) for load in part.loop.loads]
     starts = dict.fromkeys(buffers, 0)
     for buffer in {load.buffer for load in loads} - written:

@@ -47,12 +47,12 @@ class Launch:
 
 
 def plan_launches(program: Program, has_clusters: bool) -> list[Launch | Operation]:
-    """The program's steps, with each loop, or each run of small loops, as a Launch."""
+    """The steps of the engine: the runtime's operations, and a Launch for each loop or each run of small loops."""
     limit = _CLUSTER_WORK if has_clusters else _BLOCK_WORK
     readers = program.count_readers()
     launches: list[Launch | Operation] = []
-    for small, group in groupby(program.operations, lambda step: isinstance(step, Loop) and step.work <= limit):
-        parts = [map_threads(step) if isinstance(step, Loop) else step for step in group]
+    for small, group in groupby(program.operations, lambda each: isinstance(each, Loop) and each.work <= limit):
+        parts = [map_threads(each) if isinstance(each, Loop) else each for each in group]
         if small:
             mappings = [part for part in parts if isinstance(part, ThreadMapping)]
             length = _chain_length([mapping.loop for mapping in mappings])

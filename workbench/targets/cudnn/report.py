@@ -104,14 +104,14 @@ def _row(step: Launch | Operation, time: StepTime | None, tf32: bool) -> Row:
 
 
 def _generated_row(launch: Launch, milliseconds: float | None) -> Row:
-    steps = launch.operations
-    parts = [row_of(s, "", "", s.flops) for s in steps]
-    kernel = "generated loop" if len(steps) == 1 else f"{len(steps)} generated loops in turn"
-    read = [type_name(buffer.dtype) for buffer in steps[0].reads if buffer.data is None]
+    operations = launch.operations
+    parts = [row_of(each, "", "", each.flops) for each in operations]
+    kernel = "generated loop" if len(operations) == 1 else f"{len(operations)} generated loops in turn"
+    read = [type_name(buffer.dtype) for buffer in operations[0].reads if buffer.data is None]
     return Row(
         launch.layers,
-        f"generated {steps[0].function}" if isinstance(steps[0], RowNorm) else kernel,
-        " to ".join(dict.fromkeys([*read[:1], type_name(steps[-1].writes.dtype)])),
+        f"generated {operations[0].function}" if isinstance(operations[0], RowNorm) else kernel,
+        " to ".join(dict.fromkeys([*read[:1], type_name(operations[-1].writes.dtype)])),
         sum(part.operations for part in parts),
         sum(part.weight_bytes for part in parts),
         sum(part.read_bytes for part in parts),
