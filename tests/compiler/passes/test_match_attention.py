@@ -5,6 +5,7 @@ from tests.compiler.networks import Net
 from tests.compiler.passes.helpers import after, attention, kinds, only, table_of
 from workbench.compiler.ir.operations import Attention
 
+CAUSAL = np.tri(6, dtype=bool)
 LOWEST = float(np.finfo(np.float32).min)
 
 
@@ -25,8 +26,7 @@ SPELLINGS = {
     "scaled": lambda net, s: softmax(net, net.Div(s, 8**0.5)),
     "added": lambda net, s: softmax(net, net.Add(net.input("mask", [1, 1, 6]), net.Mul(s, 0.3))),
     "two masks": lambda net, s: softmax(net, net.Add(net.Add(s, net.normal(2, 6, 6)), net.input("mask", [1, 6, 6]))),
-    "filled": lambda net, s: softmax(net, net.Where(is_hidden(net), -1e4, net.Mul(s, 0.3))),
-    "causal": lambda net, s: softmax(net, net.Add(net.Where(np.tri(6, dtype=bool), s, LOWEST), net.normal(6))),
+    "lowest": lambda net, s: softmax(net, net.Add(s, net.Where(is_hidden(net), LOWEST, 0.0))),
     "cast": lambda net, s: net.Cast(softmax(net, net.Cast(net.Mul(s, 0.1), to=10)), to=1),
     "pytorch": lambda net, s: without_nan(net, softmax(net, net.Add(s, net.Where(is_hidden(net), -np.inf, 0.0)))),
 }
@@ -59,8 +59,8 @@ def test_a_mask_for_each_window_is_held_once_if_the_kernel_can_repeat_it():
 LOOKALIKES = {
     "over the queries": lambda net, s: net.Softmax(s, axis=2),
     "scaled after the mask": lambda net, s: softmax(net, net.Mul(net.Add(s, net.normal(6)), 0.5)),
-    "filled with a weight": lambda net, s: softmax(net, net.Where(np.tri(6, dtype=bool), s, -3.0)),
-    "added after a weak fill": lambda net, s: softmax(net, net.Add(net.Where(is_hidden(net), -1e4, s), np.arange(6.0))),
+    "selected after a mask": lambda net, s: softmax(net, net.Where(CAUSAL, net.Add(s, [-1e4] * 3 + [0.0] * 3), -1e4)),
+    "selected": lambda net, s: softmax(net, net.Where(CAUSAL, s, -np.inf)),
     "its own mask": lambda net, s: softmax(net, net.Add(s, net.Tanh(s))),
     "changed weights": lambda net, s: net.Sqrt(softmax(net, s)),
     "weights as an output": lambda net, s: (net.output(weights := softmax(net, s)), weights)[1],

@@ -213,7 +213,7 @@ class Attention(TensorOperation):
     scale: float
     # It broadcasts to [batch, heads, queries, keys], or repeats along the batch as it does for the windows of images.
     mask: Tensor | None = None
-    # Whether a query whose every key is masked with -inf gives zeros, and not NaN.
+    # Whether weights that are NaN become zeros, as those of a query whose every key is masked with -inf do.
     zeroes_masked_rows: bool = False
 
     @property

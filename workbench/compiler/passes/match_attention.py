@@ -4,9 +4,10 @@
     weights = softmax(scores)
     y = MatMul(weights, v)    ->    y = Attention(q, k, v, scale=a * b / c, mask)
 
-Exporters differ in where they scale, and in how they mask: they add a mask or several, or they select a very low value
-with Where. PyTorch also replaces NaN weights by zero, for rows that are wholly masked. Casts between floats may stand
-anywhere. It does not apply if anything else reads the scores or the weights, or if the target has no kernel for it.
+Exporters differ in where they scale, and in how many masks they add. PyTorch also replaces NaN weights by zero, for
+rows that are wholly masked. Casts between floats may stand anywhere. It does not apply if anything else reads the
+scores or the weights, or if the target has no kernel for it. Nor does it apply if Where replaces scores: that hides a
+NaN or an extreme score, which adding a mask does not.
 """
 
 import math
@@ -34,8 +35,6 @@ from workbench.compiler.kernels import KernelTable
 
 # The most layers between a product and the softmax.
 _MOST_LAYERS = 8
-# A selected score this low gives no weight. One as low as the second is also not changed by adding a score to it.
-_HIDES, _ABSORBS = -1e4, -1e30
 
 
 @dataclass(frozen=True)
@@ -46,8 +45,6 @@ class _Scores:
     operations: tuple[Operation, ...]
     scale: float = 1.0
     mask: Expression | None = None
-    # The mask holds a lower value than the network selects. That is the same only if the softmax comes next.
-    is_final: bool = False
 
 
 def match_attention(program: Program, table: KernelTable) -> None:
@@ -134,27 +131,13 @@ def _scores(dataflow: Dataflow, element: Expression, shape: Shape, layers: int) 
     function, arguments = element.function, element.arguments
     if function in ROUNDINGS.values():
         return _scores(dataflow, arguments[0], shape, layers)
-    for own in {"add": (0, 1), "mul": (0, 1), "div": (0,), "where": (1, 2)}.get(function, ()):
-        found = _scores(dataflow, arguments[own], shape, layers)
-        if found and not found.is_final:
-            return _applied(found, function, arguments, own)
+    for own in {"add": (0, 1), "mul": (0, 1), "div": (0,)}.get(function, ()):
+        found, other = _scores(dataflow, arguments[own], shape, layers), arguments[1 - own]
+        if found and function == "add":
+            return replace(found, mask=call("add", found.mask, other) if found.mask else other)
+        if found and not found.mask and isinstance(other, Number) and other.value:
+            return replace(found, scale=found.scale * (1 / other.value if function == "div" else other.value))
     return None
-
-
-def _applied(scores: _Scores, function: str, arguments: tuple[Expression, ...], own: int) -> _Scores | None:
-    """The scores after a function whose argument number `own` they are."""
-    other = arguments[3 - own if function == "where" else 1 - own]
-    if function == "add":
-        return replace(scores, mask=call("add", scores.mask, other) if scores.mask else other)
-    if not isinstance(other, Number):
-        return None
-    if function == "where":
-        sides = [scores.mask or Number(0.0), Number(min(other.value, _ABSORBS))][:: 1 if own == 1 else -1]
-        masked = replace(scores, mask=call("where", arguments[0], *sides), is_final=other.value > _ABSORBS)
-        return masked if other.value <= _HIDES else None
-    if scores.mask or not other.value:
-        return None
-    return replace(scores, scale=scores.scale * other.value ** (-1 if function == "div" else 1))
 
 
 def _unscaled(dataflow: Dataflow, x: Tensor) -> tuple[Tensor, float]:
