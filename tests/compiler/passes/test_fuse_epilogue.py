@@ -81,3 +81,8 @@ def test_a_layer_that_is_kept_in_float32_is_not_folded_into_a_kernel_of_16_bits(
     y = net.Cast(net.Sqrt(net.Add(net.Cast(y, to=1), 1e5)), to=10)
     table = table_of(lambda operation: operation.output.dtype == np.float16)
     assert only(MatMul, after("fuse_epilogue", net.finish(y), table, tolerance=1e-3)).epilogue.is_empty
+
+
+def test_rounding_by_a_huge_number_is_not_folded_into_the_bias():
+    conv, rest = fused(lambda net, y, x: net.Sub(net.Add(y, 12582912.0), 12582912.0))
+    assert conv.epilogue.activation.name == "function" and rest == []

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.compiler.networks import Net, assert_close, example_of, policy, prepared, random_cnn
@@ -177,4 +178,13 @@ def test_windows_share_their_masks_and_masked_rows_give_zeros():
     model = NETWORKS["windows"]()
     operations = compile_for_cudnn(prepared(model, 2, half=True)).program.operations
     assert [(each.mask_period, each.zeroes_masked_rows) for each in operations if hasattr(each, "mask")] == [(3, True)]
+    check_against_onnx_runtime(model, half=True)
+
+
+@pytest.mark.parametrize(("op", "copies"), [("Sigmoid", 0), ("Log", 1)])
+def test_padded_filters_are_read_only_if_the_activation_leaves_them_finite(op, copies):
+    net = Net()
+    y = net.Conv(net.input("x", [16, 20, 20]), net.normal(21, 16, 3, 3) / 12, np.full(21, 20.0), pads=[1] * 4)
+    model = net.finish(net.same(getattr(net, op)(y), 21, 8))
+    assert kinds_of(model) == ["Loop", "Convolution", *["Loop"] * copies, "Convolution", "Loop"]
     check_against_onnx_runtime(model, half=True)

@@ -217,7 +217,8 @@ def _with(fused: Contraction, function: str, operand: Tensor) -> Epilogue | None
     row = numbers[(0,) * (numbers.ndim - 1)].astype(np.float64)
     if function in ("add", "sub"):
         bias = (0 if epilogue.bias is None else epilogue.bias) + (row if function == "add" else -row)
-        return replace(epilogue, bias=bias)
+        # Adding a huge number and taking it away again is a way to round, which one bias would undo.
+        return replace(epilogue, bias=bias) if (abs(row) < 2**20).all() else None
     with np.errstate(all="ignore"):
         factor = row if function == "mul" else 1 / row
         scale = factor * (1 if epilogue.scale is None else epilogue.scale)

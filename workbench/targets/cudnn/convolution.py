@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from math import inf, prod
 
+import numpy as np
+
 from workbench.compiler.ir.activations import Activation
-from workbench.compiler.ir.expressions import Buffer
+from workbench.compiler.ir.evaluate import evaluate
+from workbench.compiler.ir.expressions import UINT8, Buffer
 from workbench.compiler.ir.geometry import Geometry
 from workbench.compiler.ir.program import Operation
 
@@ -83,6 +86,14 @@ class Convolution(Operation):
     @property
     def flops(self) -> int:
         return 2 * self.geometry.products // self.merged_groups
+
+    @property
+    def has_finite_padding(self) -> bool:
+        """Whether the filters that were added for alignment, whose sums are 0, are sure to give finite numbers."""
+        if self.activation is None or self.writes.dtype == UINT8:
+            return True
+        at_zero = evaluate(self.activation.expression, (), total=np.zeros(()))
+        return bool(abs(at_zero) < 2**15) and (self.residual is None or self.activation.limits is not None)
 
     @property
     def is_pitched(self) -> bool:

@@ -100,7 +100,7 @@ def accepts_grouped(operation: Conv) -> bool:
     epilogue, scales = operation.epilogue, operation.weight_scales
     if not operation.quantization or scales is None or operation.groups == 1 or operation.output.dtype != FLOAT32:
         return False
-    if epilogue.scale is not None or (epilogue.activation and epilogue.activation.name == "function"):
+    if epilogue.scale is not None or not _only_clamps(epilogue):
         return False
     unit, half = operation.quantization.scale, np.finfo(np.float16)
     reach = 255 * unit * np.abs(_float_weights(operation)).reshape(len(scales), -1).sum(axis=1)

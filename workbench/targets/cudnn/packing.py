@@ -41,12 +41,11 @@ class ChannelsLast:
         return (*self.shape[: self.axis], self.channels, *self.shape[self.axis + 1 :])
 
     def buffer_of(self, tensor: Tensor, builder: Builder) -> Buffer:
-        """A convolution's result is read as it lies. What it left in the padding is finite, and meets zero weights."""
+        """A convolution's result is read as it lies. Its padding meets zero weights, so it only has to be finite."""
         source = builder.producers.get(tensor.buffer) if isinstance(tensor.element, Load) else None
         if isinstance(source, Convolution) and tensor == self.view(source.writes):
-            is_finite = source.activation is None or source.activation.name != "function"
             own = source.real_filters, source.geometry.filters, source.writes.count
-            if is_finite and own == (self.shape[self.axis], self.channels, prod(self._padded_shape)):
+            if source.has_finite_padding and own == (self.shape[self.axis], self.channels, prod(self._padded_shape)):
                 return source.writes
         return builder.packed(tensor.padded([0] * tensor.rank, self._padded_shape).transposed(self._order))
 
