@@ -119,6 +119,16 @@ def test_nan_and_infinity_stay_in_their_rows(tmp_path):
     np.testing.assert_allclose(softmax[[2, 4]].sum(axis=1), 1, rtol=1e-6)
 
 
+def test_attention_that_replaces_nan_weights_gives_zeros_whatever_their_cause(tmp_path):
+    model, batch = attention(9, 9, 16, 16, mask="emptying"), Batch(tmp_path)
+    inputs = example_of(model, 1)[0]
+    inputs["q"][0, 4, 0, 3], inputs["q"][0, 5, 1, 0], inputs["k"][0, 8, 2, 1] = np.nan, np.inf, np.nan
+    batch.add(prepared(model, 1), inputs)
+    ((y,),) = (outputs.values() for outputs in batch.run())
+    assert not (y[0, :, 0].any() or y[0, 0, 4].any() or y[0, 2].any()) and y[0, 0, 3].all()
+    assert np.isfinite(y).all()
+
+
 def test_what_loops_do_faster_is_left_to_them():
     net = Net()
     assert calls_of(net.finish(net.Softmax(net.input("x", [21, 40]), axis=1)), "norm") == []

@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
-from workbench.compiler.ir.expressions import FLOAT32, Buffer, Expression, Load, kind_of, loads_in, rewritten
-from workbench.compiler.ir.index import Index
+from workbench.compiler.ir.expressions import FLOAT32, Buffer, kind_of, loads_in, rebased
 from workbench.compiler.render.cpu_expressions import ScalarRenderer, VectorRenderer
 from workbench.compiler.render.dialect import IDENTITIES, CpuDialect
 from workbench.compiler.render.expressions import index_text
@@ -40,14 +39,9 @@ def render_cpu_loop(dialect: CpuDialect, schedule: CpuSchedule) -> LoopBody:
 
 
 def _rebased(mapping: VectorMapping, starts: Mapping[Buffer, int]) -> VectorMapping:
-    def rebase(part: Expression) -> Expression:
-        if not isinstance(part, Load):
-            return part
-        return replace(part, index=Index(part.index.steps, part.index.offset - starts[part.buffer]))
-
     old = mapping.partition
-    reduction = old.reduction and replace(old.reduction, term=rewritten(old.reduction.term, rebase))
-    return replace(mapping, partition=replace(old, element=rewritten(old.element, rebase), reduction=reduction))
+    reduction = old.reduction and replace(old.reduction, term=rebased(old.reduction.term, starts))
+    return replace(mapping, partition=replace(old, element=rebased(old.element, starts), reduction=reduction))
 
 
 def _each_accumulator(dialect: CpuDialect, count: int, body: list[str]) -> list[str]:

@@ -102,15 +102,18 @@ WB_INLINE void wb_attention(const wb_attention_shape *s, float *y, const float *
       for (int key = 0; key < whole; key += WB_LANES) most = wb_at_least(most, wb_score(s, row, added, key, WB_LANES));
       if (whole < s->keys) most = wb_at_least(most, wb_score(s, row, added, whole, s->keys - whole));
       maxima[r] = wb_reduce_largest(most);
-      if (s->zeroes_masked_rows && maxima[r] == -INFINITY) maxima[r] = 0.0f;
     }
-    for (int r = 0; r < rows; ++r)
-      totals[r] = wb_reduce_row(scores + r * score_stride, scores + r * score_stride, maxima[r], padded, WB_ROW_EXP);
-    wb_times_panels(s->gemm_panels[1], sums, scores, score_stride, rows, s->keys, values, value_panels, value_panel);
     for (int r = 0; r < rows; ++r) {
-      const float factor = totals[r] == 0.0f ? 0.0f : 1.0f / totals[r];
-      wb_scale_row(WB_ROW(y, first + r), sums + r * sum_stride, factor, s->value_depth);
+      float *const row = scores + r * score_stride;
+      totals[r] = wb_reduce_row(row, row, maxima[r], padded, WB_ROW_EXP);
+      if (s->zeroes_masked_rows && totals[r] != totals[r]) { /* All its weights would be NaN. */
+        memset(row, 0, sizeof(float) * (size_t)padded);
+        totals[r] = 1.0f;
+      }
     }
+    wb_times_panels(s->gemm_panels[1], sums, scores, score_stride, rows, s->keys, values, value_panels, value_panel);
+    for (int r = 0; r < rows; ++r)
+      wb_scale_row(WB_ROW(y, first + r), sums + r * sum_stride, 1.0f / totals[r], s->value_depth);
 #undef WB_ROW
   }
 }

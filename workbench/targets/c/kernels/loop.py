@@ -26,6 +26,8 @@ def loop_call(loop: Loop, cpu: Cpu) -> KernelCall:
     parts = [*walk(loop.element), *(walk(loop.reduction.term) if loop.reduction else ())]
     title = f"{'Vector' if schedule.uses_vectors else 'Scalar'} {'reduction' if loop.reduction else 'loop'}"
     title = title if loop.reduction or any(isinstance(part, Apply) for part in parts) else "Rearrangement"
-    operands = [loop.writes, *(Load(buffer, Index((), start)) for buffer, start in body.operands.values())]
+    starts = [Load(buffer, Index((), start)) for buffer, start in body.operands.values()]
     precision = next(name for kind, name in _PRECISIONS.items() if kind in map(kind_of, parts))
-    return KernelCall(title, loop.layers, loop.writes, operands, define, schedule.parts, precision=precision)
+    return KernelCall(
+        title, loop.layers, loop.writes, [loop.writes, *starts], define, schedule.parts, precision=precision
+    )
