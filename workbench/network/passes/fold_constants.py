@@ -131,7 +131,8 @@ class _Folder:
             return False
         results = self._results_of(node, is_small=given <= _MOST_SHAPE_VALUES)
         if results is None:
-            return None if node.op_type in ("Cast", "Slice") else False  # The runtime lacks some types for these.
+            # The runtime lacks some types or forms of these.
+            return None if node.op_type in ("Cast", "Slice", "Range", "OptionalHasElement") else False
         if sum(array.size for array in results) <= max(_LARGEST_RESULT, given):
             for value, array in zip((value for value in node.outputs if value.name), results, strict=True):
                 value.const_value = tensor = ir.tensor(array, name=value.name)
