@@ -15,10 +15,9 @@ from workbench.base.errors import InputError, WorkbenchError
 from workbench.base.records import parse_settings
 from workbench.network.shapes.inference import set_input_shape
 from workbench.targets.cudnn.backend import CudnnBackend
-from workbench.targets.cudnn.families import RUNTIME, runtime_sources
+from workbench.targets.cudnn.families import runtime_sources
 from workbench.targets.cudnn.runner import CudnnRunner
 from workbench.targets.cudnn.spec import CudnnOptions
-from workbench.targets.cudnn.toolchain import find_toolchain
 
 HOSTILE_NAME = '*/ "层"\n#error no\n ??/ \\'
 
@@ -199,37 +198,28 @@ def test_the_other_families_of_kernels_compile(name, precision, tmp_path):
 
 
 @needs_nvcc
-@pytest.mark.sweep(0)  # Each compiles the whole runtime again.
+@pytest.mark.sweep(1)
 @pytest.mark.parametrize(
     ("name", "precision", "capability"),
-    [("transformer", "bf16", "8.6"), ("mobile_blocks", "int8", "7.5"), ("products", "fp64", "12.0")],
+    [("transformer", "bf16", "8.6"), ("products", "fp64", "12.0"), ("mobile_blocks", "int8", "7.5")],
 )
 def test_other_generations_compile(name, precision, capability, tmp_path):
     check_that_it_compiles(name, precision, capability, tmp_path)
 
 
 @needs_nvcc
-@pytest.mark.parametrize("file", ["kernels/depthwise/fp16.cu", "kernels/recurrent/fp16.cu"])
-def test_the_kernels_that_no_other_test_here_builds_compile(file, tmp_path):
-    """Only to PTX, which is quicker than a build."""
-    tools = find_toolchain()
-    flags = ["-ccbin", tools.host_compiler, "-std=c++17", "-Werror=all-warnings", "-arch=compute_90", "-ptx"]
-    subprocess.run([tools.nvcc, *flags, f"-I{RUNTIME}", RUNTIME / file, "-o", tmp_path / "kernels.ptx"], check=True)
-    assert ".entry" in (tmp_path / "kernels.ptx").read_text()
-
-
-@needs_nvcc
-@pytest.mark.sweep(0)
-@pytest.mark.parametrize("capability", ["7.5", "8.6", "8.7", "8.9", "12.0"])
+@pytest.mark.sweep(1)
+@pytest.mark.parametrize("capability", ["7.5", "8.6", "8.7", "12.0", "8.9"])
 def test_the_kernels_for_any_gpu_compile_for_each_generation(capability, tmp_path):
     net = Net()
-    x = net.same(net.same(net.input("x", [32, 64, 64]), 32, 32, group=32), 32, 32)
-    y = net.LSTM(net.Reshape(x, [64, -1, 32]), *net.normal(2, 1, 128, 32), hidden_size=32)
-    built = Built(net.finish(y), tmp_path, "fp16", compute_capability=capability)
+    x = net.HardSwish(net.same(net.input("x", [32, 64, 64]), 32, 32, group=32))
+    x = net.Reshape(net.same(x, 32, 32), [64, -1, 32])
+    model = net.finish(net.LSTM(x, *net.normal(2, 1, 128, 32), hidden_size=32))
+    built = Built(model, tmp_path, "fp16", compute_capability=capability)
     assert [line for line in built.log.lines if "warning" in line.lower() or "ptxas" in line] == []
-    assert {f"kernels/{family}/fp16.cu" for family in ("depthwise", "mma", "recurrent")} <= set(
-        runtime_sources(tmp_path)
-    )
+    kernels = {"depthwise/fp16.cu", "mma/fp16.cu", "recurrent/fp16.cu"}
+    assert kernels <= {file.removeprefix("kernels/") for file in runtime_sources(tmp_path)}
+    assert "// hard_swish" in (tmp_path / "runtime" / "generated" / "activations.cuh").read_text()
 
 
 @needs_nvcc

@@ -13,8 +13,8 @@ SETTINGS = [("fp16", "8.0"), ("int8", "8.0"), ("fp16", "7.5"), ("int8", "7.5")]
 def check(model, folder, precision, batch, capability):
     skip_below(capability)
     built = check_against_onnx_runtime(model, folder, precision, batch, compute_capability=capability)
-    contests = [line for line in built.log.lines if " candidates" in line]
-    assert contests and all(" us by mma " in line for line in contests)
+    tuned = [line for line in built.log.lines if " candidates" in line]
+    assert tuned and all(" us by mma " in line for line in tuned)
 
 
 @pytest.mark.parametrize(("precision", "capability"), [*SETTINGS, ("bf16", "8.0")])

@@ -3,9 +3,10 @@ import pytest
 
 from tests.compiler.networks import Net, assert_close, example_of, random_cnn
 from tests.compiler.random_graphs import random_graph
-from tests.targets.cudnn.helpers import TOLERANCES, Built, check_against_onnx_runtime
+from tests.targets.cudnn.helpers import TOLERANCES, Built, check_against_onnx_runtime, skip_below
 from tests.targets.cudnn.networks import NETWORKS, transformer
 from workbench.base.errors import InputError, WorkbenchError
+from workbench.compiler.ir.activations import ACTIVATIONS
 from workbench.targets.cudnn.backend import CudnnBackend
 from workbench.targets.cudnn.tuning import remember_tuning
 
@@ -43,6 +44,31 @@ def test_the_other_precisions(name, precision, tmp_path):
 @pytest.mark.parametrize("seed", range(6))
 def test_random_convolutions_in_int8(seed, tmp_path):
     check_against_onnx_runtime(random_cnn(seed), tmp_path, "int8", (1, 2, 24)[seed % 3])
+
+
+@pytest.mark.parametrize(
+    ("precision", "capability"), [("fp16", "auto"), ("int8", "auto"), ("fp16", "8.0"), ("fp32", "auto")]
+)
+def test_each_activation_of_the_table_is_an_epilogue(precision, capability, tmp_path):
+    """Tuning checks each kernel's fast form of it against the exact one."""
+    skip_below("8.0")
+    net = Net(opset=24)
+    x = net.input("x", [32, 20, 20])
+    # ONNX has Celu only in float32. The other two jump, which would turn a rounding into a large error.
+    left_out = ("", "Celu", "Shrink", "ThresholdedRelu")
+    rows = [row.operator for row in ACTIVATIONS.values() if row.operator not in left_out]
+    # Each has a shape of its own, and so is tuned.
+    operators = {op: 16 * number for number, op in enumerate(rows, 2)}
+    outputs = [getattr(net, op)(net.conv(x, 32, filters, (1, 1)), name=op) for op, filters in operators.items()]
+    built = check_against_onnx_runtime(net.finish(*outputs), tmp_path, precision, 3, compute_capability=capability)
+    fused = {layer for step in built.outcome.layers if "generated" not in step.name for layer in step.layers}
+    assert set(operators) <= fused
+
+
+@pytest.mark.parametrize(("precision", "capability"), [("int8", "auto"), ("int8", "7.5"), ("fp16", "7.5")])
+@pytest.mark.parametrize("name", ["split_blocks", "grouped"])
+def test_slices_of_wider_tensors_and_groups(name, precision, capability, tmp_path):
+    check_against_onnx_runtime(NETWORKS[name](), tmp_path, precision, 3, compute_capability=capability)
 
 
 def test_int8_with_layers_pinned_to_other_precisions(tmp_path):

@@ -67,5 +67,5 @@ def test_convolutions_in_little_shared_memory(precision, capability, kilobytes, 
     skip_below(capability)
     model, options = NETWORKS["residual_blocks"](), {"compute_capability": capability}
     built, _ = check_within(model, precision, 6, multiprocessors, shared_kilobytes=kilobytes, **options)
-    contests = [line for line in built.log.lines if " candidates" in line]
-    assert contests and all(" us by mma " in line for line in contests)
+    tuned = [line for line in built.log.lines if " candidates" in line]
+    assert tuned and all(" us by mma " in line for line in tuned)

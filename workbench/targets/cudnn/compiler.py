@@ -18,31 +18,29 @@ from workbench.targets.cudnn.families import RUNTIME, runtime_sources, with_head
 from workbench.targets.cudnn.toolchain import Capability, Toolchain, architectures
 from workbench.targets.host import check_was_not_stopped
 
-_FLAGS = ("-std=c++17", "-O2", "-Xcompiler=-fPIC,-fvisibility=hidden,-Wall,-Wextra")
+# The level is the host code's only, which has little to do once the graphs are recorded.
+_FLAGS = ("-std=c++17", "-O1", "-Xcompiler=-fPIC,-fvisibility=hidden,-Wall,-Wextra")
 # Naming this folder again would hide the C library from the C++ library.
 _SYSTEM_HEADERS = Path("/usr/include")
+_HOPPER_MACRO = "__CUDA_ARCH_FEAT_SM90_ALL"
 
 
 def compile_library(folder: Path, name: str, capability: Capability, tools: Toolchain, reporter: Reporter) -> None:
     """Make lib<name>.so in `folder`. It holds the CUDA runtime, and needs only cuDNN, cuBLASLt and the driver."""
-    flags = [*_FLAGS, *map(_gencode, architectures(capability))]
-    runtime = {
-        RUNTIME / file: shared_cache()
-        / "cudnn"
-        / "objects"
-        / f"{key_of(with_headers(folder, file), tools.versions, flags)}.o"
-        for file in runtime_sources(folder)
-    }
     includes = [f"-isystem={library.include}" for library in tools.libraries if library.include != _SYSTEM_HEADERS]
     includes.append(f"-I{RUNTIME.name}")
+    flags, runtime = {folder / f"{name}.cu": _flags(capability)}, {}
+    for file in runtime_sources(folder):
+        texts, source = with_headers(folder, file), RUNTIME / file
+        is_for_hopper = any(_HOPPER_MACRO in text for text in texts.values())
+        flags[source] = _flags(capability, is_for_hopper) if source.suffix == ".cu" else list(_FLAGS)
+        runtime[source] = shared_cache() / "cudnn" / "objects" / f"{key_of(texts, tools.versions, flags[source])}.o"
 
     def compile_one(source: Path, destination: Path) -> str:
+        # nvcc names symbols after the path of its input, and an engine must not depend on where it is built.
+        given: list[str | Path] = [source] if source in runtime else ["-x", "cu", os.devnull, "-include", source.name]
         with staged(destination) as partial:
-            if source in runtime:
-                return _nvcc(tools, [*flags, *includes, "-c", source, "-o", partial], source.name, folder)
-            # nvcc names symbols after the path of its input, and an engine must not depend on where it is built.
-            nowhere = ["-x", "cu", os.devnull, "-include", source.name]
-            return _nvcc(tools, [*flags, *includes, "-c", *nowhere, "-o", partial], source.name, folder)
+            return _nvcc(tools, [*flags[source], *includes, "-c", *given, "-o", partial], source.name, folder)
 
     def compile_once(source: Path, destination: Path) -> str:
         """Builds for several GPUs start together, and would each compile the whole runtime."""
@@ -77,6 +75,12 @@ def _locked(file: Path) -> Iterator[None]:
         with suppress(OSError, NotImplementedError):  # A disk with no locks costs only time.
             stack.enter_context(FileLock(f"{file}.lock"))
         yield
+
+
+def _flags(capability: Capability, is_for_hopper: bool = False) -> list[str]:
+    """Hopper's own instructions cost a second pass over a file, so only those that use them ask for them."""
+    names = [name if is_for_hopper else name.replace("a-", "-") for name in architectures(capability)]
+    return [*_FLAGS, *map(_gencode, names)]
 
 
 def _gencode(architecture: str) -> str:

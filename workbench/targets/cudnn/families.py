@@ -76,7 +76,7 @@ def _for_convolution(step: Convolution, is_hopper: bool) -> set[str]:
     return libraries
 
 
-def write_runtime(folder: Path, families: Iterable[str], activations: str = "") -> None:
+def write_runtime(folder: Path, families: Iterable[str], activations: str) -> None:
     """Copies the part of the runtime that these families need into an engine's folder, and adds its activations."""
     sources = {*_CORE, *(file for family in families for file in _SOURCES[family])}
     shutil.rmtree(folder / RUNTIME.name, ignore_errors=True)
@@ -85,8 +85,8 @@ def write_runtime(folder: Path, families: Iterable[str], activations: str = "") 
         if file.as_posix() in sources or file.suffix in (".h", ".cuh"):
             (folder / RUNTIME.name / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, folder / RUNTIME.name / file)
-    if activations:
-        (folder / RUNTIME.name / "generated" / "activations.cuh").write_text(activations, encoding="utf-8")
+    (folder / RUNTIME.name / "generated").mkdir()
+    (folder / RUNTIME.name / "generated" / "activations.cuh").write_text(activations, encoding="utf-8")
 
 
 def runtime_sources(folder: Path) -> list[str]:

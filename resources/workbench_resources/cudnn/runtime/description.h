@@ -60,13 +60,7 @@ struct Activation {
 
   bool is(std::string_view other) const { return name == other; }
   bool is_none() const { return is(""); }
-  static const Activation none, relu, relu6, gelu, gelu_tanh, silu, hard_swish;
 };
-inline constexpr Activation Activation::none{}, Activation::relu{"relu", 0}, Activation::relu6{"relu6", 0, 6},
-    Activation::gelu{"gelu", -INFINITY, INFINITY, 0},
-    Activation::gelu_tanh{"gelu_tanh", -INFINITY, INFINITY, 1},
-    Activation::silu{"silu", -INFINITY, INFINITY, 2},
-    Activation::hard_swish{"hard_swish", -INFINITY, INFINITY, 3};
 
 // What an int8 convolution does with its integer sums:
 //   y = activation(sums * scales + bias + residual * residual_scale) * y_scale + y_zero,

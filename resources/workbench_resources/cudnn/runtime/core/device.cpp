@@ -87,15 +87,13 @@ int ptx_version(const void* kernel) {
   return attributes.ptxVersion;
 }
 
-bool has_hopper_launch(const void* kernel) { return ptx_version(kernel) >= 90; }
-
 void allow_shared_memory(const void* kernel, size_t size) {
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(size)),
         "reserve shared memory");
 }
 
 int largest_cluster(const void* kernel, const Launch& shape) {
-  if (shape.blocks == 1 || !has_hopper_launch(kernel)) return 1;
+  if (shape.blocks == 1 || ptx_version(kernel) < 90) return 1;
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1), "allow a cluster");
   const cudaLaunchConfig_t config{
       dim3(shape.blocks), dim3(shape.threads), shape.shared_size, nullptr, nullptr, 0};
@@ -112,7 +110,7 @@ void launch(const void* kernel, const Launch& shape, cudaStream_t stream, const 
     attributes[0].id = cudaLaunchAttributeCooperative;
     attributes[0].val.cooperative = 1;
     config.numAttrs = 1;
-  } else if (has_hopper_launch(kernel)) {
+  } else if (ptx_version(kernel) >= 90) {  // Clusters and overlapping launches begin there.
     attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attributes[0].val.programmaticStreamSerializationAllowed = 1;
     attributes[1].id = cudaLaunchAttributeClusterDimension;

@@ -61,9 +61,6 @@ struct Launch {
 // The compute capability that `kernel` was compiled for. 86 stands for 8.6.
 int ptx_version(const void* kernel);
 
-// Whether `kernel` was compiled for a GPU with clusters and overlapping launches: compute capability 9.0.
-bool has_hopper_launch(const void* kernel);
-
 // Lets `kernel` be launched with more than the usual 48 KB of shared memory.
 void allow_shared_memory(const void* kernel, size_t size);
 

@@ -56,17 +56,14 @@ __device__ void wait_for_copies() {
 // Four 8x8 matrices. Each lane gives the address of one row.
 template <bool Transposed = false>
 __device__ void load_matrices(uint32_t (&pairs)[4], uint32_t row) {
-  if constexpr (Transposed) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
-                 : "r"(row)
-                 : "memory");
-  } else {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
-                 : "r"(row)
-                 : "memory");
-  }
+#define WB_LOAD(form)                                                                     \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+               : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])           \
+               : "r"(row)                                                                 \
+               : "memory")
+  if constexpr (Transposed) WB_LOAD(".trans");
+  if constexpr (!Transposed) WB_LOAD("");
+#undef WB_LOAD
 }
 
 // d += a * b, for 16 rows of 32 bytes by 8 columns.

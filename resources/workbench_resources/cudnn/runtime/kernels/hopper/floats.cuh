@@ -6,7 +6,6 @@
 
 #include "kernels/activations.cuh"
 #include "kernels/hopper/pipeline.cuh"
-#include "kernels/hopper/plans.h"
 
 namespace wb::hopper {
 

@@ -3,7 +3,6 @@
 // The order of the filters leaves each lane with 16 consecutive results of every 64, so they go straight from
 // its registers to memory.
 #include "kernels/hopper/pipeline.cuh"
-#include "kernels/hopper/plans.h"
 #include "kernels/requantize.cuh"
 
 namespace wb::hopper {

@@ -1,5 +1,8 @@
-#include "kernels/hopper/plans.h"
-
+// The candidates for a convolution on compute capability 9.0.
+//
+// A variant is a compiled tile size. The rest is chosen at launch: how many blocks share a multiprocessor,
+// how they load pixels and weights, and how deep their rings are. Every combination that fits the layer is
+// offered.
 #include <algorithm>
 #include <optional>
 #include <set>

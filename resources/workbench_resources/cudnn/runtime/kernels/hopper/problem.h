@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "description.h"
+#include "core/plan.h"
 #include "kernels/divisor.h"
 
 namespace wb::hopper {
@@ -92,5 +92,9 @@ struct Variant {
   int most_resident;  // How many blocks a multiprocessor's registers have room for.
   void (*kernel)(Problem);
 };
+
+// `variants` are the kernels that were compiled for `type`.
+std::vector<Candidate> candidates(const Operation& operation, Context& context, Type type,
+                                  const std::vector<Variant>& variants);
 
 }  // namespace wb::hopper

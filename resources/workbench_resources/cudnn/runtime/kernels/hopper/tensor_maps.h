@@ -1,7 +1,6 @@
 // Describing a convolution's operands to the copy engine of compute capability 9.0.
 #pragma once
 
-#include "core/device.h"
 #include "kernels/hopper/problem.h"
 
 namespace wb::hopper {
