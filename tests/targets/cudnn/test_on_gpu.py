@@ -80,7 +80,9 @@ def test_int8_with_layers_pinned_to_other_precisions(tmp_path):
     assert {layer: precisions[layer] for layer in pins} == pins and outcome.ran_in.startswith("int8, ")
 
 
-def test_an_int8_layer_can_run_by_an_fp16_kernel_and_says_so(tmp_path):
+def test_an_int8_layer_can_run_by_an_fp16_kernel_and_says_so(tmp_path, monkeypatch):
+    for module in ("tuning", "backend"):  # Other tests write to the shared file at the same time.
+        monkeypatch.setattr(f"workbench.targets.cudnn.{module}.tuning_cache", lambda: tmp_path / "cache.txt")
     model = NETWORKS["residual_blocks"]()
     lines = [
         line.split("\t") for line in (Built(model, tmp_path, "int8", 7).folder / "tuning.txt").read_text().splitlines()
@@ -105,6 +107,20 @@ def test_fp64_keeps_the_bits_that_fp32_drops(tmp_path):
 def test_attention(tokens, heads, depth, masked, tmp_path):
     built = check_against_onnx_runtime(transformer(tokens, heads, depth, masked), tmp_path, "fp16", 2)
     assert " attention " in (built.folder / "tuning.txt").read_text()
+
+
+@pytest.mark.parametrize("depth", [32, 64])
+def test_attention_gives_zeros_where_the_network_replaces_nan(depth, tmp_path):
+    net = Net()
+    x, mask = net.input("x", [2, 50, depth]), net.input("mask", [1, 50, 50])
+    weights = net.Softmax(net.Add(net.Mul(net.MatMul(x, net.Transpose(x, perm=[0, 1, 3, 2])), 0.02), mask))
+    model = net.finish(net.MatMul(net.Where(net.IsNaN(weights), 0.0, weights), x))
+    inputs, _ = example_of(model, 3)
+    inputs["mask"][0, 0, 7], inputs["mask"][1, 0, 9, 3] = -np.inf, np.nan
+    with Built(model, tmp_path, "fp16", 3).open() as runner:
+        (y,) = runner.run(inputs).values()
+        assert " attention " in runner.engine.tuning
+    assert np.argwhere(~y.any(axis=(1, 3))).tolist() == [[0, 7], [1, 9]] and np.isfinite(y).all()
 
 
 def test_large_products_go_to_cublas(tmp_path):

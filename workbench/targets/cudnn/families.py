@@ -11,6 +11,7 @@ from workbench.targets.cudnn.attention import Attention
 from workbench.targets.cudnn.convolution import Convolution
 from workbench.targets.cudnn.products import Product
 from workbench.targets.cudnn.recurrence import Recurrence
+from workbench.targets.cudnn.squeeze_excite import SqueezeExcite
 from workbench.targets.cudnn.toolchain import Capability
 
 RUNTIME = workbench_resources.RESOURCES / "cudnn" / "runtime"
@@ -34,6 +35,7 @@ _SOURCES = {
     "kRecurrentFp16": ("kernels/recurrent/fp16.cu",),
     "kRecurrentBf16": ("kernels/recurrent/bf16.cu",),
     "kRecurrentFp32": ("kernels/recurrent/fp32.cu",),
+    "kSqueezeExcite": ("kernels/squeeze_excite.cu",),
     "kCudnnConvolutions": ("vendor/cudnn_convolutions.cpp", "vendor/cudnn_engines.cpp"),
     "kCudnnAttention": ("vendor/cudnn_attention.cpp", "vendor/cudnn_engines.cpp"),
     "kCublas": ("vendor/cublas.cpp",),
@@ -60,6 +62,8 @@ def families_for(steps: Iterable[Operation], capability: Capability) -> list[str
             needed |= {"kMmaAttention", "kCudnnAttention"}
         elif isinstance(step, Recurrence):
             needed.add(f"kRecurrent{_SUFFIXES[step.x.dtype.name]}")
+        elif isinstance(step, SqueezeExcite):
+            needed.add("kSqueezeExcite")
     return [family for family in _SOURCES if family in needed]
 
 

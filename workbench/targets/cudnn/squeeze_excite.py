@@ -11,8 +11,8 @@ from workbench.compiler.ir.expressions import BFLOAT16, FLOAT16, Buffer
 from workbench.compiler.ir.program import Operation
 from workbench.compiler.ir.tensor import Tensor, weight_buffer
 
-# A block holds some columns of a matrix in shared memory.
-_MOST_HIDDEN_UNITS = 1024
+# The kernels take 32 of them at a time. With many more, dense layers of their own are faster.
+_MOST_HIDDEN_UNITS = 64
 # Fewer elements than this are left to loops, which share a kernel with their neighbours.
 _FEWEST_ELEMENTS = 2**13
 
@@ -51,7 +51,7 @@ def accepts(operation: squeeze_excite.SqueezeExcite) -> bool:
 def emit(operation: squeeze_excite.SqueezeExcite, scope: Scope) -> Tensor:
     x, (batch, pixels, channels) = scope.builder.packed(scope.claimed(operation.x)), operation.x.shape
     constants = operation.first, operation.first_bias, operation.second, operation.second_bias
-    parameters = tuple(weight_buffer(each.buffer.name, np.ascontiguousarray(each.constant)) for each in constants)
+    parameters = tuple(weight_buffer(scope.names[-1], np.ascontiguousarray(each.constant)) for each in constants)
     is_channels_last = operation.output.natural_order()[-1] == 2
     y = operation.output if is_channels_last else scope.builder.allocate(scope.names, operation.x.shape, x.dtype)
     sizes, activations = (batch, pixels, channels, operation.first.shape[0]), (operation.activation, operation.gate)

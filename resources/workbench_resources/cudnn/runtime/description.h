@@ -34,7 +34,7 @@ __host__ __device__ constexpr int bytes_of(Type type) {
 
 // A layer that the runtime has several kernels for, among which autotuning chooses.
 struct Operation {
-  enum Kind { convolution, product, attention, recurrence } kind;
+  enum Kind { convolution, product, attention, recurrence, squeeze_excite } kind;
   Arithmetic arithmetic;
 
   // Of the operands. In int8 the activations are unsigned and the weights signed.
@@ -95,6 +95,7 @@ __host__ __device__ constexpr int row_of_filter(int filter) {
 
 // y = activation(x * weights + bias + residual). Tensors are NHWC and weights are KRSC.
 // `y` may be in the same place as `residual`. A dense layer is a 1x1 convolution.
+// A generated function can also come before the residual, which then is no shortcut.
 // A depthwise layer has its weights in RSC, and may have more padding after the image than before it.
 struct Convolution : Operation {
   static constexpr Kind kKind = convolution;
@@ -125,6 +126,11 @@ struct Convolution : Operation {
   __host__ __device__ bool is_depthwise() const { return groups > 1 && groups == channels; }
   bool is_in_place() const { return residual == y; }
 
+  // Whether its kernel and its stride are these squares, with no dilation.
+  bool has_window(int size, int step) const {
+    return kernel.h == size && kernel.w == size && stride.h == step && stride.w == step &&
+           dilation.h * dilation.w == 1;
+  }
   // Whether its pixels are the rows of a plain matrix.
   bool is_matrix() const {
     return kernel.h * kernel.w * stride.h * stride.w * groups == 1 && padding.h + padding.w == 0;
@@ -163,7 +169,7 @@ struct Attention : Operation {
   Heads q, k, v, mask, y;
   // If it is not 0, the mask repeats after this many of the batch, as it does for the windows of each image.
   int mask_period = 0;
-  // Whether a query whose every key is masked with minus infinity gives zeros. Softmax alone gives NaN.
+  // Whether a query gives zeros where its softmax is NaN, as when every key is masked with minus infinity.
   bool zeroes_masked_rows = false;
 
   __host__ __device__ int mask_batch(int batch) const { return mask_period ? batch % mask_period : batch; }
@@ -191,6 +197,17 @@ struct Recurrence : Operation {
   __host__ __device__ int states() const { return batch * directions * size; }
   __host__ __device__ bool runs_backwards(int direction) const { return is_reversed || direction > 0; }
   __host__ __device__ size_t first_carried() const { return cell == lstm ? first_memory : first_hidden; }
+};
+
+// y = x * gate(second * activation(first * mean(x) + first_bias) + second_bias), in fp16 or bf16, with the
+// mean of each channel over an image's pixels. x and y are NHWC, with channels in whole 16 bytes, and may be
+// in one place. Both matrices are [hidden, channels], for up to 64 hidden units, and the biases are fp32.
+struct SqueezeExcite : Operation {
+  static constexpr Kind kKind = squeeze_excite;
+
+  int batch, pixels, channels, hidden;
+  Activation activation, gate;
+  size_t x, first, first_bias, second, second_bias, y;
 };
 
 template <class T>
@@ -240,7 +257,7 @@ struct Batch {
 struct Family;
 extern const Family kCudnnConvolutions, kCudnnAttention, kCublas, kHopperFp16, kHopperBf16, kHopperInt8,
     kMmaFp16, kMmaBf16, kMmaInt8, kMmaAttention, kDepthwiseFp16, kDepthwiseBf16, kRecurrentFp16,
-    kRecurrentBf16, kRecurrentFp32, kInt8AsFp16, kDirect;
+    kRecurrentBf16, kRecurrentFp32, kSqueezeExcite, kInt8AsFp16, kDirect;
 
 struct Network {
   size_t arena_size, weights_size;

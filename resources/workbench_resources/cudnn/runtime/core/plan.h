@@ -20,6 +20,8 @@ class Context {
   const List<const Family*> families;
   // Whether the last step ended at its first pixels. The next starts at the end that is still in the cache.
   bool wrote_backwards = false;
+  // For a kernel that can start at either end: whether it goes backwards.
+  bool turn_around() { return wrote_backwards = !wrote_backwards; }
 
   // The weights that the next steps need and that no kernel has yet brought into the cache, as offsets.
   std::pair<size_t, size_t> upcoming_weights;
@@ -106,7 +108,7 @@ void enqueue_direct(const Operation& operation, int stride, Context& context);
 size_t direct_workspace_size(const Operation& operation);
 
 // Applies bias, residual and activation to a bare convolution's `sums`, which may lie in the layer's output.
-void enqueue_epilogue(const Convolution& layer, const void* sums, Context& context);
+void enqueue_epilogue(const Convolution& layer, void* sums, Context& context);
 
 // Bare sums that would overwrite the residual take this much of the start of the workspace.
 inline size_t bare_sums_size(const Convolution& layer) {

@@ -50,6 +50,11 @@ std::ostream& operator<<(std::ostream& text, const Recurrence& layer) {
               << "x" << layer.directions << "x" << layer.size;
 }
 
+std::ostream& operator<<(std::ostream& text, const SqueezeExcite& layer) {
+  return text << "squeeze-excite " << layer.batch << "x" << layer.pixels << "x" << layer.channels
+              << " through " << layer.hidden << (layer.x == layer.y ? " in place" : "");
+}
+
 Footprint footprint(const Convolution& layer) {
   const auto input = [](const Convolution& of) {
     return Region{of.x, of.inputs(), of.type(), of.channels, of.x_pitch()};
@@ -105,11 +110,17 @@ Footprint footprint(const Recurrence& layer) {
   return found;
 }
 
+Footprint footprint(const SqueezeExcite& layer) {
+  const int count = layer.batch * layer.pixels * layer.channels;
+  return {{{layer.x, count, layer.type()}}, {layer.y, count, layer.type()}, layer.hidden};
+}
+
 template <class Action>
 auto visit(const Operation& operation, const Action& action) {
   if (const auto* layer = operation.as<Convolution>()) return action(*layer);
   if (const auto* layer = operation.as<Product>()) return action(*layer);
   if (const auto* layer = operation.as<Recurrence>()) return action(*layer);
+  if (const auto* layer = operation.as<SqueezeExcite>()) return action(*layer);
   return action(static_cast<const Attention&>(operation));
 }
 

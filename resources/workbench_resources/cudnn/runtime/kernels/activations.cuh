@@ -4,7 +4,7 @@
 // compiler writes from its table, into generated/activations.cuh:
 //
 //   struct Function0 {
-//     static constexpr bool kFollowsResidual = false;
+//     static constexpr bool kFollowsResidual = false, kPrecedesResidual = false;
 //     static __device__ float exact(float x);
 //     static __device__ float fast(float x);  // For results that are rounded to 16 or 8 bits.
 //   };
@@ -20,6 +20,8 @@ namespace wb {
 
 template <class... Function>
 struct FunctionTable {
+  static constexpr int kCount = sizeof...(Function);
+
   // Calls `action` with the function of that number. False if there is none.
   template <class Action>
   __device__ static bool dispatch([[maybe_unused]] int number, [[maybe_unused]] const Action& action) {
@@ -47,20 +49,31 @@ __device__ inline float tanh_gate(float x, float a, float b, float c) {
 
 namespace wb {
 
-// Applies one of the network's functions. False if the activation is a clamp.
-template <bool Exact = false, class T, int Count>
+// Applies one of the network's functions, if it is one of those that come before the residual, or else of the
+// others.
+template <bool BeforeResidual, bool Exact, class T, int Count>
 __device__ bool apply_function(T (&values)[Count], int number) {
   return Functions::dispatch(number, [&](auto function) {
+    if constexpr (decltype(function)::kPrecedesResidual == BeforeResidual) {
 #pragma unroll
-    for (T& value : values) value = Exact ? function.exact(value) : function.fast(value);
+      for (T& value : values) value = Exact ? function.exact(value) : function.fast(value);
+    }
   });
+}
+
+// `add_residual` is called before the activation or after it, as the layer has it. A clamp always follows it.
+template <bool Exact = false, class T, int Count, class Action>
+__device__ void activate(T (&values)[Count], const Activation& activation, const Action& add_residual) {
+  apply_function<true, Exact>(values, activation.function);
+  add_residual();
+  if (apply_function<false, Exact>(values, activation.function)) return;
+#pragma unroll
+  for (T& value : values) value = wb::min<T>(wb::max<T>(value, activation.lowest), activation.highest);
 }
 
 template <bool Exact = false, class T, int Count>
 __device__ void activate(T (&values)[Count], const Activation& activation) {
-  if (apply_function<Exact>(values, activation.function)) return;
-#pragma unroll
-  for (T& value : values) value = wb::min<T>(wb::max<T>(value, activation.lowest), activation.highest);
+  activate<Exact>(values, activation, [] {});
 }
 
 }  // namespace wb

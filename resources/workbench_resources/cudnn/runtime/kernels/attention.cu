@@ -29,7 +29,6 @@ template <class T, int Depth>
 class Warp {
  public:
   static constexpr int kStages = Depth > 64 ? 2 : 4, kTileBytes = kTileKeys * Depth * 2;
-  static constexpr int kSharedBytes = kStages * 2 * kTileBytes;
 
   __device__ Warp(const Arguments& arguments, uint32_t shared)
       : layer_(arguments.layer), memory_(arguments.memory), shared_(shared) {
@@ -53,6 +52,8 @@ class Warp {
       const int keys = layer_.keys - tile * kTileKeys;
       if (keys >= kTileKeys) {
         attend<kTileKeys, false>(tile * kTileKeys);
+      } else if (Depth == 32 && keys > kTileKeys - 16) {  // As for the 49 keys of Swin.
+        attend<kTileKeys, true>(tile * kTileKeys);
       } else {
 #pragma unroll 1
         for (int key = 0; key < keys; key += 16) attend<16, true>(tile * kTileKeys + key);
@@ -176,13 +177,14 @@ class Warp {
     all_reduce<4, add<float>>(totals_);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const float inverse = layer_.zeroes_masked_rows && totals_[half] == 0 ? 0 : 1 / totals_[half];
+      const float inverse = 1 / totals_[half];
+      const uint32_t kept = layer_.zeroes_masked_rows && !(totals_[half] > 0) ? 0 : ~0u;
 #pragma unroll
       for (int piece = 0; piece < kPieces; ++piece) {
         const float* pair = results_[piece] + 2 * half;
         void* to =
             __cvta_shared_to_generic(piece_at<kPieces>(own, lane() / 4 + 8 * half, piece) + lane() % 4 * 4);
-        *static_cast<uint32_t*>(to) = bits_of(Two<T>::rounded(pair[0] * inverse, pair[1] * inverse));
+        *static_cast<uint32_t*>(to) = bits_of(Two<T>::rounded(pair[0] * inverse, pair[1] * inverse)) & kept;
       }
     }
     __syncwarp();
@@ -204,7 +206,9 @@ class Warp {
 };
 
 template <class T, int Depth>
-__global__ void __launch_bounds__(32 * kMostWarps, Depth > 64 ? 1 : 2)
+__global__ void __launch_bounds__(32 * kMostWarps, Depth > 64   ? 1
+                                                   : Depth > 32 ? 2
+                                                                : 3)
     attend(const __grid_constant__ Arguments arguments) {
   extern __shared__ __align__(128) char shared[];
   Warp<T, Depth>(arguments, shared_address(shared)).run();
@@ -215,18 +219,20 @@ class AttentionPlan : public PlanFor<Attention> {
   bool uses_tensor_cores() const override { return true; }
 
   AttentionPlan(const Attention& layer, int warps) : warps_(warps) {
-    layer.type() == Type::fp16 ? choose<__half>(layer.depth) : choose<__nv_bfloat16>(layer.depth);
-    allow_shared_memory(kernel_, shared_bytes_);
+    layer.type() == Type::fp16 ? choose<__half>(layer) : choose<__nv_bfloat16>(layer);
   }
 
  private:
   template <class T, int Depth = 32>
-  void choose(int depth) {
+  void choose(const Attention& layer) {
     if constexpr (Depth < 128) {
-      if (depth > Depth) return choose<T, 2 * Depth>(depth);
+      if (layer.depth > Depth) return choose<T, 2 * Depth>(layer);
     }
     kernel_ = reinterpret_cast<const void*>(attend<T, Depth>);
-    shared_bytes_ = Warp<T, Depth>::kSharedBytes;
+    using W = Warp<T, Depth>;
+    allow_shared_memory(kernel_, W::kStages * 2 * W::kTileBytes);
+    // Few keys leave stages unused, and their room to more blocks.
+    shared_bytes_ = std::min(W::kStages, divide_up(layer.keys, kTileKeys)) * 2 * W::kTileBytes;
   }
 
   void run(const Attention& layer, Context& context) const override {

@@ -22,7 +22,7 @@ struct Arguments {
   Layer layer;
   Memory memory;
   int count, stride;
-  const void* sums;
+  void* workspace;  // For the epilogue, the bare sums.
   Requantizer requantizer;
 
   // The output that this thread starts at, or -1.
@@ -67,8 +67,11 @@ __device__ void finish(const Convolution& layer, const Memory& memory, const Sum
                                     layer.residual != kNone);
   ComputeType<T> results[Width];
 #pragma unroll
-  for (int i = 0; i < Width; ++i) results[i] = sums[i] + bias[i] + residual[i];
-  activate<true>(results, layer.activation);
+  for (int i = 0; i < Width; ++i) results[i] = sums[i] + bias[i];
+  activate<true>(results, layer.activation, [&] {
+#pragma unroll
+    for (int i = 0; i < Width; ++i) results[i] += residual[i];
+  });
   store(memory.tensor<T>(layer.y), pixel * layer.y_pitch() + filter, results);
 }
 
@@ -101,7 +104,7 @@ __global__ void epilogue(Arguments<Convolution> arguments) {
   const Convolution& layer = arguments.layer;
   const int index = arguments.index();
   if (index < 0) return;
-  const auto sums = load<Width>(static_cast<const T*>(arguments.sums), index);
+  const auto sums = load<Width>(static_cast<const T*>(arguments.workspace), index);
   finish<T, Width>(layer, arguments.memory, sums, index / layer.filters, index % layer.filters);
 }
 
@@ -149,16 +152,58 @@ __global__ void attend(Arguments<Attention> arguments) {
     largest = next, weights = weights * fade + weight, total = total * fade + weight * value;
   }
   memory.tensor<T>(layer.y.offset)[index] =
-      static_cast<T>(layer.zeroes_masked_rows && weights == 0 ? 0 : total / weights);
+      static_cast<T>(layer.zeroes_masked_rows && !(weights > 0) ? 0 : total / weights);
+}
+
+// Stage 0 leaves the means in the workspace, stage 1 the hidden units after them, and stage 2 gives the
+// outputs.
+template <class T, int Stage>
+__global__ void squeeze_excite(Arguments<SqueezeExcite> arguments) {
+  await_inputs();
+  const SqueezeExcite& layer = arguments.layer;
+  const Memory& memory = arguments.memory;
+  const int index = arguments.index(), channels = layer.channels, hidden = layer.hidden;
+  if (index < 0) return;
+  float *means = static_cast<float*>(arguments.workspace), *units = means + layer.batch * channels;
+  const T* x = memory.tensor<T>(layer.x);
+  float total[1] = {};
+  if constexpr (Stage == 0) {
+    x += index / channels * layer.pixels * channels + index % channels;
+    for (int pixel = 0; pixel < layer.pixels; ++pixel) total[0] += element(x, pixel * channels);
+    means[index] = total[0] / layer.pixels;
+  } else if constexpr (Stage == 1) {
+    const T* weights = memory.weight<T>(layer.first) + index % hidden * channels;
+    total[0] = memory.weight<float>(layer.first_bias)[index % hidden];
+    for (int i = 0; i < channels; ++i) total[0] += element(weights, i) * means[index / hidden * channels + i];
+    activate<true>(total, layer.activation);
+    units[index] = total[0];
+  } else {
+    const T* weights = memory.weight<T>(layer.second) + index % channels;
+    units += index / channels / layer.pixels * hidden;
+    total[0] = memory.weight<float>(layer.second_bias)[index % channels];
+    for (int i = 0; i < hidden; ++i) total[0] += element(weights, i * channels) * units[i];
+    activate<true>(total, layer.gate);
+    memory.tensor<T>(layer.y)[index] = static_cast<T>(element(x, index) * total[0]);
+  }
 }
 
 template <class Layer>
 void enqueue_kernel(void (*kernel)(Arguments<Layer>), const Layer& layer, int stride, Context& context,
-                    const void* sums = nullptr, const Requantizer& requantizer = {}) {
+                    void* workspace = nullptr, const Requantizer& requantizer = {}) {
   const int count = footprint_of(layer).output.count;
   launch_each(kernel, (count - 1) / stride + 1, context.stream(),
-              {layer, context.memory, count, stride, sums, requantizer});
+              {layer, context.memory, count, stride, workspace, requantizer});
   context.wrote_backwards = false;
+}
+
+template <class T>
+void enqueue_stages(const SqueezeExcite& layer, int stride, Context& context) {
+  const int means = layer.batch * layer.channels, units = layer.batch * layer.hidden;
+  launch_each(squeeze_excite<T, 0>, means, context.stream(),
+              {layer, context.memory, means, 1, context.workspace(), {}});
+  launch_each(squeeze_excite<T, 1>, units, context.stream(),
+              {layer, context.memory, units, 1, context.workspace(), {}});
+  enqueue_kernel(squeeze_excite<T, 2>, layer, stride, context, context.workspace());
 }
 
 class DirectPlan : public Plan {
@@ -194,14 +239,19 @@ bool has_hopper_kernels(const Context& context) {
 }
 
 size_t direct_workspace_size(const Operation& operation) {
+  if (const auto* layer = operation.as<SqueezeExcite>())
+    return sizeof(float) * layer->batch * (layer->channels + layer->hidden);
   const auto* layer = operation.as<Recurrence>();
   return layer ? layer->states() * sizeof(float) : 0;
 }
 
 void enqueue_direct(const Operation& operation, int stride, Context& context) {
   if (const auto* layer = operation.as<Recurrence>()) return enqueue_time_steps(*layer, context);
+  const bool is_half = operation.type() == Type::fp16;
+  if (const auto* layer = operation.as<SqueezeExcite>()) {
+    return (is_half ? enqueue_stages<__half> : enqueue_stages<__nv_bfloat16>)(*layer, stride, context);
+  }
   if (const auto* layer = operation.as<Attention>()) {
-    const bool is_half = layer->type() == Type::fp16;
     return enqueue_kernel(is_half ? attend<__half> : attend<__nv_bfloat16>, *layer, stride, context);
   }
   const auto* layer = operation.as<Convolution>();
@@ -215,7 +265,7 @@ void enqueue_direct(const Operation& operation, int stride, Context& context) {
   });
 }
 
-void enqueue_epilogue(const Convolution& layer, const void* sums, Context& context) {
+void enqueue_epilogue(const Convolution& layer, void* sums, Context& context) {
   with_float(layer.type(), [&](auto zero) {
     using T = decltype(zero);
     constexpr int kWidth = 16 / sizeof(T);

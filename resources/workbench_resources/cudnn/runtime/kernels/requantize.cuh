@@ -46,6 +46,7 @@ struct Requantizer {
   // `values` have their scales and biases already.
   template <bool Exact = false, int Count>
   __device__ void finish(float (&values)[Count], const Bytes<Count>& quantized, int pixel, int filter) const {
+    apply_function<true, Exact>(values, function);
     if (residual && requantization.residual_type == Type::uint8) {
 #pragma unroll
       for (int i = 0; i < Count; ++i) {
@@ -58,7 +59,7 @@ struct Requantizer {
 #pragma unroll
       for (int i = 0; i < Count; ++i) values[i] = fmaf(floats[i], requantization.residual_scale, values[i]);
     }
-    if (apply_function<Exact>(values, function)) {
+    if (apply_function<false, Exact>(values, function)) {
 #pragma unroll
       for (float& value : values) value = fmaf(value, requantization.y_scale, requantization.y_zero);
     }

@@ -1,14 +1,14 @@
 // Depthwise convolution in fp16 and bf16, with fp32 sums, bias and activation.
 //
-// A depthwise layer has too little arithmetic for tensor cores, and a plain loop spends most of its
-// instructions on loading and converting operands. Here a thread keeps the filters of a few channels in
-// registers and slides down a strip of the image, a few columns wide. It loads and converts each input row
-// once, and adds it to every output row whose window holds it. Neighbouring threads take neighbouring
-// channels, so loads are coalesced with no shared memory.
+// A plain loop spends most of its instructions on loading and converting operands. Here a thread keeps the
+// filters of a few channels in registers and slides down a strip of the image, a few columns wide. It loads
+// and converts each input row once, and adds it to every output row whose window holds it. Neighbouring
+// threads take neighbouring channels, so loads are coalesced with no shared memory.
 #pragma once
 
 #include "core/plan.h"
 #include "kernels/activations.cuh"
+#include "kernels/depthwise/banded.cuh"
 #include "kernels/divisor.h"
 
 namespace wb::depthwise {
@@ -197,7 +197,7 @@ class DepthwisePlan : public PlanFor<Convolution> {
   void run(const Convolution& layer, Context& context) const override {
     const int strips = divide_up(layer.output.h, rows_), tiles = divide_up(layer.output.w, variant_.columns);
     const int vectors = layer.channels / variant_.channels, threads = layer.batch * strips * tiles * vectors;
-    context.wrote_backwards = !context.wrote_backwards;
+
     const Arguments arguments{layer,
                               context.memory,
                               layer.x_pitch(),
@@ -208,7 +208,7 @@ class DepthwisePlan : public PlanFor<Convolution> {
                               Divisor::of(vectors),
                               rows_,
                               threads,
-                              context.wrote_backwards};
+                              context.turn_around()};
     launch(reinterpret_cast<const void*>(variant_.kernel), {divide_up(threads, kThreads), kThreads},
            context.stream(), &arguments);
   }
@@ -229,25 +229,24 @@ inline std::vector<int> strip_heights(const Convolution& layer) {
 }
 
 template <class T>
-std::vector<Candidate> candidates(const Operation& operation, Context&) {
+std::vector<Candidate> candidates(const Operation& operation, Context& context) {
   const auto* layer = operation.as<Convolution>();
   if (!layer || layer->type() != kTypeOf<T> || !layer->is_depthwise() || layer->residual != kNone) return {};
-  const auto is_square = [](Pair pair, int side) { return pair.h == side && pair.w == side; };
+
   std::vector<Candidate> found;
   for (const Variant& each : {variant<T, 3, 1, 4, 4>(), variant<T, 3, 1, 2, 4>(), variant<T, 3, 2, 4, 2>(),
                               variant<T, 5, 1, 2, 4>(), variant<T, 5, 1, 2, 2>(), variant<T, 5, 2, 2, 4>(),
                               variant<T, 5, 2, 4, 1>(), variant<T, 7, 1, 2, 2>(), variant<T, 7, 1, 1, 4>(),
                               variant<T, 7, 2, 2, 2>()}) {
-    if (!is_square(layer->kernel, each.size) || !is_square(layer->stride, each.stride) ||
-        !is_square(layer->dilation, 1) || layer->channels % each.channels != 0) {
-      continue;
-    }
+    if (!layer->has_window(each.size, each.stride) || layer->channels % each.channels != 0) continue;
     for (const int rows : strip_heights(*layer)) {
       found.push_back({"depthwise " + std::to_string(rows) + "x" + std::to_string(each.columns) + "x" +
                            std::to_string(each.channels),
                        [each, rows] { return std::make_shared<DepthwisePlan>(each, rows); }});
     }
   }
+  banded::add_candidates<T, 5>(found, *layer, context.device);
+  banded::add_candidates<T, 7>(found, *layer, context.device);
   return found;
 }
 

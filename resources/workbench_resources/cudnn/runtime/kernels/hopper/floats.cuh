@@ -109,11 +109,15 @@ class FloatWorker : public Pipeline<S> {
   template <class Action>
   __device__ void with_epilogue(const Action& action) const {
     const auto apply = [&](auto function) {
+      using Function = decltype(function);
       const auto finish = [&](const float* two, uint32_t residual) {
         const float2 more = Two<T>::widened(residual);
-        return bits_of(Two<T>::rounded(function.fast(two[0] + more.x), function.fast(two[1] + more.y)));
+        const auto one = [&](float sum, float own) {
+          return Function::kPrecedesResidual ? function.fast(sum) + own : function.fast(sum + own);
+        };
+        return bits_of(Two<T>::rounded(one(two[0], more.x), one(two[1], more.y)));
       };
-      action(finish, std::bool_constant<decltype(function)::kFollowsResidual>{});
+      action(finish, std::bool_constant < Function::kFollowsResidual || Function::kPrecedesResidual > {});
     };
     if (Functions::dispatch(problem_.activation.function, apply)) return;
     const auto lowest = Two<T>::rounded(problem_.activation.lowest, problem_.activation.lowest);
@@ -166,6 +170,7 @@ class FloatWorker : public Pipeline<S> {
     for (int block = 0; block < kBlocks; ++block) {
 #pragma unroll
       for (int column = 0; column < kStaged; column += 16) {
+        if (Functions::kCount > 0 && column % 64 == 32 && filter_ + first + column >= problem_.filters) break;
         const uint32_t piece = piece_at(warp, block, lane() % 16, column + lane() / 16 * 8);
         uint32_t pairs[4] = {kNoResidual, kNoResidual, kNoResidual, kNoResidual};
         if (HasResidual) load_matrices(pairs, piece);
@@ -200,9 +205,10 @@ class FloatWorker : public Pipeline<S> {
 #endif
 
 // A lean variant stages only some of its columns at a time, which leaves room for deeper rings.
-template <class T, int Groups, int Blocks, int Columns, int Splits, int Resident, int Staged = Columns>
+template <class T, int Groups, int Blocks, int Columns, int Splits, int Resident, int Staged = Columns,
+          int RowBytes = 128>
 Variant float_variant() {
-  using S = Shape<T, Groups, Blocks, Columns, Splits, 128, Staged>;
+  using S = Shape<T, Groups, Blocks, Columns, Splits, RowBytes, Staged>;
   return {S::tile(), Resident, convolve<FloatWorker, S, Resident>};
 }
 
@@ -216,7 +222,9 @@ std::vector<Candidate> float_candidates(const Operation& operation, Context& con
                      float_variant<T, 2, 2, 128, 1, 1>(), float_variant<T, 2, 1, 256, 1, 1, 64>(),
                      float_variant<T, 3, 1, 192, 1, 1, 64>(), float_variant<T, 2, 2, 128, 1, 1, 64>(),
                      float_variant<T, 1, 1, 64, 2, 3>(), float_variant<T, 1, 1, 64, 4, 3>(),
-                     float_variant<T, 1, 1, 64, 8, 3>(), float_variant<T, 2, 1, 128, 2, 1>()});
+                     float_variant<T, 1, 1, 64, 8, 3>(), float_variant<T, 2, 1, 128, 2, 1>(),
+                     float_variant<T, 2, 1, 64, 1, 3, 64, 64>(), float_variant<T, 3, 1, 64, 1, 2, 64, 64>(),
+                     float_variant<T, 2, 1, 128, 1, 2, 128, 64>()});
 }
 
 }  // namespace wb::hopper

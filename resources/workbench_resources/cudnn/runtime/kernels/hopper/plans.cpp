@@ -77,7 +77,7 @@ class HopperPlan : public PlanFor<Convolution> {
       problem.residual = context.memory.tensor<char>(layer.residual);
     }
     problem.output = context.memory.tensor<char>(layer.y);
-    problem.backwards = context.wrote_backwards = !context.wrote_backwards;
+    problem.backwards = context.turn_around();
     const auto [first, end] = context.take_upcoming_weights();
     problem.upcoming_weights = context.memory.weights + first;
     problem.upcoming_bytes = static_cast<int>(std::min(end - first, kLargestPrefetch) / 16 * 16);

@@ -101,12 +101,12 @@ class Epilogue {
       if (stages_residual(problem_)) copy_vector<Requantizer::Bytes<Count>>(&quantized, residual);
       problem_.requantizer.finish(values, quantized, first_pixel + row, first_filter + column);
     } else {
-      if (stages_residual(problem_)) {
+      activate(values, problem_.activation, [&] {
+        if (!stages_residual(problem_)) return;
         const auto more = load<Count>(residual, 0);
 #pragma unroll
         for (int i = 0; i < Count; ++i) values[i] += more[i];
-      }
-      activate(values, problem_.activation);
+      });
       store(static_cast<T*>(problem_.requantizer.y), index(row, column, problem_.requantizer.y_pitch),
             values);
     }

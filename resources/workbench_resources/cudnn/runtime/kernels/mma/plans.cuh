@@ -73,7 +73,7 @@ class MmaPlan : public PlanFor<Convolution> {
   void run(const Convolution& layer, Context& context) const override {
     Problem problem = problem_of(layer, includes_shortcut(), context.memory);
     problem.column_tiles = Divisor::of(divide_up(layer.filters, tiling_.filters));
-    problem.backwards = context.wrote_backwards = !context.wrote_backwards;
+    problem.backwards = context.turn_around();
     const auto [first, end] = context.take_upcoming_weights();
     problem.upcoming_weights = context.memory.weights + first;
     // More would push the tensors out of the cache.
