@@ -23,6 +23,7 @@ from workbench.compiler.passes.fuse_loops import fuse_loops
 from workbench.compiler.passes.inline_loops import inline_loops
 from workbench.compiler.passes.match_attention import match_attention
 from workbench.compiler.passes.match_norm import match_norm
+from workbench.compiler.passes.match_squeeze_excite import match_squeeze_excite
 from workbench.compiler.passes.merge_projections import merge_projections
 from workbench.compiler.passes.remove_dead_code import remove_dead_code
 from workbench.jobs.reporter import Reporter
@@ -35,6 +36,7 @@ _MOST_LOGGED_LINES, _LONGEST_LOGGED_LINE = 400, 600
 PASSES: tuple[Pass, ...] = (
     # Patterns come first, while each layer is still an operation of its own.
     match_norm,
+    match_squeeze_excite,
     # Before epilogues, which would take the scale and the mask into the first product.
     match_attention,
     # Before epilogues, since what a kernel accepts depends on its number format.

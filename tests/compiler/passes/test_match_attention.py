@@ -27,6 +27,7 @@ SPELLINGS = {
     "added": lambda net, s: softmax(net, net.Add(net.input("mask", [1, 1, 6]), net.Mul(s, 0.3))),
     "two masks": lambda net, s: softmax(net, net.Add(net.Add(s, net.normal(2, 6, 6)), net.input("mask", [1, 6, 6]))),
     "lowest": lambda net, s: softmax(net, net.Add(s, net.Where(is_hidden(net), LOWEST, 0.0))),
+    "zeros": lambda net, s: softmax(net, net.Add(s, np.zeros((1, 1, 6, 6)))),
     "cast": lambda net, s: net.Cast(softmax(net, net.Cast(net.Mul(s, 0.1), to=10)), to=1),
     "pytorch": lambda net, s: without_nan(net, softmax(net, net.Add(s, net.Where(is_hidden(net), -np.inf, 0.0)))),
 }
@@ -40,6 +41,7 @@ def test_attention_as_each_exporter_writes_it(name):
     assert (kinds(operations).count("MatMul"), kinds(operations).count("Norm")) == (3, 0)
     found = only(Attention, operations)
     assert found.zeroes_masked_rows == (name == "pytorch")
+    assert name != "zeros" or found.mask is None
     assert name != "added" or found.mask.shape == (2, 1, 1, 6)
     assert name != "pytorch" or found.scale == pytest.approx(0.36)
 

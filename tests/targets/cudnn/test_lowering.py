@@ -165,6 +165,15 @@ def test_a_cast_that_changes_the_weights_of_attention_is_not_fused_away():
     check_against_onnx_runtime(net.finish(net.MatMul(net.Cast(net.Cast(weights, to=9), to=1), x)), True)
 
 
+def test_split_and_concat_of_channels_take_no_copy():
+    model = NETWORKS["split_blocks"]()
+    operations = compile_for_cudnn(prepared(model, 2, half=True)).program.operations
+    assert "".join("C" if isinstance(each, Convolution) else "l" for each in operations) == "lCCCCCCl"
+    pitches = [(each.x_channels.pitch, each.residual_channels.pitch, each.y_pitch) for each in operations[1:-1]]
+    assert pitches == [(0, 0, 128), (128, 0, 0), (0, 128, 128), (128, 0, 0), (0, 128, 128), (0, 0, 0)]
+    check_against_onnx_runtime(model, half=True)
+
+
 def test_small_groups_are_merged_into_those_that_the_kernels_take():
     model = NETWORKS["grouped"]()
     operations = compile_for_cudnn(prepared(model, 2, half=True)).program.operations

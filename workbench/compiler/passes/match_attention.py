@@ -163,8 +163,10 @@ def _heads(x: Tensor, product: Shape, scores: Shape) -> Tensor:
     return x.broadcast((*product[:-2], *x.shape[-2:])).reshaped((*leading, *x.shape[-2:]))
 
 
-def _mask(mask: Tensor) -> Tensor:
-    """Over four axes, with one element along each that it does not vary along."""
+def _mask(mask: Tensor) -> Tensor | None:
+    """Over four axes, with one element along each that it does not vary along. None if it is all zeros."""
+    if mask.constant is not None and not mask.constant.any():
+        return None
     if mask.rank == 5 and not any(index.steps[0] for index in indices_in(mask.element)):
         mask = mask.sliced(0, range(1))
     mask = _heads(mask, mask.shape, mask.shape)

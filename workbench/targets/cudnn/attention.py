@@ -8,7 +8,6 @@ from workbench.compiler.ir.expressions import BFLOAT16, FLOAT16, FLOAT32, Buffer
 from workbench.compiler.ir.index import Index
 from workbench.compiler.ir.program import Operation
 from workbench.compiler.ir.tensor import Tensor
-from workbench.compiler.passes.plan_memory import round_up
 from workbench.targets.cudnn.products import View, aligned_view
 
 _DEEPEST_HEAD = 128
@@ -70,7 +69,6 @@ def _rows(scope: Scope, x: Tensor) -> View:
 
 
 def _mask(scope: Scope, mask: Tensor, keys: int) -> View:
-    """In float32, with each row once, and padded so that the kernel can load it in vectors."""
+    """In float32, with each row once."""
     mask = replace(mask.broadcast((*mask.shape[:3], keys)), dtype=FLOAT32)
-    mask = mask.padded([0] * 4, (*mask.shape[:3], round_up(keys, 4)))
     return View(scope.builder.packed(scope.claimed(mask)), 0, Index.packed(mask.shape).steps)

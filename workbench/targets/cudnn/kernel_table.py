@@ -18,7 +18,7 @@ from workbench.targets.cudnn import (
     squeeze_excite,
 )
 
-_OF_CONVOLUTIONS: set[Feature] = {"pitched_output"}
+_OF_CONVOLUTIONS: set[Feature] = {"pitched_output", "late_residual"}
 KERNELS = KernelTable(
     (
         Kernel(Contraction, int8_convolution.accepts, int8_convolution.emit, _OF_CONVOLUTIONS),
