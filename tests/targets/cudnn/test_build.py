@@ -213,11 +213,12 @@ def test_other_generations_compile(name, precision, capability, tmp_path):
 def test_the_kernels_for_any_gpu_compile_for_each_generation(capability, tmp_path):
     net = Net()
     x = net.HardSwish(net.same(net.input("x", [32, 64, 64]), 32, 32, group=32))
-    x = net.Reshape(net.same(x, 32, 32), [64, -1, 32])
+    gates = net.conv(net.conv(net.GlobalAveragePool(x), 32, 8, (1, 1)), 8, 32, (1, 1))
+    x = net.Reshape(net.same(net.Mul(x, gates), 32, 32), [64, -1, 32])
     model = net.finish(net.LSTM(x, *net.normal(2, 1, 128, 32), hidden_size=32))
     built = Built(model, tmp_path, "fp16", compute_capability=capability)
     assert [line for line in built.log.lines if "warning" in line.lower() or "ptxas" in line] == []
-    kernels = {"depthwise/fp16.cu", "mma/fp16.cu", "recurrent/fp16.cu"}
+    kernels = {"depthwise/fp16.cu", "mma/fp16.cu", "recurrent/fp16.cu", "squeeze_excite.cu"}
     assert kernels <= {file.removeprefix("kernels/") for file in runtime_sources(tmp_path)}
     assert "// hard_swish" in (tmp_path / "runtime" / "generated" / "activations.cuh").read_text()
 
