@@ -201,7 +201,12 @@ def test_the_other_families_of_kernels_compile(name, precision, tmp_path):
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize(
     ("name", "precision", "capability"),
-    [("transformer", "bf16", "8.6"), ("products", "fp64", "12.0"), ("mobile_blocks", "int8", "7.5")],
+    [
+        ("transformer", "bf16", "8.6"),
+        ("products", "fp64", "12.0"),
+        ("mobile_blocks", "int8", "7.5"),
+        ("products", "fp64", "7.5"),
+    ],
 )
 def test_other_generations_compile(name, precision, capability, tmp_path):
     check_that_it_compiles(name, precision, capability, tmp_path)
