@@ -71,7 +71,9 @@ def pytest_collection_modifyitems(config, items):
     """A test marked `sweep(n)` runs a seeded sample of n of its cases."""
     sweeps = defaultdict(list)
     for item in items:
-        if (mark := item.get_closest_marker("sweep")) and not config.getoption("--whole-sweeps"):
+        if (mark := item.get_closest_marker("sweep")) and mark.args[0] < 1:
+            raise pytest.UsageError(f"{item.nodeid} would never run in CI. Give sweep at least one case.")
+        if mark and not config.getoption("--whole-sweeps"):
             sweeps[item.path, item.originalname, mark.args[0]].append(item)
     left_out = set()
     for (*_, size), cases in sweeps.items():
