@@ -10,7 +10,7 @@ import pytest
 
 from tests.measured_project import measured  # noqa: F401
 from workbench import Workspace
-from workbench.jobs.forking import TEMPLATES
+from workbench.jobs.forking import FORK_SERVERS
 from workbench.targets.backend import load_backend
 from workbench.targets.registry import target_named
 
@@ -30,7 +30,7 @@ def private_folders(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def shared_template():
+def shared_fork_server():
     """Workspaces that are open at once share the template of their workers, so one stays open throughout."""
     with Workspace():
         yield
@@ -39,7 +39,7 @@ def shared_template():
 @pytest.fixture
 def unforked(monkeypatch):
     """Workers start as they do on Windows and macOS. That takes a second, in which a test can cancel or kill one."""
-    monkeypatch.setattr(TEMPLATES, "fork", lambda modules, environment: None)
+    monkeypatch.setattr(FORK_SERVERS, "fork", lambda modules, environment: None)
 
 
 @pytest.fixture

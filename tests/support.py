@@ -16,7 +16,7 @@ import pytest
 
 from workbench.base.files import sha256_of
 from workbench.cli.app import run
-from workbench.cli.parser import command_named
+from workbench.cli.parser import parser_for
 from workbench.network.importers.onnx_file import read_onnx
 
 ROOT = Path(__file__).parents[1]
@@ -66,7 +66,7 @@ def list_files(bundle):
 
 def parsed(words):
     """The values that a command's function would get, without running it. Bad usage raises."""
-    return command_named(words[0]).make_context(words[0], list(map(str, words[1:]))).params
+    return parser_for(words[0]).make_context(words[0], list(map(str, words[1:]))).params
 
 
 def _called(words, cwd):

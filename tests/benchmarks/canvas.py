@@ -14,7 +14,7 @@ from PySide6.QtWidgets import QApplication
 
 from workbench.network.importers.builder import NetworkBuilder
 from workbench.network.serialization import write_onnx
-from workbench_ui.responsiveness import Collector
+from workbench_ui.responsiveness import GarbageCollector
 from workbench_ui.window import Window
 
 BLOCKS = 1250
@@ -33,7 +33,7 @@ def write(path):
 
 def main():
     application = QApplication([])
-    Collector(application)
+    GarbageCollector(application)
 
     def wait_until(condition):
         while not condition():

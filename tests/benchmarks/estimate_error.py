@@ -23,16 +23,16 @@ from scipy.optimize import least_squares
 
 from tests.benchmarks import networks_cudnn
 from tests.samples import HeldSamples
+from workbench.explain.cost_model import FITTED, KernelEfficiency, estimate
 from workbench.explain.counting import count_work
-from workbench.explain.forecast import FITTED, Kernels, estimate
 from workbench.explain.gpus import all_gpus, gpu_named, gpu_reported_as
 from workbench.jobs.reporter import Reporter
 from workbench.network.passes.simplify import simplify
 from workbench.precision.calibration.calibrate import calibrate
 from workbench.precision.settings import Calibration
 from workbench.targets.backend import load_backend
+from workbench.targets.build import build_engine
 from workbench.targets.cudnn.spec import TARGET
-from workbench.targets.prepare import build_engine
 
 BATCHES = (1, 32)
 ROWS = [
@@ -127,7 +127,7 @@ def fit():
     h200 = gpu_named("H200", all_gpus())
 
     def errors(logarithms):
-        kernels = Kernels(*map(math.exp, logarithms))
+        kernels = KernelEfficiency(*map(math.exp, logarithms))
         return [
             math.log(estimated("resnet50", h200.changed(capability=capability), precision, batch, kernels) / ms)
             for (precision, capability), times in FITTED_TO.items()
@@ -135,7 +135,7 @@ def fit():
         ]
 
     best = least_squares(errors, [math.log(start) for start in (0.5, 0.005, 0.002, 2048)])
-    print(Kernels(*map(math.exp, best.x)))
+    print(KernelEfficiency(*map(math.exp, best.x)))
     print("Estimated over measured:", *(f"{math.exp(error):.2f}" for error in best.fun))
 
 

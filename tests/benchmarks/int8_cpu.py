@@ -30,7 +30,7 @@ from workbench.project.cache import Cache
 from workbench.targets.c.runner import CRunner
 from workbench.targets.host import cpu_name
 from workbench.targets.ort_cpu.backend import OrtCpuRunner
-from workbench.workspace.tasks.data import examination_of
+from workbench.workspace.tasks.data import evaluation_of
 from workbench.workspace.tasks.network import model_of
 
 RUNNERS = {"ort-cpu": OrtCpuRunner, "c": CRunner}
@@ -122,10 +122,10 @@ def main():
             model = model_of(recipe.network, Reporter())
             folders |= {} if arguments.no_peers else dict(peers(model, recipe.data, Path(scratch)))
             runners = {key: stack.enter_context(RUNNERS[key[0]](folder, 1)) for key, folder in folders.items()}
-            examination = examination_of(recipe.data, signature_of(model))
+            evaluation = evaluation_of(recipe.data, signature_of(model))
             lowered = {key: Candidate(runner, 1) for key, runner in runners.items() if key[1] != "fp32"}
-            found = measure_accuracy(model, list(lowered.values()), examination, Reporter())
-            times = milliseconds(runners, examination.samples.read(0, 1))
+            found = measure_accuracy(model, list(lowered.values()), evaluation, Reporter())
+            times = milliseconds(runners, evaluation.samples.read(0, 1))
         accuracies = dict(zip(lowered, found, strict=True))
         for (target, title), spent in times.items():
             accuracy = accuracies.get((target, title))

@@ -29,7 +29,7 @@ from workbench.data.loading import open_samples
 from workbench.data.preprocessing import preset_named
 from workbench.jobs.reporter import Reporter
 from workbench.network.graph import inputs_of, signature_of
-from workbench.network.importers.registry import read_network
+from workbench.network.importers.reading import read_network
 from workbench.network.passes.simplify import simplify
 from workbench.network.reference.evaluator import Reference
 from workbench.network.serialization import write_onnx
@@ -38,11 +38,11 @@ from workbench.network.tensors import random_inputs
 from workbench.precision.calibration.calibrate import calibrate
 from workbench.precision.settings import Calibration
 from workbench.targets.backend import MODEL_FILE, load_backend
+from workbench.targets.build import build_engine
 from workbench.targets.c.instructions import instructions_named
 from workbench.targets.c.spec import TARGET, COptions
 from workbench.targets.host import cpu_name
 from workbench.targets.ort_cpu.spec import TARGET as ORT_CPU
-from workbench.targets.prepare import build_engine
 
 TURNS, MS_A_TURN = 31, 30
 LEAST_AGREEMENT_PERCENT = 97

@@ -34,8 +34,8 @@ from workbench.network.passes.simplify import simplify
 from workbench.precision.calibration.calibrate import calibrate
 from workbench.precision.settings import Calibration
 from workbench.targets.backend import load_backend
+from workbench.targets.build import build_engine
 from workbench.targets.cudnn.spec import TARGET
-from workbench.targets.prepare import build_engine
 from workbench_resources.cudnn.engine import Engine
 
 # Each with the least speed over the faster peer that passes.

@@ -12,7 +12,7 @@ from workbench.data.loading import open_samples
 from workbench.data.preprocessing import PRESETS
 from workbench.jobs.reporter import Reporter
 from workbench.network.graph import signature_of
-from workbench.network.importers.registry import read_network
+from workbench.network.importers.reading import read_network
 from workbench.repair.apply import apply_edit
 from workbench.repair.edits import Replace, SetShape
 

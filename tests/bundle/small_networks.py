@@ -5,7 +5,7 @@ from scipy.ndimage import gaussian_filter
 
 from tests.bundle.helpers import Rows
 from tests.support import network
-from workbench.network.batching import mark_row_mixing
+from workbench.network.batch_axis.row_mixing import mark_row_mixing
 from workbench.network.reference.evaluator import Reference
 
 PADS = "<pads=[1,1,1,1]>"

@@ -17,8 +17,8 @@ from tests.bundle.helpers import (
 )
 from tests.support import write_network
 from workbench import InputError
+from workbench.targets.cuda_driver import ask_driver
 from workbench.targets.cudnn.toolchain import find_toolchain
-from workbench.targets.gpus import ask_driver
 
 PROJECT = """cmake_minimum_required(VERSION 3.16)
 project(app CXX)

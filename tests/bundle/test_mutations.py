@@ -9,7 +9,7 @@ from tests.bundle.helpers import FAILED, PASSED, Rows, redo_hashes, self_test
 from tests.bundle.real_networks import REAL_KINDS
 from tests.bundle.small_networks import KINDS
 from tests.targets.engines import build
-from workbench.measure.accuracy import Examination, Tally, run_each
+from workbench.measure.accuracy import AccuracyAccumulator, Evaluation, run_each
 from workbench.network.graph import signature_of
 from workbench.network.reference.evaluator import Reference
 from workbench.targets.registry import target_named
@@ -47,7 +47,7 @@ class Victim:
         self.bundle, self._signature = folder / "bundle", signature_of(model)
         engine = build(model, target_named("ort-cpu"), folder / "engine", precision, samples=data)
         engine.export(self.bundle, samples=data, **facts)
-        self._rows, self._examination = data.read(0, data.count), Examination(data, "validation")
+        self._rows, self._examination = data.read(0, data.count), Evaluation(data, "validation")
         self._expected = run_each(self._signature, Reference(model).run, self._rows, 1)
         self._judge = self._examination.judge(model, self._expected[0])
         self._stored = onnx.load(self.bundle / "model.onnx")
@@ -65,7 +65,7 @@ class Victim:
         tensor.CopyFrom(numpy_helper.from_array(weights, tensor.name))
 
     def quality(self):
-        tally, actual = Tally(self._judge, self._examination), Engine(self.bundle, 1).run
+        tally, actual = AccuracyAccumulator(self._judge, self._examination), Engine(self.bundle, 1).run
         for index, pair in enumerate(
             zip(self._expected, run_each(self._signature, actual, self._rows, 1), strict=True)
         ):

@@ -34,7 +34,7 @@ from workbench.network.passes.simplify import simplify
 from workbench.network.reference.synthetic_inputs import mark_settings
 from workbench.network.serialization import write_onnx
 from workbench.precision.emulation import Emulator
-from workbench.precision.mixed_precision import Mix, write_mix
+from workbench.precision.pipeline import Mix, write_mix
 from workbench.targets.registry import target_named
 from workbench_resources.bundle.checking import compare_output
 

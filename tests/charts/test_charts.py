@@ -8,8 +8,8 @@ import pytest
 
 from workbench.charts import geometry
 from workbench.charts.chart import Axis, Chart, Point, Series
+from workbench.charts.csv_export import csv_of
 from workbench.charts.geometry import Box
-from workbench.charts.sheet import csv_of
 from workbench.charts.svg import svg_of
 
 SVG = "{http://www.w3.org/2000/svg}"

@@ -14,11 +14,11 @@ import pytest
 from tests.support import ROOT, parsed, workbench
 from workbench.cli.app import run
 from workbench.cli.commands import COMMANDS, FIRST_PROJECT, SYNONYMS
-from workbench.cli.parser import command_named
+from workbench.cli.parser import parser_for
 
 
 def options_of(name):
-    return {word for each in command_named(name).params for word in each.opts if word.startswith("-")} - {
+    return {word for each in parser_for(name).params for word in each.opts if word.startswith("-")} - {
         "-h",
         "--help",
     }
@@ -48,7 +48,7 @@ def test_a_command_has_examples_that_parse_help_for_each_word_and_a_row_in_the_m
         program, *words = shlex.split(line)
         assert (program, words[0]) == ("workbench", name)
         parsed(words)
-    assert [each.name for each in command_named(name).params if not each.help] == []
+    assert [each.name for each in parser_for(name).params if not each.help] == []
     manual = (ROOT / "docs" / "reference" / "commands.md").read_text("utf-8")
     rows = " ".join(re.findall(rf"^\| `{name}\b.*?` \|", manual, re.MULTILINE))
     shared = {"--json", "--verbose", "-v", "--cluster", "--output", "-o"}

@@ -10,7 +10,8 @@ from workbench.compiler.kernels import KernelTable
 from workbench.compiler.pipeline import compile_network
 from workbench.network.graph import inputs_of
 from workbench.network.importers.builder import NetworkBuilder
-from workbench.network.passes.simplify import fold_constants, simplify
+from workbench.network.passes.fold_constants import fold_constants
+from workbench.network.passes.simplify import simplify
 from workbench.network.reference.evaluator import Reference
 from workbench.network.shapes.inference import fix_batch, infer_shapes
 from workbench.network.tensors import random_inputs

@@ -8,7 +8,8 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from workbench.network.passes.simplify import fold_constants, simplify
+from workbench.network.passes.fold_constants import fold_constants
+from workbench.network.passes.simplify import simplify
 
 # Inputs that exporters write as constants, and that decide a shape or a table. The tests feed them while running.
 SETTINGS = {"axes", "axis", "starts", "ends", "steps", "pads", "split", "repeats", "shape", "roi", "scales", "sizes"}

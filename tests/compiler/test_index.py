@@ -9,7 +9,7 @@ SHAPES = [(24,), (2, 12), (6, 4), (4, 6), (2, 3, 4), (4, 1, 3, 2), (2, 2, 2, 3, 
 
 
 def positions(index, shape):
-    return np.tensordot(index.steps, np.indices(shape), 1) + index.offset
+    return np.tensordot(index.strides, np.indices(shape), 1) + index.offset
 
 
 @pytest.mark.parametrize("new", SHAPES)
@@ -27,10 +27,10 @@ def test_a_reshape_keeps_every_element_or_is_refused(new):
 
 
 def test_packs_must_be_aligned():
-    assert Index((16, 1), 8).moves_in_packs(1, 8)
-    assert not Index((12, 1), 8).moves_in_packs(1, 8)
-    assert not Index((16, 1), 4).moves_in_packs(1, 8)
-    assert not Index((16, 2)).moves_in_packs(1, 8)
+    assert Index((16, 1), 8).moves_in_vectors(1, 8)
+    assert not Index((12, 1), 8).moves_in_vectors(1, 8)
+    assert not Index((16, 1), 4).moves_in_vectors(1, 8)
+    assert not Index((16, 2)).moves_in_vectors(1, 8)
 
 
 def test_a_bound_that_no_element_breaks():

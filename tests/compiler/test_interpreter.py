@@ -68,7 +68,7 @@ def test_a_size_outside_the_bounds_or_unlike_another_is_an_error(sizes):
 
 def test_an_axis_with_a_symbol_is_never_merged_or_split():
     x = view_of(Buffer("x", FLOAT32, 72), (2, TOKENS, 4))
-    assert x.reshaped((2, TOKENS, 2, 2)).element.index.steps == (36, 4, 2, 1)
+    assert x.reshaped((2, TOKENS, 2, 2)).element.index.strides == (36, 4, 2, 1)
     for shape in ((18, 4), (2, 3, 3, 4), (2, 9, 4), (TOKENS, 2, 4)):
         with pytest.raises(NotAffine):
             x.reshaped(shape)

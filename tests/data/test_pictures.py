@@ -6,9 +6,9 @@ from PIL import Image
 from tests.data.test_datasets import takes
 from tests.samples import HeldSamples
 from workbench import InputError
+from workbench.data.input_ranges import disagreements, ranges_of
 from workbench.data.loading import open_samples
 from workbench.data.preprocessing import PRESETS
-from workbench.data.spans import disagreements, spans_of
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (5, 4, 6, 3), np.uint8)
 
@@ -100,7 +100,7 @@ def test_labels_by_name_by_stem_and_by_another_machines_path(tmp_path, content, 
 )
 def test_sets_that_were_prepared_differently_are_told(prepare, warns):
     pixels = PIXELS.astype(float)
-    found = disagreements(*(spans_of(HeldSamples({"x": x})) for x in (pixels, prepare(pixels))))
+    found = disagreements(*(ranges_of(HeldSamples({"x": x})) for x in (pixels, prepare(pixels))))
     assert ["'x' runs from 0 to 25" in warning for warning in found] == [True] * warns
 
 

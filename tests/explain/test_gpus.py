@@ -2,8 +2,8 @@ import pytest
 
 from tests.compiler.networks import Net, policy
 from workbench import InputError, Workspace
+from workbench.explain.cost_model import Kernels, estimate
 from workbench.explain.counting import count_work
-from workbench.explain.forecast import Kernels, estimate
 from workbench.explain.gpus import Gpu, all_gpus, gpu_named, gpu_reported_as
 
 FIGURES = {"memory_gb": "8", "bandwidth_gb_s": 100, "fp32": 2}

@@ -3,16 +3,16 @@
 import pytest
 
 from tests.compiler.networks import Net
+from workbench.explain.bottlenecks import limit_reasons, tensor_core_reasons
 from workbench.explain.counting import count_work
 from workbench.explain.footprint import memory_reasons
-from workbench.explain.gains import causes
+from workbench.explain.gpu_peak_rates import derived_roofs
 from workbench.explain.gpus import all_gpus, gpu_named
-from workbench.explain.limits import limit_reasons, tensor_core_reasons
 from workbench.explain.results import Roofs
 from workbench.explain.roofline import roofline_of
-from workbench.explain.roofs import derived_roofs
+from workbench.explain.speedup import causes
 from workbench.measure.results import LayerProfile, Memory
-from workbench.targets.gpus import Attributes, attributes_of
+from workbench.targets.cuda_driver import Attributes, attributes_of
 from workbench.targets.spec import EngineLayer
 
 ROOFS = Roofs(

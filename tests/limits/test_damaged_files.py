@@ -23,7 +23,7 @@ from workbench.data.loading import open_samples, scan_dataset
 from workbench.data.preprocessing import Preprocessing
 from workbench.gate.baseline import read_baseline
 from workbench.jobs.reporter import Reporter
-from workbench.network.describe import summarize
+from workbench.network.describe.summarize import summarize
 from workbench.network.graph import signature_of
 from workbench.network.importers.matlab.reader import read_mat
 from workbench.network.importers.onnx_file import read_onnx

@@ -19,7 +19,7 @@ from tests.support import FIXTURES, write_network
 from workbench import InputError, Workspace
 from workbench.jobs.reporter import Reporter
 from workbench.network.importers.matlab.matfile import load_variables
-from workbench.network.importers.registry import read_network
+from workbench.network.importers.reading import read_network
 from workbench.network.reference.evaluator import Reference
 from workbench_resources.bundle.pictures import decoded
 

@@ -10,7 +10,7 @@ from tests.samples import HeldSamples
 from tests.support import network
 from workbench import InputError
 from workbench.data.dataset import Thumbnail
-from workbench.measure.accuracy import Examination, Tally
+from workbench.measure.accuracy import AccuracyAccumulator, Evaluation
 from workbench.measure.confidence import interval_of
 from workbench.measure.gallery import thumbnails_of
 from workbench.measure.judging import Judging
@@ -32,8 +32,8 @@ def compared(tmp_path):
         model = network(tmp_path, f"g (float[N,3,64,64] x) => (float[N,3,64,64] {first}) {{ {first} = Neg(x) }}")
         samples = HeldSamples({"x": np.zeros(len(pairs))})
         samples.labels = labels
-        examination = Examination(samples, "validation", Judging(**judging))
-        tally = Tally(examination.judge(model, pairs[0][0]), examination)
+        evaluation = Evaluation(samples, "validation", Judging(**judging))
+        tally = AccuracyAccumulator(evaluation.judge(model, pairs[0][0]), evaluation)
         for index, pair in enumerate(pairs):
             tally.add(index, *pair)
         return tally.result("cpu")
@@ -151,7 +151,7 @@ def test_the_interval_is_wilsons_and_widens_when_pixels_fail_together():
 def test_the_softmax_among_several_outputs_gives_the_class(tmp_path):
     model = network(tmp_path, "g (float[N,3] x) => (float[N,3] e, float[N,3] p) { e = Neg(x) p = Softmax(x) }")
     one, other = np.eye(3)[:1], np.eye(3)[1:2]
-    judge = Examination(HeldSamples({"x": one}), "validation").judge(model, {"e": one, "p": one})
+    judge = Evaluation(HeldSamples({"x": one}), "validation").judge(model, {"e": one, "p": one})
     assert [judge.compare({"e": one, "p": one}, {"e": e, "p": p}).agreed for e, p in ((other, one), (one, other))] == [
         1,
         0,
@@ -160,10 +160,10 @@ def test_the_softmax_among_several_outputs_gives_the_class(tmp_path):
 
 def test_a_budget_that_alone_implies_classes_leaves_the_grade_to_the_values(tmp_path):
     model = network(tmp_path, "g (float[N,3] x) => (float[N,3] y) { y = Neg(x) }")
-    examination = Examination(HeldSamples({"x": np.ones(1)}), "validation", expects_classes=True)
-    judge = examination.judge(model, {"y": np.ones((1, 3))})
+    evaluation = Evaluation(HeldSamples({"x": np.ones(1)}), "validation", expects_classes=True)
+    judge = evaluation.judge(model, {"y": np.ones((1, 3))})
     assert (judge.answers, judge.kinds) == ("classes", {"y": "values"})
-    assert examination.judge(model, {"y": np.ones((1, 257, 1, 2))}).answers == "values"
+    assert evaluation.judge(model, {"y": np.ones((1, 257, 1, 2))}).answers == "values"
 
 
 def test_an_output_of_another_size_has_no_largest_error(compared):

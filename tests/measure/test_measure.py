@@ -6,13 +6,13 @@ from workbench import InputError
 from workbench.data.array_samples import ArraySamples
 from workbench.data.preprocessing import PRESETS
 from workbench.jobs.reporter import Reporter
-from workbench.measure.accuracy import Candidate, Examination, measure_accuracy
+from workbench.measure.accuracy import Candidate, Evaluation, measure_accuracy
 from workbench.measure.latency import summarize_times
 from workbench.network.graph import signature_of
 from workbench.network.passes.simplify import simplify
 from workbench.targets.backend import load_backend
+from workbench.targets.build import build_engine
 from workbench.targets.ort_cpu.spec import TARGET
-from workbench.targets.prepare import build_engine
 
 SHIFT = "g (float[N,2] x) => (float[N,2] y) { y = Add(x, shift) }"
 SCORES = np.array([[3, 0], [1, 0], [0, 1], [0, 4], [5, 0]])
@@ -26,7 +26,7 @@ def accuracy_of(tmp_path, shift, **arrays):
     np.savez(tmp_path / "data.npz", x=SCORES, **arrays)
     samples = ArraySamples(tmp_path / "data.npz", signature_of(model), PRESETS["none"])
     with load_backend(TARGET).open(tmp_path / "engine", spec) as runner:
-        return measure_accuracy(model, [Candidate(runner, 2)], Examination(samples, "validation"), Reporter())[0]
+        return measure_accuracy(model, [Candidate(runner, 2)], Evaluation(samples, "validation"), Reporter())[0]
 
 
 def test_agreement_top1_and_error(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 
 from tests.samples import HeldSamples
 from tests.support import network
-from workbench.measure.accuracy import Examination, Tally
+from workbench.measure.accuracy import AccuracyAccumulator, Evaluation
 from workbench.measure.judging import Judging
 from workbench.measure.results import OutputError
 
@@ -26,9 +26,9 @@ def compared(tmp_path):
         expected, actual = (each if isinstance(each, dict) else {"y": each} for each in (expected, actual))
         count = len(next(iter(expected.values())))
         samples = HeldSamples({"x": np.zeros(count), **(inputs or {})})
-        examination = Examination(samples, data, Judging(**judging))
+        evaluation = Evaluation(samples, data, Judging(**judging))
         rows = [[{name: a[i : i + 1] for name, a in each.items()} for each in (expected, actual)] for i in range(count)]
-        tally = Tally(examination.judge(network(tmp_path, text, WEIGHTS), rows[0][0]), examination)
+        tally = AccuracyAccumulator(evaluation.judge(network(tmp_path, text, WEIGHTS), rows[0][0]), evaluation)
         for index, pair in enumerate(rows):
             tally.add(index, *pair)
         return tally.result("cpu")

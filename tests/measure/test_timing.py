@@ -12,10 +12,10 @@ import pytest
 from tests.support import network
 from workbench.jobs.reporter import Reporter
 from workbench.measure.batches import largest_batch
-from workbench.measure.busy import Watch
 from workbench.measure.comparison import compare
 from workbench.measure.graph_memory import plan_from_graph
-from workbench.measure.latency import Contender, measure_latency, summarize_times
+from workbench.measure.latency import TimedEngine, measure_latency, summarize_times
+from workbench.measure.machine_load import LoadMonitor
 from workbench.measure.profile import measure_profile
 from workbench.measure.results import BatchPoint, Memory
 from workbench.targets.backend import Runner
@@ -50,7 +50,7 @@ class Scripted(Runner):
 
 
 def timed(*runners):
-    return measure_latency([Contender(runner, {}, None) for runner in runners], Reporter(), with_calls=True)
+    return measure_latency([TimedEngine(runner, {}, None) for runner in runners], Reporter(), with_calls=True)
 
 
 def test_the_warm_up_lasts_until_the_times_stop_falling():
@@ -126,7 +126,7 @@ def test_a_call_divides_into_computing_copies_and_python():
 
 @pytest.mark.parametrize(("steps", "why"), [((4, 7), ""), ((4, 8), "Longer."), ((4, 4), "Less.")])
 def test_steps_that_do_not_add_up_say_why(steps, why):
-    found = measure_profile(Contender(Scripted(repeat(10), steps=steps), {}, None), Reporter())
+    found = measure_profile(TimedEngine(Scripted(repeat(10), steps=steps), {}, None), Reporter())
     assert (tuple(step.ms for step in found.layers), found.engine_ms) == (steps, 10)
     assert found.adding_up == f"The steps add up to {sum(steps):#.3g} ms, and a run takes 10.0 ms. {why}".strip()
     assert bool(found.why_apart) == bool(why)
@@ -137,7 +137,7 @@ def test_other_programs_make_the_machine_busy():
         pytest.skip("needs a small machine that counts its time")
     spinning = [subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"]) for _ in range(psutil.cpu_count())]
     try:
-        watch = Watch(set())
+        watch = LoadMonitor(set())
         time.sleep(0.3)
         assert watch.warning(None).startswith("The machine was busy: other programs took")
     finally:

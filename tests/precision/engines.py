@@ -6,7 +6,7 @@ from tests.precision.helpers import calibrated
 from workbench.jobs.reporter import Reporter
 from workbench.network.passes.simplify import simplify
 from workbench.targets.backend import load_backend
-from workbench.targets.prepare import build_engine
+from workbench.targets.build import build_engine
 from workbench.targets.registry import TARGETS
 
 CPU_TARGETS = ("c", "ort-cpu")

@@ -6,11 +6,11 @@ import onnx_ir as ir
 
 from tests.samples import HeldSamples
 from workbench.jobs.reporter import Reporter
-from workbench.measure.accuracy import Examination
+from workbench.measure.accuracy import Evaluation
 from workbench.network.passes.simplify import simplify
 from workbench.network.reference.evaluator import Reference
 from workbench.precision.calibration.calibrate import calibrate
-from workbench.precision.mixed_precision import Mix, write_mix
+from workbench.precision.pipeline import Mix, write_mix
 from workbench.precision.sensitivity import measure_effects
 from workbench.precision.settings import Calibration
 from workbench.search.budget import BudgetSearch
@@ -41,9 +41,9 @@ def searched(folder, model, x, pins=None, **budget):
     budget, (one, other) = Budget(**budget), np.array_split(x.astype(np.float32), 2)
     spec = ORT_CPU.engine_spec("int8", threads=1)
     mix = Mix("int8", pins or {}, ORT_CPU.scheme, calibrated(model, one))
-    examination = Examination(HeldSamples({"x": other}), "validation", expects_classes=budget.min_agreement is not None)
+    evaluation = Evaluation(HeldSamples({"x": other}), "validation", expects_classes=budget.min_agreement is not None)
     search = BudgetSearch(model, ORT_CPU, spec, mix, budget, Reporter())
-    return search.run(examination, lambda: ranked(model, one), folder)
+    return search.run(evaluation, lambda: ranked(model, one), folder)
 
 
 def quality(copy, model, x):

@@ -7,7 +7,7 @@ from tests.support import network
 from workbench.network.passes.simplify import simplify
 from workbench.network.reference.evaluator import Reference
 from workbench.precision.emulation import Emulator
-from workbench.precision.mixed_precision import Mix, write_mix
+from workbench.precision.pipeline import Mix, write_mix
 from workbench.precision.settings import QuantizationScheme
 
 RANDOM = np.random.default_rng(0)

@@ -11,9 +11,9 @@ from workbench.measure.results import Accuracy, Cosines, Latency, LayerProfile, 
 from workbench.targets.engine_spec import Budget, EngineSpec
 from workbench.targets.spec import EngineLayer
 from workbench.workspace.report import facts
-from workbench.workspace.report.entries import Timing
 from workbench.workspace.report.layer_charts import layers_chart, roofline_chart
 from workbench.workspace.report.timing_charts import distribution_chart, trade_off_chart
+from workbench.workspace.report.timings import Timing
 from workbench.workspace.status import Engine
 
 

@@ -1,13 +1,13 @@
 import pytest
 
 from tests.measured import accuracy, latency
-from workbench.search.best import Entrant, default_budget, recommend
+from workbench.search.best import MeasuredEngine, default_budget, recommend
 from workbench.targets.engine_spec import Budget
 
 
 def best(budget, **engines):
     entrants = [
-        Entrant(
+        MeasuredEngine(
             name, name, "c", "int8", "fp32" if name in ("full", "exact") else "int8", found, latency(ms, sitting="one")
         )
         for name, (ms, found) in engines.items()
@@ -89,7 +89,7 @@ def test_with_too_few_samples_fp32_is_recommended_and_the_number_is_given():
 def test_a_warning_names_its_engines():
     warnings = {"a": ["Busy."], "b": ["Busy.", "Drifted."], "c": []}
     entrants = [
-        Entrant(name, name, "c", "fp32", "fp32", accuracy(100), latency(1, warnings=own))
+        MeasuredEngine(name, name, "c", "fp32", "fp32", accuracy(100), latency(1, warnings=own))
         for name, own in warnings.items()
     ]
     found = recommend(entrants, Budget(min_agreement=99), is_default_budget=False, batch=1)

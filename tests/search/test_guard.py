@@ -8,12 +8,12 @@ from tests.samples import HeldSamples
 from tests.search.networks import classifier, features, observations, pressure_policy, pressures, uneven_policy
 from tests.support import network
 from workbench.jobs.reporter import Reporter
-from workbench.measure.accuracy import Examination
+from workbench.measure.accuracy import Evaluation
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.passes.simplify import simplify
 from workbench.network.reference.evaluator import Reference
 from workbench.precision.emulation import Emulator
-from workbench.precision.mixed_precision import Mix, write_mix
+from workbench.precision.pipeline import Mix, write_mix
 from workbench.precision.settings import Kept
 from workbench.search import guard, screening
 from workbench.search.guard import Guard
@@ -24,11 +24,11 @@ from workbench.targets.registry import TARGETS
 class Guarded:
     def __init__(self, model, precision, calibration, validation, target="c", pins=None, recorded=None):
         sets = {"calibration": calibration, "validation": validation}
-        examinations = [Examination(HeldSamples({"x": x}), use) for use, x in sets.items() if x is not None]
+        evaluations = [Evaluation(HeldSamples({"x": x}), use) for use, x in sets.items() if x is not None]
         ranges = None if calibration is None else calibrated(model, calibration)
         self._model, self._mix = model, Mix(precision, pins or {}, TARGETS[target].scheme, ranges)
-        uncalibrated = [each.samples for each in examinations if each.data == "validation"]
-        self.report = Guard(model, examinations, uncalibrated, Reporter()).run(self._mix, recorded)
+        uncalibrated = [each.samples for each in evaluations if each.data == "validation"]
+        self.report = Guard(model, evaluations, uncalibrated, Reporter()).run(self._mix, recorded)
         self.raised = {item.layer: item.precision for item in self.report.raised}
 
     def outputs(self, x, *, is_guarded=True):

@@ -6,21 +6,21 @@ from pathlib import Path
 import numpy as np
 
 from tests.support import network
-from workbench.bundle.answers import Interpreter
 from workbench.bundle.export import write_folder
 from workbench.bundle.manifest import EngineFacts
+from workbench.bundle.postprocessing import Postprocessing
 from workbench.bundle.vectors import VectorSources
 from workbench.data.samples import RandomSamples
 from workbench.jobs.reporter import Reporter
-from workbench.measure.accuracy import Examination
+from workbench.measure.accuracy import Evaluation
 from workbench.measure.judging import Judging
 from workbench.network.graph import signature_of
 from workbench.network.passes.simplify import simplify
 from workbench.precision.calibration.calibrate import calibrate
 from workbench.precision.settings import Calibration
 from workbench.targets.backend import load_backend
+from workbench.targets.build import build_engine
 from workbench.targets.engine_spec import EngineSpec
-from workbench.targets.prepare import build_engine
 
 
 def residual_cnn(folder, size="8,8"):
@@ -66,7 +66,7 @@ class Built:
             batched=signature.is_batched,
         )
         sources = VectorSources(samples or RandomSamples(signature, 4), None, with_samples)
-        interpreter = Interpreter(self.model, Examination(sources.samples, "random", judging or Judging()), names)
+        interpreter = Postprocessing(self.model, Evaluation(sources.samples, "random", judging or Judging()), names)
         return write_folder(facts.changed(**changes), self.folder, spec, sources, bundle, Reporter(), interpreter)
 
 

@@ -6,8 +6,8 @@ from workbench.jobs.reporter import Reporter
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.passes.simplify import simplify
 from workbench.network.reference.evaluator import Reference
+from workbench.targets.build import build_engine
 from workbench.targets.ort_cpu.spec import TARGET
-from workbench.targets.prepare import build_engine
 
 
 def test_weights_too_large_for_one_file_stay_beside_it(tmp_path, monkeypatch):

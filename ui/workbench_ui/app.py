@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QApplication
 
 from workbench.base.errors import unexpected
 from workbench_ui import desktop
-from workbench_ui.responsiveness import Collector, Preloader
+from workbench_ui.responsiveness import GarbageCollector, Preloader
 from workbench_ui.window import Window
 
 
@@ -28,7 +28,7 @@ def main(files: Sequence[str] | None = None) -> int:
     application = QApplication(["Network Workbench"])
     application.setDesktopFileName(desktop.NAME)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's own handler would wait for the event loop.
-    Collector(application)
+    GarbageCollector(application)
     window = Window()
 
     def show_bug(_: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:

@@ -67,7 +67,7 @@ class JobMonitor(QObject):
 
     def start(self, title: str, work: Callable[[], Result]) -> Job[Result]:
         """Do work of the window's own on another thread."""
-        return self.scheduler.submit_apart(title, lambda _: work())
+        return self.scheduler.submit_unqueued(title, lambda _: work())
 
     def close(self) -> None:
         self.forget_all()

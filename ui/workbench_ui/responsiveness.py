@@ -21,7 +21,7 @@ _DIALOG_ICONS = (
 )
 
 
-class Collector(QObject):
+class GarbageCollector(QObject):
     """Collects cycles on the window's thread alone.
 
     Python would do it on whichever thread allocates, and a QObject must not be destroyed on a job's.

@@ -71,7 +71,7 @@ FORMULA_NESTING = Limit(100, "levels", FORMULA.fix)
 
 # What a worker may take: a share of the machine's memory, and the time that it may go without any progress.
 WORKER_MEMORY_SHARE = 0.75
-QUICK_STEP_S, LONG_STEP_S = 300, 3600
+QUICK_TASK_S, LONG_TASK_S = 300, 3600
 # What reading a file may add to a process.
 _READING_BYTES, _READING_GROWTH = 2 * _GB, 10
 

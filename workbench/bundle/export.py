@@ -9,11 +9,11 @@ from pathlib import Path
 from workbench.base.files import sha256_of
 from workbench.base.records import to_json
 from workbench.base.version import __version__
-from workbench.bundle.answers import Interpreter
 from workbench.bundle.draft import FILES, Draft
 from workbench.bundle.forms import FormName
 from workbench.bundle.manifest import MANIFEST_FILE, EngineFacts, Manifest, Reading, Requirements
 from workbench.bundle.mex import add_mex_function
+from workbench.bundle.postprocessing import Postprocessing
 from workbench.bundle.privacy import scrub_network
 from workbench.bundle.python_package import add_python_package
 from workbench.bundle.runtime_library import add_runtime_library
@@ -43,7 +43,7 @@ def write_archive(
     sources: VectorSources,
     path: Path,
     reporter: Reporter,
-    postprocessing: Interpreter | None = None,
+    postprocessing: Postprocessing | None = None,
 ) -> Manifest:
     """As `write_folder`, into a zip file that says nothing of when, where or by whom it was written."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -68,7 +68,7 @@ def write_folder(
     sources: VectorSources,
     bundle: Path,
     reporter: Reporter,
-    postprocessing: Interpreter | None = None,
+    postprocessing: Postprocessing | None = None,
 ) -> Manifest:
     """Make the folder `bundle` for the engine in `folder`. Without `postprocessing`, its outputs are plain values."""
     bundle.mkdir()

@@ -6,8 +6,8 @@ from math import prod
 
 import numpy as np
 
-from workbench.bundle.answers import NAMES_FILE
 from workbench.bundle.draft import FILES, Draft
+from workbench.bundle.postprocessing import NAMES_FILE
 from workbench.network.tensors import TensorInfo
 from workbench_resources.bundle.pictures import PictureInput
 

@@ -20,7 +20,8 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from workbench.network.graph import GraphEditor, constant_of, name_of, outer_operands, signature_of, subgraphs_of
+from workbench.network.editor import GraphEditor
+from workbench.network.graph import constant_of, name_of, outer_operands, signature_of, subgraphs_of
 from workbench.network.reference.evaluator import CannotEvaluate
 from workbench.network.tensors import Array, Arrays
 from workbench.precision.emulation import Emulator

@@ -9,9 +9,9 @@ from typing import Any
 
 import onnx
 
-from workbench.bundle.answers import NAMES_FILE
 from workbench.bundle.draft import FILES, Draft
 from workbench.bundle.manifest import MANIFEST_FILE
+from workbench.bundle.postprocessing import NAMES_FILE
 from workbench.network.tensors import TensorInfo
 from workbench.targets.backend import MODEL_FILE
 from workbench.targets.registry import target_named

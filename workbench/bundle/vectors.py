@@ -112,7 +112,7 @@ def reference_for(model: ir.Model) -> Callable[[Arrays], Arrays]:
     rare = {value.dtype for node in model.graph for value in node.outputs} & {ir.DataType.BFLOAT16, ir.DataType.DOUBLE}
     if rare:
         with suppress(CannotEvaluate):  # Some kernels refuse their type only when they run.
-            (reference := Reference(model)).run(signature_of(model).made_up(1))
+            (reference := Reference(model)).run(signature_of(model).synthetic_inputs(1))
             return reference.run
         model = model.clone()
     for dtype in sorted(filter(None, rare)):
@@ -124,7 +124,7 @@ def _image_input(signature: Signature, facts: EngineFacts) -> ImageInput | None:
     image = ImageInput.of(signature, facts.preprocessing) if facts.preprocessing else None
     with suppress(InputError):
         if image is not None:
-            image.check_steps()
+            image.check_preprocessing()
             return image
     return None
 

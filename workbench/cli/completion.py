@@ -16,7 +16,7 @@ from typer.core import TyperCommand
 
 from workbench.cli.commands import COMMANDS
 from workbench.cli.help import MAIN_OPTIONS
-from workbench.cli.parser import command_named, usage_error
+from workbench.cli.parser import parser_for, usage_error
 
 # An option means the same in every command, so the word before the cursor is enough to go by.
 _CHOICES = {
@@ -52,7 +52,7 @@ def complete(words: list[str]) -> int:
 class _StandIn(TyperCommand):
     def shell_complete(self, ctx: Any, incomplete: str) -> Any:
         """Typer asks this for the names of options, which only the real command knows."""
-        return command_named(str(self.name)).shell_complete(ctx, incomplete)
+        return parser_for(str(self.name)).shell_complete(ctx, incomplete)
 
 
 def _main_options(version: Annotated[bool, typer.Option("--version", help=MAIN_OPTIONS["--version"])] = False) -> None:

@@ -17,7 +17,7 @@ from workbench.cli.help import command_help
 
 def execute(name: str, words: list[str]) -> int:
     """Returns the exit status."""
-    parser = command_named(name)
+    parser = parser_for(name)
     try:
         return int(parser.main(words, prog_name=f"workbench {name}", standalone_mode=False) or 0)
     except typer.TyperException as error:
@@ -25,7 +25,7 @@ def execute(name: str, words: list[str]) -> int:
         raise usage_error(error, f"workbench {name}", flags, _declaration(name).examples[0]) from error
 
 
-def command_named(name: str) -> Any:
+def parser_for(name: str) -> Any:
     """Typer's command. It has the function's own parameters, and then those that all commands share."""
     function, examples = _declaration(name)
     own = dict(signature(function).parameters)

@@ -94,7 +94,7 @@ class ArraySamples(Samples):
         batches = [batch for view in views if (batch := picture.batch_of(view)) is not None]
         if not batches or picture.takes_as_it_is(array):
             return None
-        self._image.check_steps()
+        self._image.check_preprocessing()
         return min(
             batches, key=lambda batch: (batch.shape[1:3] != (picture.height, picture.width), batch.shape[3] == 4)
         )

@@ -39,7 +39,7 @@ class ImageInput:
         picture = PictureInput.of(sizes, tensor.dtype, dict(preprocessing))
         return None if picture is None else cls(tensor.name, len(sizes), picture)
 
-    def check_steps(self) -> None:
+    def check_preprocessing(self) -> None:
         if max(len(self.picture.steps[name]) for name in ("mean", "deviation")) > self.picture.channels:
             raise InputError(
                 f"The preprocessing is for colour images, but the input '{self.name}' is grey.",
@@ -83,7 +83,7 @@ class ImageSamples(Samples):
                 if is_layout
                 else "Give arrays instead. For a grey image with no axis of channels, set the layout to chw.",
             )
-        target.check_steps()
+        target.check_preprocessing()
         self._input, self.count = target, len(files)
         self.labels, self.notes, self.label_words, self.labels_are_names = labels_of(folder, files)
 

@@ -30,7 +30,7 @@ def prepared_inputs(
             preset_choices(likely_presets(image.picture, finds_boxes=False)),
             f"Values that are prepared already go in as {image.picture.dtype}.",
         )
-    image.check_steps()
+    image.check_preprocessing()
     try:
         rows = image.rows([image.picture.fitted(decoded(picture, image.picture.steps)) for picture in batch])
     except OSError as error:

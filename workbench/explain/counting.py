@@ -12,7 +12,8 @@ import onnx_ir as ir
 from workbench.explain.workload import Kind, Work, Workload
 from workbench.network.graph import operand, signature_of, source_layers, static_shape, subgraphs_of
 from workbench.network.operation_counts import contraction_of
-from workbench.network.passes.simplify import fold_constants, simplify
+from workbench.network.passes.fold_constants import fold_constants
+from workbench.network.passes.simplify import simplify
 from workbench.network.shapes.inference import fix_batch
 
 _OPS_BY_KIND: dict[Kind, str] = {

@@ -146,4 +146,4 @@ class ForkServers:
         return None
 
 
-TEMPLATES = ForkServers()
+FORK_SERVERS = ForkServers()

@@ -17,8 +17,8 @@ import psutil
 
 from workbench.base.errors import WorkbenchError
 from workbench.base.files import is_running, partial_path, remove, sweep
-from workbench.base.limits import LONG_STEP_S
-from workbench.jobs.forking import TEMPLATES
+from workbench.base.limits import LONG_TASK_S
+from workbench.jobs.forking import FORK_SERVERS
 from workbench.jobs.reporter import Reporter
 from workbench.jobs.request import Request, Result
 from workbench.jobs.watchdog import Watchdog
@@ -52,7 +52,7 @@ class WorkerProcess:
             self._scratch = partial_path(Path(tempfile.gettempdir()) / "workbench")
             environment[SCRATCH_VARIABLE] = str(self._scratch)
             sweep(self._scratch.parent)
-        self._process = TEMPLATES.fork(imports, environment) or subprocess.Popen(
+        self._process = FORK_SERVERS.fork(imports, environment) or subprocess.Popen(
             # -P keeps the current folder, with whatever modules it holds, off the worker's path.
             [console_python(), "-P", "-u", "-m", "workbench.jobs.worker"],
             stdin=subprocess.PIPE,
@@ -88,7 +88,7 @@ class WorkerProcess:
             else:
                 worker.nice(worker.nice() + _NICER_BY)
 
-    def run(self, request: Request[Result], reporter: Reporter, patience_s: float = LONG_STEP_S) -> Result:
+    def run(self, request: Request[Result], reporter: Reporter, patience_s: float = LONG_TASK_S) -> Result:
         """The worker is ended if it takes too much memory, or reports nothing for `patience_s`."""
         watchdog = Watchdog(self._process.pid, self.kill, patience_s)
         try:

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from workbench.base.errors import Cancelled, WorkbenchError
-from workbench.base.limits import LONG_STEP_S, QUICK_STEP_S
+from workbench.base.limits import LONG_TASK_S, QUICK_TASK_S
 from workbench.jobs.cluster.cluster import Cluster
 from workbench.jobs.cluster.connection import Connection, Worker
 from workbench.jobs.device_pool import DevicePool
 from workbench.jobs.devices import CPU, split_device
-from workbench.jobs.forking import TEMPLATES
+from workbench.jobs.forking import FORK_SERVERS
 from workbench.jobs.job import Job
 from workbench.jobs.process import WorkerProcess
 from workbench.jobs.reporter import Reporter
@@ -67,7 +67,7 @@ class JobContext(Reporter):
     def ask(self, task: Task[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         """Run a quick task in the warm worker, which keeps its imports and its last networks."""
         with self._warm_worker_held():
-            return self._send(self._scheduler.warm_worker(), self._request(task, args, kwargs), QUICK_STEP_S)
+            return self._send(self._scheduler.warm_worker(), self._request(task, args, kwargs), QUICK_TASK_S)
 
     def run(self, task: Task[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         """Run a task in a new worker on this machine, so that a vendor's library starts clean and can crash alone."""
@@ -152,7 +152,7 @@ class JobContext(Reporter):
             return self.cluster.run(request, machine, local, is_timing, self, self._job._stop)
         quiet = self._warm_worker_held() if is_timing else nullcontext()
         with quiet, closing(self._scheduler.new_worker(is_timing)) as worker:
-            return self._send(worker, request, LONG_STEP_S)
+            return self._send(worker, request, LONG_TASK_S)
 
     @contextmanager
     def _warm_worker_held(self) -> Iterator[None]:
@@ -196,7 +196,7 @@ class Scheduler:
     def __init__(self, imports: Sequence[str] = (), *, is_verbose: bool = False) -> None:
         """`imports` are the modules that most workers need, which are then imported once for them all."""
         self._imports, self.is_verbose = imports, is_verbose
-        TEMPLATES.join(self)
+        FORK_SERVERS.join(self)
         self.warm_lock = threading.Lock()
         self.devices = DevicePool()
         self._warm: WorkerProcess | None = None
@@ -219,7 +219,7 @@ class Scheduler:
         if former is not None:
             self._long.submit(retire, former)
 
-    def submit_apart(self, title: str, work: Callable[[JobContext], Result]) -> Job[Result]:
+    def submit_unqueued(self, title: str, work: Callable[[JobContext], Result]) -> Job[Result]:
         """For work that needs no turn: it waits for no job, and none waits for it."""
         return self._submit(title, work, "unqueued")
 
@@ -275,4 +275,4 @@ class Scheduler:
         if self._warm is not None:
             self._warm.close()
             self._warm = None
-        TEMPLATES.leave(self)
+        FORK_SERVERS.leave(self)

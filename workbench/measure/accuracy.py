@@ -38,7 +38,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Examination:
+class Evaluation:
     """The samples that engines are compared on, and how."""
 
     samples: Samples
@@ -54,17 +54,17 @@ class Examination:
 
 
 def measure_accuracy(
-    network: ir.Model, candidates: Sequence[Candidate], evaluation: Examination, reporter: Reporter
+    network: ir.Model, candidates: Sequence[Candidate], evaluation: Evaluation, reporter: Reporter
 ) -> list[Accuracy]:
     """One pass over the samples serves all the engines."""
     signature, reference, samples = signature_of(network), Reference(network), evaluation.samples
-    accumulators: list[Tally] = []
+    accumulators: list[AccuracyAccumulator] = []
     for start, chunk in samples.chunks(max(8, *(candidate.batch for candidate in candidates))):
         reporter.progress("Comparing with fp32", start, samples.count)
         expected = run_each(signature, reference.run, chunk, signature.fixed_batch or 1)
         if not accumulators:
             judge = evaluation.judge(network, expected[0])
-            accumulators = [Tally(judge, evaluation) for _ in candidates]
+            accumulators = [AccuracyAccumulator(judge, evaluation) for _ in candidates]
         for candidate, accumulator in zip(candidates, accumulators, strict=True):
             actual = run_each(signature, candidate.runner.run, chunk, candidate.batch)
             for index, pair in enumerate(zip(expected, actual, strict=True), start):
@@ -90,10 +90,10 @@ def _by_sample(output: Array, batch: int) -> list[Array]:
     return np.split(output, batch) if output.ndim and not len(output) % batch else [output] * batch
 
 
-class Tally:
+class AccuracyAccumulator:
     """One engine against the fp32 network, a sample at a time and in any order."""
 
-    def __init__(self, judge: Judge, evaluation: Examination) -> None:
+    def __init__(self, judge: Judge, evaluation: Evaluation) -> None:
         self._judge, self._samples, self._data = judge, evaluation.samples, evaluation.data
         self._errors: dict[str, ErrorSums] = {}
         self._has_masks = "embeddings" in judge.kinds.values() and len(self._samples.read(0, 1)) > 1

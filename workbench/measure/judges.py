@@ -15,8 +15,8 @@ import onnx_ir as ir
 from workbench.base.errors import InputError
 from workbench.base.formatting import count
 from workbench.data.arrays import read_arrays
-from workbench.data.declared import declared_class_names
 from workbench.data.images import ImageInput
+from workbench.data.network_hints import declared_class_names
 from workbench.measure.detectors import Decoder, decoder_for
 from workbench.measure.judging import Answers, Judging
 from workbench.measure.output_kinds import is_embedding, kinds_of

@@ -34,7 +34,7 @@ _QUANTILES, _TRACED_RUNS = 201, 240
 
 
 @dataclass(frozen=True)
-class Contender:
+class TimedEngine:
     runner: Runner
     inputs: Arrays
     threads: int | None
@@ -52,7 +52,7 @@ class WarmUp:
 
 @dataclass
 class _Turns:
-    engine: Contender
+    engine: TimedEngine
     warm: WarmUp
     times: list[float] = field(default_factory=list)
     thread_s: float = 0
@@ -79,7 +79,7 @@ class _Turns:
         return summarize_times(self.times, self.warm.runs, engine.runner.device_name, engine.threads)
 
 
-def measure_latency(engines: Sequence[Contender], reporter: Reporter, *, with_calls: bool = False) -> list[Latency]:
+def measure_latency(engines: Sequence[TimedEngine], reporter: Reporter, *, with_calls: bool = False) -> list[Latency]:
     """`with_calls` also times what a caller in Python pays on top."""
     reporter.progress("Warming up")
     all_turns = [_Turns(engine, warm_up(engine)) for engine in engines]
@@ -98,7 +98,7 @@ def measure_latency(engines: Sequence[Contender], reporter: Reporter, *, with_ca
     return [_finished(turns).changed(sitting=sitting) for turns in all_turns]
 
 
-def warm_up(engine: Contender) -> WarmUp:
+def warm_up(engine: TimedEngine) -> WarmUp:
     """Run an engine until its last two short turns are no faster than the two before."""
     runner, inputs = engine.runner, engine.inputs
     # A plain run comes first, because it is the one that explains a failure.

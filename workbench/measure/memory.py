@@ -12,7 +12,7 @@ from workbench.base.errors import WorkbenchError
 from workbench.measure.results import Memory
 from workbench.network.tensors import Arrays
 from workbench.targets.backend import Loader, MemoryPlan
-from workbench.targets.gpus import ask_driver, bus_id
+from workbench.targets.cuda_driver import ask_driver, bus_id
 from workbench_resources import RESOURCES
 
 

@@ -3,7 +3,7 @@
 from statistics import fmean
 
 from workbench.jobs.reporter import Reporter
-from workbench.measure.latency import Contender, warm_up
+from workbench.measure.latency import TimedEngine, warm_up
 from workbench.measure.results import NEAR_ENOUGH, LayerProfile
 from workbench.targets.backend import ProfiledTurn
 from workbench.targets.spec import EngineLayer
@@ -12,7 +12,7 @@ _TURNS, _TURNS_IF_SLOW, _SLOW_MS = 12, 4, 200
 _TURN_S, _MOST_RUNS_A_TURN = 0.03, 20
 
 
-def measure_profile(engine: Contender, reporter: Reporter) -> LayerProfile:
+def measure_profile(engine: TimedEngine, reporter: Reporter) -> LayerProfile:
     """The steps and the whole take turns.
 
     Where the machine's speed changes within a turn, the two fall apart. So only the middle half of the turns count,

@@ -1,11 +1,10 @@
-"""Small questions about, and additions to, an `onnx_ir` graph."""
+"""Questions about an `onnx_ir` graph, and the metadata that the workbench keeps in one."""
 
 import json
 from collections.abc import Container, Iterable, Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
-import numpy as np
 import onnx_ir as ir
 
 from workbench.network.signature import Signature
@@ -19,27 +18,27 @@ MIXES_ROWS = "workbench.mixes_rows"
 SETTINGS = "workbench.settings"
 _PINNED = "workbench.shape"
 _ONCE_OPEN = "workbench.once_open"
-_SOURCES = "workbench.sources"
+SOURCES = "workbench.sources"
 _NOTES = "workbench.notes"
 
 
 def source_layers(node: ir.Node) -> tuple[str, ...]:
     """The user's layers that this node does the work of."""
-    stored = node.metadata_props.get(_SOURCES)
+    stored = node.metadata_props.get(SOURCES)
     return tuple(json.loads(stored)) if stored else (node.name or node.op_type,)
 
 
 def has_source_layers(node: ir.Node) -> bool:
-    return _SOURCES in node.metadata_props
+    return SOURCES in node.metadata_props
 
 
 def set_source_layers(node: ir.Node, layers: Iterable[str]) -> None:
-    node.metadata_props[_SOURCES] = json.dumps(list(dict.fromkeys(layers)))
+    node.metadata_props[SOURCES] = json.dumps(list(dict.fromkeys(layers)))
 
 
 def check_metadata(item: ir.Node | ir.Value) -> None:
     """Raise a ValueError unless what the workbench notes in a file's metadata is as it writes it."""
-    for key, kinds in ((_SOURCES, (str,)), (_PINNED, (int, str)), (_ONCE_OPEN, (int,))):
+    for key, kinds in ((SOURCES, (str,)), (_PINNED, (int, str)), (_ONCE_OPEN, (int,))):
         if key in item.metadata_props:
             stored = json.loads(item.metadata_props[key])
             if not isinstance(stored, list) or not all(type(each) in kinds for each in stored):
@@ -204,76 +203,6 @@ def signature_of(model: ir.Model) -> Signature:
         settings=json.loads(model.metadata_props.get(SETTINGS, "{}")),
         once_open={name_of(value): json.loads(value.metadata_props[_ONCE_OPEN]) for value in noted},
     )
-
-
-class Namer:
-    """Hands out names that nothing else has."""
-
-    def __init__(self, taken: Iterable[str] = ()) -> None:
-        self._taken = set(taken)
-        self._next: dict[str, int] = {}
-
-    def __call__(self, wanted: str) -> str:
-        name = wanted
-        while name in self._taken:
-            self._next[wanted] = self._next.get(wanted, 1) + 1
-            name = f"{wanted}_{self._next[wanted]}"
-        self._taken.add(name)
-        return name
-
-
-class GraphEditor:
-    """Makes nodes and weights for a graph, under names that do not clash with what it holds."""
-
-    def __init__(self, graph: ir.Graph) -> None:
-        self.graph = graph
-
-    # The names in use are collected on first need, so an editor that changes nothing costs nothing.
-    @cached_property
-    def _node_name(self) -> Namer:
-        return Namer(map(name_of, self.graph.all_nodes()))
-
-    @cached_property
-    def tensor_name(self) -> Namer:
-        return Namer(ir.convenience.create_value_mapping(self.graph))
-
-    def weight(self, name: str, array: Array) -> ir.Value:
-        tensor = ir.tensor(np.asarray(array, order="C"), name=self.tensor_name(name))
-        value = ir.val(tensor.name, tensor.dtype, np.shape(array), const_value=tensor)
-        self.graph.register_initializer(value)
-        return value
-
-    def node(
-        self,
-        op: str,
-        name: str,
-        inputs: Sequence[ir.Value | None],
-        *,
-        domain: str = "",
-        sources: Iterable[str] = (),
-        **attributes: Any,
-    ) -> ir.Node:
-        """A node with one output, not yet placed in the graph."""
-        node = ir.node(op, inputs, attributes, domain=domain, name=self._node_name(name))
-        node.outputs[0].name = self.tensor_name(name)
-        if sources:
-            set_source_layers(node, sources)
-        return node
-
-    def adopt(self, node: ir.Node, name: str, sources: Iterable[str]) -> None:
-        """Rename a node from another graph, and its outputs, so that it can join this one."""
-        node.name, node.version = self._node_name(name), None
-        for value in (value for value in node.outputs if value.name):
-            value.name = self.tensor_name(name)
-        node.metadata_props.pop(_SOURCES, None)
-        if sources:
-            set_source_layers(node, sources)
-
-    def append(self, op: str, name: str, inputs: Sequence[ir.Value | None], **attributes: Any) -> ir.Value:
-        """Add a node at the end, and return its output."""
-        node = self.node(op, name, inputs, **attributes)
-        self.graph.append(node)
-        return node.outputs[0]
 
 
 def attributes_of(node: ir.Node) -> dict[str, Any]:

@@ -58,7 +58,7 @@ class Signature(Record):
         inputs = tuple(tensor.changed(shape=tensor.sized(batch)) for tensor in self.inputs)
         return self.changed(inputs=inputs, outputs=tuple(map(sized, self.outputs)))
 
-    def made_up(self, batch: int, seed: int = 0) -> Arrays:
+    def synthetic_inputs(self, batch: int, seed: int = 0) -> Arrays:
         """Seeded inputs for one run."""
         return self.with_settings(random_inputs(self.inputs, batch, seed))
 

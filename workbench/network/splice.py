@@ -15,7 +15,8 @@ import onnx_ir as ir
 from numpy.typing import ArrayLike, DTypeLike
 
 from workbench.base.errors import InputError
-from workbench.network.graph import GraphEditor, has_source_layers, name_of, operand, source_layers
+from workbench.network.editor import GraphEditor
+from workbench.network.graph import has_source_layers, name_of, operand, source_layers
 
 
 class Splice:

@@ -13,7 +13,8 @@ layers rounds less often than this. QuantizeLinear and DequantizeLinear pairs al
 import numpy as np
 import onnx_ir as ir
 
-from workbench.network.graph import GraphEditor, constant_of, name_of, operand
+from workbench.network.editor import GraphEditor
+from workbench.network.graph import constant_of, name_of, operand
 from workbench.network.reference.evaluator import Reference
 from workbench.network.tensors import Arrays
 from workbench.precision.retype import HALF_TYPES, can_retype, reads, retype

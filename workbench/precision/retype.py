@@ -13,8 +13,9 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
-from workbench.network.graph import GraphEditor, constant_of, source_layers, subgraphs_of
-from workbench.network.versions import schema_of
+from workbench.network.editor import GraphEditor
+from workbench.network.graph import constant_of, source_layers, subgraphs_of
+from workbench.network.opsets import schema_of
 from workbench.precision.formats import FLOAT_OF_NUMPY_TYPE, FORMATS
 
 FLOAT_TYPES = {name: ir.DataType[FORMATS[name].onnx_type] for name in FLOAT_OF_NUMPY_TYPE.values()}

@@ -20,12 +20,12 @@ import onnx_ir as ir
 from workbench.data.samples import Samples
 from workbench.jobs.reporter import Reporter
 from workbench.network.graph import constant_of, name_of, scores_of, signature_of, source_layers
-from workbench.network.reference.partition import Stage
+from workbench.network.reference.partition import Segment
 from workbench.network.tensors import Array, Arrays, by_channel
 from workbench.precision.formats import QUANTIZED
-from workbench.precision.mixed_precision import Mix, prepare_quantization, simplified_fp32, upgrade_for
 from workbench.precision.passes.convert_to_half import choose_halves, extremes_in
 from workbench.precision.patterns import result_of, with_activation
+from workbench.precision.pipeline import Mix, prepare_quantization, simplified_fp32, upgrade_for
 from workbench.precision.quantize_weights import quantize_weights
 from workbench.precision.settings import Effects, LayerEffect
 from workbench.precision.weights import Weights
@@ -128,12 +128,12 @@ class _Pipeline:
         heads = (node for node in model.graph if node not in unit_of or node is unit_of[node].nodes[0])
         self._judged = judged
         self._stored = {name_of(value): constant_of(value) for value in model.graph.outputs if value.is_initializer()}
-        self._stages: list[Stage] = []
-        self._lowered: dict[ir.Node, tuple[int, Stage]] = {}
+        self._stages: list[Segment] = []
+        self._lowered: dict[ir.Node, tuple[int, Segment]] = {}
         for head, stretch in groupby(heads, lambda node: node if node in unit_of else None):
-            self._stages.append(Stage(model, unit_of[head].nodes if head else list(stretch)))
+            self._stages.append(Segment(model, unit_of[head].nodes if head else list(stretch)))
             if head:
-                self._lowered[head] = (len(self._stages), Stage(model, unit_of[head].nodes, unit_of[head].weights()))
+                self._lowered[head] = (len(self._stages), Segment(model, unit_of[head].nodes, unit_of[head].weights()))
         self._last_read = {name: index for index, stage in enumerate(self._stages) for name in stage.inputs}
 
     def run(self, inputs: Arrays) -> dict[str, Any]:

@@ -50,7 +50,7 @@ def notes_on(kept: Iterable[Kept]) -> list[str]:
     return [f"Kept in {precision}, as {reason}: {', '.join(layers)}." for (precision, reason), layers in groups.items()]
 
 
-class Written(Record):
+class ConversionReport(Record):
     """What a precision did to a network."""
 
     int8_layers: tuple[str, ...] = ()

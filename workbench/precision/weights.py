@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from workbench.network.graph import GraphEditor, constant_of, operand, shape_of
+from workbench.network.editor import GraphEditor
+from workbench.network.graph import constant_of, operand, shape_of
 from workbench.network.tensors import Array
 
 # No sum of a layer comes near this, and a mask of the lowest float lies far beyond it.

@@ -194,7 +194,7 @@ class Recipe(Record):
         return key_of(self.network.key, self.calibration_key, ranked_on, precision, quantization)
 
     def engine_key(self, spec: EngineSpec) -> str:
-        spec = spec.as_ordered.changed(name="")
+        spec = spec.as_requested.changed(name="")
         method = self.calibration_method if any_quantized([spec.precision, *self.pins_for(spec).values()]) else None
         judged_on = spec.budget and self.data.measuring_key
         return key_of(self.network.key, spec, self.calibration_key_for(spec), method, self.pins_for(spec), judged_on)

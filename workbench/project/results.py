@@ -10,7 +10,7 @@ from workbench.base.records import Record
 from workbench.explain.results import Roofline
 from workbench.measure.results import Accuracy, BatchCurve, Environment, Latency, LayerProfile, Memory
 from workbench.network.signature import Signature
-from workbench.precision.settings import Effects, Written
+from workbench.precision.settings import ConversionReport, Effects
 from workbench.repair.edits import Evidence
 from workbench.search.best import Recommendation
 from workbench.search.report import BudgetReport, GuardReport
@@ -48,7 +48,7 @@ class BuildResult(Result):
     engine: str
     signature: Signature
     outcome: BuildOutcome
-    written: Written
+    written: ConversionReport
     search: BudgetReport | None = None
     files: dict[str, int]  # Those in the cache, with their sizes.
     machine: str = ""  # Of the cluster that it was built on. Empty for the user's own.

@@ -8,7 +8,8 @@ import onnx_ir as ir
 
 from workbench.base.errors import InputError, unknown_name
 from workbench.base.records import parse_settings
-from workbench.network.graph import GraphEditor, computed_operands, name_of, rank_of, tensor_info
+from workbench.network.editor import GraphEditor
+from workbench.network.graph import computed_operands, name_of, rank_of, tensor_info
 from workbench.network.passes.upgrade_opset import upgrade
 from workbench.network.shapes.backward import required_sizes
 from workbench.network.shapes.incremental import IncrementalInference

@@ -8,9 +8,9 @@ import onnx_ir as ir
 
 from workbench.base.records import Record
 from workbench.network.graph import computed_operands, shape_of, tensor_info
+from workbench.network.opsets import OLDEST_RUNNABLE_OPSET
 from workbench.network.shapes.backward import required_sizes
 from workbench.network.splice import Splice
-from workbench.network.versions import OLDEST_RUNNABLE_OPSET
 
 Settings = TypeVar("Settings", bound=Record)
 

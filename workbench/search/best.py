@@ -13,14 +13,14 @@ from workbench.base.records import Record
 from workbench.measure.comparison import compare
 from workbench.measure.quality import GOOD_AGREEMENT, Quality
 from workbench.measure.results import Accuracy, Latency
-from workbench.search.assurance import meets, samples_needed, too_few_samples
+from workbench.search.confidence_bounds import meets, samples_needed, too_few_samples
 from workbench.targets.engine_spec import Budget
 
 DEFAULT_AGREEMENT = GOOD_AGREEMENT
 
 
 @dataclass(frozen=True)
-class Entrant:
+class MeasuredEngine:
     """An engine that has been validated and timed."""
 
     engine: str
@@ -135,7 +135,9 @@ def is_within(budget: Budget, accuracy: Accuracy, ran_in: str) -> bool:
     return accuracy.grade.quality != "poor" and meets(budget, accuracy, ran_in)
 
 
-def recommend(engines: Sequence[Entrant], budget: Budget, *, is_default_budget: bool, batch: int) -> Recommendation:
+def recommend(
+    engines: Sequence[MeasuredEngine], budget: Budget, *, is_default_budget: bool, batch: int
+) -> Recommendation:
     ranked = sorted(engines, key=lambda each: each.latency.p50_ms)
     if within := [each for each in ranked if is_within(budget, each.accuracy, each.ran_in)]:
         tied = [each for each in within if compare(each.latency, within[0].latency).verdict == "tie"]
@@ -145,7 +147,7 @@ def recommend(engines: Sequence[Entrant], budget: Budget, *, is_default_budget: 
         usable = [each for each in ranked if each.accuracy.grade.quality != "poor"] or ranked
         chosen = min(usable, key=lambda each: _inexactness(each.accuracy, by_error=budget.min_agreement is None))
 
-    def standing(each: Entrant) -> Standing:
+    def standing(each: MeasuredEngine) -> Standing:
         error = each.accuracy.largest_error
         return Standing(
             engine=each.engine,

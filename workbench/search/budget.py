@@ -8,7 +8,7 @@ Every candidate is a real engine, built for the target and run on the validation
 3. `candidates.py` chooses which of those to build. All that pass are timed in turns with fp32, and the fastest wins.
 
 With 99% agreement asked for and 97% reached in int8, it may end with two layers in float and 99.4%. There is no search
-if the samples are too few to show the budget for any lower precision (`assurance.py`).
+if the samples are too few to show the budget for any lower precision (`confidence_bounds.py`).
 """
 
 import math
@@ -22,22 +22,22 @@ import onnx_ir as ir
 
 from workbench.base.files import remove
 from workbench.jobs.reporter import Reporter
-from workbench.measure.accuracy import Candidate, Examination
-from workbench.measure.latency import Contender, measure_latency
+from workbench.measure.accuracy import Candidate, Evaluation
+from workbench.measure.latency import TimedEngine, measure_latency
 from workbench.network.graph import signature_of
 from workbench.network.passes.simplify import simplify
 from workbench.precision.formats import QUANTIZED, Precision
-from workbench.precision.mixed_precision import Mix, simplified_fp32
 from workbench.precision.passes.fuse_dense_bias import fuse_dense_bias
-from workbench.precision.settings import Effects, Kept, Written
-from workbench.search.assurance import samples_needed, trials_needed
+from workbench.precision.pipeline import Mix, simplified_fp32
+from workbench.precision.settings import ConversionReport, Effects, Kept
 from workbench.search.candidates import by_sensitivity_for_work, first_passing
+from workbench.search.confidence_bounds import samples_needed, trials_needed
 from workbench.search.min_cut import MinCut
-from workbench.search.report import BudgetReport, Made
+from workbench.search.report import BudgetReport, SearchResult
 from workbench.search.trial import Trial, Trials
 from workbench.targets.backend import Runner, load_backend
+from workbench.targets.build import build_engine
 from workbench.targets.engine_spec import Budget, EngineSpec
-from workbench.targets.prepare import build_engine
 from workbench.targets.spec import BuildOutcome, EngineLayer, Target
 
 _TURNS, _TURN_MS, _FEWEST_RUNS, _MOST_RUNS = 6, 200, 4, 60
@@ -52,7 +52,7 @@ class _Engine:
     raised: tuple[Kept, ...]
     folder: Path
     outcome: BuildOutcome
-    written: Written
+    written: ConversionReport
     trial: Trial | None = None  # Once it has run on all the samples.
 
     @property
@@ -69,7 +69,7 @@ class BudgetSearch:
     budget: Budget
     reporter: Reporter
 
-    def run(self, evaluation: Examination, effects: Callable[[], Effects], folder: Path) -> Made:
+    def run(self, evaluation: Evaluation, effects: Callable[[], Effects], folder: Path) -> SearchResult:
         """Leaves the chosen engine in `folder`. The layers' `effects` are asked for only if accuracy falls short."""
         self._trials = Trials(self.network, evaluation, self.budget, self.reporter)
         self._inputs = signature_of(self.network).one_batch(self._trials.sample(0)[0], self.spec.batch)
@@ -111,9 +111,9 @@ class BudgetSearch:
             time_over_fp32=times[engine.folder] if chosen and chosen is not full else None,
             remark=self._why_fp32(fastest, times) if chosen is full and not needed else "",
         )
-        return Made(engine.outcome, engine.written, report, trial.accuracy, self._effects)
+        return SearchResult(engine.outcome, engine.written, report, trial.accuracy, self._effects)
 
-    def _may_lack_samples(self, evaluation: Examination) -> bool:
+    def _may_lack_samples(self, evaluation: Evaluation) -> bool:
         return evaluation.samples.count < trials_needed(self.budget) or self._trials.judge.answers == "boxes"
 
     @property
@@ -234,7 +234,9 @@ class BudgetSearch:
     def _time(self, engines: list[_Engine]) -> dict[Path, float]:
         """Each one's time over the first one's."""
         with ExitStack() as stack:
-            contenders = [Contender(stack.enter_context(self._open(engine)), self._inputs, None) for engine in engines]
+            contenders = [
+                TimedEngine(stack.enter_context(self._open(engine)), self._inputs, None) for engine in engines
+            ]
             latencies = measure_latency(contenders, self.reporter)
         first = max(latencies[0].p50_ms, 1e-9)
         return {engine.folder: latency.p50_ms / first for engine, latency in zip(engines, latencies, strict=True)}

@@ -23,7 +23,7 @@ import onnx_ir as ir
 from workbench.data.holdout import spread_order
 from workbench.data.samples import Samples, SomeSamples
 from workbench.jobs.reporter import Reporter
-from workbench.measure.accuracy import Examination
+from workbench.measure.accuracy import Evaluation
 from workbench.measure.judges import Judge
 from workbench.network.graph import source_layers
 from workbench.network.operation_counts import multiply_adds
@@ -31,10 +31,10 @@ from workbench.network.passes.simplify import simplify
 from workbench.precision.calibration.extremes import layers_beyond, measure_extremes
 from workbench.precision.emulation import Emulator
 from workbench.precision.formats import QUANTIZED, Precision
-from workbench.precision.mixed_precision import Mix, write_mix
 from workbench.precision.passes.convert_to_half import Extremes
+from workbench.precision.pipeline import Mix, write_mix
 from workbench.precision.sensitivity import measure_effects
-from workbench.precision.settings import Kept, Written
+from workbench.precision.settings import ConversionReport, Kept
 from workbench.search.candidates import by_sensitivity_for_work
 from workbench.search.reference_outputs import ReferenceOutputs
 from workbench.search.report import GuardReport
@@ -52,7 +52,7 @@ _NEGLIGIBLE = 0.25
 @dataclass(frozen=True)
 class _Candidate:
     raised: tuple[Kept, ...]
-    written: Written
+    written: ConversionReport
     pinned: frozenset[str]  # The layers that the user's pins reach.
     screening: Screening
     passes: bool
@@ -67,7 +67,7 @@ class Guard:
     def __init__(
         self,
         network: ir.Model,
-        evaluations: Sequence[Examination],
+        evaluations: Sequence[Evaluation],
         uncalibrated: Sequence[Samples],
         reporter: Reporter,
     ) -> None:
@@ -138,7 +138,7 @@ class Guard:
         taken = {*mix.pins, *(item.layer for item in known)}
         return [item for item in layers_beyond(self._network, mix, half, self._extremes) if item.layer not in taken]
 
-    def _search(self, mix: Mix, failed: _Candidate, failed_on: Examination, test: _Test) -> _Candidate:
+    def _search(self, mix: Mix, failed: _Candidate, failed_on: Evaluation, test: _Test) -> _Candidate:
         """The candidate with the fewest layers raised that is found to pass, or else the one with them all."""
         worst = sorted(failed.screening.errors, key=lambda index: -failed.screening.errors[index])[:_RANKED_ON]
         samples = SomeSamples(failed_on.samples, sorted(worst))

@@ -7,8 +7,8 @@ from workbench.base import formatting
 from workbench.base.records import Record
 from workbench.measure.results import Accuracy, DataUsed
 from workbench.precision.formats import Precision
-from workbench.precision.settings import Effects, Kept, Written
-from workbench.search.assurance import too_few_samples
+from workbench.precision.settings import ConversionReport, Effects, Kept
+from workbench.search.confidence_bounds import too_few_samples
 from workbench.targets.engine_spec import Budget
 from workbench.targets.spec import BuildOutcome
 
@@ -137,11 +137,11 @@ class BudgetReport(Record):
 
 
 @dataclass(frozen=True)
-class Made:
+class SearchResult:
     """An engine that a worker has built. One with a budget has been validated as well."""
 
     outcome: BuildOutcome
-    written: Written
+    written: ConversionReport
     report: BudgetReport | None = None
     accuracy: Accuracy | None = None
     effects: Effects | None = None

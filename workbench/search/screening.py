@@ -13,7 +13,7 @@ import numpy as np
 
 from workbench.data.holdout import spread_order
 from workbench.jobs.reporter import Reporter
-from workbench.measure.accuracy import Examination, Tally, run_each
+from workbench.measure.accuracy import AccuracyAccumulator, Evaluation, run_each
 from workbench.measure.judges import ClassJudge, Judge
 from workbench.measure.quality import FAIR_AGREEMENT, FAIR_COSINE, FAIR_ERROR, SHARE_OF_SPREAD
 from workbench.measure.results import Accuracy
@@ -56,7 +56,7 @@ class Screening:
         self.accuracies: list[Accuracy] = []  # On the samples that it got to, for each dataset.
         self.errors: dict[int, float] = {}  # The largest of each sample, in the last dataset.
 
-    def passes(self, evaluation: Examination, most_risk: float, title: str) -> bool:
+    def passes(self, evaluation: Evaluation, most_risk: float, title: str) -> bool:
         """Whether its risk on new samples like these is at most that."""
         count = min(evaluation.samples.count, _MOST_TO_CHOOSE_ON)
         for accuracy in self._rounds(evaluation, count, title):
@@ -74,7 +74,7 @@ class Screening:
                 return True
         return all(risk.share <= most_risk for risk in risks)
 
-    def is_confirmed_by(self, evaluation: Examination, title: str) -> bool:
+    def is_confirmed_by(self, evaluation: Evaluation, title: str) -> bool:
         """Whether validating on these very samples will surely not find it poor."""
         count, near_misses = evaluation.samples.count, self._near_misses
         for accuracy in self._rounds(evaluation, count, title):
@@ -93,7 +93,7 @@ class Screening:
         is_expected = not _counts_classes(accuracy) or near_misses.rate <= _MOST_RISK_EXPECTED * _CHANGES_ALLOWED
         return is_expected and all(risk.share <= _MOST_RISK_SEEN for risk in risks)
 
-    def is_fair_on(self, evaluation: Examination, title: str) -> bool:
+    def is_fair_on(self, evaluation: Evaluation, title: str) -> bool:
         """With no margin. It is given up only on the evidence of all the samples."""
         if self.is_confirmed_by(evaluation, title):
             return True
@@ -130,9 +130,13 @@ class Screening:
         has_only_classes = all(output.read_as == "answers" for output in self.accuracies[-1].outputs)
         return has_only_classes and self._near_misses.is_out_of_reach(expected[self._judge.output])
 
-    def _rounds(self, evaluation: Examination, count: int, title: str) -> Iterator[Accuracy]:
+    def _rounds(self, evaluation: Evaluation, count: int, title: str) -> Iterator[Accuracy]:
         """The accuracy so far, after ever longer rounds and at the end."""
-        accumulator, signature, next_look = Tally(self._judge, evaluation), self._outputs.signature, _ROUND
+        accumulator, signature, next_look = (
+            AccuracyAccumulator(self._judge, evaluation),
+            self._outputs.signature,
+            _ROUND,
+        )
         earlier, self.errors = self.accuracies, {}
         for done, index in enumerate(spread_order(evaluation.samples.count)[:count].tolist(), 1):
             self._reporter.progress(title, done - 1, count)

@@ -7,11 +7,19 @@ import onnx_ir as ir
 
 from workbench.base.errors import InputError
 from workbench.jobs.reporter import Reporter
-from workbench.measure.accuracy import Candidate, Examination, Tally, run_each
+from workbench.measure.accuracy import AccuracyAccumulator, Candidate, Evaluation, run_each
 from workbench.measure.judges import ClassJudge
 from workbench.measure.results import Accuracy
 from workbench.network.tensors import Arrays
-from workbench.search.assurance import SHORTFALL, Assured, assured_agreement, assured_by, error_margin, is_exact, meets
+from workbench.search.confidence_bounds import (
+    SHORTFALL,
+    Assured,
+    assured_agreement,
+    assured_by,
+    error_margin,
+    is_exact,
+    meets,
+)
 from workbench.search.near_misses import NearMisses
 from workbench.search.reference_outputs import ReferenceOutputs
 from workbench.targets.engine_spec import Budget
@@ -33,7 +41,7 @@ class Trials:
     by its near misses, which are too many to be lucky in.
     """
 
-    def __init__(self, network: ir.Model, evaluation: Examination, budget: Budget, reporter: Reporter) -> None:
+    def __init__(self, network: ir.Model, evaluation: Evaluation, budget: Budget, reporter: Reporter) -> None:
         self._evaluation, self._budget, self._reporter = evaluation, budget, reporter
         self._outputs = ReferenceOutputs(network)
         self.judge = evaluation.judge(network, self.sample(0)[1])
@@ -65,7 +73,10 @@ class Trials:
 
     def run(self, candidate: Candidate, ran_in: str, title: str, *, to_the_end: bool) -> Trial | None:
         """None if it was given up on."""
-        accumulator, order = Tally(self.judge, self._evaluation), np.lexsort((self._margins, -self._misses))
+        accumulator, order = (
+            AccuracyAccumulator(self.judge, self._evaluation),
+            np.lexsort((self._margins, -self._misses)),
+        )
         # What the counts would come to if every sample that is still to run agreed.
         agreed = total = float(self._totals.sum())
         near_misses, may_give_up = NearMisses(), not to_the_end and not is_exact(ran_in)

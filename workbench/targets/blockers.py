@@ -12,11 +12,11 @@ from workbench.base.errors import InputError
 from workbench.network.findings import Finding
 from workbench.network.graph import inputs_of, name_of, operand, rank_of, source_layers
 from workbench.network.operators import MATLAB_AFFINE_LAYERS, MATLAB_DOMAIN, PLACEHOLDER
+from workbench.network.opsets import opset_needed, schema_at, schema_of
 from workbench.network.passes.fold_constants import fold_constants
-from workbench.network.passes.simplify import fold_at_batch, simplify, steps_left_out
+from workbench.network.passes.simplify import fold_at_batch, passes_left_out, simplify
 from workbench.network.reference.definitions import definition_of
 from workbench.network.shapes.inference import fix_batch, set_input_shape
-from workbench.network.versions import opset_needed, schema_at, schema_of
 from workbench.repair.catalogue import entries_for
 from workbench.targets.backend import LayersRefused, load_backend
 from workbench.targets.spec import Blocked, Target
@@ -54,7 +54,7 @@ class _Examined:
         """A copy without the faults that come from an open size or from simplifying. None if there can be none."""
         if not self.inputs:
             checked = None if self.common else fold_at_batch(simplify(self._network), 1)
-            return checked if checked is not None and steps_left_out(checked) else None
+            return checked if checked is not None and passes_left_out(checked) else None
         model = self._model.clone()
         try:
             for tensor in inputs_of(model):

@@ -48,7 +48,7 @@ class EngineSpec(Record):
     plain: bool = False
 
     @property
-    def as_ordered(self) -> "EngineSpec":
+    def as_requested(self) -> "EngineSpec":
         """The search for a budget may end in a wider precision than it starts from."""
         return self.changed(precision=self.budget.lowest) if self.budget else self
 

@@ -72,7 +72,7 @@ from workbench.targets.host import quoted
 from workbench.workspace.machines import details_of, joined, precisions_of
 from workbench.workspace.operations.export import warnings_for
 from workbench.workspace.report import facts, grades
-from workbench.workspace.report.catalogue import CHARTS, Subject
-from workbench.workspace.report.entries import Timing, time_of, timing_of_past
+from workbench.workspace.report.catalogue import CHARTS, Snapshot
 from workbench.workspace.report.groups import groups_of
 from workbench.workspace.report.layer_charts import layers_chart, roofline_chart
+from workbench.workspace.report.timings import Timing, time_of, timing_of_past

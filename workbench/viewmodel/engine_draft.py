@@ -7,7 +7,7 @@ from workbench.jobs.devices import ANY, LOCAL, split_device
 from workbench.network.signature import Signature
 from workbench.network.summary import NetworkSummary
 from workbench.precision.formats import LOWER_PRECISIONS, QUANTIZED
-from workbench.search.assurance import samples_needed, too_few_samples
+from workbench.search.confidence_bounds import samples_needed, too_few_samples
 from workbench.targets.engine_spec import Budget
 from workbench.targets.spec import Target
 from workbench.viewmodel.state import UNREADABLE, ViewState

@@ -45,7 +45,7 @@ def build_arguments(engine: Engine) -> dict[str, Any]:
     spec, budget = engine.spec, engine.spec.budget
     return {
         "target": spec.target,
-        "precision": None if budget and budget.may_leave_it else spec.as_ordered.precision,
+        "precision": None if budget and budget.may_leave_it else spec.as_requested.precision,
         "min_agreement": budget and budget.min_agreement,
         "max_error": budget and budget.max_error,
         "plain": spec.plain,

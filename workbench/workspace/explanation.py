@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from workbench.base.formatting import duration
+from workbench.explain.bottlenecks import limit_reasons, tensor_core_reasons
 from workbench.explain.footprint import memory_reasons
-from workbench.explain.gains import Rival, causes, verdict
-from workbench.explain.limits import limit_reasons, tensor_core_reasons
 from workbench.explain.results import Explanation, Reason, Roofline
+from workbench.explain.speedup import WiderEngine, causes, verdict
 from workbench.jobs.devices import kind_of
 from workbench.measure.comparison import compare
 from workbench.precision.formats import FORMATS
@@ -67,7 +67,7 @@ def _precision_reasons(project: Project, engine: Engine, roofline: Roofline | No
         yield from causes(precision, roofline, "fp32", None) if roofline else ()
         return
     theirs = roofline_in(project.results, other.key)
-    rival = Rival(other.name, other.spec.precision, compare(engine.latency, other.latency))
+    rival = WiderEngine(other.name, other.spec.precision, compare(engine.latency, other.latency))
     yield verdict(precision, rival)
     if roofline is None:
         return

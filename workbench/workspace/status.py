@@ -6,8 +6,8 @@ from typing import Literal, TypeVar
 
 from workbench.base.records import key_of
 from workbench.bundle.manifest import ProvedEdit
-from workbench.explain.gains import causes
 from workbench.explain.results import Roofline
+from workbench.explain.speedup import causes
 from workbench.measure.comparison import compare
 from workbench.measure.quality import Grade, unchecked
 from workbench.measure.results import Accuracy, BatchCurve, Environment, Latency, LayerProfile, Memory

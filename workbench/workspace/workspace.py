@@ -161,7 +161,7 @@ class Workspace:
 
             return self._state.save(None if path is None else Path(path), progress, force=force)
 
-        return self._jobs.submit_apart("Save", work)
+        return self._jobs.submit_unqueued("Save", work)
 
     @property
     def has_changed_on_disk(self) -> bool:
@@ -181,7 +181,7 @@ class Workspace:
         The result has every file that the project refers to. With `preview`, the project is not changed.
         """
         given = None if place is None else path_of(place)
-        submit = self._jobs.submit_apart if preview else self._jobs.submit
+        submit = self._jobs.submit_unqueued if preview else self._jobs.submit
         return submit("Relink files", lambda job: maintenance.relink(self._state, job, given, preview=preview))
 
     def clean(self, *, preview: bool = False) -> Job[int]:
@@ -373,11 +373,11 @@ class Workspace:
 
     def machines(self) -> Job[tuple[Machine, ...]]:
         """This machine and each worker of the cluster, with their devices and what each target can do on them."""
-        return self._jobs.submit_apart("Look at the devices", placement.machines)
+        return self._jobs.submit_unqueued("Look at the devices", placement.machines)
 
     def doctor(self) -> Job[dict[str, Availability]]:
         """What each target can do on this machine, with the devices of the cluster added to its own."""
-        return self._jobs.submit_apart("Look at the devices", lambda job: joined(placement.machines(job)))
+        return self._jobs.submit_unqueued("Look at the devices", lambda job: joined(placement.machines(job)))
 
     # Build
 

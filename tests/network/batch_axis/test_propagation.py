@@ -6,7 +6,7 @@ import pytest
 from tests.compiler.networks import NETWORKS
 from tests.compiler.tricky_graphs import tricky_graph
 from tests.support import network, write_network
-from workbench.network.batching import mark_row_mixing
+from workbench.network.batch_axis.row_mixing import mark_row_mixing
 from workbench.network.graph import signature_of
 from workbench.network.reference.evaluator import Reference
 
@@ -70,7 +70,7 @@ def signature(folder, body, rows="N"):
     kind = "int64" if "ArgMax" in body else "float"
     model = network(folder, f"g (float[{rows},4,2] x) => ({kind}[] y) {{ {body} }}", WEIGHTS | {"kernel_row": [1.0, 2]})
     # One that cannot run is never marked, and would pass for a batch.
-    assert Reference(model).run(signature_of(model).made_up(4))["y"].size
+    assert Reference(model).run(signature_of(model).synthetic_inputs(4))["y"].size
     mark_row_mixing(model)
     return signature_of(model)
 

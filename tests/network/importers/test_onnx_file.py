@@ -5,7 +5,7 @@ import pytest
 from tests.support import network, write_network
 from workbench import InputError
 from workbench.network.builtin import SAMPLES
-from workbench.network.describe import summarize
+from workbench.network.describe.summarize import summarize
 from workbench.network.graph import inputs_of, outputs_of
 from workbench.network.importers.onnx_file import read_onnx, side_files
 from workbench.network.reference.evaluator import Reference

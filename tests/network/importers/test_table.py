@@ -8,7 +8,7 @@ import pytest
 
 from workbench import InputError
 from workbench.jobs.reporter import Reporter
-from workbench.network.importers.registry import read_network
+from workbench.network.importers.reading import read_network
 from workbench.network.importers.table import FOREIGN_SUFFIXES, IMPORTERS, NETWORK_SUFFIXES, importer_for
 from workbench.network.source import network_file
 

@@ -13,7 +13,7 @@ from tests.compiler.tricky_graphs import BATCH, tricky_graph
 from tests.support import network, real_file, write_network
 from tests.targets.engines import build
 from workbench.base.errors import InputError
-from workbench.network.batching import mark_row_mixing
+from workbench.network.batch_axis.row_mixing import mark_row_mixing
 from workbench.network.graph import notes_of, shape_of, signature_of
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.passes.simplify import simplify

@@ -3,7 +3,7 @@ import pytest
 
 from tests.support import network, real_file, write_network
 from workbench.network.reference.evaluator import Reference
-from workbench.network.reference.synthetic_inputs import made_up_inputs
+from workbench.network.reference.synthetic_inputs import synthetic_inputs
 
 SUPPRESSION = """g (float[1,6,4] boxes, float[1,1,6] scores, float[3] limits) => (int64[found,3] y) {
     a, overlap, least = Split(limits) most = Cast<to=7>(a)
@@ -16,7 +16,7 @@ BY_RATE = """g (float[1,{size}] x, int64 rate) => (float[?,?] y) {{
 
 def test_each_element_of_a_setting_gets_a_value_that_its_operand_takes(tmp_path):
     model = network(tmp_path, SUPPRESSION)
-    first, second = (made_up_inputs(model, 1, seed) for seed in range(2))
+    first, second = (synthetic_inputs(model, 1, seed) for seed in range(2))
     assert first["limits"].tolist() == second["limits"].tolist() == [10, 0.5, 0.25]
     assert not np.array_equal(first["scores"], second["scores"])
 
@@ -24,7 +24,7 @@ def test_each_element_of_a_setting_gets_a_value_that_its_operand_takes(tmp_path)
 @pytest.mark.parametrize(("size", "is_wide", "shape"), [(8, True, (2, 4)), (9, False, (3, 3))])
 def test_a_rate_picks_the_branch_that_runs(tmp_path, size, is_wide, shape):
     model = network(tmp_path, BY_RATE.format(size=size), {"wide": 16000, "fours": [2, 4], "threes": [3, 3]})
-    inputs = made_up_inputs(model, 1)
+    inputs = synthetic_inputs(model, 1)
     assert (inputs["rate"] == 16000) == is_wide
     assert Reference(model).run(inputs)["y"].shape == shape
 
@@ -41,7 +41,7 @@ def test_a_rate_picks_the_branch_that_runs(tmp_path, size, is_wide, shape):
 )
 def test_counts_sizes_and_divisors_give_a_result(tmp_path, setting, layer):
     model = network(tmp_path, f"g (float[2,50] x, {setting}) => (float[?,?] y) {{ {layer} }}")
-    assert all(Reference(model).run(made_up_inputs(model, 1, seed))["y"].size for seed in range(8))
+    assert all(Reference(model).run(synthetic_inputs(model, 1, seed))["y"].size for seed in range(8))
 
 
 def builds_validates_and_exports(workspace, folder):

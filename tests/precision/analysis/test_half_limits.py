@@ -7,7 +7,7 @@ from tests.precision.helpers import calibrated
 from tests.support import network
 from workbench.network.passes.simplify import simplify
 from workbench.precision.emulation import Emulator
-from workbench.precision.mixed_precision import Mix, write_mix
+from workbench.precision.pipeline import Mix, write_mix
 
 RANDOM = np.random.default_rng(0)
 each_format = pytest.mark.parametrize("precision", ["fp16", "bf16"])

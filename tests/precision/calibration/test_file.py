@@ -14,7 +14,7 @@ from workbench.precision.calibration.calibrate import describe
 from workbench.precision.calibration.file import read_calibration
 from workbench.precision.calibration.importing import import_calibration
 from workbench.precision.calibration.matlab_table import read_table, write_table
-from workbench.precision.mixed_precision import Mix, write_mix
+from workbench.precision.pipeline import Mix, write_mix
 from workbench.targets.ort_cpu.spec import TARGET
 
 RANDOM = np.random.default_rng(0)

@@ -53,7 +53,7 @@ def test_gains_around_a_relu_are_equalized(tmp_path, monkeypatch):
     model = gained(tmp_path, "Relu(d)", 0.1, 3)
     copy, written = mixed(model, X, "int8", TARGET.scheme)
     assert written.int8_layers == ("before", "depthwise", "pointwise", "after")
-    monkeypatch.setattr("workbench.precision.mixed_precision.equalize", lambda *_: None)
+    monkeypatch.setattr("workbench.precision.pipeline.equalize", lambda *_: None)
     assert quality(copy, model, X) > quality(mixed(model, X, "int8", TARGET.scheme)[0], model, X) + 4
 
 

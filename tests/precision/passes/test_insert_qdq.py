@@ -16,8 +16,8 @@ from workbench.precision.calibration.calibrate import calibrate
 from workbench.precision.quantize_weights import round_balanced
 from workbench.precision.settings import Calibration
 from workbench.targets.backend import load_backend
+from workbench.targets.build import build_engine
 from workbench.targets.ort_cpu.spec import TARGET
-from workbench.targets.prepare import build_engine
 
 RANDOM = np.random.default_rng(0)
 RESIDUAL = """g (float[N,3,8,8] x) => (float[N,5] y) {

@@ -8,7 +8,7 @@ from tests.precision.helpers import calibrated, decibels, mixed, quality
 from tests.support import network
 from workbench.network.passes.simplify import simplify
 from workbench.network.reference.evaluator import Reference
-from workbench.precision.mixed_precision import Mix, prepare_quantization, write_mix
+from workbench.precision.pipeline import Mix, prepare_quantization, write_mix
 from workbench.targets.registry import TARGETS
 
 SIZES = np.array([0.01, 0.1, 0.3, 1, 3, 10, 100, 1000])

@@ -10,18 +10,19 @@ from tests.samples import HeldSamples
 from tests.support import list_files
 from workbench.jobs.reporter import Reporter
 from workbench.network.importers.onnx_file import read_onnx
-from workbench.network.passes.simplify import fold_constants, simplify
+from workbench.network.passes.fold_constants import fold_constants
+from workbench.network.passes.simplify import simplify
 from workbench.network.reference.evaluator import Reference
 from workbench.network.shapes.inference import fix_batch
 from workbench.precision.calibration.calibrate import calibrate
-from workbench.precision.mixed_precision import Mix, write_mix
+from workbench.precision.pipeline import Mix, write_mix
 from workbench.precision.settings import Calibration
 from workbench.targets.backend import MODEL_FILE, LayersRefused
+from workbench.targets.build import build_engine
 from workbench.targets.c.backend import CBackend, compile_for
 from workbench.targets.c.generate import generate
 from workbench.targets.c.instructions import INSTRUCTIONS, Cpu, host_family, instructions_named
 from workbench.targets.c.spec import TARGET, COptions
-from workbench.targets.prepare import build_engine
 
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]

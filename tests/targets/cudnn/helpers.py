@@ -7,9 +7,9 @@ from tests.targets.cudnn.networks import as_written, assert_same_but_for_ties, c
 from workbench.jobs.reporter import Reporter
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.passes.simplify import simplify
+from workbench.targets.build import build_engine
 from workbench.targets.cudnn.backend import CudnnBackend
 from workbench.targets.cudnn.spec import TARGET, parse_capability
-from workbench.targets.prepare import build_engine
 
 TOLERANCES = {"fp32": 1e-5, "tf32": 5e-3, "fp16": 5e-3, "bf16": 4e-2, "fp64": 1e-5}
 _MACHINE = CudnnBackend().probe()

@@ -31,7 +31,7 @@ def _images(buffer, batch, size, channels, place=None):
     start, pitch = (place.start, place.pitch) if place else (0, 0)
     assert pitch or buffer.count == batch * size[0] * size[1] * channels
     assert start * buffer.dtype.itemsize % 16 == pitch * buffer.dtype.itemsize % 16 == 0
-    steps = Index.packed((batch, pitch or channels, *size), (0, 2, 3, 1)).steps
+    steps = Index.packed((batch, pitch or channels, *size), (0, 2, 3, 1)).strides
     return Tensor((batch, channels, *size), buffer.dtype, Load(buffer, Index(steps, start)))
 
 
@@ -81,18 +81,18 @@ def _conv(layer):
 
 
 def _strided(view, *shape):
-    return Tensor(shape, view.buffer.dtype, Load(view.buffer, Index(view.steps, view.start)))
+    return Tensor(shape, view.buffer.dtype, Load(view.buffer, Index(view.strides, view.start)))
 
 
 def _matmul(call):
     a, b = _strided(call.a, call.batch, call.rows, call.depth), _strided(call.b, call.batch, call.depth, call.columns)
-    assert 1 in call.a.steps[1:] and 1 in call.b.steps[1:]
+    assert 1 in call.a.strides[1:] and 1 in call.b.strides[1:]
     return operations.MatMul((), (view_of(call.writes, (call.batch, call.rows, call.columns)),), a, b.moved(1, 2))
 
 
 def _attention(call):
     def heads(view, rows, columns=call.depth):
-        assert view.steps[-1] == 1 or columns == 1
+        assert view.strides[-1] == 1 or columns == 1
         return _strided(view, call.batch, call.heads, rows, columns)
 
     q, y = (heads(view, call.queries) for view in (call.q, call.y))

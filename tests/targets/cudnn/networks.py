@@ -8,12 +8,13 @@ from tests.compiler.networks import Net
 from tests.samples import HeldSamples
 from workbench.jobs.reporter import Reporter
 from workbench.network.graph import inputs_of
-from workbench.network.passes.simplify import fold_constants, simplify
+from workbench.network.passes.fold_constants import fold_constants
+from workbench.network.passes.simplify import simplify
 from workbench.network.reference.evaluator import Reference, unoptimized
 from workbench.network.shapes.inference import fix_batch
 from workbench.network.tensors import random_inputs
 from workbench.precision.calibration.calibrate import calibrate
-from workbench.precision.mixed_precision import Mix, write_mix
+from workbench.precision.pipeline import Mix, write_mix
 from workbench.precision.settings import Calibration
 from workbench.targets.cudnn.spec import TARGET
 

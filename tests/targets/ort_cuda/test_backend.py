@@ -17,7 +17,7 @@ from workbench.network.graph import inputs_of
 from workbench.network.reference.evaluator import Reference
 from workbench.network.tensors import random_inputs
 from workbench.targets.backend import LayersRefused
-from workbench.targets.gpus import Driver, ask_driver
+from workbench.targets.cuda_driver import Driver, ask_driver
 from workbench.targets.ort_cuda.machine import availability
 from workbench.targets.ort_cuda.spec import TARGET
 from workbench.targets.spec import Device

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from workbench.targets.gpus import Driver
+from workbench.targets.cuda_driver import Driver
 from workbench.targets.spec import Device
 from workbench_resources.tensorrt.library import load_library
 

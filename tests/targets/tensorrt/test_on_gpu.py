@@ -28,7 +28,7 @@ def copy(gpu, destination, source, size, stream=None):
 
 
 def test_it_is_the_gpu_that_the_device_list_names(gpu):
-    from workbench.targets.gpus import ask_driver
+    from workbench.targets.cuda_driver import ask_driver
 
     devices = ask_driver().devices
     assert (gpu.name, gpu.capability) == (devices[0].name, devices[0].capability)

@@ -5,9 +5,9 @@ import pytest
 from tests.support import real_file
 from tests.targets.engines import build
 from workbench.jobs.reporter import Reporter
-from workbench.network.batching import mark_row_mixing
+from workbench.network.batch_axis.row_mixing import mark_row_mixing
 from workbench.network.graph import signature_of
-from workbench.network.importers.registry import read_network
+from workbench.network.importers.reading import read_network
 from workbench.repair.apply import apply_edit
 from workbench.repair.edits import Replace, SetShape
 from workbench.targets.blockers import find_blockers

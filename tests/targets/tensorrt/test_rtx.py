@@ -13,7 +13,7 @@ from tests.targets.engines import build, residual_cnn
 from workbench import Cancelled, InputError, WorkbenchError
 from workbench.jobs.reporter import Reporter
 from workbench.network.graph import pin_shape
-from workbench.network.importers.registry import read_network
+from workbench.network.importers.reading import read_network
 from workbench.repair.apply import apply_edit
 from workbench.repair.edits import Replace
 from workbench.targets.backend import LayersRefused

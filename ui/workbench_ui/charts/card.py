@@ -100,7 +100,7 @@ class ChartCard(Card):
         document = self._document
         if path := dialogs.ask_name(self, "Save the chart", self._suggestion(kind), f"{kind.upper()} (*.{kind})"):
             save = partial(save_chart, self._chart, kind, path, theme.colours(), document.project.recipe)
-            job = document.jobs.scheduler.submit_apart("Save the chart", save)
+            job = document.jobs.scheduler.submit_unqueued("Save the chart", save)
             # The command line has no Qt to draw a PNG with, and writes the same picture as SVG.
             document.transcript.note(self._words(path.with_suffix(".csv" if kind == "csv" else ".svg")), job)
             document.jobs.watch(job, on_error=self.failed.emit)

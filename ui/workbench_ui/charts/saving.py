@@ -8,7 +8,7 @@ from PySide6.QtSvg import QSvgRenderer
 
 from workbench.base.colours import Colours
 from workbench.charts.chart import Chart
-from workbench.charts.sheet import csv_of
+from workbench.charts.csv_export import csv_of
 from workbench.charts.svg import svg_of
 from workbench.jobs.reporter import Reporter
 from workbench.jobs.scheduler import JobContext

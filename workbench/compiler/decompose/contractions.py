@@ -17,7 +17,7 @@ def arranged(scope: Scope, x: Tensor, order: Sequence[int]) -> Tensor:
     array = x.constant
     if array is None or not isinstance(x.element, Load):
         return scope.builder.stored(x)
-    if x.element.index.steps == Index.packed(x.shape, order).steps:
+    if x.element.index.strides == Index.packed(x.shape, order).strides:
         return x
     stored = constant_tensor(f"{scope.names[0]}.weights", np.ascontiguousarray(array.transpose(order)))
     return stored.transposed(np.argsort(order).tolist())

@@ -78,8 +78,10 @@ def is_plain_copy(loop: Loop) -> bool:
 def read_through(load: Load, shape: Shape, source: Tensor) -> Expression:
     """The value of `load` over `shape`, if its buffer stands for `source` in row-major order. Raises NotAffine."""
     own, packed = source.element, Index.packed(source.shape)
-    if isinstance(own, Load) and source.is_view and own.index.steps == packed.steps:
-        return Load(own.buffer, Index(load.index.steps, load.index.offset + own.index.offset), load.bounds, load.shift)
+    if isinstance(own, Load) and source.is_view and own.index.strides == packed.strides:
+        return Load(
+            own.buffer, Index(load.index.strides, load.index.offset + own.index.offset), load.bounds, load.shift
+        )
     if load.shift is not None:
         raise NotAffine
     if shape == source.shape and load.index == packed and not load.bounds:

@@ -44,7 +44,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def places_of(index: Index, shape: Shape) -> Array:
-    terms = (step * axis for step, axis in zip(index.steps, np.indices(shape, sparse=True), strict=True) if step)
+    terms = (step * axis for step, axis in zip(index.strides, np.indices(shape, sparse=True), strict=True) if step)
     return np.broadcast_to(sum(terms, index.offset), shape)
 
 

@@ -216,7 +216,7 @@ def rebased(expression: Expression, starts: Mapping[Buffer, int]) -> Expression:
     def moved(part: Expression) -> Expression:
         if not isinstance(part, Load):
             return part
-        return replace(part, index=Index(part.index.steps, part.index.offset - starts.get(part.buffer, 0)))
+        return replace(part, index=Index(part.index.strides, part.index.offset - starts.get(part.buffer, 0)))
 
     return rewritten(expression, moved)
 

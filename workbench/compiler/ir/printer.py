@@ -110,7 +110,9 @@ def _coordinates(shape: Shape, letter: str = "i") -> list[str]:
 
 
 def _index(index: Index, names: Sequence[str]) -> str:
-    terms = [name if step == 1 else f"{step}*{name}" for step, name in zip(index.steps, names, strict=True) if step]
+    terms = [
+        name if stride == 1 else f"{stride}*{name}" for stride, name in zip(index.strides, names, strict=True) if stride
+    ]
     return " + ".join([*terms, str(index.offset)] if index.offset or not terms else terms).replace("+ -", "- ")
 
 

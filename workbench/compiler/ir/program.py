@@ -145,7 +145,7 @@ def _merged(sizes: Shape, first: int, indices: Sequence[Index]) -> tuple[Shape, 
         if size == 1:
             continue
         is_fixed = merged and not isinstance(size, Symbol) and not isinstance(merged[-1], Symbol)
-        if is_fixed and all(index.steps[axes[-1]] == size * index.steps[axis] for index in indices):
+        if is_fixed and all(index.strides[axes[-1]] == size * index.strides[axis] for index in indices):
             size *= merged.pop()
             axes.pop()
         merged.append(size)
@@ -154,7 +154,7 @@ def _merged(sizes: Shape, first: int, indices: Sequence[Index]) -> tuple[Shape, 
 
 
 def _along(axes: Sequence[int | None]) -> Callable[[Index], Index]:
-    return lambda index: Index(tuple(0 if axis is None else index.steps[axis] for axis in axes), index.offset)
+    return lambda index: Index(tuple(0 if axis is None else index.strides[axis] for axis in axes), index.offset)
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ class Tensor:
         if not isinstance(element, Load) or not self.is_view or element.buffer.data is None:
             return None
         flat = np.ascontiguousarray(element.buffer.data).reshape(-1)
-        strides = [step * flat.itemsize for step in element.index.steps]
+        strides = [stride * flat.itemsize for stride in element.index.strides]
         return np.lib.stride_tricks.as_strided(flat[element.index.offset :], self.shape, strides, writeable=False)
 
     def viewed(self, shape: Shape, coordinates: Sequence[Index]) -> "Tensor":
@@ -86,7 +86,7 @@ class Tensor:
     def transposed(self, order: Sequence[int]) -> "Tensor":
         if tuple(order) == tuple(range(self.rank)):
             return self
-        element = reindexed(self.element, lambda i: Index(tuple(i.steps[axis] for axis in order), i.offset))
+        element = reindexed(self.element, lambda i: Index(tuple(i.strides[axis] for axis in order), i.offset))
         return Tensor(tuple(self.shape[axis] for axis in order), self.dtype, element, self.layers)
 
     def broadcast(self, shape: Shape) -> "Tensor":
@@ -97,7 +97,7 @@ class Tensor:
         ):
             raise ValueError(f"the shape {list(self.shape)} cannot be broadcast to {list(shape)}.")
         added = (0,) * (len(shape) - self.rank)
-        element = reindexed(self.element, lambda i: Index(added + i.over(self.shape).steps, i.offset))
+        element = reindexed(self.element, lambda i: Index(added + i.over(self.shape).strides, i.offset))
         return Tensor(shape, self.dtype, element, self.layers)
 
     def sliced(self, axis: int, chosen: range) -> "Tensor":
@@ -133,13 +133,13 @@ class Tensor:
         loads = [load for load in loads_in(self.element) if load.buffer.data is None]
         if not loads:
             return tuple(range(self.rank))
-        return _order_of(max(loads, key=lambda load: (-load.index.steps.count(0), load.buffer.count)).index.steps)
+        return _order_of(max(loads, key=lambda load: (-load.index.strides.count(0), load.buffer.count)).index.strides)
 
 
 @lru_cache(maxsize=1024)
-def _order_of(steps: tuple[int, ...]) -> tuple[int, ...]:
-    moving = iter(sorted((axis for axis, step in enumerate(steps) if step), key=lambda axis: -abs(steps[axis])))
-    return tuple(next(moving) if step else axis for axis, step in enumerate(steps))
+def _order_of(strides: tuple[int, ...]) -> tuple[int, ...]:
+    moving = iter(sorted((axis for axis, stride in enumerate(strides) if stride), key=lambda axis: -abs(strides[axis])))
+    return tuple(next(moving) if stride else axis for axis, stride in enumerate(strides))
 
 
 def view_of(buffer: Buffer, shape: Shape, order: Sequence[int] | None = None) -> Tensor:

@@ -9,9 +9,9 @@ import onnx_ir as ir
 from onnx.shape_inference import InferenceContext
 from onnx_ir.passes.common import InlinePass
 
+from workbench.network.editor import GraphEditor
 from workbench.network.graph import (
     OWN_DOMAIN,
-    GraphEditor,
     constant_of,
     name_of,
     operand,
@@ -19,10 +19,10 @@ from workbench.network.graph import (
     source_layers,
     static_shape,
 )
+from workbench.network.opsets import schema_of
 from workbench.network.passes.fold_constants import fold_constants
 from workbench.network.shapes.corrections import corrected
 from workbench.network.shapes.inference import infer_shapes
-from workbench.network.versions import schema_of
 
 # A definition can use operators that have definitions of their own.
 _MOST_DEPTH = 3

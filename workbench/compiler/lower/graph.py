@@ -36,7 +36,7 @@ from workbench.compiler.lower.operators import (
 )
 from workbench.network.findings import Finding
 from workbench.network.graph import constant_of, name_of, source_layers, static_shape
-from workbench.network.versions import schema_of
+from workbench.network.opsets import schema_of
 
 RULES: dict[str, Rule] = {
     **elementwise.RULES,

@@ -56,7 +56,7 @@ def _starts(loop: Loop, dataflow: Dataflow) -> dict[Contraction, int] | None:
         if not isinstance(source, Contraction) or load.shift or load.buffer.dtype != loop.writes.dtype:
             return None
         own, start = (*loop.shape[:-1], source.filters), starts.setdefault(source, end)
-        in_place = Index(Index.packed(own).steps, -start)
+        in_place = Index(Index.packed(own).strides, -start)
         follows = [bound.index for bound in load.bounds] == [Index.axis(rank, rank - 1, offset=-end)]
         if not follows or load.index != in_place or source.output.moved(source.axis, -1).shape != own:
             return None

@@ -72,7 +72,7 @@ def _integer_weights(operation: Contraction) -> tuple[Tensor, Array] | None:
     scales = origin.scales.ravel()
     # ONNX shapes the scales of an axis to broadcast, so those that follow tell how far apart its elements lie.
     stride = math.prod(origin.values.shape[origin.values.ndim - origin.scales.ndim + 1 :])
-    is_per_filter = (origin.scales.shape[:1], load.index.steps[axis]) == ((operation.filters,), stride)
+    is_per_filter = (origin.scales.shape[:1], load.index.strides[axis]) == ((operation.filters,), stride)
     if scales.size > 1 and not (is_per_filter and scales.size == operation.filters):
         return None
     values = origin.values
@@ -108,8 +108,8 @@ def _pooled_as_bytes(loop: Loop, reduction: Reduction, producers: dict[Buffer, O
         return None
     # A window that lies wholly in the padding gives -inf, which no byte stands for.
     for bound in term.bounds:
-        first, last = replace(bound.index, steps=bound.index.steps[: len(loop.shape)]).extremes(loop.shape)
-        taps = bound.index.steps[len(loop.shape) :]
+        first, last = replace(bound.index, strides=bound.index.strides[: len(loop.shape)]).extremes(loop.shape)
+        taps = bound.index.strides[len(loop.shape) :]
         reach = sum(step * (size - 1) for step, size in zip(taps, reduction.extents, strict=True))
         if min(taps) < 0 or max(taps) > 1 or first + reach < 0 or last >= bound.limit:
             return None

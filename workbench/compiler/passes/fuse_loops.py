@@ -55,7 +55,7 @@ def _fused(producer: Loop, consumer: Loop) -> Loop | None:
 
 def _over_axes_of(producer: Loop, consumer: Loop) -> Loop | None:
     """The consumer may take the producer's axes instead, if that leaves it whole vectors."""
-    is_contiguous = all(load.index.steps[-1] in (0, 1) for load in producer.loads)
+    is_contiguous = all(load.index.strides[-1] in (0, 1) for load in producer.loads)
     if producer.reduction or consumer.reduction or producer.shape[-1] < _SHORTEST_ROW or not is_contiguous:
         return None
     try:

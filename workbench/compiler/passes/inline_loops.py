@@ -117,7 +117,7 @@ def _is_cheap(tensor: Tensor) -> bool:
 
 
 def _is_broadcast(load: Load, shape: Shape) -> bool:
-    return not load.bounds and any(size > 1 and not step for step, size in zip(load.index.steps, shape, strict=True))
+    return not load.bounds and any(size > 1 and not step for step, size in zip(load.index.strides, shape, strict=True))
 
 
 def _without_inner_guard(select: Select) -> Select:

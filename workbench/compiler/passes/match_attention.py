@@ -167,8 +167,8 @@ def _mask(mask: Tensor) -> Tensor | None:
     """Over four axes, with one element along each that it does not vary along. None if it is all zeros."""
     if mask.constant is not None and not mask.constant.any():
         return None
-    if mask.rank == 5 and not any(index.steps[0] for index in indices_in(mask.element)):
+    if mask.rank == 5 and not any(index.strides[0] for index in indices_in(mask.element)):
         mask = mask.sliced(0, range(1))
     mask = _heads(mask, mask.shape, mask.shape)
-    varies = [any(index.steps[axis] for index in indices_in(mask.element)) for axis in range(4)]
+    varies = [any(index.strides[axis] for index in indices_in(mask.element)) for axis in range(4)]
     return replace(mask, shape=tuple(size if own else 1 for size, own in zip(mask.shape, varies, strict=True)))

@@ -49,7 +49,7 @@ class _Matcher:
         """Each with the loop that it replaces, from the shortest to the longest."""
         centred, deviation = self._arguments(self._division.element, "div")
         assert isinstance(deviation, Load)
-        axes = [axis for axis, size in enumerate(self._shape) if size > 1 and not deviation.index.steps[axis]]
+        axes = [axis for axis, size in enumerate(self._shape) if size > 1 and not deviation.index.strides[axis]]
         if len(axes) != 1:
             raise _NoMatch
         variance, epsilon = sorted(self._arguments(self._arguments(deviation, "sqrt")[0], "add"), key=_is_number)
@@ -112,7 +112,7 @@ class _Matcher:
         if not isinstance(loop, Loop) or not loop.reduction or not isinstance(loop.element, Total):
             raise _NoMatch
         assert isinstance(total, Load)
-        is_mean = (loop.reduction.reducer, loop.reduction.extents) == ("add", (size,)) and not total.index.steps[axis]
+        is_mean = (loop.reduction.reducer, loop.reduction.extents) == ("add", (size,)) and not total.index.strides[axis]
         if not is_mean or not isinstance(count, Number) or count.value != size:
             raise _NoMatch
         self._seen.append(loop)

@@ -61,7 +61,7 @@ def _block(dataflow: Dataflow, product: Loop, x: Load, gates: Load) -> SqueezeEx
     if prod(shape) != product.writes.count:
         return None
     # The product's axes in the order of batch, pixels and channels, which the gates' strides tell.
-    order = sorted(range(len(product.shape)), key=lambda axis: {0: 1, 1: 2}.get(gates.index.steps[axis], 0))
+    order = sorted(range(len(product.shape)), key=lambda axis: {0: 1, 1: 2}.get(gates.index.strides[axis], 0))
     whole, broadcast, output = (
         tensor.transposed(order).reshaped(shape)
         for tensor in (

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from workbench.compiler.ir.expressions import Buffer
 from workbench.compiler.ir.program import Program
-from workbench.compiler.lifetimes import lifetimes as spans_of
+from workbench.compiler.lifetimes import lifetimes as ranges_of
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ def lifetimes(program: Program) -> dict[Buffer, range]:
     """The operations during which each buffer holds its value. Inputs and outputs keep theirs between runs."""
     uses = ((*operation.reads, *operation.results) for operation in program.operations)
     wholes = {part: whole for part, (whole, _) in program.parts.items()}
-    spans = spans_of((wholes.get(buffer, buffer) for buffer in each if buffer.data is None) for each in uses)
+    spans = ranges_of((wholes.get(buffer, buffer) for buffer in each if buffer.data is None) for each in uses)
     for buffer in (*(port.buffer for port in program.inputs), *program.results):
         spans[buffer] = range(len(program.operations) + 1)
     return spans

@@ -99,7 +99,7 @@ class VectorRenderer:
         return f"wb_{function}({', '.join(map(self.value, arguments))})"
 
     def _load(self, load: Load) -> str:
-        scalars, stride = self._scalars, load.index.steps[self._axis]
+        scalars, stride = self._scalars, load.index.strides[self._axis]
         address = f"&{scalars.pointers[load.buffer]}[{scalars.address(load)}]"
         if load.buffer.dtype != FLOAT32:
             text = f"wb_to_float(wb_load_bytes_n({address}, {self._count}))"

@@ -18,7 +18,7 @@ from workbench.compiler.render.dialect import Dialect
 def index_text(index: Index, coordinates: Sequence[str]) -> str:
     terms = [
         (stride, name if abs(stride) == 1 else f"{name} * {abs(stride)}")
-        for stride, name in zip(index.steps, coordinates, strict=True)
+        for stride, name in zip(index.strides, coordinates, strict=True)
         if stride
     ]
     if index.offset or not terms:

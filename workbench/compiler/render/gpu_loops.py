@@ -25,7 +25,7 @@ from workbench.compiler.render.gpu_expressions import (
 from workbench.compiler.render.names import identifier
 from workbench.compiler.render.statements import block, for_loop
 from workbench.compiler.schedule.gpu import ThreadMapping
-from workbench.network.graph import Namer
+from workbench.network.editor import Namer
 
 _MOST_UNROLLED = 16
 

@@ -129,7 +129,7 @@ def _mode(partition: Partition, dtype: DType) -> Mode:
     reduction, last = partition.reduction, len(partition.shape) - 1
 
     def strides(axis: int, expression: Expression) -> set[int]:
-        return {load.index.steps[axis] for load in loads_in(expression)} - {0}
+        return {load.index.strides[axis] for load in loads_in(expression)} - {0}
 
     functions = {part.function for whole in partition.expressions for part in walk(whole) if isinstance(part, Apply)}
     across = (

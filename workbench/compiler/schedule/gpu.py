@@ -70,7 +70,7 @@ class ThreadMapping:
         vectors = shape[-1] // self.outputs
         # Enough neighbours to fill a sector of the result stay together.
         together = next(n for n in (8, 4, 2, 1) if n == 1 or (vectors % n == 0 and n * vector_bytes <= _SECTOR_BYTES))
-        axes = list(zip(shape[:-1], Index.packed(shape).steps, strict=False))
+        axes = list(zip(shape[:-1], Index.packed(shape).strides, strict=False))
         transposed = axes.pop(self.transposed_axis)
         return [*axes, (vectors // together, together * self.width), transposed, (together, self.width)]
 
@@ -107,7 +107,7 @@ def map_threads(loop: Loop, subgroup_size: int = SUBGROUP_SIZE) -> ThreadMapping
 
     def widest_along(axis: int, size: int) -> int:
         """0 if some operand is not consecutive along that axis."""
-        moving = [load for load in loads_in(reduction.term) if load.index.steps[axis]]
+        moving = [load for load in loads_in(reduction.term) if load.index.strides[axis]]
         return next((w for w in widths(size) if moving and all(is_vector_load(x, axis, w) for x in moving)), 0)
 
     extents = reduction.extents
@@ -128,26 +128,26 @@ def is_vector_load(load: Load, axis: int, width: int) -> bool:
     """Whether one instruction can load all lanes."""
     if load.shift is not None and not _shifts_whole_vectors(load.shift, axis, width):
         return False
-    return load.index.moves_in_packs(axis, width) and all(_is_uniform(bound, axis, width) for bound in load.bounds)
+    return load.index.moves_in_vectors(axis, width) and all(_is_uniform(bound, axis, width) for bound in load.bounds)
 
 
 def window_stride(load: Load, rank: int) -> int | None:
     """How many taps of the reduction's last axis a step along the loop's last axis but one is worth, if any."""
-    pairs = [(index.steps[rank - 2], index.steps[-1]) for index in (load.index, *(b.index for b in load.bounds))]
+    pairs = [(index.strides[rank - 2], index.strides[-1]) for index in (load.index, *(b.index for b in load.bounds))]
     strides = (stride for stride in (0, 1, 2) if all(along == stride * tap for along, tap in pairs))
     return next(strides, None) if load.shift is None else None
 
 
 def _is_uniform(bound: Bound, axis: int, width: int) -> bool:
     """Whether a bound is the same for all lanes of a vector."""
-    return bound.index.steps[axis] == 0 or (bound.index.moves_in_packs(axis, width) and bound.limit % width == 0)
+    return bound.index.strides[axis] == 0 or (bound.index.moves_in_vectors(axis, width) and bound.limit % width == 0)
 
 
 def _shifts_whole_vectors(shift: Expression, axis: int, width: int) -> bool:
     """True of a Gather of rows, whose shift is a multiple of their length and the same along each."""
     indices = [part.index for part in walk(shift) if isinstance(part, Load | Position)]
     indices += [bound.index for part in walk(shift) if isinstance(part, Load | Select) for bound in part.bounds]
-    return _is_multiple(shift, width) and not any(index.steps[axis] for index in indices)
+    return _is_multiple(shift, width) and not any(index.strides[axis] for index in indices)
 
 
 def _is_multiple(integer: Expression, of: int) -> bool:
@@ -175,6 +175,6 @@ def _transposed_axis(loop: Loop, width: int) -> int | None:
     if not loads or loop.writes.count < ENOUGH_THREADS or loop.shape[-1] * loop.writes.dtype.itemsize <= _SECTOR_BYTES:
         return None
     largest = max(loads, key=lambda load: load.buffer.count)
-    *others, last = largest.index.steps
+    *others, last = largest.index.strides
     is_scattered = abs(last) * largest.buffer.dtype.itemsize * width > 2 * _SECTOR_BYTES
     return others.index(1) if is_scattered and 1 in others else None

@@ -53,7 +53,7 @@ def partition_loop(loop: Loop) -> list[Partition]:
 
 def _cuts(bound: Bound, axis: int, shape: Shape, extents: Shape) -> list[int]:
     """The coordinates at which a bound that depends on no other axis starts or ceases to hold for all terms."""
-    steps, inner = bound.index.steps[: len(shape)], bound.index.steps[len(shape) :]
+    steps, inner = bound.index.strides[: len(shape)], bound.index.strides[len(shape) :]
     if not steps[axis] or np.count_nonzero(steps) > 1:
         return []
     low, high = Index(inner, bound.index.offset).extremes(extents[: len(inner)])
@@ -66,8 +66,8 @@ def _partition(loop: Loop, box: tuple[tuple[int, int], ...]) -> Partition:
 
     def moved(index: Index) -> Index:
         return Index(
-            index.steps,
-            index.offset + sum(stride * start for stride, (start, _) in zip(index.steps, box, strict=False)),
+            index.strides,
+            index.offset + sum(stride * start for stride, (start, _) in zip(index.strides, box, strict=False)),
         )
 
     reduction = loop.reduction

@@ -30,8 +30,8 @@ def varies(expression: Expression, axis: int) -> bool:
     """Whether it differs from lane to lane."""
     return any(
         isinstance(part, Total)
-        or (isinstance(part, Load | Position) and part.index.steps[axis])
-        or (isinstance(part, Load | Select) and any(bound.index.steps[axis] for bound in part.bounds))
+        or (isinstance(part, Load | Position) and part.index.strides[axis])
+        or (isinstance(part, Load | Select) and any(bound.index.strides[axis] for bound in part.bounds))
         for part in walk(expression)
     )
 
@@ -44,7 +44,7 @@ def is_vectorizable(expression: Expression, axis: int) -> bool:
     if isinstance(expression, Load):
         return _is_loadable(expression, axis)
     if isinstance(expression, Select):
-        is_uniform = not any(bound.index.steps[axis] for bound in expression.bounds)
+        is_uniform = not any(bound.index.strides[axis] for bound in expression.bounds)
         return is_uniform and all(is_vectorizable(side, axis) for side in (expression.inside, expression.outside))
     assert isinstance(expression, Apply)
     first = expression.arguments[0]
@@ -59,6 +59,6 @@ def is_vector_activation(expression: Expression) -> bool:
 
 
 def _is_loadable(load: Load, axis: int) -> bool:
-    if any(bound.index.steps[axis] for bound in load.bounds) or (load.shift and varies(load.shift, axis)):
+    if any(bound.index.strides[axis] for bound in load.bounds) or (load.shift and varies(load.shift, axis)):
         return False
-    return load.buffer.dtype == FLOAT32 or (load.buffer.dtype in (UINT8, BOOL) and load.index.steps[axis] == 1)
+    return load.buffer.dtype == FLOAT32 or (load.buffer.dtype in (UINT8, BOOL) and load.index.strides[axis] == 1)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from workbench.network.graph import GraphEditor
+from workbench.network.editor import GraphEditor
 
 # Old enough for every runtime that we build for, and new enough for per-channel int8.
 OPSET = 17

@@ -17,9 +17,9 @@ from onnx_ir.passes.common import (
 
 from workbench.base import limits
 from workbench.base.files import unreadable
+from workbench.network.editor import Namer
 from workbench.network.graph import (
     SETTINGS,
-    Namer,
     add_notes,
     check_metadata,
     constant_of,
@@ -30,9 +30,9 @@ from workbench.network.graph import (
 from workbench.network.importers.external_weights import resolve_external_weights
 from workbench.network.importers.onnx_checks import check_message, damaged
 from workbench.network.importers.zip_map import replace_zip_maps
+from workbench.network.opsets import normalize_versions, schema_of
 from workbench.network.serialization import weights_of
 from workbench.network.shapes.inference import infer_from_file
-from workbench.network.versions import normalize_versions, schema_of
 
 _SIDE_FILES = "workbench.side_files"
 _WHOLE_NUMBERS: dict[object, ir.AttributeType] = {

@@ -14,7 +14,8 @@ import numpy as np
 import onnx_ir as ir
 from onnxscript.rewriter.pattern import RewriteRule, RewriteRuleSet
 
-from workbench.network.graph import GraphEditor, constant_of, operand, set_source_layers, source_layers
+from workbench.network.editor import GraphEditor
+from workbench.network.graph import constant_of, operand, set_source_layers, source_layers
 
 
 def fold_batch_norm(model: ir.Model) -> None:

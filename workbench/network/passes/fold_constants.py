@@ -13,8 +13,8 @@ from onnx_ir.passes import common
 from onnxscript import optimizer
 
 from workbench.base import limits
+from workbench.network.editor import GraphEditor
 from workbench.network.graph import (
-    GraphEditor,
     attributes_of,
     constant_of,
     is_random,
@@ -26,6 +26,7 @@ from workbench.network.graph import (
 )
 from workbench.network.isolate import isolate
 from workbench.network.operators import is_ceil_pooling
+from workbench.network.opsets import schema_of
 from workbench.network.passes.lower_sequences import lower_sequence, splits_or_stacks
 from workbench.network.passes.normalize_ceil_pooling import normalize_ceil_pooling
 from workbench.network.reference.evaluator import CannotEvaluate, Reference, unoptimized
@@ -35,7 +36,6 @@ from workbench.network.shapes.inference import infer_shapes
 from workbench.network.shapes.resize_sizes import awaits_sizes, correct_resize_size
 from workbench.network.splice import Splice
 from workbench.network.tensors import Array
-from workbench.network.versions import schema_of
 
 logging.getLogger("onnxscript").setLevel(logging.ERROR)
 

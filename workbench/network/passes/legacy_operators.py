@@ -11,8 +11,8 @@ import onnx_ir as ir
 
 from workbench.base.errors import InputError
 from workbench.network.graph import attributes_of, constant_of, operand, rank_of
+from workbench.network.opsets import ATTRIBUTES_BEFORE_7
 from workbench.network.splice import Splice
-from workbench.network.versions import ATTRIBUTES_BEFORE_7
 
 _BROADCASTING = {"Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor", "Equal", "Greater", "Less"}
 

@@ -7,7 +7,8 @@ Where the pads are too small for that, zeros are added after the input. Any othe
 
 import onnx_ir as ir
 
-from workbench.network.graph import GraphEditor, attributes_of
+from workbench.network.editor import GraphEditor
+from workbench.network.graph import attributes_of
 from workbench.network.operators import has_large_output_padding
 from workbench.network.splice import Splice
 

@@ -6,7 +6,8 @@ is an InstanceNormalization, so it becomes Reshape, InstanceNormalization, Resha
 
 import onnx_ir as ir
 
-from workbench.network.graph import GraphEditor, operand, static_shape
+from workbench.network.editor import GraphEditor
+from workbench.network.graph import operand, static_shape
 from workbench.network.splice import Splice
 
 _GROUP_SCALES_OPSETS = range(18, 21)

@@ -14,11 +14,11 @@ from onnx_ir.passes import common
 from workbench.network.graph import fingerprint, set_source_layers, source_layers
 from workbench.network.passes.flush_subnormals import flush_subnormal_weights
 from workbench.network.passes.fold_batch_norm import fold_batch_norm
-from workbench.network.passes.fold_constants import fold_constants as fold_constants
+from workbench.network.passes.fold_constants import fold_constants
 from workbench.network.passes.legalize_conv_transpose import legalize_conv_transposes
 from workbench.network.passes.legalize_group_norm import legalize_group_norms
 from workbench.network.passes.unshare_int8_weights import unshare_int8_weights
-from workbench.network.reference.equivalence import Expectation, is_cheap
+from workbench.network.reference.equivalence import EquivalenceCheck, is_cheap
 from workbench.network.shapes.inference import fix_batch, forget_declared_shapes, infer_shapes
 
 _DECLARED, _CONSTANTS = "the shapes that the file declares for inner tensors", "constant folding"
@@ -86,7 +86,7 @@ def fold_at_batch(model: ir.Model, batch: int) -> ir.Model:
     return folded(batch)(model, without) if without else result
 
 
-def steps_left_out(model: ir.Model) -> tuple[str, ...]:
+def passes_left_out(model: ir.Model) -> tuple[str, ...]:
     """A sentence for each pass that this copy was made without."""
     return tuple(f"Built without {name}: {why}" for name, why in model.graph.meta.get(_LEFT_OUT, {}).items())
 
@@ -102,7 +102,7 @@ def _checked(
         result, change = None, f"it fails. {error}"
     if result is not None and _is_unchanged(model, result):
         return result, {}
-    expectation = Expectation(model, batch)
+    expectation = EquivalenceCheck(model, batch)
     if result is not None and (change := expectation.change_in(result)) is None:
         return result, {}
     assert change is not None

@@ -6,7 +6,8 @@ ONNX Runtime avoids saturation on AVX2 by rewriting each layer's weights as uint
 import numpy as np
 import onnx_ir as ir
 
-from workbench.network.graph import GraphEditor, constant_of, name_of
+from workbench.network.editor import GraphEditor
+from workbench.network.graph import constant_of, name_of
 from workbench.network.operators import WEIGHT_OPERANDS
 
 

@@ -10,17 +10,17 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass, LiftConstantsToInitializersPass, RemoveUnusedNodesPass
 
 from workbench.base.errors import InputError
-from workbench.network.graph import OWN_DOMAIN, GraphEditor, rank_of
+from workbench.network.editor import GraphEditor
+from workbench.network.graph import OWN_DOMAIN, rank_of
 from workbench.network.isolate import isolate
+from workbench.network.opsets import OLDEST_RUNNABLE_OPSET, RESIZE_OPSET, normalize_versions, schema_at
 from workbench.network.passes import legacy_operators
 from workbench.network.passes.fold_constants import fold_constants
 from workbench.network.passes.legalize_group_norm import legalize_group_norm, scales_by_group
-from workbench.network.reference.equivalence import Expectation
+from workbench.network.reference.equivalence import EquivalenceCheck
 from workbench.network.reference.evaluator import plain_reason
 from workbench.network.shapes.inference import infer_shapes
 from workbench.network.splice import Splice
-from workbench.network.versions import OLDEST_RUNNABLE_OPSET, RESIZE_OPSET, normalize_versions, schema_at
-from workbench.network.versions import PER_CHANNEL_OPSET as PER_CHANNEL_OPSET
 
 # These changed their meaning at some point and kept their operands and attributes.
 _CHANGED_SEMANTICS = {"Softmax", "LogSoftmax", "Hardmax", "RoiAlign", "GridSample", "DFT", "GroupNormalization"}
@@ -35,7 +35,7 @@ def upgrade(model: ir.Model, opset: int, *, check: bool = True) -> None:
     declared = model.opset_imports[""]
     if declared >= opset:
         return
-    expectation = Expectation(model) if check else None
+    expectation = EquivalenceCheck(model) if check else None
     _upgrade(model, declared, opset)
     if expectation is None:
         return

@@ -24,7 +24,7 @@ from workbench.network.graph import constant_of, downstream_values, is_random, n
 from workbench.network.operation_counts import multiply_adds, sizes_or_ones
 from workbench.network.reference.evaluator import CannotEvaluate, Reference
 from workbench.network.reference.input_range import scaled_to_input_range
-from workbench.network.reference.synthetic_inputs import made_up_inputs, mark_settings
+from workbench.network.reference.synthetic_inputs import mark_settings, synthetic_inputs
 from workbench.network.tensors import Array, Arrays, by_channel
 
 Run = Callable[[Arrays], Arrays]
@@ -56,7 +56,7 @@ def is_cheap(model: ir.Model, batch: int) -> bool:
     return work_of(model) * batch <= _MOST_WORK
 
 
-class Expectation:
+class EquivalenceCheck:
     """What a network gives for some seeded inputs. It has no cases if the reference cannot run the network."""
 
     def __init__(self, model: ir.Model, batch: int | None = None) -> None:
@@ -128,7 +128,7 @@ class Expectation:
         values = {name_of(value): value for value in self._model.graph.inputs}
         settings = signature_of(self._model).settings
         for seed in range(count):
-            inputs = made_up_inputs(self._model, batch, seed)
+            inputs = synthetic_inputs(self._model, batch, seed)
             for name, array in inputs.items():
                 if array.dtype.kind == "f" and name not in settings:
                     draws = np.asarray((array, np.abs(array), array * 8)[seed % 3])

@@ -15,11 +15,11 @@ from onnx.reference import ReferenceEvaluator
 from onnx_ir.passes.common import InlinePass
 
 from workbench.network.graph import attributes_of, constant_of, name_of, outer_operands
+from workbench.network.opsets import ATTRIBUTES_BEFORE_7, OLDEST_RUNNABLE_OPSET, opset_needed
 from workbench.network.reference.definitions import CHANNEL_PRELU, FLATTENING_GEMM, Definition, definition_of
 from workbench.network.reference.evaluator import CannotEvaluate, cpu_session, plain_reason, unoptimized
 from workbench.network.reference.workarounds import apply_workarounds
 from workbench.network.tensors import Arrays
-from workbench.network.versions import ATTRIBUTES_BEFORE_7, OLDEST_RUNNABLE_OPSET, opset_needed
 
 _Kernel = Callable[[Arrays], list[Any]]
 

@@ -16,7 +16,7 @@ from workbench.network.reference.evaluator import CannotEvaluate, cpu_session, p
 from workbench.network.tensors import Array
 
 
-class Stage:
+class Segment:
     """Some consecutive nodes, on one thread. `weights` stand in for those of the same names."""
 
     def __init__(self, model: ir.Model, nodes: Sequence[ir.Node], weights: Mapping[str, Array] | None = None) -> None:

@@ -49,11 +49,11 @@ _TAKEN = {
 }
 
 
-def made_up_inputs(model: ir.Model, batch: int, seed: int = 0) -> Arrays:
+def synthetic_inputs(model: ir.Model, batch: int, seed: int = 0) -> Arrays:
     signature = signature_of(model)
     if SETTINGS not in model.metadata_props:
         signature = signature.changed(settings=_settings_of(model))
-    return signature.made_up(batch, seed)
+    return signature.synthetic_inputs(batch, seed)
 
 
 def mark_settings(model: ir.Model) -> None:
@@ -91,7 +91,7 @@ def _settings_of(model: ir.Model) -> Settings:
             reference, signature = Reference(model), signature_of(model)
             for settings in tries:
                 with suppress(CannotEvaluate):
-                    reference.run(signature.changed(settings=settings).made_up(1))
+                    reference.run(signature.changed(settings=settings).synthetic_inputs(1))
                     return settings
     return tries[0] if tries else {}
 

@@ -7,7 +7,8 @@ uint8 times uint8 do not. Adding 128 to a weight and to its zero point leaves th
 import numpy as np
 import onnx_ir as ir
 
-from workbench.network.graph import GraphEditor, constant_of, name_of, operand
+from workbench.network.editor import GraphEditor
+from workbench.network.graph import constant_of, name_of, operand
 from workbench.network.operators import WEIGHT_OPERANDS
 
 # Where the zero point is optional, the position of the scale whose shape it must have.

@@ -5,7 +5,8 @@ These serve the reference alone. Where an engine needs the same fault avoided, i
 
 import onnx_ir as ir
 
-from workbench.network.graph import GraphEditor, attributes_of, operand
+from workbench.network.editor import GraphEditor
+from workbench.network.graph import attributes_of, operand
 from workbench.network.operators import has_large_output_padding, is_ceil_pooling
 from workbench.network.reference.unsigned_weights import store_weights_unsigned
 from workbench.network.splice import Splice

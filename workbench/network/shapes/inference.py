@@ -11,8 +11,8 @@ from collections.abc import Mapping, Sequence
 import onnx_ir as ir
 
 from workbench.base.errors import InputError, unknown_name
+from workbench.network.editor import GraphEditor
 from workbench.network.graph import (
-    GraphEditor,
     constant_of,
     is_pinned,
     name_of,
@@ -23,10 +23,10 @@ from workbench.network.graph import (
     tensor_info,
 )
 from workbench.network.operators import MATLAB_AFFINE_LAYERS
+from workbench.network.opsets import schema_of
 from workbench.network.shapes.onnx_inference import run_inference
 from workbench.network.shapes.size_limits import check_size_limits
 from workbench.network.tensors import Dimension, TensorInfo, shape_text
-from workbench.network.versions import schema_of
 
 # It would warn of each weight that inference is not sent.
 logging.getLogger("onnx_ir").setLevel(logging.ERROR)

@@ -24,7 +24,7 @@ from workbench.precision.calibration.file import CalibrationFile
 from workbench.precision.calibration.fingerprint import layer_digests, weight_ranges
 from workbench.precision.calibration.histogram import Histogram
 from workbench.precision.calibration.methods import limits_by_method
-from workbench.precision.mixed_precision import simplified_fp32
+from workbench.precision.pipeline import simplified_fp32
 from workbench.precision.settings import DEFAULT_METHOD, TensorRange
 
 _SHOWN_BINS = 96

@@ -10,8 +10,8 @@ from workbench.jobs.reporter import Reporter
 from workbench.network.graph import name_of
 from workbench.precision.calibration.calibrate import float_tensors, observe
 from workbench.precision.formats import Precision
-from workbench.precision.mixed_precision import Mix, simplified_fp32, upgrade_for
 from workbench.precision.passes.convert_to_half import Extremes, choose_halves, extremes_in
+from workbench.precision.pipeline import Mix, simplified_fp32, upgrade_for
 from workbench.precision.settings import Kept
 
 

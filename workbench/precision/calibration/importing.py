@@ -18,8 +18,8 @@ from workbench.precision.calibration import tensorrt_cache
 from workbench.precision.calibration.calibrate import describe, float_tensors
 from workbench.precision.calibration.file import CalibrationFile, parse_calibration
 from workbench.precision.calibration.fingerprint import check_layers, layer_digests, listed, refuse, weight_ranges
-from workbench.precision.mixed_precision import simplified_fp32
 from workbench.precision.patterns import KEEPS_SCALE, result_of, with_activation
+from workbench.precision.pipeline import simplified_fp32
 from workbench.precision.settings import METHODS, TensorRange
 from workbench.precision.weights import Weights
 

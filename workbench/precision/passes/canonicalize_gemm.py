@@ -9,13 +9,8 @@ is left alone, since it is not quantized.
 import numpy as np
 import onnx_ir as ir
 
-from workbench.network.graph import (
-    GraphEditor,
-    constant_of,
-    name_of,
-    operand,
-    source_layers,
-)
+from workbench.network.editor import GraphEditor
+from workbench.network.graph import constant_of, name_of, operand, source_layers
 from workbench.precision.analysis.quantization_plan import QuantizationPlan
 from workbench.precision.retype import derived_node
 from workbench.precision.weights import is_mask

@@ -14,7 +14,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import onnx_ir as ir
 
-from workbench.network.graph import GraphEditor, computed_operands, constant_of, name_of, rank_of, shape_of
+from workbench.network.editor import GraphEditor
+from workbench.network.graph import computed_operands, constant_of, name_of, rank_of, shape_of
 from workbench.network.tensors import Array
 from workbench.precision.analysis.quantization_plan import QuantizationPlan
 from workbench.precision.patterns import (

@@ -10,11 +10,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
-from workbench.network.graph import (
-    GraphEditor,
-    name_of,
-    source_layers,
-)
+from workbench.network.editor import GraphEditor
+from workbench.network.graph import name_of, source_layers
 from workbench.network.tensors import Array
 from workbench.precision.analysis.placement import Placement
 from workbench.precision.analysis.quantization_plan import QuantizationPlan

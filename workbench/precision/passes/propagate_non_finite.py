@@ -18,15 +18,8 @@ import numpy as np
 import onnx_ir as ir
 
 from workbench.base.errors import WorkbenchError
-from workbench.network.graph import (
-    GraphEditor,
-    computed_operands,
-    name_of,
-    rank_of,
-    shape_of,
-    signature_of,
-    source_layers,
-)
+from workbench.network.editor import GraphEditor
+from workbench.network.graph import computed_operands, name_of, rank_of, shape_of, signature_of, source_layers
 from workbench.network.passes.fold_constants import fold_constants
 from workbench.network.shapes.inference import fix_batch
 from workbench.network.tensors import Array

@@ -18,7 +18,8 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from workbench.network.graph import GraphEditor, name_of, rank_of, source_layers
+from workbench.network.editor import GraphEditor
+from workbench.network.graph import name_of, rank_of, source_layers
 from workbench.network.tensors import Array
 from workbench.precision.analysis.quantization_noise import LayerNoise, rounding_share
 from workbench.precision.analysis.quantization_plan import QuantizationPlan

@@ -8,14 +8,15 @@ from pydantic import Field
 
 from workbench.base.errors import InputError
 from workbench.base.records import Record
-from workbench.network.graph import GraphEditor, computed_operands, name_of, shape_of, tensor_info
+from workbench.network.editor import GraphEditor
+from workbench.network.graph import computed_operands, name_of, shape_of, tensor_info
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.operators import MATLAB_DOMAIN, PLACEHOLDER
+from workbench.network.opsets import OLDEST_RUNNABLE_OPSET
 from workbench.network.passes.simplify import simplify
 from workbench.network.passes.upgrade_opset import upgrade
 from workbench.network.splice import Splice
 from workbench.network.tensors import shape_text
-from workbench.network.versions import OLDEST_RUNNABLE_OPSET
 from workbench.repair.replacement import Replacement
 from workbench.repair.replacements.affine import Affine, AffineSettings
 

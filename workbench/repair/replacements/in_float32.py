@@ -4,8 +4,8 @@ import numpy as np
 import onnx_ir as ir
 
 from workbench.network.graph import attributes_of, constant_of, subgraphs_of
+from workbench.network.opsets import schema_of
 from workbench.network.splice import Splice
-from workbench.network.versions import schema_of
 from workbench.repair.replacement import NoSettings, Replacement
 
 _TYPES = ir.DataType

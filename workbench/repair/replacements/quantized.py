@@ -3,8 +3,8 @@
 import onnx_ir as ir
 
 from workbench.network.graph import attributes_of, operand
+from workbench.network.opsets import PER_CHANNEL_OPSET
 from workbench.network.splice import Splice
-from workbench.network.versions import PER_CHANNEL_OPSET
 from workbench.repair.replacement import NoSettings, Replacement
 
 # These take each input as quantized values, scale and zero point, and then the result's scale and zero point.

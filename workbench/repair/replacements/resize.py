@@ -10,8 +10,8 @@ from pydantic import Field
 from workbench.base.errors import InputError
 from workbench.base.records import Record
 from workbench.network.graph import operand, rank_of
+from workbench.network.opsets import RESIZE_OPSET
 from workbench.network.splice import Splice
-from workbench.network.versions import RESIZE_OPSET
 from workbench.repair.per_channel import Numbers, as_typed
 from workbench.repair.replacement import Replacement, size_changes, unless_one_to_one
 

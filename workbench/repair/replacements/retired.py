@@ -4,9 +4,9 @@ import numpy as np
 import onnx_ir as ir
 
 from workbench.network.graph import attributes_of
+from workbench.network.opsets import schema_of
 from workbench.network.passes import legacy_operators
 from workbench.network.splice import Splice
-from workbench.network.versions import schema_of
 from workbench.repair.replacement import NoSettings, Replacement
 
 # Each with the first operator set that has its successor.

@@ -2,8 +2,8 @@
 
 import onnx_ir as ir
 
+from workbench.network.opsets import opset_needed
 from workbench.network.splice import Splice
-from workbench.network.versions import opset_needed
 from workbench.repair.replacement import NoSettings, Replacement
 
 

@@ -14,8 +14,8 @@ from workbench.compiler.pipeline import compile_network, dump_to
 from workbench.jobs.devices import CPU_KIND
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
-from workbench.network.passes.simplify import fold_constants
-from workbench.network.reference.synthetic_inputs import made_up_inputs
+from workbench.network.passes.fold_constants import fold_constants
+from workbench.network.reference.synthetic_inputs import synthetic_inputs
 from workbench.network.shapes.inference import fix_batch
 from workbench.targets.backend import Backend, LayersRefused, Runner
 from workbench.targets.c.bundle import fill_bundle
@@ -74,7 +74,7 @@ class CBackend(Backend):
             footprint = compile_library(folder, options.c_name, compiler)
         if instructions.runs_here:
             with CRunner(folder) as runner:
-                inputs = made_up_inputs(model, spec.batch)
+                inputs = synthetic_inputs(model, spec.batch)
                 times = runner.engine.profile(inputs, 1)
                 if sum(times) < _SLOW_RUN_MS:
                     times = runner.engine.profile(inputs, 5)

@@ -9,7 +9,7 @@ from workbench.compiler.ir.program import Operation
 from workbench.compiler.render.dialect import literal
 from workbench.compiler.render.names import comment
 from workbench.compiler.render.templates import Templates
-from workbench.network.graph import Namer
+from workbench.network.editor import Namer
 from workbench_resources import RESOURCES as ALL_RESOURCES
 
 RESOURCES = ALL_RESOURCES / "c"

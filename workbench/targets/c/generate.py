@@ -19,7 +19,7 @@ from workbench.compiler.render.dialect import literal
 from workbench.compiler.render.names import identifier
 from workbench.compiler.weights import MAGIC, checksum_of, plan_weights, write_weights
 from workbench.compiler.work import work_of
-from workbench.network.graph import Namer
+from workbench.network.editor import Namer
 from workbench.targets.c.functions import RESOURCES, TEMPLATES, Functions, KernelCall
 from workbench.targets.c.instructions import ALIGNMENT, Cpu
 from workbench.targets.c.kernels.loop import loop_call

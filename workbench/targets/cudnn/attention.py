@@ -63,12 +63,12 @@ def emit(operation: operations.Attention, scope: Scope) -> Tensor:
 
 def _rows(scope: Scope, x: Tensor) -> View:
     view = aligned_view(x)
-    if view and view.steps[-1] == 1 and all(step % _PACK == 0 for step in view.steps[:-1]):
+    if view and view.strides[-1] == 1 and all(stride % _PACK == 0 for stride in view.strides[:-1]):
         return view
-    return View(scope.builder.packed(scope.claimed(x)), 0, Index.packed(x.shape).steps)
+    return View(scope.builder.packed(scope.claimed(x)), 0, Index.packed(x.shape).strides)
 
 
 def _mask(scope: Scope, mask: Tensor, keys: int) -> View:
     """In float32, with each row once."""
     mask = replace(mask.broadcast((*mask.shape[:3], keys)), dtype=FLOAT32)
-    return View(scope.builder.packed(scope.claimed(mask)), 0, Index.packed(mask.shape).steps)
+    return View(scope.builder.packed(scope.claimed(mask)), 0, Index.packed(mask.shape).strides)

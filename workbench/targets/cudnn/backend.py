@@ -13,9 +13,18 @@ from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
 from workbench.network.graph import signature_of
 from workbench.network.importers.onnx_file import read_onnx
-from workbench.network.passes.simplify import fold_constants
+from workbench.network.passes.fold_constants import fold_constants
 from workbench.network.shapes.inference import fix_batch
 from workbench.targets.backend import MODEL_FILE, Backend, LayersRefused, Runner
+from workbench.targets.cuda_driver import (
+    NO_GPU,
+    Driver,
+    ask_driver,
+    chosen_device,
+    device_index,
+    why_not_in,
+    with_limits,
+)
 from workbench.targets.cudnn import report
 from workbench.targets.cudnn.bundle import fill_bundle
 from workbench.targets.cudnn.compiler import compile_library
@@ -26,7 +35,6 @@ from workbench.targets.cudnn.spec import OLDEST_CAPABILITY, TARGET, CudnnOptions
 from workbench.targets.cudnn.toolchain import Capability, MissingTool, Toolchain, find_toolchain
 from workbench.targets.cudnn.tuning import remember_tuning, tuning_cache
 from workbench.targets.engine_spec import EngineSpec
-from workbench.targets.gpus import NO_GPU, Driver, ask_driver, chosen_device, device_index, why_not_in, with_limits
 from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, Device, EngineLayer
 from workbench_resources.cudnn.engine import TUNING_FILE, WEIGHTS_FILE, StepTime
 

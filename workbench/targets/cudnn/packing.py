@@ -56,8 +56,8 @@ class ChannelsLast:
             moved = tensor.transposed(self._order)
             load = moved.element
             assert isinstance(load, Load)
-            pitch, size = min(filter(None, load.index.steps[:-1]), default=0), tensor.dtype.itemsize
-            is_slice = load.index.steps == Index.packed((*moved.shape[:-1], pitch)).steps and pitch > self.channels
+            pitch, size = min(filter(None, load.index.strides[:-1]), default=0), tensor.dtype.itemsize
+            is_slice = load.index.strides == Index.packed((*moved.shape[:-1], pitch)).strides and pitch > self.channels
             is_aligned = pitch * size % _VECTOR_BYTES == load.index.offset * size % _VECTOR_BYTES == 0
             if is_slice and is_aligned and load.buffer.dtype == tensor.dtype and load.buffer.data is None:
                 return load.buffer, Channels(load.index.offset, pitch)

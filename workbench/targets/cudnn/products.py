@@ -17,11 +17,11 @@ PACK_BYTES = 16
 
 @dataclass(frozen=True)
 class View:
-    """A tensor that a kernel reads or writes where it lies in the arena. `start` and `steps` are in elements."""
+    """A tensor that a kernel reads or writes where it lies in the arena. `start` and `strides` are in elements."""
 
     buffer: Buffer
     start: int
-    steps: tuple[int, ...]
+    strides: tuple[int, ...]
 
 
 def aligned_view(tensor: Tensor) -> View | None:
@@ -29,9 +29,9 @@ def aligned_view(tensor: Tensor) -> View | None:
     if not isinstance(load, Load) or not tensor.is_view or load.buffer.data is not None:
         return None
     is_aligned = load.index.offset * tensor.dtype.itemsize % PACK_BYTES == 0
-    if load.buffer.dtype != tensor.dtype or min(load.index.steps) < 0 or not is_aligned:
+    if load.buffer.dtype != tensor.dtype or min(load.index.strides) < 0 or not is_aligned:
         return None
-    return View(load.buffer, load.index.offset, load.index.steps)
+    return View(load.buffer, load.index.offset, load.index.strides)
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def emit(operation: MatMul, scope: Scope) -> Tensor:
     *leading, m, n = operation.output.shape
     batch, operands = prod(leading), (operation.x, operation.weights)
     a, b = (_matrices(scope, x.broadcast((*leading, *x.shape[-2:])), batch) for x in operands)
-    b = View(b.buffer, b.start, (b.steps[0], b.steps[2], b.steps[1]))
+    b = View(b.buffer, b.start, (b.strides[0], b.strides[2], b.strides[1]))
     scope.builder.add(Product(operation.layers, batch, m, n, operation.depth, a, b, operation.writes))
     return operation.output
 
@@ -74,10 +74,10 @@ def _matrices(scope: Scope, x: Tensor, batch: int) -> View:
         view = aligned_view(x.reshaped(shape))
     except NotAffine:
         view = None
-    if view and any(view.steps[3 - axis] == 1 and view.steps[axis] >= shape[3 - axis] for axis in (1, 2)):
+    if view and any(view.strides[3 - axis] == 1 and view.strides[axis] >= shape[3 - axis] for axis in (1, 2)):
         return view
     # The copy keeps the order of the last two axes in memory, so that it reads whole lines.
     order = x.natural_order()
     is_swapped = order.index(x.rank - 1) < order.index(x.rank - 2)
     buffer = scope.builder.packed(scope.claimed(x.moved(-1, -2) if is_swapped else x))
-    return View(buffer, 0, Index.packed(shape, (0, 2, 1) if is_swapped else (0, 1, 2)).steps)
+    return View(buffer, 0, Index.packed(shape, (0, 2, 1) if is_swapped else (0, 1, 2)).strides)

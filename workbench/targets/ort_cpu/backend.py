@@ -18,14 +18,14 @@ from workbench.jobs.devices import CPU, CPU_KIND
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
 from workbench.network.graph import signature_of
-from workbench.network.passes.avoid_saturation import exact_int8_entries
 from workbench.network.reference.evaluator import cpu_session, plain_reason
-from workbench.network.reference.synthetic_inputs import made_up_inputs
+from workbench.network.reference.synthetic_inputs import synthetic_inputs
 from workbench.precision.formats import QUANTIZED
 from workbench.targets.backend import MODEL_FILE, Backend, Runner
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.host import cpu_name
 from workbench.targets.ort_cpu.check import refused_layers
+from workbench.targets.ort_cpu.int8_settings import exact_int8_entries
 from workbench.targets.ort_cpu.profile import INT8_KERNELS
 from workbench.targets.ort_cpu.rewrites import notes_on_rewrites, wrong_rewrites
 from workbench.targets.ort_cpu.runner import OrtCpuRunner
@@ -70,7 +70,7 @@ class OrtCpuBackend(Backend):
             size_bytes=sum(path.stat().st_size for path in folder.glob(f"{MODEL_FILE}*")),
             notes=notes_on_rewrites(wrong),
         )
-        inputs = made_up_inputs(model, spec.batch)
+        inputs = synthetic_inputs(model, spec.batch)
         with self.open(folder, spec) as runner:
             try:
                 runner.run(inputs)

@@ -5,8 +5,8 @@ import onnx_ir as ir
 from workbench.network.findings import Finding
 from workbench.network.graph import operand, source_layers, tensor_info
 from workbench.network.isolate import isolate
+from workbench.network.opsets import schema_of
 from workbench.network.reference.evaluator import CannotEvaluate, session_of, unoptimized
-from workbench.network.versions import schema_of
 
 # The runtime has kernels for these in float64, so a network loads. They refuse only once they are run.
 _NO_DOUBLES = ("LSTM", "GRU")

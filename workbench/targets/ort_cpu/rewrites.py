@@ -13,7 +13,7 @@ import onnx_ir as ir
 import onnxruntime as ort
 
 from workbench.base.errors import WorkbenchError
-from workbench.network.reference.equivalence import Expectation, expose, is_cheap
+from workbench.network.reference.equivalence import EquivalenceCheck, expose, is_cheap
 from workbench.network.reference.evaluator import CannotEvaluate, cpu_session, plain_reason, run_session, session_of
 
 # By the names that the runtime logs them under. It passes over a name that it does not know. Where either of two would
@@ -42,7 +42,7 @@ def wrong_rewrites(
     """The optimizers to switch off, beyond `disabled`. `fixed` is the file's network at the batch size."""
     model = ir.load(path)
     # The runtime rewrites when it loads, the same for any batch, and a large network takes long to run at a large one.
-    expectation = Expectation(model, batch if is_cheap(fixed, 1) else min(batch, 2))
+    expectation = EquivalenceCheck(model, batch if is_cheap(fixed, 1) else min(batch, 2))
     if not expectation.is_known:
         return []
     # An inner tensor that is made an output can stop a fusion, so the file itself is run as well.

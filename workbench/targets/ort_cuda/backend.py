@@ -14,13 +14,13 @@ from workbench.jobs.devices import CUDA_KIND
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
 from workbench.network.graph import name_of, signature_of, static_shape, subgraphs_of, tensor_info
-from workbench.network.passes.avoid_saturation import exact_int8_entries
-from workbench.network.reference.synthetic_inputs import made_up_inputs
+from workbench.network.reference.synthetic_inputs import synthetic_inputs
 from workbench.network.tensors import Arrays
 from workbench.targets.backend import Backend, LayersRefused, Runner
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.index_ranges import index_ranges
 from workbench.targets.ort_cpu.check import refused_layers
+from workbench.targets.ort_cpu.int8_settings import exact_int8_entries
 from workbench.targets.ort_cpu.rewrites import notes_on_rewrites, wrong_rewrites
 from workbench.targets.ort_cuda.machine import CUDA_MAJOR, REQUIREMENT, availability
 from workbench.targets.ort_cuda.runner import OrtCudaRunner
@@ -49,7 +49,7 @@ class OrtCudaBackend(Backend):
         # Most are the same for any provider. The fusions of quantized layers are the CPU's own, and could saturate.
         wrong = wrong_rewrites(folder / network.file, model, spec.batch, exact_int8_entries(model))
         plain = replace(plain, wrong_rewrites=wrong)
-        inputs = made_up_inputs(model, spec.batch)
+        inputs = synthetic_inputs(model, spec.batch)
         reporter.progress("Loading in ONNX Runtime")
         with OrtCudaRunner(folder, device, plain) as runner:
             placed = runner.engine.placement()

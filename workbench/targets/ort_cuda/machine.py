@@ -5,7 +5,7 @@ import sys
 
 import onnxruntime as ort
 
-from workbench.targets.gpus import NO_GPU, ask_driver, with_limits
+from workbench.targets.cuda_driver import NO_GPU, ask_driver, with_limits
 from workbench.targets.host import install_command
 from workbench.targets.ort_cuda.spec import TARGET
 from workbench.targets.spec import Availability

@@ -14,10 +14,10 @@ from workbench.jobs.devices import CUDA_KIND
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
 from workbench.network.graph import outputs_of
-from workbench.network.reference.synthetic_inputs import made_up_inputs
+from workbench.network.reference.synthetic_inputs import synthetic_inputs
 from workbench.targets.backend import Backend, LayersRefused, Runner
+from workbench.targets.cuda_driver import ask_driver, chosen_device, why_not_in
 from workbench.targets.engine_spec import EngineSpec
-from workbench.targets.gpus import ask_driver, chosen_device, why_not_in
 from workbench.targets.index_ranges import index_ranges
 from workbench.targets.runtime_model import RuntimeModel, at_one_shape, written_network
 from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, Device, Target
@@ -124,7 +124,7 @@ class _PlanBackend(Backend):
     ) -> BuildOutcome:
         reporter.progress("Running the plan")
         with TensorRtRunner(folder, CUDA_KIND.index(spec.local_device)) as runner:
-            runner.run(made_up_inputs(model, spec.batch))
+            runner.run(synthetic_inputs(model, spec.batch))
             engine, notes = runner.engine, []
             if spec.options_as(self.options).cuda_graph and not engine.uses_graph:
                 notes.append("It runs without a CUDA graph, since the plan waits for the GPU in mid-run.")

@@ -8,8 +8,8 @@ import onnx_ir as ir
 from workbench.network.findings import Finding
 from workbench.network.graph import name_of, source_layers, static_shape
 from workbench.network.isolate import isolate
+from workbench.network.opsets import schema_of
 from workbench.network.serialization import fits_one_message, serialize
-from workbench.network.versions import schema_of
 from workbench.targets.tensorrt.rules import known_blockers
 from workbench_resources.tensorrt.build import Refused, Watcher, build_plan, parse
 from workbench_resources.tensorrt.library import Library, load_library

@@ -1,6 +1,6 @@
 """What TensorRT, in either flavour, can do on this machine."""
 
-from workbench.targets.gpus import NO_GPU, Driver, ask_driver, with_limits
+from workbench.targets.cuda_driver import NO_GPU, Driver, ask_driver, with_limits
 from workbench.targets.host import install_command, is_jetson
 from workbench.targets.spec import Availability, Device, Target
 from workbench.targets.tensorrt.spec import RTX_CAPABILITIES

@@ -7,8 +7,8 @@ import onnx_ir as ir
 
 from workbench.network.findings import Finding
 from workbench.network.graph import constant_of, name_of, operand, source_layers, static_shape, tensor_info
+from workbench.network.opsets import schema_of
 from workbench.network.tensors import shape_text
-from workbench.network.versions import schema_of
 
 _TYPES = ir.DataType
 _KNOWN_TYPES = {

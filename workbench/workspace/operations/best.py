@@ -13,8 +13,8 @@ from workbench.jobs.scheduler import JobContext
 from workbench.precision.formats import lowest_first
 from workbench.project.recipe import Recipe
 from workbench.project.results import RecommendationResult
-from workbench.search.assurance import samples_needed
-from workbench.search.best import Entrant, LeftOut, Recommendation, default_budget, is_within, recommend
+from workbench.search.best import LeftOut, MeasuredEngine, Recommendation, default_budget, is_within, recommend
+from workbench.search.confidence_bounds import samples_needed
 from workbench.targets.engine_spec import Budget, EngineSpec
 from workbench.targets.registry import TARGETS, target_named
 from workbench.workspace.operations.bulk import Failures, build_and_validate, time_each, unable_to_run
@@ -135,11 +135,11 @@ class _Comparison:
             reasons = [f"  {each.candidate}: {each.reason} {each.fix}".rstrip() for each in telling]
             raise WorkbenchError("\n".join(["No engine could be built and run:", *reasons]))
 
-    def _measured(self, spec: EngineSpec) -> Entrant:
+    def _measured(self, spec: EngineSpec) -> MeasuredEngine:
         engine = engine_of(self.state.project, spec)
         assert engine.build and engine.accuracy and engine.latency
         ran_in = engine.build.outcome.ran_in
-        return Entrant(
+        return MeasuredEngine(
             spec.name,
             engine.build.build_id,
             spec.target,

@@ -10,7 +10,7 @@ from workbench.jobs.scheduler import JobContext
 from workbench.precision.formats import LOWER_PRECISIONS, lowest_first
 from workbench.project.recipe import Recipe
 from workbench.project.results import EffectsResult, latest
-from workbench.search.report import BudgetReport, Made
+from workbench.search.report import BudgetReport, SearchResult
 from workbench.targets.engine_spec import Budget, EngineSpec
 from workbench.targets.registry import target_named
 from workbench.targets.spec import Availability, Target
@@ -81,7 +81,7 @@ def check_can_search(job: JobContext, recipe: Recipe, target: str, availability:
 
 def search(
     state: State, job: JobContext, recipe: Recipe, spec: EngineSpec, inputs: BuildInputs, folder: Path, place: str
-) -> Made:
+) -> SearchResult:
     """Build into `folder` the fastest mix that meets the budget, or raise BudgetMissed."""
     key = recipe.effects_key(spec.precision, target_named(spec.target).scheme)
     known = latest(state.project.results.effects, key)

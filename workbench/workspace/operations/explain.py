@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from workbench.explain.cost_model import estimate as forecast
 from workbench.explain.estimates import Estimates
-from workbench.explain.forecast import estimate as forecast
+from workbench.explain.gpu_peak_rates import published_roofs
 from workbench.explain.gpus import all_gpus, gpu_named, gpu_reported_as
 from workbench.explain.results import Explanation, Roofs
 from workbench.explain.roofline import roofline_of
-from workbench.explain.roofs import published_roofs
 from workbench.jobs.devices import kind_of, split_device
 from workbench.jobs.scheduler import JobContext
 from workbench.measure.results import LayerProfile

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from workbench.base.errors import Cancelled, InputError, WorkbenchError, unknown_name
 from workbench.base.formatting import count
-from workbench.charts.sheet import csv_of
+from workbench.charts.csv_export import csv_of
 from workbench.charts.svg import svg_of
 from workbench.explain.estimates import Estimates
 from workbench.jobs.scheduler import JobContext
@@ -14,14 +14,14 @@ from workbench.workspace.operations.best import current_recommendation
 from workbench.workspace.operations.data import current_recipe
 from workbench.workspace.operations.explain import estimate
 from workbench.workspace.outputs import CHART, REPORT, check_output, check_suffix, write_output
-from workbench.workspace.report.catalogue import CHARTS, Subject
-from workbench.workspace.report.entries import newest_of_each
+from workbench.workspace.report.catalogue import CHARTS, Snapshot
+from workbench.workspace.report.timings import newest_of_each
 from workbench.workspace.state import State
 
 
 def write_report(state: State, job: JobContext, path: Path) -> Path:
     # Jinja takes a while to import, and most commands never need it.
-    from workbench.workspace.report.page import report_of
+    from workbench.workspace.report.html_report import report_of
 
     check_suffix(path, "report", (".html", ".htm"))
     check_output(path, REPORT, state.recipe)
@@ -51,10 +51,10 @@ def save_chart(state: State, job: JobContext, name: str, path: Path, engines: Se
     return path
 
 
-def _subject(state: State, job: JobContext) -> Subject:
+def _subject(state: State, job: JobContext) -> Snapshot:
     """Results of weights or data that have changed on disk since are not current."""
     current_recipe(state, job)
-    return Subject(state.project, current_recommendation(state))
+    return Snapshot(state.project, current_recommendation(state))
 
 
 def _estimates(state: State, job: JobContext) -> Estimates | None:

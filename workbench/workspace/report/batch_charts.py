@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from workbench.charts.chart import Axis, Chart, Point, Series
 from workbench.measure.results import BatchPoint
-from workbench.workspace.report.entries import time_unit
 from workbench.workspace.report.grades import graded
+from workbench.workspace.report.timings import time_unit
 from workbench.workspace.status import Engine
 
 

@@ -12,12 +12,12 @@ from workbench.targets.engine_spec import Budget
 from workbench.workspace.explanation import explanation_of
 from workbench.workspace.history import PastResult, history_of
 from workbench.workspace.report import batch_charts, layer_charts, timing_charts
-from workbench.workspace.report.entries import Timing, timings_of
+from workbench.workspace.report.timings import Timing, timings_of
 from workbench.workspace.status import Engine, engine_of
 
 
 @dataclass(frozen=True)
-class Subject:
+class Snapshot:
     """What charts are drawn of: a project as it is at one moment."""
 
     project: Project
@@ -76,19 +76,19 @@ class Subject:
 
 @dataclass(frozen=True)
 class ChartKind:
-    make: Callable[[Subject], Chart | None]
+    make: Callable[[Snapshot], Chart | None]
     # The command that measures what it shows.
     needs: str
     most_engines: int | None = None
 
 
-def _layers(subject: Subject) -> Chart | None:
+def _layers(subject: Snapshot) -> Chart | None:
     profiled = [engine for engine in subject.shown if engine.profile]
     is_whole = len(profiled) >= len(subject.chosen)
     return layer_charts.layers_chart(subject.engines, profiled[:2]) if is_whole else None
 
 
-def _roofline(subject: Subject) -> Chart | None:
+def _roofline(subject: Snapshot) -> Chart | None:
     charts = (layer_charts.roofline_chart(engine, subject.explanation(engine).roofline) for engine in subject.shown)
     return next(filter(None, charts), None)
 

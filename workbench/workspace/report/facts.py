@@ -9,7 +9,7 @@ from workbench.measure.results import Accuracy, Environment, Latency, Memory, Ou
 from workbench.precision.settings import notes_on
 from workbench.search.best import Recommendation
 from workbench.workspace.history import PastResult
-from workbench.workspace.report.entries import Timing
+from workbench.workspace.report.timings import Timing
 from workbench.workspace.status import Engine
 
 Facts = list[tuple[str, str]]

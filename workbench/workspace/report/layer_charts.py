@@ -7,9 +7,9 @@ from workbench.charts.chart import Axis, Chart, Point, Series, Symbol
 from workbench.explain.phrases import arithmetic_rate, rate
 from workbench.explain.results import Limit, Roofline, Roofs, StepCost
 from workbench.targets.spec import EngineLayer
-from workbench.workspace.report.entries import time_unit
 from workbench.workspace.report.grades import grade_notes, graded, with_quality
 from workbench.workspace.report.groups import groups_of, with_own_layers
+from workbench.workspace.report.timings import time_unit
 from workbench.workspace.status import Engine
 
 _LIMITS: dict[Limit | None, tuple[str, int | None, Symbol]] = {

@@ -9,9 +9,9 @@ from workbench.base import formatting
 from workbench.charts.chart import Axis, Chart, Point, Series, Shape
 from workbench.measure.quality import GOOD_COSINE
 from workbench.targets.engine_spec import Budget
-from workbench.workspace.report.entries import Timing, time_unit
 from workbench.workspace.report.facts import least_cosine
 from workbench.workspace.report.grades import graded
+from workbench.workspace.report.timings import Timing, time_unit
 
 # Times further apart than this factor would be slivers on a linear axis.
 _WIDEST_LINEAR_SPREAD = 5

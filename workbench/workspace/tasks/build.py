@@ -9,29 +9,31 @@ import onnx_ir as ir
 
 from workbench.base.files import unwritable
 from workbench.jobs.reporter import Reporter
-from workbench.network.batching import mark_row_mixing
+from workbench.network.batch_axis.row_mixing import mark_row_mixing
 from workbench.network.graph import pin_shape, signature_of
 from workbench.network.passes.simplify import simplify
 from workbench.network.reference.equivalence import checking_on
-from workbench.precision.mixed_precision import Mix
-from workbench.precision.settings import Effects, Written
+from workbench.precision.pipeline import Mix
+from workbench.precision.settings import ConversionReport, Effects
 from workbench.project.recipe import Data, WorkingNetwork
 from workbench.repair.apply import apply_edit, tensor_named
 from workbench.repair.edits import SetShape
-from workbench.search.report import Made
+from workbench.search.report import SearchResult
 from workbench.targets.backend import LayersRefused
 from workbench.targets.blockers import with_replacements
+from workbench.targets.build import build_engine
 from workbench.targets.engine_spec import EngineSpec
-from workbench.targets.prepare import build_engine
 from workbench.targets.registry import target_named
 from workbench.targets.spec import BuildOutcome, Target
 from workbench.workspace.requests import BuildInputs
-from workbench.workspace.tasks.data import examination_of
+from workbench.workspace.tasks.data import evaluation_of
 from workbench.workspace.tasks.network import edited, model_of
 from workbench.workspace.tasks.precision import calibration_of, effects_on
 
 
-def build(reporter: Reporter, spec: EngineSpec, inputs: BuildInputs, folder: Path) -> tuple[BuildOutcome, Written]:
+def build(
+    reporter: Reporter, spec: EngineSpec, inputs: BuildInputs, folder: Path
+) -> tuple[BuildOutcome, ConversionReport]:
     with _building(reporter, spec, inputs, folder) as (model, target, mix):
         reporter.progress("Folding constants and batch normalization")
         return build_engine(simplify(model), target, spec, folder, reporter, mix.calibration, mix.pins)
@@ -39,14 +41,14 @@ def build(reporter: Reporter, spec: EngineSpec, inputs: BuildInputs, folder: Pat
 
 def search(
     reporter: Reporter, spec: EngineSpec, inputs: BuildInputs, folder: Path, data: Data, effects: Effects | None
-) -> Made:
+) -> SearchResult:
     """Build the fastest mix of precisions that meets the spec's budget. The layers' `effects` may be known already."""
     from workbench.search.budget import BudgetSearch  # It brings SciPy, which other builds can do without.
 
     assert spec.budget is not None
     with _building(reporter, spec, inputs, folder) as (model, target, mix):
         return BudgetSearch(model, target, spec, mix, spec.budget, reporter).run(
-            examination_of(data, signature_of(model), spec),
+            evaluation_of(data, signature_of(model), spec),
             lambda: effects or effects_on(model, replace(mix, pins={}), data, reporter),
             folder,
         )

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from workbench.base.errors import InputError
 from workbench.base.files import unwritable
-from workbench.bundle.answers import Interpreter
 from workbench.bundle.export import write_archive, write_folder
 from workbench.bundle.manifest import EngineFacts, Manifest, Verification
+from workbench.bundle.postprocessing import Postprocessing
 from workbench.bundle.vectors import VectorSources
 from workbench.bundle.verify import verify_bundle
 from workbench.jobs.devices import CPU
@@ -16,8 +16,8 @@ from workbench.network.reference.synthetic_inputs import mark_settings
 from workbench.project.recipe import Data, WorkingNetwork
 from workbench.targets.backend import MODEL_FILE
 from workbench.workspace.requests import BuiltEngine
-from workbench.workspace.tasks.data import examination_of
-from workbench.workspace.tasks.data_evidence import own_class_names
+from workbench.workspace.tasks.data import evaluation_of
+from workbench.workspace.tasks.data_inference import own_class_names
 from workbench.workspace.tasks.network import model_of
 from workbench.workspace.tasks.repair import recording_of
 
@@ -36,8 +36,8 @@ def export(
         model = model_of(network, reporter)
     except InputError:  # The source has gone, and a built engine does not need it.
         mark_settings(model := read_onnx(engine.folder / MODEL_FILE))
-    examination = examination_of(data, engine.signature, engine.spec)
-    guesses = *own_class_names(network, model), examination.samples.class_names
+    evaluation = evaluation_of(data, engine.signature, engine.spec)
+    guesses = *own_class_names(network, model), evaluation.samples.class_names
     has_recorded = facts.recorded is not None and facts.recorded.verdict == "same"
     recording = recording_of(network, engine.signature) if has_recorded else None
     write = write_archive if as_zip else write_folder
@@ -46,10 +46,10 @@ def export(
             facts,
             engine.folder,
             engine.spec,
-            VectorSources(examination.samples, recording, with_samples),
+            VectorSources(evaluation.samples, recording, with_samples),
             destination,
             reporter,
-            Interpreter(model, examination, data.class_names, *guesses),
+            Postprocessing(model, evaluation, data.class_names, *guesses),
         )
     except OSError as error:
         raise unwritable(destination.parent, error) from error

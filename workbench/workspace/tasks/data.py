@@ -8,13 +8,13 @@ from workbench.base.errors import InputError
 from workbench.base.records import key_of
 from workbench.data.dataset import TABLE_SUFFIXES, Dataset, Preview, Purpose, Thumbnail
 from workbench.data.holdout import separated
+from workbench.data.input_ranges import disagreements, ranges_of
 from workbench.data.loading import open_dataset, scan_dataset
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.samples import RandomSamples, Samples
-from workbench.data.spans import disagreements, spans_of
 from workbench.data.table_samples import check_same_order
 from workbench.jobs.reporter import Reporter
-from workbench.measure.accuracy import Examination
+from workbench.measure.accuracy import Evaluation
 from workbench.measure.gallery import thumbnails_of
 from workbench.measure.results import ChangedSample
 from workbench.network.graph import signature_of
@@ -22,7 +22,7 @@ from workbench.network.signature import Signature
 from workbench.network.tensors import Array, Arrays
 from workbench.project.recipe import Data, WorkingNetwork
 from workbench.targets.engine_spec import EngineSpec
-from workbench.workspace.tasks.data_evidence import DataInference
+from workbench.workspace.tasks.data_inference import DataInference
 from workbench.workspace.tasks.network import edited, model_of
 
 _THUMBNAILS = 24
@@ -124,7 +124,7 @@ def range_warnings(data: Data, signature: Signature) -> tuple[str, ...]:
     if len(both) < 2 or all(dataset.has_pictures for dataset in both) or both[0].fingerprint == both[1].fingerprint:
         return ()
     try:
-        return disagreements(*(spans_of(open_dataset(dataset, signature, data.preprocessing)) for dataset in both))
+        return disagreements(*(ranges_of(open_dataset(dataset, signature, data.preprocessing)) for dataset in both))
     except InputError:  # That is for whoever needs the set to report.
         return ()
 
@@ -148,7 +148,7 @@ def samples_for_measuring(data: Data, signature: Signature) -> Samples:
     return RandomSamples(signature, int(count))
 
 
-def examination_of(data: Data, signature: Signature, *specs: EngineSpec) -> Examination:
+def evaluation_of(data: Data, signature: Signature, *specs: EngineSpec) -> Evaluation:
     expects_classes = any(spec.budget and spec.budget.min_agreement for spec in specs)
     samples = samples_for_measuring(data, signature)
-    return Examination(samples, data.for_measuring[1], data.judging, expects_classes, bool(data.class_names))
+    return Evaluation(samples, data.for_measuring[1], data.judging, expects_classes, bool(data.class_names))

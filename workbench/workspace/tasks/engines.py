@@ -14,7 +14,7 @@ from workbench.targets.backend import Runner, load_backend
 from workbench.targets.registry import TARGETS, target_named
 from workbench.targets.spec import Availability
 from workbench.workspace.requests import BuiltEngine
-from workbench.workspace.tasks.data import examination_of, range_warnings
+from workbench.workspace.tasks.data import evaluation_of, range_warnings
 from workbench.workspace.tasks.network import model_of
 
 
@@ -39,14 +39,14 @@ def validate(
     reporter: Reporter, network: WorkingNetwork, engines: Sequence[BuiltEngine], data: Data, expects_classes: bool
 ) -> list[Accuracy]:
     model = model_of(network, reporter)
-    examination = examination_of(data, signature_of(model), *(engine.spec for engine in engines))
-    examination = replace(examination, expects_classes=examination.expects_classes or expects_classes)
+    evaluation = evaluation_of(data, signature_of(model), *(engine.spec for engine in engines))
+    evaluation = replace(evaluation, expects_classes=evaluation.expects_classes or expects_classes)
     warnings = range_warnings(data, signature_of(model))
     with ExitStack() as stack:
         candidates = [
             Candidate(stack.enter_context(open_engine(engine, reporter)), engine.spec.batch) for engine in engines
         ]
-        accuracies = measure_accuracy(model, candidates, examination, reporter)
+        accuracies = measure_accuracy(model, candidates, evaluation, reporter)
     return [accuracy.changed(warnings=(*warnings, *accuracy.warnings)) for accuracy in accuracies]
 
 

@@ -1,14 +1,14 @@
 """Counting a network's work, and finding a device's roofs."""
 
 from workbench.explain.counting import count_work
-from workbench.explain.cpu_roofs import measure_cpu_roofs
+from workbench.explain.cpu_peak_rates import measure_cpu_roofs
+from workbench.explain.gpu_peak_rates import derived_roofs
 from workbench.explain.results import Roofs
-from workbench.explain.roofs import derived_roofs
 from workbench.explain.workload import Workload
 from workbench.jobs.devices import CUDA_KIND, kind_of
 from workbench.jobs.reporter import Reporter
 from workbench.project.recipe import WorkingNetwork
-from workbench.targets.gpus import attributes_of
+from workbench.targets.cuda_driver import attributes_of
 from workbench.workspace.tasks.network import model_of
 
 # That of the last network, by its key.

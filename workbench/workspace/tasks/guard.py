@@ -9,20 +9,20 @@ import onnx_ir as ir
 from workbench.base.errors import Cancelled, WorkbenchError
 from workbench.data.samples import BadSample
 from workbench.jobs.reporter import Reporter
-from workbench.measure.accuracy import Tally, run_each
+from workbench.measure.accuracy import AccuracyAccumulator, run_each
 from workbench.measure.results import Accuracy
 from workbench.network.graph import signature_of
 from workbench.network.reference.evaluator import CannotEvaluate, Reference
 from workbench.precision.emulation import Emulator
 from workbench.precision.formats import Precision
-from workbench.precision.mixed_precision import Mix
+from workbench.precision.pipeline import Mix
 from workbench.project.recipe import Data, WorkingNetwork
 from workbench.search.guard import Guard
 from workbench.search.report import GuardReport
 from workbench.targets.registry import target_named
 from workbench.targets.runtime_model import written_network
 from workbench.workspace.requests import StoredCalibration
-from workbench.workspace.tasks.data import examination_of
+from workbench.workspace.tasks.data import evaluation_of
 from workbench.workspace.tasks.network import model_of
 from workbench.workspace.tasks.precision import calibration_of
 
@@ -61,13 +61,13 @@ def guard_mixes(
 def emulate(reporter: Reporter, network: WorkingNetwork, data: Data, folder: Path) -> Accuracy | None:
     model = model_of(network, reporter)
     signature = signature_of(model)
-    examination, batch = examination_of(data, signature), signature.fixed_batch or 1
+    evaluation, batch = evaluation_of(data, signature), signature.fixed_batch or 1
     try:
         runs, tally = (Reference(model).run, Emulator(written_network(folder).model).run), None
-        for index, inputs in examination.samples.chunks(1):
-            reporter.progress("Emulating the engine on the CPU", index, examination.samples.count)
+        for index, inputs in evaluation.samples.chunks(1):
+            reporter.progress("Emulating the engine on the CPU", index, evaluation.samples.count)
             (expected,), (actual,) = (run_each(signature, run, inputs, batch) for run in runs)
-            tally = tally or Tally(examination.judge(model, expected), examination)
+            tally = tally or AccuracyAccumulator(evaluation.judge(model, expected), evaluation)
             tally.add(index, expected, actual)
     except CannotEvaluate:
         return None
@@ -79,6 +79,6 @@ def _guard(model: ir.Model, data: Data, reporter: Reporter) -> Guard:
     alone = (
         data.changed(**{"calibration": None, "validation": None, use: each}) for use, each in data.datasets.items()
     )
-    examinations = [examination_of(each, signature) for each in alone]
-    uncalibrated = [each.samples for each in examinations if each.data == "validation" or data.calibration_file]
-    return Guard(model, examinations, uncalibrated, reporter)
+    evaluations = [evaluation_of(each, signature) for each in alone]
+    uncalibrated = [each.samples for each in evaluations if each.data == "validation" or data.calibration_file]
+    return Guard(model, evaluations, uncalibrated, reporter)

@@ -4,10 +4,10 @@ import onnx_ir as ir
 
 from workbench.base.errors import InputError
 from workbench.jobs.reporter import Reporter
-from workbench.network.batching import mark_row_mixing
-from workbench.network.describe import summarize
+from workbench.network.batch_axis.row_mixing import mark_row_mixing
+from workbench.network.describe.summarize import summarize
 from workbench.network.graph import signature_of
-from workbench.network.importers.registry import read_network
+from workbench.network.importers.reading import read_network
 from workbench.network.reference.synthetic_inputs import mark_settings
 from workbench.network.signature import Signature
 from workbench.network.source import Source

@@ -7,9 +7,9 @@ import onnx_ir as ir
 
 from workbench.base.files import write_atomically
 from workbench.data.dataset import Dataset
+from workbench.data.input_ranges import disagreements, ranges_of
 from workbench.data.loading import open_dataset
 from workbench.data.preprocessing import Preprocessing
-from workbench.data.spans import disagreements, spans_of
 from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import run_each
 from workbench.network.graph import signature_of
@@ -19,12 +19,12 @@ from workbench.precision.calibration.calibrate import calibrate, describe
 from workbench.precision.calibration.file import CalibrationFile, KeptLayers, read_calibration
 from workbench.precision.calibration.importing import import_calibration
 from workbench.precision.formats import Precision
-from workbench.precision.mixed_precision import Mix
+from workbench.precision.pipeline import Mix
 from workbench.precision.sensitivity import measure_effects
 from workbench.precision.settings import Effects, QuantizationScheme
 from workbench.project.recipe import Data, WorkingNetwork
 from workbench.workspace.requests import StoredCalibration
-from workbench.workspace.tasks.data import examination_of
+from workbench.workspace.tasks.data import evaluation_of
 from workbench.workspace.tasks.network import model_of
 
 
@@ -47,7 +47,7 @@ def import_file(
     if data.validation is not None and not data.validation.is_missing and calibration.samples:
         seen = {found.tensor: found.limits["minmax"] for found in calibration.ranges}
         warnings += disagreements(
-            seen, spans_of(open_dataset(data.validation, signature_of(model), data.preprocessing))
+            seen, ranges_of(open_dataset(data.validation, signature_of(model), data.preprocessing))
         )
     return calibration.as_json(), calibration.without_channels(), warnings
 
@@ -81,10 +81,10 @@ def layer_effects(
 def effects_on(model: ir.Model, mix: Mix, data: Data, reporter: Reporter) -> Effects:
     """On the calibration data. With only a calibration file, the validation data has to serve."""
     signature = signature_of(model)
-    examination = examination_of(data.changed(validation=data.calibration or data.validation), signature)
-    samples = examination.samples
+    evaluation = evaluation_of(data.changed(validation=data.calibration or data.validation), signature)
+    samples = evaluation.samples
     (example,) = run_each(signature, Reference(model).run, samples.read(0, 1), signature.fixed_batch or 1)
-    return measure_effects(model, mix, samples, examination.judge(model, example).answers == "classes", reporter)
+    return measure_effects(model, mix, samples, evaluation.judge(model, example).answers == "classes", reporter)
 
 
 def calibration_of(stored: StoredCalibration) -> CalibrationFile:

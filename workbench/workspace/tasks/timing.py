@@ -15,14 +15,14 @@ from workbench.base.machine_label import machine_label
 from workbench.base.version import __version__
 from workbench.jobs.devices import kind_of
 from workbench.jobs.reporter import Reporter
-from workbench.measure.busy import Watch
 from workbench.measure.graph_memory import plan_from_graph
-from workbench.measure.latency import Contender, measure_latency, summarize_times
+from workbench.measure.latency import TimedEngine, measure_latency, summarize_times
+from workbench.measure.machine_load import LoadMonitor
 from workbench.measure.memory import ColdStart, cold_start, memory_of
 from workbench.measure.profile import measure_profile
 from workbench.measure.results import Environment, Latency, LayerProfile, Timing
 from workbench.network.importers.onnx_file import read_onnx
-from workbench.network.passes.simplify import fold_constants
+from workbench.network.passes.fold_constants import fold_constants
 from workbench.network.shapes.inference import fix_batch
 from workbench.network.tensors import Arrays
 from workbench.project.recipe import Data
@@ -39,11 +39,11 @@ _NOT_STARTED = "Its memory and its start were not measured, since it failed in a
 
 def bench(reporter: Reporter, engines: Sequence[BuiltEngine], data: Data, threads: int | None) -> list[Timing]:
     gpus = [_gpu_of(engine) for engine in engines]
-    watch, contenders = Watch({gpu for gpu in gpus if gpu is not None}), []
+    watch, contenders = LoadMonitor({gpu for gpu in gpus if gpu is not None}), []
     with ExitStack() as stack:
         for engine, gpu in zip(engines, gpus, strict=True):
             inputs, own = first_batch(engine, data), threads if gpu is None else None
-            contenders.append(Contender(stack.enter_context(open_engine(engine, reporter, own)), inputs, own))
+            contenders.append(TimedEngine(stack.enter_context(open_engine(engine, reporter, own)), inputs, own))
         watch.start()
         latencies = measure_latency(contenders, reporter, with_calls=True)
         latencies = [_noting(latency, watch.warning(gpu)) for latency, gpu in zip(latencies, gpus, strict=True)]
@@ -54,11 +54,11 @@ def bench(reporter: Reporter, engines: Sequence[BuiltEngine], data: Data, thread
 def profile(reporter: Reporter, engine: BuiltEngine, data: Data) -> tuple[LayerProfile, str, Environment, str]:
     """Also gives the arithmetic that the engine reports, the environment, and a warning if the machine was busy."""
     gpu = _gpu_of(engine)
-    watch = Watch(set() if gpu is None else {gpu})
+    watch = LoadMonitor(set() if gpu is None else {gpu})
     with open_engine(engine, reporter) as runner:
         inputs = first_batch(engine, data)
         watch.start()
-        found = measure_profile(Contender(runner, inputs, None), reporter)
+        found = measure_profile(TimedEngine(runner, inputs, None), reporter)
         if (busy := watch.warning(gpu)) and found.why_apart:
             found = found.changed(why_apart=f"{found.why_apart} {busy}")
         return found, runner.ran_in, environment_of(engine.spec.target), busy
@@ -104,7 +104,7 @@ def environment_of(target: str) -> Environment:
 
 
 def _with_memory(
-    engine: BuiltEngine, contender: Contender, latency: Latency, plan: MemoryPlan | None, reporter: Reporter
+    engine: BuiltEngine, contender: TimedEngine, latency: Latency, plan: MemoryPlan | None, reporter: Reporter
 ) -> Timing:
     reporter.progress(f"Measuring the memory of {engine.spec.name}")
     gpu, batch = _gpu_of(engine), engine.spec.batch

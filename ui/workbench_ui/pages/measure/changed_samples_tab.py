@@ -3,7 +3,7 @@
 from functools import partial
 
 from workbench.base import formatting
-from workbench.viewmodel import Accuracy, Subject
+from workbench.viewmodel import Accuracy, Snapshot
 from workbench_ui.pages.common.page import Page, show_failure
 from workbench_ui.pages.measure.engine_details import describe_accuracy
 from workbench_ui.pages.measure.tab import Tab
@@ -21,7 +21,7 @@ class ChangedSamplesTab(Tab):
         heading = row(label("Changed samples", "strong"), self._caption, None)
         self.content.addWidget(card(heading, self.samples, gap=8, pad=12))
 
-    def draw(self, subject: Subject) -> tuple[str, str] | None:
+    def draw(self, subject: Snapshot) -> tuple[str, str] | None:
         engine = self.engine_in(subject)
         if engine is None or (accuracy := engine.accuracy) is None:
             return "Not validated yet", "Measure all finds the samples whose answer an engine changes."
@@ -43,7 +43,7 @@ class ChangedSamplesTab(Tab):
             )
         return None
 
-    def describe(self, subject: Subject) -> None:
+    def describe(self, subject: Snapshot) -> None:
         describe_accuracy(self.page, self.engine_in(subject))
 
 

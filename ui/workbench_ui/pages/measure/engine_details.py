@@ -3,7 +3,7 @@
 from functools import partial
 
 from workbench.base import formatting
-from workbench.viewmodel import LOWER_PRECISIONS, Engine, Subject, facts
+from workbench.viewmodel import LOWER_PRECISIONS, Engine, Snapshot, facts
 from workbench.viewmodel.engines import engine_caption
 from workbench.viewmodel.profile import limit_facts, roof_facts, selection_facts
 from workbench_ui.pages.common.page import Page
@@ -24,7 +24,7 @@ def begin_with_engine(page: Page, engine: Engine | None) -> None:
         page.details.text("Not measured", f"{state_cell(engine).tip}.")
 
 
-def describe_engine(page: Page, subject: Subject, engine: Engine | None) -> None:
+def describe_engine(page: Page, subject: Snapshot, engine: Engine | None) -> None:
     begin_with_engine(page, engine)
     if engine is None:
         return
@@ -51,7 +51,7 @@ def describe_engine(page: Page, subject: Subject, engine: Engine | None) -> None
         details.add(12, row(button("Export…", lambda: page.leads_to.emit("Export")), None))
 
 
-def _offer_fp32(page: Page, subject: Subject, engine: Engine) -> None:
+def _offer_fp32(page: Page, subject: Snapshot, engine: Engine) -> None:
     spec = engine.spec
     if engine.state != "built" or spec.precision not in LOWER_PRECISIONS or engine.grade.quality == "poor":
         return
@@ -88,7 +88,7 @@ def describe_batches(page: Page, engine: Engine | None) -> None:
         page.details.facts(f"Memory at batch {engine.spec.batch}", pairs)
 
 
-def describe_layers(page: Page, subject: Subject, engine: Engine | None) -> None:
+def describe_layers(page: Page, subject: Snapshot, engine: Engine | None) -> None:
     begin_with_engine(page, engine)
     details = page.details
     if engine is None or (profile := engine.profile) is None:

@@ -3,7 +3,7 @@
 from PySide6.QtGui import QResizeEvent
 
 from workbench.base import formatting
-from workbench.viewmodel import Engine, Subject, Timing, facts
+from workbench.viewmodel import Engine, Snapshot, Timing, facts
 from workbench.viewmodel.engines import ran_in, size_text
 from workbench_ui.glossary import GLOSSARY
 from workbench_ui.pages.common.verdicts import grade_cell, state_cell
@@ -31,7 +31,7 @@ class EngineTable(Table):
     def __init__(self) -> None:
         super().__init__("Measurements", _COLUMNS, most_rows_shown=4)
 
-    def show_engines(self, subject: Subject) -> None:
+    def show_engines(self, subject: Snapshot) -> None:
         timings = {timing.name: timing for timing in subject.timings if not timing.is_past}
         baseline = facts.baseline_of(subject.engines, subject.timings)
         self.show_rows(

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QCheckBox
 
 from workbench.base.formatting import count
 from workbench.charts.chart import Chart
-from workbench.viewmodel import CHARTS, Engine, Subject
+from workbench.viewmodel import CHARTS, Engine, Snapshot
 from workbench_ui.document import Document
 from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.measure.engine_details import describe_batches
@@ -24,10 +24,10 @@ class _Charts(Tab):
     def __init__(self, page: Page, icon: str, *names: str) -> None:
         super().__init__(page, icon)
         self.cards = {name: self.chart_card(has_legend=False) for name in names}
-        self._charted: tuple[Subject | None, list[Chart | None]] = None, []
+        self._charted: tuple[Snapshot | None, list[Chart | None]] = None, []
         self.content.addLayout(row(*map(Grow, self.cards.values())))
 
-    def draw(self, subject: Subject) -> tuple[str, str] | None:
+    def draw(self, subject: Snapshot) -> tuple[str, str] | None:
         if subject is not self._charted[0]:
             self._charted = subject, [CHARTS[name].make(subject) for name in self.cards]
         engine, charts = self.engine_in(subject), self._charted[1]
@@ -42,7 +42,7 @@ class OverviewTab(_Charts):
         self.verdict, self.alarm = Verdict(self.document, "The recommendation"), Verdict(self.document, "Poor engines")
         add_to(self.top, self.verdict, self.alarm)
 
-    def draw(self, subject: Subject) -> tuple[str, str] | None:
+    def draw(self, subject: Snapshot) -> tuple[str, str] | None:
         self.verdict.show_recommendation(subject)
         # Beside a recommendation, the table says enough of the poor ones.
         self.alarm.show_poor([] if subject.recommended else subject.engines)
@@ -57,7 +57,7 @@ class TimingTab(_Charts):
         self.alone.toggled.connect(lambda _: page.refresh())
         self.top.addLayout(row(self.alone, None))
 
-    def draw(self, subject: Subject) -> tuple[str, str] | None:
+    def draw(self, subject: Snapshot) -> tuple[str, str] | None:
         engine = self.engine_in(subject)
         self.alone.setVisible(len(subject.timings) > 1 or self.alone.isChecked())
         return super().draw(replace(subject, chosen=(engine.name,)) if engine and self.alone.isChecked() else subject)
@@ -72,10 +72,10 @@ class BatchTab(_Charts):
     def __init__(self, page: Page) -> None:
         super().__init__(page, "chart-line", "batch-latency", "batch-throughput", "batch-memory")
 
-    def main_action(self, subject: Subject) -> MainAction:
+    def main_action(self, subject: Snapshot) -> MainAction:
         return self.engine_action(subject, "Measure batch sizes", "bench_batches", threads=self.threads)
 
-    def describe(self, subject: Subject) -> None:
+    def describe(self, subject: Snapshot) -> None:
         describe_batches(self.page, self.engine_in(subject))
 
 
@@ -88,7 +88,7 @@ class Verdict(Tile):
         self._engine = ""
         self.clicked.connect(lambda: document.select_engine(self._engine))
 
-    def show_recommendation(self, subject: Subject) -> None:
+    def show_recommendation(self, subject: Snapshot) -> None:
         found, engine = subject.recommendation, subject.recommended
         poor = {each.name for each in subject.engines if each.grade.quality == "poor"}
         self.setVisible(found is not None and found.engine not in poor)

@@ -1,7 +1,7 @@
 """The History tab: results from other machines and earlier builds, and which of them the other charts show."""
 
 from workbench.base import formatting
-from workbench.viewmodel import CHARTS, PastResult, Subject, facts, grades, time_of, timing_of_past
+from workbench.viewmodel import CHARTS, PastResult, Snapshot, facts, grades, time_of, timing_of_past
 from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.common.verdicts import GradeCard, grade_cell
 from workbench_ui.pages.measure.tab import Tab
@@ -42,7 +42,7 @@ class HistoryTab(Tab):
         key = self.table.current_key
         return self._history[-1 - int(key)] if key and int(key) < len(self._history) else None
 
-    def draw(self, subject: Subject) -> tuple[str, str] | None:
+    def draw(self, subject: Snapshot) -> tuple[str, str] | None:
         self._history, key = subject.history, self.table.current_key
         now = {timing.name: timing for timing in subject.timings if not timing.is_past}
         rows = []
@@ -65,7 +65,7 @@ class HistoryTab(Tab):
         advice = "Earlier timings and builds are kept here, with those of other machines that the Build page imports."
         return None if rows else ("No history yet", advice)
 
-    def describe(self, subject: Subject) -> None:
+    def describe(self, subject: Snapshot) -> None:
         if (past := self.selected) is None:
             return super().describe(subject)
         details = self.page.details

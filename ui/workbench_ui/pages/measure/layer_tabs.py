@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QWidget
 
 from workbench.base import formatting
 from workbench.charts.chart import Chart
-from workbench.viewmodel import Engine, Subject, grades, groups_of, layers_chart, roofline_chart
+from workbench.viewmodel import Engine, Snapshot, grades, groups_of, layers_chart, roofline_chart
 from workbench.viewmodel.engines import why_it_cannot_run
 from workbench_ui.canvas.canvas import Canvas
 from workbench_ui.canvas.items import Heat
@@ -53,7 +53,7 @@ class _OneEngine(Tab):
         self.content.addWidget(both := frame(row(Grow(widget, 3), Grow(self.canvas, 2))))
         return both
 
-    def main_action(self, subject: Subject) -> MainAction:
+    def main_action(self, subject: Snapshot) -> MainAction:
         """Explaining takes the profile that is on record, so to do it again starts with a new one."""
         engine = self.engine_in(subject)
         action = self.engine_action(subject, "Explain", "explain")
@@ -64,7 +64,7 @@ class _OneEngine(Tab):
             "Explain again", first.jobs + action.jobs, f"{first.command} && {action.command}", action.why_not
         )
 
-    def refresh(self, subject: Subject) -> None:
+    def refresh(self, subject: Snapshot) -> None:
         engine = self.engine_in(subject)
         set_items(self.engine, _items(subject.engines), engine.name if engine else "")
         enable(self.engine, None if engine else "The project has no engines.")
@@ -79,7 +79,7 @@ class _OneEngine(Tab):
                 self._heated = heated
                 self.canvas.show_heat(_heat_of(engine))
 
-    def describe(self, subject: Subject) -> None:
+    def describe(self, subject: Snapshot) -> None:
         describe_layers(self.page, subject, self.engine_in(subject))
 
 
@@ -98,7 +98,7 @@ class LayersTab(_OneEngine):
         self._table_card = card(self.table, pad=5)
         self.content.addWidget(self._table_card)
 
-    def main_action(self, subject: Subject) -> MainAction:
+    def main_action(self, subject: Snapshot) -> MainAction:
         """Profiles those shown that have no profile, or else all of them again."""
         shown, workspace = self._shown(subject), self.document.workspace
         if len(shown) < 2:
@@ -111,7 +111,7 @@ class LayersTab(_OneEngine):
             next(filter(None, (why_it_cannot_run(self.document, engine) for engine in wanted)), None),
         )
 
-    def draw(self, subject: Subject) -> tuple[str, str] | None:
+    def draw(self, subject: Snapshot) -> tuple[str, str] | None:
         others = [each for each in subject.engines if each.name != self.engine.currentData()]
         set_items(self.other, {_ALONE: ""} | _items(others), self.other.currentData())
         engine, slowest_first = self.engine_in(subject), self.order.currentIndex() == 0
@@ -136,7 +136,7 @@ class LayersTab(_OneEngine):
         self.card.show_chart(chart, layers=self.document.selected_layers, engines=[each.name for each in shown])
         return None if chart else ("No times for its layers", "Its runtime did not time them one by one.")
 
-    def _shown(self, subject: Subject) -> list[Engine]:
+    def _shown(self, subject: Snapshot) -> list[Engine]:
         has_other = self.other.currentIndex() > 0 and not self.as_table.isChecked()
         names = [self.engine.currentData(), *[self.other.currentData()] * has_other]
         return [engine for name in names for engine in subject.engines if engine.name == name]
@@ -148,7 +148,7 @@ class RooflineTab(_OneEngine):
         self.card = self.chart_card()
         self.content.addWidget(self.card)
 
-    def draw(self, subject: Subject) -> tuple[str, str] | None:
+    def draw(self, subject: Snapshot) -> tuple[str, str] | None:
         engine = self.engine_in(subject)
         roofline = subject.explanation(engine).roofline if engine else None
         if engine is None or roofline is None:
@@ -164,7 +164,7 @@ class WhyTab(_OneEngine):
         self.reasons = Reasons(self.document)
         self.add_beside_graph(self.reasons)
 
-    def draw(self, subject: Subject) -> tuple[str, str] | None:
+    def draw(self, subject: Snapshot) -> tuple[str, str] | None:
         engine = self.engine_in(subject)
         explanation = subject.explanation(engine) if engine else None
         if explanation is None or not explanation.reasons:

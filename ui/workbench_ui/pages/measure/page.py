@@ -9,7 +9,7 @@ from PySide6.QtGui import QKeySequence, QResizeEvent, QShortcut
 from PySide6.QtWidgets import QStackedWidget, QTabBar, QWidget
 
 from workbench import Job
-from workbench.viewmodel import PastResult, Recommendation, Subject
+from workbench.viewmodel import PastResult, Recommendation, Snapshot
 from workbench_ui.charts.card import prepare_plot
 from workbench_ui.document import Document
 from workbench_ui.glossary import GLOSSARY
@@ -52,7 +52,7 @@ class MeasurePage(Page):
         self.compared: list[PastResult] = []
         self._made: dict[str, QWidget] = {}
         self._undrawn: list[QWidget] = []
-        self._subject: Subject | None = None
+        self._subject: Snapshot | None = None
         self._gate: GateDialog | None = None
 
         self.tabs = named(QTabBar(drawBase=False, expanding=False), "Tabs")
@@ -155,7 +155,7 @@ class MeasurePage(Page):
         super().resizeEvent(event)
         self.table.limit_rows(max(3, (self.height() - _ROOM_FOR_CHARTS) // ROW_HEIGHT))
 
-    def _show(self, tab: Tab, subject: Subject) -> None:
+    def _show(self, tab: Tab, subject: Snapshot) -> None:
         missing = self.document.missing_files
         engine, is_history = tab.engine_in(subject), isinstance(tab, HistoryTab) and bool(subject.history)
         self._stack.setCurrentWidget(tab if subject.engines or is_history else self._no_engines)
@@ -165,14 +165,14 @@ class MeasurePage(Page):
         if self.details_are_outdated(type(tab).describe, subject, engine, tab.selected, missing, self.is_busy):
             self.details.fill_soon(lambda: tab.describe(subject))
 
-    def _current_subject(self) -> Subject:
+    def _current_subject(self) -> Snapshot:
         project = self.document.project
         if self.compared and self._subject is not None and project is not self._subject.project:
             history = self.document.workspace.history  # An undo can make a past result the present one again.
             self.compared[:] = [each for each in self.compared if each in history]
         past = tuple(self.compared)
         if self._subject is None or project is not self._subject.project or past != self._subject.past:
-            self._subject = Subject(project, self.document.workspace.recommendation, past=past)
+            self._subject = Snapshot(project, self.document.workspace.recommendation, past=past)
         return self._subject
 
     def _command(self) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from PySide6.QtWidgets import QWidget
 
 from workbench import Job
-from workbench.viewmodel import Engine, Subject
+from workbench.viewmodel import Engine, Snapshot
 from workbench.viewmodel.engines import why_it_cannot_run
 from workbench_ui.charts.card import ChartCard
 from workbench_ui.pages.common.page import Page
@@ -46,11 +46,11 @@ class Tab(QWidget):
         """What the details describe, besides the engine."""
         return None
 
-    def engine_in(self, subject: Subject) -> Engine | None:
+    def engine_in(self, subject: Snapshot) -> Engine | None:
         """The selected one. A job may have changed the project since the subject was taken."""
         return self.document.engine_among(subject.engines)
 
-    def main_action(self, subject: Subject) -> MainAction:
+    def main_action(self, subject: Snapshot) -> MainAction:
         workspace, command = self.document.workspace, self.document.command
         can_run = any(why_it_cannot_run(self.document, engine) is None for engine in subject.engines)
         why_not = None if can_run else "Build an engine that this computer can run."
@@ -58,15 +58,15 @@ class Tab(QWidget):
         jobs = workspace.validate, partial(workspace.bench, threads=self.threads)
         return MainAction("Measure all", jobs, commands, why_not, takes_threads=True)
 
-    def draw(self, subject: Subject) -> tuple[str, str] | None:
+    def draw(self, subject: Snapshot) -> tuple[str, str] | None:
         """Fill `content`, or return the title and the advice of the empty state."""
         raise NotImplementedError
 
-    def describe(self, subject: Subject) -> None:
+    def describe(self, subject: Snapshot) -> None:
         """Fill the details."""
         describe_engine(self.page, subject, self.engine_in(subject))
 
-    def refresh(self, subject: Subject) -> None:
+    def refresh(self, subject: Snapshot) -> None:
         words = self.draw(subject)
         self._filled.setVisible(words is None)
         self.empty.setVisible(words is not None)
@@ -78,7 +78,7 @@ class Tab(QWidget):
         chart.failed.connect(self.page.banner.show_error)
         return chart
 
-    def engine_action(self, subject: Subject, text: str, method: str, **options: object) -> MainAction:
+    def engine_action(self, subject: Snapshot, text: str, method: str, **options: object) -> MainAction:
         """A method of the workspace, on the selected engine."""
         engine = self.engine_in(subject)
         name = engine.name if engine else "NAME"

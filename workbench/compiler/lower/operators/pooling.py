@@ -41,7 +41,7 @@ def _max_pool(layer: Layer) -> list[Tensor]:
         np.dtype(np.uint8 if taps <= 256 else np.int32),
     )
     tap = layer.builder.reduced("min", candidates, axes, held, largest.natural_order())
-    steps = np.multiply(Index.packed(x.shape).steps[2:], window.dilations)
+    steps = np.multiply(Index.packed(x.shape).strides[2:], window.dilations)
     distance = looked_up(
         layer, table("distances", np.tensordot(steps, np.indices(window.kernel), 1).ravel()), tap.shape, [tap]
     )

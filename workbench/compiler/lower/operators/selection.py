@@ -74,7 +74,7 @@ def looked_up(scope: Scope, x: Tensor, shape: Shape, coordinates: Sequence[Index
     if not isinstance(x.element, Load):
         x = scope.builder.stored(x, range(x.rank))
     assert isinstance(x.element, Load)
-    steps, fixed = x.element.index.steps, Index((0,) * len(shape))
+    steps, fixed = x.element.index.strides, Index((0,) * len(shape))
     view = x.viewed(shape, [at if isinstance(at, Index) else fixed for at in coordinates])
     computed = [(at, step) for at, step in zip(coordinates, steps, strict=True) if isinstance(at, Tensor) and step]
     if not computed:

@@ -64,7 +64,7 @@ def _unpooled(layer: Layer, x: Tensor, places: Tensor, shape: Shape, window: Win
     # An axis is split into the window that starts last before an element, and the distance from that start.
     sizes = zip(shape[2:], window.before, window.strides, strict=True)
     split = (*x.shape[:2], *(n for size, before, stride in sizes for n in (-(-(size + before) // stride), stride)))
-    rank, steps = len(split), Index.packed(shape).steps
+    rank, steps = len(split), Index.packed(shape).strides
     own = Index((*steps[:2], *(0,) * (rank - 2)))
     for axis, (stride, before) in enumerate(zip(window.strides, window.before, strict=True)):
         step = steps[2 + axis]

@@ -12,7 +12,7 @@ import numpy as np
 
 from workbench.base import limits
 from workbench.base.errors import InputError
-from workbench.network.graph import Namer
+from workbench.network.editor import Namer
 from workbench.network.importers.matlab.matfile import (
     class_of,
     elements_of,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.base.errors import InputError
-from workbench.network.graph import Namer
+from workbench.network.editor import Namer
 from workbench.network.importers.matlab.agents import AgentSpec, is_actor, network_of, of_approximator, of_policy_data
 from workbench.network.importers.matlab.matfile import class_of, elements_of, fields_of, follow, is_object_array
 

@@ -51,7 +51,7 @@ def emit(cpu: Cpu, operation: Attention, scope: Scope) -> Tensor:
     def define(functions: Functions) -> str:
         fields = {
             "sizes": f"{batch}, {heads}, {queries}, {keys}, {depth}, {value_depth}",
-            **{name: load.index.steps if load else (0,) * 4 for name, load in views.items()},
+            **{name: load.index.strides if load else (0,) * 4 for name, load in views.items()},
             "scale": float(operation.scale),
             "has_mask": operation.mask is not None,
             "zeroes_masked_rows": operation.zeroes_masked_rows,
@@ -75,4 +75,4 @@ def _is_readable(x: Tensor, needs_rows: bool) -> bool:
     load = x.element
     if not isinstance(load, Load) or not x.is_view or load.buffer.dtype != FLOAT32:
         return False
-    return not needs_rows or x.shape[-1] == 1 or load.index.steps[-1] == 1
+    return not needs_rows or x.shape[-1] == 1 or load.index.strides[-1] == 1

@@ -12,10 +12,10 @@ from workbench.base.errors import InputError
 from workbench.data.class_names import read_class_names
 from workbench.data.class_order import Labelling, OtherClasses
 from workbench.data.dataset import TABLE_SUFFIXES, Dataset, Purpose
-from workbench.data.declared import declared_class_names, declared_preprocessing
 from workbench.data.holdout import spread_order
 from workbench.data.images import ImageInput
 from workbench.data.loading import open_dataset
+from workbench.data.network_hints import declared_class_names, declared_preprocessing
 from workbench.data.pixel_range import PixelStatistics, pixel_statistics, transparency_choices, with_levels
 from workbench.data.preprocessing import DECODING, Preprocessing
 from workbench.data.preset_search import PresetScore, likely_presets, preset_question, rank_presets

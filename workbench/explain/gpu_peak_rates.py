@@ -1,9 +1,9 @@
 """A GPU's peak rates: from the table, or else from the multiprocessors and clocks that its driver reports."""
 
-from workbench.explain.forecast import FITTED
+from workbench.explain.cost_model import FITTED
 from workbench.explain.gpus import Gpu
 from workbench.explain.results import Roofs
-from workbench.targets.gpus import Attributes
+from workbench.targets.cuda_driver import Attributes
 
 # By compute capability, the multiplications that one multiprocessor does in a cycle, at the full rate: in fp64, fp32,
 # tf32, fp16 and int8. They are the published rates of each generation, over its multiprocessors and its clock.

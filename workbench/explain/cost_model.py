@@ -18,7 +18,7 @@ from workbench.precision.formats import FORMATS
 
 
 @dataclass(frozen=True)
-class Kernels:
+class KernelEfficiency:
     """How real kernels fall short of the rates. `tests.benchmarks.estimate_error --fit` finds these."""
 
     arithmetic_share: float = 0.51
@@ -29,7 +29,7 @@ class Kernels:
     tile: float = 2100
 
 
-FITTED = Kernels()
+FITTED = KernelEfficiency()
 _BANDWIDTH_SHARE = 0.8
 # A kernel with fewer results than this share of the GPU splits its sums.
 _LEAST_FILL = 1 / 16
@@ -42,7 +42,7 @@ _RESERVED_BYTES = 600e6
 _PORT_BYTES = 4
 
 
-def estimate(workload: Workload, batch: int, gpus: Sequence[Gpu], efficiency: Kernels = FITTED) -> Estimates:
+def estimate(workload: Workload, batch: int, gpus: Sequence[Gpu], efficiency: KernelEfficiency = FITTED) -> Estimates:
     """For each GPU, in each precision that it has."""
     plans = {fuses: fused_kernels(workload, fuses_attention=fuses) for fuses in (False, True)}
     live = {fuses: most_live(workload, kernels) for fuses, kernels in plans.items()}
@@ -69,7 +69,7 @@ class _Run:
     batch: int
     gpu: Gpu
     precision: str
-    efficiency: Kernels
+    efficiency: KernelEfficiency
 
     @property
     def scale(self) -> float:

@@ -18,7 +18,7 @@ _GOOD_GAIN = 1.5
 
 
 @dataclass(frozen=True)
-class Rival:
+class WiderEngine:
     """An engine of the same target, device and batch, in a wider precision."""
 
     name: str
@@ -26,7 +26,7 @@ class Rival:
     comparison: Comparison  # Of the other engine with this one.
 
 
-def verdict(precision: str, engine: Rival) -> Reason:
+def verdict(precision: str, engine: WiderEngine) -> Reason:
     ratio, other = engine.comparison.ratio, f"{engine.precision} ({engine.name})"
     texts = {
         "faster": f"{precision} is {times(1 / ratio)} as fast as {other}.",

@@ -11,17 +11,17 @@ from tests.precision.helpers import calibrated, searched
 from tests.samples import HeldSamples
 from tests.search.networks import classifier, features
 from workbench.jobs.reporter import Reporter
-from workbench.measure.accuracy import Candidate, Examination
+from workbench.measure.accuracy import Candidate, Evaluation
 from workbench.measure.results import BoxCounts
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.passes.simplify import simplify
 from workbench.network.reference.evaluator import Reference
-from workbench.search.assurance import meets, samples_needed
+from workbench.search.confidence_bounds import meets, samples_needed
 from workbench.search.trial import Trials
 from workbench.targets.backend import load_backend
+from workbench.targets.build import build_engine
 from workbench.targets.engine_spec import Budget
 from workbench.targets.ort_cpu.spec import TARGET
-from workbench.targets.prepare import build_engine
 
 
 @pytest.fixture(scope="module")
@@ -47,8 +47,8 @@ def chosen_in_each_draw(engines, samples, **limits):
     """The fresh outputs of the least exact engine that is called within the budget, for 20 seeded draws of data."""
     model, candidates = engines
     for seed in range(20):
-        examination = Examination(HeldSamples({"x": features(samples, seed)}), "validation")
-        trials = Trials(model, examination, Budget(**limits), Reporter())
+        evaluation = Evaluation(HeldSamples({"x": features(samples, seed)}), "validation")
+        trials = Trials(model, evaluation, Budget(**limits), Reporter())
         for runner, *outputs in candidates:
             if (trial := trials.run(Candidate(runner, 10), "int8", "", to_the_end=False)) and trial.is_met:
                 yield outputs

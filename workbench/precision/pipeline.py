@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 import onnx_ir as ir
 
 from workbench.network.graph import source_layers
-from workbench.network.passes.simplify import fold_constants, simplify
+from workbench.network.passes.fold_constants import fold_constants
+from workbench.network.passes.simplify import simplify
 from workbench.network.passes.upgrade_opset import upgrade
 from workbench.precision.analysis.quantization_plan import QuantizationPlan
 from workbench.precision.formats import FORMATS, LOWER_PRECISIONS, QUANTIZED, Precision, any_quantized
@@ -30,7 +31,7 @@ from workbench.precision.patterns import (
     with_activation,
 )
 from workbench.precision.retype import FLOAT_TYPES, retype_all, widen_halves
-from workbench.precision.settings import Calibration, Kept, QuantizationScheme, Written
+from workbench.precision.settings import Calibration, ConversionReport, Kept, QuantizationScheme
 from workbench.precision.weights import Weights, values_in
 
 
@@ -89,17 +90,17 @@ def upgrade_for(model: ir.Model, mix: Mix) -> None:
         fold_constants(model)
 
 
-def write_mix(model: ir.Model, mix: Mix) -> Written:
+def write_mix(model: ir.Model, mix: Mix) -> ConversionReport:
     """Rewrite a simplified network in place. Its inputs and outputs keep their types."""
     if FORMATS[mix.precision].bits > FORMATS["fp32"].bits:
         widen_halves(model)
         retype_all(model, ir.DataType.FLOAT, FLOAT_TYPES[mix.precision])
     if mix.precision not in LOWER_PRECISIONS:
-        return Written()
+        return ConversionReport()
     if mix.precisions != {"fp16"}:  # What the source already has in fp16 can then stay as it is.
         widen_halves(model)
     upgrade_for(model, mix)
-    untouchable, written = _quantize(model, mix) if any_quantized(mix.precisions) else (set(), Written())
+    untouchable, written = _quantize(model, mix) if any_quantized(mix.precisions) else (set(), ConversionReport())
     ranges = mix.calibration.ranges if mix.calibration and not mix.plain else ()
     kept = to_half(model, ranges, lambda node: "fp32" if node in untouchable else mix.float_of(node))
     return written.changed(kept=(*written.kept, *kept))
@@ -126,7 +127,7 @@ def prepare_quantization(model: ir.Model, mix: Mix) -> QuantizationPlan:
     return plan
 
 
-def _quantize(model: ir.Model, mix: Mix) -> tuple[set[ir.Node], Written]:
+def _quantize(model: ir.Model, mix: Mix) -> tuple[set[ir.Node], ConversionReport]:
     """Also returns the nodes that no other precision may touch."""
     plan = prepare_quantization(model, mix)
     work, placement = sum(weights.work for node in model.graph if (weights := Weights.of(node))), plan.placement()
@@ -139,7 +140,7 @@ def _quantize(model: ir.Model, mix: Mix) -> tuple[set[ir.Node], Written]:
         for node in model.graph
         if node in reasons and plan.is_wanted(node)
     )
-    return {*placement.nodes, *plan.added}, Written(
+    return {*placement.nodes, *plan.added}, ConversionReport(
         int8_layers=[source_layers(node)[0] for node in placement.layers],
         kept=tuple(kept),
         work=work,

@@ -15,9 +15,9 @@ from workbench.explain.estimates import Estimates
 from workbench.explain.gpus import RATED
 from workbench.explain.results import Explanation
 from workbench.workspace.report import facts, grades
-from workbench.workspace.report.catalogue import CHARTS, Subject
-from workbench.workspace.report.entries import time_of
+from workbench.workspace.report.catalogue import CHARTS, Snapshot
 from workbench.workspace.report.layer_charts import layers_chart, roofline_chart
+from workbench.workspace.report.timings import time_of
 from workbench.workspace.status import Engine, proved_edits, recorded_evidence
 from workbench_resources import RESOURCES
 
@@ -34,7 +34,7 @@ class _Section:
     charts: list[Markup]
 
 
-def report_of(subject: Subject, title: str, estimates: Estimates | None) -> str:
+def report_of(subject: Snapshot, title: str, estimates: Estimates | None) -> str:
     project, engines = subject.project, subject.engines
     baseline, timings = facts.baseline_of(engines, subject.timings), {each.name: each for each in subject.timings}
     measured_on = [(each.latency.device, each.environment) for each in engines if each.latency and each.environment]
@@ -76,7 +76,7 @@ def report_of(subject: Subject, title: str, estimates: Estimates | None) -> str:
     )
 
 
-def _section(subject: Subject, engine: Engine) -> _Section:
+def _section(subject: Snapshot, engine: Engine) -> _Section:
     explanation = subject.explanation(engine)
     charts = _pictures(
         layers_chart(subject.engines, [engine], most=_LAYERS_SHOWN), roofline_chart(engine, explanation.roofline)

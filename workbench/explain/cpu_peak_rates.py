@@ -9,7 +9,7 @@ import onnxruntime as ort
 import psutil
 
 from workbench.explain.results import Roofs
-from workbench.measure.busy import Watch
+from workbench.measure.machine_load import LoadMonitor
 from workbench.network.importers.builder import NetworkBuilder
 from workbench.network.reference.evaluator import unoptimized
 from workbench.network.serialization import serialize
@@ -26,7 +26,7 @@ _CHAINED = 200
 
 def measure_cpu_roofs(threads: int) -> Roofs:
     """With 0 threads, one for each core. Each figure is the best of many runs, which a busy machine disturbs least."""
-    watch = Watch(set())
+    watch = LoadMonitor(set())
     count = threads or psutil.cpu_count(logical=False) or 1
     rows = _ROWS_A_THREAD * count
     products = {

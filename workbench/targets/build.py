@@ -8,12 +8,12 @@ import onnx_ir as ir
 from workbench.base.errors import WorkbenchError
 from workbench.jobs.reporter import Reporter
 from workbench.network.graph import signature_of
-from workbench.network.passes.simplify import fold_at_batch, steps_left_out
+from workbench.network.passes.simplify import fold_at_batch, passes_left_out
 from workbench.network.serialization import write_onnx
 from workbench.network.shapes.inference import sized_outputs
 from workbench.precision.formats import FORMATS, Precision
-from workbench.precision.mixed_precision import Mix, write_mix
-from workbench.precision.settings import Calibration, Written, notes_on
+from workbench.precision.pipeline import Mix, write_mix
+from workbench.precision.settings import Calibration, ConversionReport, notes_on
 from workbench.targets.backend import MODEL_FILE, load_backend
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.spec import BuildOutcome, Target
@@ -27,7 +27,7 @@ def build_engine(
     reporter: Reporter,
     calibration: Calibration | None = None,
     pins: Mapping[str, Precision] | None = None,
-) -> tuple[BuildOutcome, Written]:
+) -> tuple[BuildOutcome, ConversionReport]:
     """Write the network in its precision, and the engine built from that, into `folder`.
 
     `model` is a simplified copy, which is rewritten in place.
@@ -48,5 +48,5 @@ def build_engine(
     model = fold_at_batch(model, spec.batch)
     outputs = sized_outputs(signature.at_batch(spec.batch).outputs, model)
     outcome = load_backend(target).build(model, spec, folder, reporter)
-    notes = (*steps_left_out(model), *notes_on(written.kept), *outcome.notes)
+    notes = (*passes_left_out(model), *notes_on(written.kept), *outcome.notes)
     return outcome.changed(notes=notes, outputs=outputs), written

@@ -10,7 +10,7 @@ from workbench.base.formatting import count
 from workbench.bundle.manifest import Reading
 from workbench.bundle.vectors import reference_for
 from workbench.data.images import ImageInput
-from workbench.measure.accuracy import Examination, run_each
+from workbench.measure.accuracy import Evaluation, run_each
 from workbench.measure.detectors import Decoder
 from workbench.measure.judges import BoxJudge
 from workbench.network.graph import name_of, scores_of, signature_of
@@ -21,11 +21,11 @@ NAMES_FILE = "class_names.txt"
 _GIVE_NAMES = "Give them in the wizard, or with `workbench data PROJECT --class-names FILE`."
 
 
-class Interpreter:
+class Postprocessing:
     """`names` are the user's. Without any, the first of the `guesses` that fits the network serves."""
 
     def __init__(
-        self, network: ir.Model, evaluation: Examination, names: tuple[str, ...], *guesses: tuple[str, ...]
+        self, network: ir.Model, evaluation: Evaluation, names: tuple[str, ...], *guesses: tuple[str, ...]
     ) -> None:
         self._network, self._evaluation, self._names, self._guesses = network, evaluation, names, guesses
         self.warnings: list[str] = []

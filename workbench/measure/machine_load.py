@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import psutil
 
-from workbench.targets.gpus import bus_id
+from workbench.targets.cuda_driver import bus_id
 
 # Shares of the machine's cores. An engine on a GPU needs only one of them, to launch its work.
 _BUSY_FOR_CPU, _BUSY_FOR_GPU = 0.15, 0.75
@@ -14,7 +14,7 @@ _BUSY_GPU_PERCENT = 10
 _SHORTEST_WATCH_S = 0.1
 
 
-class Watch:
+class LoadMonitor:
     """Make it before any engine is loaded: a GPU does not say whose work it is doing."""
 
     def __init__(self, gpus: set[int]) -> None:

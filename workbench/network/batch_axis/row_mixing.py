@@ -11,9 +11,9 @@ import onnx_ir as ir
 from workbench.base.errors import WorkbenchError
 from workbench.network.batch_axis.propagation import RULES, keeps_rows_apart
 from workbench.network.graph import MIXES_ROWS, signature_of
+from workbench.network.opsets import schema_of
 from workbench.network.reference.evaluator import CannotEvaluate, Reference
-from workbench.network.reference.synthetic_inputs import made_up_inputs
-from workbench.network.versions import schema_of
+from workbench.network.reference.synthetic_inputs import synthetic_inputs
 
 
 def mark_row_mixing(model: ir.Model) -> None:
@@ -38,7 +38,7 @@ def _takes_several(model: ir.Model, batch: int | None) -> bool:
     reference, runs = Reference(model), []
     for size in () if batch else (2, 1):
         try:
-            reference.run(made_up_inputs(model, size))
+            reference.run(synthetic_inputs(model, size))
         except CannotEvaluate:
             continue
         runs.append(size)

@@ -9,27 +9,27 @@ import numpy as np
 
 from workbench.data.samples import Samples
 
-Spans = Mapping[str, tuple[float, float]]
+Ranges = Mapping[str, tuple[float, float]]
 
 _MOST_SAMPLES, _MOST_VALUES = 2048, 2**22
 # Two draws from one source seldom differ by this much; 0 to 255 and 0 to 1 do by far more.
 _SUSPECT_RATIO = 4
 
 
-def spans_of(samples: Samples) -> Spans:
+def ranges_of(samples: Samples) -> Ranges:
     """The lowest and highest value of each float input, on samples from all through the set."""
     values = sum(array.size for array in samples.read(0, 1).values())
     count = min(samples.count, _MOST_SAMPLES, max(8, _MOST_VALUES // max(values, 1)))
-    spans: dict[str, tuple[float, float]] = {}
+    ranges: dict[str, tuple[float, float]] = {}
     for index in np.linspace(0, samples.count - 1, count).astype(int):
         for name, array in samples.read(index, index + 1).items():
             if array.dtype.kind == "f":
-                low, high = spans.get(name, (np.inf, -np.inf))
-                spans[name] = (min(low, float(array.min())), max(high, float(array.max())))
-    return spans
+                low, high = ranges.get(name, (np.inf, -np.inf))
+                ranges[name] = (min(low, float(array.min())), max(high, float(array.max())))
+    return ranges
 
 
-def disagreements(calibrated: Spans, validated: Spans) -> tuple[str, ...]:
+def disagreements(calibrated: Ranges, validated: Ranges) -> tuple[str, ...]:
     warnings = []
     for name in (name for name in calibrated if name in validated):
         one, other = calibrated[name], validated[name]

@@ -7,8 +7,8 @@ from math import prod
 import numpy as np
 import onnx_ir as ir
 
+from workbench.network.describe.graph_layout import lay_out
 from workbench.network.graph import OWN_DOMAIN, attributes_of, constant_of, name_of, notes_of, operand, tensor_info
-from workbench.network.graph_layout import lay_out
 from workbench.network.operation_counts import multiply_adds, sizes_or_ones
 from workbench.network.summary import Family, GraphSummary, LayerInfo, NetworkSummary, WeightInfo
 from workbench.network.tensors import TensorInfo, shape_text
