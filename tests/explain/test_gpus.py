@@ -2,7 +2,7 @@ import pytest
 
 from tests.compiler.networks import Net, policy
 from workbench import InputError, Workspace
-from workbench.explain.cost_model import Kernels, estimate
+from workbench.explain.cost_model import KernelEfficiency, estimate
 from workbench.explain.counting import count_work
 from workbench.explain.gpus import Gpu, all_gpus, gpu_named, gpu_reported_as
 
@@ -91,7 +91,7 @@ def test_a_damaged_file_is_named_and_left_as_it_is(own_file, text, message):
 
 def test_with_perfect_kernels_the_estimate_is_the_arithmetic_at_the_rate(convolutions):
     gpu = Gpu(name="Mine", memory_gb=1, bandwidth_gb_s=1e6, fp32=1)
-    found = estimate(convolutions, 10, [gpu], Kernels(arithmetic_share=1, launch_ms=0.5, tile=0))
+    found = estimate(convolutions, 10, [gpu], KernelEfficiency(arithmetic_share=1, launch_ms=0.5, tile=0))
     values, weights = 128 * 28 * 28, 4 * (128 * 128 * 9 + 128)
     assert found.operations == 10 * 4 * values * (2 * 128 * 9 + 1)
     (only,) = found.estimates

@@ -5,7 +5,7 @@ import pytest
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication, QMessageBox
 
-from tests.safety.conftest import project, state  # noqa: F401
+from tests.safety.conftest import original, project, state  # noqa: F401
 from tests.safety.helpers import eventually, names, program
 from tests.support import workbench
 from workbench import InputError, Workspace
