@@ -406,4 +406,5 @@ def assert_close(actual, expected, tolerance):
     for name, wanted in expected.items():
         assert (actual[name].shape, actual[name].dtype) == (wanted.shape, wanted.dtype), name
         wanted = wanted.astype(np.float64)
-        np.testing.assert_allclose(actual[name], wanted, rtol=0, atol=tolerance * np.abs(wanted).max(), err_msg=name)
+        largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+        np.testing.assert_allclose(actual[name], wanted, rtol=0, atol=tolerance * largest, err_msg=name)

@@ -44,6 +44,11 @@ def gelu_tanh():
         (call("min", gelu(), 5e4), "function"),
         (call("mul", X, call("sigmoid", call("mul", X, 1.702))), "function"),
         (call("where", call("equal", X, 3.33), 0, gelu()), "function"),
+        (call("add", gelu(), call("max", call("sub", 0.01, call("abs", call("sub", X, 3.05))), 0)), "function"),
+        (
+            call("add", gelu(), call("exp", call("mul", call("abs", call("add", call("mul", X, 7), 90)), -50))),
+            "function",
+        ),
     ],
 )
 @pytest.mark.parametrize("dtype", [FLOAT32, FLOAT16])

@@ -9,7 +9,7 @@ from workbench.compiler.ir.builder import Scope
 from workbench.compiler.ir.expressions import INT64, Expression, call, converted
 from workbench.compiler.ir.operations import Sort
 from workbench.compiler.ir.tensor import Tensor, positions
-from workbench.compiler.lower.operators.selection import along, check_pairs
+from workbench.compiler.lower.operators.selection import check_pairs, gather_along
 
 
 def by_rank(operation: Sort, scope: Scope) -> list[Tensor]:
@@ -34,4 +34,4 @@ def by_rank(operation: Sort, scope: Scope) -> list[Tensor]:
         place_if_ranked, ranks.with_axis(-2), positions(wanted, -2), positions(wanted, -1), dtype=INT64
     )
     indices = scope.builder.reduced("max", places, 1, INT64)
-    return [along(scope, row, row.rank - 1, indices), indices]
+    return [gather_along(scope, row, row.rank - 1, indices), indices]

@@ -6,7 +6,7 @@ activation, and it names the function wherever an exporter has spelled it out, s
     x * 0.5 * (1 + erf(x / 1.41421))    is named "gelu", in whatever order its factors are multiplied
 
 A spelling is recognized by its values at points from 0.001 to 1e9 on both sides of zero. Only continuous functions are
-compared, so that nothing can hide between two points.
+compared, and also at the points that their own constants mark, since that is where a narrow peak would be.
 """
 
 import math
@@ -95,29 +95,9 @@ ACTIVATIONS = {
     ),
 }
 
-_CONTINUOUS = {
-    *[
-        "abs",
-        "add",
-        "div",
-        "erf",
-        "exp",
-        "expm1",
-        "log",
-        "log1p",
-        "max",
-        "min",
-        "mul",
-        "neg",
-        "pow",
-        "sigmoid",
-        "softplus",
-        "sub",
-        "tanh",
-    ]
-}
+_ARITHMETIC = {"abs", "add", "div", "max", "min", "mul", "neg", "pow", "sub"}
+_CONTINUOUS = _ARITHMETIC | {"erf", "exp", "expm1", "log", "log1p", "sigmoid", "softplus", "tanh"}
 _MAGNITUDES = np.concatenate([np.geomspace(1e-3, 1e9, 49), np.linspace(0.1, 8, 80)])
-_POINTS = np.concatenate([-_MAGNITUDES, [0], _MAGNITUDES])
 
 
 @dataclass(frozen=True)
@@ -152,22 +132,31 @@ def recognized(expression: Expression, dtype: DType) -> Activation:
         return Activation(next((row.name for row in rows if row.limits == limits), "clamp"), expression)
     if any(isinstance(part, Apply) and part.function not in _CONTINUOUS for part in walk(expression)):
         return Activation("function", expression)
-    own = _sampled(expression)
+    points = _points_for(expression)
+    own = _sampled(expression, points)
     with np.errstate(all="ignore"):
-        errors = {row.name: np.max(abs(own - (y := _sampled(row.expression))) / (abs(y) + 1)) for row in rows}
+        errors = {row.name: np.max(abs(own - (y := _sampled(row.expression, points))) / (abs(y) + 1)) for row in rows}
     tolerance = {"float16": 5e-4, "bfloat16": 4e-3}.get(dtype.name, 1e-6)
     close = [name for name, error in errors.items() if error < tolerance and not activation_named(name).limits]
     return Activation(min(close, key=errors.__getitem__, default="function"), expression)
 
 
-@lru_cache(maxsize=256)
-def _sampled(expression: Expression) -> Array:
+def _points_for(expression: Expression) -> Array:
+    """With each x at which `a * x + b`, `x / a + b` or `x + a + b` is zero, for any of its constants."""
+    constants = np.unique([1, *(abs(part.value) for part in walk(expression) if isinstance(part, Number))])
+    constants = constants[(constants > 0) & np.isfinite(constants)]
+    marked = np.abs([join.outer(constants, constants) for join in (np.divide, np.multiply, np.add, np.subtract)])
+    magnitudes = np.union1d(_MAGNITUDES, marked[marked <= _MAGNITUDES.max()])
+    return np.concatenate([-magnitudes, magnitudes])
+
+
+def _sampled(expression: Expression, points: Array) -> Array:
     def in_float64(part: Expression) -> Expression:
         if isinstance(part, Number):
             return Number(part.value, FLOAT64)
         return Total(FLOAT64) if isinstance(part, Total) else part
 
-    return evaluate(rewritten(expression, in_float64), _POINTS.shape, total=_POINTS)
+    return evaluate(rewritten(expression, in_float64), points.shape, total=points)
 
 
 def _limits(expression: Expression) -> tuple[float, float] | None:

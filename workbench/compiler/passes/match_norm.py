@@ -60,9 +60,9 @@ class _Matcher:
         if self._uncast(self._averaged(mean, axes[0])) != self._uncast(x) or not isinstance(epsilon, Number):
             raise _NoMatch
         sources = [each for each in dict.fromkeys((self._uncast(x), x)) if isinstance(each, Load)]
-        return [pair for source in sources for pair in self._endings(source, axes[0], epsilon.value)]
+        return [pair for source in sources for pair in self._with_scale_and_bias(source, axes[0], epsilon.value)]
 
-    def _endings(self, source: Load, axis: int, epsilon: float) -> list[tuple[Loop, Norm]]:
+    def _with_scale_and_bias(self, source: Load, axis: int, epsilon: float) -> list[tuple[Loop, Norm]]:
         """Goes on forwards, through the scale, the bias and casts."""
         x, rank = Tensor(self._shape, source.buffer.dtype, source).moved(axis, -1), len(self._shape)
         layers = tuple(dict.fromkeys(name for loop in reversed(self._seen) for name in loop.layers))

@@ -22,14 +22,14 @@ def candidates(
     job: JobContext, recipe: Recipe, targets: Sequence[Target], batch: int
 ) -> tuple[list[EngineSpec], list[LeftOut]]:
     """The project's own engines of that batch size come last, and compete too."""
-    found = machines(job)
+    here, *_ = all_machines = machines(job)
     specs: list[EngineSpec] = []
-    left_out = [LeftOut(candidate=machine.name, reason=machine.problem) for machine in found if machine.problem]
-    left_out += _duplicate_devices(found)
+    left_out = [LeftOut(candidate=machine.name, reason=machine.problem) for machine in all_machines if machine.problem]
+    left_out += _duplicate_devices(all_machines)
     multiply_adds = job.ask(tasks.network.describe, recipe.network).multiply_adds
     for target in targets:
-        devices = _distinct_devices(found, target)
-        if refusal := _why_not(job, recipe, target, found[0], devices):
+        devices = _distinct_devices(all_machines, target)
+        if refusal := _why_not(job, recipe, target, here, devices):
             left_out.append(refusal)
             continue
         for each in _engines_of(target, devices, batch, multiply_adds):
@@ -54,18 +54,18 @@ def as_in_project(recipe: Recipe, spec: EngineSpec) -> EngineSpec:
     return spec.changed(name=next(name for name in names if name not in taken))
 
 
-def _distinct_devices(found: Sequence[Machine], target: Target) -> list[Device]:
+def _distinct_devices(all_machines: Sequence[Machine], target: Target) -> list[Device]:
     """Of several devices of one model the first stands for all, and this machine's come before the cluster's."""
     devices: dict[str, Device] = {}
-    for availability in (machine.targets[target.name] for machine in found if target.name in machine.targets):
+    for availability in (machine.targets[target.name] for machine in all_machines if target.name in machine.targets):
         for device in availability.devices if availability.can_build else ():
             devices.setdefault(device.name, device)
     return list(devices.values())
 
 
-def _duplicate_devices(found: Sequence[Machine]) -> Iterator[LeftOut]:
-    used = {device.id: device.name for target in TARGETS.values() for device in _distinct_devices(found, target)}
-    for device in (device for machine in found for device in machine.devices if device.id not in used):
+def _duplicate_devices(all_machines: Sequence[Machine]) -> Iterator[LeftOut]:
+    used = {device.id: device.name for target in TARGETS.values() for device in _distinct_devices(all_machines, target)}
+    for device in (device for machine in all_machines for device in machine.devices if device.id not in used):
         if same := next((other for other, name in used.items() if name == device.name), None):
             yield LeftOut(candidate=device.id, reason=f"It is the same model as {same}, which stands for it.")
 
@@ -73,9 +73,9 @@ def _duplicate_devices(found: Sequence[Machine]) -> Iterator[LeftOut]:
 def _why_not(job: JobContext, recipe: Recipe, target: Target, here: Machine, devices: list[Device]) -> LeftOut | None:
     if not devices:
         # The command that installs it has a path of this machine, and this is saved with the project.
-        found = here.targets[target.name]
-        fix = "`workbench doctor` says how to install it." * bool(found.command)
-        return LeftOut(candidate=target.name, reason=found.missing or "It has no device here.", fix=fix)
+        availability = here.targets[target.name]
+        fix = "`workbench doctor` says how to install it." * bool(availability.command)
+        return LeftOut(candidate=target.name, reason=availability.missing or "It has no device here.", fix=fix)
     if blockers := job.ask(tasks.repair.check, recipe.network, target.name):
         first, more = blockers[0], f" It has {len(blockers)} blockers in all." * (len(blockers) > 1)
         return LeftOut(

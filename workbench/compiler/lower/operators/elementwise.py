@@ -127,7 +127,6 @@ def _cast(layer: Layer) -> Tensor:
 
 
 RULES: dict[str, Rule] = {
-    **{row.operator: _activation(row) for row in ACTIVATIONS.values() if row.operator},
     "Abs": _plain("abs", NUMBERS),
     "Acos": _plain("acos"),
     "Acosh": _plain("acosh"),
@@ -156,7 +155,6 @@ RULES: dict[str, Rule] = {
     "Exp": _plain("exp"),
     "Expm1": _plain("expm1"),
     "Floor": _plain("floor"),
-    "Gelu": _gelu,
     "Greater": _logical(lambda a, b: call("less", b, a)),
     "GreaterOrEqual": _logical(lambda a, b: call("less_equal", b, a)),
     "IsInf": _unary(_is_infinite),
@@ -176,7 +174,6 @@ RULES: dict[str, Rule] = {
     "PRelu": _prelu,
     "Pow": _pow,
     "Reciprocal": _unary(lambda x, _: call("div", 1, x)),
-    "Relu": _activation(ACTIVATIONS["relu"], NUMBERS),
     "Round": _plain("round"),
     "Sign": _unary(_sign, NUMBERS),
     "Sin": _plain("sin"),
@@ -187,4 +184,8 @@ RULES: dict[str, Rule] = {
     "Tan": _plain("tan"),
     "Where": _logical(partial(call, "where")),
     "Xor": _logical(lambda a, b: call("sub", 1, call("equal", a, b))),
+    # An activation's row takes the place of a rule above. Gelu has two rows, and Relu also takes integers.
+    **{row.operator: _activation(row) for row in ACTIVATIONS.values() if row.operator},
+    "Gelu": _gelu,
+    "Relu": _activation(ACTIVATIONS["relu"], NUMBERS),
 }

@@ -1,4 +1,9 @@
-"""Operators that take indices, which can be constants or computed, and those that work on coordinates."""
+"""Gather, Scatter and the other operators that take indices, and those that work on coordinates, such as Trilu.
+
+A gather becomes a load whose address depends on another tensor, and constant indices become slices where they can.
+A loop writes only its own element, so a scatter is turned around: each element of the result finds its own update.
+An index that is computed is clamped for the load, and a check beside it fails the run (`lower/index_checks.py`).
+"""
 
 from functools import partial
 from math import prod
@@ -12,7 +17,14 @@ from workbench.compiler.ir.index import Index
 from workbench.compiler.ir.tensor import Tensor, filled, positions
 from workbench.compiler.lower.index_checks import check_range
 from workbench.compiler.lower.layer import ALL_TYPES, INTEGERS, NUMBERS, Layer, Rule
-from workbench.compiler.lower.operators.selection import along, looked_up, scattered, table, taken, within
+from workbench.compiler.lower.operators.selection import (
+    clamped_indices,
+    gather,
+    gather_along,
+    index_table,
+    scatter,
+    take,
+)
 from workbench.compiler.lower.operators.unpooling import scattered_by_pooling
 from workbench.network.graph import static_shape
 
@@ -25,7 +37,7 @@ def _coordinates(layer: Layer, indices: Tensor, size: int) -> Tensor:
     if indices.constant is None and not _are_places_within(layer.node.inputs[1], size):
         indices = layer.builder.stored(indices)
         check_range(layer, 1, indices, range(-size, size))
-    return within(layer, indices, size)
+    return clamped_indices(layer, indices, size)
 
 
 def _are_places_within(indices: ir.Value | None, size: int) -> bool:
@@ -47,20 +59,20 @@ def _operands(layer: Layer) -> tuple[Tensor, Tensor, int]:
 def _gather(layer: Layer) -> Tensor:
     x, chosen, axis = _operands(layer)
     if (known := chosen.constant) is not None:
-        return layer.builder.reshaped(taken(layer, x, axis, known.ravel().tolist()), layer.shape)
+        return layer.builder.reshaped(take(layer, x, axis, known.ravel().tolist()), layer.shape)
     rank, after = len(layer.shape), x.rank - 1 - axis
     chosen = layer.builder.stored(chosen) if x.count > x.shape[axis] else chosen
     coordinates: list[Index | Tensor] = [Index.axis(rank, other) for other in range(axis)]
     coordinates.append(chosen.reshaped(chosen.shape + (1,) * after))
     coordinates += [Index.axis(rank, other) for other in range(rank - after, rank)]
-    return looked_up(layer, x, layer.shape, coordinates)
+    return gather(layer, x, layer.shape, coordinates)
 
 
 def _gather_elements(layer: Layer) -> Tensor:
     x, chosen, axis = _operands(layer)
     if any(chosen.shape[other] > size for other, size in enumerate(x.shape) if other != axis):
         raise Unsupported("Its indices are larger than its data along another axis.")
-    return along(layer, x, axis, chosen)
+    return gather_along(layer, x, axis, chosen)
 
 
 def _tuples(layer: Layer, sizes: tuple[int, ...]) -> list[Tensor]:
@@ -77,7 +89,7 @@ def _gather_nd(layer: Layer) -> Tensor:
     coordinates: list[Index | Tensor] = [Index.axis(rank, axis) for axis in range(batch)]
     coordinates += [layer.builder.stored(part).reshaped(part.shape + (1,) * after) for part in tuples]
     coordinates += [Index.axis(rank, axis) for axis in range(rank - after, rank)]
-    return looked_up(layer, x, layer.shape, coordinates)
+    return gather(layer, x, layer.shape, coordinates)
 
 
 def _scatter_elements(layer: Layer) -> Tensor:
@@ -91,7 +103,7 @@ def _scatter_elements(layer: Layer) -> Tensor:
         places = layer.claimed(places.padded([0] * x.rank, shape, Number(-1)))
         updates = updates.padded([0] * x.rank, shape)
     places, updates = (tensor.moved(axis, 0).with_axis(0) for tensor in (places, updates))
-    return scattered(layer, x.moved(axis, 0), places, updates, layer.attribute("reduction", "none")).moved(0, axis)
+    return scatter(layer, x.moved(axis, 0), places, updates, layer.attribute("reduction", "none")).moved(0, axis)
 
 
 def _scatter_nd(layer: Layer) -> Tensor:
@@ -100,7 +112,7 @@ def _scatter_nd(layer: Layer) -> Tensor:
     sizes, count = x.shape[: len(tuples)], tuples[0].count
     known = [array for part in tuples if (array := part.constant) is not None]
     if len(known) == len(tuples):
-        places = table("places", np.ravel_multi_index(known, sizes))
+        places = index_table("places", np.ravel_multi_index(known, sizes))
     else:
         places = tuples[0]
         for part, size in zip(tuples[1:], sizes[1:], strict=True):
@@ -108,7 +120,7 @@ def _scatter_nd(layer: Layer) -> Tensor:
             places = layer.combined(partial(call, "add"), scaled, part, dtype=INT64)
     slots, width = prod(sizes), x.count // prod(sizes)
     data, updates = reshaped(x, (slots, width)), reshaped(layer.input(2, ALL_TYPES), (1, count, width))
-    result = scattered(layer, data, reshaped(places, (1, count, 1)), updates, layer.attribute("reduction", "none"))
+    result = scatter(layer, data, reshaped(places, (1, count, 1)), updates, layer.attribute("reduction", "none"))
     return reshaped(result, layer.shape)
 
 
@@ -152,7 +164,7 @@ def _reverse_sequence(layer: Layer) -> Tensor:
     lengths = layer.input(1, INTEGERS)
     check_range(layer, 1, lengths, range(x.shape[time] + 1), "a length")
     lengths = lengths.reshaped((lengths.count, *(1,) * (x.rank - 1 - layer.attribute("batch_axis", 1))))
-    return along(layer, x, time, layer.combined(source, positions(x.shape, time), lengths, dtype=INT64))
+    return gather_along(layer, x, time, layer.combined(source, positions(x.shape, time), lengths, dtype=INT64))
 
 
 RULES: dict[str, Rule] = {

@@ -14,7 +14,7 @@ from workbench.compiler.ir.operations import Conv, MatMul
 from workbench.compiler.ir.tensor import Tensor, constant_tensor, layers_of
 from workbench.compiler.ir.window import Window
 from workbench.compiler.lower.layer import NUMBERS, Layer, Rule
-from workbench.compiler.lower.operators.selection import looked_up, table
+from workbench.compiler.lower.operators.selection import gather, index_table
 from workbench.compiler.lower.operators.window import window_of
 
 
@@ -120,7 +120,7 @@ def _transposed_convolution(layer: Layer) -> Tensor:
         weights = constant_tensor(f"{layer.names[0]}.weights", np.append(array.ravel(), array.dtype.type(0))[places])
     else:
         flat = layer.builder.reshaped(weights, (weights.count,)).padded([1], (weights.count + 1,))
-        weights = looked_up(layer, flat, places.shape, [table("places", places + 1)])
+        weights = gather(layer, flat, places.shape, [index_table("places", places + 1)])
 
     ones, before = (1,) * spatial, tuple(count - 1 for count in taps)
     after = tuple(max(0, count - size) for count, size in zip(counts, x.shape[2:], strict=True))

@@ -8,7 +8,7 @@ from workbench.compiler.ir.builder import Unsupported
 from workbench.compiler.ir.expressions import BOOL
 from workbench.compiler.ir.tensor import Tensor, filled
 from workbench.compiler.lower.layer import ALL_TYPES, Layer, Rule
-from workbench.compiler.lower.operators.selection import joined, repeated, taken
+from workbench.compiler.lower.operators.selection import joined, repeated, take
 from workbench.network.graph import static_shape
 
 
@@ -75,7 +75,7 @@ def _pad(layer: Layer) -> Tensor:
     for axis, (amount, size) in enumerate(zip(before, layer.shape, strict=True)):
         if size != x.shape[axis]:
             indices = np.pad(np.arange(x.shape[axis]), (amount, size - amount - x.shape[axis]), mode)
-            x = taken(layer, x, axis, indices.tolist())
+            x = take(layer, x, axis, indices.tolist())
     return x
 
 

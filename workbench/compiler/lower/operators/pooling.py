@@ -12,7 +12,7 @@ from workbench.compiler.ir.tensor import Tensor, constant_tensor, filled, positi
 from workbench.compiler.ir.window import Window
 from workbench.compiler.lower.layer import NUMBERS, Layer, Rule
 from workbench.compiler.lower.operators.reductions import is_match, power, root
-from workbench.compiler.lower.operators.selection import looked_up, table, within
+from workbench.compiler.lower.operators.selection import clamped_indices, gather, index_table
 from workbench.compiler.lower.operators.window import window_of
 
 
@@ -42,8 +42,8 @@ def _max_pool(layer: Layer) -> list[Tensor]:
     )
     tap = layer.builder.reduced("min", candidates, axes, held, largest.natural_order())
     steps = np.multiply(Index.packed(x.shape).strides[2:], window.dilations)
-    distance = looked_up(
-        layer, table("distances", np.tensordot(steps, np.indices(window.kernel), 1).ravel()), tap.shape, [tap]
+    distance = gather(
+        layer, index_table("distances", np.tensordot(steps, np.indices(window.kernel), 1).ravel()), tap.shape, [tap]
     )
     corners = [Index.axis(x.rank, 0), Index.axis(x.rank, 1)]
     corners += [Index.axis(x.rank, 2 + axis, window.strides[axis], -window.before[axis]) for axis in range(axes)]
@@ -51,7 +51,7 @@ def _max_pool(layer: Layer) -> list[Tensor]:
     if layer.attribute("storage_order"):
         column_major = Tensor(x.shape, INT64, Position(Index.packed(x.shape, (0, 1, *range(x.rank - 1, 1, -1)))))
         flat = layer.builder.reshaped(column_major, (x.count,))
-        first = looked_up(layer, flat, first.shape, [within(layer, first, x.count)])
+        first = gather(layer, flat, first.shape, [clamped_indices(layer, first, x.count)])
     return [largest, first]
 
 

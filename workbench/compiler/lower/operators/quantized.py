@@ -19,7 +19,7 @@ from workbench.compiler.ir.quantization import Quantization, as_float, dequantiz
 from workbench.compiler.ir.tensor import Tensor, constant_tensor, filled, view_of
 from workbench.compiler.lower.layer import INTEGERS, NUMBERS, Layer, Rule
 from workbench.compiler.lower.operators.linear import convolution_window, convolved, matrix_product
-from workbench.compiler.lower.operators.selection import taken
+from workbench.compiler.lower.operators.selection import take
 
 
 def _parameter(layer: Layer, index: int, shape: tuple[int, ...], axis: int) -> Tensor:
@@ -28,7 +28,7 @@ def _parameter(layer: Layer, index: int, shape: tuple[int, ...], axis: int) -> T
         return filled((), INT64, 0)
     found = layer.input(index, NUMBERS)
     if block := layer.attribute("block_size"):
-        return taken(layer, found, axis % len(shape), [at // block for at in range(shape[axis])])
+        return take(layer, found, axis % len(shape), [at // block for at in range(shape[axis])])
     if found.count == 1:
         return found.reshaped(())
     return found.reshaped((found.count, *(1,) * (len(shape) - 1 - axis % len(shape)))) if found.rank == 1 else found

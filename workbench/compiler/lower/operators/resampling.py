@@ -12,7 +12,7 @@ from workbench.compiler.ir.expressions import FLOATS, INT64, Expression, call, c
 from workbench.compiler.ir.index import Index
 from workbench.compiler.ir.tensor import Tensor, constant_tensor
 from workbench.compiler.lower.layer import ALL_TYPES, Layer, Rule
-from workbench.compiler.lower.operators.selection import along, looked_up, repeated, table, taken
+from workbench.compiler.lower.operators.selection import gather, gather_along, index_table, repeated, take
 from workbench.network.shapes.resize_sizes import scaled_size
 from workbench.network.tensors import Array
 
@@ -100,7 +100,9 @@ def _weighed(layer: Layer, x: Tensor, axis: int, places: Array, weights: Array) 
     x = layer.builder.stored(x)
     order, spread = x.natural_order(), (len(places), *(1,) * (x.rank - 1 - axis), places.shape[1])
     shape = (*x.shape[:axis], len(places), *x.shape[axis + 1 :], places.shape[1])
-    neighbours = along(layer, x.with_axis(-1), axis, table("neighbours", places.reshape(spread)).broadcast(shape))
+    neighbours = gather_along(
+        layer, x.with_axis(-1), axis, index_table("neighbours", places.reshape(spread)).broadcast(shape)
+    )
     factors = constant_tensor("weights", weights.reshape(spread).astype(layer.kind))
     terms = layer.combined(partial(call, "mul"), neighbours, factors)
     if places.shape[1] > _MOST_UNROLLED_TAPS:
@@ -126,7 +128,7 @@ def _resize(layer: Layer) -> Tensor:
             x = repeated(layer, x, layer.shape, whole=False)
         else:
             for at, chosen in picks.items():
-                x = taken(layer, x, at, chosen.tolist())
+                x = take(layer, x, at, chosen.tolist())
     else:
         for at, sources in changed.items():
             x = _weighed(layer, x, at, *_taps(layer, axes[at], sources))
@@ -177,7 +179,7 @@ def _grid_sample(layer: Layer) -> Tensor:
         )
     leading, terms = [Index.axis(x.rank, 0), Index.axis(x.rank, 1)], []
     for chosen in product(*neighbours):
-        value = looked_up(layer, x, layer.shape, [*leading, *(at for at, _ in chosen)])
+        value = gather(layer, x, layer.shape, [*leading, *(at for at, _ in chosen)])
         terms.append(layer.combined(lambda *each: reduce(partial(call, "mul"), each), value, *(w for _, w in chosen)))
     return layer.combined(lambda *each: reduce(partial(call, "add"), each), *terms)
 

@@ -49,11 +49,11 @@ def repeated(layer: Layer, x: Tensor, shape: Shape, whole: bool) -> Tensor:
     return layer.builder.stored(x.reshaped(spaced).broadcast(full), order).reshaped(shape)
 
 
-def table(name: str, indices: object) -> Tensor:
+def index_table(name: str, indices: object) -> Tensor:
     return constant_tensor(name, np.asarray(indices, np.int32))
 
 
-def within(layer: Layer, indices: Tensor, size: int) -> Tensor:
+def clamped_indices(layer: Layer, indices: Tensor, size: int) -> Tensor:
     """ONNX's indices as coordinates. One that leaves the axis takes its nearer end: `check_range` reports it."""
 
     def formula(index: Expression) -> Expression:
@@ -65,34 +65,34 @@ def within(layer: Layer, indices: Tensor, size: int) -> Tensor:
         return layer.combined(formula, indices, dtype=INT64)
     if known.min() < -size or known.max() >= size:
         raise Unsupported(f"One of its indices is outside an axis of {size} elements.")
-    return table("indices", known.astype(np.int64) % size)
+    return index_table("indices", known.astype(np.int64) % size)
 
 
-def looked_up(scope: Scope, x: Tensor, shape: Shape, coordinates: Sequence[Index | Tensor]) -> Tensor:
+def gather(scope: Scope, x: Tensor, shape: Shape, coordinates: Sequence[Index | Tensor]) -> Tensor:
     """Like `Tensor.viewed`, where a coordinate can also be a tensor that broadcasts to `shape` and stays in `x`."""
     x = scope.builder.stored(x)
     if not isinstance(x.element, Load):
         x = scope.builder.stored(x, range(x.rank))
     assert isinstance(x.element, Load)
-    steps, fixed = x.element.index.strides, Index((0,) * len(shape))
+    strides, fixed = x.element.index.strides, Index((0,) * len(shape))
     view = x.viewed(shape, [at if isinstance(at, Index) else fixed for at in coordinates])
-    computed = [(at, step) for at, step in zip(coordinates, steps, strict=True) if isinstance(at, Tensor) and step]
+    computed = [(at, by) for at, by in zip(coordinates, strides, strict=True) if isinstance(at, Tensor) and by]
     if not computed:
         return scope.claimed(view)
-    terms = [(at.broadcast(shape).element, step) for at, step in computed]
-    shift = reduce(partial(call, "add"), [at if step == 1 else call("mul", at, step) for at, step in terms])
+    terms = [(at.broadcast(shape).element, stride) for at, stride in computed]
+    shift = reduce(partial(call, "add"), [at if stride == 1 else call("mul", at, stride) for at, stride in terms])
     assert isinstance(view.element, Load)
     layers = layers_of(view, *(at for at, _ in computed))
     return scope.claimed(Tensor(shape, x.dtype, replace(view.element, shift=shift), layers))
 
 
-def along(scope: Scope, x: Tensor, axis: int, chosen: Tensor) -> Tensor:
+def gather_along(scope: Scope, x: Tensor, axis: int, chosen: Tensor) -> Tensor:
     """The elements of `x` at the coordinates `chosen` along `axis`. `chosen` has the result's shape."""
     coordinates = [chosen if other == axis else Index.axis(x.rank, other) for other in range(x.rank)]
-    return looked_up(scope, x, chosen.shape, coordinates)
+    return gather(scope, x, chosen.shape, coordinates)
 
 
-def taken(layer: Layer, x: Tensor, axis: int, indices: Sequence[int]) -> Tensor:
+def take(layer: Layer, x: Tensor, axis: int, indices: Sequence[int]) -> Tensor:
     """The elements of `x` at constant `indices` along `axis`."""
     runs: list[list[int]] = []
     for index in indices:
@@ -102,9 +102,9 @@ def taken(layer: Layer, x: Tensor, axis: int, indices: Sequence[int]) -> Tensor:
             runs.append([index])
     x = layer.builder.stored(x) if len(runs) > 1 else x
     if len(runs) > _MOST_RUNS:
-        chosen = table("indices", indices).reshaped((len(indices), *(1,) * (x.rank - 1 - axis)))
+        chosen = index_table("indices", indices).reshaped((len(indices), *(1,) * (x.rank - 1 - axis)))
         shape = (*x.shape[:axis], len(indices), *x.shape[axis + 1 :])
-        return layer.builder.stored(along(layer, x, axis, chosen.broadcast(shape)), x.natural_order())
+        return layer.builder.stored(gather_along(layer, x, axis, chosen.broadcast(shape)), x.natural_order())
     parts = []
     for run in runs:
         step = run[1] - run[0] if len(run) > 1 else 0
@@ -113,7 +113,7 @@ def taken(layer: Layer, x: Tensor, axis: int, indices: Sequence[int]) -> Tensor:
     return joined(layer, parts, axis)
 
 
-def scattered(layer: Layer, data: Tensor, places: Tensor, updates: Tensor, reduction: str) -> Tensor:
+def scatter(layer: Layer, data: Tensor, places: Tensor, updates: Tensor, reduction: str) -> Tensor:
     """`data` of [slots, ...] after `updates` of [1, n, ...] went to the slots that `places`, which broadcasts to them,
     names. With no reduction, the last update of a slot stays.
     """
@@ -123,7 +123,7 @@ def scattered(layer: Layer, data: Tensor, places: Tensor, updates: Tensor, reduc
     if reduction == "none" and known is not None:
         winners = np.full((slots, *rest), -1)
         np.maximum.at(winners, (known[0], *np.indices(known[0].shape)[1:]), np.indices(known[0].shape)[0])
-        return _overwritten(layer, data, table("winners", winners), updates)
+        return _overwritten(layer, data, index_table("winners", winners), updates)
     check_pairs(slots * (places.count if reduction == "none" else updates.count))
 
     def reduced(reducer: Reducer, values: Tensor, otherwise: Tensor) -> Tensor:
@@ -148,5 +148,5 @@ def scattered(layer: Layer, data: Tensor, places: Tensor, updates: Tensor, reduc
 def _overwritten(layer: Layer, data: Tensor, winners: Tensor, updates: Tensor) -> Tensor:
     """`winners` holds the number of the update for each slot, or -1."""
     chosen = layer.combined(lambda winner: call("max", winner, 0), winners, dtype=INT64).broadcast(data.shape)
-    new = along(layer, updates.reshaped(updates.shape[1:]), 0, chosen)
+    new = gather_along(layer, updates.reshaped(updates.shape[1:]), 0, chosen)
     return layer.combined(lambda at, old, new: call("where", call("less", at, 0), old, new), winners, data, new)

@@ -13,7 +13,7 @@ from workbench.compiler.ir.tensor import Tensor, filled
 from workbench.compiler.ir.window import Window
 from workbench.compiler.lower.index_checks import check_range
 from workbench.compiler.lower.layer import ALL_TYPES, INTEGERS, NUMBERS, Layer, Rule
-from workbench.compiler.lower.operators.selection import scattered
+from workbench.compiler.lower.operators.selection import scatter
 from workbench.compiler.lower.operators.window import window_of
 
 
@@ -29,7 +29,7 @@ def _max_unpool(layer: Layer) -> Tensor:
     check_range(layer, 1, places, range(math.prod(layer.shape)))
     x, places = (layer.builder.reshaped(tensor, (1, x.count)) for tensor in (x, places))
     empty = filled((math.prod(layer.shape),), x.dtype, 0)
-    return layer.builder.reshaped(scattered(layer, empty, places, x, "none"), layer.shape)
+    return layer.builder.reshaped(scatter(layer, empty, places, x, "none"), layer.shape)
 
 
 def scattered_by_pooling(layer: Layer) -> Tensor | None:
