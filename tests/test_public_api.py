@@ -13,6 +13,7 @@ from pydantic import BaseModel
 import workbench
 from tests.support import ROOT
 from workbench import Job, WorkbenchError, Workspace
+from workbench.base.records import Record
 from workbench.gate.report import GateReport
 from workbench.jobs.request import Progress
 from workbench.measure.quality import Grade
@@ -38,7 +39,8 @@ WITH_PROPERTIES = (Engine, GateReport, Grade)
 
 
 def members(owner: type) -> dict[str, object]:
-    return {name: getattr(owner, name) for name in vars(owner) if not name.startswith("_")}
+    own = [each for each in owner.__mro__ if each.__module__.startswith("workbench.") and each is not Record]
+    return {name: getattr(owner, name) for each in own for name in vars(each) if not name.startswith("_")}
 
 
 def calls_of(name: str, function: typing.Callable[..., object]) -> Iterator[str]:

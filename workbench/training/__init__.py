@@ -1,0 +1,1 @@
+"""Training the working network with PyTorch, which only workers import."""

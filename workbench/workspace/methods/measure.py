@@ -1,0 +1,135 @@
+"""Running, judging, timing and explaining engines."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from numpy.typing import ArrayLike
+
+from workbench.data.dataset import Thumbnail
+from workbench.explain.estimates import Estimates
+from workbench.explain.gpus import add_gpu, all_gpus, remove_gpu
+from workbench.explain.results import Explanation
+from workbench.gate.baseline import Baseline
+from workbench.gate.costs import DEFAULT_LATENCY_TOLERANCE
+from workbench.gate.report import GateReport
+from workbench.jobs.job import Job
+from workbench.network.tensors import Arrays
+from workbench.search.best import Recommendation
+from workbench.workspace import status
+from workbench.workspace.explanation import explanation_of
+from workbench.workspace.methods.base import Methods, listed
+from workbench.workspace.operations import (
+    best,
+    bundle_results,
+    explain,
+    gate,
+    measure,
+    report,
+)
+from workbench.workspace.operations.batches import bench_batches
+from workbench.workspace.operations.network import path_of
+
+
+class MeasureMethods(Methods):
+    def run(self, engine: str, inputs: Mapping[str, ArrayLike]) -> Job[Arrays]:
+        """Run any number of samples. Arrays are keyed by the network's input and output names."""
+        return self._long(f"Run {engine}", measure.run, engine, inputs)
+
+    def validate(self, engine: str | None = None) -> Job[tuple[status.Engine, ...]]:
+        """Compare an engine with the fp32 network. With no name, every engine that can run here."""
+        return self._long("Validate", measure.validate, engine)
+
+    def changed_samples(self, engine: str) -> Job[tuple[Thumbnail, ...]]:
+        """The samples on which an engine's answer is not the fp32 network's. Validates it first if needed."""
+        return self._long("Show the changed samples", measure.changed_samples, engine)
+
+    def bench(
+        self, engine: str | Sequence[str] | None = None, *, threads: int | None = None
+    ) -> Job[tuple[status.Engine, ...]]:
+        """Time engines in turns, and measure their memory. With no name, every engine that can run here."""
+        return self._long("Time the engines", measure.bench, engine, threads)
+
+    def bench_batches(
+        self, engine: str, batches: Sequence[int] | None = None, *, threads: int | None = None
+    ) -> Job[status.Engine]:
+        """Build and time an engine at other batch sizes, by default from 1 to 64. They are in its `batch_curve`."""
+        return self._long(f"Time {engine} by batch", bench_batches, engine, batches, threads)
+
+    def profile(self, engine: str) -> Job[status.Engine]:
+        """Time each layer of an engine, and read what it computes in. They are in its `profile`."""
+        return self._long(f"Profile {engine}", measure.profile, engine)
+
+    def best(
+        self,
+        *,
+        min_agreement: float | None = None,
+        max_error: float | None = None,
+        batch: int | None = None,
+        targets: str | Sequence[str] = (),
+        threads: int | None = None,
+    ) -> Job[Recommendation]:
+        """Build, validate and time every target and precision that works, and choose the fastest within a budget.
+
+        With no budget it is 99% agreement, or for outputs that have no answers the grade "good". If none meets it,
+        `is_met` is false and the engine is the closest. One `undo` takes out the added engines.
+        """
+        return self._long(best.TITLE, best.find_best, min_agreement, max_error, batch, listed(targets), threads)
+
+    @property
+    def recommendation(self) -> Recommendation | None:
+        """What `best` last found. None once the network, data, calibration or pins change, or its engine is gone."""
+        return best.current_recommendation(self._state)
+
+    def save_baseline(self, path: str | Path, *, threads: int | None = None) -> Job[Baseline]:
+        """Measure every engine afresh, rebuilding the stale ones, and write the file that `gate` compares with."""
+        return self._long("Save a baseline", gate.save_baseline, path_of(path), threads)
+
+    def gate(
+        self,
+        baseline: str | Path,
+        *,
+        junit: str | Path | None = None,
+        markdown: str | Path | None = None,
+        latency_tolerance: float = DEFAULT_LATENCY_TOLERANCE,
+        strict: bool = False,
+    ) -> Job[GateReport]:
+        """Check the edits, and each engine's accuracy, latency and memory, against a baseline or a measured project.
+
+        It changes nothing in the project. A regression is no error: see the report's `passed`. With `strict`, a check
+        that cannot be made fails.
+        """
+        xml, text = (None if each is None else path_of(each) for each in (junit, markdown))
+        return self._long(
+            "Check against the baseline", gate.gate, path_of(baseline), xml, text, latency_tolerance, strict
+        )
+
+    def explain(self, engine: str) -> Job[Explanation]:
+        """Say what limits an engine, with its roofline. Times and profiles it first, where that is missing."""
+        return self._long(f"Explain {engine}", explain.explain, engine)
+
+    def explanation(self, engine: str) -> Explanation:
+        """What the results on record allow to be said. Unlike `explain`, this runs nothing."""
+        return explanation_of(self._state.project, self._state.recipe.engine(engine))
+
+    def estimate(self, batch: int | None = None, *, gpus: Sequence[str] = ()) -> Job[Estimates]:
+        """Estimate the network's time on some GPUs of the table, or on all, in each precision. Needs no engine."""
+        return self._quick("Estimate", explain.estimate, batch, listed(gpus))
+
+    # The table of GPUs is the user's, and the same for every project.
+    gpus = staticmethod(all_gpus)
+    add_gpu = staticmethod(add_gpu)
+    remove_gpu = staticmethod(remove_gpu)
+
+    def report(self, path: str | Path) -> Job[Path]:
+        """Write one HTML file with the edits, accuracy, charts, explanations and environment. It measures nothing."""
+        return self._quick("Write the report", report.write_report, path_of(path))
+
+    def save_chart(
+        self, chart: str, path: str | Path, *, engines: str | Sequence[str] = (), history: bool = False
+    ) -> Job[Path]:
+        """Write a chart as `.svg`, or its data as `.csv`. `history` adds other machines and earlier builds."""
+        return self._quick("Save the chart", report.save_chart, chart, path_of(path), listed(engines), history)
+
+    def import_results(self, path: str | Path) -> Job[status.Engine]:
+        """Add what `python run.py --measure FILE` found in an exported bundle, on whatever machine."""
+        return self._long("Import results", bundle_results.import_results, path_of(path))
