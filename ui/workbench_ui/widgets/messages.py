@@ -1,6 +1,5 @@
 """Errors, warnings, verdicts, and what an empty page says."""
 
-import textwrap
 from collections.abc import Callable
 from functools import partial
 
@@ -11,10 +10,11 @@ from PySide6.QtWidgets import QApplication, QFrame
 from workbench import WorkbenchError
 from workbench_ui.widgets.controls import IconButton, IconLabel, button, label, restyle, term
 from workbench_ui.widgets.layout import Card, Grow, Part, column, row
+from workbench_ui.widgets.notice import split_code
 
 
 class Banner(Card):
-    """An error, a warning or good news, shown where it arose, with its fix. It can be copied and dismissed."""
+    """A whole message with its fix, for a dialog, which grows to hold it. A page has a `Notice` instead."""
 
     def __init__(self, *, slim: bool = False) -> None:
         """A `slim` one has its button beside its words."""
@@ -58,15 +58,12 @@ class Banner(Card):
         self._offer.show()
 
     def _show(self, icon: str, tone: str, problem: str, fix: str) -> None:
-        """The indented lines that end a fix are code to run."""
         self.text, self.holds_question = f"{problem}\n{fix}".strip(), False
-        words, _, rest = fix.partition("\n")
-        is_code = bool(rest) and all(line.startswith("  ") for line in rest.splitlines())
-        fix, code = (words, textwrap.dedent(rest)) if is_code else (fix, "")
+        fix, code = split_code(fix)
         self._code.setText(code)
-        self._code.setVisible(is_code)
+        self._code.setVisible(bool(code))
         self._offer.hide()
-        if is_code:
+        if code:
             self.offer("Copy the code", lambda: QApplication.clipboard().setText(code))
         self._icon.show_icon(icon, tone)
         self._problem.setText(problem)

@@ -15,6 +15,7 @@ from workbench_ui.widgets.copy_command import copy_command_icon
 from workbench_ui.widgets.details import Details
 from workbench_ui.widgets.layout import Grow, column, frame, row
 from workbench_ui.widgets.messages import Banner
+from workbench_ui.widgets.notice import Notice, NoticeLine
 
 Result = TypeVar("Result")
 OnDone = Callable[[Result], object] | None
@@ -29,7 +30,7 @@ class Page(QWidget):
         self.document = document
         self.subtitle = ElidedLabel(tone="muted")
         self.main_button = button("", lambda: self._main_action(), "main")
-        self.banner, self.details = Banner(), Details()
+        self.banner, self.details = Notice(), Details()
         # Lesser buttons go beside the main one, and the content goes in `body`.
         self.tools, self.body = row(gap=6), column()
         self._main_action: Callable[[], object] = lambda: None
@@ -37,10 +38,8 @@ class Page(QWidget):
         self._details_shown: object = object()
         self._main_command: Callable[[], str] = str
         self.copy_button = copy_command_icon("Copy the main button’s command", lambda: self._main_command())
-        heading = row(
-            term(title, "title"), self.subtitle, None, self.tools, row(self.main_button, self.copy_button, gap=2)
-        )
-        middle = column(heading, self.banner, Grow(self.body), pad=(theme.PAD, 12))
+        heading = row(term(title, "title"), None, self.tools, row(self.main_button, self.copy_button, gap=2))
+        middle = column(heading, NoticeLine(self.banner, self.subtitle), Grow(self.body), gap=5, pad=(theme.PAD, 10))
         self.splitter = QSplitter(childrenCollapsible=False, handleWidth=1)
         self.splitter.addWidget(frame(middle))
         self.splitter.addWidget(self.details)
@@ -123,7 +122,7 @@ class Page(QWidget):
 
 
 def show_failure(
-    banner: Banner, document: Document, error: WorkbenchError, leave: Callable[[], object] = lambda: None
+    banner: Banner | Notice, document: Document, error: WorkbenchError, leave: Callable[[], object] = lambda: None
 ) -> None:
     """A question about the data leads to the page where it is answered. `leave` closes the banner's dialog."""
     if not isinstance(error, Question):
