@@ -1,0 +1,50 @@
+"""What the loop trains. Each goal has a function that makes a Student from the working network.
+
+Such a function is `prepare(model, preparation) -> Student`. It runs in every process of a run, and again when the run
+resumes, so it must give the same module each time. All that changes in training must be in the module's `state_dict`.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import onnx_ir as ir
+import torch
+from pydantic import JsonValue
+
+from workbench.jobs.reporter import Reporter
+from workbench.network.tensors import Arrays
+from workbench.training.settings import Task, TrainingSettings
+
+
+@dataclass(frozen=True)
+class Preparation:
+    settings: TrainingSettings
+    task: Task
+    # The inputs of up to so many training samples, spread over the classes and not augmented.
+    read_samples: Callable[[int], Arrays]
+    frozen: Sequence[str]  # The layers whose weights must not change.
+    options: Any  # What the goal's operation has passed, such as the share to keep.
+    reporter: Reporter
+
+
+@dataclass
+class Student:
+    # It takes the network's inputs in their order, and gives a tuple of its outputs as they are before any final
+    # Softmax. The parameters that require a gradient are trained.
+    module: torch.nn.Module
+    # Writes the module's present weights into a network. It is called once, with those of the best epoch.
+    to_onnx: Callable[[], ir.Model]
+    trained_layers: Sequence[str]
+    # With one, the loss is the distance from its outputs, to which labels add their own loss if `uses_labels`.
+    teacher: torch.nn.Module | None = None
+    uses_labels: bool = True
+    # These take the place of the usual defaults, where the user has given none.
+    learning_rate: float | None = None
+    epochs: int | None = None
+    # Multiplies the learning rate of a parameter, by its name in the module.
+    rate_factors: dict[str, float] = field(default_factory=dict)
+    # Called before each epoch with its number from 0 and the number planned, after the module is put in training mode.
+    before_epoch: Callable[[int, int], None] = lambda epoch, epochs: None
+    # Called after `to_onnx`, for the run's `facts`.
+    facts: Callable[[], dict[str, JsonValue]] = dict
