@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QIcon, QPixmap
+from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtGui import QIcon, QKeyEvent, QPixmap
 from PySide6.QtWidgets import QListView, QListWidget, QListWidgetItem
 
 from workbench.viewmodel import Thumbnail
@@ -22,14 +22,25 @@ def picture_of(thumbnail: Thumbnail, side: int) -> QPixmap:
 
 
 class Thumbnails(QListWidget):
+    # The place in the list of the one that was clicked, or chosen with Enter or Space.
+    chosen = Signal(int)
+
     def __init__(self, name: str, side: int) -> None:
         super().__init__()
         self._side = side
         self.setAccessibleName(name)
-        self.setSelectionMode(QListWidget.SelectionMode.NoSelection)
+        self.setSelectionMode(QListWidget.SelectionMode.SingleSelection)
         self.setResizeMode(QListView.ResizeMode.Adjust)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setIconSize(QSize(side, side))
+        self.clicked.connect(lambda index: self.chosen.emit(index.row()))
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        is_choice = event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Space)
+        if is_choice and self.currentRow() >= 0:
+            self.chosen.emit(self.currentRow())
+        else:
+            super().keyPressEvent(event)
 
     def show_samples(self, thumbnails: Sequence[Thumbnail]) -> None:
         are_pictures = any(thumbnail.png for thumbnail in thumbnails)
