@@ -8,7 +8,7 @@ from typing import Any
 from PySide6.QtCore import QObject, Qt, Signal, Slot
 
 from workbench import Job, Question, WorkbenchError, Workspace
-from workbench.viewmodel import SUFFIX, TARGETS, Finding, Machine, NetworkSummary, Precision
+from workbench.viewmodel import SUFFIX, TARGETS, Finding, Machine, NetworkSummary, Precision, Sample
 from workbench.viewmodel.state import Selection, ViewState
 from workbench.viewmodel.transcript import Transcript
 from workbench_ui.job_monitor import JobMonitor, OnError
@@ -21,6 +21,8 @@ class Document(QObject, ViewState):
     selection_changed = Signal()
     # The user wants to answer `question`.
     question_chosen = Signal()
+    # The user wants to see `tried_sample` on the Try page.
+    sample_chosen = Signal()
     _project_changed = Signal()
 
     _reading: list[Job[Any]]
@@ -65,6 +67,11 @@ class Document(QObject, ViewState):
         """Select one on the user's behalf, for as long as it is not found poor."""
         self.engine_name, self._suggested = "", name
         self.selection_changed.emit()
+
+    def open_in_try(self, sample: Sample, engine: str = "") -> None:
+        """Go to the Try page with this sample. `engine` names the one to show beside the network."""
+        self.tried_sample, self.engine_name = sample, engine or self.engine_name
+        self.sample_chosen.emit()
 
     def choose_precision(self, precision: Precision) -> None:
         self.precision = precision

@@ -23,6 +23,7 @@ from workbench.network.summary import Family, GraphSummary, LayerInfo, NetworkSu
 from workbench.network.tensors import TensorInfo
 from workbench.precision.calibration.file import CalibrationFile
 from workbench.precision.settings import Calibration, Effects, TensorRange
+from workbench.predict.samples import DatasetSample, FileSample, PastedPicture, Sample, TypedSample
 from workbench.project.links import Link
 from workbench.project.merge import Conflict
 from workbench.project.recipe import ExportChoices, Recipe

@@ -8,6 +8,7 @@ from workbench.network.builtin import is_builtin
 from workbench.network.findings import Finding
 from workbench.network.summary import NetworkSummary, Role
 from workbench.precision.formats import Precision
+from workbench.predict.samples import Sample
 from workbench.project.file import SUFFIX, Project
 from workbench.targets.registry import TARGETS
 from workbench.targets.spec import Availability
@@ -33,6 +34,7 @@ class ViewState:
     selected_layers: tuple[str, ...]  # The selection, and the layers that were selected with it.
     precision: Precision  # Of the next engine.
     engine_name: str  # Of the one that the user last selected.
+    tried_sample: Sample | None  # What another page has last handed to the Try page.
     # By key, the engines that were exported since the project was opened, and whether the self-test passed.
     exported: dict[str, bool]
     _question: tuple[Question, object] | None  # With the network and the data that it was asked of.
@@ -44,7 +46,7 @@ class ViewState:
     def reset(self, workspace: Workspace) -> None:
         self.workspace = workspace
         workspace.use_cluster(self.cluster)
-        self.summary = self.failure = self.selection = self._question = None
+        self.summary = self.failure = self.selection = self._question = self.tried_sample = None
         self.findings, self.refused, self.exported, self.precision = {}, {}, {}, "fp32"
         self.engine_name, self._suggested, self.selected_layers = "", "", ()
 
