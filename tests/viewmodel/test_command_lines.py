@@ -22,6 +22,7 @@ FILE = Path("a file")
 CALLS = [
     ("set_source", [FILE], {"part": "critic"}, {"file": "a file", "part": "critic"}),
     ("set_shapes", [{"x": ("n", 3)}], {}, {"shapes": ["x=n,3"]}),
+    ("save_network", [FILE], {"force": True}, {"output": FILE, "force": True}),
     ("relink", [FILE], {}, {"place": FILE}),
     ("clean", [], {}, {"project": Path("my net.wbproj")}),
     ("repair", ["c"], {}, {"target": "c"}),

@@ -71,6 +71,13 @@ class ProjectFiles(QObject):
         if path := dialogs.ask_name(self._window, "Write the report", suggestion, "Web pages (*.html)"):
             document.jobs.watch(document.workspace.report(path), self._on_written, self._on_error)
 
+    def save_network(self) -> None:
+        document = self._document
+        suggestion = document.suggested_path("-edited.onnx")
+        if path := dialogs.ask_name(self._window, "Save the network", suggestion, "ONNX networks (*.onnx)"):
+            job = document.workspace.save_network(path, force=path.exists())  # The dialog has asked.
+            document.jobs.watch(job, self._on_written, self._on_error)
+
     def may_leave(self) -> bool:
         """Whether the open project can be let go, after asking if that would lose anything."""
         document, workspace = self._document, self._document.workspace

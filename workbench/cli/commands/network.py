@@ -116,6 +116,20 @@ def shape(
     terminal.result(_described(summary))
 
 
+@command("net.wbproj -o repaired.onnx")
+def save(
+    terminal: Terminal,
+    project: ProjectPath,
+    output: Annotated[Path, option("FILE.onnx", "The file to write.", "--output", "-o")],
+    force: Annotated[bool, Option("--force", help="Replace the file, unless the project reads it.")] = False,
+) -> None:
+    """Write the project's network, with its edits and its training, as plain ONNX."""
+    with opened(project) as workspace:
+        path = terminal.wait(workspace.save_network(output, force=force))
+    terminal.say(f"Wrote {output}.")
+    terminal.result({"path": str(path)})
+
+
 def _row(layer: LayerInfo) -> list[str]:
     shapes = ", ".join(shape_text(output.shape) for output in layer.outputs)
     return [layer.name, layer.op, layer.detail, shapes, f"{layer.parameters:,}" if layer.parameters else ""]

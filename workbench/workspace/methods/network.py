@@ -12,6 +12,7 @@ from workbench.workspace.methods.base import Methods
 from workbench.workspace.operations import (
     network,
     repair,
+    saving,
 )
 from workbench.workspace.operations.network import location_of, path_of
 from workbench.workspace.operations.repair import RepairReport
@@ -38,6 +39,10 @@ class NetworkMethods(Methods):
         return self._jobs.submit(
             "Read the network", lambda job: job.ask(tasks.network.describe, network.current_network(self._state, job))
         )
+
+    def save_network(self, path: str | Path, *, force: bool = False) -> Job[Path]:
+        """Write the network after its edits as plain ONNX. `force` replaces a file, but none that the project reads."""
+        return self._quick("Save the network", saving.save_network, path_of(path), force=force)
 
     def check(self, target: str) -> Job[tuple[Finding, ...]]:
         """Every blocker for a target."""
