@@ -171,6 +171,7 @@ class Window(QMainWindow):
             "Open": Action("Open…", "File", files.ask_and_open, _Key.Open),
             "Save": Action("Save", "File", files.save, _Key.Save, needs_project),
             "Save as": Action("Save as…", "File", files.save_as, "Ctrl+Shift+S", needs_project),
+            "Save network": Action("Save the network as ONNX…", "File", files.save_network, why_not=needs_project),
             "Export": Action("Export…", "File", self.show_export, "Ctrl+E", why_no_export),
             "Report": Action("Write a report…", "File", files.write_report, "Ctrl+R", needs_project),
             "Relink": Action("Relink files…", "File", notices.show_relink, why_not=needs_project),
@@ -233,7 +234,8 @@ class Window(QMainWindow):
 
     def _show_written(self, path: Path) -> None:
         self.page.banner.show_success(f"Wrote {path.name}.")
-        self.page.banner.offer("Open it", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(path)))
+        text, shown = ("Open its folder", path.parent) if path.suffix.lower() == ".onnx" else ("Open it", path)
+        self.page.banner.offer(text, lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(shown)))
 
     def _start_over(self) -> None:
         """Pages belong to one project."""

@@ -83,6 +83,7 @@ COMMANDS: dict[str, Callable[..., Argv]] = {
     "relink": lambda place=None, preview=False: () if preview else command("relink", *filter(None, [place])),
     "clean": lambda preview=False: () if preview else command("clean"),
     "set_shapes": _shapes,
+    "save_network": lambda path, force=False: command("save", output=path, force=force),
     "repair": lambda target: command("repair", target=target),
     "replace": _replace,
     "cut": lambda inputs=(), outputs=(): command("cut", from_=list(inputs), to=list(outputs)),

@@ -22,6 +22,7 @@ GROUPS = {
         "inspect": Listing("network", "Describe a network or a project."),
         "source": Listing("network", "Point a project at retrained weights."),
         "shape": Listing("network", "Fix or free the dimensions of inputs."),
+        "save": Listing("network", "Write the edited or trained network as ONNX."),
     },
     "Repair": {
         "check": Listing("repair", "List everything that blocks a target."),

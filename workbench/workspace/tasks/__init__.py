@@ -3,6 +3,18 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from . import build, bundle, data, engines, explain, guard, network, precision, repair, timing
+    from . import build, bundle, data, engines, explain, guard, network, precision, repair, saving, timing
 
-__all__ = ["build", "bundle", "data", "engines", "explain", "guard", "network", "precision", "repair", "timing"]
+__all__ = [
+    "build",
+    "bundle",
+    "data",
+    "engines",
+    "explain",
+    "guard",
+    "network",
+    "precision",
+    "repair",
+    "saving",
+    "timing",
+]
