@@ -9,14 +9,17 @@ from workbench.base.files import real_path, write_atomically
 from workbench.base.records import Record, to_json
 from workbench.base.stored_formats import Format, NewerFormat, only_adds_fields
 from workbench.network.builtin import is_builtin
-from workbench.project.links import with_locations
+from workbench.project.links import moved, with_locations
 from workbench.project.recipe import Recipe
 from workbench.project.results import Results
 from workbench.targets.host import quoted
 
 SUFFIX = ".wbproj"
 PROJECT_FORMAT = Format(
-    "network-workbench-project", "a project", "Restore it from a copy, or correct it by hand.", (only_adds_fields,)
+    "network-workbench-project",
+    "a project",
+    "Restore it from a copy, or correct it by hand.",
+    (only_adds_fields, only_adds_fields),
 )
 
 
@@ -66,11 +69,11 @@ def check_replaceable(path: Path) -> None:
 def write_project(path: Path, project: Project) -> None:
     if path.exists() and not os.access(path, os.W_OK):  # Renaming over it would not ask.
         raise InputError(f"{path} is read-only.", "Save under another name, or allow writing to it.")
-    stored = _relocated(project, lambda location: _relative(location, real_path(path).parent))
+    stored = _relocated(project, lambda location: relative(location, real_path(path).parent))
     write_atomically(path, to_json(PROJECT_FORMAT.with_header(stored.model_dump(mode="json"))).encode())
 
 
-def _relative(location: str, folder: Path) -> str:
+def relative(location: str, folder: Path) -> str:
     try:
         relative = Path(os.path.relpath(location, folder)).as_posix()
     except ValueError:  # On another Windows drive.
@@ -81,4 +84,5 @@ def _relative(location: str, folder: Path) -> str:
 def _relocated(project: Project, move: Callable[[str], str]) -> Project:
     recipe = with_locations(project.recipe, move)
     export = recipe.export and recipe.export.changed(location=move(recipe.export.location))
-    return project.changed(recipe=recipe.changed(export=export))
+    results = project.results.changed(trainings=tuple(moved(each, move) for each in project.results.trainings))
+    return project.changed(recipe=recipe.changed(export=export), results=results)

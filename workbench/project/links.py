@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from workbench.base.errors import InputError
 from workbench.base.files import sha256_of
@@ -13,7 +13,7 @@ from workbench.network.source import Attachment, Source, lies_within
 from workbench.project.recipe import Recipe
 
 Linked = Attachment | Dataset
-Item = TypeVar("Item", Source, Attachment, Dataset)
+Item = TypeVar("Item", bound=Record)
 LinkState = Literal["in place", "changed", "moved", "missing"]
 
 
@@ -47,18 +47,25 @@ def is_at(item: Linked, path: Path) -> bool:
 
 def with_locations(recipe: Recipe, move: Callable[[str], str]) -> Recipe:
     """With `move` done to the location of each file and folder that the recipe reads. No key changes."""
+    return recipe.changed(network=moved(recipe.network, move), data=moved(recipe.data, move))
 
-    def moved(item: Item) -> Item:
-        return item if is_builtin(item.location) else item.changed(location=move(item.location))
 
-    data = recipe.data
-    return recipe.changed(
-        network=recipe.network.with_attachments(moved).changed(source=moved(recipe.network.source)),
-        data=data.with_attachments(moved).changed(
-            calibration=data.calibration and moved(data.calibration),
-            validation=data.validation and moved(data.validation),
-        ),
-    )
+def without_stage_places(recipe: Recipe) -> Recipe:
+    """For comparing recipes, since saving under a new name takes the trained networks along."""
+    return recipe.changed(network=recipe.network.with_stage_files(lambda file: file.changed(location="")))
+
+
+def moved(item: Item, move: Callable[[str], str]) -> Item:
+    """With `move` done to the `location` of the record, and of each record within it."""
+
+    def visit(name: str, value: Any) -> Any:
+        if isinstance(value, Record):
+            return moved(value, move)
+        if isinstance(value, tuple):
+            return tuple(visit("", each) for each in value)
+        return move(value) if name == "location" and not is_builtin(value) else value
+
+    return item.changed(**{name: visit(name, value) for name, value in item})
 
 
 def _files_of(item: Attachment, path: Path) -> dict[Path, str]:

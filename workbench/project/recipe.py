@@ -16,15 +16,41 @@ from workbench.repair.edits import Edit, Replace
 from workbench.targets.engine_spec import EngineSpec
 
 
+class Stage(Record):
+    """A network that a training has made. It takes the place of the source and of the edits that came before it."""
+
+    file: Source
+    run: str  # The key of the result that says how it was made.
+    edits: int  # How many of the edits came before it.
+    # The outputs that were recorded of the network before it, which this one no longer gives.
+    recording: Attachment | None = None
+
+
 class WorkingNetwork(Record):
+    """The source, with edits and stages in the order that they were made."""
+
     source: Source
     edits: tuple[Edit, ...] = ()
     # Inputs and outputs from where it was trained. They check the network, and do not change it.
     recording: Attachment | None = None
+    stages: tuple[Stage, ...] = ()
 
     @property
     def key(self) -> str:
-        return key_of(self.source.key, self.with_attachments(lambda file: file.changed(location="")).edits)
+        replayed = self.replayed
+        return key_of(replayed.source.key, replayed.with_attachments(lambda file: file.changed(location="")).edits)
+
+    @property
+    def trained_edits(self) -> int:
+        """How many of the edits are built into a trained network."""
+        return self.stages[-1].edits if self.stages else 0
+
+    @property
+    def replayed(self) -> "WorkingNetwork":
+        """The same network as one file and the edits that are made to it: the last stage's, or else the source."""
+        if not self.stages:
+            return self
+        return self.changed(source=self.stages[-1].file, edits=self.edits[self.trained_edits :], stages=())
 
     @property
     def recording_key(self) -> str | None:
@@ -36,11 +62,32 @@ class WorkingNetwork(Record):
             edit.changed(file=change(edit.file)) if isinstance(edit, Replace) and edit.file else edit
             for edit in self.edits
         )
-        return self.changed(edits=tuple(edits), recording=self.recording and change(self.recording))
+        stages = (stage.changed(recording=stage.recording and change(stage.recording)) for stage in self.stages)
+        recording = self.recording and change(self.recording)
+        return self.changed(edits=tuple(edits), recording=recording, stages=tuple(stages))
 
     def first(self, count: int) -> "WorkingNetwork":
-        """The network after only so many of its edits."""
-        return self.changed(edits=self.edits[:count])
+        """The network that the edit after so many is made to."""
+        kept = sum(stage.edits <= count for stage in self.stages)
+        return self.before_stage(kept).changed(edits=self.edits[:count])
+
+    def before_stage(self, index: int) -> "WorkingNetwork":
+        """The network that a stage began with. Past the last stage, it is the network as it is."""
+        if index >= len(self.stages):
+            return self
+        stage = self.stages[index]
+        return self.changed(edits=self.edits[: stage.edits], recording=stage.recording, stages=self.stages[:index])
+
+    def without_last_stage(self) -> "WorkingNetwork":
+        """The edits that came after it are made to the network that it began with."""
+        return self.before_stage(len(self.stages) - 1).changed(edits=self.edits) if self.stages else self
+
+    def then_stage(self, file: Source, run: str) -> "WorkingNetwork":
+        stage = Stage(file=file, run=run, edits=len(self.edits), recording=self.recording)
+        return self.changed(stages=(*self.stages, stage), recording=None)
+
+    def with_stage_files(self, change: Callable[[Source], Source]) -> "WorkingNetwork":
+        return self.changed(stages=tuple(stage.changed(file=change(stage.file)) for stage in self.stages))
 
     def then(self, edit: Edit) -> "WorkingNetwork":
         return self.changed(edits=(*self.edits, edit))
@@ -126,6 +173,8 @@ class Recipe(Record):
     pins: dict[str, Precision] = {}
     engines: tuple[EngineSpec, ...] = ()
     export: ExportChoices | None = None
+    # The layers whose weights training leaves as they are.
+    frozen: tuple[str, ...] = ()
 
     def engine(self, name: str) -> EngineSpec:
         for spec in self.engines:
@@ -151,7 +200,8 @@ class Recipe(Record):
         files: list[tuple[str, Attachment | Dataset | None]] = [
             ("network", network.source),
             *(("file of an edit", edit.file) for edit in network.edits if isinstance(edit, Replace)),
-            ("recorded outputs", network.recording),
+            *(("trained network", stage.file) for stage in network.stages),
+            *(("recorded outputs", each.recording) for each in (*network.stages, network)),
             *((f"{purpose} data", dataset) for purpose, dataset in data.datasets.items() if not dataset.held_out),
             ("calibration file", data.calibration_file),
             ("anchors", data.judging.anchors),

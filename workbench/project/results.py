@@ -11,11 +11,13 @@ from workbench.explain.results import Roofline
 from workbench.measure.results import Accuracy, BatchCurve, Environment, Latency, LayerProfile, Memory
 from workbench.network.signature import Signature
 from workbench.precision.settings import ConversionReport, Effects
+from workbench.project.recipe import Data
 from workbench.repair.edits import Evidence
 from workbench.search.best import Recommendation
 from workbench.search.report import BudgetReport, GuardReport
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.spec import BuildOutcome
+from workbench.training.results import TrainingRun
 
 # Tells apart the builds of one key, which differ in tuning or in the libraries' versions. Files call it "edition".
 BuildId = Annotated[str, Field(validation_alias="edition", serialization_alias="edition")]
@@ -110,6 +112,17 @@ class RooflineResult(Result):
     roofline: Roofline
 
 
+class TrainingResult(Result):
+    """Its key names the run. The network that it made is in the project's folder of stages."""
+
+    run: TrainingRun
+    began_with: str  # The key of that network.
+    sha256: str = Field(pattern="^[0-9a-f]{64}$")
+    # The project's data before and after it, by which undoing it and taking it up again set the classes right.
+    data_before: Data
+    data_after: Data
+
+
 class Results(Record):
     evidence: tuple[EvidenceResult, ...] = ()
     calibrations: tuple[CalibrationResult, ...] = ()
@@ -121,6 +134,7 @@ class Results(Record):
     batch_curves: tuple[BatchCurveResult, ...] = ()
     rooflines: tuple[RooflineResult, ...] = ()
     recommendations: tuple[RecommendationResult, ...] = ()
+    trainings: tuple[TrainingResult, ...] = ()
 
     def since(self, earlier: "Results") -> list[Result]:
         """Those that have been added to `earlier`."""

@@ -26,13 +26,16 @@ from workbench.base.stored_formats import Format, only_adds_fields
 from workbench.project.cache import Cache
 from workbench.project.file import Project
 from workbench.project.recipe import Recipe
+from workbench.project.stages import StageFolder
 
 # Changes come in bursts, and a short command has saved before this is over.
 _DELAY_S = 0.2
 
 
 # It holds a project and recipes, so it gets a new version whenever they do.
-UNSAVED_FORMAT = Format("network-workbench-unsaved", "unsaved work", "Discard it.", (only_adds_fields,))
+UNSAVED_FORMAT = Format(
+    "network-workbench-unsaved", "unsaved work", "Discard it.", (only_adds_fields, only_adds_fields)
+)
 _FILE = "unsaved.json"
 # A program that only lists the unsaved work holds each lock for less than this.
 _LISTING_S = 1
@@ -50,11 +53,11 @@ class UnsavedState(Record):
 
 
 class AutosaveStore:
-    """One project's folder: its snapshot, and until it is first saved its cache. It is one program's at a time."""
+    """One project's folder: its snapshot, and until it is saved its cache and stages. One program has it."""
 
     def __init__(self, folder: Path, lock: FileLock | None) -> None:
         self.folder, self._lock = folder, lock
-        self.cache = Cache(folder / "cache")
+        self.cache, self.stages = Cache(folder / "cache"), StageFolder(folder / "stages")
 
     @classmethod
     def new(cls) -> "AutosaveStore":

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench import Job, Workspace
+from workbench.project.links import without_stage_places
 from workbench.project.recipe import Recipe
 from workbench.viewmodel.command_lines import COMMANDS, PROJECT, Argv
 
@@ -20,6 +21,10 @@ class _Entry:
     # What it left the recipe as, once it has succeeded.
     recipe: Recipe | None = None
     has_failed: bool = False
+
+
+def _is_same(noted: Recipe | None, recipe: Recipe) -> bool:
+    return noted is not None and without_stage_places(noted) == without_stage_places(recipe)
 
 
 class Transcript:
@@ -84,7 +89,7 @@ class Transcript:
         def followed() -> None:
             move()
             entries = [*self._done, *self._undone]
-            ends = [number for number, entry in enumerate(entries, 1) if entry.recipe == self._recipe]
+            ends = [number for number, entry in enumerate(entries, 1) if _is_same(entry.recipe, self._recipe)]
             now = len(self._done)
             earlier, later = [end for end in ends if end < now], [end for end in ends if end > now]
             end = max(earlier, default=now) if is_back else min(later, default=now)

@@ -7,11 +7,14 @@ from pathlib import Path
 
 from workbench.base.errors import Cancelled, InputError, WorkbenchError
 from workbench.base.files import real_path
+from workbench.network.source import Source
 from workbench.project.cache import Cache
 from workbench.project.file import SUFFIX, Project, check_project_name, check_replaceable, read_project, write_project
+from workbench.project.links import without_stage_places
 from workbench.project.merge import merged
 from workbench.project.recipe import Recipe
 from workbench.project.results import Result
+from workbench.project.stages import StageFolder
 from workbench.project.unsaved import Autosave, UnsavedState, UnsavedWork, take
 from workbench.targets.engine_spec import EngineSpec
 from workbench.workspace.outputs import check_unread
@@ -37,6 +40,7 @@ class State:
         self._is_copy = False
         # Set for work that was recovered or could not be saved, which only the user may give up.
         self._must_keep = False
+        self._has_trained = False
         self._origin: State | None = None
 
     def recover(self, work: UnsavedWork) -> None:
@@ -74,6 +78,23 @@ class State:
         if self._origin is not None:
             return self._origin.cache
         return self._autosave.store.cache if self.path is None else Cache.beside(self.path)
+
+    @property
+    def stages(self) -> StageFolder:
+        """As the cache, it is kept with the unsaved work until the project is first saved."""
+        return self._autosave.store.stages if self.path is None else StageFolder.beside(self.path)
+
+    def places_of(self, sha256: str) -> list[Path]:
+        """Where a trained network may be. A project whose file was renamed has them in the folder of its old name."""
+        files = [stage.file for recipe in self._recipes for stage in recipe.network.stages]
+        folders = [self.stages, *(StageFolder(Path(file.location).parent) for file in files)]
+        named = [Path(file.location) for file in files if file.sha256 == sha256]
+        return list(dict.fromkeys([*(folder.network(sha256) for folder in folders), *named]))
+
+    def expect_training(self) -> None:
+        """From now on, even a project that has no change is worth recovering: it has a checkpoint."""
+        self._has_trained = True
+        self._autosave.write(self._snapshot)
 
     def engine(self, recipe: Recipe, spec: EngineSpec) -> Engine:
         """Its results under the recipe that a job started with, which the user may have edited since."""
@@ -158,16 +179,38 @@ class State:
             keys = {result.key for result in (*project.results.builds, *project.results.calibrations)}
             if keys:
                 cache.adopt(self.cache, keys, progress)
+            if self.path is not None or self._has_trained or self._must_keep:
+                StageFolder.beside(path).adopt_stopped(self.stages)
         with cache.locked() if path.exists() else nullcontext():
             if path == self.path:
                 self._merge_from_disk(force=False)
-                project = self.project
             elif earlier := self._check_overwrite(path, force):
                 with self._lock:
-                    project = self.current = merged(earlier.recipe, self.project, earlier)
-            write_project(path, project)
+                    self.current = merged(earlier.recipe, self.project, earlier)
+            project = self.project
+            rehomed = self._gather_stages(StageFolder.beside(path))
+            write_project(path, project := project.changed(recipe=rehomed(project.recipe)))
             with self._lock:
                 self.path, self._saved, self._stamp = path, project, _stamp_of(path)
+                if (recipe := rehomed(self.recipe)) != self.recipe:
+                    self.current = self.project.changed(recipe=recipe)
+                for history in (self.undoable, self.redoable):
+                    history[:] = [(name, rehomed(recipe)) for name, recipe in history]
+
+    @property
+    def _recipes(self) -> list[Recipe]:
+        return [self.recipe, *(recipe for _, recipe in (*self.undoable, *self.redoable))]
+
+    def _gather_stages(self, home: StageFolder) -> Callable[[Recipe], Recipe]:
+        """Bring every trained network into a project's own folder. The function points a recipe at them there."""
+        wanted = {stage.file.sha256 for recipe in self._recipes for stage in recipe.network.stages}
+        wanted |= {result.sha256 for result in self.project.results.trainings}
+        present = {sha256 for sha256 in wanted if home.fetch(sha256, self.places_of(sha256))}
+
+        def at_home(file: Source) -> Source:
+            return file.changed(location=str(home.network(file.sha256))) if file.sha256 in present else file
+
+        return lambda recipe: recipe.changed(network=recipe.network.with_stage_files(at_home)) if present else recipe
 
     def _check_overwrite(self, path: Path, force: bool) -> Project | None:
         """Refuse to save over another file. One with this recipe, as a script leaves it, is returned for joining."""
@@ -176,7 +219,7 @@ class State:
         if force or not path.exists() or not path.stat().st_size:
             return None
         with suppress(InputError):
-            if (earlier := read_project(path)).recipe.changed(export=None) == self.recipe.changed(export=None):
+            if _comparable((earlier := read_project(path)).recipe) == _comparable(self.recipe):
                 return earlier
         raise InputError(
             f"{path} is already there, and is not this project.",
@@ -201,7 +244,8 @@ class State:
     def _snapshot(self) -> UnsavedState | None:
         with self._lock:
             # A network that was only looked at is no work to lose.
-            if self.current is None or not self.is_modified or not (self.path or self.undoable or self._must_keep):
+            is_work = self.path or self.undoable or self._must_keep or self._has_trained
+            if self.current is None or not self.is_modified or not is_work:
                 return None
             return UnsavedState(
                 path=str(self.path) if self.path else None,
@@ -215,6 +259,10 @@ class State:
             self._autosave.write_soon(self._snapshot)
         for listener in list(self.listeners):
             listener()
+
+
+def _comparable(recipe: Recipe) -> Recipe:
+    return without_stage_places(recipe).changed(export=None)
 
 
 def _stamp_of(path: Path) -> tuple[int, int, int] | None:

@@ -162,13 +162,15 @@ def with_recording(evidence: Evidence, recorded: Evidence | None) -> Evidence:
 
 
 def proved_edits(project: Project) -> tuple[ProvedEdit, ...]:
-    network, recorded = project.recipe.network, recorded_evidence(project)
+    network = project.recipe.network
     # These are shown and exported, so they name a file without the path to it.
     edits = network.with_attachments(lambda file: file.changed(location=file.title)).edits
     proved: list[ProvedEdit] = []
     for number in range(len(edits), 0, -1):
-        result = latest(project.results.evidence, network.first(number).key)
-        evidence = with_recording(result.evidence, recorded) if result else None
+        untrained = network.before_stage(sum(stage.edits < number for stage in network.stages))
+        keys = untrained.first(number).key, untrained.recording_key
+        result, recorded = (latest(project.results.evidence, key) for key in keys)
+        evidence = with_recording(result.evidence, recorded.evidence if recorded else None) if result else None
         # Inputs get a new batch size one at a time, and the comparison after the last is that of them all.
         if evidence and evidence.remark == OTHERS_KEEP_THEIR_BATCH and proved and isinstance(proved[-1].edit, SetShape):
             evidence = proved[-1].evidence or evidence

@@ -19,6 +19,7 @@ from workbench.network.summary import NetworkSummary
 from workbench.network.tensors import shape_text
 from workbench.project.recipe import Data, Recipe, WorkingNetwork
 from workbench.project.results import EvidenceResult, Results, latest
+from workbench.project.runs import data_at_stage
 from workbench.repair.edits import Edit, Replace, SetShape
 from workbench.workspace.requests import tasks
 from workbench.workspace.state import State
@@ -40,10 +41,16 @@ def set_source(state: State, job: JobContext, location: str, part: str | None, s
         builtin_at(location)
     source = job.ask(tasks.network.read_source, location, part, may_download=True)
     old = state.current.recipe.network if state.current else WorkingNetwork(source=source)
-    network = with_shapes(old.with_attachments(partial(file_on_disk, job)).changed(source=source), shapes)
+    if old.stages and source.key != old.source.key:
+        job.warn(f"{old.source.title} had been trained, and {source.title} is taken as it is. The runs stay on record.")
+        old = old.before_stage(0).changed(edits=old.edits)
+    network = with_shapes(_with_files_on_disk(old, job).changed(source=source), shapes)
     if state.current is not None:
-        adopt(state, job, "Change source", network)
-        _fit_data_to_source(state, job)
+        is_undone = len(network.stages) < len(state.recipe.network.stages)
+        data = data_at_stage(state.project, 0) if is_undone else None
+        adopt(state, job, "Change source", network, data=data)
+        if not network.stages:
+            _fit_data_to_source(state, job)
         return job.ask(tasks.network.describe, network)
     evidence, summary = (
         gather_evidence(job, network, Results(), made_before=()),
@@ -69,6 +76,7 @@ def with_shapes(network: WorkingNetwork, shapes: Shapes) -> WorkingNetwork:
             raise InputError(f"{shape_text(shape)} is not a shape.", "Each size must be 1 or more.") from error
     # A cut or a new name may be what made the input, so a shape goes no further back than the last of those.
     start = max((n for n, edit in enumerate(network.edits, 1) if not isinstance(edit, Replace | SetShape)), default=0)
+    start = max(start, network.trained_edits)
     kept = (edit for edit in network.edits[start:] if not (isinstance(edit, SetShape) and edit.input in shapes))
     later = sorted(kept, key=lambda edit: isinstance(edit, Replace)) if new else list(kept)
     at = sum(isinstance(edit, SetShape) for edit in later)
@@ -84,12 +92,18 @@ def current_network(state: State, job: JobContext) -> WorkingNetwork:
 
 
 def network_on_disk(network: WorkingNetwork, job: JobContext) -> WorkingNetwork:
-    if (source := network.source).has_changed():
+    """A trained network does not follow the files that it was made from."""
+    if not network.stages and (source := network.source).has_changed():
         job.warn(f"{source.title} has changed on disk. The project now uses it, and its engines are stale.")
         network = network.changed(
             source=job.ask(tasks.network.read_source, source.location, source.part, may_download=False)
         )
-    return network.with_attachments(partial(file_on_disk, job))
+    return _with_files_on_disk(network, job)
+
+
+def _with_files_on_disk(network: WorkingNetwork, job: JobContext) -> WorkingNetwork:
+    later = network.replayed.with_attachments(partial(file_on_disk, job))
+    return network.changed(edits=(*network.edits[: network.trained_edits], *later.edits), recording=later.recording)
 
 
 def file_on_disk(job: JobContext, file: Attachment) -> Attachment:
@@ -134,9 +148,18 @@ def _own_data(job: JobContext, network: WorkingNetwork) -> Data:
 
 
 def adopt(
-    state: State, job: JobContext, undo_name: str | None, network: WorkingNetwork, found: Sequence[EvidenceResult] = ()
+    state: State,
+    job: JobContext,
+    undo_name: str | None,
+    network: WorkingNetwork,
+    found: Sequence[EvidenceResult] = (),
+    *,
+    data: Data | None = None,
 ) -> None:
-    """Make `network` the project's, if all of its edits fit. `found` is evidence that the caller has already."""
+    """Make `network` the project's, if all of its edits fit. `found` is evidence that the caller has already.
+
+    With `data`, that changes in the same step.
+    """
     known = state.project.results.changed(evidence=(*state.project.results.evidence, *found))
     evidence = gather_evidence(job, network, known, made_before=state.recipe.network.edits)
     before = proved_edits(state.project)
@@ -146,7 +169,7 @@ def adopt(
             f"{network.source.title} does not give the recorded outputs, so the gate will fail. If its new outputs are "
             "meant, record them again, or take the old ones out with `workbench record PROJECT --remove`."
         )
-    state.edit(undo_name, lambda recipe: recipe.changed(network=network), *found, *evidence)
+    state.edit(undo_name, lambda recipe: recipe.changed(network=network, data=data or recipe.data), *found, *evidence)
     layers = {str(item.edit): item.evidence.layers for item in before if item.evidence}
     for item in (item for item in proved_edits(state.project) if str(item.edit) in layers):
         if item.evidence and (more := [name for name in item.evidence.layers if name not in layers[str(item.edit)]]):
@@ -160,8 +183,8 @@ def gather_evidence(
 
     A new edit that does not fit raises its own error. Those made before are reported together.
     """
-    found, misfits, fitted = [], [], network.first(0)
-    for edit in network.edits:
+    found, misfits, fitted = [], [], network.first(network.trained_edits)
+    for edit in network.edits[network.trained_edits :]:
         edited = fitted.then(edit)
         try:
             if latest(known.evidence, edited.key) is None and (evidence := job.ask(tasks.repair.try_last_edit, edited)):

@@ -59,6 +59,11 @@ def remove_edit(state: State, job: JobContext, number: int | None) -> Edit:
             f"There is no edit number {number}." if edits else "The project has no edits.",
             listed and f"The edits are:{listed}",
         )
+    if (number or len(edits)) <= network.trained_edits:
+        raise InputError(
+            f"The edit '{edits[(number or 0) - 1]}' is built into the trained network.",
+            "Undo the training first, on the Train page or with `workbench runs PROJECT --undo`.",
+        )
     removed = edits.pop(-1 if number is None else number - 1)
     adopt(state, job, f"Take out: {removed}", network.changed(edits=tuple(edits)))
     return removed

@@ -76,14 +76,27 @@ def _network_to_build(network: WorkingNetwork, open_inputs: Collection[str], rep
     last = {edit.input: edit for edit in network.edits if isinstance(edit, SetShape) and edit.input in open_inputs}
     if not last:
         return model_of(network, reporter)
-    model = edited(network.first(0), reporter)
-    for edit in network.edits:
+    model = edited(network.first(network.trained_edits), reporter)
+    for edit in network.edits[: network.trained_edits]:
+        if isinstance(edit, SetShape) and last.get(edit.input) is edit:  # It is built in, and has to be opened again.
+            model = _reopened(model, edited(network.before_stage(0).first(0), reporter), edit)
+    for edit in network.replayed.edits:
         if isinstance(edit, SetShape) and last.get(edit.input) is edit and _only_fills_in(model, edit):
             model = model.clone()
             pin_shape(tensor_named(model.graph, edit.input), edit.shape)
         else:
             model = apply_edit(model, edit)
     mark_row_mixing(model)
+    return model
+
+
+def _reopened(trained: ir.Model, source: ir.Model, edit: SetShape) -> ir.Model:
+    own = next((value.shape for value in source.graph.inputs if value.name == edit.input), None)
+    if own is None or not _only_fills_in(source, edit):
+        return trained
+    sizes = (size if isinstance(size, int) else size.value or f"axis{axis}" for axis, size in enumerate(own))
+    model = apply_edit(trained, edit.changed(shape=tuple(sizes)))
+    pin_shape(tensor_named(model.graph, edit.input), edit.shape)
     return model
 
 

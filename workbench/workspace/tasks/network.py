@@ -13,6 +13,7 @@ from workbench.network.signature import Signature
 from workbench.network.source import Source
 from workbench.network.summary import NetworkSummary
 from workbench.project.recipe import WorkingNetwork
+from workbench.project.stages import check_trained
 from workbench.repair.apply import apply_edit
 
 # By key, oldest first. Edits of one source share its weights, so holding several costs little.
@@ -32,9 +33,12 @@ def model_of(network: WorkingNetwork, reporter: Reporter) -> ir.Model:
 
 
 def edited(network: WorkingNetwork, reporter: Reporter) -> ir.Model:
-    """The source with its edits replayed."""
+    """The source, or the last trained network, with its edits replayed."""
+    is_trained, network = bool(network.stages), network.replayed
     made = next((n for n in range(len(network.edits), -1, -1) if network.first(n).key in _held), None)
     if made is None:
+        if is_trained:
+            check_trained(network.source)
         source = read_source(reporter, network.source.location, network.source.part, may_download=False)
         if source.key != network.source.key:
             raise InputError(

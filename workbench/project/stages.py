@@ -1,0 +1,68 @@
+"""The folder beside a project that holds what cannot be made again: trained networks, and stopped runs."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from workbench.base.errors import InputError
+from workbench.base.files import is_partial, sha256_of, staged
+from workbench.network.source import Source
+
+
+@dataclass(frozen=True)
+class StageFolder:
+    """A network is named by its content, so it is never written over, and `clean` leaves them all."""
+
+    folder: Path
+
+    @classmethod
+    def beside(cls, project: Path) -> "StageFolder":
+        return cls(project.with_suffix(".wbstages"))
+
+    @property
+    def stopped(self) -> Path:
+        """It has a folder for each run that has begun and not ended."""
+        return self.folder / "stopped"
+
+    def network(self, sha256: str) -> Path:
+        return self.folder / f"{sha256[:16]}.onnx"
+
+    def keep(self, file: Path) -> Source:
+        sha256 = sha256_of(file)
+        _link_or_copy(file, self.network(sha256))
+        return Source(location=str(self.network(sha256)), sha256=sha256)
+
+    def fetch(self, sha256: str, places: Iterable[Path]) -> bool:
+        """Take a network from the first of `places` that has it, unless it is here. False if none has."""
+        if self.network(sha256).is_file():
+            return True
+        found = next((path for path in places if path.is_file() and sha256_of(path) == sha256), None)
+        if found is not None:
+            _link_or_copy(found, self.network(sha256))
+        return found is not None
+
+    def adopt_stopped(self, other: "StageFolder") -> None:
+        for file in other.stopped.glob("*/*") if other != self else ():
+            if file.is_file() and not is_partial(file) and file.suffix != ".lock":
+                _link_or_copy(file, self.stopped / file.relative_to(other.stopped))
+
+
+def check_trained(file: Source) -> None:
+    if not Path(file.location).is_file() or file.has_changed():
+        raise InputError(
+            f"The trained network {file.location} is missing, or has changed.",
+            "Keep a project's .wbstages folder beside it. If that has moved, use Relink files in the menu, or "
+            "`workbench relink PROJECT`. To do without it, undo the training with `workbench runs PROJECT --undo`.",
+        )
+
+
+def _link_or_copy(source: Path, destination: Path) -> None:
+    with staged(destination) as partial:
+        try:
+            os.link(source, partial)
+        except OSError:
+            shutil.copyfile(source, partial)
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
