@@ -42,13 +42,15 @@ class Reply:
     made: list[list[FileEntry]] = field(default_factory=list)
     # The whole log, since the last lines that were sent as events can arrive after the reply.
     log: list[str] = field(default_factory=list)
+    # For the same reason, the files that were sent back early.
+    snapshots: list[store.Snapshot] = field(default_factory=list)
 
 
 class _DaskTask(Reporter):
     """The Dask task that this thread runs."""
 
-    def __init__(self, call: RemoteRequest, log: list[str]) -> None:
-        self._call, self._log, self._worker = call, log, get_worker()
+    def __init__(self, call: RemoteRequest, reply: Reply) -> None:
+        self._call, self._reply, self._worker = call, reply, get_worker()
         self._key = self._worker.get_current_task()
         self._lock = threading.Lock()
 
@@ -63,8 +65,19 @@ class _DaskTask(Reporter):
 
     def log(self, line: str) -> None:
         with self._lock:
-            self._log.append(line)
+            self._reply.log.append(line)
             self._worker.log_event(self._call.topic, [self._call.token, "log", line])
+
+    def publish(self, value: object) -> None:
+        content = pack_result(value, [Path(root) for root in self._reply.roots])
+        self._worker.log_event(self._call.topic, [self._call.token, "publish", content])
+
+    def send_back(self, path: Path) -> None:
+        for index, root in enumerate(map(Path, self._reply.roots)):
+            if path.is_relative_to(root):
+                snapshot = store.take_snapshot(path, root, index)
+                self._reply.snapshots.append(snapshot)
+                self._worker.log_event(self._call.topic, [self._call.token, "send back", pack_result(snapshot, [])])
 
     def wait_for(self, device: str) -> None:
         if not self.is_wanted:
@@ -74,7 +87,7 @@ class _DaskTask(Reporter):
 
 def serve(call: RemoteRequest) -> Reply:
     reply = Reply()
-    task = _DaskTask(call, reply.log)
+    task = _DaskTask(call, reply)
     secede()  # The devices' locks say how many jobs can run, and the worker's threads stay free to move files.
     try:
         with tempfile.TemporaryDirectory(dir=store.folder("jobs"), ignore_cleanup_errors=True) as scratch:

@@ -16,7 +16,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from workbench.base.errors import Cancelled, WorkbenchError
-from workbench.base.files import sha256_of, unreadable, unwritable
+from workbench.base.files import partial_path, remove, sha256_of, unreadable, unwritable
 from workbench.base.formatting import count, scaled
 from workbench.base.version import __version__
 from workbench.jobs.cluster import remote, store
@@ -36,9 +36,12 @@ class RemoteCall:
         self._token = uuid.uuid4().hex
         self._events: SimpleQueue[list[Any]] = SimpleQueue()
         self._logged = 0
+        self._roots: Sequence[Path] = ()
+        self._snapshots: list[store.Snapshot] = []
+        self._snapshots_fetched = 0
 
     def run(self, payload: Payload, devices: Sequence[str], is_timing: bool, imports: Sequence[str]) -> Any:
-        connection = self._connection
+        connection, self._roots = self._connection, payload.roots
         self._check_version()
         # Unpickling stops at the end of the request. The token makes its hash this job's own, to delete when read.
         content = payload.content + self._token.encode()
@@ -49,12 +52,14 @@ class RemoteCall:
         )
         connection.listeners[self._token] = self._events.put
         try:
-            reply = self._call(remote.serve, call)
+            reply = self._call(remote.serve, call, meanwhile=self._fetch_snapshots)
         finally:
             del connection.listeners[self._token]
         self._forward_events()
         for line in reply.log[self._logged :]:
             self._reporter.log(line)
+        self._snapshots = reply.snapshots
+        self._fetch_snapshots()
         if (error := reply.error) is not None:
             for theirs, ours in zip(reply.roots, payload.roots, strict=False):
                 error.problem, error.fix = (text.replace(theirs, str(ours)) for text in (error.problem, error.fix))
@@ -108,25 +113,50 @@ class RemoteCall:
             chunk = store.Chunk(request.sha256, request.content[offset:end], end >= len(request.content))
             self._call(store.receive, self._token, [chunk])
 
-    def _fetch(self, files: list[tuple[FileEntry, Path]]) -> None:
-        total, done = sum(entry.size for entry, _ in files), 0
-        for message in _messages(files):
-            self._reporter.progress(f"Fetching files from {self._machine.name}", done // 1024, total // 1024 + 1)
-            contents = self._call(store.read, [(entry.sha256, offset, size) for entry, _, offset, size in message])
-            for (entry, path, offset, size), content in zip(message, contents, strict=True):
-                try:
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    with path.open("ab" if offset else "wb") as file:
-                        file.write(content)
-                    if entry.is_executable:
-                        path.chmod(0o755)
-                except OSError as error:
-                    raise unwritable(path, error) from error
-                if offset + size == entry.size and sha256_of(path) != entry.sha256:
-                    raise WorkbenchError(f"{path.name} came back damaged from {self._machine.name}.", "Try again.")
-                done += size
+    def _fetch_snapshots(self) -> None:
+        """Only the newest of each file, in case they come faster than they can be fetched."""
+        if waiting := self._snapshots[self._snapshots_fetched :]:
+            self._snapshots_fetched += len(waiting)
+            newest = {path_under(self._roots[each.mirror], each.entry.name): each for each in waiting}
+            for path, snapshot in newest.items():
+                self._fetch([(snapshot.entry, path)], snapshot.stored_as)
+            self._call(store.discard, [each.stored_as for each in waiting])
 
-    def _call(self, function: Callable[..., Answer], *arguments: object) -> Answer:
+    def _fetch(self, files: list[tuple[FileEntry, Path]], stored_as: str = "") -> None:
+        """A file takes the place of the former one only when it has arrived whole."""
+        total, done = sum(entry.size for entry, _ in files), 0
+        partials = {path: partial_path(path) for _, path in files}
+        try:
+            for message in _messages(files):
+                if not stored_as:
+                    self._reporter.progress(
+                        f"Fetching files from {self._machine.name}", done // 1024, total // 1024 + 1
+                    )
+                ranges = [(stored_as or entry.sha256, offset, size) for entry, _, offset, size in message]
+                for (entry, path, offset, size), content in zip(message, self._call(store.read, ranges), strict=True):
+                    self._append(content, partials[path], path, entry if offset + size == entry.size else None)
+                    done += size
+        finally:
+            for unfinished in partials.values():
+                remove(unfinished)
+
+    def _append(self, content: bytes, unfinished: Path, path: Path, completes: FileEntry | None) -> None:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with unfinished.open("ab") as file:
+                file.write(content)
+            if completes is not None:
+                if sha256_of(unfinished) != completes.sha256:
+                    raise WorkbenchError(f"{path.name} came back damaged from {self._machine.name}.", "Try again.")
+                if completes.is_executable:
+                    unfinished.chmod(0o755)
+                unfinished.replace(path)
+        except OSError as error:
+            raise unwritable(path, error) from error
+
+    def _call(
+        self, function: Callable[..., Answer], *arguments: object, meanwhile: Callable[[], None] = lambda: None
+    ) -> Answer:
         """Run a function on the machine, forwarding its events and watching that it is still there."""
         connection, machine, future = self._connection, self._machine, None
         try:
@@ -138,6 +168,7 @@ class RemoteCall:
             next_check = time.monotonic() + _LIVENESS_S
             while True:
                 self._forward_events()
+                meanwhile()
                 self._raise_if_stopped()
                 if future.done():
                     answer: Answer = future.result(timeout=_LIVENESS_S * 120)
@@ -172,6 +203,10 @@ class RemoteCall:
             if kind == "log":
                 self._logged += 1
                 self._reporter.log(*content)
+            elif kind == "publish":
+                self._reporter.publish(unpack(content[0], self._roots))
+            elif kind == "send back":
+                self._snapshots.append(unpack(content[0], self._roots))
             else:
                 self._reporter.progress(*content)
 

@@ -25,6 +25,15 @@ class Chunk:
     is_last: bool
 
 
+@dataclass(frozen=True)
+class Snapshot:
+    """A copy of a file that a job is still rewriting, such as a checkpoint. It is deleted once it has been fetched."""
+
+    stored_as: str
+    mirror: int
+    entry: FileEntry
+
+
 def folder(name: str) -> Path:
     path = shared_cache() / "cluster" / name
     path.mkdir(parents=True, exist_ok=True)
@@ -89,3 +98,16 @@ def adopt(entry: FileEntry, path: Path) -> None:
     partial = folder("files") / f".{entry.sha256}.{uuid.uuid4().hex}"
     shutil.copyfile(path, partial)
     partial.replace(stored(entry.sha256))
+
+
+def take_snapshot(path: Path, root: Path, mirror: int) -> Snapshot:
+    copy = stored(f"snapshot-{uuid.uuid4().hex}")
+    shutil.copyfile(path, copy)
+    return Snapshot(
+        copy.name, mirror, FileEntry(path.relative_to(root).as_posix(), sha256_of(copy), copy.stat().st_size)
+    )
+
+
+def discard(names: Iterable[str]) -> None:
+    for name in names:
+        stored(name).unlink(missing_ok=True)

@@ -1,0 +1,95 @@
+"""Compiling the forward and backward passes with `torch.compile`, once the run is seen to be long enough to repay it.
+
+Compiling fuses the small operations between convolutions, and takes the Python out of a step. It also takes a minute
+or more, and needs Triton and a C compiler. So a run starts eagerly, and its first steps are timed. If enough is left,
+the compiled passes are tried on one batch and compared with the eager ones. Any failure or difference leaves the run
+eager. Only training steps with that batch's shapes use the compiled passes.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from workbench.jobs.reporter import Reporter
+from workbench.training.devices.transfers import tensors_in
+
+# The first steps include cuDNN's search for kernels.
+_WARM_STEPS, _TIMED_STEPS = 5, 15
+# At a gain of a fifth, this much training repays two minutes of compiling.
+WORTHWHILE_S = 600.0
+# Fused kernels round less often, so in 16 bits the gradients differ by some percent. A fault shows as far more.
+_LARGEST_DIFFERENCE = 0.25
+
+
+class CompiledWhenRepaid:
+    def __init__(
+        self,
+        eager: Callable[..., Any],
+        module: torch.nn.Module,
+        steps: int,
+        reporter: Reporter,
+        backend: str = "inductor",
+    ) -> None:
+        self._eager, self._module, self._steps, self._reporter, self._backend = eager, module, steps, reporter, backend
+        self._taken, self._began = 0, 0.0
+        self._compiled: Callable[..., Any] | None = None
+        self._shapes: list[torch.Size] = []
+        self._is_decided = False
+
+    def __call__(self, *inputs: Any) -> Any:
+        if not (self._module.training and torch.is_grad_enabled()):
+            return self._eager(*inputs)
+        shapes = [tensor.shape for tensor in tensors_in(inputs)]
+        self._taken += 1
+        if self._taken == 1:
+            self._shapes = shapes
+        elif self._taken == _WARM_STEPS:
+            self._began = time.monotonic()
+        elif not self._is_decided and self._taken >= _WARM_STEPS + _TIMED_STEPS and shapes == self._shapes:
+            self._is_decided = True
+            step_s = (time.monotonic() - self._began) / (self._taken - _WARM_STEPS)
+            if step_s * (self._steps - self._taken) >= WORTHWHILE_S:
+                self._compiled = self._try_compiling(inputs)
+        return (self._compiled if self._compiled and shapes == self._shapes else self._eager)(*inputs)
+
+    def _try_compiling(self, inputs: tuple[Any, ...]) -> Callable[..., Any] | None:
+        self._reporter.progress("Compiling the network, which this long run will repay")
+        try:
+            # With PyTorch's own random numbers, dropout drops the same values in both.
+            options = {"fallback_random": True} if self._backend == "inductor" else None
+            compiled = torch.compile(self._eager, dynamic=False, backend=self._backend, options=options)
+            expected, found = self._gradients(self._eager, inputs), self._gradients(compiled, inputs)
+            difference = float((found - expected).norm() / expected.norm())
+        except Exception as error:
+            self._reporter.log(f"Training goes on without compiling: {type(error).__name__}: {str(error)[:300]}")
+            return None
+        if not difference <= _LARGEST_DIFFERENCE:
+            self._reporter.log(f"Training goes on without compiling: the gradients differed by {difference:.2g}.")
+            return None
+        self._reporter.log(f"Compiled the network. Its gradients differ from the eager ones by {difference:.2g}.")
+        return compiled
+
+    def _gradients(self, forward: Callable[..., Any], inputs: tuple[Any, ...]) -> torch.Tensor:
+        parameters = [each for each in self._module.parameters() if each.requires_grad]
+        with state_kept(self._module):
+            outputs = [each for each in tensors_in(forward(*inputs)) if each.requires_grad]
+            loss = torch.stack([each.square().mean() for each in outputs]).sum()
+            gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
+        return torch.cat([each.reshape(-1) for each in gradients])
+
+
+@contextmanager
+def state_kept(module: torch.nn.Module) -> Iterator[None]:
+    """For a trial pass, which must change neither the running statistics nor the random numbers that follow."""
+    saved = [(buffer, buffer.clone()) for buffer in module.buffers()]
+    gpus = {each.device.index for each in module.parameters() if each.is_cuda}
+    try:
+        with torch.random.fork_rng(sorted(gpus)):
+            yield
+    finally:
+        with torch.no_grad():
+            for buffer, value in saved:
+                buffer.copy_(value)
