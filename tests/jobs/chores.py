@@ -58,6 +58,12 @@ def listen(reporter, obeys):
     time.sleep(0 if obeys else 600)
 
 
+def hold_a_timing(reporter, until, then_until):
+    with reporter.timing():
+        hold(reporter, until)
+    hold(reporter, then_until)
+
+
 class Letter(Record):
     location: str
 

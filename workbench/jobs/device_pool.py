@@ -36,6 +36,9 @@ class DevicePool:
                 self._busy.remove(device)
                 self._change.notify_all()
 
+    def is_in_use(self, device: str) -> bool:
+        return device in self._busy
+
     def _free_for(self, ticket: object) -> str | None:
         taken = set(self._busy)
         for waiter, devices in self._waiting.items():

@@ -9,7 +9,7 @@ import tempfile
 import threading
 from collections import deque
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, cast
 
@@ -101,7 +101,7 @@ class WorkerProcess:
 
     def _exchange(self, request: Request[Result], reporter: Reporter, watchdog: Watchdog) -> Result:
         requests, replies = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)
-        self._reporter = reporter
+        self._reporter, timing = reporter, ExitStack()
         try:
             # Pickled twice, so that the worker's listening thread imports nothing.
             pickle.dump(pickle.dumps(request), requests)
@@ -114,6 +114,12 @@ class WorkerProcess:
                         reporter.log(line)
                     case "listens", listens:  # Whether the work now ends by itself when it is asked to.
                         self._listens = listens
+                    case "timing", True:
+                        timing.enter_context(reporter.timing())
+                        pickle.dump(True, requests)
+                        requests.flush()
+                    case "timing", False:
+                        timing.close()
                     case "result", value:
                         return cast(Result, value)
                     case "error", failure:
@@ -122,6 +128,7 @@ class WorkerProcess:
         except (EOFError, OSError, pickle.UnpicklingError) as error:
             raise self._crash() from error
         finally:
+            timing.close()
             self._reporter = Reporter()
 
     def stop(self) -> None:

@@ -1,6 +1,7 @@
 """How slow code tells whoever waits for it what it is doing."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 
 class Reporter:
@@ -17,3 +18,7 @@ class Reporter:
 
     def on_cancel(self, stop: Callable[[], None] | None) -> None:
         """Have a cancel call `stop`, and leave the work a moment to end by itself. None goes back to killing it."""
+
+    def timing(self) -> AbstractContextManager[None]:
+        """Surrounds a timing within longer work, such as a search. No prediction runs meanwhile."""
+        return nullcontext()

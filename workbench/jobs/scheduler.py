@@ -18,10 +18,11 @@ from workbench.jobs.job import Job
 from workbench.jobs.process import WorkerProcess
 from workbench.jobs.reporter import Reporter
 from workbench.jobs.request import Arguments, Progress, Request, Result, Task
+from workbench.jobs.warm_worker import WarmWorker
 
 _POLL_S = 0.05
 _MOST_AT_ONCE = 64
-_Kind = Literal["quick", "long", "overlapping", "unqueued"]
+_Kind = Literal["quick", "long", "overlapping", "unqueued", "interactive"]
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,44 @@ class JobContext(Reporter):
         self._job._raise_if_cancelled()
 
     def ask(self, task: Task[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        """Run a quick task in the warm worker, which keeps its imports and its last networks."""
-        with self._warm_worker_held():
-            return self._send(self._scheduler.warm_worker(), self._request(task, args, kwargs), QUICK_TASK_S)
+        """Run a quick task in the warm worker, which keeps its imports and its last networks.
+
+        An interactive job's go to the prediction worker, so that they wait for no other job's.
+        """
+        if self._entry.kind == "interactive":
+            return self.predict(task, *args, **kwargs)
+        with self._scheduler.warm.held(self._job._raise_if_cancelled):
+            return self._send(self._scheduler.warm.process, self._request(task, args, kwargs), QUICK_TASK_S)
+
+    def predict(self, task: Task[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        """Run a task in the prediction worker: a second warm one, which keeps a network and an engine loaded."""
+
+        def while_waiting() -> None:
+            self.stop_if_superseded()
+            if self._scheduler.timings:
+                self.progress("Waiting for a timing to end")
+
+        with self._scheduler.predicting.held(while_waiting):
+            return self._send(self._scheduler.predicting.process, self._request(task, args, kwargs), QUICK_TASK_S)
+
+    def stop_if_superseded(self) -> None:
+        """End an interactive job as cancelled if a later one is waiting. Its worker stays as it is."""
+        if self._entry.kind == "interactive" and self._scheduler.last_interactive is not self._job:
+            self._job.cancel()
+        self._job._raise_if_cancelled()
+
+    @contextmanager
+    def timing(self) -> Iterator[None]:
+        with self._scheduler.predicting.held(self._job._raise_if_cancelled):
+            self._scheduler.timings += 1
+            try:
+                yield
+            finally:
+                self._scheduler.timings -= 1
+
+    def is_in_use(self, device: str) -> bool:
+        """Whether a build or another long job has it."""
+        return self._scheduler.devices.is_in_use(device)
 
     def run(self, task: Task[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         """Run a task in a new worker on this machine, so that a vendor's library starts clean and can crash alone."""
@@ -92,7 +128,7 @@ class JobContext(Reporter):
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> Result:
-        """As `run_on`, with nothing else on those devices, and on this machine with the warm worker idle."""
+        """As `run_on`, with nothing else on those devices, and on this machine with both warm workers idle."""
         return self._run(self._request(task, args, kwargs), devices, is_timing=True)
 
     def workers(self) -> list[Worker]:
@@ -150,18 +186,14 @@ class JobContext(Reporter):
                 raise no_cluster(devices[0])
             local = [split_device(device)[0] for device in devices]
             return self.cluster.run(request, machine, local, is_timing, self, self._job._stop)
-        quiet = self._warm_worker_held() if is_timing else nullcontext()
+        quiet = self._machine_idle() if is_timing else nullcontext()
         with quiet, closing(self._scheduler.new_worker(is_timing)) as worker:
             return self._send(worker, request, LONG_TASK_S)
 
     @contextmanager
-    def _warm_worker_held(self) -> Iterator[None]:
-        while not self._scheduler.warm_lock.acquire(timeout=_POLL_S):
-            self._job._raise_if_cancelled()
-        try:
+    def _machine_idle(self) -> Iterator[None]:
+        with self._scheduler.warm.held(self._job._raise_if_cancelled), self.timing():
             yield
-        finally:
-            self._scheduler.warm_lock.release()
 
     def _send(self, worker: WorkerProcess, request: Request[Result], patience_s: float) -> Result:
         with self._job._interrupted_by(worker.stop):
@@ -190,18 +222,23 @@ class Scheduler:
     """Two queues, so that a long build does not hold up an edit.
 
     Each runs its jobs one by one. A long job also waits for the quick ones that were submitted before it, and so
-    sees their edits. Overlapping jobs are long ones that run side by side once each has its device.
+    sees their edits. Overlapping jobs are long ones that run side by side once each has its device. Interactive jobs
+    stand outside both queues.
     """
 
     def __init__(self, imports: Sequence[str] = (), *, is_verbose: bool = False) -> None:
         """`imports` are the modules that most workers need, which are then imported once for them all."""
         self._imports, self.is_verbose = imports, is_verbose
         FORK_SERVERS.join(self)
-        self.warm_lock = threading.Lock()
         self.devices = DevicePool()
-        self._warm: WorkerProcess | None = None
+        self.warm = WarmWorker(self.new_worker)
+        # Someone is waiting for each of its answers, so it keeps its priority over builds and training.
+        self.predicting = WarmWorker(lambda: WorkerProcess(imports=self._imports))
+        self.timings = 0  # How many keep the prediction worker idle now.
+        self.last_interactive: Job[Any] | None = None
         self.cluster: Cluster | None = None
         self._quick = ThreadPoolExecutor(1, "quick jobs")
+        self._interactive = ThreadPoolExecutor(1, "interactive jobs")
         self._long = ThreadPoolExecutor(_MOST_AT_ONCE, "long jobs")
         self._open: list[_QueueEntry] = []
         self._is_closed = False
@@ -223,6 +260,15 @@ class Scheduler:
         """For work that needs no turn: it waits for no job, and none waits for it."""
         return self._submit(title, work, "unqueued")
 
+    def submit_interactive(self, title: str, work: Callable[[JobContext], Result]) -> Job[Result]:
+        """For work that follows the user's hand. They run one by one, and of those that wait only the last runs."""
+
+        def unless_superseded(job: JobContext) -> Result:
+            job.stop_if_superseded()
+            return work(job)
+
+        return self._submit(title, unless_superseded, "interactive")
+
     def submit(
         self, title: str, work: Callable[[JobContext], Result], *, long: bool = False, overlaps: bool = False
     ) -> Job[Result]:
@@ -235,8 +281,11 @@ class Scheduler:
         entry = _QueueEntry(job, kind)
         context = JobContext(entry, self, self.cluster)
         still_open = [other for other in self._open if not other.job.has_ended]
-        earlier = [other for other in still_open if other.kind != "unqueued" and kind in ("long", "overlapping")]
+        queued = [other for other in still_open if other.kind not in ("unqueued", "interactive")]
+        earlier = queued if kind in ("long", "overlapping") else []
         self._open = [*still_open, entry]
+        if kind == "interactive":
+            self.last_interactive = job
 
         def in_turn() -> None:
             for other in earlier:
@@ -246,7 +295,7 @@ class Scheduler:
             job._execute(lambda: work(context))
             entry.next_may_start.set()
 
-        (self._quick if entry.kind == "quick" else self._long).submit(in_turn)
+        {"quick": self._quick, "interactive": self._interactive}.get(kind, self._long).submit(in_turn)
         return job
 
     def new_worker(self, is_timing: bool = False) -> WorkerProcess:
@@ -255,24 +304,16 @@ class Scheduler:
             worker.lower_priority()
         return worker
 
-    def warm_worker(self) -> WorkerProcess:
-        """The same worker each time, until a crash or a cancel ends it."""
-        if self._warm is not None and not self._warm.can_serve:
-            self._warm.close()
-            self._warm = None
-        self._warm = self._warm or self.new_worker()
-        return self._warm
-
     def close(self) -> None:
         """Cancel what has not ended, and leave no thread or process behind."""
         self._is_closed = True
         for entry in reversed(self._open):
             entry.job.cancel()
         self._quick.shutdown()
+        self._interactive.shutdown()
         self._long.shutdown()
         if self.cluster is not None:
             self.cluster.close()
-        if self._warm is not None:
-            self._warm.close()
-            self._warm = None
+        self.warm.close()
+        self.predicting.close()
         FORK_SERVERS.leave(self)

@@ -1,6 +1,7 @@
 """The worker's side: `python -m workbench.jobs.worker` answers requests until its parent goes away.
 
-It replies with pickled tuples: any number of "progress", "log" and "listens", and then one "result" or "error".
+It replies with pickled tuples: any number of "progress", "log", "listens" and "timing", and then one "result" or
+"error". During a request the parent can send None to cancel, and True to let a timing start.
 """
 
 import gc
@@ -12,8 +13,8 @@ import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import SimpleQueue
 from typing import BinaryIO
@@ -33,6 +34,7 @@ class _PipeReporter(Reporter):
         self._lock = threading.Lock()
         self._last = ("", 0.0)
         self.stop: Callable[[], None] | None = None
+        self.may_time = threading.Semaphore(0)
 
     def send(self, *message: object) -> None:
         content = pickle.dumps(message)
@@ -52,6 +54,15 @@ class _PipeReporter(Reporter):
     def on_cancel(self, stop: Callable[[], None] | None) -> None:
         self.stop = stop
         self.send("listens", stop is not None)
+
+    @contextmanager
+    def timing(self) -> Iterator[None]:
+        self.send("timing", True)
+        self.may_time.acquire()
+        try:
+            yield
+        finally:
+            self.send("timing", False)
 
 
 def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
@@ -74,7 +85,9 @@ def _listen(pipe: BinaryIO, queue: SimpleQueue[bytes], reporter: _PipeReporter) 
     """The pipe closes however the parent ends, so no worker outlives it."""
     try:
         while True:
-            if (content := pickle.load(pipe)) is not None:
+            if (content := pickle.load(pipe)) is True:
+                reporter.may_time.release()
+            elif content is not None:
                 queue.put(content)
             elif stop := reporter.stop:
                 stop()

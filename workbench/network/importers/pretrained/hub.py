@@ -33,9 +33,11 @@ def class_names_file() -> Path | None:
 
 
 def weights_file(location: str, reporter: Reporter, *, may_download: bool) -> Path:
-    """The weights on this machine. The network is touched only if they are absent and the user asked for them."""
+    """The weights on this machine. The network is touched only if the user asked for them, and something is absent."""
     repository, revision = _REPOSITORIES[location]
     if isinstance(cached := try_to_load_from_cache(repository, _WEIGHTS, revision=revision), str):
+        if may_download:  # Another program may have fetched the weights, and not the names.
+            _fetch_class_names()
         return Path(cached)
     if not may_download:
         raise InputError(
@@ -51,6 +53,12 @@ def weights_file(location: str, reporter: Reporter, *, may_download: bool) -> Pa
             f"Cannot download {repository} from Hugging Face: {str(error).splitlines()[0]}",
             "Check the connection, or start from sample:digits, which needs none.",
         ) from error
-    with suppress(Exception):  # Without them, a bundle gives each class its number.
-        hf_hub_download(_NAMES_REPOSITORY, _NAMES, revision=_NAMES_REVISION)
+    _fetch_class_names()
     return weights
+
+
+def _fetch_class_names() -> None:
+    if class_names_file() is None:
+        disable_progress_bars()
+        with suppress(Exception):  # Without them, each class goes by its number.
+            hf_hub_download(_NAMES_REPOSITORY, _NAMES, revision=_NAMES_REVISION)
