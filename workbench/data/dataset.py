@@ -23,6 +23,8 @@ IMAGE_SUFFIXES |= {".tif", ".tiff", ".webp"}
 ARRAY_SUFFIXES = {".npy", ".npz", ".mat"}
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt"}
 PLACES = "a folder of images or of arrays, a .npy, .npz or .mat file, or a .csv or .tsv table"
+# What the location of observations that are made up from ranges starts with.
+MADE_UP = "made-up:"
 _LABEL_FILE = re.compile(r"(?!\.)(.*(label|truth|annotation).*\.[ct]sv)", re.IGNORECASE)
 
 Purpose = Literal["calibration", "validation"]
@@ -39,7 +41,7 @@ class Skipped(Record):
 
 
 class Dataset(Record):
-    location: str  # A path, or a place among the samples such as `sample:digits/validation`.
+    location: str  # A path, or a place among the samples such as `sample:digits/validation`, or ranges.
     fingerprint: str
     kind: Literal["images", "arrays"]
     count: int  # Without those that are skipped or left out.
@@ -61,10 +63,21 @@ class Dataset(Record):
     left_out: str = Field(default="", pattern=r"^([0-9]{1,8}(-[0-9]{1,8})?(,|$))*$")
     # Of validation data: the user gave none, and this is a part of the calibration data.
     held_out: bool = False
+    # Of calibration data: the share of it to hold out, if the user has chosen one.
+    share_held_out: float | None = Field(default=None, gt=0, lt=1)
 
     def __str__(self) -> str:
-        samples = count(self.count, "labelled " * self.labelled + ("image" if self.kind == "images" else "sample"))
+        noun = "image" if self.kind == "images" else "made-up sample" if self.is_made_up else "sample"
+        samples = count(self.count, "labelled " * self.labelled + noun)
         return f"{samples} ({len(self.skipped)} skipped)" if self.skipped else samples
+
+    @property
+    def is_made_up(self) -> bool:
+        return self.location.startswith(MADE_UP)
+
+    @property
+    def is_table(self) -> bool:
+        return is_table(self.location)
 
     @property
     def has_pictures(self) -> bool:
@@ -108,15 +121,15 @@ class Dataset(Record):
 
     @property
     def is_missing(self) -> bool:
-        return not path_of(self.location).exists()
+        return not self.is_made_up and not path_of(self.location).exists()
 
     def files(self) -> list[Path]:
         """All that is read."""
-        return _files_at(path_of(self.location))
+        return [] if self.is_made_up else _files_at(path_of(self.location))
 
     def has_changed(self) -> bool:
         """Whether it now holds something else. If it is missing, that is for whoever reads it to report."""
-        return not self.is_missing and fingerprint_of(path_of(self.location)) != self.fingerprint
+        return not self.is_missing and fingerprint_at(self.location) != self.fingerprint
 
 
 class Thumbnail(Record):
@@ -135,6 +148,47 @@ class Preview(Record):
     thumbnails: tuple[Thumbnail, ...] = ()
     warnings: tuple[str, ...] = ()
     headings: tuple[str, ...] = ()  # Of a table's columns, in the order that they go to the inputs.
+
+
+class ClassCount(Record):
+    name: str
+    label: int | None  # Its place among the network's scores. None if the labels are not the network's classes.
+    count: int
+
+
+class ListedSample(Thumbnail):
+    index: int  # Among the samples that its dataset uses.
+    cells: tuple[str, ...] = ()  # A table's row as it is written, or the values of an array.
+
+
+class SampleList(Record):
+    """Some of `total` samples, from the one at `start`."""
+
+    total: int
+    start: int
+    samples: tuple[ListedSample, ...]
+    # For each of their cells: its heading, and the value of the network's inputs that it goes to, if any.
+    headings: tuple[str, ...] = ()
+    goes_to: tuple[str, ...] = ()
+    more_columns: int = 0  # That are not listed.
+
+
+class TableColumn(Record):
+    name: str  # As `Workspace.set_data` takes it among its `columns`.
+    heading: str
+    number: int  # From 1.
+    first_cells: tuple[str, ...]
+
+
+class ColumnChoices(Record):
+    """A table's columns of numbers, and the values of the network's inputs, each of which needs one."""
+
+    columns: tuple[TableColumn, ...]
+    values: tuple[str, ...]
+
+
+def is_table(location: str) -> bool:
+    return Path(location).suffix.lower() in TABLE_SUFFIXES
 
 
 def existing_path(location: str) -> Path:
@@ -178,6 +232,10 @@ def label_file(folder: Path) -> Path | None:
 
 def _files_at(path: Path) -> list[Path]:
     return [*sample_files(path), *filter(None, [label_file(path)])] if path.is_dir() else [path]
+
+
+def fingerprint_at(location: str) -> str:
+    return key_of(location) if location.startswith(MADE_UP) else fingerprint_of(path_of(location))
 
 
 def fingerprint_of(path: Path) -> str:

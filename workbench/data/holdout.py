@@ -3,12 +3,14 @@
 An int8 engine does better on the samples that its ranges were fitted to, so judging it on them flatters it. Samples are
 compared by the inputs that the network gets, whatever their files are called. Those in both sets are left out of
 validation. Where that leaves none, or no validation data was given, a part of the calibration data is held out.
+Where there are labels, each class gives its share of that part, to within one sample.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
+from workbench.base.errors import InputError
 from workbench.base.formatting import count
 from workbench.data.dataset import Dataset
 from workbench.network.tensors import Array
@@ -19,9 +21,15 @@ _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def separated(
-    calibration: Dataset, validation: Dataset | None, digests_of: Callable[[Dataset], Array]
+    calibration: Dataset,
+    validation: Dataset | None,
+    digests_of: Callable[[Dataset], Array],
+    labels_of: Callable[[Dataset], Array | None] = lambda dataset: None,
 ) -> tuple[Dataset, Dataset | None]:
-    """The two with no sample in common. The second is None if there are too few to divide."""
+    """The two with no sample in common. The second is None if there are too few to divide.
+
+    `digests_of` and `labels_of` give an entry for every stored sample, whether or not it is in use.
+    """
     fitted_to = digests_of(calibration)
     if validation is not None:
         validation = validation.whole
@@ -30,19 +38,26 @@ def separated(
         shared = usable[np.isin(judged_on[usable], fitted_to[calibration.indices(len(fitted_to))])]
         if len(shared) < len(usable):
             return calibration, validation.without(shared.tolist())
-    calibration = calibration.whole
+    elif calibration.left_out:  # Engines were calibrated without these.
+        return calibration, calibration.without(calibration.indices(len(fitted_to)).tolist()).changed(
+            held_out=True, share_held_out=None
+        )
+    calibration, share = calibration.whole, calibration.share_held_out
     other = validation or calibration
     judged_on = digests_of(other)
     own, usable = calibration.indices(len(fitted_to)), other.indices(len(judged_on))
     distinct = len(np.unique(fitted_to[own]))
-    if distinct < FEWEST_TO_DIVIDE:
+    if share is None and distinct < FEWEST_TO_DIVIDE:
         return calibration, None
     # Copies of a sample stay on one side.
     firsts = usable[np.sort(np.unique(judged_on[usable], return_index=True)[1])]
-    held = judged_on[firsts[spread_order(len(firsts))[: _held_out_of(distinct)]]]
+    wanted, labels = _held_out_of(distinct, share), labels_of(other)
+    held = judged_on[firsts[_picked(len(firsts), wanted, None if labels is None else labels[firsts])]]
     return (
         calibration.without(own[np.isin(fitted_to[own], held)].tolist()),
-        other.without(usable[~np.isin(judged_on[usable], held)].tolist()).changed(held_out=validation is None),
+        other.without(usable[~np.isin(judged_on[usable], held)].tolist()).changed(
+            held_out=validation is None, share_held_out=None
+        ),
     )
 
 
@@ -51,9 +66,26 @@ def spread_order(length: int) -> Array:
     return np.argsort(np.arange(1, length + 1) * _GOLDEN_RATIO % 1, kind="stable")
 
 
-def _held_out_of(samples: int) -> int:
-    """A quarter, and up to half where calibration still has enough."""
-    return min(max(samples // 4, samples - _ENOUGH_TO_CALIBRATE), samples // 2, _MOST_HELD_OUT)
+def _picked(length: int, wanted: int, labels: Array | None) -> Array:
+    """With the samples sorted by class, those at equal steps through them have each class in its proportion."""
+    order = spread_order(length)
+    if labels is None or wanted >= length:
+        return order[:wanted]
+    by_class = order[np.argsort(labels[order], kind="stable")]
+    return by_class[(2 * np.arange(wanted) + 1) * length // (2 * wanted)]
+
+
+def _held_out_of(samples: int, share: float | None) -> int:
+    """Unless the user has chosen: a quarter, and up to half where calibration still has enough."""
+    if share is None:
+        return min(max(samples // 4, samples - _ENOUGH_TO_CALIBRATE), samples // 2, _MOST_HELD_OUT)
+    if not 0 < (wanted := round(samples * share)) < samples:
+        raise InputError(
+            f"Holding out {share * 100:g}% of {count(samples, 'different sample')} would leave none for "
+            f"{'calibration' if wanted else 'validation'}.",
+            "Choose a share nearer to a half, or give more samples.",
+        )
+    return wanted
 
 
 def separation_in_words(calibration: Dataset | None, validation: Dataset | None) -> str:

@@ -1,31 +1,39 @@
 """Opening a dataset of any kind for a network."""
 
 import hashlib
+from copy import copy
 
 import numpy as np
 
 from workbench.base.errors import InputError
+from workbench.base.records import key_of
 from workbench.data.array_samples import LABELS, ArraySamples
 from workbench.data.arrays import read_arrays
 from workbench.data.dataset import (
     ARRAY_SUFFIXES,
     IMAGE_SUFFIXES,
+    MADE_UP,
     PLACES,
     TABLE_SUFFIXES,
     Dataset,
     Skipped,
     existing_path,
-    fingerprint_of,
+    fingerprint_at,
     sample_files,
 )
 from workbench.data.file_samples import FileSamples
 from workbench.data.images import ImageSamples
+from workbench.data.made_up import MadeUpSamples
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.samples import BadSample, Samples, SomeSamples
 from workbench.data.table_samples import TableSamples
 from workbench.jobs.reporter import Reporter
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array
+
+# The sets that were last looked through. Listing a large folder, or parsing a long table, takes seconds.
+_stored: dict[str, Samples] = {}
+_MOST_STORED = 2
 
 
 def open_samples(
@@ -37,6 +45,8 @@ def open_samples(
     crop: bool = False,
 ) -> Samples:
     """All of them, the bad ones too."""
+    if location.startswith(MADE_UP):
+        return MadeUpSamples(location, signature)
     path = existing_path(location)
     if not path.is_dir():
         if path.suffix.lower() not in TABLE_SUFFIXES | ARRAY_SUFFIXES:
@@ -57,7 +67,25 @@ def open_samples(
 
 def open_dataset(dataset: Dataset, signature: Signature, preprocessing: Preprocessing) -> Samples:
     """Those that are neither skipped nor left out, with their labels numbered as the network's classes are."""
-    samples = open_samples(dataset.location, signature, preprocessing, dataset.columns, crop=dataset.crop)
+    return in_use(dataset, open_samples(dataset.location, signature, preprocessing, dataset.columns, crop=dataset.crop))
+
+
+def stored_samples(dataset: Dataset, signature: Signature, preprocessing: Preprocessing) -> Samples:
+    """As `open_samples`, but kept open for the next call, so they must not be changed."""
+    stamp = None if dataset.is_made_up else existing_path(dataset.location).stat().st_mtime_ns
+    key = key_of(dataset.location, dataset.fingerprint, dataset.columns, dataset.crop, signature, preprocessing, stamp)
+    samples = _stored.pop(key, None)
+    samples = samples or open_samples(dataset.location, signature, preprocessing, dataset.columns, crop=dataset.crop)
+    # An .npy file is mapped, and holding it would keep the user from writing it again on Windows.
+    if not isinstance(samples, ArraySamples) or dataset.location.lower().endswith((".npz", ".mat", *TABLE_SUFFIXES)):
+        _stored[key] = samples
+    if len(_stored) > _MOST_STORED:
+        del _stored[next(iter(_stored))]
+    return samples
+
+
+def in_use(dataset: Dataset, stored: Samples) -> Samples:
+    samples = copy(stored)
     if not dataset.labelled:
         samples.labels, samples.label_words = None, {}
     elif dataset.class_numbers and samples.labels is not None:
@@ -79,18 +107,19 @@ def scan_dataset(
 
     Also gives a digest of the inputs of each sample, by which the same one is known in another set. A bad one has 0.
     """
-    samples, path = open_samples(location, signature, preprocessing, columns, crop=crop), existing_path(location)
+    samples = open_samples(location, signature, preprocessing, columns, crop=crop)
+    title = "the made-up observations" if isinstance(samples, MadeUpSamples) else existing_path(location).name
     digests, skipped = np.zeros(samples.count, np.uint64), []
-    chunk = 1 if path.is_dir() or samples.has_pictures else 256
+    chunk = 1 if isinstance(samples, FileSamples) or samples.has_pictures else 256
     for start in range(0, samples.count, chunk):
-        reporter.progress(f"Reading {path.name}", start, samples.count)
+        reporter.progress(f"Reading {title}", start, samples.count)
         stop = min(start + chunk, samples.count)
         if _fault_in(samples, start, stop, digests):
             faults = ((index, _fault_in(samples, index, index + 1, digests)) for index in range(start, stop))
             skipped += [Skipped(index=i, name=samples.name_of(i), fault=fault) for i, fault in faults if fault]
     dataset = Dataset(
         location=location,
-        fingerprint=fingerprint_of(path),
+        fingerprint=fingerprint_at(location),
         kind="images" if isinstance(samples, ImageSamples) else "arrays",
         count=samples.count - len(skipped),
         labelled=samples.labels is not None,

@@ -32,9 +32,10 @@ class TableSamples(ArraySamples):
             {name: math.prod(shape) for name, shape in shapes.items()},
             [each.name for each in signature.outputs],
         )
-        table = Table(path, *find_rows(read_csv(path), list(shapes), path))
+        table = self.table = Table(path, *find_rows(read_csv(path), list(shapes), path))
         self._lines = table.lines
         columns = table.chosen(chosen, sum(sizes.values())) if chosen else table.input_columns(sizes, outputs)
+        self.columns = columns
         # A choice that says what the headings say is not kept, and so makes no result stale.
         self.chosen_columns = chosen
         with suppress(InputError):

@@ -40,7 +40,8 @@ BUILTINS = {
 
 
 def is_builtin(location: str) -> bool:
-    return location.startswith(("sample:", "pretrained:"))
+    """Whether it names no file of the user's. Observations that are made up from ranges need none."""
+    return location.startswith(("sample:", "pretrained:", "made-up:"))
 
 
 def builtin_at(location: str) -> Builtin:

@@ -11,7 +11,7 @@ from workbench.network.source import Source
 
 def input_files_of(record: Record) -> InputFiles | None:
     location: str = vars(record)["location"]
-    if location.startswith("sample:"):
+    if location.startswith(("sample:", "made-up:")):
         return None
     if location.startswith("pretrained:"):
         return _pretrained(location)

@@ -1,4 +1,4 @@
-"""The command that chooses data."""
+"""The commands that choose data, and that list its samples."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from workbench import Workspace
 from workbench.base.errors import InputError
 from workbench.cli.commands.common import ProjectPath, opened, parse_pairs
 from workbench.cli.declarations import command, option
-from workbench.cli.terminal import Terminal
+from workbench.cli.terminal import Terminal, warn
 from workbench.viewmodel import (
     ORIGINS,
     PLACES,
@@ -22,18 +22,32 @@ from workbench.viewmodel import (
     Purpose,
     separation_in_words,
 )
+from workbench.viewmodel.data import USUAL_COUNT, parse_ranges, ranges_in_words
 
 _SET = f"Changes one setting of the preprocessing: {', '.join(Preprocessing.model_fields)}. Can be repeated."
+_RANGE = "To make up one value or a whole input. With no name, those that have no finite limits. Can be repeated."
+_MOST_CELLS, _MOST_CLASSES = 12, 20
 
 
 @command(
-    "net.wbproj --calibration photos/train --validation photos/test --preprocess imagenet", "net.wbproj --set order=bgr"
+    "net.wbproj --calibration photos/train --validation photos/test --preprocess imagenet",
+    "net.wbproj --calibration photos --hold-out 0.2",
+    "net.wbproj --make-up --range -1:1",
+    "net.wbproj --set order=bgr",
 )
 def data(
     terminal: Terminal,
     project: ProjectPath,
     calibration: Annotated[Path | None, option("PATH", f"What int8 is fitted to: {PLACES}.")] = None,
     validation: Annotated[Path | None, option("PATH", "What engines are judged on, likewise.")] = None,
+    hold_out: Annotated[
+        float | None, option("SHARE", "Validate on this share of the calibration data, such as 0.2, from each class.")
+    ] = None,
+    make_up: Annotated[
+        bool, Option("--make-up", help="For a policy with no data: make up observations within the agent's limits.")
+    ] = False,
+    ranges: Annotated[list[str] | None, option("[NAME=]LOW:HIGH", _RANGE, "--range")] = None,
+    count: Annotated[int | None, option("N", f"How many to make up. At first {USUAL_COUNT}.")] = None,
     preprocess: Annotated[str | None, option("PRESET", f"One of {', '.join(PRESETS)}.")] = None,
     settings: Annotated[list[str] | None, option("KEY=VALUE", _SET, "--set")] = None,
     skip_bad: Annotated[
@@ -64,6 +78,11 @@ def data(
 ) -> None:
     """Choose the calibration and validation data, and how it is prepared and judged. With no options, show them."""
     edits = parse_pairs(settings)
+    named_ranges, default = parse_ranges(ranges or ())
+    if not make_up and (ranges or count is not None):
+        raise InputError("--range and --count are for observations that are made up.", "Add --make-up.")
+    if make_up and calibration is not None:
+        raise InputError("The calibration data can be given or made up, but not both.", "Leave one out.")
     judging = {"answers": answers, "min_score": min_score, "overlap": overlap, "anchors": anchors}
     with opened(project) as workspace, _all_or_nothing(workspace):
         if given := {key: value for key, value in judging.items() if value is not None}:
@@ -72,6 +91,9 @@ def data(
             workspace.remove_data(cast(Purpose, remove))  # It refuses any other word.
         if class_names is not None:
             terminal.wait(workspace.set_class_names(class_names or None))
+        if make_up:
+            number = USUAL_COUNT if count is None else count
+            terminal.wait(workspace.make_up_data(named_ranges, default=default, count=number))
         chosen = terminal.wait(
             workspace.set_data(
                 calibration=calibration,
@@ -83,10 +105,14 @@ def data(
                 class_order=class_order,
                 crop=crop,
                 box_format=box_format,
+                hold_out=hold_out,
             )
         )
     for purpose, dataset in (("Calibration", chosen.calibration), ("Validation", chosen.validation)):
-        terminal.say(f"{purpose}: {f'{dataset} in {dataset.location}' if dataset else 'none'}")
+        place = f" in {dataset.location}" if dataset and not dataset.is_made_up else ""
+        terminal.say(f"{purpose}: {dataset or 'none'}{place}")
+    if chosen.calibration and chosen.calibration.is_made_up:
+        terminal.say(f"Made up from {ranges_in_words(chosen.calibration)}.")
     if chosen.validation and chosen.validation.held_out:
         terminal.say(separation_in_words(chosen.calibration, chosen.validation))
     if chosen.calibration_file:
@@ -103,6 +129,47 @@ def data(
         found = chosen.judging
         terminal.say(f"Answers: {found.answers}. Boxes count from a score of {found.min_score:g}.")
     terminal.result(dict(chosen))
+
+
+@command("net.wbproj", "net.wbproj --of calibration --class daisy --start 20")
+def samples(
+    terminal: Terminal,
+    project: ProjectPath,
+    of: Annotated[
+        str | None, option("WHICH", "calibration or validation. At first, validation if it has that.")
+    ] = None,
+    of_class: Annotated[str | None, option("NAME", "Only those of this class, by name or number.", "--class")] = None,
+    start: Annotated[int, option("N", "How many to pass over first.")] = 0,
+    count: Annotated[int, option("N", "How many to list.")] = 20,
+) -> None:
+    """List the samples of the project's data, and count those of each class."""
+    with opened(project) as workspace:
+        assert workspace.project is not None
+        purpose = cast(Purpose, of or ("validation" if workspace.project.recipe.data.validation else "calibration"))
+        classes = terminal.wait(workspace.count_classes(purpose))
+        listed = terminal.wait(workspace.list_samples(purpose, start=start, count=count, of_class=of_class))
+    if classes and of_class is None:
+        largest = sorted(classes, key=lambda each: -each.count) if len(classes) > _MOST_CLASSES else classes
+        terminal.table(["Class", "Samples"], [[each.name, f"{each.count:,}"] for each in largest[:_MOST_CLASSES]], 1)
+        if len(classes) > _MOST_CLASSES:
+            terminal.say(f"These are the {_MOST_CLASSES} largest of {len(classes):,} classes. --json has them all.")
+        terminal.say()
+    headings = listed.headings[:_MOST_CELLS]
+    rows = [
+        [each.name, *[each.class_name] * bool(classes), *(each.cells[: len(headings)] or [""] * len(headings))]
+        for each in listed.samples
+    ]
+    if rows:
+        terminal.table(["Sample", *["Class"] * bool(classes), *headings], rows, 1 + bool(classes))
+    shown = f"{start + 1:,} to {start + len(rows):,}" if rows else "none"
+    columns = len(listed.headings) + listed.more_columns
+    cut = f", and {len(headings)} of their {columns:,} columns" * (columns > len(headings))
+    terminal.say(f"Showing {shown} of {listed.total:,} {purpose} samples{cut}.")
+    for each in (each for each in listed.samples if each.remark):
+        warn(f"{each.name}: {each.remark}")
+    keys = {"index", "name", "label", "class_name", "cells", "remark"}
+    found = [each.model_dump(include=keys) for each in listed.samples]
+    terminal.result(dict(listed) | {"data": purpose, "classes": classes, "samples": found})
 
 
 @contextmanager

@@ -12,13 +12,14 @@ from workbench.base import formatting
 from workbench.base.errors import InputError, unknown_name
 from workbench.base.records import parse_settings
 from workbench.data.class_names import checked_names, read_class_names
-from workbench.data.dataset import TABLE_SUFFIXES, ClassOrder, Dataset, Preview, Purpose
+from workbench.data.dataset import ClassOrder, Dataset, Preview, Purpose, is_table
 from workbench.data.holdout import FEWEST_TO_DIVIDE, separation_in_words
 from workbench.data.preprocessing import DECODING
 from workbench.jobs.scheduler import JobContext
 from workbench.measure.judging import Judging
 from workbench.network.source import Attachment
 from workbench.project.recipe import Data, Recipe
+from workbench.targets.engine_spec import EngineSpec
 from workbench.workspace.operations.network import current_network, file_on_disk, location_of, path_of
 from workbench.workspace.requests import tasks
 from workbench.workspace.state import State
@@ -42,6 +43,7 @@ class DataChange:
     class_order: str | None = None
     crop: bool | None = None
     box_format: str | None = None
+    hold_out: float | None = None
 
     @property
     def column_names(self) -> tuple[str, ...]:
@@ -64,18 +66,20 @@ def require(data: Data, purpose: str) -> None:
 def choose_data(state: State, job: JobContext, change: DataChange) -> Data:
     network, before = current_network(state, job), state.recipe.data
     data = _with_settings(before, change)
-    given = {purpose: dataset for purpose, dataset in before.datasets.items() if not dataset.held_out}
+    if change.hold_out is not None:
+        data = _with_share(job, data, change)
+    given = {purpose: dataset for purpose, dataset in data.datasets.items() if not dataset.held_out}
     locations = dict(change.locations)
     if not locations and (change.skip_bad or (change.columns, change.class_order, change.crop) != (None,) * 3):
         locations = {purpose: dataset.location for purpose, dataset in given.items()}
-    if change.columns is not None and not any(map(_is_table, locations.values())):
+    if change.columns is not None and not any(map(is_table, locations.values())):
         raise InputError("There is no table to choose columns of.", "Give one as the calibration or validation data.")
     for purpose, dataset in given.items():
         # Columns that are chosen by their headings hold for both tables.
         if (
             purpose not in locations
             and change.column_names
-            and _is_table(dataset.location)
+            and is_table(dataset.location)
             and _are_headings(change.column_names)
         ):
             with suppress(InputError):
@@ -86,7 +90,11 @@ def choose_data(state: State, job: JobContext, change: DataChange) -> Data:
                     locations[purpose] = dataset.location
     if locations:
         data = _with_datasets(state.recipe.changed(data=data), job, locations, change)
-    elif data.preprocessing != before.preprocessing and any(each.ignores_labels for each in data.datasets.values()):
+    elif change.hold_out is not None:
+        require(data, "calibration")
+        data = job.ask(tasks.data.split, network, data)
+    ignores_labels = any(each.ignores_labels for each in data.datasets.values())
+    if not locations and ignores_labels and data.preprocessing != before.preprocessing:
         data = job.ask(tasks.data.match_labels, network, data)  # The network's answers may bear the labels out now.
     if "calibration" in change.locations and data.calibration_file is not None:
         job.warn(f"The calibration data takes the place of {data.calibration_file.title}.")
@@ -98,7 +106,37 @@ def choose_data(state: State, job: JobContext, change: DataChange) -> Data:
             warning for purpose in present for warning in job.ask(tasks.data.preview, network, data, purpose).warnings
         ]
         job.warn(*warnings)
-    return _adopt(state, "Set data" if locations else "Set preprocessing", before, data)
+    name = "Set data" if locations else "Set preprocessing" if change.hold_out is None else "Split the data"
+    return _adopt(state, name, before, data)
+
+
+def _with_share(job: JobContext, data: Data, change: DataChange) -> Data:
+    """Ready to be split again."""
+    assert change.hold_out is not None
+    if not 0 < change.hold_out < 1:
+        raise InputError(
+            f"A share of {change.hold_out:g} cannot be held out.", "Give one between 0 and 1, such as 0.2 for a fifth."
+        )
+    if "validation" in change.locations:
+        raise InputError(
+            "The validation data can be given, or held out of the calibration data, but not both.", "Leave one out."
+        )
+    if data.calibration is None and "calibration" not in change.locations:
+        raise InputError("There is no calibration data to split.", "Give the folder or the file as calibration data.")
+    if data.validation is not None and not data.validation.held_out:
+        job.warn(f"The held-out samples take the place of the validation data in {data.validation.location}.")
+    calibration = data.calibration and data.calibration.whole.changed(share_held_out=change.hold_out)
+    return data.changed(calibration=calibration, validation=None)
+
+
+def made_up_warnings(recipe: Recipe, spec: EngineSpec) -> list[str]:
+    """What of an engine rests on observations that were made up."""
+    data, judged_on = recipe.data, recipe.data.for_measuring[0]
+    is_calibrated = recipe.calibration_key_for(spec) is not None and data.calibration_file is None
+    uses = ["calibrated"] if is_calibrated and data.calibration and data.calibration.is_made_up else []
+    uses += ["graded"] if judged_on and judged_on.is_made_up else []
+    risk = "It may do worse on real ones, above all outside those ranges."
+    return [f"This engine was {' and '.join(uses)} on observations made up from ranges. {risk}"] if uses else []
 
 
 def set_class_names(state: State, job: JobContext, names: str | Path | Sequence[str] | None) -> tuple[str, ...]:
@@ -148,7 +186,8 @@ def _with_datasets(recipe: Recipe, job: JobContext, locations: Mapping[Purpose, 
             scans[location] = _scanned(recipe, job, location, again, change)
             _check_skipped(job, scans[location], old, skip_bad=change.skip_bad)
         class_order = change.class_order or (again.class_order if again else "auto")
-        data = data.changed(**{str(purpose): scans[location].changed(class_order=class_order)})
+        share = (change.hold_out or (again and again.share_held_out)) if purpose == "calibration" else None
+        data = data.changed(**{str(purpose): scans[location].changed(class_order=class_order, share_held_out=share)})
     if data.validation is not None and data.validation.held_out:
         data = data.changed(validation=None)
     # A level that was found or chosen for other pictures has to suit these too.
@@ -158,6 +197,7 @@ def _with_datasets(recipe: Recipe, job: JobContext, locations: Mapping[Purpose, 
     # Engines that were calibrated on a part of the same samples stay current.
     old, new = before.calibration, data.calibration
     is_same = old is not None and new is not None and old.whole.key_parts == new.whole.key_parts
+    is_same = is_same and change.hold_out is None
     if is_used := is_same and any(recipe.calibration_key_for(spec) for spec in recipe.engines):
         assert old is not None and new is not None
         data = data.changed(calibration=new.without(chain.from_iterable(old.left_out_ranges)))
@@ -188,10 +228,6 @@ def _scanned(recipe: Recipe, job: JobContext, location: str, again: Dataset | No
         with suppress(InputError):
             return scan(columns)
     return scan()
-
-
-def _is_table(location: str) -> bool:
-    return Path(location).suffix.lower() in TABLE_SUFFIXES
 
 
 def _are_headings(columns: Sequence[str]) -> bool:

@@ -16,7 +16,7 @@ from workbench.project.recipe import ExportChoices, Recipe
 from workbench.project.results import AccuracyResult
 from workbench.workspace.operations import measure
 from workbench.workspace.operations.build import built_engine
-from workbench.workspace.operations.data import recipe_for_measuring
+from workbench.workspace.operations.data import made_up_warnings, recipe_for_measuring
 from workbench.workspace.operations.guard import emulated_accuracy
 from workbench.workspace.operations.placement import place_to_run, why_it_cannot_run
 from workbench.workspace.requests import BuiltEngine, tasks
@@ -101,6 +101,7 @@ def warnings_for(project: Project, engine: Engine) -> tuple[str, ...]:
     warnings = []
     if engine.state == "not run":
         warnings.append("This engine was built and has never run. Its self-test settles whether it works.")
+    warnings += made_up_warnings(project.recipe, engine.spec)
     for item in proved_edits(project):
         if item.evidence is not None and item.evidence.verdict != "same":
             state = "is unverified" if item.evidence.verdict == "unverified" else "changes the outputs"

@@ -1,15 +1,13 @@
 """Reading datasets for a network."""
 
-from pathlib import Path
-
 import numpy as np
 
 from workbench.base.errors import InputError
 from workbench.base.records import key_of
-from workbench.data.dataset import TABLE_SUFFIXES, Dataset, Preview, Purpose, Thumbnail
+from workbench.data.dataset import Dataset, Preview, Purpose, Thumbnail
 from workbench.data.holdout import separated
 from workbench.data.input_ranges import disagreements, ranges_of
-from workbench.data.loading import open_dataset, scan_dataset
+from workbench.data.loading import in_use, open_dataset, scan_dataset, stored_samples
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.samples import RandomSamples, Samples
 from workbench.data.table_samples import check_same_order
@@ -73,17 +71,29 @@ def infer_settings(
     calibration, validation = data.calibration, data.validation
     if calibration is None or any(dataset.is_missing for dataset in data.datasets.values()):
         return data
-    if validation is not None and all(
-        Path(each.location).suffix.lower() in TABLE_SUFFIXES for each in (calibration, validation)
-    ):
+    if validation is not None and calibration.is_table and validation.is_table:
         check_same_order(*(open_dataset(each, signature, data.preprocessing) for each in (calibration, validation)))
+    return split(reporter, network, data if keeps_calibration else data.changed(calibration=calibration.whole))
+
+
+def split(reporter: Reporter, network: WorkingNetwork, data: Data) -> Data:
+    """With no sample in both sets. With no validation data, a part of the calibration data becomes it."""
+    assert data.calibration is not None
+    signature = signature_of(model_of(network, reporter))
 
     def digests_of(dataset: Dataset) -> Array:
         if (key := _key_of(dataset, signature, data.preprocessing)) not in _digests:
             scan(reporter, network, dataset.location, data.preprocessing, dataset.columns, dataset.crop)
+        if key not in _digests:
+            raise InputError(f"{dataset.location} has changed since it was read.", "Choose it again.")
         return _digests[key]
 
-    calibration, validation = separated(calibration if keeps_calibration else calibration.whole, validation, digests_of)
+    calibration, validation = separated(
+        data.calibration,
+        data.validation,
+        digests_of,
+        lambda dataset: stored_samples(dataset, signature, data.preprocessing).labels,
+    )
     return data.changed(calibration=calibration, validation=validation)
 
 
@@ -99,7 +109,7 @@ def _key_of(dataset: Dataset, signature: Signature, steps: Preprocessing) -> str
 def preview(reporter: Reporter, network: WorkingNetwork, data: Data, purpose: Purpose) -> Preview:
     signature = signature_of(model_of(network, reporter))
     dataset = data.datasets[purpose]
-    samples = open_dataset(dataset, signature, data.preprocessing)
+    samples = in_use(dataset, stored_samples(dataset, signature, data.preprocessing))
     shown = np.arange(min(_THUMBNAILS, samples.count))
     # With a folder for each class, the first would show few of them.
     if samples.labels is not None and 3 * np.count_nonzero(np.diff(samples.labels[shown])) < len(shown):
@@ -150,5 +160,7 @@ def samples_for_measuring(data: Data, signature: Signature) -> Samples:
 
 def evaluation_of(data: Data, signature: Signature, *specs: EngineSpec) -> Evaluation:
     expects_classes = any(spec.budget and spec.budget.min_agreement for spec in specs)
-    samples = samples_for_measuring(data, signature)
-    return Evaluation(samples, data.for_measuring[1], data.judging, expects_classes, bool(data.class_names))
+    samples, (dataset, used) = samples_for_measuring(data, signature), data.for_measuring
+    if dataset is not None and dataset.is_made_up:
+        used = "made-up validation" if used == "validation" else "made-up calibration"
+    return Evaluation(samples, used, data.judging, expects_classes, bool(data.class_names))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
-from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
@@ -11,7 +10,7 @@ import onnx_ir as ir
 from workbench.base.errors import InputError
 from workbench.data.class_names import read_class_names
 from workbench.data.class_order import Labelling, OtherClasses
-from workbench.data.dataset import TABLE_SUFFIXES, Dataset, Purpose
+from workbench.data.dataset import Dataset, Purpose
 from workbench.data.holdout import spread_order
 from workbench.data.images import ImageInput
 from workbench.data.loading import open_dataset
@@ -98,8 +97,7 @@ class DataInference:
                     dataset = dataset.changed(labelled=True, ignores_labels=False, class_numbers=numbers)
             except (OtherClasses, Question) as doubt:
                 # In a table, a column of words may only name the rows.
-                is_table = Path(dataset.location).suffix.lower() in TABLE_SUFFIXES
-                are_row_names = is_table and self._samples(dataset, data.preprocessing).label_words
+                are_row_names = dataset.is_table and self._samples(dataset, data.preprocessing).label_words
                 if isinstance(doubt, Question) and may_ask and purpose == "validation" and not are_row_names:
                     raise
                 note = f"{doubt.problem} {_NO_TOP1}" + f" {_FOR_TOP1}" * isinstance(doubt, Question)

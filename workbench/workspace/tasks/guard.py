@@ -80,5 +80,5 @@ def _guard(model: ir.Model, data: Data, reporter: Reporter) -> Guard:
         data.changed(**{"calibration": None, "validation": None, use: each}) for use, each in data.datasets.items()
     )
     evaluations = [evaluation_of(each, signature) for each in alone]
-    uncalibrated = [each.samples for each in evaluations if each.data == "validation" or data.calibration_file]
+    uncalibrated = [each.samples for each in evaluations if each.data.endswith("validation") or data.calibration_file]
     return Guard(model, evaluations, uncalibrated, reporter)

@@ -76,6 +76,8 @@ class AgentSpec:
     order: list[int]
     # None for a critic, whose outputs are left as they are.
     action: Action | None
+    # For each observation: the limits that the environment declares, and its description.
+    declared: list[tuple[Limits, str]] = field(default_factory=list)
 
 
 def network_of(approximator: Any) -> Any:
@@ -112,7 +114,8 @@ def of_approximator(approximator: Any, agent_class: str, *, acts: bool) -> Agent
     names = texts_of(first_of(approximator, "ModelInputMap.Observation", "Model.ObservationNames", "ObservationNames"))
     order = _order(first_of(approximator, "Model_.InputOrder_", "InputOrder_"))
     action = _action(approximator, agent_class.rpartition(".")[2]) if acts else None
-    return AgentSpec(channels, len(observations), names, order, action)
+    declared = [(_limits(each), text_of(follow(each, "Description"))) for each in observations]
+    return AgentSpec(channels, len(observations), names, order, action, declared)
 
 
 def _action(approximator: Any, agent: str) -> Action:
@@ -157,7 +160,8 @@ def of_policy_data(policy: Any, model: Any) -> AgentSpec:
         action = Continuous(size, limits)
     elif size and kind == "CONTINUOUS_GAUSSIAN":
         action = Continuous(size, limits, mean=(_order(follow(model, "OutputOrder")) or [0])[0])
-    return AgentSpec(channels, len(channels), [], _order(follow(model, "InputOrder")), action)
+    declared = [(channel.limits or Limits(None, None), "") for channel in channels]
+    return AgentSpec(channels, len(channels), [], _order(follow(model, "InputOrder")), action, declared)
 
 
 def _at(items: list[Any], at: int) -> Any:

@@ -5,12 +5,15 @@ action, or takes the mean and limits it. Each of those becomes layers here. A DQ
 action, for example, and the policy adds an ArgMax and a Gather of the action's value.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import onnx_ir as ir
 
 from workbench.base.errors import InputError
+from workbench.base.limits import MADE_UP_VALUES
+from workbench.network.declared_limits import DeclaredLimits, declare_limits
 from workbench.network.importers.matlab.activation import Activation, Translation, lay_out, size_text
 from workbench.network.importers.matlab.agents import AgentSpec, Channel, Continuous, Discrete, Limits, Unknown
 from workbench.network.importers.matlab.layer_graph import SAVE_AGAIN, Layer, LayerGraph, Port, Unreadable
@@ -26,6 +29,9 @@ def assemble_agent(name: str, graph: LayerGraph, agent: AgentSpec) -> ir.Model:
     if agent.action is not None:
         net.tensor_name(ACTION)  # Reserved, since many networks have a layer of that name.
     inputs = {layer.name: declare_input(net, layer, graph) for layer in graph.inputs}
+    with suppress(InputError):  # Limits that cannot be placed are no reason to refuse the network.
+        for layer, (limits, description) in zip(_input_names(inputs, agent), agent.declared, strict=False):
+            _declare(graph.layers[layer], inputs[layer], limits, description)
     # A critic that scores one action at a time is run on every action.
     searches = isinstance(agent.action, Discrete) and len(inputs) == agent.observations + 1
     if searches or any(channel.limits or channel.normalization != "none" for channel in agent.channels):
@@ -71,6 +77,19 @@ def _input_names(inputs: dict[str, Activation], agent: AgentSpec) -> list[str]:
             "In MATLAB, save the network alone: net = getModel(getActor(agent)).",
         )
     return fitting[0]
+
+
+def _declare(layer: Layer, x: Activation, limits: Limits, description: str) -> None:
+    """A description that lists as many names as a vector has values, such as "x, dx", names them."""
+    if x.features is None or x.features > MADE_UP_VALUES.most:
+        return
+    ends = []
+    for array in (limits.lower, limits.upper):
+        laid_out = np.full(1, np.inf) if array is None else lay_out(array.astype(float), x, layer, "limit")
+        values = np.broadcast_to(laid_out, [extent or 1 for extent in x.extents]).ravel().tolist()
+        ends.append([value if abs(value) < np.finfo(np.float32).max else None for value in values])
+    names = [" ".join(name.split()) for name in description.split(",")]
+    declare_limits(x.value, DeclaredLimits(low=ends[0], high=ends[1], names=names if x.flat and all(names) else ()))
 
 
 def _observe(net: Translation, layer: Layer, x: Activation, channel: Channel) -> Activation:
