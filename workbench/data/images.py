@@ -71,7 +71,9 @@ class ImageInput:
 class ImageSamples(Samples):
     has_pictures = True
 
-    def __init__(self, folder: Path, files: list[Path], signature: Signature, preprocessing: Preprocessing) -> None:
+    def __init__(
+        self, folder: Path, files: list[Path], signature: Signature, preprocessing: Preprocessing, labelled: bool = True
+    ) -> None:
         self._folder, self._files = folder, files
         if (target := ImageInput.of(signature, preprocessing)) is None:
             takes = ", ".join(f"'{tensor.name}' ({shape_text(tensor.shape)})" for tensor in signature.inputs)
@@ -85,7 +87,8 @@ class ImageSamples(Samples):
             )
         target.check_preprocessing()
         self._input, self.count = target, len(files)
-        self.labels, self.notes, self.label_words, self.labels_are_names = labels_of(folder, files)
+        if labelled:
+            self.labels, self.notes, self.label_words, self.labels_are_names = labels_of(folder, files)
 
     def name_of(self, index: int) -> str:
         return self._files[index].relative_to(self._folder).as_posix()

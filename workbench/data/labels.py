@@ -77,7 +77,7 @@ def numbered(classes: list[str], known: set[str]) -> Labels:
 
 
 def _from_table(path: Path, names: list[str]) -> Labels:
-    table = _read_table(path, _Matcher(names))
+    table = _read_table(path, FileMatcher(names))
     unused = sorted(table.keys() - names)
     extra = f"It names {count(len(unused), 'file')} not in the folder, such as {unused[0]}." if unused else ""
     if unlabelled := [name for name in names if name not in table]:
@@ -93,7 +93,7 @@ def _from_table(path: Path, names: list[str]) -> Labels:
     return labels._replace(notes=(*labels.notes, *mismatch))
 
 
-class _Matcher:
+class FileMatcher:
     """Finds a file by its path, or where that is clear by its name, in any case and with or without its extension."""
 
     def __init__(self, names: list[str]) -> None:
@@ -118,10 +118,10 @@ class _Matcher:
         return [exact, *tails, *stems, *[name.name.encode("ascii", "replace").decode()] * is_latin]
 
 
-def _read_table(path: Path, matcher: _Matcher) -> dict[str, str]:
+def _read_table(path: Path, matcher: FileMatcher) -> dict[str, str]:
     """Rows that name no file, such as titles, are passed over. A file that is missed is reported as unlabelled."""
     lines = read_csv(path)
-    column = _file_column(lines, matcher, path)
+    column = file_column_of(lines, matcher, path)
     rows = [
         (line, name) for line in lines if len(line.cells) > column and (name := matcher.file_of(line.cells[column]))
     ]
@@ -142,7 +142,7 @@ def _read_table(path: Path, matcher: _Matcher) -> dict[str, str]:
     return table
 
 
-def _file_column(lines: list[CsvRow], matcher: _Matcher, path: Path) -> int:
+def file_column_of(lines: list[CsvRow], matcher: FileMatcher, path: Path) -> int:
     """The one that names the most files. Where files are called 0, 1, 2, row numbers and classes do so too."""
     columns = [
         [cell for line in lines for cell in line.cells[i : i + 1]]

@@ -42,7 +42,7 @@ class TableSamples(ArraySamples):
             self.chosen_columns = () if chosen and table.input_columns(sizes, outputs) == columns else chosen
         label = None if LABELS in shapes else table.label_column(columns)
         labels = [label] if label is not None and label in table.numeric else []
-        numbers = _numbers(self._lines, columns + labels, path)
+        numbers = numbers_in(self._lines, columns + labels, path)
         stored = {
             name: numbers[:, columns[end - size : end]].reshape(-1, *shapes[name])
             for (name, size), end in zip(sizes.items(), accumulate(sizes.values()), strict=True)
@@ -71,7 +71,7 @@ def check_same_order(calibration: Samples, validation: Samples) -> None:
         )
 
 
-def _numbers(lines: list[CsvRow], columns: list[int], path: Path) -> Array:
+def numbers_in(lines: list[CsvRow], columns: list[int], path: Path) -> Array:
     mark = decimal_mark(line.cells[index] for line in lines for index in columns)
     numbers = np.zeros((len(lines), len(lines[0].cells)))
     for row, line in zip(numbers, lines, strict=True):
