@@ -36,6 +36,7 @@ _FEW_SAMPLES = 100
 class Grade(Record):
     quality: Quality
     reason: str
+    is_made_up: bool = False  # It rests on observations that were made up from ranges.
 
     @property
     def is_ticked(self) -> bool:
@@ -51,8 +52,9 @@ def unchecked(reason: str) -> Grade:
 
 def grade_of(accuracy: "Accuracy") -> Grade:
     if accuracy.data == "random":
-        return unchecked("The project has no data, and made-up inputs cannot show how the engine answers real ones.")
+        return unchecked("The project has no data, and random inputs cannot show how the engine answers real ones.")
     grade = min(_grades(accuracy), key=lambda grade: _WORST_FIRST.index(grade.quality))
+    grade = grade.changed(is_made_up=accuracy.data.startswith("made-up"))
     if not accuracy.is_emulated:
         return grade
     clause = f"{grade.reason[0].lower()}{grade.reason[1:]}"

@@ -2,13 +2,23 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from workbench.base.formatting import duration
 from workbench.base.records import Record
+from workbench.measure.detail import Detail
 from workbench.measure.judging import Answers
 from workbench.measure.quality import Grade, grade_of
 from workbench.targets.spec import EngineLayer
 
-DataUsed = Literal["validation", "calibration", "random"]
+DataUsed = Literal["validation", "calibration", "random", "made-up validation", "made-up calibration"]
+
+
+def purpose_of(data: DataUsed) -> str:
+    """Which of the project's datasets it is, or "random"."""
+    return data.removeprefix("made-up ")
+
+
 # What an output's grade goes by: the engine's agreement, the output's own, its cosine, or its errors. An undecided
 # output may hold answers or values, and goes by the worse of the engine's agreement and its errors.
 OutputKind = Literal["answers", "choices", "embeddings", "values", "undecided"]
@@ -90,10 +100,16 @@ class Accuracy(Record):
     warnings: tuple[str, ...] = ()
     answers_vary: bool = True  # False if the network gave one class throughout, or found no box.
     is_emulated: bool = False  # The engine cannot run here, so its graph was evaluated on the CPU.
+    # Only a project holds it. None in a result from before format version 3.
+    detail: Detail | None = Field(default=None, exclude_if=lambda detail: detail is None)
 
     @property
     def grade(self) -> Grade:
         return grade_of(self)
+
+    def for_others(self, *, with_samples: bool = False) -> "Accuracy":
+        """As a bundle or a baseline has it, with nothing of the user's samples unless their names are asked for."""
+        return self.changed(detail=None, changed_samples=self.changed_samples if with_samples else ())
 
     @property
     def largest_error(self) -> float:

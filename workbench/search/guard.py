@@ -113,7 +113,8 @@ class Guard:
             return self._report(mix, ordered, is_poor=True)  # Float is no better, so it is not paid for.
         if chose_on is None:
             return self._report(mix, found)
-        return self._report(mix, found, unguarded=ordered.screening.reason, is_flattered=chose_on.data == "validation")
+        is_flattered = chose_on.data.endswith("validation")
+        return self._report(mix, found, unguarded=ordered.screening.reason, is_flattered=is_flattered)
 
     def _has_little_risk(self, most: float) -> _Test:
         return lambda screening, title: screening.passes(self._first, most, title)

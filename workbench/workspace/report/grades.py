@@ -12,7 +12,7 @@ NOT_VALIDATED = unchecked("It was not validated.")
 
 
 def badge(grade: Grade) -> str:
-    return f"{_SIGNS[grade.quality]} {grade.quality.capitalize()}"
+    return f"{_SIGNS[grade.quality]} {grade.quality.capitalize()}" + " on made-up data" * grade.is_made_up
 
 
 def tone(grade: Grade) -> str:
