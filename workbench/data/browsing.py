@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from workbench.base.errors import InputError, unknown_name
-from workbench.base.limits import SAMPLES_LISTED
 from workbench.data.dataset import ClassCount, Dataset, ListedSample, SampleList, Thumbnail
 from workbench.data.samples import BadSample, Samples
 from workbench.data.table_samples import TableSamples
+from workbench.network.sample_limits import SAMPLES_LISTED
 from workbench.network.tensors import Array
 
 # Of a table's columns, or of a sample's values.

@@ -5,10 +5,10 @@ from itertools import groupby
 
 from workbench.base.errors import InputError
 from workbench.base.formatting import count
-from workbench.base.limits import MADE_UP_SAMPLES, MADE_UP_VALUES
 from workbench.data.dataset import ClassCount, ColumnChoices, Dataset, ListedSample, SampleList
 from workbench.data.holdout import FEWEST_TO_DIVIDE
 from workbench.data.made_up import USUAL_COUNT, MadeUp, Range, ValueLimits, checked_range, parse_end
+from workbench.network.sample_limits import MADE_UP_SAMPLES, MADE_UP_VALUES
 from workbench.network.summary import NetworkSummary
 
 __all__ = [
