@@ -19,6 +19,7 @@ from workbench.workspace.methods.export import ExportMethods
 from workbench.workspace.methods.measure import MeasureMethods
 from workbench.workspace.methods.network import NetworkMethods
 from workbench.workspace.methods.precision import PrecisionMethods
+from workbench.workspace.methods.training import TrainingMethods
 from workbench.workspace.operations import (
     maintenance,
 )
@@ -27,7 +28,9 @@ from workbench.workspace.requests import COMMON_IMPORTS
 from workbench.workspace.state import State
 
 
-class Workspace(NetworkMethods, DataMethods, PrecisionMethods, BuildMethods, MeasureMethods, ExportMethods):
+class Workspace(
+    NetworkMethods, DataMethods, PrecisionMethods, BuildMethods, TrainingMethods, MeasureMethods, ExportMethods
+):
     """One project, and the workers that serve it.
 
     Each slow operation returns a Job at once. A job that fails or is cancelled leaves the recipe as it was.
