@@ -64,6 +64,9 @@ SAMPLES = Limit(10_000_000, "samples", "Use a part of them: a few thousand are e
 SAMPLE_FILES = Limit(2_000_000, "files", "Give a folder that holds only the samples, or a part of them.")
 FOLDER_NESTING = Limit(30, "levels", SAMPLE_FILES.fix)
 LINKED_WAYS = Limit(100, "ways", "Take out the links that repeat a folder.")
+MADE_UP_SAMPLES = Limit(100_000, "samples", "Make up fewer: a few thousand are enough to calibrate and validate.")
+MADE_UP_VALUES = Limit(2000, "values", "Give real samples: made-up pictures or signals are nothing like real ones.")
+SAMPLES_LISTED = Limit(10_000, "samples", "List them a part at a time.")
 PIXELS = Limit(128_000_000, "pixels", "Scale the image down.")
 
 FORMULA = Limit(4000, "characters", "Supply the layer as an ONNX file.")
