@@ -8,6 +8,8 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 
+from workbench.viewmodel.data import range_texts
+
 # A command after the word `workbench`. PROJECT stands for the project's file, which may get its name later.
 Argv = tuple[str, ...]
 PROJECT = "\0project"
@@ -91,6 +93,9 @@ COMMANDS: dict[str, Callable[..., Argv]] = {
     "remove_edit": lambda number=None: command("undo", edit=number),
     "set_recording": lambda path: command("record", remove=True) if path is None else command("record", path),
     "set_data": lambda steps=None, **chosen: command("data", **chosen, set=steps),
+    "make_up_data": lambda ranges=None, default=None, count=None: command(
+        "data", make_up=True, range=range_texts(ranges, default), count=count
+    ),
     "set_judging": lambda settings: command("data", **{key: _text(value) for key, value in settings.items()}),
     "set_class_names": lambda names: command("data", class_names=names or ""),
     "remove_data": lambda purpose: command("data", remove=purpose),

@@ -3,12 +3,26 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from . import build, bundle, data, engines, explain, guard, network, precision, repair, saving, timing
+    from . import (
+        build,
+        bundle,
+        data,
+        data_browsing,
+        engines,
+        explain,
+        guard,
+        network,
+        precision,
+        repair,
+        saving,
+        timing,
+    )
 
 __all__ = [
     "build",
     "bundle",
     "data",
+    "data_browsing",
     "engines",
     "explain",
     "guard",
