@@ -123,6 +123,13 @@ class TrainingResult(Result):
     data_after: Data
 
 
+class ExportResult(Result):
+    """An engine has been exported. Its key is the engine's."""
+
+    build_id: BuildId
+    has_passed: bool  # False if the bundle's self-test could not run here.
+
+
 class Results(Record):
     evidence: tuple[EvidenceResult, ...] = ()
     calibrations: tuple[CalibrationResult, ...] = ()
@@ -134,6 +141,7 @@ class Results(Record):
     batch_curves: tuple[BatchCurveResult, ...] = ()
     rooflines: tuple[RooflineResult, ...] = ()
     recommendations: tuple[RecommendationResult, ...] = ()
+    exports: tuple[ExportResult, ...] = ()
     trainings: tuple[TrainingResult, ...] = ()
 
     def since(self, earlier: "Results") -> list[Result]:
