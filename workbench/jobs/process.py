@@ -112,6 +112,10 @@ class WorkerProcess:
                         reporter.progress(message, done, total)
                     case "log", line:
                         reporter.log(line)
+                    case "publish", value:
+                        reporter.publish(value)
+                    case "send back", path:
+                        reporter.send_back(path)
                     case "listens", listens:  # Whether the work now ends by itself when it is asked to.
                         self._listens = listens
                     case "timing", True:

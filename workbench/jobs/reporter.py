@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 
 
 class Reporter:
@@ -15,6 +16,12 @@ class Reporter:
 
     def log(self, line: str) -> None:
         """Add a line to the job's log."""
+
+    def publish(self, value: object) -> None:
+        """Hand the operation a value before the task has ended, such as a point of a curve. It is pickled."""
+
+    def send_back(self, path: Path) -> None:
+        """On a cluster, send a file home now, so that it outlasts a failure. It lies under one of the task's paths."""
 
     def on_cancel(self, stop: Callable[[], None] | None) -> None:
         """Have a cancel call `stop`, and leave the work a moment to end by itself. None goes back to killing it."""

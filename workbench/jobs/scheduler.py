@@ -43,6 +43,7 @@ class JobContext(Reporter):
         self.is_verbose = scheduler.is_verbose
         self._logged = self._label = ""
         self._is_shown: Callable[[], bool] = lambda: True
+        self._take_published: Callable[[Any], object] = lambda value: None
 
     def progress(self, message: str, done: int = 0, total: int = 0) -> None:
         if message != self._logged:
@@ -53,6 +54,13 @@ class JobContext(Reporter):
 
     def log(self, line: str) -> None:
         self._job._add_to_log(self._label + line)
+
+    def publish(self, value: object) -> None:
+        self._take_published(value)
+
+    def on_publish(self, take: Callable[[Any], object]) -> None:
+        """Have `take` called with each value that a task publishes."""
+        self._take_published = take
 
     def warn(self, *messages: str) -> None:
         """Tell the user something that they did not ask about and should know."""
@@ -172,6 +180,24 @@ class JobContext(Reporter):
             outcomes = dict(zip(parts, pool.map(do, parts), strict=True))
         self._job._raise_if_cancelled()
         return outcomes
+
+    @contextmanager
+    def part(
+        self, work: Callable[["JobContext"], Result], *, label: str = "", is_shown: bool = False
+    ) -> Iterator[Job[Result]]:
+        """Do `work` beside the caller, as a job that ends with the `with` block or with this job. They share a log."""
+        job: Job[Result] = Job(self._job.title)
+        part = JobContext(_QueueEntry(job, "unqueued"), self._scheduler, self.cluster)
+        job.log, part._label = self._job.log, label
+        if is_shown:
+            job.subscribe(lambda _: self._job._report(job.progress) if job.state == "running" else None)
+        try:
+            with self._job._interrupted_by(job.cancel):
+                threading.Thread(target=job._execute, args=(lambda: work(part),), name="part of a job").start()
+                yield job
+        finally:
+            job.cancel()
+            job.wait()
 
     def _request(
         self, task: Callable[..., Result], args: tuple[object, ...], kwargs: dict[str, Any]

@@ -24,7 +24,7 @@ class Watchdog:
 
     def __init__(self, pid: int, kill: Callable[[], None], patience_s: float) -> None:
         self._pid, self._kill = pid, kill
-        self._most_bytes = cap_from(_MEMORY, WORKER_MEMORY_SHARE * _machine_bytes() / 1e9) * 1e9
+        self._most_bytes = worker_memory_limit()
         self._patience_s = cap_from(_TIME, patience_s)
         self._quiet_s = self._used_s = 0.0
         self._ended = threading.Event()
@@ -71,6 +71,11 @@ class Watchdog:
                 f"The project is unchanged. Look for a loop in the network that never ends, or set {_TIME} higher.",
             )
         return None
+
+
+def worker_memory_limit() -> float:
+    """In bytes."""
+    return cap_from(_MEMORY, WORKER_MEMORY_SHARE * _machine_bytes() / 1e9) * 1e9
 
 
 def cap_from(variable: str, default: float) -> float:

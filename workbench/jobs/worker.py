@@ -1,7 +1,7 @@
 """The worker's side: `python -m workbench.jobs.worker` answers requests until its parent goes away.
 
-It replies with pickled tuples: any number of "progress", "log", "listens" and "timing", and then one "result" or
-"error". During a request the parent can send None to cancel, and True to let a timing start.
+It replies with pickled tuples: any number of what a `Reporter` takes, and then one "result" or "error". During a
+request the parent can send None to cancel, and True to let a timing start.
 """
 
 import gc
@@ -50,6 +50,12 @@ class _PipeReporter(Reporter):
 
     def log(self, line: str) -> None:
         self.send("log", line)
+
+    def publish(self, value: object) -> None:
+        self.send("publish", value)
+
+    def send_back(self, path: Path) -> None:
+        self.send("send back", path)
 
     def on_cancel(self, stop: Callable[[], None] | None) -> None:
         self.stop = stop

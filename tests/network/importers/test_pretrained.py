@@ -178,7 +178,16 @@ def test_weights_and_class_names_are_asked_for_at_a_fixed_commit(monkeypatch, tm
     monkeypatch.setattr(hub, "try_to_load_from_cache", lambda *_, revision: revisions.append(revision))
     monkeypatch.setattr(hub, "hf_hub_download", lambda *_, revision: revisions.append(revision) or tmp_path)
     weights_file(location, Reporter(), may_download=True)
-    assert len(revisions) == 3 and all(re.fullmatch("[0-9a-f]{40}", revision) for revision in revisions)
+    assert len(revisions) == 4 and all(re.fullmatch("[0-9a-f]{40}", revision) for revision in revisions)
+
+
+@pytest.mark.parametrize("may_download", [True, False])
+def test_weights_that_another_program_has_cached_get_their_class_names(monkeypatch, may_download):
+    fetched = []
+    monkeypatch.setattr(hub, "try_to_load_from_cache", lambda _, name, **__: None if name == "config.json" else name)
+    monkeypatch.setattr(hub, "hf_hub_download", lambda _, name, **__: fetched.append(name))
+    weights_file("pretrained:resnet18", Reporter(), may_download=may_download)
+    assert fetched == ["config.json"] * may_download
 
 
 @pytest.mark.parametrize("location", [name for name in BUILTINS if name.startswith("pretrained:")])
