@@ -31,6 +31,8 @@ class _QueueEntry:
     kind: _Kind
     # Set once the next overlapping job may start: when this one has ended, or needs only its own device.
     next_may_start: threading.Event = field(default_factory=threading.Event)
+    # Of a job that counts its steps: the present one, from 1, and how many there are.
+    step: list[int] = field(default_factory=list)
 
 
 class JobContext(Reporter):
@@ -49,8 +51,17 @@ class JobContext(Reporter):
         if message != self._logged:
             self._logged = message
             self._job.log.append(self._label + message)
+        message = self._label + message
+        if self._entry.step:
+            number, steps = self._entry.step
+            message, done, total = f"Step {number} of {steps}: {message}", number - 1, steps
         if self._is_shown():
-            self._job._report(Progress(self._label + message, done, total))
+            self._job._report(Progress(message, done, total))
+
+    def begin_step(self, number: int, steps: int) -> None:
+        """From here on, progress counts the steps of the whole job, and not the work within each."""
+        self._entry.step[:] = number, steps
+        self.progress("Starting")
 
     def log(self, line: str) -> None:
         self._job._add_to_log(self._label + line)
