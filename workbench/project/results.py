@@ -105,6 +105,12 @@ class RecommendationResult(Result):
     recommendation: Recommendation
 
 
+class GuardResult(Result):
+    """What the accuracy guard would keep in float of a poor engine. Its key is that of the engine's accuracy."""
+
+    guard: GuardReport
+
+
 class RooflineResult(Result):
     """Its key is of the engine and of the profile that it was made from."""
 
@@ -142,6 +148,7 @@ class Results(Record):
     rooflines: tuple[RooflineResult, ...] = ()
     recommendations: tuple[RecommendationResult, ...] = ()
     exports: tuple[ExportResult, ...] = ()
+    guards: tuple[GuardResult, ...] = ()
     trainings: tuple[TrainingResult, ...] = ()
 
     def since(self, earlier: "Results") -> list[Result]:
