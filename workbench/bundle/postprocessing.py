@@ -29,24 +29,37 @@ class Postprocessing:
     ) -> None:
         self._network, self._evaluation, self._names, self._guesses = network, evaluation, names, guesses
         self.warnings: list[str] = []
+        # What `settle` finds besides its result.
+        self.class_names: tuple[str, ...] = ()
+        self.anchors: Array | None = None
 
     def write(self, bundle: Path) -> Reading:
         """From the outputs for the first sample, as in validation. Writes the class names and the anchors."""
         signature = signature_of(self._network)
         first = self._evaluation.samples.read(0, 1)
         (example,) = run_each(signature, reference_for(self._network), first, signature.fixed_batch or 1)
+        reading = self.settle(example)
+        if self.anchors is not None:
+            np.save(bundle / "anchors.npy", np.ascontiguousarray(self.anchors))
+        if self.class_names:
+            lines = "".join(f"{name}\n" for name in self.class_names)
+            (bundle / NAMES_FILE).write_text(lines, "utf-8", errors="replace", newline="\n")
+        return reading
+
+    def settle(self, example: Arrays) -> Reading:
+        """From the network's outputs for one sample."""
         judge, value = self._evaluation.judge(self._network, example), scores_of(self._network.graph)
         kind, output, scores, last = judge.answers, name_of(value), example[name_of(value)], value.producer()
         if isinstance(judge, BoxJudge):
-            return self._boxes(bundle, judge.decoder, example)
+            return self._boxes(judge.decoder, example)
         if kind == "classes":
             is_index = scores.size == 1 and scores.dtype.kind != "f"
-            self._write_names(bundle, None if is_index else max(scores.size, 2))
+            self._choose_names(None if is_index else max(scores.size, 2))
             return Reading(kind=kind, output=output, are_logits=not _are_probabilities(scores, last))
         if kind == "pixels":
             whole = scores if len(scores) == 1 else scores[None]
             axis, has_channels = channel_axis(whole.shape) or 0, np.squeeze(scores).ndim > 2
-            self._write_names(bundle, whole.shape[axis] if has_channels else None)
+            self._choose_names(whole.shape[axis] if has_channels else None)
             place = sum(size > 1 for size in whole.shape[:axis])
             return Reading(kind=kind, output=output, are_logits=bool(scores.min() < 0), class_axis=place)
         if self._names:
@@ -56,7 +69,7 @@ class Postprocessing:
             )
         return Reading()
 
-    def _boxes(self, bundle: Path, decoder: Decoder, example: Arrays) -> Reading:
+    def _boxes(self, decoder: Decoder, example: Arrays) -> Reading:
         layout, judging = decoder.layout, self._evaluation.judging
         if decoder.warning:
             self.warnings.append(
@@ -64,14 +77,12 @@ class Postprocessing:
                 "hold. Give those on the Data page, or with `workbench data PROJECT --anchors FILE.npy`."
             )
             return Reading()
-        if decoder.anchors is not None:
-            np.save(bundle / "anchors.npy", np.ascontiguousarray(decoder.anchors))
-        classes = None
+        self.anchors, classes = decoder.anchors, None
         if layout.kind == "ssd":
             classes = table_of(example[layout.scores]).shape[1] - layout.has_background
         elif layout.kind == "yolo":
             classes = layout.end - 4 - layout.has_objectness
-        self._write_names(bundle, classes, has_background=layout.has_background)
+        self._choose_names(classes, has_background=layout.has_background)
         image = ImageInput.of(signature_of(self._network))
         size = (image.picture.width, image.picture.height) if image else (None, None)
         return Reading(
@@ -82,13 +93,12 @@ class Postprocessing:
             overlap=judging.overlap,
         )
 
-    def _write_names(self, bundle: Path, classes: int | None, *, has_background: bool = False) -> None:
+    def _choose_names(self, classes: int | None, *, has_background: bool = False) -> None:
         """`classes` is None where the outputs do not show how many there are."""
         for names in (self._names,) if self._names else self._guesses:
             names = names[1:] if has_background and len(names) - 1 == classes else names
             if names and classes in (None, len(names)):
-                lines = "".join(" ".join(name.split()) + "\n" for name in names)
-                (bundle / NAMES_FILE).write_text(lines, "utf-8", errors="replace", newline="\n")
+                self.class_names = tuple(" ".join(name.split()) for name in names)
                 return
         if self._names:
             self.warnings.append(

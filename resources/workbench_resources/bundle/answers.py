@@ -63,70 +63,13 @@ class Prediction:
         return f"Prediction({answer or f'outputs={self.outputs}'})"
 
 
-class Predictor:
-    """Preprocessing, a bundle's `Network`, and the reading of its outputs."""
+class Reader:
+    """The reading of one sample's outputs. `answers` is that part of a manifest."""
 
-    def __init__(self, network: Any, folder: Path) -> None:
-        self.network, self._manifest = network, network.manifest
-        self._answers = self._manifest["answers"]
-        self._anchors = np.load(folder / "anchors.npy") if "anchors.npy" in self._manifest["files"] else None
-        names = folder / "class_names.txt"
-        self.class_names = tuple(names.read_text("utf-8").split("\n")[:-1]) if names.exists() else ()
+    def __init__(self, answers: Mapping[str, Any], anchors: Array | None, class_names: tuple[str, ...]) -> None:
+        self._answers, self._anchors, self.class_names = answers, anchors, class_names
 
-    def predict(self, given: Any) -> Prediction | list[Prediction]:
-        """One sample gives a Prediction. A list of pictures, or arrays with a first axis of samples, give a list.
-
-        A picture is a path, a Pillow image, or RGB or grey bytes in an array, and is preprocessed. So is each picture
-        in a batch of bytes. Any other array goes in as it is. Several inputs are given as a dict.
-        """
-        inputs = self._manifest["inputs"]
-        if isinstance(given, Mapping) and len(inputs) == 1 and inputs[0]["name"] in given:
-            given = given[inputs[0]["name"]]
-        if pictures := self._pictures_in(given):
-            found = self._of_pictures(pictures[0])
-            return found[0] if pictures[1] else found
-        if isinstance(given, list | tuple) and all(parts := [self._pictures_in(each) for each in given]):
-            return self._of_pictures([picture for part in parts if part for picture in part[0]])
-        if not isinstance(given, Mapping) and len(inputs) != 1:
-            raise ValueError(f"Give a dict with an array for each of {', '.join(each['name'] for each in inputs)}.")
-        named = given if isinstance(given, Mapping) else {inputs[0]["name"]: given}
-        arrays = {name: np.asarray(array) for name, array in named.items()}
-        if not self._manifest["batched"]:
-            return self._read(self.network.predict(arrays), None)
-        is_one = all(np.ndim(arrays.get(each["name"], ())) == len(each["shape"]) - 1 for each in inputs)
-        arrays = {name: array[None] if is_one else array for name, array in arrays.items()}
-        count = max(map(len, (array for array in arrays.values() if array.ndim)), default=1)
-        found = [self._read(outputs, None) for outputs in self._each_sample(arrays, count)]
-        return found[0] if is_one else found
-
-    def _pictures_in(self, given: Any) -> tuple[list[Any], bool] | None:
-        """With whether it is a single one. None for what is not pictures."""
-        if isinstance(given, str | os.PathLike) or hasattr(given, "getbands"):
-            return [given], True
-        found: tuple[list[Any], bool] | None = self.network.pictures_in(given)
-        return found
-
-    def _of_pictures(self, pictures: list[Any]) -> list[Prediction]:
-        name, found = self._manifest["inputs"][0]["name"], list[Prediction]()
-        batch = self._manifest["batch"] if self._manifest["batched"] else 1
-        for start in range(0, len(pictures), batch):
-            samples, placements = zip(*map(self.network.prepared, pictures[start : start + batch]), strict=True)
-            if self._manifest["batched"]:
-                outputs = self._each_sample({name: np.stack(samples)}, len(samples))
-            else:
-                outputs = [self.network.predict({name: samples[0]})]
-            found += map(self._read, outputs, placements)
-        return found
-
-    def _each_sample(self, inputs: dict[str, Array], count: int) -> list[dict[str, Array]]:
-        outputs = self.network.predict(inputs)
-        if all(array.ndim and len(array) == count for array in outputs.values()):
-            return [{name: array[row] for name, array in outputs.items()} for row in range(count)]
-        # An output has a row for each thing found, and not for each sample.
-        rows = ({name: array[row : row + 1] for name, array in inputs.items()} for row in range(count))
-        return [outputs] if count == 1 else list(map(self.network.predict, rows))
-
-    def _read(self, outputs: dict[str, Array], placement: Placement | None) -> Prediction:
+    def read(self, outputs: dict[str, Array], placement: Placement | None) -> Prediction:
         kind = self._answers["kind"]
         if kind == "classes":
             return Prediction(outputs, classes=self._classes(outputs[self._answers["output"]].ravel()))
@@ -172,3 +115,67 @@ class Predictor:
             classes = scores > (0.0 if self._answers["are_logits"] else 0.5) if scores.dtype.kind == "f" else scores
         classes = classes.astype(np.int32)
         return placement.over_picture(classes) if placement and classes.ndim == 2 else classes
+
+
+class Predictor(Reader):
+    """Preprocessing, a bundle's `Network`, and the reading of its outputs."""
+
+    def __init__(self, network: Any, folder: Path) -> None:
+        self.network, self._manifest = network, network.manifest
+        anchors = np.load(folder / "anchors.npy") if "anchors.npy" in self._manifest["files"] else None
+        path = folder / "class_names.txt"
+        names = tuple(path.read_text("utf-8").split("\n")[:-1]) if path.exists() else ()
+        super().__init__(self._manifest["answers"], anchors, names)
+
+    def predict(self, given: Any) -> Prediction | list[Prediction]:
+        """One sample gives a Prediction. A list of pictures, or arrays with a first axis of samples, give a list.
+
+        A picture is a path, a Pillow image, or RGB or grey bytes in an array, and is preprocessed. So is each picture
+        in a batch of bytes. Any other array goes in as it is. Several inputs are given as a dict.
+        """
+        inputs = self._manifest["inputs"]
+        if isinstance(given, Mapping) and len(inputs) == 1 and inputs[0]["name"] in given:
+            given = given[inputs[0]["name"]]
+        if pictures := self._pictures_in(given):
+            found = self._of_pictures(pictures[0])
+            return found[0] if pictures[1] else found
+        if isinstance(given, list | tuple) and all(parts := [self._pictures_in(each) for each in given]):
+            return self._of_pictures([picture for part in parts if part for picture in part[0]])
+        if not isinstance(given, Mapping) and len(inputs) != 1:
+            raise ValueError(f"Give a dict with an array for each of {', '.join(each['name'] for each in inputs)}.")
+        named = given if isinstance(given, Mapping) else {inputs[0]["name"]: given}
+        arrays = {name: np.asarray(array) for name, array in named.items()}
+        if not self._manifest["batched"]:
+            return self.read(self.network.predict(arrays), None)
+        is_one = all(np.ndim(arrays.get(each["name"], ())) == len(each["shape"]) - 1 for each in inputs)
+        arrays = {name: array[None] if is_one else array for name, array in arrays.items()}
+        count = max(map(len, (array for array in arrays.values() if array.ndim)), default=1)
+        found = [self.read(outputs, None) for outputs in self._each_sample(arrays, count)]
+        return found[0] if is_one else found
+
+    def _pictures_in(self, given: Any) -> tuple[list[Any], bool] | None:
+        """With whether it is a single one. None for what is not pictures."""
+        if isinstance(given, str | os.PathLike) or hasattr(given, "getbands"):
+            return [given], True
+        found: tuple[list[Any], bool] | None = self.network.pictures_in(given)
+        return found
+
+    def _of_pictures(self, pictures: list[Any]) -> list[Prediction]:
+        name, found = self._manifest["inputs"][0]["name"], list[Prediction]()
+        batch = self._manifest["batch"] if self._manifest["batched"] else 1
+        for start in range(0, len(pictures), batch):
+            samples, placements = zip(*map(self.network.prepared, pictures[start : start + batch]), strict=True)
+            if self._manifest["batched"]:
+                outputs = self._each_sample({name: np.stack(samples)}, len(samples))
+            else:
+                outputs = [self.network.predict({name: samples[0]})]
+            found += map(self.read, outputs, placements)
+        return found
+
+    def _each_sample(self, inputs: dict[str, Array], count: int) -> list[dict[str, Array]]:
+        outputs = self.network.predict(inputs)
+        if all(array.ndim and len(array) == count for array in outputs.values()):
+            return [{name: array[row] for name, array in outputs.items()} for row in range(count)]
+        # An output has a row for each thing found, and not for each sample.
+        rows = ({name: array[row : row + 1] for name, array in inputs.items()} for row in range(count))
+        return [outputs] if count == 1 else list(map(self.network.predict, rows))
