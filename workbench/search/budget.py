@@ -223,7 +223,7 @@ class BudgetSearch:
 
     def _profiles(self, *engines: _Engine) -> list[list[EngineLayer]]:
         """Each step's best time over several turns, since a machine's speed drifts by more than int8 gains."""
-        with ExitStack() as stack:
+        with self.reporter.timing(), ExitStack() as stack:
             runners = [stack.enter_context(self._open(engine)) for engine in engines]
             affordable = int(_TURN_MS / max(min(runners[0].time(self._inputs, _FEWEST_RUNS)), 1e-6))
             runs = min(max(affordable, _FEWEST_RUNS), _MOST_RUNS)
@@ -233,7 +233,7 @@ class BudgetSearch:
 
     def _time(self, engines: list[_Engine]) -> dict[Path, float]:
         """Each one's time over the first one's."""
-        with ExitStack() as stack:
+        with self.reporter.timing(), ExitStack() as stack:
             contenders = [
                 TimedEngine(stack.enter_context(self._open(engine)), self._inputs, None) for engine in engines
             ]
