@@ -4,10 +4,10 @@ Pictures travel as bytes, which are a quarter of their floats, and are normalize
 operations as in the preprocessing. The values are the same to the last bit.
 """
 
-from collections import deque
+import math
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from typing import Self
 
@@ -17,10 +17,11 @@ import torch
 from workbench.data.images import ImageInput
 from workbench.network.tensors import Array
 from workbench.training.data.batch_order import BatchOrder, usable_cores
+from workbench.training.data.decoders import Decoded, Decoder, Part, ProcessDecoder, ThreadDecoder
 from workbench.training.data.records import Augmentation
 from workbench.training.data.training_set import Rows, TrainingSet
 
-_BATCHES_AHEAD = 2
+_PICTURES_OF_A_PART, _MOST_DECODERS = 16, 32
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Batch:
 
 
 class Loader:
+    """`batch_size` counts the samples of all `world` processes. `processes` decode, or with 0 threads do."""
+
     def __init__(
         self,
         samples: TrainingSet,
@@ -44,17 +47,29 @@ class Loader:
         augmentation: Augmentation = "none",
         rank: int = 0,
         world: int = 1,
+        processes: int | None = None,
     ) -> None:
-        self._set, self._device, self._augmentation = samples, torch.device(device), augmentation
+        self._set, self._device = samples, torch.device(device)
         self._order = BatchOrder(samples.count, batch_size, shuffle, seed, rank, world)
-        self._threads = max(usable_cores() // world, 1) if samples.image else 1
-        self._pool = ThreadPoolExecutor(self._threads, "decoding")
+        self._part_size = _PICTURES_OF_A_PART if samples.place.is_dir() or samples.image else self._order.size
+        cores = min(max(usable_cores() // world, 1), _MOST_DECODERS) if samples.image else 1
+
+        def read(part: Part) -> Rows:
+            return samples.rows(part.indices, augmentation, seed, part.epoch)
+
+        if processes is None:
+            processes = cores - 1 if self._needs_processes(cores, world) else 0
+        self._decoder: Decoder = (
+            ProcessDecoder(read, processes, pins_memory=self._device.type == "cuda")
+            if processes
+            else ThreadDecoder(read, cores)
+        )
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self._decoder.close()
 
     @property
     def steps(self) -> int:
@@ -62,20 +77,21 @@ class Loader:
 
     def epoch(self, epoch: int = 0, start: int = 0) -> Iterator[Batch]:
         """The batches from step `start` on."""
+        steps, size = self._order.epoch(epoch, start), self._part_size
+        parts = [Part(each[at : at + size].tolist(), epoch) for each, _ in steps for at in range(0, len(each), size)]
+        decoded = self._decoder.decoded(parts)
+        for indices, total in steps:
+            yield self._batch(list(islice(decoded, math.ceil(len(indices) / size))), indices, total)
 
-        def begun(indices: Array) -> list[Future[Rows]]:
-            parts = np.array_split(indices, min(self._threads, len(indices)))
-            arguments = self._augmentation, self._order.seed, epoch
-            return [self._pool.submit(self._set.rows, part.tolist(), *arguments) for part in parts]
+    def _needs_processes(self, cores: int, world: int) -> bool:
+        """A few pictures are decoded before the processes would have started."""
+        image = self._set.image
+        if self._device.type != "cuda" or image is None or cores < 4 or self._set.count < 4 * cores * self._part_size:
+            return False
+        pixels = (image.picture.height or 1024) * (image.picture.width or 1024)
+        return ProcessDecoder.can_run(cores * world, self._part_size * pixels * 5)
 
-        steps = ((indices, total, begun(indices)) for indices, total in self._order.epoch(epoch, start))
-        ahead = deque(islice(steps, _BATCHES_AHEAD))
-        while ahead:
-            indices, total, parts = ahead.popleft()
-            ahead.extend(islice(steps, 1))
-            yield self._batch([part.result() for part in parts], indices, total)
-
-    def _batch(self, parts: list[Rows], indices: Array, total: int) -> Batch:
+    def _batch(self, parts: list[Decoded], indices: Array, total: int) -> Batch:
         inputs = {name: self._joined([part.inputs[name] for part in parts]) for name in parts[0].inputs}
         if (image := self._set.image) is not None:
             inputs = {image.name: normalized(inputs[image.name], image)}
@@ -84,9 +100,10 @@ class Loader:
         targets = self._joined(given)
         return Batch(inputs, targets.double() if targets.ndim == 2 else targets.long(), indices, total)
 
-    def _joined(self, parts: list[Array]) -> torch.Tensor:
-        tensor = torch.from_numpy(np.concatenate(parts))
-        return tensor.pin_memory().to(self._device, non_blocking=True) if self._device.type == "cuda" else tensor
+    def _joined(self, parts: list[torch.Tensor]) -> torch.Tensor:
+        if self._device.type == "cuda":
+            parts = [part.pin_memory().to(self._device, non_blocking=True) for part in parts]
+        return torch.cat(parts)
 
 
 def normalized(pixels: torch.Tensor, image: ImageInput) -> torch.Tensor:
@@ -95,15 +112,19 @@ def normalized(pixels: torch.Tensor, image: ImageInput) -> torch.Tensor:
     values = pixels.flip(3) if steps["order"] == "bgr" else pixels
     values = (values.permute(0, 3, 1, 2) if picture.channels_first else values).contiguous()
     if np.dtype(picture.dtype).kind == "f":
-        # As tensors, since a GPU would multiply by the reciprocal of a plain number.
+        shape = (-1, 1, 1) if picture.channels_first else (-1,)
         divisor, mean, deviation = (
-            torch.tensor(steps[name], dtype=torch.float32)
-            .reshape((-1, 1, 1) if picture.channels_first else (-1,))
-            .to(pixels.device, non_blocking=True)
-            for name in ("divisor", "mean", "deviation")
+            _constant(steps[name], pixels.device).reshape(shape) for name in ("divisor", "mean", "deviation")
         )
         values = values.float().div_(divisor).sub_(mean).div_(deviation)
     values = values.to(getattr(torch, picture.dtype))
     if image.rank == 2:
         return values.squeeze(1 if picture.channels_first else 3)
     return values[:, None] if image.rank == 4 else values
+
+
+@cache
+def _constant(numbers: float | tuple[float, ...], device: torch.device) -> torch.Tensor:
+    """A GPU divides by a tensor exactly, but would multiply by the reciprocal of a plain number."""
+    with torch.inference_mode(False):
+        return torch.tensor(numbers, dtype=torch.float32, device=device)

@@ -152,7 +152,7 @@ class MaskSurvey:
 
 def _are_numbers(codes: list[int]) -> bool:
     """As 0, 1, 2 and 1, 2, 5 are, and not the greys 0, 128, 255."""
-    return len(codes) > 1 and codes[0] >= 0 and codes[-1] < MASK_CLASSES.most and min(np.diff(codes)) < 8
+    return len(codes) > 1 and codes[0] >= 0 and codes[-1] < MASK_CLASSES.most and int(np.diff(codes).min()) < 8
 
 
 def _codes_of(image: Image.Image) -> Array:

@@ -162,6 +162,13 @@ def _left_over(table: Table, inputs: Sequence[int], data: TrainingData, signatur
     rest = [index for index in rest if not is_telling(table.headings[index], ())]
     if not any(table.headings):
         rest = [index for index in table.numeric if index not in inputs]
+    words = [index for index in rest if index not in table.numeric]
+    if (
+        rest == words
+        and len(words) == 1
+        and 2 * len({line.cells[words[0]] for line in table.lines}) <= len(table.lines)
+    ):
+        return words
     is_evident = len(rest) == sum(output_sizes(signature)) and set(rest) <= set(table.numeric)
     return rest if is_evident or (data.task != "auto" and len(rest) == 1) else []
 

@@ -1,0 +1,102 @@
+"""Decoding the parts of batches ahead of time, in threads or in processes. Both give the same values, in order.
+
+Pillow decodes and resizes without Python's lock, so threads keep up with a CPU that trains. A GPU takes thousands of
+pictures a second, and its loop needs that lock to launch kernels. Then PyTorch's DataLoader decodes in processes.
+"""
+
+import shutil
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import NamedTuple, Protocol
+
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from workbench.base.errors import WorkbenchError, portable
+from workbench.training.data.training_set import Rows
+
+_PARTS_AHEAD = 4  # For each thread or process.
+
+
+class Part(NamedTuple):
+    indices: list[int]
+    epoch: int
+
+
+class Decoded(NamedTuple):
+    inputs: dict[str, torch.Tensor]
+    targets: torch.Tensor | None
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Decoded":
+        inputs = {name: torch.from_numpy(array) for name, array in rows.inputs.items()}
+        return cls(inputs, None if rows.targets is None else torch.from_numpy(rows.targets))
+
+
+class Decoder(Protocol):
+    def decoded(self, parts: Sequence[Part]) -> Iterator[Decoded]: ...
+
+    def close(self) -> None: ...
+
+
+class ThreadDecoder:
+    def __init__(self, read: Callable[[Part], Rows], threads: int) -> None:
+        self._read, self._ahead, self._pool = read, _PARTS_AHEAD * threads, ThreadPoolExecutor(threads, "decoding")
+
+    def decoded(self, parts: Sequence[Part]) -> Iterator[Decoded]:
+        begun = (self._pool.submit(self._read, part) for part in parts)
+        ahead = deque(islice(begun, self._ahead))
+        while ahead:
+            ahead.extend(islice(begun, 1))
+            yield Decoded.of(ahead.popleft().result())
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+
+class _Parts(Dataset[Decoded | WorkbenchError]):
+    def __init__(self, read: Callable[[Part], Rows]) -> None:
+        self._read = read
+
+    def __getitem__(self, part: Part) -> Decoded | WorkbenchError:
+        try:
+            return Decoded.of(self._read(part))
+        except WorkbenchError as error:  # If it were raised, the DataLoader would put a traceback into its message.
+            return portable(error)
+
+
+class ProcessDecoder:
+    def __init__(self, read: Callable[[Part], Rows], processes: int, *, pins_memory: bool) -> None:
+        self._parts: list[Part] = []
+        self._loader: DataLoader[Decoded | WorkbenchError] | None = DataLoader(
+            _Parts(read),
+            batch_size=None,
+            sampler=self._parts,
+            num_workers=processes,
+            pin_memory=pins_memory,
+            prefetch_factor=_PARTS_AHEAD,
+            persistent_workers=True,
+            multiprocessing_context="fork",
+            generator=torch.Generator(),  # Or it would draw from the one that dropout uses.
+        )
+
+    @staticmethod
+    def can_run(processes: int, part_bytes: int) -> bool:
+        """The parts come back through shared memory, of which a container may have only 64 MB."""
+        return (
+            sys.platform == "linux" and shutil.disk_usage("/dev/shm").free > 2 * _PARTS_AHEAD * processes * part_bytes
+        )
+
+    def decoded(self, parts: Sequence[Part]) -> Iterator[Decoded]:
+        assert self._loader is not None
+        self._parts[:] = parts
+        for result in self._loader:
+            if isinstance(result, WorkbenchError):
+                raise result
+            yield result
+
+    def close(self) -> None:
+        self._loader = None  # Its processes end with it.
