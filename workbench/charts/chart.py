@@ -8,8 +8,9 @@ from typing import Literal
 
 from workbench.base import formatting
 
-# A guide is a dashed line that the data is read against. Bars and ridges lie along the rows of the y axis.
-Shape = Literal["dots", "line", "trace", "guide", "bars", "ridge"]
+# A cloud is many small dots. A guide is a dashed line that the data is read against.
+# Bars and ridges lie along the rows of the y axis.
+Shape = Literal["dots", "cloud", "line", "trace", "guide", "bars", "ridge"]
 # A cross is a point to avoid, which nothing highlights.
 Symbol = Literal["circle", "square", "triangle", "cross"]
 
@@ -54,6 +55,7 @@ class Point:
     height: float = 0  # Of a ridge, from 0 to 1.
     is_marked: bool = False  # Drawn with a ring.
     layers: tuple[str, ...] = ()  # What a click on it selects.
+    sample: int | None = None  # The index of the sample that a click on it opens.
 
 
 @dataclass(frozen=True)

@@ -98,10 +98,10 @@ class _Plot:
             foot = self.pixel(0, geometry.ridge_foot(series))[1]
             outline = _corners([(pixels[0][0], foot), *pixels, (pixels[-1][0], foot)])
             _add(group, "polygon", points=outline, fill=colour, fill_opacity=0.1 if series.is_past else 0.35)
-        if series.shape not in ("dots", "bars"):
+        if series.shape not in ("dots", "cloud", "bars"):
             pen = {"stroke": colour, "stroke_width": 2 if series.shape == "line" else 1.2, "stroke_dasharray": dashes}
             _add(group, "polyline", points=_corners(pixels), fill="none", stroke_linejoin="round", **pen)
-        if series.shape in ("dots", "line", "bars"):
+        if series.shape in ("dots", "cloud", "line", "bars"):
             for point, pixel in zip(series.points, pixels, strict=True):
                 self._draw_point(_add(group, "g"), series, point, pixel)
 

@@ -7,6 +7,7 @@ resulting `Accuracy` into a grade.
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -15,6 +16,9 @@ from workbench.base.errors import InputError
 from workbench.data.samples import Samples
 from workbench.jobs.reporter import Reporter
 from workbench.measure.confidence import interval_of
+from workbench.measure.detail import Detail
+from workbench.measure.detail_collectors import MOST_CHANGED, AnswerCollector, ValueCollector
+from workbench.measure.embeddings import unmasked
 from workbench.measure.judges import MANY_SCORES, ClassJudge, Judge, Verdict, judge_for
 from workbench.measure.judging import Judging
 from workbench.measure.output_errors import ErrorSums
@@ -25,7 +29,6 @@ from workbench.network.signature import Signature
 from workbench.network.tensors import Array, Arrays
 from workbench.targets.backend import Runner
 
-_MOST_CHANGED = 60
 _FEWEST_TOPS, _GROSS_ERROR = 10, 50  # The error is a percentage of a range.
 _SUSPECT_TOP1, _SUSPECT_OVER_CHANCE = 20, 1.25
 _ENOUGH_TO_SUSPECT, _SUSPECT_SHARE, _SUSPECT_SHARE_OF_TWO = 20, 0.8, 0.95
@@ -93,13 +96,20 @@ def _by_sample(output: Array, batch: int) -> list[Array]:
 class AccuracyAccumulator:
     """One engine against the fp32 network, a sample at a time and in any order."""
 
-    def __init__(self, judge: Judge, evaluation: Evaluation) -> None:
+    def __init__(self, judge: Judge, evaluation: Evaluation, *, keeps_detail: bool = True) -> None:
         self._judge, self._samples, self._data = judge, evaluation.samples, evaluation.data
         self._errors: dict[str, ErrorSums] = {}
         self._has_masks = "embeddings" in judge.kinds.values() and len(self._samples.read(0, 1)) > 1
         self._seen: set[int] = set()  # Of the fp32 network's classes.
         self._counts: list[tuple[int, int, int, int]] = []
-        self._changed: list[tuple[float, int, Verdict]] = []
+        self._changed: list[tuple[float, int, dict[str, Any]]] = []
+        self._answers = AnswerCollector() if keeps_detail else None
+        # Presumed answers may turn out to be values.
+        self._values = {
+            name: ValueCollector(name)
+            for name, kind in judge.kinds.items()
+            if keeps_detail and (kind not in ("answers", "choices") or judge.is_presumed)
+        }
         self._changed_count = self._classes = self._scores = 0
         self._answered: Counter[int] = Counter()  # How often the fp32 network gave each class, where unlabelled.
         # For the engine and for the fp32 network: how often the label was the best class, and among the best five.
@@ -115,12 +125,18 @@ class AccuracyAccumulator:
         for name, array in expected.items():
             self._errors.setdefault(name, ErrorSums(name, kinds.get(name, "values"))).add(array, actual[name], inputs)
         verdict = self._judge.compare(expected, actual)
+        if self._answers is not None:
+            self._answers.add(index, verdict, self._samples.label_of(index))
+        for name, values in self._values.items():
+            pair = expected[name], actual[name]
+            is_embedding = kinds[name] == "embeddings" and pair[0].shape == pair[1].shape
+            values.add(index, *(unmasked(each, inputs or {}) if is_embedding else each for each in pair))
         self._seen |= verdict.classes
         self._counts.append((verdict.agreed, verdict.total, verdict.expected, verdict.found))
         if verdict.agreed < verdict.total:
             self._changed_count += 1
-            self._changed.append((verdict.agreed / verdict.total, index, verdict))
-            self._changed = sorted(self._changed, key=lambda item: item[:2])[:_MOST_CHANGED]
+            self._changed.append((verdict.agreed / verdict.total, index, verdict.change))
+            self._changed = sorted(self._changed, key=lambda item: item[:2])[:MOST_CHANGED]
         if isinstance(self._judge, ClassJudge) and (label := self._samples.label_of(index)) is not None:
             self._classes = self._check_label(index, label, expected[self._judge.output].size)
             rankings = self._judge.ranking(actual), self._judge.ranking(expected)
@@ -174,12 +190,21 @@ class AccuracyAccumulator:
             outputs=outputs,
             changed_count=self._changed_count,
             changed_samples=[
-                ChangedSample(index=index, name=self._samples.name_of(index), **verdict.change)
-                for _, index, verdict in self._changed
+                ChangedSample(index=index, name=self._samples.name_of(index), **change)
+                for _, index, change in self._changed
             ],
             warnings=warnings,
             answers_vary=answers_vary,
+            detail=self._detail(outputs),
         )
+
+    def _detail(self, outputs: Sequence[OutputError]) -> Detail | None:
+        if self._answers is None:
+            return None
+        graded = [each for each in outputs if each.read_as not in ("answers", "choices") and each.name in self._values]
+        worst = max(graded, key=lambda each: (bool(each.not_finite), each.error_of_range or 0), default=None)
+        values = self._values[worst.name].result(self._samples.name_of) if worst else None
+        return self._answers.result(self._judge.class_count).changed(values=values)
 
     def _is_unlike_scores(self, outputs: Sequence[OutputError], samples: int) -> bool:
         """Of hundreds of landmarks the same few are the largest, and their agreement survives errors of any size."""

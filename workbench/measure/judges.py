@@ -5,7 +5,7 @@ map for each class is pixels. Where nothing confirms the guess, `is_presumed` is
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,7 +22,7 @@ from workbench.measure.judging import Answers, Judging
 from workbench.measure.output_kinds import is_embedding, kinds_of
 from workbench.measure.results import OutputKind
 from workbench.network.graph import name_of, scores_of, signature_of
-from workbench.network.tensors import Array, Arrays, by_channel, shape_text
+from workbench.network.tensors import Array, Arrays, by_channel, channel_axis, shape_text
 from workbench_resources.bundle.boxes import Boxes, overlaps, suppressed
 
 _BOXES_SHOWN = 8
@@ -41,6 +41,10 @@ class Verdict:
     # The fields of a ChangedSample.
     change: dict[str, Any] = field(default_factory=dict)
     classes: frozenset[int] = frozenset()  # Those that the fp32 network gave.
+    # The network's answer and the engine's: a class each, or a class for each pixel. And the boxes that both found.
+    class_pair: tuple[int, int] | None = None
+    maps: tuple[Array, Array] | None = None
+    kept_boxes: Sequence[Sequence[float]] = ()
 
 
 class Judge:
@@ -52,6 +56,7 @@ class Judge:
     kinds: Mapping[str, OutputKind] = {}
     # Whether nothing says that the outputs are answers, so that they may be plain values.
     is_presumed = False
+    class_count = 0  # Of a classifier or a segmenter whose outputs show it.
 
     def compare(self, expected: Arrays, actual: Arrays) -> Verdict:
         return Verdict()
@@ -78,9 +83,7 @@ class ClassJudge(Judge):
         return np.array([-1]) if np.isnan(scores).any() else np.argsort(-scores, kind="stable")[:5]
 
     def compare(self, expected: Arrays, actual: Arrays) -> Verdict:
-        was, now = self.ranking(expected)[0], self.ranking(actual)[0]
-        change = {"change": f"class {was} → {now if now >= 0 else 'NaN'}"}
-        return Verdict(int(was == now), 1, 1, 1, change, frozenset([int(was)]))
+        return class_verdict(int(self.ranking(expected)[0]), int(self.ranking(actual)[0]))
 
     def margin(self, expected: Arrays) -> float:
         return float(np.ptp(np.sort(expected[self.output].ravel().astype(np.float64))[-2:]))
@@ -94,17 +97,21 @@ class PixelJudge(Judge):
         self._threshold = 0.5 if example.min() >= 0 else 0.0
 
     def compare(self, expected: Arrays, actual: Arrays) -> Verdict:
-        was, now = self._classes(expected[self.output]), self._classes(actual[self.output])
+        was, now = self.classes_in(expected), self.classes_in(actual)
         agreed = int((was == now).sum()) if was.shape == now.shape else 0
-        change = {"change": f"{100 - 100 * agreed / was.size:.2g}% of the pixels"}
-        return Verdict(agreed, was.size, was.size, now.size, change, frozenset({int(was.min()), int(was.max())}))
+        change, seen = {"change": pixel_change(agreed, was.size)}, frozenset({int(was.min()), int(was.max())})
+        maps = (was, now) if was.shape == now.shape else None
+        return Verdict(agreed, was.size, was.size, now.size, change, seen, maps=maps)
 
-    def _classes(self, scores: Array) -> Array:
+    def classes_in(self, outputs: Arrays) -> Array:
+        """The class of each pixel."""
+        scores = outputs[self.output]
         if scores.dtype.kind != "f":
-            return scores.ravel()
+            return np.squeeze(scores)
         if np.squeeze(scores).ndim <= 2:
-            return np.asarray(scores.ravel() > self._threshold)
-        return np.asarray(by_channel(scores if len(scores) == 1 else scores[None]).argmax(axis=0))
+            return np.asarray(np.squeeze(scores) > self._threshold)
+        scores = scores if len(scores) == 1 else scores[None]
+        return np.squeeze(scores.argmax(axis=channel_axis(scores.shape)))
 
 
 class BoxJudge(Judge):
@@ -117,36 +124,51 @@ class BoxJudge(Judge):
         self.judged = tuple(filter(None, (decoder.layout.boxes, decoder.layout.scores, decoder.layout.classes)))
         # Whatever else such a network says of its boxes comes in their order, which a near tie changes.
         self.lists_its_finds = decoder.layout.kind in ("listed", "ranked")
-        self._size = (image.picture.width or 1, image.picture.height or 1) if image else None
+        self.size = (image.picture.width or 1, image.picture.height or 1) if image else None
         self.warnings = (decoder.warning,) if decoder.warning else ()
 
     def compare(self, expected: Arrays, actual: Arrays) -> Verdict:
-        was, now = self._boxes(expected), self._boxes(actual)
-        lost, added = _unmatched(was, now)
-        words = [f"{verb} {len(boxes)}" for verb, boxes in (("lost", lost), ("added", added)) if len(boxes)]
-        change = {
-            "change": f"{count(len(was), 'box', 'boxes')}: {', '.join(words)}",
-            "lost_boxes": self._as_shares(lost),
-            "added_boxes": self._as_shares(added),
-        }
-        return Verdict(len(was) - len(lost), max(len(was), len(now)), len(was), len(now), change)
+        size = None if self.warnings else self.size
+        return box_verdict(self.boxes_in(expected), self.boxes_in(actual), size)
 
     def margin(self, expected: Arrays) -> float:
         near = self.decoder.decode(expected, self._judging.min_score / 2)
         return float(np.abs(near.scores - self._judging.min_score).min(initial=1))
 
-    def _boxes(self, outputs: Arrays) -> Boxes:
+    def boxes_in(self, outputs: Arrays) -> Boxes:
         boxes = self.decoder.decode(outputs, self._judging.min_score)
         return boxes if self.decoder.layout.is_suppressed else suppressed(boxes, self._judging.overlap)
 
-    def _as_shares(self, boxes: Boxes) -> list[list[float]]:
-        if self._size is None or self.warnings:
-            return []
-        return list(boxes.take(np.arange(len(boxes))[:_BOXES_SHOWN]).as_shares(*self._size).round(3).tolist())
+
+def class_verdict(was: int, now: int) -> Verdict:
+    change = {"change": f"class {was} → {now if now >= 0 else 'NaN'}"}
+    return Verdict(int(was == now), 1, 1, 1, change, frozenset([was]), class_pair=(was, now))
 
 
-def _unmatched(expected: Boxes, actual: Boxes) -> tuple[Boxes, Boxes]:
-    """The expected boxes that are lost, and the actual ones that are new. Each box matches at most one."""
+def pixel_change(agreed: int, total: int) -> str:
+    share = 100 - 100 * agreed / total
+    return f"{share:.{2 if share < 99.5 else 3}g}% of the pixels"
+
+
+def box_verdict(was: Boxes, now: Boxes, size: tuple[int, int] | None) -> Verdict:
+    """With the `size` of the picture that the boxes lie in, it says where they are."""
+
+    def as_shares(boxes: Boxes) -> list[list[float]]:
+        shown = boxes.take(np.arange(len(boxes))[:_BOXES_SHOWN])
+        return list(shown.as_shares(*size).round(3).tolist()) if size else []
+
+    kept, lost, added = _matched(was, now)
+    words = [f"{verb} {len(boxes)}" for verb, boxes in (("lost", lost), ("added", added)) if len(boxes)]
+    change = {
+        "change": f"{count(len(was), 'box', 'boxes')}: {', '.join(words)}",
+        "lost_boxes": as_shares(lost),
+        "added_boxes": as_shares(added),
+    }
+    return Verdict(len(kept), max(len(was), len(now)), len(was), len(now), change, kept_boxes=as_shares(kept))
+
+
+def _matched(expected: Boxes, actual: Boxes) -> tuple[Boxes, Boxes, Boxes]:
+    """The expected boxes that are kept and lost, and the actual ones that are new. Each box matches at most one."""
     is_free, lost = np.ones(len(actual), bool), []
     for index in range(len(expected)):
         shares = overlaps(expected, index, actual) * is_free
@@ -154,13 +176,17 @@ def _unmatched(expected: Boxes, actual: Boxes) -> tuple[Boxes, Boxes]:
             is_free[shares.argmax()] = False
         else:
             lost.append(index)
-    return expected.take(lost), actual.take(np.flatnonzero(is_free))
+    kept = np.delete(np.arange(len(expected)), lost)
+    return expected.take(kept), expected.take(lost), actual.take(np.flatnonzero(is_free))
 
 
 def judge_for(network: ir.Model, example: Arrays, judging: Judging, *, has_labels: bool, has_budget: bool) -> Judge:
     """`example` is the fp32 outputs of one sample."""
     judge = _judge_of_answers(network, example, judging, has_labels or any(declared_class_names(network)))
     judge.kinds = kinds_of(network.graph, example, judge.judged)
+    if isinstance(judge, ClassJudge | PixelJudge) and (scores := example[judge.output]).dtype.kind == "f":
+        places = judge.classes_in(example).size if isinstance(judge, PixelJudge) else 1
+        judge.class_count = max(scores.size // max(places, 1), 2)
     if judge.is_presumed and not _look_like_scores(judge, example[judge.judged[0]]):
         judge.kinds = {**judge.kinds, judge.judged[0]: "undecided"}
     if isinstance(judge, BoxJudge) and judge.lists_its_finds:

@@ -160,6 +160,14 @@ class Latency(Record):
         """Samples."""
         return 1000 * batch / max(self.p50_ms, 1e-9)
 
+    def for_a_sample(self, batch: int) -> "Latency":
+        """With the times that a comparison goes by divided among a batch."""
+        return self.changed(
+            p50_ms=self.p50_ms / batch,
+            interval_ms=self.interval_ms and tuple(end / batch for end in self.interval_ms),
+            quantiles_ms=tuple(time / batch for time in self.quantiles_ms),
+        )
+
     @property
     def margin(self) -> float | None:
         """How far the interval reaches from p50, as a share of it."""

@@ -133,7 +133,7 @@ class Screening:
     def _rounds(self, evaluation: Evaluation, count: int, title: str) -> Iterator[Accuracy]:
         """The accuracy so far, after ever longer rounds and at the end."""
         accumulator, signature, next_look = (
-            AccuracyAccumulator(self._judge, evaluation),
+            AccuracyAccumulator(self._judge, evaluation, keeps_detail=False),
             self._outputs.signature,
             _ROUND,
         )

@@ -45,7 +45,7 @@ def draw_series(chart: Chart, series: Series, engine: str, layers: frozenset[str
             yield band
         brush, thickness = tinted(colour, 100 if series.is_past else 255), 0.92 * geometry.bar_thickness(chart)
         yield pg.BarGraphItem(x0=0, x1=xs, y=ys, height=thickness, brush=brush, pen=pg.mkPen(None))
-    elif series.shape != "dots":
+    elif series.shape not in ("dots", "cloud"):
         width = (2.6 if is_selected else 1.6) if series.shape == "line" else 1.0
         style = Qt.PenStyle.DashLine if series.is_past or series.shape == "guide" else Qt.PenStyle.SolidLine
         if series.shape == "ridge":
@@ -63,7 +63,7 @@ def draw_series(chart: Chart, series: Series, engine: str, layers: frozenset[str
     if ends:
         pen = pg.mkPen(colours.text if series.shape == "bars" else colour, width=1.3)
         yield pg.PlotCurveItem([x for x, _ in ends], [y for _, y in ends], pen=pen, connect="pairs")
-    if series.shape in ("dots", "line"):
+    if series.shape in ("dots", "cloud", "line"):
         yield from _dots(series, places, chosen)
 
 

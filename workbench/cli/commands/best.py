@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Exit
 
 from workbench.base import formatting
+from workbench.cli.commands.advise import show_advice
 from workbench.cli.commands.common import TARGET_HELP, Batch, Cluster, ProjectPath, Threads, opened, parse_list
 from workbench.cli.declarations import command, option
 from workbench.cli.terminal import Terminal
@@ -33,15 +34,17 @@ def best(
         job = workspace.best(
             min_agreement=min_agreement, max_error=max_error, batch=batch, targets=targets, threads=threads
         )
-        found = terminal.wait(job)
+        found, advice = terminal.wait(job), workspace.advice
     _show(terminal, found)
+    terminal.say()
+    show_advice(terminal, advice, project)
     standings = [
         {"name": each.engine, "verdict": found.verdict_on(each)} | each.model_dump(exclude={"engine", "edition"})
         for each in found.standings
     ]
     terminal.result(
         found.model_dump(exclude={"standings": True, "budget": {"lowest", "may_leave_it"}})
-        | {"summary": " ".join(found.sentences), "engines": standings}
+        | {"summary": " ".join(found.sentences), "engines": standings, "advice": advice}
     )
     if not found.is_met:
         raise Exit(1)
@@ -66,6 +69,6 @@ def _show(terminal: Terminal, found: Recommendation) -> None:
     for each in found.left_out:
         terminal.say(f"  {each.candidate}: {each.reason} {each.fix}".rstrip())
     headline, *rest = found.sentences
-    terminal.say(f"\n{headline}", "bold green" if found.is_met else "bold red")
+    terminal.say(f"\n{headline}", None if found.is_met else "bold red")
     for sentence in rest:
         terminal.say(sentence)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from workbench.base import formatting
 from workbench.base.errors import InputError
+from workbench.cli.commands.advise import show_advice
 from workbench.cli.commands.common import (
     Cluster,
     Engines,
@@ -30,6 +31,7 @@ def bench(
     """Time engines in turns, and measure their memory and their start."""
     with opened(project, cluster) as workspace:
         engines = terminal.wait(workspace.bench(names or None, threads=threads))
+        advice = workspace.advice
     timed = [(each, each.latency, each.build) for each in engines if each.latency and each.build]
     show_latency(terminal, engines)
     terminal.say()
@@ -51,6 +53,9 @@ def bench(
         ],
         numbers_from=1,
     )
+    if advice.subject is not None:
+        terminal.say()
+        show_advice(terminal, advice, project)
     listed = [
         engine_keys(each)
         | latency_keys(latency)
@@ -62,7 +67,7 @@ def bench(
         | {"memory": _memory_keys(each.memory), "environment": each.environment}
         for each, latency, build in timed
     ]
-    terminal.result({"engines": listed})
+    terminal.result({"engines": listed, "advice": advice})
 
 
 @command("net.wbproj --engine c-int8 --batch 1,8,32")

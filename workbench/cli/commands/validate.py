@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
+from workbench import Workspace
 from workbench.base import formatting
-from workbench.base.errors import InputError
 from workbench.cli.commands.common import Cluster, Engines, ProjectPath, engine_keys, opened
 from workbench.cli.declarations import command, option
 from workbench.cli.terminal import Terminal
 from workbench.viewmodel import Accuracy, Engine, outputs
+from workbench.viewmodel.comparing import Differences
 from workbench.viewmodel.gallery import gallery_of
 
 _CHANGES_SHOWN = 3
@@ -25,11 +26,8 @@ def validate(
     cluster: Cluster = None,
 ) -> None:
     """Compare engines with the fp32 network."""
-    if gallery is not None and gallery.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{gallery} is not the name of a page.", "End it in .html.")
     with opened(project, cluster) as workspace:
-        if gallery is not None:
-            outputs.check_output(gallery, outputs.GALLERY, workspace.project.recipe if workspace.project else None)
+        check_gallery(gallery, workspace)
         jobs = [workspace.validate(name) for name in dict.fromkeys(names)] if names else [workspace.validate()]
         engines = [engine for job in jobs for engine in terminal.wait(job)]
         shown = [(each, terminal.wait(workspace.changed_samples(each.name))) for each in engines if gallery]
@@ -43,6 +41,18 @@ def validate(
         outputs.write_output(gallery, outputs.GALLERY, gallery_of(shown).encode())
         terminal.say(f"Wrote {gallery}.")
     terminal.result({"engines": [engine_keys(each) | dict(each.accuracy or ()) for each in engines]})
+
+
+def check_gallery(path: Path | None, workspace: Workspace) -> None:
+    if path is not None:
+        outputs.check_suffix(path, "page", (".html", ".htm"))
+        outputs.check_output(path, outputs.GALLERY, workspace.project.recipe if workspace.project else None)
+
+
+def sample_lines(differences: Differences) -> list[str]:
+    """The first few that changed, or the worst few."""
+    shown = differences.shown(*differences.aspects[:1])[:_CHANGES_SHOWN]
+    return [f"{each.name}: {each.change}" + f", labelled {each.label}" * bool(each.label) for each in shown]
 
 
 def show_grade(terminal: Terminal, engine: Engine) -> None:
@@ -75,7 +85,7 @@ def _details(accuracy: Accuracy) -> list[str]:
             f"Keeps {boxes.kept:,} of {formatting.count(boxes.reference, 'box', 'boxes')}, and adds {boxes.added:,}."
         )
     if accuracy.changed_count:
-        first = "; ".join(f"{item.name} ({item.change})" for item in accuracy.changed_samples[:_CHANGES_SHOWN])
+        first = "; ".join(f"{item.name} ({item.change})" for item in Differences.of(accuracy).shown()[:_CHANGES_SHOWN])
         lines.append(f"Changed on {formatting.count(accuracy.changed_count, 'sample')}, such as {first}.")
     for output in (output for output in accuracy.outputs if output.snr_db is not None or output.other_sizes):
         worst = output.worst_channel if accuracy.answers != "classes" else None

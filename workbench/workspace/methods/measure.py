@@ -1,6 +1,7 @@
 """Running, judging, timing and explaining engines."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from numpy.typing import ArrayLike
@@ -26,11 +27,16 @@ from workbench.workspace.operations import (
     measure,
     report,
 )
+from workbench.workspace.operations.advice import advise, current_advice
 from workbench.workspace.operations.batches import bench_batches
+from workbench.workspace.operations.best import SearchProgress
 from workbench.workspace.operations.network import path_of
+from workbench.workspace.report.advice import Advice
 
 
 class MeasureMethods(Methods):
+    _search: SearchProgress | None = None
+
     def run(self, engine: str, inputs: Mapping[str, ArrayLike]) -> Job[Arrays]:
         """Run any number of samples. Arrays are keyed by the network's input and output names."""
         return self._long(f"Run {engine}", measure.run, engine, inputs)
@@ -40,7 +46,7 @@ class MeasureMethods(Methods):
         return self._long("Validate", measure.validate, engine)
 
     def changed_samples(self, engine: str) -> Job[tuple[Thumbnail, ...]]:
-        """The samples on which an engine's answer is not the fp32 network's. Validates it first if needed."""
+        """The samples whose answer an engine changes, or whose values it gets most wrong. Validates it if needed."""
         return self._long("Show the changed samples", measure.changed_samples, engine)
 
     def bench(
@@ -73,7 +79,27 @@ class MeasureMethods(Methods):
         With no budget it is 99% agreement, or for outputs that have no answers the grade "good". If none meets it,
         `is_met` is false and the engine is the closest. One `undo` takes out the added engines.
         """
-        return self._long(best.TITLE, best.find_best, min_agreement, max_error, batch, listed(targets), threads)
+        publish = partial(setattr, self, "_search")
+        return self._long(
+            best.TITLE, best.find_best, min_agreement, max_error, batch, listed(targets), threads, publish
+        )
+
+    @property
+    def search_progress(self) -> SearchProgress | None:
+        """The engines and the step of a `best` that is running. Read it whenever that job reports progress."""
+        return self._search
+
+    @property
+    def advice(self) -> Advice:
+        """Which engine to ship, in a `sentence`, from the results on record. Unlike `advise`, this runs nothing."""
+        return current_advice(self._state)
+
+    def advise(self, *, apply: bool = False, threads: int | None = None) -> Job[Advice]:
+        """Say which engine to ship, after validating and timing those that have not been.
+
+        With `apply`, it carries out the first of the advice's `remedies` if that `is_automatic`, and advises again.
+        """
+        return self._long("Apply the remedy" if apply else "Choose an engine", advise, threads, apply=apply)
 
     @property
     def recommendation(self) -> Recommendation | None:

@@ -4,23 +4,26 @@ The candidates are each target in each of its precisions. Where a target's lowes
 for a mix of precisions joins them. All are then timed in turns, and the fastest within the budget is recommended.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import reduce
 
 from workbench.base.errors import InputError, WorkbenchError
 from workbench.base.records import parse_settings
 from workbench.jobs.scheduler import JobContext
-from workbench.precision.formats import lowest_first
+from workbench.precision.formats import LOWER_PRECISIONS, lowest_first
+from workbench.project.file import Project
 from workbench.project.recipe import Recipe
 from workbench.project.results import RecommendationResult
 from workbench.search.best import LeftOut, MeasuredEngine, Recommendation, default_budget, is_within, recommend
 from workbench.search.confidence_bounds import samples_needed
 from workbench.targets.engine_spec import Budget, EngineSpec
 from workbench.targets.registry import TARGETS, target_named
-from workbench.workspace.operations.bulk import Failures, build_and_validate, time_each, unable_to_run
-from workbench.workspace.operations.candidates import as_in_project, candidates
+from workbench.workspace.operations.build import build_each
+from workbench.workspace.operations.bulk import Failures, time_each, unable_to_run, validate_each
+from workbench.workspace.operations.candidates import as_in_project, candidates, mix_from
 from workbench.workspace.operations.data import current_recipe, require
-from workbench.workspace.operations.engine_specs import check_batch, default_name
+from workbench.workspace.operations.engine_specs import check_batch
 from workbench.workspace.operations.measure import check_threads
 from workbench.workspace.operations.preflight import check_batch_fits
 from workbench.workspace.requests import tasks
@@ -28,6 +31,17 @@ from workbench.workspace.state import State
 from workbench.workspace.status import build_id_of, engine_of
 
 TITLE = "Find the best engine"
+
+
+@dataclass(frozen=True)
+class SearchProgress:
+    """A search that is running. `project` has its engines, which have not joined the user's project yet."""
+
+    project: Project
+    waiting: frozenset[str]  # The engines that it has still to build.
+    # Each build is a step, and so are validating and timing. A search for a mix of precisions adds to the total.
+    step: int
+    steps: int
 
 
 def find_best(
@@ -38,6 +52,7 @@ def find_best(
     batch: int | None,
     target_names: Sequence[str],
     threads: int | None,
+    publish: Callable[[SearchProgress | None], None] = lambda _: None,
 ) -> Recommendation:
     """The work is done on a copy, so that the engines join the recipe in one edit, and only if it ends well."""
     limits = {"min_agreement": min_agreement, "max_error": max_error}
@@ -50,7 +65,7 @@ def find_best(
     signature = job.ask(tasks.network.signature, recipe.network)
     batch = int(batch or signature.fixed_batch or 1)
     check_batch_fits(signature, batch)
-    comparison = _Comparison(state.copy(recipe, shares_cache=True), job)
+    comparison = _Comparison(state.copy(recipe, shares_cache=True), job, publish)
     before = comparison.state.project.results
     try:
         specs, comparison.left_out = candidates(job, recipe, targets, batch)
@@ -58,6 +73,7 @@ def find_best(
     finally:
         # After a cancel too: what has been built is then not built again.
         state.record(*comparison.state.project.results.since(before))
+        publish(None)
     result = RecommendationResult(key=recipe.comparison_key, recommendation=found)
     state.edit(TITLE, lambda now: reduce(Recipe.with_engine, comparison.candidates.values(), now), result)
     return found
@@ -76,8 +92,11 @@ def _check_data(recipe: Recipe, budget: Budget | None) -> None:
 class _Comparison:
     """The engines that are still candidates, and why each other one was left out."""
 
-    def __init__(self, state: State, job: JobContext) -> None:
-        self.state, self._job = state, job
+    def __init__(self, state: State, job: JobContext, publish: Callable[[SearchProgress], None]) -> None:
+        self.state, self._job, self._publish = state, job, publish
+        self._own = {spec.name for spec in state.recipe.engines}
+        self._waiting: set[str] = set()
+        self._step, self._steps = 0, 1  # The last is the timing.
         self.candidates: dict[str, EngineSpec] = {}
         self.left_out: list[LeftOut] = []
 
@@ -93,6 +112,7 @@ class _Comparison:
             )
         budget = given or default_budget(first)
         self._add(self._mixes(budget), expects_classes)
+        self._begin_step()
         self._drop(time_each(self.state, self._job, list(self.candidates), threads))
         measured = [self._measured(spec) for spec in self.candidates.values()]
         found = recommend(measured, budget, is_default_budget=given is None, batch=batch)
@@ -102,8 +122,26 @@ class _Comparison:
         self.candidates |= {spec.name: spec for spec in specs}
         self.state.edit(None, lambda recipe: reduce(Recipe.with_engine, specs, recipe))
         self._drop(unable_to_run(self.state, self._job, specs))
-        names = [spec.name for spec in specs if spec.name in self.candidates]
-        self._drop(build_and_validate(self.state, self._job, names, expects_classes=expects_classes))
+        if not (specs := [spec for spec in specs if spec.name in self.candidates]):
+            return
+        self._waiting, self._steps = {spec.name for spec in specs}, self._steps + len(specs) + 1
+        failures: Failures = {}
+        for group in _rounds(specs):
+            self._begin_step(len(group))
+            failures |= build_each(self.state, self._job, self.state.recipe, group)
+            self._waiting -= {spec.name for spec in group}
+        self._drop(failures)
+        self._begin_step()
+        built = [spec.name for spec in specs if spec.name in self.candidates]
+        self._drop(validate_each(self.state, self._job, built, expects_classes=expects_classes))
+
+    def _begin_step(self, size: int = 1) -> None:
+        project, step = self.state.project, self._step + 1
+        shown = tuple(spec for spec in project.recipe.engines if spec.name in {*self._own, *self.candidates})
+        project = project.changed(recipe=project.recipe.changed(engines=shown))
+        self._step += size
+        self._publish(SearchProgress(project, frozenset(self._waiting), step, self._steps))
+        self._job.begin_step(step, self._steps)
 
     def _mixes(self, budget: Budget) -> list[EngineSpec]:
         """A search for each target and device whose lowest precision misses the budget as it stands."""
@@ -112,9 +150,7 @@ class _Comparison:
             target = target_named(spec.target)
             lowest = next(iter(lowest_first(target.precisions)), None)
             if spec.budget is None and spec.precision == lowest and self._is_worth_a_search(spec, budget):
-                name = default_name(spec.target, spec.precision, spec.batch, spec.device, has_budget=True)
-                upward = budget.changed(lowest=spec.precision)
-                mixes.append(mix := as_in_project(recipe, spec.changed(name=name, budget=upward, plain=False)))
+                mixes.append(mix := as_in_project(recipe, mix_from(spec, budget)))
                 recipe = recipe.with_engine(mix)
         tried = {*self.candidates, *(each.candidate for each in self.left_out)}
         return [mix for mix in mixes if mix.name not in tried]
@@ -148,6 +184,17 @@ class _Comparison:
             engine.accuracy,
             engine.latency,
         )
+
+
+def _rounds(specs: Sequence[EngineSpec]) -> list[list[EngineSpec]]:
+    """Engines that can be built at once, as each has a device to itself. Those that need no calibration come first."""
+    rounds: list[list[EngineSpec]] = []
+    for spec in sorted(specs, key=lambda spec: spec.precision in LOWER_PRECISIONS):
+        free = (each for each in rounds if all(other.device != spec.device for other in each))
+        if (found := next(free, None)) is None:
+            rounds.append(found := [])
+        found.append(spec)
+    return rounds
 
 
 def current_recommendation(state: State) -> Recommendation | None:

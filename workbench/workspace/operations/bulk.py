@@ -22,8 +22,11 @@ def unable_to_run(state: State, job: JobContext, specs: Sequence[EngineSpec]) ->
 def build_and_validate(state: State, job: JobContext, names: Sequence[str], *, expects_classes: bool) -> Failures:
     failures = build_each(state, job, state.recipe, [state.recipe.engine(name) for name in names])
     built = [name for name in names if name not in failures]
-    validate = partial(measure.validate, state, job, expects_classes=expects_classes)
-    return failures | _failures_of(built, validate)
+    return failures | validate_each(state, job, built, expects_classes=expects_classes)
+
+
+def validate_each(state: State, job: JobContext, names: Sequence[str], *, expects_classes: bool) -> Failures:
+    return _failures_of(names, partial(measure.validate, state, job, expects_classes=expects_classes))
 
 
 def time_each(state: State, job: JobContext, names: Sequence[str], threads: int | None) -> Failures:

@@ -6,7 +6,7 @@ from workbench.base import formatting
 from workbench.jobs.scheduler import JobContext
 from workbench.project.recipe import Recipe
 from workbench.search.best import LeftOut
-from workbench.targets.engine_spec import EngineSpec
+from workbench.targets.engine_spec import Budget, EngineSpec
 from workbench.targets.registry import TARGETS
 from workbench.targets.spec import Device, Target
 from workbench.workspace.machines import Machine
@@ -52,6 +52,12 @@ def as_in_project(recipe: Recipe, spec: EngineSpec) -> EngineSpec:
     taken = {other.name for other in recipe.engines}
     names = (spec.name, *(f"{spec.name}-{number}" for number in range(2, len(taken) + 2)))
     return spec.changed(name=next(name for name in names if name not in taken))
+
+
+def mix_from(spec: EngineSpec, budget: Budget) -> EngineSpec:
+    """The engine that a search makes by keeping more and more of this one's layers in float."""
+    name = default_name(spec.target, spec.precision, spec.batch, spec.device, has_budget=True)
+    return spec.changed(name=name, budget=budget.changed(lowest=spec.precision), plain=False)
 
 
 def _distinct_devices(all_machines: Sequence[Machine], target: Target) -> list[Device]:

@@ -107,7 +107,7 @@ def _measured(project: Project, name: str) -> Measured:
         target=engine.spec.target,
         precision=engine.spec.precision,
         batch=engine.spec.batch,
-        accuracy=accuracy and accuracy.changed(changed_samples=(), device=hardware_name(accuracy.device)),
+        accuracy=accuracy and accuracy.for_others().changed(device=hardware_name(accuracy.device)),
         latency=latency and latency.changed(trace_ms=(), device=hardware_name(latency.device)),
         memory=engine.memory,
         environment=engine.environment and engine.environment.changed(machine=""),

@@ -59,8 +59,9 @@ def guard_each(
     force: bool = False,
 ) -> list[GuardReport]:
     """Targets that write a precision alike share one report, and so do an engine's batch sizes and devices."""
-    data, builds = _present(recipe.data), () if force else state.project.results.builds
-    known = {(each.guard.key, each.guard.data_key): each.guard for each in builds if each.guard}
+    data, results = _present(recipe.data), state.project.results
+    earlier = () if force else (*(each.guard for each in results.builds), *(each.guard for each in results.guards))
+    known = {(each.key, each.data_key): each for each in earlier if each}
     keys, found, missing = [], dict[str, GuardReport](), dict[str, tuple[str, Precision, dict[str, Precision]]]()
     for target, precision in wanted:
         pins = pins_on(target, recipe.pins)

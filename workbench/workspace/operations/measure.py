@@ -17,6 +17,7 @@ from workbench.targets.engine_spec import EngineSpec
 from workbench.workspace.operations.build import built_engine, stale_error
 from workbench.workspace.operations.data import current_recipe, recipe_for_measuring, require
 from workbench.workspace.operations.placement import device_label, place_to_run, why_it_cannot_run
+from workbench.workspace.report.differences import Differences
 from workbench.workspace.requests import BuiltEngine, tasks
 from workbench.workspace.state import State
 from workbench.workspace.status import Engine, build_id_of, engine_of
@@ -69,7 +70,9 @@ def changed_samples(state: State, job: JobContext, name: str) -> tuple[Thumbnail
         (engine,) = validate(state, job, name)
     assert engine.build is not None and engine.accuracy is not None
     require(recipe.data, engine.accuracy.data)
-    return job.ask(tasks.data.show_changed, engine.build.signature, recipe.data, engine.accuracy.changed_samples)
+    differences = Differences.of(engine.accuracy, recipe.data.class_names)
+    shown = differences.shown(*differences.aspects[:1])
+    return job.ask(tasks.pictures.gallery, engine.build.signature, recipe.data, shown, False)
 
 
 def check_threads(threads: int | None) -> None:

@@ -43,9 +43,7 @@ def save_chart(state: State, job: JobContext, name: str, path: Path, engines: Se
     subject = replace(subject, chosen=chosen, past=tuple(newest_of_each(subject.history)) if history else ())
     if (chart := kind.make(subject)) is None:
         of = f" of {' and '.join(chosen)}" if chosen else ""
-        commands = (
-            "`workbench validate` and `workbench bench`" if kind.needs == "validate" else f"`workbench {kind.needs}`"
-        )
+        commands = "`workbench validate` and `workbench bench`" if name == "trade-off" else f"`workbench {kind.needs}`"
         raise WorkbenchError(f"There are no current measurements for the {name} chart{of}.", f"Run {commands} first.")
     write_output(path, CHART, csv_of(chart) if path.suffix.lower() == ".csv" else svg_of(chart).encode())
     return path

@@ -12,6 +12,8 @@ from workbench.targets.engine_spec import Budget
 from workbench.workspace.explanation import explanation_of
 from workbench.workspace.history import PastResult, history_of
 from workbench.workspace.report import batch_charts, layer_charts, timing_charts
+from workbench.workspace.report.advice import Advice, advice_on
+from workbench.workspace.report.differences import Differences
 from workbench.workspace.report.timings import Timing, timings_of
 from workbench.workspace.status import Engine, engine_of
 
@@ -27,6 +29,7 @@ class Snapshot:
     # Drawn beside the engines.
     past: tuple[PastResult, ...] = ()
     _explanations: dict[str, Explanation] = field(default_factory=dict, compare=False)
+    _differences: dict[str, Differences] = field(default_factory=dict, compare=False)
 
     @cached_property
     def engines(self) -> list[Engine]:
@@ -65,6 +68,15 @@ class Snapshot:
             self.recommendation.budget if self.recommendation else budgets.popitem()[1] if len(budgets) == 1 else None
         )
 
+    @cached_property
+    def advice(self) -> Advice:
+        return advice_on(self.project, self.engines, self.recommendation)
+
+    def differences(self, engine: Engine) -> Differences | None:
+        if engine.accuracy and engine.name not in self._differences:
+            self._differences[engine.name] = Differences.of(engine.accuracy, self.project.recipe.data.class_names)
+        return self._differences.get(engine.name)
+
     def explanation(self, engine: Engine) -> Explanation:
         if engine.name not in self._explanations:
             self._explanations[engine.name] = explanation_of(self.project, self.project.recipe.engine(engine.name))
@@ -93,11 +105,18 @@ def _roofline(subject: Snapshot) -> Chart | None:
     return next(filter(None, charts), None)
 
 
+def _values(subject: Snapshot) -> Chart | None:
+    """Of the engine with the largest error, unless one is chosen."""
+    validated = sorted(subject.shown, key=lambda engine: -engine.accuracy.largest_error if engine.accuracy else 0)
+    return next((found.chart for found in map(subject.differences, validated) if found and found.chart), None)
+
+
 CHARTS = {
     "latency": ChartKind(lambda subject: timing_charts.latency_chart(subject.timings), "bench"),
     "distribution": ChartKind(lambda subject: timing_charts.distribution_chart(subject.timings), "bench"),
     "trace": ChartKind(lambda subject: timing_charts.trace_chart(subject.timings), "bench"),
     "trade-off": ChartKind(lambda subject: timing_charts.trade_off_chart(subject.timings, subject.budget), "validate"),
+    "values": ChartKind(_values, "validate", 1),
     "batch-latency": ChartKind(lambda subject: batch_charts.latency_chart(subject.engines, subject.shown), "batches"),
     "batch-throughput": ChartKind(
         lambda subject: batch_charts.throughput_chart(subject.engines, subject.shown), "batches"

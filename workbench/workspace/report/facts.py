@@ -1,5 +1,6 @@
 """An engine's measurements as names and values, for the window's details and for the report."""
 
+import math
 from collections.abc import Sequence
 
 from workbench.base import formatting
@@ -75,10 +76,10 @@ def left_out_lines(found: Recommendation) -> list[str]:
 
 
 def _latency_facts(latency: Latency, batch: int) -> Facts:
-    facts = [("p50", formatting.duration(latency.p50_ms))]
+    facts = [("Median time", formatting.duration(latency.p50_ms))]
     if latency.interval_ms:
         facts += [("95% confidence", _interval_text(*latency.interval_ms))]
-    facts += [("p99", formatting.duration(latency.p99_ms))]
+    facts += [("99% of runs within", formatting.duration(latency.p99_ms))]
     facts += [("Samples a second", formatting.scaled(latency.per_second(batch)))]
     facts += [("Runs", f"{latency.runs:,} after {latency.warm_up_runs:,} to warm up")]
     return facts + [("Threads", str(latency.threads))] * bool(latency.threads)
@@ -86,7 +87,7 @@ def _latency_facts(latency: Latency, batch: int) -> Facts:
 
 def _call_facts(latency: Latency) -> Facts:
     """What a call from Python spends its time on."""
-    parts = (("Compute", latency.p50_ms), ("Copies", latency.copies_ms), ("Python", latency.python_ms))
+    parts = (("Compute", latency.p50_ms), ("Copies", latency.copies_ms), ("Python overhead", latency.python_ms))
     return _times((*parts, ("Whole call", latency.call_ms))) if latency.call_ms is not None else []
 
 
@@ -100,9 +101,15 @@ def memory_facts(memory: Memory) -> Facts:
     sizes = (
         *(("Weights", memory.weights_bytes), ("Activations", memory.activations_bytes)),
         *(("Workspace", memory.workspace_bytes), ("Predicted total", memory.predicted_bytes)),
-        *(("Measured", memory.measured_bytes), ("Runtime overhead", memory.runtime_bytes), ("Peak", memory.peak_bytes)),
+        *(
+            ("Measured total", memory.measured_bytes),
+            ("Runtime overhead", memory.runtime_bytes),
+            ("Peak of the process", memory.peak_bytes),
+        ),
     )
-    return _sizes(sizes) + ([("Largest batch", f"about {memory.largest_batch:,}")] if memory.largest_batch else [])
+    return _sizes(sizes) + (
+        [("Largest batch that fits", f"about {memory.largest_batch:,}")] if memory.largest_batch else []
+    )
 
 
 def accuracy_sections(accuracy: Accuracy) -> dict[str, Facts]:
@@ -120,6 +127,49 @@ def least_cosine(accuracy: Accuracy) -> float | None:
 def cosine_text(cosine: float | None) -> str:
     """Rounded down, as the grade's sentence has it."""
     return formatting.ABSENT if cosine is None else f"{int(cosine * 1e4 + 1e-6) / 1e4:.4f}"
+
+
+def error_of_range(accuracy: Accuracy) -> float | None:
+    """In percent, of the worst channel of the outputs that are graded by their values."""
+    graded = [each for each in accuracy.outputs if each.read_as in ("values", "undecided")] or accuracy.outputs
+    if any(each.not_finite or each.other_sizes for each in graded):
+        return math.inf
+    return max((each.error_of_range for each in graded if each.error_of_range is not None), default=None)
+
+
+def range_text(percent: float | None) -> str:
+    """Rounded up, so that a figure never keeps to a limit that the grade has passed."""
+    if percent is None or math.isinf(percent):
+        return formatting.ABSENT if percent is None else "not finite"
+    if percent < 0.01:
+        return "<0.01%" if percent else "0%"
+    unit = 10.0 ** min(math.floor(math.log10(percent)) - 1, 0)
+    return f"{math.ceil(percent / unit - 1e-9) * unit:,.6g}%"
+
+
+def score_text(accuracy: Accuracy) -> str:
+    """What its grade goes by, such as "99.5% agreement"."""
+    if any(output.not_finite for output in accuracy.outputs):
+        return "NaN or infinite outputs"
+    kinds, scores = {output.read_as for output in accuracy.outputs}, []
+    counted = accuracy.agreement if kinds & {"answers", "undecided", None} else None
+    if shares := [each for each in (counted, *(out.agreement for out in accuracy.outputs)) if each is not None]:
+        scores.append(f"{int(min(shares) * 10 + 1e-6) / 10:g}% agreement")
+    if (cosine := least_cosine(accuracy)) is not None:
+        scores.append(f"a cosine of {cosine_text(cosine)}")
+    if kinds & {"values", "undecided"} or not scores:
+        scores.append(_error_in_words(accuracy))
+    return " and ".join(scores)
+
+
+def _error_in_words(accuracy: Accuracy) -> str:
+    if (percent := error_of_range(accuracy)) is None:
+        return f"errors up to {formatting.error_size(accuracy.largest_error)}"
+    if math.isinf(percent):
+        return "outputs of another size"
+    if percent < 0.01:
+        return "errors under 0.01% of the range" if percent else "no error"
+    return f"errors up to {range_text(percent)} of the range"
 
 
 def _accuracy_facts(accuracy: Accuracy) -> Facts:
@@ -140,6 +190,8 @@ def _accuracy_facts(accuracy: Accuracy) -> Facts:
             facts += [(f"Least cosine{of}", cosine_text(output.cosines.least))]
             facts += [(f"Mean cosine{of}", cosine_text(output.cosines.mean))]
         facts += [(f"Largest error{of}", formatting.error_size(output.largest))]
+        if output.read_as in ("values", "undecided") and output.error_of_range is not None:
+            facts += [(f"Worst error{of}", f"{range_text(output.error_of_range)} of the range")]
         facts += [(f"Signal to noise{of}", formatting.decibels(output.snr_db))] if output.snr_db is not None else []
         facts += [(f"Not finite{of}", f"{output.not_finite:,} values")] if output.not_finite else []
         facts += [(f"Wrong size{of}", formatting.count(output.other_sizes, "sample"))] if output.other_sizes else []
@@ -151,7 +203,7 @@ def _worst_channels(output: OutputError) -> Facts:
     return [
         (
             f"Channel {channel}",
-            f"{formatting.decibels(ratio)}, at most {formatting.error_size(output.channel_largest[channel])}",
+            f"off by up to {formatting.error_size(output.channel_largest[channel])}, {formatting.decibels(ratio)}",
         )
         for ratio, channel in ratios[:_CHANNELS_SHOWN]
     ]

@@ -22,7 +22,7 @@ from workbench.workspace.status import Engine, proved_edits, recorded_evidence
 from workbench_resources import RESOURCES
 
 _WIDTHS = {1: 1040, 2: 512, 3: 337}  # Of a chart, by how many share a row.
-_LAYERS_SHOWN, _PAST_SHOWN = 12, 50
+_LAYERS_SHOWN, _PAST_SHOWN, _CHANGES_SHOWN = 12, 50, 8
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,9 @@ def report_of(subject: Snapshot, title: str, estimates: Estimates | None) -> str
         colours=LIGHT,
         formatting=formatting,
         grades=grades,
+        advice=subject.advice,
+        error_of_range=facts.error_of_range,
+        range_text=facts.range_text,
         recommended=subject.recommended,
         cosines={engine.name: facts.least_cosine(engine.accuracy) for engine in engines if engine.accuracy},
         cosine_text=facts.cosine_text,
@@ -88,7 +91,11 @@ def _section(subject: Snapshot, engine: Engine) -> _Section:
     ]
     notes += engine.accuracy.warnings if engine.accuracy else ()
     notes += engine.batch_curve.notes if engine.batch_curve else ()
-    return _Section(engine, facts.sections_of(engine), notes, explanation, charts)
+    sections, differences = facts.sections_of(engine), subject.differences(engine)
+    if differences and differences.counts_answers and (changes := differences.commonest_changes(_CHANGES_SHOWN)):
+        unit = "pixel" if differences.answers == "pixels" else "sample"
+        sections["Commonest changes"] = [(change, formatting.count(number, unit)) for change, number in changes]
+    return _Section(engine, sections, notes, explanation, charts)
 
 
 def _pictures(*charts: Chart | None) -> list[Markup]:

@@ -32,7 +32,7 @@ class Timing:
 
     def against(self, other: "Timing") -> str:
         """Whether it takes a sample "faster" or "slower", or the two are a "tie"."""
-        return compare(_for_a_sample(self), _for_a_sample(other)).verdict
+        return compare(*(each.latency.for_a_sample(each.batch) for each in (self, other))).verdict
 
 
 def timings_of(engines: Sequence[Engine], past: Sequence[PastResult] = ()) -> list[Timing]:
@@ -65,12 +65,3 @@ def newest_of_each(history: Sequence[PastResult]) -> list[PastResult]:
 def time_unit(times_ms: Sequence[float]) -> tuple[str, float]:
     """The unit that suits these times, and how many of it make a millisecond."""
     return ("µs", 1000.0) if max(times_ms, default=1) < 0.1 else ("ms", 1.0)
-
-
-def _for_a_sample(timing: Timing) -> Latency:
-    latency, batch = timing.latency, timing.batch
-    return latency.changed(
-        p50_ms=latency.p50_ms / batch,
-        interval_ms=latency.interval_ms and tuple(end / batch for end in latency.interval_ms),
-        quantiles_ms=tuple(time / batch for time in latency.quantiles_ms),
-    )

@@ -14,6 +14,7 @@ from workbench.targets.backend import Runner, load_backend
 from workbench.targets.registry import TARGETS, target_named
 from workbench.targets.spec import Availability
 from workbench.workspace.requests import BuiltEngine
+from workbench.workspace.tasks.classes import with_class_names
 from workbench.workspace.tasks.data import evaluation_of, range_warnings
 from workbench.workspace.tasks.network import model_of
 
@@ -47,7 +48,8 @@ def validate(
             Candidate(stack.enter_context(open_engine(engine, reporter)), engine.spec.batch) for engine in engines
         ]
         accuracies = measure_accuracy(model, candidates, evaluation, reporter)
-    return [accuracy.changed(warnings=(*warnings, *accuracy.warnings)) for accuracy in accuracies]
+    named = (with_class_names(each, network, model, data, evaluation.samples) for each in accuracies)
+    return [accuracy.changed(warnings=(*warnings, *accuracy.warnings)) for accuracy in named]
 
 
 def open_engine(engine: BuiltEngine, reporter: Reporter, threads: int | None = None) -> Runner:

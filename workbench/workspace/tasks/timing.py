@@ -38,17 +38,30 @@ _NOT_STARTED = "Its memory and its start were not measured, since it failed in a
 
 
 def bench(reporter: Reporter, engines: Sequence[BuiltEngine], data: Data, threads: int | None) -> list[Timing]:
-    gpus = [_gpu_of(engine) for engine in engines]
-    watch, contenders = LoadMonitor({gpu for gpu in gpus if gpu is not None}), []
     with ExitStack() as stack:
-        for engine, gpu in zip(engines, gpus, strict=True):
-            inputs, own = first_batch(engine, data), threads if gpu is None else None
-            contenders.append(TimedEngine(stack.enter_context(open_engine(engine, reporter, own)), inputs, own))
-        watch.start()
-        latencies = measure_latency(contenders, reporter, with_calls=True)
-        latencies = [_noting(latency, watch.warning(gpu)) for latency, gpu in zip(latencies, gpus, strict=True)]
+        fed = [(engine, first_batch(engine, data)) for engine in engines]
+        contenders, latencies = time_in_turns(reporter, stack, fed, threads, with_calls=True)
         plans = [contender.runner.memory() for contender in contenders]
     return [_with_memory(*each, reporter) for each in zip(engines, contenders, latencies, plans, strict=True)]
+
+
+def time_in_turns(
+    reporter: Reporter,
+    stack: ExitStack,
+    engines: Sequence[tuple[BuiltEngine, Arrays]],
+    threads: int | None,
+    *,
+    with_calls: bool,
+) -> tuple[list[TimedEngine], list[Latency]]:
+    """Each engine comes with its inputs, and stays loaded until `stack` is closed."""
+    gpus = [_gpu_of(engine) for engine, _ in engines]
+    watch, contenders = LoadMonitor({gpu for gpu in gpus if gpu is not None}), []
+    for (engine, inputs), gpu in zip(engines, gpus, strict=True):
+        own = threads if gpu is None else None
+        contenders.append(TimedEngine(stack.enter_context(open_engine(engine, reporter, own)), inputs, own))
+    watch.start()
+    latencies = measure_latency(contenders, reporter, with_calls=with_calls)
+    return contenders, [_noting(latency, watch.warning(gpu)) for latency, gpu in zip(latencies, gpus, strict=True)]
 
 
 def profile(reporter: Reporter, engine: BuiltEngine, data: Data) -> tuple[LayerProfile, str, Environment, str]:

@@ -1,0 +1,1 @@
+"""Comparing two networks on the same samples, though their classes, class order or preprocessing differ."""
