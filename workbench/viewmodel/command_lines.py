@@ -14,7 +14,19 @@ from workbench.viewmodel.data import range_texts
 Argv = tuple[str, ...]
 PROJECT = "\0project"
 
-_TAKE_A_CLUSTER = {"doctor", "build", "validate", "bench", "batches", "profile", "explain", "best", "gate", "export"}
+_TAKE_A_CLUSTER = {
+    "doctor",
+    "build",
+    "validate",
+    "bench",
+    "batches",
+    "profile",
+    "explain",
+    "best",
+    "advise",
+    "gate",
+    "export",
+}
 
 
 def shell_line(words: Argv, project: str, cluster: str | None = None) -> str:
@@ -113,6 +125,8 @@ COMMANDS: dict[str, Callable[..., Argv]] = {
     "profile": lambda engine: command("profile", engine=engine),
     "explain": lambda engine: command("explain", engine=engine),
     "best": lambda targets=(), **rest: command("best", **rest, target=list(targets)),
+    "advise": lambda apply=False, threads=None: command("advise", apply=apply, threads=threads),
+    "compare": lambda other=None, part=None, **rest: command("compare", *filter(None, [other]), network=part, **rest),
     "save_baseline": lambda path, threads=None: command("gate", baseline=path, save=True, threads=threads),
     "gate": lambda baseline, **rules: command("gate", baseline=baseline, **rules),
     "report": lambda path: command("report", output=path),

@@ -14,6 +14,7 @@ from workbench.repair.edits import Evidence
 from workbench.workspace import status
 from workbench.workspace.history import PastResult, history_of
 from workbench.workspace.methods.build import BuildMethods
+from workbench.workspace.methods.compare import CompareMethods
 from workbench.workspace.methods.data import DataMethods
 from workbench.workspace.methods.export import ExportMethods
 from workbench.workspace.methods.measure import MeasureMethods
@@ -29,7 +30,14 @@ from workbench.workspace.state import State
 
 
 class Workspace(
-    NetworkMethods, DataMethods, PrecisionMethods, BuildMethods, TrainingMethods, MeasureMethods, ExportMethods
+    NetworkMethods,
+    DataMethods,
+    PrecisionMethods,
+    BuildMethods,
+    TrainingMethods,
+    MeasureMethods,
+    CompareMethods,
+    ExportMethods,
 ):
     """One project, and the workers that serve it.
 

@@ -47,11 +47,13 @@ GROUPS = {
         "remove": Listing("build", "Take an engine out of the project."),
     },
     "Measure": {
+        "advise": Listing("advise", "Say which engine to ship."),
         "validate": Listing("validate", "Compare engines with the fp32 network."),
         "bench": Listing("timing", "Measure the latency and the memory of engines."),
         "batches": Listing("timing", "Measure an engine at several batch sizes."),
         "profile": Listing("timing", "Time each layer of an engine."),
         "history": Listing("timing", "List the timings of other machines and earlier builds."),
+        "compare": Listing("compare", "Compare two networks on the same data."),
         "gate": Listing("gate", "Fail if the engines are worse than a baseline."),
     },
     "Explain": {
