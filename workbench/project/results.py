@@ -7,6 +7,7 @@ from typing import Annotated, TypeVar, get_args
 from pydantic import ConfigDict, Field
 
 from workbench.base.records import Record
+from workbench.data.dataset import Dataset
 from workbench.explain.results import Roofline
 from workbench.measure.results import Accuracy, BatchCurve, Environment, Latency, LayerProfile, Memory
 from workbench.network.signature import Signature
@@ -17,6 +18,7 @@ from workbench.search.best import Recommendation
 from workbench.search.report import BudgetReport, GuardReport
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.spec import BuildOutcome
+from workbench.training.requests import TrainingRequest
 from workbench.training.results import TrainingRun
 
 # Tells apart the builds of one key, which differ in tuning or in the libraries' versions. Files call it "edition".
@@ -122,11 +124,15 @@ class TrainingResult(Result):
     """Its key names the run. The network that it made is in the project's folder of stages."""
 
     run: TrainingRun
+    request: TrainingRequest
     began_with: str  # The key of that network.
     sha256: str = Field(pattern="^[0-9a-f]{64}$")
     # The project's data before and after it, by which undoing it and taking it up again set the classes right.
     data_before: Data
     data_after: Data
+    # Its samples, unless they are stored in a way that only training reads.
+    trained_on: Dataset | None = None
+    held_out: Dataset | None = None
 
 
 class ExportResult(Result):

@@ -5,7 +5,9 @@ from typing import Literal
 
 from pydantic import JsonValue
 
+from workbench.base.errors import PortableError
 from workbench.base.records import Record
+from workbench.training.devices.results import MemoryPlan
 from workbench.training.settings import Goal, Task, TrainingSettings
 
 # top1 and agreement are percentages, and iou is from 0 to 1. rmse is in the units of the values, and lower is better.
@@ -15,6 +17,10 @@ METRIC_TITLES: dict[Metric, str] = {"top1": "Top-1", "iou": "IoU", "rmse": "RMSE
 
 def score_text(metric: Metric, score: float) -> str:
     return {"iou": f"{score:.3f}", "rmse": f"{score:.4g}"}.get(metric, f"{score:.1f}%")
+
+
+class Diverged(PortableError):
+    """The loss has turned NaN. Resuming would only take the same steps again."""
 
 
 class Epoch(Record):
@@ -40,6 +46,13 @@ class TrainingProgress(Record):
     loss: float | None = None
     seconds_left: float | None = None
     samples_per_second: float | None = None
+    memory: MemoryPlan | None = None
+
+
+class Checkpointed(Record):
+    """A run says so once a checkpoint is safely written."""
+
+    progress: TrainingProgress
 
 
 class ConfusionCell(Record):
@@ -80,24 +93,23 @@ class TrainingRun(Record):
     trained_weights: int
     metric: Metric
     score: float
+    top1: float | None = None  # Wherever the data has classes, whatever the metric.
     score_before: float | None = None  # None where the head is new.
     class_scores: tuple[float | None, ...] = ()  # Top-1 or IoU. None for a class with no held-out sample.
     curves: tuple[Epoch, ...]
     best_epoch: int  # 0 if no epoch did better than the network that the run began with.
     seconds: float
     samples_per_second: float
+    memory: MemoryPlan | None = None
     confusion: tuple[ConfusionCell, ...] = ()  # Only the cells that are not empty.
     mistakes: tuple[Mistake, ...] = ()  # The worst first.
+    notes: tuple[str, ...] = ()
     # What its goal adds, such as the multiply-adds before and after pruning. These are keys of the command's JSON.
     facts: dict[str, JsonValue] = {}
 
     @property
     def epochs(self) -> int:
         return len(self.curves)
-
-    @property
-    def top1(self) -> float | None:
-        return self.score if self.metric == "top1" else None
 
     @property
     def title(self) -> str:
@@ -117,4 +129,4 @@ class StoppedTraining(Record):
     settings: TrainingSettings
     data_title: str
     time: datetime
-    progress: TrainingProgress
+    progress: TrainingProgress | None  # None if it was stopped before its first checkpoint.

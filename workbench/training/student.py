@@ -14,6 +14,7 @@ from pydantic import JsonValue
 
 from workbench.jobs.reporter import Reporter
 from workbench.network.tensors import Arrays
+from workbench.training.data.records import DataSummary
 from workbench.training.settings import Task, TrainingSettings
 
 
@@ -24,8 +25,11 @@ class Preparation:
     # The inputs of up to so many training samples, spread over the classes and not augmented.
     read_samples: Callable[[int], Arrays]
     frozen: Sequence[str]  # The layers whose weights must not change.
-    options: Any  # What the goal's operation has passed, such as the share to keep.
+    options: dict[str, Any]  # What the goal's operation has passed, such as the share to keep.
     reporter: Reporter
+    summary: DataSummary
+    has_pictures: bool
+    is_on_cpu: bool
 
 
 @dataclass
@@ -46,5 +50,7 @@ class Student:
     rate_factors: dict[str, float] = field(default_factory=dict)
     # Called before each epoch with its number from 0 and the number planned, after the module is put in training mode.
     before_epoch: Callable[[int, int], None] = lambda epoch, epochs: None
+    # What the user should know, such as the layers that cannot be trained.
+    notes: Sequence[str] = ()
     # Called after `to_onnx`, for the run's `facts`.
     facts: Callable[[], dict[str, JsonValue]] = dict

@@ -17,6 +17,7 @@ from workbench.project.results import Result
 from workbench.project.stages import StageFolder
 from workbench.project.unsaved import Autosave, UnsavedState, UnsavedWork, take
 from workbench.targets.engine_spec import EngineSpec
+from workbench.training.results import TrainingProgress
 from workbench.workspace.outputs import check_unread
 from workbench.workspace.status import Engine, engine_of
 
@@ -41,6 +42,7 @@ class State:
         # Set for work that was recovered or could not be saved, which only the user may give up.
         self._must_keep = False
         self._has_trained = False
+        self.training_progress: TrainingProgress | None = None
         self._origin: State | None = None
 
     def recover(self, work: UnsavedWork) -> None:
@@ -83,6 +85,11 @@ class State:
     def stages(self) -> StageFolder:
         """As the cache, it is kept with the unsaved work until the project is first saved."""
         return self._autosave.store.stages if self.path is None else StageFolder.beside(self.path)
+
+    @property
+    def may_have_stages(self) -> bool:
+        """If not, there is no need to make a folder of unsaved work only to look into it."""
+        return self.path is not None or self._has_trained or self._must_keep
 
     def places_of(self, sha256: str) -> list[Path]:
         """Where a trained network may be. A project whose file was renamed has them in the folder of its old name."""
@@ -179,7 +186,7 @@ class State:
             keys = {result.key for result in (*project.results.builds, *project.results.calibrations)}
             if keys:
                 cache.adopt(self.cache, keys, progress)
-            if self.path is not None or self._has_trained or self._must_keep:
+            if self.may_have_stages:
                 StageFolder.beside(path).adopt_stopped(self.stages)
         with cache.locked() if path.exists() else nullcontext():
             if path == self.path:

@@ -106,11 +106,16 @@ def undo(
     project: ProjectPath,
     edit: Annotated[int | None, option("NUMBER", "As inspect lists it. The default is the last.")] = None,
 ) -> None:
-    """Take an edit out of the project, and replay the others."""
+    """Take an edit out of the project, and replay the others. If a training came last, go back from that."""
     with opened(project) as workspace:
-        removed = terminal.wait(workspace.remove_edit(edit))
+        assert workspace.project is not None
+        network = workspace.project.recipe.network
+        if edit is None and network.stages and network.trained_edits == len(network.edits):
+            removed = str(terminal.wait(workspace.undo_training()) or "the training")
+        else:
+            removed = str(terminal.wait(workspace.remove_edit(edit)))
     terminal.say(f"Took out: {removed}.")
-    terminal.result({"removed": str(removed)})
+    terminal.result({"removed": removed})
 
 
 @command("net.wbproj recorded.npz", "net.wbproj --remove")

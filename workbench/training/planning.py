@@ -1,0 +1,130 @@
+"""Reading and dividing a run's data, and settling how its pictures are prepared. None of it needs PyTorch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import onnx_ir as ir
+
+from workbench.data.holdout import spread_order
+from workbench.data.images import ImageInput
+from workbench.data.network_hints import declared_preprocessing
+from workbench.data.preprocessing import DECODING, Origin, Preprocessing
+from workbench.data.preset_search import likely_presets, preset_question
+from workbench.data.samples import Samples
+from workbench.jobs.reporter import Reporter
+from workbench.network.graph import name_of, scores_of, signature_of
+from workbench.network.reference.evaluator import Reference
+from workbench.network.tensors import Array, Arrays
+from workbench.training.data.scanning import scan
+from workbench.training.data.split import Split
+from workbench.training.plan import Plan
+from workbench.training.requests import TrainingRequest
+from workbench.training.untrained import has_general_features, is_untrained
+
+_COMPARED_SAMPLES, _COMPARED_CLASSES = 60, 10
+# By how much a preset has to beat the commonest one, as a share of the samples. Less is noise.
+_CLEAR_GAIN = 0.1
+
+
+@dataclass
+class Planner:
+    model: ir.Model
+    request: TrainingRequest
+    class_names: Sequence[str]  # The network's own, if they are known.
+    reporter: Reporter
+
+    def plan(self, preprocessing: Preprocessing, *, is_known: bool, frozen: Sequence[str]) -> Plan:
+        """With `is_known`, the project has its preprocessing already."""
+        origin: Origin | None = None
+        image = ImageInput.of(signature_of(self.model), preprocessing)
+        if image and not is_known and (declared := declared_preprocessing(self.model)):
+            kept = {name: getattr(preprocessing, name) for name in (*DECODING, "layout")}
+            preprocessing, is_known, origin = declared.changed(**kept), True, "network"
+        presets = likely_presets(image.picture, finds_boxes=False) if image and not is_known else []
+        split = self._scanned(preprocessing.with_preset(presets[0]) if presets else preprocessing)
+        if presets and split.open()[0].image is not None:
+            if (preset := self._best_preset(split, presets)) != presets[0]:
+                split = self._scanned(split.preprocessing.with_preset(preset))
+            note = f"The network does not say how its pictures are prepared, so it is trained with the preset {preset}."
+            split = replace(split, summary=split.summary.changed(notes=(*split.summary.notes, note)))
+            origin = "labels"
+        elif presets:
+            split = replace(split, preprocessing=preprocessing)
+        summary = split.summary
+        keeps_names = self.request.goal != "train" or (summary.keeps_classes and summary.task != "classes")
+        names = tuple(self.class_names) if keeps_names and self.class_names else summary.classes
+        assert self.request.data is not None
+        return Plan(self.request, split, Path(self.request.data.location).name, names, origin, tuple(frozen))
+
+    def _scanned(self, preprocessing: Preprocessing) -> Split:
+        request = self.request
+        assert request.data is not None
+        return scan(
+            request.data,
+            request.validation,
+            signature_of(self.model),
+            preprocessing,
+            self.class_names,
+            self.reporter,
+            held_out=request.settings.held_out,
+            keep_classes=request.goal != "train",
+            answers=self._best_classes,
+        )
+
+    def _best_preset(self, split: Split, presets: Sequence[str]) -> str:
+        """The network is trained with the one that is chosen, and the project keeps it, so none gives wrong answers.
+
+        But what the network knows is of most use under its own. That is the one under which its outputs tell the
+        classes apart best. A teacher is not trained, so its preprocessing has to be known.
+        """
+        if self.request.goal != "train" or (split.summary.task != "classes" and has_general_features(self.model)):
+            raise preset_question(presets, ())
+        if split.summary.task != "classes" or is_untrained(self.model):
+            return presets[0]
+        assert split.training.classes is not None
+        classes = split.training.classes[split.training.used]
+        some = np.flatnonzero(np.isin(classes, np.argsort(-np.bincount(classes), kind="stable")[:_COMPARED_CLASSES]))
+        some = some[spread_order(len(some))[:_COMPARED_SAMPLES]]
+        shares = []
+        for done, name in enumerate(presets):
+            self.reporter.progress("Finding the preprocessing that suits the network", done, len(presets))
+            samples = replace(split, preprocessing=split.preprocessing.with_preset(name)).open()[0]
+            scores = np.concatenate([self._scores(samples.inputs_of([index])) for index in some.tolist()])
+            shares.append(_separation(scores, classes[some]))
+            if shares[0] > 1 - _CLEAR_GAIN:
+                break
+        return presets[int(np.argmax(shares))] if max(shares) > shares[0] + _CLEAR_GAIN else presets[0]
+
+    @cached_property
+    def _reference(self) -> Reference:
+        return Reference(self.model, optimized=True)
+
+    def _scores(self, rows: Arrays) -> Array:
+        signature = signature_of(self.model)
+        outputs = signature.run_samples(self._reference.run, rows, signature.fixed_batch or 1)
+        return outputs[name_of(scores_of(self.model.graph))].reshape(1, -1).astype(np.float64)
+
+    def _best_classes(self, samples: Samples, indices: Sequence[int]) -> Array:
+        best = []
+        for done, index in enumerate(indices):
+            self.reporter.progress("Trying the network on the labelled samples", done, len(indices))
+            (scores,) = self._scores(samples.take([index]))
+            best.append(int(scores[0] > 0.5) if len(scores) == 1 else int(scores.argmax()))
+        return np.array(best)
+
+
+def _separation(scores: Array, classes: Array) -> float:
+    """The share of samples that lie nearest to the mean of the others of their own class."""
+    if scores.min() >= 0 and np.allclose(scores.sum(1), 1, atol=1e-2):
+        scores = np.log(scores + 1e-30)
+    scores = np.nan_to_num(scores - scores.mean(1, keepdims=True))
+    scores -= scores.mean(0)
+    scores /= np.linalg.norm(scores, axis=1, keepdims=True) + 1e-30
+    present, own = np.unique(classes, return_inverse=True)
+    is_member = own[:, None] == np.arange(len(present))
+    alike = scores @ scores.T
+    np.fill_diagonal(alike, 0)
+    return float(np.mean((alike @ is_member / np.maximum(is_member.sum(0) - is_member, 1)).argmax(1) == own))

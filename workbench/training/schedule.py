@@ -1,0 +1,76 @@
+"""How long a run is and how fast it learns, where the user has not said.
+
+There are three cases. A head alone learns from features that are computed once, so its steps cost nothing, and it gets
+many. A network that knows something is adjusted gently, at a rate in proportion to the size of its weights. One that
+knows nothing of use, or is too small to have general features, learns anew, which takes a high rate and more steps.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from workbench.training.settings import TrainingSettings
+
+Regime = Literal["head", "adjust", "anew"]
+
+
+@dataclass(frozen=True)
+class _Usual:
+    batch_size: int  # For a few hundred samples. More samples get larger batches.
+    steps: int
+    fewest_epochs: int
+    most_epochs: int
+
+
+_USUAL: dict[Regime, _Usual] = {
+    "head": _Usual(batch_size=32, steps=400, fewest_epochs=10, most_epochs=50),
+    "adjust": _Usual(batch_size=16, steps=120, fewest_epochs=5, most_epochs=20),
+    "anew": _Usual(batch_size=16, steps=1500, fewest_epochs=15, most_epochs=200),
+}
+_LARGEST_BATCH, _STEPS_OF_AN_EPOCH = 128, 100
+_WARM_UP, _LAST_SHARE = 0.1, 0.01
+
+_ANEW_RATE = 3e-3
+# Adam moves each weight by about its rate in a step. This is that move as a share of a typical weight.
+_ADJUSTING_SHARE = 0.004
+# Nothing puts the activations' scale right again where batch normalization has been folded into the weights.
+_WITHOUT_BATCH_NORM = 0.3
+# How far a step may move a score, when it moves every weight of the head the same way.
+_SCORE_STEP = 1.0
+
+
+def usual_batch_size(regime: Regime, samples: int) -> int:
+    size = _USUAL[regime].batch_size
+    while size < _LARGEST_BATCH and samples >= 2 * size * _STEPS_OF_AN_EPOCH:
+        size *= 2
+    return min(size, samples)
+
+
+def usual_epochs(regime: Regime, steps_of_an_epoch: int) -> int:
+    usual = _USUAL[regime]
+    return min(max(math.ceil(usual.steps / steps_of_an_epoch), usual.fewest_epochs), usual.most_epochs)
+
+
+def usual_patience(epochs: int) -> int:
+    """Long enough for the falling rate to bring its gain."""
+    return max(5, epochs // 2)
+
+
+def rate_for_head(feature_sum: float) -> float:
+    """`feature_sum` is the sum of the magnitudes of the features that one score reads."""
+    return _SCORE_STEP / max(feature_sum, 1.0)
+
+
+def rate_for_layers(regime: Regime, typical_weight: float, *, has_folded_batch_norm: bool) -> float:
+    rate = _ANEW_RATE if regime == "anew" else min(_ADJUSTING_SHARE * typical_weight, _ANEW_RATE)
+    return rate * _WITHOUT_BATCH_NORM if has_folded_batch_norm else rate
+
+
+def rate_at(settings: TrainingSettings, step: int, steps: int) -> float:
+    """The rate rises in a line for a tenth of the run, and then falls along a cosine."""
+    assert settings.learning_rate is not None
+    rising = max(round(_WARM_UP * steps), 1)
+    if step < rising:
+        return settings.learning_rate * (step + 1) / rising
+    falling = (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
+    return settings.learning_rate * (_LAST_SHARE + (1 - _LAST_SHARE) * falling)

@@ -1,0 +1,88 @@
+"""Going back from a training, taking one up again, and showing its samples."""
+
+from collections.abc import Sequence
+
+from workbench.base.errors import InputError
+from workbench.data.dataset import Thumbnail
+from workbench.jobs.scheduler import JobContext
+from workbench.network.source import Source
+from workbench.project.file import Project
+from workbench.project.recipe import Data, WorkingNetwork
+from workbench.project.results import TrainingResult
+from workbench.project.runs import data_at_stage, following, run_numbered, runs_in_force, runs_of
+from workbench.project.stages import check_trained
+from workbench.training.results import TrainingRun
+from workbench.workspace.operations.network import adopt, network_on_disk
+from workbench.workspace.requests import tasks
+from workbench.workspace.state import State
+
+
+def undo_training(state: State, job: JobContext) -> TrainingRun | None:
+    project, network = state.project, state.recipe.network
+    if not network.stages:
+        raise InputError("The project's network has not been trained.")
+    earlier = network_on_disk(network.without_last_stage(), job)
+    data = _with_labels_matched(job, earlier, data_at_stage(project, len(earlier.stages)), project)
+    adopt(state, job, "Undo the training", earlier, data=data)
+    return next((run for run in runs_in_force(project) if run not in runs_in_force(state.project)), None)
+
+
+def use_run(state: State, job: JobContext, number: int) -> TrainingRun:
+    put_in_force(state, job, run_numbered(state.project, number))
+    return runs_of(state.project)[number - 1]
+
+
+def put_in_force(state: State, job: JobContext, result: TrainingResult) -> None:
+    """The run takes the place of any that came after the network that it began with. Later edits are replayed."""
+    project, network = state.project, state.recipe.network
+    start, runs = _way_to(project, result)
+    data = data_at_stage(project, len(start.stages))
+    for each in runs:
+        state.stages.fetch(each.sha256, state.places_of(each.sha256))
+        check_trained(file := Source(location=str(state.stages.network(each.sha256)), sha256=each.sha256))
+        start, data = start.then_stage(file, each.key), following(data, each.data_before, each.data_after)
+    trained = start.changed(edits=network.edits)
+    adopt(state, job, result.run.title, trained, data=_with_labels_matched(job, trained, data, project))
+
+
+def _way_to(project: Project, result: TrainingResult) -> tuple[WorkingNetwork, list[TrainingResult]]:
+    """The latest earlier form of the project's network that the run follows from, and the runs that lead on from it."""
+    network, results, runs = project.recipe.network, project.results.trainings, [result]
+    forms = [
+        before.changed(edits=before.edits[:count])
+        for before in map(network.before_stage, range(len(network.stages) + 1))
+        for count in range(before.trained_edits, len(before.edits) + 1)
+    ]
+    by_key = {form.key: form for form in forms}
+    made = {WorkingNetwork(source=Source(location="", sha256=each.sha256)).key: each for each in results}
+    while runs[0].began_with not in by_key:
+        if (earlier := made.pop(runs[0].began_with, None)) is None:
+            raise InputError(
+                "That run began with another source, or with other edits, than the project has now.",
+                "Put those back first.",
+            )
+        runs.insert(0, earlier)
+    return by_key[runs[0].began_with], runs
+
+
+def _with_labels_matched(job: JobContext, network: WorkingNetwork, data: Data, project: Project) -> Data:
+    """Datasets that the user has chosen since a training have their labels numbered for other classes."""
+    known = [each for result in project.results.trainings for each in (result.data_before, result.data_after)]
+    has_labels = any(each.labelled or each.ignores_labels for each in data.datasets.values())
+    return job.ask(tasks.data.match_labels, network, data) if has_labels and data not in known else data
+
+
+def show_samples(state: State, job: JobContext, number: int, indices: Sequence[int]) -> tuple[Thumbnail, ...]:
+    result, recipe = run_numbered(state.project, number), state.recipe
+    if (held_out := result.held_out) is None:
+        raise InputError("The samples of that run are stored in a way that only training reads.")
+    now = {each.fingerprint: each.location for each in recipe.data.datasets.values()}
+    held_out = held_out.changed(location=now.get(held_out.fingerprint, held_out.location))
+    if held_out.is_missing or held_out.has_changed():
+        raise InputError(
+            f"{held_out.location} is missing, or has changed since that run.", "Relink it, or train again."
+        )
+    if outside := [index for index in indices if not 0 <= index < held_out.count]:
+        raise InputError(f"There is no held-out sample {outside[0]}.", f"They go from 0 to {held_out.count - 1}.")
+    signature = job.ask(tasks.network.signature, recipe.network)
+    return job.ask(tasks.training.show_samples, signature, result.data_after.preprocessing, held_out, indices)
