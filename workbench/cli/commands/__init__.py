@@ -40,6 +40,11 @@ GROUPS = {
         "effects": Listing("precision", "Rank the layers by the error each makes."),
         "pin": Listing("precision", "Hold layers in a precision."),
     },
+    "Train": {
+        "train": Listing("training", "Train the network on your data."),
+        "runs": Listing("training", "Compare training runs, or go back to one."),
+        "freeze": Listing("training", "Keep layers from being trained."),
+    },
     "Build": {
         "build": Listing("build", "Build engines, or rebuild the stale ones."),
         "best": Listing("best", "Find the fastest engine within an accuracy budget."),
@@ -90,6 +95,9 @@ SYNONYMS = {
     "compile": "build",
     "convert": "build",
     "quantize": "build",
+    "finetune": "train",
+    "fit": "train",
+    "retrain": "train",
     "create": "new",
     "init": "new",
     "info": "inspect",

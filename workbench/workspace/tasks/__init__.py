@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         repair,
         saving,
         timing,
+        training,
     )
 
 __all__ = [
@@ -35,4 +36,5 @@ __all__ = [
     "repair",
     "saving",
     "timing",
+    "training",
 ]
