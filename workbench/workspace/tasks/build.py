@@ -26,6 +26,7 @@ from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.registry import target_named
 from workbench.targets.spec import BuildOutcome, Target
 from workbench.workspace.requests import BuildInputs
+from workbench.workspace.tasks.classes import with_class_names
 from workbench.workspace.tasks.data import evaluation_of
 from workbench.workspace.tasks.network import edited, model_of
 from workbench.workspace.tasks.precision import calibration_of, effects_on
@@ -47,11 +48,12 @@ def search(
 
     assert spec.budget is not None
     with _building(reporter, spec, inputs, folder) as (model, target, mix):
-        return BudgetSearch(model, target, spec, mix, spec.budget, reporter).run(
-            evaluation_of(data, signature_of(model), spec),
-            lambda: effects or effects_on(model, replace(mix, pins={}), data, reporter),
-            folder,
+        evaluation = evaluation_of(data, signature_of(model), spec)
+        found = BudgetSearch(model, target, spec, mix, spec.budget, reporter).run(
+            evaluation, lambda: effects or effects_on(model, replace(mix, pins={}), data, reporter), folder
         )
+    named = found.accuracy and with_class_names(found.accuracy, inputs.network, model, data, evaluation.samples)
+    return replace(found, accuracy=named)
 
 
 @contextmanager
