@@ -79,6 +79,11 @@ def as_tensor(array: Array) -> torch.Tensor:
     return torch.from_numpy(np.array(array, plain, order="C")).to(_TYPES[dtype])
 
 
+def widened(x: torch.Tensor) -> torch.Tensor:
+    """For squares and long sums, which overflow in fp16."""
+    return x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
+
+
 def pad_order(before: Sequence[int], after: Sequence[int]) -> list[int]:
     """Pads as `torch.nn.functional.pad` takes them, from the last axis to the first."""
     return [size for pair in zip(before[::-1], after[::-1], strict=True) for size in pair]

@@ -32,6 +32,7 @@ from workbench.network.graph import (
     scores_of,
     signature_of,
     source_layers,
+    upstream_nodes,
 )
 from workbench.network.reference.input_range import scaled_to_input_range
 from workbench.network.reference.synthetic_inputs import synthetic_inputs
@@ -41,7 +42,7 @@ from workbench.training.module.failures import RUN_FAILURES, explained
 from workbench.training.module.head import final_activation, head_nodes, inline
 from workbench.training.module.layer import Operator, as_tensor
 from workbench.training.module.operators.table import OPERATORS
-from workbench.training.module.program import Mode, Program, Setup
+from workbench.training.module.program import Mode, Program, Setup, shape_key
 from workbench.training.module.store import WeightStore
 from workbench.training.module.weights import (
     NORMALIZATIONS,
@@ -66,29 +67,14 @@ class GraphModule(nn.Module):
         anchor = self.store.anchor
         inputs = tuple([x.to(anchor.dtype) if x.is_floating_point() else x for x in inputs])
         if torch.compiler.is_compiling():
-            _rehearse(self, tuple([(tuple([int(size) for size in x.shape]), x.dtype) for x in inputs]))
-        return self._run(self.store.tensors(), inputs)
+            from workbench.training.module.rehearsal import rehearse  # It imports the compiler, which takes seconds.
 
-    def _run(self, weights: Sequence[Tensor], inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+            rehearse(self, tuple([(shape_key(x), x.dtype) for x in inputs]))
+        return self.run_with(self.store.tensors(), inputs)
+
+    def run_with(self, weights: Sequence[Tensor], inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         mode = Mode(self.training, self.store.anchor.device, self.store.anchor.dtype)
         return run_batched(partial(self._program, mode, *weights), inputs, self.batching, self._batch)
-
-
-def _rehearse(module: GraphModule, inputs: tuple[tuple[tuple[int, ...], torch.dtype], ...]) -> None:
-    """Have the program make its plan for these shapes, so that the compiler finds a loop that it can follow."""
-    if (key := (module.training, module.store.anchor.device, module.store.anchor.dtype, inputs)) in (
-        rehearsed := module._program.rehearsed
-    ):
-        return
-    device = module.store.anchor.device
-    with torch.no_grad(), torch.random.fork_rng([device] if device.type == "cuda" else []):
-        weights = [x if isinstance(x, nn.Parameter) else x.clone() for x in module.store.tensors()]
-        module._run(weights, [torch.zeros(shape, dtype=dtype, device=device) for shape, dtype in inputs])
-    rehearsed.add(key)
-
-
-# This is all that `torch.compiler.assume_constant_result` does, besides importing the compiler, which takes seconds.
-_rehearse._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 class TrainableNetwork(GraphModule):
@@ -217,7 +203,12 @@ class TrainableNetwork(GraphModule):
         rest = [node for node in self._program.nodes if not changing.isdisjoint(node.outputs)]
         read = dict.fromkeys([*(value for node in rest for value in outer_operands(node)), *self._outputs])
         features = [value for value in read if value in computed and value not in changing]
-        if not rest or not features or any(value.is_graph_input() for value in features):
+        weighted = {node for users in self._users.values() for node in users}
+        if (
+            not rest
+            or weighted.isdisjoint(upstream_nodes(features))
+            or not set(features).isdisjoint(self._graph.inputs)
+        ):
             return None
         before, after = self._part(self._graph.inputs, features), None
         with suppress(*RUN_FAILURES, AssertionError), torch.no_grad():
@@ -320,7 +311,8 @@ class TrainableNetwork(GraphModule):
             self._program = self._new_program(self._graph.inputs, self._outputs, operators)
             with explained():
                 expected = self(*inputs)
-            for self.batching in get_args(Batching)[0 if self._batch else 2 :]:
+            for batching in get_args(Batching)[0 if self._batch else 2 :]:
+                self.batching = batching
                 self._renew()
                 with suppress(*RUN_FAILURES):
                     if self.batching == "looped" or self._agree(expected, self(*inputs)):

@@ -8,6 +8,7 @@ layers, and the values that they need from the host. Later calls only follow the
 Each tensor has a numbered slot, which is emptied after its last use.
 """
 
+import operator
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -92,12 +93,11 @@ class Program:
                     "Replace it on the Repair page or with `workbench repair`, or cut the network before it.",
                 )
         self._on_host = self._host_nodes()
-        self.rehearsed: set[object] = set()  # For its caller, which notes the calls that it has made ahead.
         self._plans: dict[tuple[Any, ...], _Plan] = {}
         self._placed: dict[tuple[ir.Value, torch.device, torch.dtype | None], Tensor] = {}
 
     def __call__(self, mode: Mode, *inputs: Any) -> tuple[Any, ...]:
-        key = (mode.training, mode.device, mode.dtype, *[_shape_key(x) for x in inputs])
+        key = (mode.training, mode.device, mode.dtype, *[shape_key(x) for x in inputs])
         if key not in self._plans:
             return self._first_call(key, mode, inputs)
         plan = self._plans[key]
@@ -167,14 +167,14 @@ class Program:
             return len(slots) - 1
 
         for node in self.nodes:
-            operands, operator = self._operands(node), self._setup.operators[node.op_type]
+            operands, function = self._operands(node), self._setup.operators[node.op_type]
             try:
                 # What the plan keeps must be usable by any later call.
                 with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
                     if node in self._on_host:
                         given = [v and (slots[slot_of[v]] if v in slot_of else on_host(v)) for v in operands]
                         given = [_numbers(x) if _takes_numbers(node.op_type, i) else x for i, x in enumerate(given)]
-                        results = operator(self._layer(node, _ON_HOST), *given)
+                        results = function(self._layer(node, _ON_HOST), *given)
                         host.update(zip(node.outputs, _as_tuple(results), strict=False))
                         continue
                     read = tuple(slot_for(value, node.op_type, index) for index, value in enumerate(operands))
@@ -185,7 +185,7 @@ class Program:
                 ended = (v for v in operands if v in slot_of and last_use[v] is node and v not in self._outputs)
                 dead = (_UNUSED, *{slot_of[value] for value in ended if value is not None})
                 written = tuple(slot_of[value] for value in node.outputs)
-                steps.append(_Step(operator, self._layer(node, mode), read, to_read, written, dead))
+                steps.append(_Step(function, self._layer(node, mode), read, to_read, written, dead))
                 _run(steps[-1], slots)
             except Exception as error:
                 error.add_note(_AT_LAYER + source_layers(node)[0])
@@ -242,8 +242,9 @@ def _as_tuple(results: Any) -> tuple[Any, ...]:
     return results if isinstance(results, tuple) else (results,)
 
 
-def _shape_key(x: Tensor | list[Tensor]) -> tuple[Any, ...]:
-    return tuple([_shape_key(each) for each in x]) if isinstance(x, list) else tuple([int(size) for size in x.shape])
+def shape_key(x: Tensor | list[Tensor]) -> tuple[Any, ...]:
+    """Under `torch.compile`, `index` also fixes each size that the compiler would have left open."""
+    return tuple([shape_key(each) for each in x] if isinstance(x, list) else [operator.index(n) for n in x.shape])
 
 
 def _takes_numbers(op: str, position: int) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from workbench.training.module.layer import Layer, Operator
+from workbench.training.module.layer import Layer, Operator, UnsupportedForm
 
 
 def _if(layer: Layer, condition: Any, *outer: Tensor) -> tuple[Tensor, ...]:
@@ -39,6 +39,8 @@ def _scan(layer: Layer, *operands: Tensor) -> tuple[Tensor, ...]:
     def setting(name: str, index: int) -> int:
         return int(layer.get(name)[index]) if layer.get(name) else 0
 
+    if layer.opset < 9:
+        raise UnsupportedForm("the Scan of opset 8")
     count = len(layer.inputs) - layer.get("num_scan_inputs")
     carried, outer = operands[:count], operands[len(layer.inputs) :]
     scanned = [

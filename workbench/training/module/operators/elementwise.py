@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from workbench.training.module.layer import Layer, Operator
+from workbench.training.module.layer import Layer, Operator, widened
 
 
 def _unary(function: Callable[[Tensor], Tensor]) -> Operator:
@@ -90,7 +90,16 @@ def _cast(layer: Layer, x: Tensor) -> Tensor:
     return x if layer.dtype is not None and dtype.is_floating_point and x.is_floating_point() else x.to(dtype)
 
 
-_PLAIN = "Abs Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Exp Log Neg Reciprocal Relu Sigmoid Sin Sinh Sqrt Tan Tanh"
+def _gelu(layer: Layer, x: Tensor) -> Tensor:
+    return functional.gelu(x, approximate=layer.get("approximate", "none"))
+
+
+def _swish(layer: Layer, x: Tensor) -> Tensor:
+    return x * torch.sigmoid(layer.get("alpha", 1.0) * x)
+
+
+_PLAIN = "Abs Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Exp Expm1 Log Log1p Neg Reciprocal Relu Sigmoid Sin Sinh"
+_PLAIN += " Sqrt Tan Tanh"
 
 OPERATORS: dict[str, Operator] = {
     **{op: _unary(getattr(torch, op.lower())) for op in _PLAIN.split()},
@@ -98,7 +107,6 @@ OPERATORS: dict[str, Operator] = {
     "Add": _binary(torch.add),
     "And": _binary(torch.logical_and),
     "BitwiseAnd": _binary(torch.bitwise_and),
-    "BitwiseNot": _unary(torch.bitwise_not),
     "BitwiseOr": _binary(torch.bitwise_or),
     "BitwiseXor": _binary(torch.bitwise_xor),
     "Cast": _cast,
@@ -108,7 +116,8 @@ OPERATORS: dict[str, Operator] = {
     "Div": _binary(_divide),
     "Elu": lambda layer, x: functional.elu(x, layer.get("alpha", 1.0)),
     "Equal": _binary(torch.eq),
-    "Gelu": lambda layer, x: functional.gelu(x, approximate=layer.get("approximate", "none")),
+    "GeGLU": lambda layer, gate, x: _gelu(layer, widened(gate)).to(gate.dtype) * x,
+    "Gelu": _gelu,
     "Greater": _binary(torch.gt),
     "GreaterOrEqual": _binary(torch.ge),
     "HardSigmoid": _hard_sigmoid,
@@ -135,7 +144,8 @@ OPERATORS: dict[str, Operator] = {
     "Softsign": _unary(functional.softsign),
     "Sub": _binary(torch.sub),
     "Sum": _variadic(torch.add),
-    "Swish": lambda layer, x: x * torch.sigmoid(layer.get("alpha", 1.0) * x),
+    "SwiGLU": lambda layer, gate, x: _swish(layer, gate) * x,
+    "Swish": _swish,
     "ThresholdedRelu": lambda layer, x: functional.threshold(x, layer.get("alpha", 1.0), 0.0),
     "Where": lambda layer, condition, a, b: torch.where(condition, a, b),
     "Xor": _binary(torch.logical_xor),

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from workbench.training.module.layer import Layer, Operator
+from workbench.training.module.layer import Layer, Operator, UnsupportedForm
 
 _REDUCTIONS = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin"}
 
@@ -49,6 +49,8 @@ def _gather_nd(layer: Layer, x: Tensor, indices: Tensor) -> Tensor:
 def _scattered(layer: Layer, x: Tensor, axis: int, indices: Tensor, updates: Tensor) -> Tensor:
     if (reduction := layer.get("reduction", "none")) == "none":
         return x.scatter(axis, indices, updates.to(x.dtype))
+    if reduction not in _REDUCTIONS:
+        raise UnsupportedForm(f"the reduction {reduction}")
     return x.scatter_reduce(axis, indices, updates.to(x.dtype), _REDUCTIONS[reduction])
 
 

@@ -72,10 +72,13 @@ def _pad(
     before, after = [0] * x.ndim, [0] * x.ndim
     for i, axis in enumerate(range(x.ndim) if axes is None else axes):
         before[axis], after[axis] = listed[i], listed[i + len(listed) // 2]
+    order = pad_order(before, after)
+    cuts = [min(pad, 0) for pad in order]
     if mode == "constant":
         filling = (value or [0])[0] if isinstance(value, list) else layer.either(value, "value", 0)
-        return functional.pad(x, pad_order(before, after), value=filling)
-    x = functional.pad(x, pad_order([min(pad, 0) for pad in before], [min(pad, 0) for pad in after]))
+        x = functional.pad(x, [max(pad, 0) for pad in order], value=filling)
+        return functional.pad(x, cuts) if any(cuts) else x
+    x = functional.pad(x, cuts) if any(cuts) else x
     for axis, size in enumerate(x.shape):
         if before[axis] > 0 or after[axis] > 0:
             places = torch.arange(-max(before[axis], 0), size + max(after[axis], 0), device=x.device)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from workbench.training.module.layer import Layer, Operator, UnsupportedForm
+from workbench.training.module.layer import Layer, Operator, UnsupportedForm, widened
 
 # The file's own suits the long run that made it. At Keras's 0.01, the statistics would trail a short one.
 MOMENTUM = 0.1
@@ -45,14 +45,15 @@ def _group_norm(layer: Layer, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
 
 def _local_response_norm(layer: Layer, x: Tensor) -> Tensor:
     size = layer.get("size")
-    squares = functional.pad(x.square().flatten(2), [0, 0, (size - 1) // 2, size // 2]).unsqueeze(1)
+    squares = functional.pad(widened(x).square().flatten(2), [0, 0, (size - 1) // 2, size // 2]).unsqueeze(1)
     means = functional.avg_pool2d(squares, (size, 1), 1).reshape(x.shape)
-    return x / torch.pow(layer.get("bias", 1.0) + layer.get("alpha", 1e-4) * means, layer.get("beta", 0.75))
+    divisor = torch.pow(layer.get("bias", 1.0) + layer.get("alpha", 1e-4) * means, layer.get("beta", 0.75))
+    return (x / divisor).to(x.dtype)
 
 
 def _mean_variance_norm(layer: Layer, x: Tensor) -> Tensor:
-    deviation, mean = torch.std_mean(x, list(layer.get("axes", (0, 2, 3))), correction=0, keepdim=True)
-    return (x - mean) / (deviation + 1e-9)
+    deviation, mean = torch.std_mean(x, list(layer.get("axes", (0, 2, 3)) or range(x.ndim)), correction=0, keepdim=True)
+    return (x - mean) / (deviation + float(layer.get("epsilon", 1e-9)))
 
 
 def _lp_norm(layer: Layer, x: Tensor) -> Tensor:

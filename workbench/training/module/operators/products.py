@@ -8,13 +8,14 @@ from workbench.training.module.layer import Layer, Operator
 
 
 def _gemm(layer: Layer, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
-    a = a.T if layer.get("transA") else a.flatten(1)  # Before opset 7, it flattened its input.
+    a = a.flatten(1) if layer.opset < 7 else a
+    a = a.mT if layer.get("transA") and a.ndim > 1 else a
     rows = b if layer.get("transB") else b.T
     alpha, beta = layer.get("alpha", 1.0), layer.get("beta", 1.0)
     if alpha == 1 and (c is None or (beta == 1 and c.shape == rows.shape[:1])):
         return functional.linear(a, rows, c)
     product: Tensor = alpha * functional.linear(a, rows)
-    return product if c is None else product + beta * c
+    return product if c is None or not beta else product + beta * c
 
 
 OPERATORS: dict[str, Operator] = {

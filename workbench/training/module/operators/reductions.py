@@ -6,7 +6,7 @@ from math import inf
 import torch
 from torch import Tensor
 
-from workbench.training.module.layer import Layer, Operator
+from workbench.training.module.layer import Layer, Operator, widened
 
 _Reduce = Callable[[Tensor, list[int]], Tensor]  # Keeps the axes that it reduces.
 
@@ -17,7 +17,8 @@ def _reduction(function: _Reduce) -> Operator:
         if not axes and (layer.get("noop_with_empty_axes") or not x.ndim):
             return apply(layer, x.unsqueeze(0), [0]).reshape(x.shape)
         axes = axes or list(range(x.ndim))
-        y = function(x, axes) if x.is_floating_point() else function(x.double(), axes).to(x.dtype)
+        y = function(widened(x) if x.is_floating_point() else x.double(), axes)
+        y = y if x.is_floating_point() else y > 0 if x.dtype == torch.bool else y.to(x.dtype)
         return y if layer.get("keepdims", 1) else y.squeeze(axes)
 
     return apply

@@ -16,6 +16,7 @@ from workbench.training.module.operators import (
     reductions,
     resize,
     sampling,
+    signal,
 )
 
 OPERATORS: dict[str, Operator] = {
@@ -33,6 +34,7 @@ OPERATORS: dict[str, Operator] = {
     **reductions.OPERATORS,
     **resize.OPERATORS,
     **sampling.OPERATORS,
+    **signal.OPERATORS,
 }
 
 # These operands give sizes, axes or settings, and arrive as Python numbers or lists of them.
@@ -43,10 +45,12 @@ HOST_OPERANDS: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(("LSTM", "GRU", "RNN"), (4,)),
     **dict.fromkeys(("MaxUnpool", "SequenceInsert"), (2,)),
     **dict.fromkeys(("ConstantOfShape", "If", "Loop"), (0,)),
+    "DFT": (1, 2),
     "Dropout": (1, 2),
     "Pad": (1, 2, 3),
     "Range": (0, 1, 2),
     "Resize": (1, 2, 3),
+    "STFT": (1, 3),
     "Slice": (1, 2, 3, 4),
 }
 # These arrive as a Python number where they are a constant scalar, for which PyTorch has faster kernels.
