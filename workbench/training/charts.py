@@ -68,3 +68,14 @@ def _pair(
 def _line(name: str, curves: Sequence[Epoch], value: Callable[[Epoch], float], colour: int | None, best: int) -> Series:
     points = tuple(Point(each.number, value(each), is_marked=each.number == best) for each in curves)
     return Series(name, "line", points, colour, in_legend=True)
+
+
+def chart_of_runs(name: str, runs: Sequence[TrainingRun], in_force: Sequence[TrainingRun]) -> Chart | None:
+    """`loss`, `score` or `runs`, for the last run that the network has been through."""
+    if (run := next(reversed(in_force or runs), None)) is None or not run.curves:
+        return None
+    if name == "runs":
+        return runs_chart(runs, run)
+    if name == "loss":
+        return loss_chart(run.curves, best=run.best_epoch)
+    return score_chart(run.metric, run.curves, best=run.best_epoch)

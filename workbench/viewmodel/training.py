@@ -1,0 +1,204 @@
+"""A training as the Train page drafts it, and its progress and its result in words."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from workbench import Job, Workspace
+from workbench.base.formatting import count, scaled
+from workbench.data.dataset import Thumbnail
+from workbench.network.builtin import path_of
+from workbench.network.summary import NetworkSummary
+from workbench.predict.samples import DatasetSample, FileSample, Sample
+from workbench.training.charts import loss_chart, runs_chart, score_chart
+from workbench.training.data.records import Masks, TrainingData
+from workbench.training.results import (
+    METRIC_TITLES,
+    Mistake,
+    StoppedTraining,
+    TrainingProgress,
+    TrainingRun,
+    score_text,
+)
+from workbench.training.settings import Goal, TrainingSettings
+from workbench.viewmodel.page_status import Status
+from workbench.viewmodel.state import ViewState
+
+__all__ = [
+    "METRIC_TITLES",
+    "Goal",
+    "Masks",
+    "Mistake",
+    "TrainingData",
+    "TrainingProgress",
+    "TrainingRun",
+    "TrainingSettings",
+    "loss_chart",
+    "runs_chart",
+    "score_chart",
+    "score_text",
+]
+
+# The main button for each goal, and what it does.
+GOALS: dict[Goal, tuple[str, str]] = {
+    "train": ("Train", "Teaches the network your classes, masks or values."),
+    "int8": (
+        "Train for int8",
+        "Gets the network used to int8, with itself in float as the teacher. It needs no labels.",
+    ),
+    "prune": ("Prune", "Takes out channels to save arithmetic, and then trains to recover."),
+}
+_LEAST_IOU, _LEAST_AGREEMENT = 0.5, 90
+
+
+@dataclass(frozen=True)
+class TrainingDraft:
+    goal: Goal = "train"
+    # With none, a run for int8 and a pruning take the last training's data, or else the calibration data.
+    data: TrainingData | None = None
+    validation: TrainingData | None = None
+    settings: Mapping[str, object] = field(default_factory=dict)
+    keep: float = 0.5
+
+    @property
+    def call(self) -> tuple[str, dict[str, object]]:
+        """The method of Workspace that carries it out, and its arguments."""
+        arguments: dict[str, object] = {"data": self.data, "validation": self.validation, "settings": self.settings}
+        if self.goal == "prune":
+            return "prune", arguments | {"keep": self.keep}
+        return "train", arguments | {"goal": self.goal}
+
+    def start(self, workspace: Workspace) -> Job[TrainingRun]:
+        method, arguments = self.call
+        job: Job[TrainingRun] = getattr(workspace, method)(**arguments)
+        return job
+
+
+def last_data(state: ViewState) -> tuple[TrainingData | None, TrainingData | None]:
+    """What the project's latest run was given for training and for validation."""
+    results = state.project.results.trainings
+    return (results[-1].request.data, results[-1].request.validation) if results else (None, None)
+
+
+def kind_of_data(network: NetworkSummary | None) -> Literal["classes", "masks", "numbers"]:
+    """What a network is likely to be trained on: pictures with classes or with masks, or tables and arrays."""
+    if network is not None and all(each.shape is not None and len(each.shape) < 4 for each in network.inputs):
+        return "numbers"
+    shapes = [each.shape or () for each in network.outputs[:1]] if network else []
+    return (
+        "masks" if any(len(shape) == 4 and sum(size != 1 for size in shape[1:]) > 1 for shape in shapes) else "classes"
+    )
+
+
+def sample_to_try(state: ViewState, run: TrainingRun, index: int, shown: Thumbnail) -> Sample:
+    """One of a run's held-out samples."""
+    held_out = state.project.results.trainings[run.number - 1].held_out
+    assert held_out is not None
+    now = state.project.recipe.data.validation
+    if now is not None and (now.key_parts, now.skipped) == (held_out.key_parts, held_out.skipped):
+        return DatasetSample("validation", index)
+    place = path_of(held_out.location)
+    if (place / shown.name).is_file():
+        return FileSample(place / shown.name)
+    return FileSample(place, int(held_out.indices(held_out.whole.count)[index]))
+
+
+def train_status(state: ViewState) -> Status:
+    workspace = state.workspace
+    if (progress := workspace.training_progress) is not None:
+        return "to do", _epoch_text(progress).lower()
+    if workspace.stopped_training is not None:
+        return "attention", "stopped"
+    if not workspace.trainings:
+        return "to do", "optional"
+    run = workspace.trainings[-1]
+    return "done" if has_learned(run) else "attention", _scored(run)
+
+
+def has_learned(run: TrainingRun) -> bool:
+    """A classifier has to make at most half the mistakes of one that always names the commonest class."""
+    if run.metric == "top1":
+        labels = Counter[int]()
+        for cell in run.confusion:
+            labels[cell.label] += cell.count
+        return run.score >= 50 + 50 * max(labels.values(), default=0) / max(labels.total(), 1)
+    if run.metric == "rmse":
+        return run.best_epoch > 0
+    return run.score >= (_LEAST_IOU if run.metric == "iou" else _LEAST_AGREEMENT)
+
+
+def progress_in_words(progress: TrainingProgress) -> tuple[str, str]:
+    """A headline, and the figures under it."""
+    left = "" if progress.seconds_left is None else f", about {time_in_words(progress.seconds_left)} left"
+    figures = [] if progress.loss is None else [f"Loss {progress.loss:.3g}"]
+    if progress.curves:
+        score = score_text(progress.metric, progress.curves[-1].held_out_score)
+        figures.append(f"{METRIC_TITLES[progress.metric]} {score} on the held-out samples")
+    if progress.samples_per_second:
+        figures.append(f"{progress.samples_per_second:,.0f} samples a second")
+    return _epoch_text(progress) + left, " · ".join(figures)
+
+
+def stop_in_words(stopped: StoppedTraining) -> tuple[str, str]:
+    what = f"{GOALS[stopped.goal][0]} on {stopped.data_title}"
+    if stopped.progress is None:
+        return "Stopped before the first checkpoint", f"{what}. Resume starts it from the beginning."
+    return f"Stopped in {_epoch_text(stopped.progress).lower()}", f"{what}. Resume goes on from its last checkpoint."
+
+
+def result_in_words(run: TrainingRun) -> tuple[str, str]:
+    """A headline, and how it came about."""
+    title = METRIC_TITLES[run.metric]
+    headline = f"{title} {score_text(run.metric, run.score)} on {count(run.held_out_samples, 'held-out sample')}"
+    if run.score_before is not None:
+        when = {"train": "before", "int8": "before", "prune": "before pruning"}[run.goal]
+        headline += f", against {score_text(run.metric, run.score_before)} {when}"
+    sentences = [f"Epoch {run.best_epoch} of {run.epochs} was kept." if run.best_epoch else "No epoch improved on it."]
+    before, after = run.facts.get("multiply_adds_before"), run.facts.get("multiply_adds")
+    if isinstance(before, int | float) and isinstance(after, int | float):
+        sentences.insert(0, f"It has {scaled(after)} multiply-adds, down from {scaled(before)}.")
+    if not has_learned(run) and run.goal == "train":
+        is_all = run.settings.layers == "all"
+        sentences.append(f"That is weak. Check the labels, and try {'more samples' if is_all else 'all layers'}.")
+    return headline, " ".join(sentences)
+
+
+def facts_of(run: TrainingRun) -> list[tuple[str, str]]:
+    settings = run.settings
+    return [
+        ("Data", run.data_title),
+        ("Samples", f"{run.training_samples:,} + {run.held_out_samples:,} held out"),
+        ("Trained", f"{count(len(run.trained_layers), 'layer')}, {scaled(run.trained_weights)} weights"),
+        *([("Last layer", "replaced")] if run.replaced_head else []),
+        ("Batch size", f"{settings.batch_size}"),
+        ("Learning rate", f"{settings.learning_rate or 0:.3g}"),
+        ("Ran in", f"{settings.precision} on {', '.join(settings.devices) or 'cpu'}"),
+        ("Took", f"{time_in_words(run.seconds)}, {run.samples_per_second:,.0f} samples/s"),
+    ]
+
+
+def mistake_caption(run: TrainingRun, mistake: Mistake) -> str:
+    if mistake.answer is None:
+        return f"loss {mistake.loss:.3g}"
+    return f"{class_title(run, mistake.answer)}, {mistake.confidence or 0:.0%}"
+
+
+def class_title(run: TrainingRun, number: int) -> str:
+    return run.classes[number] if number < len(run.classes) else f"class {number}"
+
+
+def time_in_words(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(round(seconds), 1)} s"
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 100 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def _epoch_text(progress: TrainingProgress) -> str:
+    return f"Epoch {min(int(progress.position) + 1, progress.planned_epochs):,} of {progress.planned_epochs:,}"
+
+
+def _scored(run: TrainingRun) -> str:
+    title = METRIC_TITLES[run.metric]
+    return f"{title.lower() if title.istitle() else title} {score_text(run.metric, run.score)}"

@@ -1,0 +1,29 @@
+"""What training data holds, in words."""
+
+from workbench.base.formatting import count
+from workbench.training.data.preview import TrainingPreview as TrainingPreview
+from workbench.training.data.records import DataSummary
+
+_MOST_NAMED = 40
+
+
+def data_in_words(summary: DataSummary) -> str:
+    learned = {
+        "classes": count(len(summary.classes), "class", "classes"),
+        "masks": f"Masks of {count(len(summary.classes), 'class', 'classes')}",
+        "values": count(len(summary.targets), "value"),
+        "unlabelled": "No labels",
+    }[summary.task]
+    return f"{learned}, with {summary.training_count:,} samples to learn from and {summary.validation_count:,} held out"
+
+
+def targets_in_words(summary: DataSummary) -> str:
+    """Each class with its samples or its share of the pixels, or else the names of the values."""
+    whole = max(sum(summary.class_counts), 1)
+    named = [
+        f"{name} ({f'{times / whole:.0%}' if summary.task == 'masks' else f'{times:,}'})"
+        for name, times in zip(summary.classes, summary.class_counts, strict=False)
+        if times
+    ] or list(summary.targets)
+    more = f" and {len(named) - _MOST_NAMED:,} more" if len(named) > _MOST_NAMED else ""
+    return ", ".join(named[:_MOST_NAMED]) + more
