@@ -13,7 +13,7 @@ from workbench.measure.quality import Grade
 from workbench.precision.formats import LOWER_PRECISIONS
 from workbench.project.file import Project
 from workbench.project.recipe import ExportChoices, Recipe
-from workbench.project.results import AccuracyResult
+from workbench.project.results import AccuracyResult, ExportResult
 from workbench.workspace.operations import measure
 from workbench.workspace.operations.build import built_engine
 from workbench.workspace.operations.data import made_up_warnings, recipe_for_measuring
@@ -83,7 +83,8 @@ def export(
                 f"The bundle failed its self-test, and was not written.\n{self_test.report}",
                 "Validate the engine to see how far it is from the network, or build it in a higher precision.",
             )
-    state.edit("Choose what to export", lambda recipe: recipe.changed(export=choices))
+    exported = ExportResult(key=known.key, build_id=build.build_id, has_passed=self_test.outcome == "passed")
+    state.edit("Choose what to export", lambda recipe: recipe.changed(export=choices), exported)
     job.warn(*manifest.warnings)
     return ExportReport(destination, manifest, self_test)
 
