@@ -1,9 +1,10 @@
 """The ways to name one sample that is to be tried."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from workbench.measure.results import DataUsed
+from workbench.network.tensors import Arrays
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,15 @@ class FileSample:
     path: Path
     index: int = 0
 
+    @property
+    def version(self) -> tuple[Path, int, int]:
+        """Changes when the file is written."""
+        try:
+            status = self.path.stat()
+        except OSError:
+            return self.path, -1, -1
+        return self.path, status.st_mtime_ns, status.st_size
+
 
 @dataclass(frozen=True)
 class TypedSample:
@@ -33,7 +43,15 @@ class TypedSample:
 class PastedPicture:
     """The content of a picture's file."""
 
-    content: bytes
+    content: bytes = field(repr=False)
 
 
-Sample = DatasetSample | FileSample | TypedSample | PastedPicture
+@dataclass(frozen=True, eq=False)
+class GivenArrays:
+    """From a program, by input: one sample, or a row for each. The key of a network's only input can be empty."""
+
+    arrays: Arrays
+    index: int = 0
+
+
+Sample = DatasetSample | FileSample | TypedSample | PastedPicture | GivenArrays

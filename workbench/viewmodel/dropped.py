@@ -17,6 +17,21 @@ def is_data(path: Path) -> bool:
     return may_be_data(path) and path.suffix.lower() not in NETWORK_SUFFIXES
 
 
+def are_pictures(paths: list[Path]) -> bool:
+    return bool(paths) and all(path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir() for path in paths)
+
+
+def are_samples(paths: list[Path]) -> bool:
+    """Files that the Try page takes. A folder is a dataset."""
+    return bool(paths) and all(is_data(path) and not path.is_dir() for path in paths)
+
+
+def sample_filter(*, with_pictures: bool) -> str:
+    """For a file dialog."""
+    suffixes = sorted(ARRAY_SUFFIXES | (IMAGE_SUFFIXES if with_pictures else TABLE_SUFFIXES))
+    return f"{'Pictures' if with_pictures else 'Tables'} and arrays (*{' *'.join(suffixes)})"
+
+
 def only_path(paths: list[Path]) -> Path:
     """Raises an error for what cannot be used as it was dropped."""
     if any(path.suffix.lower() in IMAGE_SUFFIXES for path in paths):

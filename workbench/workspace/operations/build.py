@@ -101,7 +101,7 @@ def built_engine(state: State, job: JobContext, recipe: Recipe, spec: EngineSpec
     key = recipe.engine_key(spec)
     if (result := latest(state.project.results.builds, key)) is None:
         raise stale_error(spec)
-    if not _cached(state, recipe, spec, on_any_data=FORMATS[spec.precision].is_quantized):
+    if not is_ready_to_load(state, recipe, spec):
         if result.revision != generator_revision(spec.target):
             job.progress(f"Building {spec.name} again, since another release has built it")
         elif state.cache.is_foreign(key):
@@ -110,6 +110,11 @@ def built_engine(state: State, job: JobContext, recipe: Recipe, spec: EngineSpec
             raise failures[spec.name]
         result = latest(state.project.results.builds, key) or result
     return BuiltEngine(as_built(spec, result), result.signature, state.cache.engine(key))
+
+
+def is_ready_to_load(state: State, recipe: Recipe, spec: EngineSpec) -> bool:
+    """Whether `built_engine` would give it without building."""
+    return _cached(state, recipe, spec, on_any_data=FORMATS[spec.precision].is_quantized) is not None
 
 
 def stale_error(spec: EngineSpec) -> WorkbenchError:
