@@ -23,9 +23,10 @@ from scipy.optimize import least_squares
 
 from tests.benchmarks import networks_cudnn
 from tests.samples import HeldSamples
-from workbench.explain.cost_model import FITTED, KernelEfficiency, estimate
+from workbench.explain.cost_model import estimate
 from workbench.explain.counting import count_work
 from workbench.explain.gpus import all_gpus, gpu_named, gpu_reported_as
+from workbench.explain.kernel_times import FITTED, KernelEfficiency
 from workbench.jobs.reporter import Reporter
 from workbench.network.passes.simplify import simplify
 from workbench.precision.calibration.calibrate import calibrate
@@ -49,8 +50,8 @@ FITTED_TO = {
     ("tf32", "9.0"): (0.415, 1.85),
     ("fp16", "9.0"): (0.144, 0.718),
     ("int8", "9.0"): (0.126, 0.486),
-    ("fp16", "8.0"): (0.312, 1.005),
-    ("int8", "8.0"): (0.356, 0.944),
+    ("fp16", "8.0"): (0.248, None),
+    ("int8", "8.0"): (0.219, 0.741),
 }
 
 
@@ -132,9 +133,10 @@ def fit():
             math.log(estimated("resnet50", h200.changed(capability=capability), precision, batch, kernels) / ms)
             for (precision, capability), times in FITTED_TO.items()
             for batch, ms in zip(BATCHES, times, strict=True)
+            if ms
         ]
 
-    best = least_squares(errors, [math.log(start) for start in (0.5, 0.005, 0.002, 2048)])
+    best = least_squares(errors, [math.log(start) for start in (0.5, 0.005, 0.002, 2048, 0.5)])
     print(KernelEfficiency(*map(math.exp, best.x)))
     print("Estimated over measured:", *(f"{math.exp(error):.2f}" for error in best.fun))
 

@@ -1,10 +1,15 @@
+from itertools import permutations, product
+from operator import ge
+
+import numpy as np
 import pytest
 
 from tests.compiler.networks import Net, policy
 from workbench import InputError, Workspace
-from workbench.explain.cost_model import KernelEfficiency, estimate
+from workbench.explain.cost_model import estimate
 from workbench.explain.counting import count_work
 from workbench.explain.gpus import Gpu, all_gpus, gpu_named, gpu_reported_as
+from workbench.explain.kernel_times import KernelEfficiency
 
 FIGURES = {"memory_gb": "8", "bandwidth_gb_s": 100, "fp32": 2}
 
@@ -116,3 +121,63 @@ def test_a_small_policy_gains_nothing_from_a_larger_gpu():
     found = estimate(count_work(policy((4, 64, 64, 1))), 1, all_gpus())
     assert {each.limit for each in found.estimates} == {"launches"}
     assert "the two are level" in found.compare("3060", "A100 40GB")["fp32"]
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_a_gpu_that_is_better_in_every_way_is_never_estimated_slower(convolutions, training):
+    def figures(gpu, precision):
+        rates = gpu.operations_per_s
+        whole = rates[precision], rates["fp32"], rates["fp16"]
+        return *whole, *(rate / gpu.multiprocessors for rate in whole), gpu.bandwidth_gb_s, float(gpu.capability)
+
+    for batch in (1, 64):
+        found = estimate(convolutions, batch, all_gpus(), training=training)
+        compared = set()
+        for (better, worse), precision in product(permutations(found.gpus, 2), found.precisions):
+            ours, theirs = (found.of(gpu.name, precision) for gpu in (better, worse))
+            if ours and theirs and all(map(ge, figures(better, precision), figures(worse, precision))):
+                compared.add((better.name, worse.name))
+                assert ours.ms <= theirs.ms * (1 + 1e-9), (ours, theirs)
+        assert ("B200", "H100 PCIe") in compared
+
+
+def test_int8_gains_nothing_in_layers_that_an_int8_engine_leaves_in_fp16():
+    net = Net()
+    x = net.input("x", [8, 512, 64])
+    attention = net.MatMul(net.Softmax(net.MatMul(x, net.Transpose(x, perm=[0, 1, 3, 2])), axis=-1), x)
+    found = estimate(count_work(net.finish(attention)), 32, all_gpus())
+    assert found.of("RTX 3090", "int8").spent_ms["arithmetic"] == found.of("RTX 3090", "fp16").spent_ms["arithmetic"]
+    assert found.of("RTX 3090", "int8").ms > found.of("RTX 3090", "fp16").ms
+
+
+def test_a_training_step_has_three_products_a_layer_and_four_copies_of_each_weight(convolutions):
+    gpu = Gpu(name="Mine", memory_gb=1, bandwidth_gb_s=1e6, fp32=1, fp16=1, int8=1)
+    found = estimate(convolutions, 10, [gpu], KernelEfficiency(arithmetic_share=1, tile=0), training=True)
+    values, weights = 128 * 28 * 28, 4 * (128 * 128 * 9 + 128)
+    # The first layer's input needs no gradient.
+    assert found.operations == 10 * values * (11 * 2 * 128 * 9 + 4 * 2)
+    single, half = found.estimates
+    assert single.spent_ms["arithmetic"] == pytest.approx(found.operations / 1e9)
+    # The input and the four activations are saved.
+    assert single.memory_bytes == 16 * weights + 10 * 5 * 4 * values
+    assert half.memory_bytes == 18 * weights + 10 * 5 * 2 * values
+
+
+def test_in_training_too_an_a100_trails_an_rtx_3090_in_fp32_alone(convolutions):
+    sentences = estimate(convolutions, 64, all_gpus(), training=True).compare("3090", "A100 40GB")
+    assert list(sentences) == ["fp64", "fp32", "tf32", "fp16"]
+    assert "the RTX 3090 leads" in sentences.pop("fp32")
+    assert all("the A100 40GB leads" in sentence for sentence in sentences.values())
+
+
+def test_training_pays_for_a_batch_normalization_that_inference_folds_away():
+    def times(is_normalized):
+        net = Net()
+        x = net.same(net.input("x", [16, 64, 64]), 16, 16)
+        statistics = [np.full(16, value, np.float32) for value in (1, 2, 3, 4)]
+        workload = count_work(net.finish(net.BatchNormalization(x, *statistics) if is_normalized else x))
+        return [estimate(workload, 256, all_gpus(), training=each).of("T4", "fp16").ms for each in (False, True)]
+
+    (plain_run, plain_step), (run, step) = times(False), times(True)
+    assert run == plain_run
+    assert step > 1.5 * plain_step

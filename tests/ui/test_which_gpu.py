@@ -11,11 +11,18 @@ def test_the_estimate_needs_no_engine_and_follows_the_batch_and_the_users_gpus(u
     user.settle()
     view = user.page.findChild(GpuTab)
     assert "not a measurement" in user.text_in(view)
-    assert "In fp32 the two are level" in user.text_in(view)
+    assert "In fp16 the two are level" in user.text_in(view)
     user.type(view.batch, "4096\r")
     user.settle()
     assert "In fp32 the RTX 3090 leads" in user.text_in(view)
     assert "In tf32 the A100 80GB SXM leads" in user.text_in(view)
+    inference = view.estimates.of("RTX 3090", "fp32").ms
+    user.choose(view.work, "Training")
+    user.settle()
+    assert view.estimates.of("RTX 3090", "fp32").ms > 2 * inference
+    assert "In fp16 the A100 80GB SXM leads" in user.text_in(view)
+    assert "In int8" not in user.text_in(view)
+    user.choose(view.work, "Inference")
     user.click_row(view.table, "H200")
     assert "In fp32 the H200 leads" in user.text_in(view)
 

@@ -1,115 +1,98 @@
 """The cost model: what a network would take on GPUs that are not at hand, from their published rates.
 
 Each predicted kernel takes the longer of its arithmetic and its memory traffic, plus a launch. One that moves 10 MB
-on a GPU with 1 TB/s takes 12.5 µs for that at 80% of the bandwidth, and 5.3 µs to launch. The shares of the peak rates
-that real kernels reach are fitted to measurements. Layers whose work is unknown are left out, with a note.
+on a GPU with 1 TB/s takes 12.5 µs for that at 80% of the bandwidth, and a few µs to launch. The shares of the peak
+rates that real kernels reach are fitted to measurements. Layers whose work is unknown are left out, with a note.
+
+In an int8 engine, only products with weights run in int8. Attention, normalization and the other layers run in fp16,
+and a tensor takes one byte only if no such layer reads it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
-from workbench.explain.estimates import Estimate, Estimates
-from workbench.explain.gpus import RATED, Gpu
+from workbench.explain.estimates import Estimate, Estimates, precisions_for
+from workbench.explain.gpus import Gpu
 from workbench.explain.kernel_fusion import FusedKernel, fused_kernels, most_live
+from workbench.explain.kernel_times import FITTED, RESERVED_BYTES, KernelEfficiency, KernelTimes
 from workbench.explain.phrases import some_of
 from workbench.explain.results import Limit
-from workbench.explain.workload import Work, Workload, value_bytes
+from workbench.explain.training_cost import training_operations, training_step
+from workbench.explain.workload import Workload, value_bytes
 from workbench.precision.formats import FORMATS
 
-
-@dataclass(frozen=True)
-class KernelEfficiency:
-    """How real kernels fall short of the rates. `tests.benchmarks.estimate_error --fit` finds these."""
-
-    arithmetic_share: float = 0.51
-    launch_ms: float = 0.0053
-    # On compute capability 9.0, each of the workbench's 16-bit and 8-bit kernels starts before the last has ended.
-    overlapped_launch_ms: float = 0.0014
-    # The results that a multiprocessor works on at a time. A kernel with too few leaves some of them idle.
-    tile: float = 2100
-
-
-FITTED = KernelEfficiency()
-_BANDWIDTH_SHARE = 0.8
-# A kernel with fewer results than this share of the GPU splits its sums.
-_LEAST_FILL = 1 / 16
-# Tensor cores take no product that is narrower, as that of a depthwise convolution is.
-_LEAST_WIDTH = 4
-# For an entry that does not give its multiprocessors.
-_FP32_OF_A_MULTIPROCESSOR = 0.45
-# Of the CUDA context and the libraries.
-_RESERVED_BYTES = 600e6
 _PORT_BYTES = 4
+_OVERLAPS_FROM = 9.0
 
 
-def estimate(workload: Workload, batch: int, gpus: Sequence[Gpu], efficiency: KernelEfficiency = FITTED) -> Estimates:
-    """For each GPU, in each precision that it has."""
+def estimate(
+    workload: Workload,
+    batch: int,
+    gpus: Sequence[Gpu],
+    efficiency: KernelEfficiency = FITTED,
+    *,
+    training: bool = False,
+) -> Estimates:
+    """For each GPU, in each precision that it has. With `training`, of a training step."""
     plans = {fuses: fused_kernels(workload, fuses_attention=fuses) for fuses in (False, True)}
     live = {fuses: most_live(workload, kernels) for fuses, kernels in plans.items()}
     found = []
     for gpu in gpus:
-        for precision in (each for each in RATED if each in gpu.operations_per_s):
-            fuses = value_bytes(precision) <= 2
-            found.append(_Run(workload, batch, gpu, precision, efficiency).estimate(plans[fuses], live[fuses]))
+        for precision in (each for each in precisions_for(training) if each in gpu.operations_per_s):
+            times, fuses = KernelTimes(gpu, precision, efficiency, batch / workload.batch), value_bytes(precision) <= 2
+            if training:
+                found.append(training_step(workload, batch, times))
+            else:
+                found.append(_inference(workload, batch, times, plans[fuses], live[fuses]))
     notes = []
     if workload.uncounted:
         notes.append(
             f"The work of {some_of(workload.uncounted)} is not known before a run and is left out, so the times are "
             "too short. If the network has blockers, repair them first."
         )
-    if workload.is_batch_fixed and batch != workload.batch:
+    if workload.is_batch_fixed and batch != workload.batch and not training:
         notes.append(f"The network fixes its batch at {workload.batch}. Its work is scaled as if it took {batch:,}.")
-    operations = sum(node.operations for node in workload.nodes) * batch // workload.batch
-    return Estimates(batch=batch, operations=operations, gpus=gpus, estimates=found, notes=notes)
+    operations = training_operations(workload) if training else sum(node.operations for node in workload.nodes)
+    return Estimates(
+        batch=batch,
+        operations=operations * batch // workload.batch,
+        gpus=gpus,
+        estimates=found,
+        notes=notes,
+        is_training=training,
+    )
 
 
-@dataclass(frozen=True)
-class _Run:
-    workload: Workload
-    batch: int
-    gpu: Gpu
-    precision: str
-    efficiency: KernelEfficiency
+def _inference(workload: Workload, batch: int, times: KernelTimes, kernels: list[FusedKernel], live: int) -> Estimate:
+    gpu, size, is_quantized = times.gpu, value_bytes(times.precision), FORMATS[times.precision].is_quantized
+    rest = replace(times, precision="fp16" if gpu.fp16 else "fp32") if is_quantized else times
+    wide = {tensor for kernel in kernels if not kernel.can_be_quantized for tensor in kernel.reads}
+    ports = workload.inputs | workload.outputs
 
-    @property
-    def scale(self) -> float:
-        return self.batch / self.workload.batch
+    def bytes_of(tensor: int) -> int:
+        precision = (rest if tensor in wide else times).precision
+        return workload.sizes[tensor] * (_PORT_BYTES if tensor in ports else value_bytes(precision))
 
-    def estimate(self, kernels: list[FusedKernel], live: int) -> Estimate:
-        workload, size = self.workload, value_bytes(self.precision)
-        overlaps = self.gpu.capability == "9.0" and size <= 2
-        launch_ms = self.efficiency.overlapped_launch_ms if overlaps else self.efficiency.launch_ms
-        spent: dict[Limit, float] = {"arithmetic": 0, "memory": 0, "launches": 0}
-        for kernel in kernels:
-            time_steps = max((product.time_steps for product in kernel.products), default=1)
-            plain_ms = 1000 * kernel.other_operations * self.scale / self._plain_rate
-            arithmetic_ms = (plain_ms + sum(map(self._product_ms, kernel.products))) / self.efficiency.arithmetic_share
-            moved = kernel.weights * size + self.scale * sum(map(self._bytes, (*kernel.reads, *kernel.writes)))
-            memory_ms = 1000 * moved / (self.gpu.bandwidth_gb_s * 1e9 * _BANDWIDTH_SHARE)
-            spent["arithmetic" if arithmetic_ms > memory_ms else "memory"] += max(arithmetic_ms, memory_ms)
-            spent["launches"] += time_steps * launch_ms
-        sample = (live * size + sum(map(self._bytes, workload.inputs | workload.outputs))) / workload.batch
-        room = self.gpu.memory_gb * 2**30 - _RESERVED_BYTES - workload.weights * size
-        return Estimate(
-            gpu=self.gpu.name,
-            precision=self.precision,
-            ms=sum(spent.values()),
-            spent_ms=spent,
-            memory_bytes=round(workload.weights * size + self.batch * sample),
-            largest_batch=max(0, int(room // max(sample, 1))),
-        )
-
-    @property
-    def _plain_rate(self) -> float:
-        return self.gpu.operations_per_s[self.precision if FORMATS[self.precision].is_full else "fp32"]
-
-    def _bytes(self, tensor: int) -> int:
-        is_port = tensor in self.workload.inputs or tensor in self.workload.outputs
-        return self.workload.sizes[tensor] * (_PORT_BYTES if is_port else value_bytes(self.precision))
-
-    def _product_ms(self, product: Work) -> float:
-        rate = self.gpu.operations_per_s[self.precision] if product.width >= _LEAST_WIDTH else self._plain_rate
-        results = product.operations * self.scale / (2 * max(product.depth, 1) * max(product.time_steps, 1))
-        multiprocessors = self.gpu.multiprocessors or self.gpu.fp32 / _FP32_OF_A_MULTIPROCESSOR
-        idle = min(multiprocessors * self.efficiency.tile, results * (1 / _LEAST_FILL - 1))
-        return 1000 * 2 * product.depth * product.time_steps * (results + idle) / rate
+    overlaps = float(gpu.capability or 0) >= _OVERLAPS_FROM and size <= 2
+    launch_ms = times.efficiency.overlapped_launch_ms if overlaps else times.efficiency.launch_ms
+    spent: dict[Limit, float] = {"arithmetic": 0, "memory": 0, "launches": 0}
+    for kernel in kernels:
+        own = times if kernel.can_be_quantized else rest
+        arithmetic_ms = own.plain_ms(kernel.other_operations) + sum(map(own.product_ms, kernel.products))
+        tensors = times.scale * sum(map(bytes_of, (*kernel.reads, *kernel.writes)))
+        memory_ms = own.memory_ms(kernel.weights * value_bytes(own.precision) + tensors)
+        spent["arithmetic" if arithmetic_ms > memory_ms else "memory"] += max(arithmetic_ms, memory_ms)
+        spent["launches"] += max((product.time_steps for product in kernel.products), default=1) * launch_ms
+    if is_quantized:  # Rounding would hide a NaN, so a kernel of its own reads the inputs to look for one.
+        spent["memory"] += times.memory_ms(times.scale * sum(map(bytes_of, workload.inputs)))
+        spent["launches"] += launch_ms
+    sample = (live * size + sum(map(bytes_of, ports))) / workload.batch
+    room = gpu.memory_gb * 2**30 - RESERVED_BYTES - workload.weights * size
+    return Estimate(
+        gpu=gpu.name,
+        precision=times.precision,
+        ms=sum(spent.values()),
+        spent_ms=spent,
+        memory_bytes=round(workload.weights * size + batch * sample),
+        largest_batch=max(0, int(room // max(sample, 1))),
+    )

@@ -4,6 +4,7 @@ A multiplication and its addition are two operations, so a Gemm from 576 to 10 v
 has one for each result. A node with a subgraph, an unknown shape or a foreign operator is of the kind "unknown".
 """
 
+from dataclasses import replace
 from math import prod
 
 import onnx.defs
@@ -39,6 +40,7 @@ def count_work(network: ir.Model) -> Workload:
     graph = model.graph
     numbers = {value: number for number, value in enumerate(v for v in graph.inputs if v.const_value is None)}
     inputs, nodes, stored = frozenset(numbers.values()), [], set[ir.Value]()
+    batch_norms = {source_layers(node)[0] for node in network.graph if node.op_type == "BatchNormalization"}
     for node in graph:
         operands = list(dict.fromkeys(filter(None, node.inputs)))
         computed = [value for value in operands if value in numbers]
@@ -47,7 +49,8 @@ def count_work(network: ir.Model) -> Workload:
         weights = [value for value in operands if value not in numbers]
         stored.update(weights)
         writes = tuple(numbers.setdefault(value, len(numbers)) for value in node.outputs if value.name)
-        nodes.append(_work(node, sum(map(_size, weights)), tuple(numbers[value] for value in computed), writes))
+        work = _work(node, sum(map(_size, weights)), tuple(numbers[value] for value in computed), writes)
+        nodes.append(replace(work, has_batch_norm=work.kind == "product" and not batch_norms.isdisjoint(work.layers)))
     return Workload(
         batch=fixed or 1,
         nodes=tuple(nodes),

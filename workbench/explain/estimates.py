@@ -5,9 +5,18 @@ from workbench.base.records import Record
 from workbench.explain.gpus import RATED, Gpu, gpu_named
 from workbench.explain.phrases import arithmetic_rate, rate, roughly, share, times
 from workbench.explain.results import Limit
+from workbench.precision.formats import FORMATS
 
 # The estimate cannot tell apart times that are closer than this.
 _TIED_RATIO = 1.1
+
+# The batch of a training step, if the user names none.
+TRAINING_BATCH = 32
+
+
+def precisions_for(training: bool) -> tuple[str, ...]:
+    """From the widest to the narrowest. Gradients are never quantized."""
+    return tuple(each for each in RATED if not (training and FORMATS[each].is_quantized))
 
 
 class Estimate(Record):
@@ -17,7 +26,7 @@ class Estimate(Record):
     precision: str
     ms: float
     spent_ms: dict[Limit, float]  # The parts of `ms`.
-    memory_bytes: int  # Weights and tensors.
+    memory_bytes: int  # Weights and tensors, and in training the gradients and the optimizer's state.
     largest_batch: int
 
     @property
@@ -36,6 +45,12 @@ class Estimates(Record):
     estimates: tuple[Estimate, ...]  # A precision that a GPU does not have is left out.
     notes: tuple[str, ...] = ()
     label: str = "An estimate from published rates, not a measurement."
+    # Whether the times are of a training step, and not of an engine's run.
+    is_training: bool = False
+
+    @property
+    def precisions(self) -> tuple[str, ...]:
+        return precisions_for(self.is_training)
 
     def of(self, gpu: str, precision: str) -> Estimate | None:
         return next((each for each in self.estimates if (each.gpu, each.precision) == (gpu, precision)), None)

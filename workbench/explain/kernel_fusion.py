@@ -20,6 +20,8 @@ class FusedKernel:
     weights: int
     reads: frozenset[int]
     writes: frozenset[int]
+    # Whether an int8 engine runs it on int8 values. That holds for pooling, and for a product with weights.
+    can_be_quantized: bool
 
 
 def fused_kernels(workload: Workload, *, fuses_attention: bool) -> list[FusedKernel]:
@@ -46,9 +48,14 @@ def fused_kernels(workload: Workload, *, fuses_attention: bool) -> list[FusedKer
                 weights=sum(node.weights for node in nodes),
                 reads=frozenset(reads),
                 writes=frozenset(writes),
+                can_be_quantized=nodes[0].kind == "window" or any(map(_has_int8_kernel, nodes)),
             )
         )
     return kernels
+
+
+def _has_int8_kernel(node: Work) -> bool:
+    return node.kind == "product" and node.weights > 0 and node.time_steps == 1
 
 
 def _joins(node: Work, before: list[Work], fuses_attention: bool) -> bool:

@@ -31,6 +31,8 @@ class Work:
     depth: int = 0
     width: int = 0
     time_steps: int = 1
+    # Whether a batch normalization was folded into it, which training has to compute.
+    has_batch_norm: bool = False
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from workbench.jobs.cluster.cluster import Cluster
 from workbench.jobs.scheduler import Scheduler
 from workbench.training.devices.launch import run_group
 
-_IMPORTS = ["tests.training.devices.ranks"]
+_IMPORTS = ["tests.training.devices.ranks", "torch._dynamo"]  # An optimizer imports the latter.
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +37,7 @@ def start(scheduler, devices, *arguments, published=None):
     return scheduler.submit("Train", work, long=True)
 
 
-@pytest.mark.parametrize("devices", ["cpu,cpu", "cpu@a,cpu@b", "cpu,cpu@b"])
+@pytest.mark.parametrize("devices", ["cpu@local,cpu@local", "cpu,cpu", "cpu@local,cpu@b"])
 def test_two_processes_give_the_weights_of_plain_pytorch(scheduler, tmp_path, devices):
     published = []
     weights, listening, gathered = start(scheduler, devices, tmp_path, published=published).result(300)
@@ -49,7 +49,7 @@ def test_two_processes_give_the_weights_of_plain_pytorch(scheduler, tmp_path, de
     assert (tmp_path / "checkpoint").read_text() == "step 2"
 
 
-@pytest.mark.parametrize(("devices", "dies"), [("cpu,cpu", 0), ("cpu@a,cpu@b", 1)])
+@pytest.mark.parametrize(("devices", "dies"), [("cpu@local,cpu@local", 0), ("cpu@a,cpu@b", 1)])
 def test_a_killed_process_is_named_and_the_checkpoint_is_kept(scheduler, tmp_path, devices, dies):
     with pytest.raises(WorkbenchError, match=rf"because process {dies + 1} of 2 \(cpu.*\) failed.* was ended"):
         start(scheduler, devices, tmp_path, dies).result(300)

@@ -85,7 +85,7 @@ def _show_steps(terminal: Terminal, roofline: Roofline) -> None:
     )
 
 
-@command("net.wbproj --batch 8", 'net.wbproj --gpu "RTX 3090" --gpu "RTX 4090"')
+@command("net.wbproj --batch 8", 'net.wbproj --gpu "RTX 3090" --gpu "RTX 4090"', "net.wbproj --training")
 def estimate(
     terminal: Terminal,
     project: ProjectPath,
@@ -93,13 +93,15 @@ def estimate(
     gpu: Annotated[
         list[str] | None, option("NAME", "Only this GPU. With several, it says why one leads.", "--gpu")
     ] = None,
+    training: Annotated[bool, Option("--training", help="Estimate a step of training all layers.")] = False,
 ) -> None:
     """Estimate the network's time on other GPUs, in each precision. Needs no engine."""
     with opened(project) as workspace:
-        found = terminal.wait(workspace.estimate(batch, gpus=gpu or ()))
-    terminal.say(f"{found.label} Time for a batch of {found.batch:,}, and what takes most of it:")
-    rows = [[each.name, *(found.in_brief(each.name, precision) for precision in RATED)] for each in found.gpus]
-    terminal.table(["GPU", *RATED], rows, numbers_from=1)
+        found = terminal.wait(workspace.estimate(batch, gpus=gpu or (), training=training))
+    work = "a training step with a batch" if training else "a batch"
+    terminal.say(f"{found.label} Time for {work} of {found.batch:,}, and what takes most of it:")
+    rows = [[each.name, *(found.in_brief(each.name, name) for name in found.precisions)] for each in found.gpus]
+    terminal.table(["GPU", *found.precisions], rows, numbers_from=1)
     terminal.say("a: arithmetic, m: memory, l: launches.")
     first, *others = (each.name for each in found.gpus)
     compared = {other: found.compare(first, other) for other in others if gpu}

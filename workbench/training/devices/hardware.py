@@ -34,6 +34,10 @@ def open_device(name: str) -> torch.device:
     return torch.device("cuda", index)
 
 
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else "the CPU"
+
+
 def check_precision(device: torch.device, policy: PrecisionPolicy) -> None:
     if problem := missing_support(device, policy):
         others = [row.name for row in POLICIES.values() if not missing_support(device, row)]

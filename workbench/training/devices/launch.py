@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Concatenate
 from urllib.parse import urlsplit
 
-from workbench.base.errors import Cancelled, InputError, WorkbenchError, unknown_name
+from workbench.base.errors import Cancelled, InputError, WorkbenchError
+from workbench.jobs.cluster.connection import MachineLost
 from workbench.jobs.devices import split_device
 from workbench.jobs.job import Job
 from workbench.jobs.reporter import Reporter
 from workbench.jobs.request import Arguments, Result
-from workbench.jobs.scheduler import JobContext, no_cluster
-from workbench.training.devices.placement import LeaderAddress, PeerLost, Placement, parse_devices
+from workbench.jobs.scheduler import JobContext
+from workbench.training.devices.choice import choose_places
+from workbench.training.devices.placement import LeaderAddress, PeerLost, Placement
 
 _POLL_S = 0.05
 # How long the others have to end by themselves after one has failed, and to say why. NCCL would wait for ever.
@@ -37,7 +39,7 @@ def run_group(
     Only the leader's progress, and what it publishes, reach the job. Every process has to report progress all the
     same, since a worker that is silent for too long is ended.
     """
-    placement = Placement(parse_devices(devices))
+    placement = Placement(choose_places(context, devices))
 
     def work_at(place: Placement) -> Callable[[JobContext], Result]:
         return lambda part: part.run_on([place.devices[place.rank]], task, place, *args, **kwargs)
@@ -72,14 +74,11 @@ def run_group(
 
 def _hosts_of(context: JobContext, devices: Sequence[str]) -> tuple[str, ...]:
     """The address at which Dask reaches each device's machine. It is empty for this machine."""
-    if context.cluster is None:
-        raise no_cluster(next(device for device in devices if split_device(device)[1]))
-    workers, hosts = context.workers(), []
+    addresses, hosts = {worker.name: worker.address for worker in context.workers()}, []
     for machine in (split_device(device)[1] for device in devices):
-        worker = next((each for each in workers if each.answers_to(machine)), None)
-        if machine and worker is None:
-            raise unknown_name("machine in the cluster", machine, [each.name for each in workers])
-        address = urlsplit(worker.address if machine and worker else "")
+        if machine and machine not in addresses:
+            raise MachineLost(machine)
+        address = urlsplit(addresses.get(machine, ""))
         if address.scheme in ("tls", "wss") and os.environ.get(_UNENCRYPTED) != "1":
             raise InputError(
                 "This cluster encrypts its traffic, but processes that train together do not encrypt theirs.",

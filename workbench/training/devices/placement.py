@@ -47,9 +47,9 @@ class PeerLost(PortableError):
 
 
 def parse_devices(devices: str | Sequence[str]) -> tuple[str, ...]:
-    """The one spelling of each device in a list such as "cuda:0,cuda:1". An empty list means the CPU."""
+    """The one spelling of each device in a list such as "cuda:0,cuda:1". `choice.py` finds their machines."""
     names = [name.strip() for each in ([devices] if isinstance(devices, str) else devices) for name in each.split(",")]
-    names = [name for name in names if name] or [CPU]
+    names = [name for name in names if name]
     PROCESSES.check(len(names), "The list of devices has")
     parsed = tuple(_parse_device(name) for name in names)
     if len({kind_of(device) for device in parsed}) > 1:
@@ -57,14 +57,11 @@ def parse_devices(devices: str | Sequence[str]) -> tuple[str, ...]:
             f"The devices {', '.join(parsed)} cannot train together, because every step would wait for the CPU.",
             "Name only GPUs, or only CPUs.",
         )
-    for device in parsed:
-        if kind_of(device).is_gpu and parsed.count(device) > 1:
-            raise InputError(f"The GPU {device} is named twice.", "Name each GPU once, as in cuda:0,cuda:1.")
     return parsed
 
 
 def _parse_device(name: str) -> str:
-    local, machine = split_device(name)
+    local, _, machine = name.partition("@")
     if (spelled := kind_of(name).parse(local)) is None or name.endswith("@"):
         examples = ", or ".join(kind.example for kind in DEVICE_KINDS.values())
         raise InputError(f"There is no device named '{name}'.", f"Give {examples}. Put commas between several.")

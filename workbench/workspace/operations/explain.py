@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from workbench.explain.cost_model import estimate as forecast
-from workbench.explain.estimates import Estimates
+from workbench.explain.estimates import TRAINING_BATCH, Estimates
 from workbench.explain.gpu_peak_rates import published_roofs
 from workbench.explain.gpus import all_gpus, gpu_named, gpu_reported_as
 from workbench.explain.results import Explanation, Roofs
@@ -96,9 +96,11 @@ def _found_roofs(state: State, job: JobContext, recipe: Recipe, spec: EngineSpec
     return roofs.changed(device=device, launch_ms=0.0 if is_called else roofs.launch_ms)
 
 
-def estimate(state: State, job: JobContext, batch: int | None, names: Sequence[str]) -> Estimates:
+def estimate(
+    state: State, job: JobContext, batch: int | None, names: Sequence[str], training: bool = False
+) -> Estimates:
     check_batch(batch)
     table = all_gpus()
     gpus = list(dict.fromkeys(gpu_named(name, table) for name in names)) or table
     workload = job.ask(tasks.explain.count, current_network(state, job))
-    return forecast(workload, int(batch or workload.batch), gpus)
+    return forecast(workload, int(batch or (TRAINING_BATCH if training else workload.batch)), gpus, training=training)

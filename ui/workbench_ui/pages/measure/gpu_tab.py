@@ -1,4 +1,4 @@
-"""The Which GPU tab: an estimate of the network's time on GPUs that the user does not have."""
+"""The Which GPU tab: the estimated time of a run, or of a training step, on GPUs that the user does not have."""
 
 from functools import partial
 
@@ -12,10 +12,11 @@ from workbench.viewmodel.command_lines import command
 from workbench_ui.document import Document
 from workbench_ui.pages.measure.add_gpu_dialog import AddGpuDialog
 from workbench_ui.pages.measure.gpu_comparison import GpuComparison, legend
-from workbench_ui.widgets.controls import ElidedLabel, button, enable, label, named, narrow_combo, set_items
+from workbench_ui.widgets.controls import ElidedLabel, button, combo, enable, label, named, narrow_combo, set_items
 from workbench_ui.widgets.copy_command import copy_command_button
 from workbench_ui.widgets.layout import Grow, card, column, frame, row
-from workbench_ui.widgets.messages import Banner, EmptyState
+from workbench_ui.widgets.messages import EmptyState
+from workbench_ui.widgets.notice import Notice, NoticeLine
 from workbench_ui.widgets.table import Cell, Column, Row, Table
 
 _COLUMNS = (
@@ -25,6 +26,7 @@ _COLUMNS = (
 # The pair that is asked about most.
 _FIRST_PAIR = ("RTX 3090", "A100 80GB SXM")
 _CHOICES_SHOWN = 24
+_WORKS = ("Inference", "Training")
 
 
 class GpuTab(QWidget):
@@ -36,11 +38,12 @@ class GpuTab(QWidget):
         self._asked: object = None
         self._job: Job[Estimates] | None = None
         self._chosen_batch: int | None = None
+        self.work = named(combo(_WORKS, on_choice=self._choose_work), "Time of")
         self.batch = named(QSpinBox(minimum=1, maximum=LARGEST_BATCH), "Batch")
         self.batch.setKeyboardTracking(False)
         self.batch.valueChanged.connect(self._choose_batch)
         self.add_button, self.remove_button = button("Add a GPU…", self._add), button("Remove", self._remove, "quiet")
-        self.banner, self._caption = Banner(), ElidedLabel(Estimates.model_fields["label"].default, tone="warning")
+        self.banner, self._caption = Notice(), ElidedLabel(Estimates.model_fields["label"].default, tone="warning")
         self.table = Table("Estimated times", _COLUMNS)
         self.first, self.second = narrow_combo("First GPU"), narrow_combo("Second GPU")
         self.table.chosen.connect(self.first.setCurrentText)
@@ -52,27 +55,34 @@ class GpuTab(QWidget):
         self._cards = frame(row(Grow(card(self.table, pad=5), 4), Grow(card(choices, legend(), self._pair, pad=12), 3)))
         self._again = button("Try again", self._retry)
         self._empty = EmptyState("expansion-card", "", "", self._again)
-        copy = copy_command_button(lambda: document.command_line(command("estimate", batch=self.batch.value())))
-        tools = row(label("Batch"), self.batch, self._caption, None, copy, self.remove_button, self.add_button)
-        self.setLayout(column(tools, self.banner, Grow(self._cards), Grow(self._empty)))
+        copy = copy_command_button(
+            lambda: document.command_line(command("estimate", batch=self.batch.value(), training=self._is_training))
+        )
+        line = Grow(NoticeLine(self.banner, self._caption))
+        tools = row(self.work, label("Batch"), self.batch, line, copy, self.remove_button, self.add_button)
+        self.setLayout(column(tools, Grow(self._cards), Grow(self._empty)))
         document.changed.connect(self.refresh)
         document.replaced.connect(self._forget)
         self._show(None)
+
+    @property
+    def _is_training(self) -> bool:
+        return self.work.currentText() == _WORKS[1]
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
         self.refresh()
 
     def refresh(self) -> None:
-        """Estimate again if the network or the batch has changed, and this is in view."""
+        """Estimate again if the network or the choices have changed, and this is in view."""
         if not (self.isVisible() and self.document.is_open):
             return
         network = self.document.project.recipe.network.key
-        if (asked := (network, self._chosen_batch)) == self._asked:
+        if (asked := (network, self._chosen_batch, self._is_training)) == self._asked:
             return
         is_other_network = not isinstance(self._asked, tuple) or self._asked[0] != network
         self._asked = asked
-        job = self._job = self.document.workspace.estimate(self._chosen_batch)
+        job = self._job = self.document.workspace.estimate(self._chosen_batch, training=self._is_training)
         if is_other_network:
             self._show(None)
 
@@ -93,6 +103,9 @@ class GpuTab(QWidget):
 
     def _retry(self) -> None:
         self._asked = None
+        self.refresh()
+
+    def _choose_work(self, work: str) -> None:
         self.refresh()
 
     def _choose_batch(self, batch: int) -> None:
@@ -118,6 +131,8 @@ class GpuTab(QWidget):
         self.remove_button.setVisible(bool(self._own))
         if found.notes:
             self.banner.show_warning(" ".join(found.notes))
+        for index, precision in enumerate(RATED, 1):
+            self.table.setColumnHidden(index, precision not in found.precisions)
         self.table.show_rows([_row(found, gpu, gpu in self._own) for gpu in found.gpus])
         names = {gpu.name: gpu.name for gpu in found.gpus}
         for choice, usual in zip((self.first, self.second), _FIRST_PAIR, strict=True):
