@@ -21,6 +21,7 @@ from workbench.workspace.methods.measure import MeasureMethods
 from workbench.workspace.methods.network import NetworkMethods
 from workbench.workspace.methods.precision import PrecisionMethods
 from workbench.workspace.methods.training import TrainingMethods
+from workbench.workspace.methods.training_preview import TrainingPreviewMethods
 from workbench.workspace.operations import (
     maintenance,
 )
@@ -35,6 +36,7 @@ class Workspace(
     PrecisionMethods,
     BuildMethods,
     TrainingMethods,
+    TrainingPreviewMethods,
     MeasureMethods,
     CompareMethods,
     ExportMethods,

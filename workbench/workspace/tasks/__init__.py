@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         saving,
         timing,
         training,
+        training_preview,
     )
 
 __all__ = [
@@ -37,4 +38,5 @@ __all__ = [
     "saving",
     "timing",
     "training",
+    "training_preview",
 ]
