@@ -73,8 +73,8 @@ class Document(QObject, ViewState):
         self.tried_sample, self.engine_name = sample, engine or self.engine_name
         self.sample_chosen.emit()
 
-    def choose_precision(self, precision: Precision) -> None:
-        self.precision = precision
+    def choose_precision(self, precision: Precision, target: str = "") -> None:
+        self.precision, self.target = precision, target or self.target
         self.changed.emit()
 
     @property

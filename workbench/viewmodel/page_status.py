@@ -43,8 +43,11 @@ def data_status(state: ViewState) -> Status:
         return "attention", "not found"
     if state.question:
         return "attention", "needs an answer"
+    if any(dataset.is_made_up for dataset in data.datasets.values()):
+        return "unchecked", "made up"
     counts = " + ".join(f"{dataset.count:,}" for dataset in (data.calibration, data.validation) if dataset)
-    return ("done", f"{counts} {'images' if data.has_images else 'samples'}") if counts else ("to do", "optional")
+    caption = f"{counts} {'images' if data.has_images else 'samples'}"
+    return ("done", caption if len(caption) <= 16 else counts) if counts else ("to do", "optional")
 
 
 def precision_status(state: ViewState) -> Status:

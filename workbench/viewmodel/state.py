@@ -15,7 +15,7 @@ from workbench.targets.spec import Availability
 from workbench.viewmodel.command_lines import COMMANDS, Argv, shell_line
 from workbench.viewmodel.transcript import Transcript
 from workbench.workspace.machines import Machine, joined
-from workbench.workspace.status import Engine
+from workbench.workspace.status import Engine, build_id_of
 
 Selection = tuple[Role, str]
 UNREADABLE = "The network cannot be read. The Network page says why."
@@ -32,11 +32,11 @@ class ViewState:
     failure: WorkbenchError | None  # Why the network could not be read, as when its file has moved.
     selection: Selection | None
     selected_layers: tuple[str, ...]  # The selection, and the layers that were selected with it.
-    precision: Precision  # Of the next engine.
+    # Of the next engine. At first, those of the project's newest.
+    target: str
+    precision: Precision
     engine_name: str  # Of the one that the user last selected.
     tried_sample: Sample | None  # What another page has last handed to the Try page.
-    # By key, the engines that were exported since the project was opened, and whether the self-test passed.
-    exported: dict[str, bool]
     _question: tuple[Question, object] | None  # With the network and the data that it was asked of.
     # This computer and the cluster's workers, and by target what they can do between them. These outlast a project.
     machines: tuple[Machine, ...] = ()
@@ -47,7 +47,10 @@ class ViewState:
         self.workspace = workspace
         workspace.use_cluster(self.cluster)
         self.summary = self.failure = self.selection = self._question = self.tried_sample = None
-        self.findings, self.refused, self.exported, self.precision = {}, {}, {}, "fp32"
+        self.findings, self.refused = {}, {}
+        specs = [spec for spec in self.project.recipe.engines if spec.target in TARGETS] if self.is_open else []
+        self.target = specs[-1].target if specs else next(iter(TARGETS))
+        self.precision = specs[-1].precision if specs else "fp32"
         self.engine_name, self._suggested, self.selected_layers = "", "", ()
 
     def set_machines(self, machines: tuple[Machine, ...]) -> None:
@@ -82,6 +85,14 @@ class ViewState:
 
     def suggested_path(self, ending: str) -> Path:
         return self.folder / f"{self.stem}{ending}"
+
+    @property
+    def exported(self) -> dict[str, bool]:
+        """By key, the engines whose present build has been exported, and whether its self-test passed."""
+        results = self.project.results
+        return {
+            each.key: each.has_passed for each in results.exports if each.build_id == build_id_of(results, each.key)
+        }
 
     @property
     def is_checked(self) -> bool:
