@@ -69,6 +69,9 @@ MADE_UP_VALUES = Limit(2000, "values", "Give real samples: made-up pictures or s
 SAMPLES_LISTED = Limit(10_000, "samples", "List them a part at a time.")
 PIXELS = Limit(128_000_000, "pixels", "Scale the image down.")
 
+PREDICTED_SAMPLES = Limit(100_000, "samples", "Give them in parts, or use `workbench run`.")
+PREDICTED_VALUES = Limit(2**28, "values", "Give fewer samples at a time.")
+
 FORMULA = Limit(4000, "characters", "Supply the layer as an ONNX file.")
 FORMULA_NESTING = Limit(100, "levels", FORMULA.fix)
 

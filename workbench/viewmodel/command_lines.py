@@ -18,6 +18,7 @@ _TAKE_A_CLUSTER = {
     "doctor",
     "build",
     "validate",
+    "predict",
     "bench",
     "batches",
     "profile",

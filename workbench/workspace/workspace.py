@@ -20,6 +20,7 @@ from workbench.workspace.methods.export import ExportMethods
 from workbench.workspace.methods.measure import MeasureMethods
 from workbench.workspace.methods.network import NetworkMethods
 from workbench.workspace.methods.precision import PrecisionMethods
+from workbench.workspace.methods.predict import PredictMethods
 from workbench.workspace.methods.training import TrainingMethods
 from workbench.workspace.methods.training_preview import TrainingPreviewMethods
 from workbench.workspace.operations import (
@@ -39,6 +40,7 @@ class Workspace(
     TrainingPreviewMethods,
     MeasureMethods,
     CompareMethods,
+    PredictMethods,
     ExportMethods,
 ):
     """One project, and the workers that serve it.

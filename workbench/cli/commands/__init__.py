@@ -54,6 +54,7 @@ GROUPS = {
     "Measure": {
         "advise": Listing("advise", "Say which engine to ship."),
         "validate": Listing("validate", "Compare engines with the fp32 network."),
+        "predict": Listing("predict", "Show the answer for pictures, arrays, a table or typed values."),
         "bench": Listing("timing", "Measure the latency and the memory of engines."),
         "batches": Listing("timing", "Measure an engine at several batch sizes."),
         "profile": Listing("timing", "Time each layer of an engine."),
@@ -107,8 +108,7 @@ SYNONYMS = {
     "eval": "validate",
     "evaluate": "validate",
     "test": "validate",
-    "infer": "run",
-    "predict": "run",
+    "infer": "predict",
     "deploy": "export",
     "open": "window",
     "gui": "window",
