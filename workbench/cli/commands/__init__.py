@@ -65,6 +65,7 @@ GROUPS = {
     "Explain": {
         "explain": Listing("explain", "Say what limits an engine's speed."),
         "estimate": Listing("explain", "Estimate the network's time on other GPUs."),
+        "precisions": Listing("training_speed", "Time a training step in each precision."),
         "gpus": Listing("explain", "List the GPUs of the estimates, or add your own."),
         "report": Listing("report", "Write all the results as one HTML page."),
         "chart": Listing("report", "Write one chart as SVG or CSV."),
