@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 
 from workbench.viewmodel.data import range_texts
+from workbench.viewmodel.training_runs import train_options
 
 # A command after the word `workbench`. PROJECT stands for the project's file, which may get its name later.
 Argv = tuple[str, ...]
@@ -16,6 +17,7 @@ PROJECT = "\0project"
 
 _TAKE_A_CLUSTER = {
     "doctor",
+    "train",
     "build",
     "validate",
     "predict",
@@ -112,6 +114,12 @@ COMMANDS: dict[str, Callable[..., Argv]] = {
     "set_judging": lambda settings: command("data", **{key: _text(value) for key, value in settings.items()}),
     "set_class_names": lambda names: command("data", class_names=names or ""),
     "remove_data": lambda purpose: command("data", remove=purpose),
+    "train": lambda *given, **named: command("train", **train_options(*given, **named)),
+    "undo_training": lambda: command("runs", undo=True),
+    "use_run": lambda number: command("runs", use=number),
+    "freeze": lambda layers, frozen=True: command(
+        "freeze", *([layers] if isinstance(layers, str) else layers), undo=not frozen
+    ),
     "calibrate": lambda method=None: command("calibrate", method=method),
     "save_calibration": lambda path: command("calibrate", save=path),
     "load_calibration": lambda path: command("calibrate", load=path, unload=path is None),
