@@ -147,8 +147,7 @@ def _facts(project: Project, built: BuiltEngine, choices: ExportChoices, *, with
     assert engine.build is not None
     signature = engine.build.signature_at(spec.batch)
     accuracy = engine.accuracy and engine.accuracy.changed(device=hardware_name(engine.accuracy.device))
-    if accuracy and not with_samples:
-        accuracy = accuracy.changed(changed_samples=())
+    accuracy = accuracy and accuracy.for_others(with_samples=with_samples)
     facts = EngineFacts(
         name=spec.name,
         key=engine.key,

@@ -4,7 +4,7 @@ import numpy as np
 
 from workbench.base.errors import InputError
 from workbench.base.records import key_of
-from workbench.data.dataset import Dataset, Preview, Purpose, Thumbnail
+from workbench.data.dataset import Dataset, Preview, Purpose
 from workbench.data.holdout import separated
 from workbench.data.input_ranges import disagreements, ranges_of
 from workbench.data.loading import in_use, open_dataset, scan_dataset, stored_samples
@@ -13,8 +13,6 @@ from workbench.data.samples import RandomSamples, Samples
 from workbench.data.table_samples import check_same_order
 from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import Evaluation
-from workbench.measure.gallery import thumbnails_of
-from workbench.measure.results import ChangedSample
 from workbench.network.graph import signature_of
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array, Arrays
@@ -120,12 +118,6 @@ def preview(reporter: Reporter, network: WorkingNetwork, data: Data, purpose: Pu
     ]
     warnings = range_warnings(data, signature) if purpose == "validation" else ()
     return Preview(thumbnails=thumbnails, warnings=(*dataset.notes, *warnings), headings=samples.headings)
-
-
-def show_changed(
-    reporter: Reporter, signature: Signature, data: Data, changed: tuple[ChangedSample, ...]
-) -> tuple[Thumbnail, ...]:
-    return thumbnails_of(changed, samples_for_measuring(data, signature))
 
 
 def range_warnings(data: Data, signature: Signature) -> tuple[str, ...]:
