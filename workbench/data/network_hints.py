@@ -19,7 +19,7 @@ from workbench.network.tensors import Array
 
 _KEEP_VALUES = {"Cast", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"}
 _PIXEL_RANGES = {"nominalrange_0_255": "none", "normalized_0_1": "unit", "normalized_1_1": "signed"}
-_NAME_KEYS = ("names", "class_names", "classes", "labels", "id2label")
+NAME_KEYS = ("names", "class_names", "classes", "labels", "id2label")
 
 
 def declared_preprocessing(network: ir.Model) -> Preprocessing | None:
@@ -70,7 +70,7 @@ def declared_class_names(network: ir.Model) -> Iterator[tuple[str, ...]]:
     """From a MAT-file, or from the metadata of an ONNX file."""
     if names := tuple(network.graph.meta.get("workbench.classes", ())):
         yield names
-    for key in _NAME_KEYS:
+    for key in NAME_KEYS:
         with suppress(InputError):
             if text := network.metadata_props.get(key, "").strip():
                 yield names_in(text, "The network")
