@@ -20,6 +20,7 @@ from workbench.precision.passes.convert_to_half import to_half
 from workbench.precision.passes.equalize import equalize
 from workbench.precision.passes.exclude_mobile_layers import exclude_mobile_layers
 from workbench.precision.passes.exclude_noisy_layers import exclude_noisy_layers
+from workbench.precision.passes.exclude_side_pooling import exclude_side_pooling
 from workbench.precision.passes.exclude_slow_layers import exclude_slow_layers
 from workbench.precision.passes.fuse_dense_bias import fuse_dense_bias
 from workbench.precision.passes.insert_qdq import insert_qdq
@@ -33,6 +34,9 @@ from workbench.precision.patterns import (
 from workbench.precision.retype import FLOAT_TYPES, retype_all, widen_halves
 from workbench.precision.settings import Calibration, ConversionReport, Kept, QuantizationScheme
 from workbench.precision.weights import Weights, values_in
+
+# In a model's metadata: the precision whose rounding the network has been trained to put up with.
+TRAINED_FOR = "workbench.trained_for"
 
 
 @dataclass(frozen=True)
@@ -117,12 +121,15 @@ def prepare_quantization(model: ir.Model, mix: Mix) -> QuantizationPlan:
     # These cost nothing at run time, so they come before any layer is judged by its noise.
     narrow_residual_ranges(plan)
     equalize(plan)
-    # Smoothing works where floats enter int8, which these two decide.
+    # Smoothing works where floats enter and leave int8, which these three decide.
+    exclude_side_pooling(plan)
     exclude_slow_layers(plan)
-    float_depthwise = [] if mix.plain else exclude_mobile_layers(plan)
+    # The noise that these passes predict is what such training is for. The guard still measures the result.
+    takes_noise = mix.plain or model.metadata_props.get(TRAINED_FOR) == mix.precision
+    float_depthwise = [] if takes_noise else exclude_mobile_layers(plan)
     smooth(plan)
     # Only what smoothing could not mend is excluded for its noise.
-    if not mix.plain:
+    if not takes_noise:
         exclude_noisy_layers(plan, float_depthwise)
     return plan
 
@@ -138,7 +145,7 @@ def _quantize(model: ir.Model, mix: Mix) -> tuple[set[ir.Node], ConversionReport
     kept = (
         Kept(layer=source_layers(node)[0], precision=mix.float_of(node), reason=reasons[node])
         for node in model.graph
-        if node in reasons and plan.is_wanted(node)
+        if node in reasons and node.op_type in WEIGHTED and plan.is_wanted(node)
     )
     return {*placement.nodes, *plan.added}, ConversionReport(
         int8_layers=[source_layers(node)[0] for node in placement.layers],

@@ -6,10 +6,24 @@ from dataclasses import dataclass, field
 import onnx_ir as ir
 
 from workbench.network.graph import name_of
+from workbench.network.tensors import Array
 from workbench.precision.analysis.placement import Placement, place_qdq
-from workbench.precision.patterns import WEIGHTED
+from workbench.precision.patterns import WEIGHTED, Axis
 from workbench.precision.quantization_parameters import QuantizationParameters
 from workbench.precision.settings import Calibration, ChannelRanges, QuantizationScheme
+
+
+@dataclass(frozen=True)
+class Rescaling:
+    """A tensor holds `(original - offsets) * gains`, with a number for each channel of the network's own tensor."""
+
+    original: str
+    gains: Array | float = 1.0
+    offsets: Array | float = 0.0
+    axis: Axis | None = None  # Of the channels, if they differ in their gains.
+
+    def then(self, axis: Axis, gains: Array, offsets: Array | float = 0.0) -> "Rescaling":
+        return Rescaling(self.original, self.gains * gains, self.offsets + offsets / self.gains, axis)
 
 
 @dataclass
@@ -23,6 +37,8 @@ class QuantizationPlan:
     limits: dict[str, tuple[float, float]] = field(default_factory=dict)
     parameters: dict[str, QuantizationParameters] = field(default_factory=dict)
     channels: dict[str, ChannelRanges] = field(default_factory=dict)
+    # How the tensors that passes have added or rescaled stand to the network's.
+    rescalings: dict[str, Rescaling] = field(default_factory=dict)
     # The layers that are excluded from quantization although the mix wants it, each with the reason.
     excluded: dict[ir.Node, str] = field(default_factory=dict)
     # The nodes that passes have added, and that have to compute in fp32.
@@ -44,6 +60,9 @@ class QuantizationPlan:
     def scale_of(self, value: ir.Value) -> float:
         return float(self.parameters[name_of(value)].scale)
 
+    def rescaling_of(self, tensor: str) -> Rescaling:
+        return self.rescalings.get(tensor) or Rescaling(tensor)
+
     def exclude(self, node: ir.Node, reason: str) -> None:
         """A pin overrules this, and the first reason given stands."""
         if not self.is_pinned(node):
@@ -55,4 +74,4 @@ class QuantizationPlan:
     def _allows(self, node: ir.Node) -> bool:
         """What has no weights follows the layers around it, unless it is pinned itself."""
         follows = node.op_type not in WEIGHTED and not self.is_pinned(node)
-        return follows or (self.is_wanted(node) and node not in self.excluded)
+        return node not in self.excluded and (follows or self.is_wanted(node))

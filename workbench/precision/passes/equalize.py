@@ -54,6 +54,8 @@ def equalize(plan: QuantizationPlan) -> None:
             reader.store(editor, reader.values / reader.spread(gains), reader.bias)
         for producer in group.producers:
             _amplify(editor, producer, gains)
+        for name in map(name_of, group.tensors):
+            plan.rescalings[name] = plan.rescaling_of(name).then(channels[known[0]].axis, gains)
         for name in known:
             lists = {part: tuple(gains * numbers) for part, numbers in channels[name] if part != "axis"}
             channels[name] = channels[name].changed(**lists)

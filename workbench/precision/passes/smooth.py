@@ -93,6 +93,7 @@ def _smooth_input(
     if scaling is None:
         return []
     offsets, gains, nodes = scaling.offsets, scaling.gains, []
+    rescaling = plan.rescaling_of(name_of(source)).then(channels.axis, gains, 0 if offsets is None else offsets)
     for op, part, numbers in (("Sub", "centred", offsets), ("Mul", "smoothed", gains)):
         if numbers is not None:
             nodes.append(_by_channel(editor, op, f"{first.name}.{part}", source, numbers, first))
@@ -109,6 +110,7 @@ def _smooth_input(
         reader.node.replace_input_with(0, source)
     plan.parameters[name_of(source)] = scaling.parameters(plan.scheme)
     plan.channels[name_of(source)] = _scaled(channels, gains, 0 if offsets is None else offsets)
+    plan.rescalings[name_of(source)] = rescaling
     return nodes
 
 
@@ -136,6 +138,7 @@ def _smooth_result(editor: GraphEditor, weights: Weights, plan: QuantizationPlan
     last.append(node)
     plan.parameters[name_of(result)] = scaling.parameters(plan.scheme)
     plan.channels[name_of(result)] = _scaled(channels, gains, 0)
+    plan.rescalings[name_of(result)] = plan.rescaling_of(name_of(node.outputs[0])).then(channels.axis, gains)
     return [node]
 
 

@@ -1,0 +1,111 @@
+"""A network that runs twice on each batch: as it is, and rounded as its int8 engine would be."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import onnx_ir as ir
+import torch
+from torch import Tensor, nn
+
+from workbench.network.editor import GraphEditor
+from workbench.network.graph import name_of
+from workbench.precision.weights import Weights
+from workbench.training.module.layer import Layer, Operator
+from workbench.training.module.network import TrainableNetwork
+from workbench.training.module.operators.table import OPERATORS
+from workbench.training.qat.centring import Centring
+from workbench.training.qat.fake_quantization import round_filters, round_tensor
+from workbench.training.qat.rounding import Rounding
+
+_LARGEST_STRETCH = 1.5
+
+
+class Int8Simulation(nn.Module):
+    """Gives the network's outputs, and after them the same outputs with rounding. It takes over `network`."""
+
+    def __init__(self, network: TrainableNetwork, samples: Sequence[Tensor]) -> None:
+        super().__init__()
+        self.network, self.centrings = network, nn.ModuleList()
+        self.rounding, self.rounding_epoch = Rounding(), 0
+        self._is_rounding = False
+        self._centred: dict[str, Centring] = {}  # By the layer's result.
+        dense = (node for node in network.model.graph if node.op_type != "MatMul" and Weights.of(node))
+        self._to_centre = {name_of(node.outputs[0]) for node in dense if node.inputs[1].name in network.weights}  # type: ignore[union-attr]
+        self._wrap_operators(self._find_centring)
+        with torch.no_grad():
+            network.eval()(*samples)
+        self._wrap_operators(self._compute)
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        self.network.eval()  # Dropout or a batch's statistics would be a difference that no engine has.
+        exact = self.network(*inputs)
+        self._is_rounding = True
+        try:
+            return (*exact, *self.network(*inputs))
+        finally:
+            self._is_rounding = False
+
+    def to_onnx(self) -> ir.Model:
+        model, weights = self.network.to_onnx(), self.network.weights
+        editor = GraphEditor(model.graph)
+        for node in model.graph:
+            if (centring := self._centred.get(name_of(node.outputs[0]))) is not None:
+                stored = weights[node.inputs[1].name]  # type: ignore[union-attr, index]
+                is_turned = _is_turned(node.op_type, node.attributes.get_int("transB", 0))
+                centring.write_into(editor, node, stored.T if is_turned else stored)
+        return model
+
+    def get_extra_state(self) -> Tensor:
+        """The rounding, which a checkpoint needs beside the weights."""
+        return torch.tensor([self.rounding_epoch, *self.rounding.model_dump_json().encode()], dtype=torch.int16)
+
+    def set_extra_state(self, state: Any) -> None:
+        self.rounding_epoch, *content = state.tolist()
+        self.rounding = Rounding.model_validate_json(bytes(content))
+
+    def _wrap_operators(self, wrapper: Callable[..., Any]) -> None:
+        self.network.use_operators({op: partial(wrapper, operator) for op, operator in OPERATORS.items()})
+
+    def _find_centring(self, operator: Operator, layer: Layer, *operands: Any) -> Any:
+        if (result := layer.outputs[0]) in self._to_centre and result not in self._centred:
+            filters = operands[1].T if _is_turned(layer.op, layer.get("transB")) else operands[1]
+            self._centred[result] = Centring(filters, operands[0])
+            self.centrings.append(self._centred[result])
+        return operator(layer, *operands)
+
+    def _compute(self, operator: Operator, layer: Layer, *given: Any) -> Any:
+        if layer.dtype is None:
+            return operator(layer, *given)
+        operands = [
+            self._rounded(name, each) if name in self.network.input_names else each
+            for name, each in zip([*layer.inputs, *[""] * len(given)], given, strict=False)
+        ]
+        if layer.op in ("Conv", "Gemm", "MatMul"):
+            operands = self._with_filters_changed(layer, *operands)
+        result = operator(layer, *operands)
+        return self._rounded(layer.outputs[0], result) if isinstance(result, Tensor) else result
+
+    def _with_filters_changed(self, layer: Layer, x: Tensor, stored: Tensor, bias: Tensor | None = None) -> list[Any]:
+        is_turned = _is_turned(layer.op, layer.get("transB"))
+        if is_turned and stored.ndim != 2:
+            return [x, stored]
+        filters, gains = stored.T if is_turned else stored, self.rounding.layers.get(layer.name, ())
+        if self._is_rounding and len(gains) == filters.shape[1] * layer.get("group", 1):
+            filters = round_filters(filters, filters.new_tensor(gains), self._stretch())
+        if (centring := self._centred.get(layer.outputs[0])) is not None:
+            bias = -centring.shift(filters) if bias is None else bias - centring.shift(filters)
+        return [x, filters.T if is_turned else filters, *([] if bias is None else [bias])]
+
+    def _rounded(self, tensor: str, values: Tensor) -> Tensor:
+        for steps in self.rounding.tensors.get(tensor, ()) if self._is_rounding else ():
+            values = round_tensor(values, steps, self._stretch())
+        return values
+
+    def _stretch(self) -> float:
+        return float(torch.empty(()).uniform_(1, _LARGEST_STRETCH)) if self.training else 1.0
+
+
+def _is_turned(op: str, is_transposed: int | None) -> bool:
+    """Whether the layer stores its weights as inputs × outputs."""
+    return op == "MatMul" or (op == "Gemm" and not is_transposed)
