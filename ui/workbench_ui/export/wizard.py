@@ -160,7 +160,6 @@ class ExportWizard(Dialog):
 
     def _show_report(self, report: ExportReport) -> None:
         self.result_page.show_report(report)
-        self._document.note_exported(self._engine.key, has_passed=report.self_test.outcome == "passed")
 
     def _rebuild(self) -> None:
         self._start("Rebuilding…", self._document.workspace.rebuild(self._engine.name))
