@@ -1,11 +1,12 @@
 """Training runs as rows of a table and as JSON, and the data that a front end describes."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from workbench.base.errors import InputError
 from workbench.base.records import parse_settings
-from workbench.data.class_names import read_class_names
+from workbench.data.class_names import checked_names, read_class_names
 from workbench.training.data.records import Masks, TrainingData
 from workbench.training.results import METRIC_TITLES as METRIC_TITLES
 from workbench.training.results import TrainingRun as TrainingRun
@@ -52,7 +53,7 @@ def train_options(
             "data": data.location,
             "task": None if data.task == "auto" else data.task,
             "masks": data.masks and data.masks.location,
-            **{name: ",".join(getattr(data, name)) or None for name in ("ignore", "columns", "targets")},
+            **{name: ",".join(getattr(data, name)) or None for name in ("ignore", "columns", "targets", "class_names")},
         }
     for name, flag in _FLAGS.items():
         value = rest.pop(name, None)
@@ -75,7 +76,7 @@ def described_data(
         "ignore": ignore,
         "columns": columns,
         "targets": targets,
-        "class_names": class_names and read_class_names(class_names),
+        "class_names": class_names and _names(class_names),
     }
     given = {name: value for name, value in given.items() if value}
     if location is not None:
@@ -83,3 +84,9 @@ def described_data(
     if given:
         raise InputError(f"--{next(iter(given)).replace('_', '-')} describes the data.", "Give that with --data PATH.")
     return None
+
+
+def _names(given: Path) -> tuple[str, ...]:
+    """From a file, or as they are typed with commas between."""
+    is_typed = "," in str(given) and not os.path.lexists(given)
+    return checked_names(str(given).split(","), "--class-names") if is_typed else read_class_names(given)

@@ -13,6 +13,7 @@ from workbench.cli.commands.common import Cluster, ProjectPath, opened, parse_li
 from workbench.cli.declarations import argument, command, option
 from workbench.cli.terminal import Terminal
 from workbench.viewmodel import quoted
+from workbench.viewmodel.training_preview import data_in_words, targets_in_words
 from workbench.viewmodel.training_runs import (
     METRIC_TITLES,
     RUN_HEADINGS,
@@ -67,8 +68,9 @@ def train(
     ignore: Annotated[list[str] | None, option("VALUE,...", "The masks' values or colours to ignore.")] = None,
     columns: Annotated[list[str] | None, option("NAME,...", "A table's columns that go to the inputs.")] = None,
     targets: Annotated[list[str] | None, option("NAME,...", "The columns or arrays to learn.")] = None,
-    class_names: Annotated[Path | None, option("FILE", "Names for labels or masks that are numbers.")] = None,
+    class_names: Annotated[Path | None, option("FILE|NAME,...", "Names for numbered classes.")] = None,
     settings: MoreSettings = None,
+    preview: Annotated[bool, Option("--preview", help="Only check the data, and say what it holds.")] = False,
     cluster: Cluster = None,
 ) -> None:
     """Train the network on your data. The project's network is then the trained one."""
@@ -87,6 +89,14 @@ def train(
     chosen = parse_pairs(settings) | {name: value for name, value in options.items() if value is not None}
     described = described_data(data, task, masks, *map(parse_list, (ignore, columns, targets)), class_names)
     with opened(project, cluster, verbose=terminal.verbose) as workspace:
+        if preview:
+            found = terminal.wait(workspace.preview_training(described, validation, chosen, goal=goal or "train"))
+            for line in filter(None, (data_in_words(found.summary), targets_in_words(found.summary))):
+                terminal.say(f"{line}.")
+            for note in found.summary.notes:
+                terminal.say(note)
+            terminal.result(dict(found.summary))
+            return
         run = terminal.wait(workspace.train(described, validation, chosen, goal=goal or "train", resume=resume))
     show_run(terminal, workspace, project, run)
 

@@ -66,7 +66,7 @@ def train(state: State, job: JobContext, request: TrainingRequest) -> TrainingRu
     network, stages = current_network(state, job), state.stages
     recipe = state.recipe.changed(network=network)
     stopped = _run_to_resume(state, job, request) if request.resume else None
-    request = _resumed(stopped, request) if stopped else _with_data(state, recipe, request.changed(resume=False))
+    request = _resumed(stopped, request) if stopped else with_data(state, recipe, request.changed(resume=False))
     plan = job.run(tasks.training.plan, recipe, request)
     job.warn(*plan.split.summary.notes)
     request, plan = _with_precision(request, plan)
@@ -144,7 +144,7 @@ def _finish(
     return result
 
 
-def _with_data(state: State, recipe: Recipe, request: TrainingRequest) -> TrainingRequest:
+def with_data(state: State, recipe: Recipe, request: TrainingRequest) -> TrainingRequest:
     """The last training's data is divided as it was then, so that nothing that it has seen is held out."""
     stages, data = recipe.network.stages, request.data
     last = latest(state.project.results.trainings, stages[-1].run) if stages else None
