@@ -9,8 +9,8 @@ from torch import nn
 
 from workbench.training.devices.accelerator import accelerator_for
 
-# Shares of 4 + 3 samples, then 3 + 2, and last one sample for two processes.
-BATCHES = (7, 5, 1)
+# Shares of 4 + 3 samples, then 3 + 2, and last 2 + 1.
+BATCHES = (7, 5, 3)
 
 
 class Dag(nn.Module):
@@ -55,9 +55,8 @@ def train(reporter, placement, folder, dies=None):
         for step, (images, labels) in enumerate(accelerator.prefetch(batches())):
             if step == 1 and group.rank == dies:
                 os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
-            rows = list(range(group.rank, len(images), group.size))
-            scores = forward(images[rows or [0]], is_padding=not rows)
-            loss = nn.functional.cross_entropy(scores, labels[rows or [0]], reduction="sum") * bool(rows)
+            rows = slice(group.rank, None, group.size)
+            loss = nn.functional.cross_entropy(forward(images[rows].double()), labels[rows], reduction="sum")
             accelerator.step(loss / len(images), optimizer, max_norm=0.5)
             if group.is_leader:
                 (folder / "checkpoint").write_text(f"step {step}")

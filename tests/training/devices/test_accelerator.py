@@ -40,7 +40,7 @@ def test_each_precision_learns_with_products_and_weights_of_its_own_types(precis
     module.head.register_forward_hook(lambda layer, inputs, output: seen.add(output.dtype))
     forward, optimizer = accelerator.forward(module), accelerator.adamw(module.parameters(), lr=0.05)
     for images, labels in accelerator.prefetch(batches()[:1] * 30):
-        losses.append(nn.functional.cross_entropy(forward(images), labels))
+        losses.append(nn.functional.cross_entropy(forward(accelerator.tensor(images)), labels))
         accelerator.step(losses[-1], optimizer, max_norm=5)
     assert losses[-1] < losses[0] / 2
     assert seen == {products}

@@ -9,20 +9,18 @@ from workbench.cli.terminal import Terminal
 from workbench.viewmodel.training_devices import TIME_COLUMNS, time_cells
 
 
-@command("net.wbproj", "net.wbproj --device cuda:1 --batch-size 128")
+@command("net.wbproj", "net.wbproj --device cuda:1 --batch 128")
 def precisions(
     terminal: Terminal,
     project: ProjectPath,
     device: Annotated[str | None, option("DEVICE", "The default is the first GPU, or else cpu.", "--device")] = None,
-    batch_size: Annotated[
-        int | None, option("SIZE", "The default is 32, or fewer if memory is short.", "--batch-size")
-    ] = None,
+    batch: Annotated[int | None, option("SIZE", "The default is 32, or fewer if memory is short.", "--batch")] = None,
     layers: Annotated[str, option("LAYERS", "Train head, all, or those that match a pattern.", "--layers")] = "all",
     cluster: Cluster = None,
 ) -> None:
     """Time a training step in each precision, and say which use tensor cores. Needs no data."""
     with opened(project, cluster) as workspace:
-        times = terminal.wait(workspace.time_precisions(device, batch_size=batch_size, layers=layers))
+        times = terminal.wait(workspace.time_precisions(device, batch_size=batch, layers=layers))
     terminal.say(times.sentence, "bold")
     terminal.table(list(TIME_COLUMNS), [time_cells(times, row) for row in times.rows], numbers_from=1)
     for row in times.rows:

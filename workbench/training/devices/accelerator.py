@@ -15,7 +15,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from torch.optim.optimizer import ParamsT
 
@@ -27,7 +26,7 @@ from workbench.training.devices.group import Group, joined
 from workbench.training.devices.hardware import check_precision, open_device, set_arithmetic
 from workbench.training.devices.placement import Placement
 from workbench.training.devices.precisions import PrecisionPolicy, policy_of
-from workbench.training.devices.transfers import map_arrays, prefetched
+from workbench.training.devices.transfers import map_tensors, overlapped
 
 Batch = TypeVar("Batch")
 Module = TypeVar("Module", bound=torch.nn.Module)
@@ -71,19 +70,13 @@ class Accelerator:
                     tensor.data = tensor.data.to(memory_format=torch.channels_last)
         return module
 
-    def tensor(self, array: np.ndarray[Any, Any] | torch.Tensor) -> torch.Tensor:
+    def tensor(self, values: torch.Tensor) -> torch.Tensor:
         """On the device. Floats get the type of the weights, and integers keep theirs."""
-        if isinstance(array, np.ndarray):
-            array = torch.from_numpy(
-                np.require(array, requirements="W" if min(array.strides, default=0) >= 0 else "CW")
-            )
-        if self.device.type == "cuda" and array.device.type == "cpu":
-            array = array.pin_memory().to(self.device, non_blocking=True)
-        return array.to(self.device, self.dtype if array.is_floating_point() else array.dtype)
+        return values.to(self.device, self.dtype if values.is_floating_point() else values.dtype)
 
-    def prefetch(self, batches: Iterable[Batch]) -> Iterator[Any]:
-        """Each batch with its arrays as tensors on the device. A GPU gets the next while it works on this one."""
-        return prefetched(batches, self.tensor, self.device)
+    def prefetch(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """For batches that are put on the device as they are made. A GPU gets the next while it works on this one."""
+        return overlapped(batches, self.device) if self.device.type == "cuda" else iter(batches)
 
     def autocast(self) -> AbstractContextManager[object]:
         if not self.policy.autocast_type:
@@ -93,24 +86,23 @@ class Accelerator:
     def forward(self, module: torch.nn.Module, steps: int = 0) -> Callable[..., Any]:
         """The module's forward pass in this precision. Its float results have the type of the weights.
 
-        `steps` is the length of the run, which decides whether compiling is worth its time. A process whose share of
-        a batch is empty still has to take the step. It passes any sample with `is_padding=True`, and multiplies its
-        loss by zero.
+        `steps` is the length of the run, which decides whether compiling is worth its time. In a group, every
+        process needs at least one sample in each training step.
         """
 
         def eager(*inputs: Any) -> Any:
             with self.autocast():
                 outputs = module(*inputs)
-            return map_arrays(outputs, self._widened)
+            return map_tensors(outputs, self.tensor)
 
         # Collective operations within a compiled graph would have to be compiled alike by every process.
         may_compile = self.device.type == "cuda" and self.group.size == 1
         run = CompiledWhenRepaid(eager, module, steps, self._reporter) if may_compile else eager
 
-        def forward(*inputs: Any, is_padding: bool = False) -> Any:
+        def forward(*inputs: Any) -> Any:
             if self.group.size == 1 or not module.training:
                 return run(*inputs)
-            with SynchronizedBatchNorm(self.group, is_padding):
+            with SynchronizedBatchNorm(self.group):
                 return run(*inputs)
 
         return forward
@@ -144,9 +136,6 @@ class Accelerator:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if state:
             self._scaler.load_state_dict(state)
-
-    def _widened(self, tensor: Any) -> Any:
-        return tensor.to(self.dtype) if tensor.is_floating_point() else tensor
 
     def _sum_gradients(self, parameters: list[torch.Tensor]) -> None:
         """In one message. They are still scaled, so an overflow in one process makes all of them skip the step."""

@@ -15,11 +15,9 @@ from workbench.training.devices.group import Group
 
 
 class SynchronizedBatchNorm(TorchFunctionMode):
-    """With `is_padding`, this process's samples only stand in for an empty share, and do not count."""
-
-    def __init__(self, group: Group, is_padding: bool = False) -> None:
+    def __init__(self, group: Group) -> None:
         super().__init__()
-        self._group, self._is_padding = group, is_padding
+        self._group = group
 
     def __torch_function__(
         self, func: Callable[..., Any], types: object, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
@@ -47,7 +45,7 @@ class SynchronizedBatchNorm(TorchFunctionMode):
         weight = torch.ones_like(mean) if weight is None else weight
         bias = torch.zeros_like(mean) if bias is None else bias
         result: torch.Tensor = _Normalize.apply(  # type: ignore[no-untyped-call]
-            values, weight, bias, mean, (variance + eps).rsqrt(), count, self._group, self._is_padding
+            values, weight, bias, mean, (variance + eps).rsqrt(), count, self._group
         )
         return result
 
@@ -56,8 +54,7 @@ class SynchronizedBatchNorm(TorchFunctionMode):
         wide = _widened(values.detach())
         variance, mean = torch.var_mean(wide, _other_axes(values), correction=0)
         shares = wide.new_zeros((self._group.size, 3, len(mean)))
-        if not self._is_padding:
-            shares[self._group.rank] = torch.stack([mean, variance, torch.full_like(mean, wide.numel() // len(mean))])
+        shares[self._group.rank] = torch.stack([mean, variance, torch.full_like(mean, wide.numel() // len(mean))])
         self._group.sum_in_place(shares)
         means, variances, counts = shares.unbind(1)
         count = counts.sum(0)
@@ -78,10 +75,9 @@ class _Normalize(torch.autograd.Function):
         inverse_deviation: torch.Tensor,
         count: torch.Tensor,
         group: Group,
-        is_padding: bool,
     ) -> torch.Tensor:
         ctx.save_for_backward(values, weight, mean, inverse_deviation, count)
-        ctx.group, ctx.is_padding = group, is_padding
+        ctx.group = group
         centred = values - _by_channel(mean, values)
         scale = _by_channel(weight * inverse_deviation, values)
         return torch.addcmul(_by_channel(bias, values), centred, scale).to(values.dtype)
@@ -94,8 +90,8 @@ class _Normalize(torch.autograd.Function):
         own = torch.stack([gradient.sum(axes), (gradient * normalized).sum(axes)])
         shift, slope = ctx.group.sum(own) / count
         result = gradient - _by_channel(shift, values) - normalized * _by_channel(slope, values)
-        result *= _by_channel(weight * inverse_deviation * (not ctx.is_padding), values)
-        return result.to(values.dtype), own[1], own[0], None, None, None, None, None
+        result *= _by_channel(weight * inverse_deviation, values)
+        return result.to(values.dtype), own[1], own[0], None, None, None, None
 
 
 def _widened(values: torch.Tensor) -> torch.Tensor:

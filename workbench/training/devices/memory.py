@@ -5,7 +5,6 @@ saves for the backward pass are counted by running it on two tiny batches, which
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 
@@ -15,7 +14,7 @@ from workbench.training.devices.accelerator import Accelerator
 from workbench.training.devices.compiling import state_kept
 from workbench.training.devices.hardware import free_bytes
 from workbench.training.devices.results import MemoryPlan
-from workbench.training.devices.transfers import map_arrays
+from workbench.training.devices.transfers import map_tensors
 
 # Adam keeps two averages of each gradient.
 _OPTIMIZER_STATES = 2
@@ -25,7 +24,11 @@ _USABLE_SHARE = 0.9
 
 
 def fit_batch_size(
-    accelerator: Accelerator, module: torch.nn.Module, inputs: Sequence[Any], wanted: int, is_fixed: bool = False
+    accelerator: Accelerator,
+    module: torch.nn.Module,
+    inputs: Sequence[torch.Tensor],
+    wanted: int,
+    is_fixed: bool = False,
 ) -> MemoryPlan:
     """Halve a batch of `wanted` samples until each device's share fits. One that `is_fixed` has to fit as it is.
 
@@ -80,9 +83,11 @@ def _too_little(accelerator: Accelerator, plan: MemoryPlan, fix: str) -> InputEr
     )
 
 
-def _saved_bytes(accelerator: Accelerator, module: torch.nn.Module, inputs: Sequence[Any], samples: int) -> int:
+def _saved_bytes(
+    accelerator: Accelerator, module: torch.nn.Module, inputs: Sequence[torch.Tensor], samples: int
+) -> int:
     """Tensors that share their storage count once, and the module's own do not count."""
-    batch = map_arrays(tuple(inputs), lambda array: accelerator.tensor(array[[0] * samples]))
+    batch = map_tensors(tuple(inputs), lambda each: accelerator.tensor(each[[0] * samples]))
     own = {each.untyped_storage().data_ptr() for each in (*module.parameters(), *module.buffers())}
     saved: dict[int, torch.UntypedStorage] = {}
 

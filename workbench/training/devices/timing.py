@@ -4,7 +4,6 @@ import copy
 import time
 from collections.abc import Callable, Sequence
 from statistics import median
-from typing import Any
 
 import torch
 
@@ -27,7 +26,12 @@ _PROBED_SAMPLES, _HOPELESS_RATIO, _PATIENCE_S = 2, 10, 5.0
 
 
 def time_precisions(
-    module: torch.nn.Module, samples: Sequence[Any], device: str, batch_size: int, is_fixed: bool, reporter: Reporter
+    module: torch.nn.Module,
+    samples: Sequence[torch.Tensor],
+    device: str,
+    batch_size: int,
+    is_fixed: bool,
+    reporter: Reporter,
 ) -> PrecisionTimes:
     """`samples` are the module's inputs for a few samples, which are repeated to fill the batch.
 
@@ -56,7 +60,7 @@ def time_precisions(
 
 
 class _Trial:
-    def __init__(self, accelerator: Accelerator, module: torch.nn.Module, samples: Sequence[Any]) -> None:
+    def __init__(self, accelerator: Accelerator, module: torch.nn.Module, samples: Sequence[torch.Tensor]) -> None:
         self._accelerator, self._module, self._samples = accelerator, module, samples
         self._forward = accelerator.forward(module)
         # At a rate of zero the work is the same, and made-up inputs cannot drive the weights to infinity.

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from workbench.jobs.reporter import Reporter
 from workbench.project.recipe import WorkingNetwork
 from workbench.training.devices.results import PrecisionTimes
-from workbench.training.devices.timing import time_precisions
-from workbench.training.module.failures import explained
-from workbench.training.module.network import TrainableNetwork
 from workbench.workspace.tasks.network import model_of
+from workbench.workspace.tasks.training import require_torch
 
 _DISTINCT_SAMPLES = 4
 
@@ -22,9 +20,13 @@ def time_each_precision(
     layers: str,
     frozen: Sequence[str],
 ) -> PrecisionTimes:
-    model = model_of(network, reporter)
-    reporter.progress("Preparing the network for PyTorch")
-    module = TrainableNetwork(model, logits=True)
+    require_torch(reporter)
+    reporter.progress("Starting PyTorch")
+    from workbench.training.devices.timing import time_precisions
+    from workbench.training.module.failures import explained
+    from workbench.training.module.network import TrainableNetwork
+
+    module = TrainableNetwork(model_of(network, reporter), logits=True)
     module.choose_layers(layers, frozen)
     samples = module.as_inputs(module.synthetic_samples(_DISTINCT_SAMPLES))
     with explained():
