@@ -18,13 +18,12 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from workbench.base.errors import InputError
-from workbench.base.limits import PIXELS, Limit, checked_size
+from workbench.base.limits import MASK_CLASSES, PIXELS, checked_size
 from workbench.base.records import Record
 from workbench.network.tensors import Array
 from workbench.training.data.records import IGNORED
 from workbench_resources.bundle.pictures import opened
 
-MASK_CLASSES = Limit(1000, "classes", "Save the masks as PNG, with one value or colour for each class.")
 _COLOUR, _TRANSPARENT, _VOC_BORDER = 2**24, -1, 2**24 + 0xE0E0C0
 _FEW_THIN_CLASSES = 4
 
