@@ -28,6 +28,7 @@ _TAKE_A_CLUSTER = {
     "best",
     "advise",
     "gate",
+    "precisions",
     "export",
 }
 
@@ -133,6 +134,7 @@ COMMANDS: dict[str, Callable[..., Argv]] = {
     "bench_batches": lambda engine, threads=None: command("batches", engine=engine, threads=threads),
     "profile": lambda engine: command("profile", engine=engine),
     "explain": lambda engine: command("explain", engine=engine),
+    "time_precisions": lambda device=None, **rest: command("precisions", device=device, **rest),
     "best": lambda targets=(), **rest: command("best", **rest, target=list(targets)),
     "advise": lambda apply=False, threads=None: command("advise", apply=apply, threads=threads),
     "compare": lambda other=None, part=None, **rest: command("compare", *filter(None, [other]), network=part, **rest),

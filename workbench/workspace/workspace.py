@@ -23,6 +23,7 @@ from workbench.workspace.methods.precision import PrecisionMethods
 from workbench.workspace.methods.predict import PredictMethods
 from workbench.workspace.methods.training import TrainingMethods
 from workbench.workspace.methods.training_preview import TrainingPreviewMethods
+from workbench.workspace.methods.training_speed import TrainingSpeedMethods
 from workbench.workspace.operations import (
     maintenance,
 )
@@ -38,6 +39,7 @@ class Workspace(
     BuildMethods,
     TrainingMethods,
     TrainingPreviewMethods,
+    TrainingSpeedMethods,
     MeasureMethods,
     CompareMethods,
     PredictMethods,

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         timing,
         training,
         training_preview,
+        training_speed,
     )
 
 __all__ = [
@@ -41,4 +42,5 @@ __all__ = [
     "timing",
     "training",
     "training_preview",
+    "training_speed",
 ]
