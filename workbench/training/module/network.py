@@ -37,6 +37,7 @@ from workbench.network.graph import (
 from workbench.network.reference.input_range import scaled_to_input_range
 from workbench.network.reference.synthetic_inputs import synthetic_inputs
 from workbench.network.tensors import Arrays
+from workbench.precision.pipeline import TRAINED_FOR
 from workbench.training.module.batching import Batching, Recorded, freed, recording, run_batched
 from workbench.training.module.failures import RUN_FAILURES, explained
 from workbench.training.module.head import final_activation, head_nodes, inline
@@ -221,7 +222,9 @@ class TrainableNetwork(GraphModule):
 
     def to_onnx(self) -> ir.Model:
         """The whole network with the present weights."""
-        return self.store.written_into(self.model)
+        model = self.store.written_into(self.model)
+        model.metadata_props.pop(TRAINED_FOR, None)  # That held for the old weights.
+        return model
 
     def as_written(self) -> ir.Model:
         """A network that gives what this module does, for the reference to run."""
