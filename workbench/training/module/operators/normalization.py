@@ -16,7 +16,9 @@ MOMENTUM = 0.1
 def _batch_norm(layer: Layer, x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
     if layer.get("training_mode") or len(layer.outputs) > 1:
         raise UnsupportedForm("an export in training mode")
-    has_statistics = layer.training and x.numel() > x.shape[1]  # One value has no variance.
+    # One value has no variance. Processes that train together pool theirs, and all have to take part in that.
+    is_shared = torch.distributed.is_available() and torch.distributed.is_initialized()
+    has_statistics = layer.training and (is_shared or x.numel() > x.shape[1])
     return functional.batch_norm(x, mean, variance, scale, bias, has_statistics, MOMENTUM, layer.get("epsilon", 1e-5))
 
 
