@@ -42,12 +42,12 @@ __all__ = [
 
 # The main button for each goal, and what it does.
 GOALS: dict[Goal, tuple[str, str]] = {
-    "train": ("Train", "Teaches the network your classes, masks or values."),
+    "train": ("Train", "Optional. Teach the network your own classes, masks or values"),
     "int8": (
         "Train for int8",
-        "Gets the network used to int8, with itself in float as the teacher. It needs no labels.",
+        "Get the network used to int8, with itself in float as the teacher. It needs no labels",
     ),
-    "prune": ("Prune", "Takes out channels to save arithmetic, and then trains to recover."),
+    "prune": ("Prune", "Take out channels to save arithmetic, and then train to recover"),
 }
 _LEAST_IOU, _LEAST_AGREEMENT = 0.5, 90
 

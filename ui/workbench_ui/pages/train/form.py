@@ -77,7 +77,7 @@ class TrainingForm(QWidget):
         super().__init__()
         self._document, self._location = document, ""
         self.goal = self._combo("Goal", {title: goal for goal, (title, _) in GOALS.items()}, "What the run is for.")
-        self._about, self.problem = label(look="small", wrap=True), label(tone="bad", wrap=True)
+        self.problem = label(tone="bad", wrap=True)
         self.keep = QSpinBox(minimum=5, maximum=95, singleStep=5, value=50, suffix="% of the multiply-adds")
         self.keep.valueChanged.connect(self.changed)
         self.layers = self._combo(
@@ -143,7 +143,7 @@ class TrainingForm(QWidget):
             for index in range(each.rowCount()):
                 each.itemAt(index, each.ItemRole.LabelRole).widget().setMinimumWidth(_CAPTION_WIDTH)  # type: ignore[union-attr]
         self.advanced = Advanced(self._forms[1], 4, self._forms[2], 4, self._forms[3])
-        self.setLayout(column(self._forms[0], self._about, self.problem, self.advanced, gap=6))
+        self.setLayout(column(self._forms[0], self.problem, self.advanced, gap=6))
         self.changed.connect(self._follow)
         self._follow()
 
@@ -214,7 +214,6 @@ class TrainingForm(QWidget):
             (3, self.lists["columns"], self._location.lower().endswith((".csv", ".tsv", ".txt"))),
         ):
             self._forms[layout].setRowVisible(field, is_shown)
-        self._about.setText(GOALS[draft.goal][1])
         self.problem.setText(self.why_not or "")
         self.problem.setVisible(self.why_not is not None)
         changes = [
@@ -228,7 +227,7 @@ class TrainingForm(QWidget):
 
     def _combo(self, name: str, items: dict[str, str], about: str | None) -> QComboBox:
         combo = narrow_combo(name, 8)
-        set_items(combo, items, "")
+        set_items(combo, items, next(iter(items.values())))
         set_help(combo, about or "")
         combo.currentIndexChanged.connect(self.changed)
         return combo

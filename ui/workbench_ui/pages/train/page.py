@@ -139,7 +139,7 @@ class TrainPage(Page):
         workspace, is_working = self.document.workspace, self._job is not None
         self.form.setEnabled(not is_working and self._has_pytorch)
         self.data.allow_choice(not is_working)
-        self.subtitle.setText("Optional. The network’s own file is never changed")
+        self.subtitle.setText(GOALS[self.form.draft.goal][1])
         is_live = self._has_pytorch and (is_working or workspace.stopped_training is not None)
         run = None if is_live and (is_working or self._run_number is None) else self._shown_run
         for index, is_shown in enumerate(
