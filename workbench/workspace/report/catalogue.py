@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 from workbench.charts.chart import Chart
 from workbench.explain.results import Explanation
 from workbench.project.file import Project
+from workbench.project.runs import runs_in_force, runs_of
 from workbench.search.best import Recommendation
 from workbench.targets.engine_spec import Budget
+from workbench.training.charts import chart_of_runs
 from workbench.workspace.explanation import explanation_of
 from workbench.workspace.history import PastResult, history_of
 from workbench.workspace.report import batch_charts, layer_charts, timing_charts
@@ -111,6 +113,10 @@ def _values(subject: Snapshot) -> Chart | None:
     return next((found.chart for found in map(subject.differences, validated) if found and found.chart), None)
 
 
+def _of_training(name: str, subject: Snapshot) -> Chart | None:
+    return chart_of_runs(name, runs_of(subject.project), runs_in_force(subject.project))
+
+
 CHARTS = {
     "latency": ChartKind(lambda subject: timing_charts.latency_chart(subject.timings), "bench"),
     "distribution": ChartKind(lambda subject: timing_charts.distribution_chart(subject.timings), "bench"),
@@ -125,4 +131,5 @@ CHARTS = {
     "layers": ChartKind(_layers, "profile", 2),
     "roofline": ChartKind(_roofline, "explain", 1),
     "history": ChartKind(lambda subject: timing_charts.history_chart(subject.all_timings), "bench"),
+    **{name: ChartKind(partial(_of_training, name), "train") for name in ("loss", "score", "runs")},
 }
