@@ -137,9 +137,9 @@ class MeasureMethods(Methods):
         """What the results on record allow to be said. Unlike `explain`, this runs nothing."""
         return explanation_of(self._state.project, self._state.recipe.engine(engine))
 
-    def estimate(self, batch: int | None = None, *, gpus: Sequence[str] = ()) -> Job[Estimates]:
-        """Estimate the network's time on some GPUs of the table, or on all, in each precision. Needs no engine."""
-        return self._quick("Estimate", explain.estimate, batch, listed(gpus))
+    def estimate(self, batch: int | None = None, *, gpus: Sequence[str] = (), training: bool = False) -> Job[Estimates]:
+        """Estimate a run, or a training step, on GPUs of the table, in each precision. Needs no engine."""
+        return self._quick("Estimate", explain.estimate, batch, listed(gpus), training)
 
     # The table of GPUs is the user's, and the same for every project.
     gpus = staticmethod(all_gpus)
