@@ -5,6 +5,7 @@ GLOSSARY = {
     "Network": "The trained model: its layers, its weights, and the shapes of its inputs and outputs.",
     "Repair": "Replacing the layers that a target cannot build, with evidence that the outputs stay the same.",
     "Data": "Example inputs: for fitting int8 to, and for comparing engines with the network.",
+    "Train": "Teaching the network your own data, pruning it, or getting it used to int8. It is optional.",
     "Precision": "The number format that an engine computes in. Fewer bits are smaller, often faster, and less exact.",
     "Build": "Turning the network into an engine for one target, precision and batch size.",
     "Measure": "Timing each engine, and comparing its outputs with those of the fp32 network.",
@@ -29,6 +30,11 @@ GLOSSARY = {
     "Signal to noise": "The outputs' size over their error's, in decibels. Each 20 dB is ten times less error.",
     "Least cosine": "How nearly an engine's embedding points the same way as the network's, in the worst sample.",
     "Largest error": "The greatest difference between any output value and the fp32 network's.",
+    # Training
+    "Epochs": "How many times training goes through all of its samples.",
+    "Held out": "Samples that training never learns from, so that they can judge it.",
+    "Loss": "How far the network's answers are from the right ones. Training makes it smaller.",
+    "Augmentation": "Small random changes to the training pictures, so that the network does not learn them by heart.",
     # Engines
     "Engine": "The network made ready for one target, precision and batch size.",
     "Target": "What runs an engine: a runtime such as ONNX Runtime or TensorRT, or generated C or CUDA code.",

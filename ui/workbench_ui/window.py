@@ -31,6 +31,7 @@ from workbench_ui.widgets.layout import Grow, column, frame, row
 
 if TYPE_CHECKING:
     from workbench_ui.pages.data.page import DataPage
+    from workbench_ui.pages.train.page import TrainPage
 
 _USUAL_SIZE, _TITLE_BAR = QSize(1360, 820), 48
 _GATHERING_MS = 15
@@ -108,6 +109,10 @@ class Window(QMainWindow):
             self._make_page(name)
             return True
         return any(page.prepare() for page in self._pages.values())
+
+    def show_training_for_int8(self) -> None:
+        self.show_page("Train")
+        cast("TrainPage", self.page).choose_goal("int8")
 
     def show_export(self) -> None:
         _open_next(ExportWizard(self.document, self))
@@ -187,6 +192,7 @@ class Window(QMainWindow):
                 name: Action(name, "Go to", partial(self.show_page, name), f"Ctrl+{number}", needs_project)
                 for number, name in enumerate(PAGES, 1)
             },
+            "Train for int8": Action("Train for int8", "Go to", self.show_training_for_int8, why_not=needs_project),
             "Log": Action("Log", "View", partial(jobs_bar.toggle_panel, "Log"), "Ctrl+L"),
             "Commands": Action("Commands", "View", partial(jobs_bar.toggle_panel, "Commands"), "Ctrl+K"),
             "Devices": Action("Devices…", "View", self.show_devices, "Ctrl+D"),
@@ -211,6 +217,8 @@ class Window(QMainWindow):
             return
         if not dropped.is_data(path):
             self.files.open(str(path))
+        elif self.page is self._pages.get("Train"):
+            cast("TrainPage", self.page).take(path)
         elif self.document.is_open:
             self.show_page("Data")
             cast("DataPage", self.page).take(path)

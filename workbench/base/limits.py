@@ -67,6 +67,7 @@ LINKED_WAYS = Limit(100, "ways", "Take out the links that repeat a folder.")
 MADE_UP_SAMPLES = Limit(100_000, "samples", "Make up fewer: a few thousand are enough to calibrate and validate.")
 MADE_UP_VALUES = Limit(2000, "values", "Give real samples: made-up pictures or signals are nothing like real ones.")
 SAMPLES_LISTED = Limit(10_000, "samples", "List them a part at a time.")
+MASK_CLASSES = Limit(1000, "classes", "Save the masks as PNG, with one value or colour for each class.")
 PIXELS = Limit(128_000_000, "pixels", "Scale the image down.")
 
 PREDICTED_SAMPLES = Limit(100_000, "samples", "Give them in parts, or use `workbench run`.")

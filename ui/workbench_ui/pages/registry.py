@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from workbench.viewmodel import page_status
+from workbench.viewmodel import page_status, training
 from workbench.viewmodel.state import ViewState
 
 
@@ -17,6 +17,7 @@ PAGES = {
     "Network": Listing("workbench_ui.pages.network:NetworkPage", page_status.network_status),
     "Repair": Listing("workbench_ui.pages.repair.page:RepairPage", page_status.repair_status),
     "Data": Listing("workbench_ui.pages.data.page:DataPage", page_status.data_status),
+    "Train": Listing("workbench_ui.pages.train.page:TrainPage", training.train_status),
     "Precision": Listing("workbench_ui.pages.precision.page:PrecisionPage", page_status.precision_status),
     "Build": Listing("workbench_ui.pages.build.page:BuildPage", page_status.build_status),
     "Measure": Listing("workbench_ui.pages.measure.page:MeasurePage", page_status.measure_status),
