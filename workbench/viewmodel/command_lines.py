@@ -134,7 +134,9 @@ COMMANDS: dict[str, Callable[..., Argv]] = {
     "bench_batches": lambda engine, threads=None: command("batches", engine=engine, threads=threads),
     "profile": lambda engine: command("profile", engine=engine),
     "explain": lambda engine: command("explain", engine=engine),
-    "time_precisions": lambda device=None, **rest: command("precisions", device=device, **rest),
+    "time_precisions": lambda device=None, batch_size=None, **rest: command(
+        "precisions", device=device, batch=batch_size, **rest
+    ),
     "best": lambda targets=(), **rest: command("best", **rest, target=list(targets)),
     "advise": lambda apply=False, threads=None: command("advise", apply=apply, threads=threads),
     "compare": lambda other=None, part=None, **rest: command("compare", *filter(None, [other]), network=part, **rest),

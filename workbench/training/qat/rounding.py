@@ -37,7 +37,7 @@ class Rounding(Record):
 
 
 def find_rounding(network: ir.Model, inputs: Arrays) -> Rounding:
-    calibration = Calibration(ranges=calibrate(network, _HeldSamples(inputs), Reporter()), method=DEFAULT_METHOD)
+    calibration = Calibration(ranges=calibrate(network, HeldSamples(inputs), Reporter()), method=DEFAULT_METHOD)
     plan = prepare_quantization(simplified_fp32(network), Mix("int8", {}, _SCHEME, calibration, plain=True))
     placement, tensors = plan.placement(), dict[str, list[Steps]]()
     for value, range_name in placement.tensors.items():
@@ -54,7 +54,7 @@ def find_rounding(network: ir.Model, inputs: Arrays) -> Rounding:
     return Rounding(tensors=tensors, layers=layers)
 
 
-class _HeldSamples(Samples):
+class HeldSamples(Samples):
     def __init__(self, arrays: Arrays) -> None:
         self._arrays, self.count = arrays, len(next(iter(arrays.values())))
 
