@@ -67,6 +67,12 @@ def test_a_column_of_words_gives_classes(tmp_path):
     found = split.open()[0].rows(range(8))
     assert split.summary.classes == ("large", "small")
     assert found.targets.tolist() == (found.inputs["input"][:, 0] < 4).tolist()
+    (tmp_path / "iris.csv").write_text(f"length,width,species\nabout 1,0.5,small\n{rows}")
+    with pytest.raises(InputError, match="line 2 has no number in column 1"):
+        scanned(tmp_path / "iris.csv", signature((2,), (3,)))
+    (tmp_path / "iris.csv").write_text(f"length,width,species,place\n{rows}".replace("e\n", "e,x\n"))
+    with pytest.raises(InputError, match=r"(?s)which of species, .* is to be learned.*--targets"):
+        scanned(tmp_path / "iris.csv", signature((2,), (3,)))
 
 
 def test_arrays_give_values_from_one_file_or_from_a_folder(tmp_path):

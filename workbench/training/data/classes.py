@@ -47,7 +47,7 @@ class Classes:
 
 def spelling(label: str) -> str:
     """What two ways to write one class share. The case of a letter or two may be all that tells classes apart."""
-    words = " ".join(unicodedata.normalize("NFC", label).replace("_", " ").split()) or label
+    words = " ".join(unicodedata.normalize("NFKC", label).replace("_", " ").split()) or label
     return words.casefold() if len(words) > 2 else words
 
 

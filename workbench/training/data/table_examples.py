@@ -31,6 +31,7 @@ from workbench.training.data.examples import Examples, output_sizes
 from workbench.training.data.records import TrainingData
 
 _TARGET = re.compile(r"(target|output|action|act|response)s?[\W_\d]*([(\[].*)?", re.IGNORECASE)
+_SUMMARY = re.compile(r"(grand |sub)?(total|sum|mean|average|avg|median|count|min|max|std|sd)", re.IGNORECASE)
 _NAME_THEM = "Name them by heading or by number from 1, under Advanced on the Train page or with {}."
 
 
@@ -44,7 +45,9 @@ class _TableRows(ArraySamples):
 def table_examples(path: Path, data: TrainingData, signature: Signature, preprocessing: Preprocessing) -> Examples:
     shapes = {tensor.name: signature.sample_shape(tensor) for tensor in signature.inputs}
     sizes = {name: math.prod(shape) for name, shape in shapes.items()}
-    table = Table(path, *find_rows(read_csv(path), list(shapes), path))
+    lines = read_csv(path)
+    table = Table(path, *find_rows(lines, list(shapes), path))
+    _check_no_row_is_lost(table, lines)
     inputs = table.chosen(data.columns, sum(sizes.values())) if data.columns else []
     targets = _named(table, data.targets) or _headed_as_targets(table, inputs, signature)
     inputs = inputs or _input_columns(table, targets, sizes, signature)
@@ -61,6 +64,12 @@ def table_examples(path: Path, data: TrainingData, signature: Signature, preproc
     }
     samples = _TableRows(path, signature, preprocessing, stored)
     samples.lines = table.lines
+    if not targets:
+        others = [
+            heading or f"column {index + 1}" for index, heading in enumerate(table.headings) if index not in inputs
+        ]
+        doubt = f"Its headings do not show which of {', '.join(others[:12])} is to be learned."
+        samples.notes = (doubt if others else "All its columns go to the inputs.",) * (data.task != "unlabelled")
     taken = {"columns": _names(table, inputs), "targets": _names(table, targets)}
     if not targets or data.task == "unlabelled":
         return Examples(path, samples, columns=taken["columns"])
@@ -109,6 +118,18 @@ def values_of_files(
     if not must and (len(np.unique(values)) <= 2 or headings[targets[0]].lower().startswith("class")):
         return None
     return values, tuple(headings[index] or f"column {index + 1}" for index in targets)
+
+
+def _check_no_row_is_lost(table: Table, lines: Sequence[CsvRow]) -> None:
+    """In a narrow table, a first or last row with a faulty cell passes for a heading or a remark."""
+    for line in lines:
+        is_beside = line.number in (table.lines[0].number - 1, table.lines[-1].number + 1)
+        if not is_beside or len(line.cells) != len(table.headings) or _SUMMARY.match(line.cells[0]):
+            continue
+        are_numbers = {index: is_number(line.cells[index]) for index in table.numeric}
+        if any(are_numbers[index] and not line.cells[index].isdecimal() for index in table.numeric):
+            for index in (index for index in table.numeric if not are_numbers[index]):
+                raise BadSample(table.path, f"line {line.number}", f"has no number in column {index + 1}")
 
 
 def _named(table: Table, names: Sequence[str]) -> list[int]:

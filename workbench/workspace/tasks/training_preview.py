@@ -8,7 +8,7 @@ from workbench.training.data.preview import TrainingPreview
 from workbench.training.requests import TrainingRequest
 from workbench.workspace.tasks.training import plan
 
-_THUMBNAILS = 32
+_THUMBNAILS = 28
 
 
 def preview(reporter: Reporter, recipe: Recipe, request: TrainingRequest) -> TrainingPreview:

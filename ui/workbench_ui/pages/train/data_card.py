@@ -15,7 +15,7 @@ from workbench_ui.widgets.picture_marks import Marks, with_marks
 from workbench_ui.widgets.thumbnails import Thumbnails, picture_of
 
 KINDS = "Arrays and tables (*.npy *.npz *.mat *.csv *.tsv *.txt)"
-_SIDE = 80
+_SIDE = 84
 _FOLDERS = "A folder for each class, or images with a labels.csv. For segmentation, folders named images and masks."
 _FILES = "A table with a column for each input and target, or an .npz or .mat with the inputs and labels or targets."
 
