@@ -42,7 +42,9 @@ def take(window: Window, folder: Path, measured: Path | None) -> None:
     shoot("start")
     click("Cart-pole policy", "Next: Repair")
     shoot("repair")
-    click("Repair all", "Next: Data", "Next: Precision", "Next: Build", "Build")
+    click("Repair all")
+    window.show_page("Build")
+    click("Build")
     window.jobs_bar.show_panel("Commands")
     settle()
     shoot("build")
@@ -63,7 +65,7 @@ def take(window: Window, folder: Path, measured: Path | None) -> None:
     settle()
     click("Digit classifier", "Next: Data")
     shoot("data")
-    click("Next: Precision", "int8", "Calibrate", "Rank layers")
+    click("Next: Precision", "Calibrate", "Rank layers")
     shoot("precision")
     workspace = window.document.workspace
     for precision in ("fp32", "int8"):

@@ -11,6 +11,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 from PySide6.QtCore import QEventLoop, Qt, QTimer
 from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QFileDialog, QMessageBox
 
@@ -111,6 +112,8 @@ class Tour:
         self.do("Open another network", lambda: self.window.files.open("sample:cartpole"))
         self.run("repair")
         self.click("Repair all")
+        if "data" in (parts or PARTS):
+            self.observations()
 
     def measure(self):
         page = self.window.page
@@ -145,11 +148,33 @@ class Tour:
         self.do("Change the preset", lambda: self.window.page.preset.textActivated.emit("unit"))
         self.run("undo")
         self.run("undo")
+        page = self.window.page
+        self.click("Advanced", "Advanced")
+        self.do("Show the validation samples", lambda: page.browser.show_purpose("validation"))
+        self.do("Scroll the samples", page.browser.grid.scrollToBottom)
+        self.do("Show one class", lambda: page.browser.classes.selectRow(1))
+        self.do("Split the data", lambda: page.validation.chosen.emit({"hold_out": 0.3}))
+        self.run("undo")
+        self.do("Open a sample", lambda: page.browser.grid.chosen.emit(0))
+
+    def observations(self):
+        """On the cart-pole, with a table of 100,000 rows."""
+        table = self.scratch / "log.csv"
+        rows = np.random.default_rng(0).normal(size=(100_000, 4))
+        np.savetxt(table, rows, "%.5f", ",", header="x,v,angle,rate", comments="")
+        self.run("data")
+        self.click("Make up observations…")
+        dialog, page = QApplication.activeModalWidget(), self.window.page
+        self.do("Type a range", lambda: (dialog.low.setText("-1"), dialog.high.setText("1")))
+        self.click("Make them up")
+        self.do("Add a long table", lambda: page.take(table))
+        self.do("Scroll the table", page.browser.table.scrollToBottom)
+        self.click("Columns…", "Clear")
+        self.close_dialog()
 
     def precision(self):
         self.run("precision")
         page = self.window.page
-        self.click("int8")
         self.do("Select a layer on Precision", lambda: page.table.selectRow(3))
         self.do("Scroll the ranges", page.table.scrollToBottom)
         self.do("Pin a layer", lambda: page.start(self.document.workspace.pin(page.table.current_key, "fp32")))
@@ -159,6 +184,7 @@ class Tour:
     def engines(self):
         self.run("build")
         form = self.window.page.form
+        self.click("Advanced")
         for index in reversed(range(form.target.count())):
             self.do("Choose a target", lambda index=index: form.target.setCurrentIndex(index))
         self.click("Build")

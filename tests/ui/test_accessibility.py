@@ -15,6 +15,7 @@ from PySide6.QtWidgets import (
     QLineEdit,
     QProgressBar,
     QTabBar,
+    QTableView,
     QWidget,
 )
 
@@ -24,7 +25,7 @@ from workbench_ui.pages.registry import PAGES
 
 CONTROLS = (QAbstractButton, QAbstractScrollArea, QAbstractSpinBox, QComboBox, QLineEdit, QProgressBar, QTabBar)
 # Their parts go by their own names.
-COMPOUND = (QAbstractSpinBox, QComboBox, QTabBar)
+COMPOUND = (QAbstractSpinBox, QComboBox, QTabBar, QTableView)
 
 
 def faults_in(top):
@@ -86,6 +87,7 @@ def test_every_control_of_every_page_tab_and_dialog(user, tmp_path):
     user.page.show_tab("Which GPU")
     look_at_dialog(lambda: user.click("Add a GPU…"))
     user.go_to("Build")
+    user.click("Advanced")
     for index in range(user.page.form.target.count()):
         user.page.form.target.setCurrentIndex(index)
         look()

@@ -20,6 +20,7 @@ def test_the_listed_commands_make_the_same_project(user, tmp_path):
     user.go_to("Repair")
     user.click("Repair all")
     user.go_to("Build")
+    user.click("Advanced")
     user.type(user.page.form.name, "it's mine")
     user.click("Copy the main button’s command")
     offered = QApplication.clipboard().text()

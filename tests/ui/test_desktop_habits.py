@@ -35,7 +35,7 @@ def test_the_main_buttons_lead_from_launch_to_a_tested_bundle_in_ten_clicks(user
     user.click("Cart-pole policy")
     while not user.document.workspace.engines:
         user.click(user.page.main_button.text(), user.page)
-    user.click("Export…", user.window.top_bar)
+    user.click("Export…", user.window.rail)
     user.click("Use the defaults")
     user.click("Export")
     assert "self-test passed" in user.text_in(QApplication.activeModalWidget())
@@ -55,8 +55,8 @@ def test_networks_and_data_can_be_dropped(user):
     assert "Drop the folder" in user.page.banner.text
     drop(user, user.page.canvas.view, DIGITS / "validation")
     assert user.status("Data") == ("done", "100 + 100 images")
-    assert "held out of the calibration data" in user.text_in(user.page.validation)
-    drop(user, user.page.calibration.samples, DIGITS / "calibration")
+    assert "Held out of the calibration data" in user.text_in(user.page.validation)
+    drop(user, user.page.calibration, DIGITS / "calibration")
     assert user.status("Data") == ("done", "75 + 25 images")
     drop(user, user.page.validation, DIGITS)
     assert user.status("Data") == ("done", "100 + 200 images")

@@ -68,6 +68,7 @@ def test_what_a_real_build_refuses_is_a_blocker_with_replacements(user, tmp_path
     user.open(write_network(tmp_path / "dense.onnx", text, {"w": np.ones((8, 8))}))
     user.go_to("Build")
     user.choose(user.page.form.target, "TensorRT-RTX")
+    user.click("Advanced")
     field = next(each for each in user.page.findChildren(QLineEdit) if each.accessibleName() == "Compute capabilities")
     user.type(field, "7.5")
     user.click("Build", user.page)

@@ -15,20 +15,21 @@ POLICY = "g (float[N,2] x) => (float[N,2] y) { y = Tanh(x) }"
 def test_a_c_engine_is_exported_as_a_library_under_its_own_name(user, tmp_path):
     user.open(write_network(tmp_path / "policy.onnx", POLICY))
     user.go_to("Data")
-    assert "Drop a table" in user.text_in(user.page.calibration)
+    assert "Drop a table" in user.text_in(user.page)
     user.go_to("Precision")
-    assert "fp32 needs no calibration" in user.text_in(user.page)
+    assert "you can go on to Build" in user.text_in(user.page)
     user.go_to("Build")
     form = user.page.form
     assert "Generated C99" in user.text_in(user.page.details)
     user.choose(form.target, "C")
     assert "set Instructions to portable" in user.text_in(form)
+    user.click("Advanced")
     user.choose(next(each for each in form.findChildren(QComboBox) if each.findText("portable") > 0), "portable")
     assert "set Instructions" not in user.text_in(form)
     user.click("Build", user.page)
     assert {"Instructions", "portable", "C name", "Yes"} <= set(user.text_in(user.page.details).splitlines())
 
-    user.click("Export…", user.window.top_bar)
+    user.click("Export…", user.window.rail)
     user.click("Use the defaults")
     assert "C and C++ library, named network" in user.text_in(QApplication.activeModalWidget())
     user.click("Export")
@@ -36,6 +37,9 @@ def test_a_c_engine_is_exported_as_a_library_under_its_own_name(user, tmp_path):
     assert (tmp_path / "policy-c-fp32-library" / "network.h").is_file()
     export = user.window.rail.export
     assert (export.state, export.caption.text()) == ("unchecked", "not verified")  # The project has no data.
+    user.document.workspace.save(tmp_path / "p.wbproj")
+    user.open(tmp_path / "p.wbproj")
+    assert export.caption.text() == "not verified"
     user.document.jobs.watch(user.document.workspace.rename("y", "action"))
     user.settle()
     assert (export.state, export.caption.text()) == ("stale", "needs a rebuild")
@@ -45,7 +49,7 @@ def test_a_lone_int8_engine_offers_the_fp32_one_that_its_speed_is_judged_by(user
     user.click("Digit classifier")
     user.document.jobs.watch(user.document.workspace.build("ort-cpu", "int8", batch=2))
     user.go_to("Build")
-    user.page.form.name.setFocus()
+    user.page.form.batch.setFocus()
     user.click("Next: Measure")
     assert not isinstance(user.window.focusWidget(), QPushButton)
     user.click("Build one in fp32")

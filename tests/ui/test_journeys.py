@@ -26,7 +26,7 @@ def test_a_matlab_agent_becomes_a_bundle_that_gives_its_actions(user, tmp_path):
     user.click("Build", user.page)
     user.will_answer(tmp_path / "yaw.wbproj")
     user.click("Save")
-    user.click("Export…", user.window.top_bar)
+    user.click("Export…", user.window.rail)
     for button in ("Next", "Next", "Next", "Export"):
         user.click(button)
     assert "self-test passed" in user.text_in(QApplication.activeModalWidget())
@@ -45,14 +45,13 @@ def test_a_classifier_is_calibrated_built_measured_and_exported(user, tmp_path):
     for card, folder in ((user.page.calibration, "calibration"), (user.page.validation, "validation")):
         user.will_answer(SAMPLES / "digits" / folder)
         user.click("Folder…", card)
-    assert {card.samples.item(3).text() for card in (user.page.calibration, user.page.validation)} == {"class 3"}
+        assert user.page.browser.pages.at(3).class_name == "class 3"
     assert user.status("Data") == ("done", "100 + 200 images")
 
     user.click("Next: Precision")
-    user.click("int8")
     user.click("Calibrate", user.page)
     assert user.cells(user.page.table)[0][:3] == ["image", "", "0 to 1"]
-    user.click("Next: Build")
+    user.click("Next: Build in int8")
     user.click("Build", user.page)
     user.choose(user.page.form.precision, "fp32")
     user.click("Build", user.page)

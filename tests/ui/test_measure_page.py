@@ -273,6 +273,8 @@ def test_a_budget_that_the_samples_cannot_assure_says_so_before_the_search(user,
     assert "too few" not in user.text_in(dialog)
     user.click("Cancel")
     user.go_to("Build")
+    user.choose(user.page.form.precision, "int8")
+    user.click("Advanced")
     user.choose(user.page.form.budget.kind, "Minimum agreement, %")
     user.type(user.page.form.budget.limit, "100")
     user.settle()

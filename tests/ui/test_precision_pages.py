@@ -26,20 +26,21 @@ def test_data_is_mended_layers_are_ranked_and_pinned_and_a_budget_is_met(user, t
     user.click("Skip them")
     assert page.calibration.summary.text() == "100 images (1 skipped)"
 
+    user.click("Advanced")
     page.preprocessing.fields["mean"].setFocus()
     user.type(page.preprocessing.fields["mean"], "0.5")
     user.wait_until(lambda: "gets values from -0.5 to 0." in page.values.text())
     assert page.preset.currentText() == ""
     user.type(page.preprocessing.fields["deviation"], "0")
-    user.wait_until(lambda: "greater than 0" in page.problem.text())
+    user.wait_until(lambda: "greater than 0" in page.problem.text)
     user.choose(page.preset, "unit")
 
     user.go_to("Precision")
     page = user.page
-    user.click("int8")
     user.click("Rank layers")
     worst = user.document.project.results.effects[0].effects.layers[0].layer
     assert user.cells(page.table)[0][0] == worst
+    user.click("Advanced")
     user.will_answer(tmp_path / "ranges")
     user.click("Save…")
     user.will_answer(tmp_path / "ranges.json")
@@ -49,11 +50,15 @@ def test_data_is_mended_layers_are_ranked_and_pinned_and_a_budget_is_met(user, t
     user.click_row(page.table, worst)
     assert sum(chart.isVisible() for chart in page.details.findChildren(Histogram)) == 2
     user.choose(field(user, "Pin to"), "fp32")
+    user.click("Unpin")
+    assert user.document.project.recipe.pins == {}
+    user.click("Undo")
     user.click("Heat map")
     heat = page.canvas.view.boxes["layer", worst].heat
     assert (heat.level, heat.text.endswith("pinned to fp32")) == (1, True)
 
-    user.go_to("Build")
+    user.click("Next: Build in int8")
+    user.click("Advanced")
     user.choose(user.page.form.budget.kind, "Largest error")
     user.type(user.page.form.budget.limit, "1e-9")
     user.click("Build", user.page)

@@ -30,7 +30,7 @@ def export_status(user):
 
 
 def open_wizard(user):
-    user.click("Export…", user.window.top_bar)
+    user.click("Export…", user.window.rail)
     return QApplication.activeModalWidget()
 
 
@@ -87,7 +87,7 @@ def test_a_plain_build_is_unchecked_until_it_is_validated_and_its_remedy_mends_i
     form = user.page.form
     assert not form.plain.isVisible()
     user.click("Advanced")
-    assert not form.plain.isEnabled() and not list(faults_in(user.window))
+    assert not form.plain.isVisible() and not list(faults_in(user.window))
     user.choose(form.precision, "int8")
     user.qtbot.keyClick(form.plain, Qt.Key.Key_Space)
     form.batch.setValue(2)

@@ -19,7 +19,7 @@ def test_a_question_that_a_validation_raises_leads_to_the_data_page(user, tmp_pa
     assert "has been given the shape 1 × 4" in user.page.banner.text and "--crop" not in user.page.banner.text
     assert user.status("Data") == ("attention", "needs an answer")
     assert user.window.jobs_bar.message.text() == "Validate · needs an answer"
-    user.click("Export…", user.window.top_bar)
+    user.click("Export…", user.window.rail)
     for name in ("Use the defaults", "Export", "Answer on the Data page"):
         user.click(name)
     assert QApplication.activeModalWidget() is None

@@ -120,12 +120,12 @@ def test_a_network_that_moved_nearby_is_relinked_in_one_click(user, project):
     user.open(project)
     assert user.document.failure and str(folder) in user.window.notices.links.text
     export = user.window.rail.export
-    assert (export.state, export.caption.text(), export.isEnabled()) == ("attention", "needs the network", False)
+    assert (export.state, export.caption.text(), export.button.isEnabled()) == ("attention", "needs the network", False)
     for name in ("Build", "Measure"):
         user.go_to(name)
         assert "The network cannot be read" in user.page.main_button.toolTip()
     user.click("Relink")
-    assert (export.caption.text(), export.isEnabled()) == ("ready", True)
+    assert (export.caption.text(), export.button.isEnabled()) == ("ready", True)
     assert (user.document.failure, user.document.workspace.engines[0].state) == (None, "built")
     assert user.document.summary.outputs[0].name == "y"
 
@@ -143,7 +143,7 @@ def test_a_project_that_moved_alone_finds_its_files_in_a_chosen_folder(user, pro
     assert "network and calibration data cannot be found" in user.window.notices.links.text
     user.go_to("Data")
     data_page = user.page
-    assert "no longer there" in data_page.calibration.warnings.text()
+    assert "no longer there" in data_page.calibration.warnings.text
     user.go_to("Network")
     user.click("Relink files…", user.page)
     dialog = QApplication.activeModalWidget()
@@ -155,7 +155,7 @@ def test_a_project_that_moved_alone_finds_its_files_in_a_chosen_folder(user, pro
     user.click("Close", dialog)
     assert user.document.failure is None
     user.go_to("Data")
-    assert data_page.calibration.warnings.isHidden() and data_page.calibration.samples.count()
+    assert data_page.calibration.warnings.isHidden() and data_page.browser.pages.total
 
 
 def test_changed_data_is_told_of_on_opening_and_the_cache_can_be_cleaned(user, project):

@@ -12,7 +12,7 @@ def wizard_on(user, source, prepare):
     user.open(source)
     user.document.jobs.watch(prepare(user.document.workspace))
     user.settle()
-    user.click("Export…", user.window.top_bar)
+    user.click("Export…", user.window.rail)
     return QApplication.activeModalWidget()
 
 
@@ -54,7 +54,7 @@ def test_its_choices_stay_in_the_project_and_the_command_line_repeats_them(user,
     assert (bundle / "manifest.json").read_bytes() == manifest
 
     flip_a_byte(bundle / "model.onnx")
-    user.click("Export…", user.window.top_bar)
+    user.click("Export…", user.window.rail)
     wizard = QApplication.activeModalWidget()
     user.click("Next")
     assert (wizard.form_page.form.name, wizard.form_page.name.text()) == ("triton", "pets")

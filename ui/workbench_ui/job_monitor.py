@@ -55,13 +55,15 @@ class JobMonitor(QObject):
         on_end: Callable[[], object] | None = None,
         routine: bool = False,
         owner: QObject | None = None,
+        logged: bool = True,
     ) -> Job[Result]:
         """Call back on the window's thread. A cancelled job calls only `on_end`. A routine one is the window's own.
 
-        Once `owner` has been deleted, nothing is called.
+        Once `owner` has been deleted, nothing is called. Jobs that come by the hundred are best not `logged`.
         """
         self._watched[job] = _Watch(on_done, on_error, on_end, routine, owner or self)
-        self.history = [*self.history[-_MOST_REMEMBERED:], job]
+        if logged:
+            self.history = [*self.history[-_MOST_REMEMBERED:], job]
         job.subscribe(self._news.emit)
         return job
 

@@ -13,7 +13,7 @@ from PySide6.QtCore import QByteArray
 from workbench.base.errors import InputError
 from workbench.base.files import write_atomically
 
-_MOST_RECENT = 8
+_MOST_RECENT, _MOST_CHOICES = 8, 100
 
 
 class _File:
@@ -107,3 +107,17 @@ class Preferences:
     def add_recent(self, path: Path) -> None:
         paths = list(dict.fromkeys([path, *self.recent]))[:_MOST_RECENT]
         self._file.set("recent", "\n".join(map(str, paths)))
+
+    def choice_for(self, project: Path) -> str:
+        """The target and the precision that were last chosen for it, or nothing."""
+        return self._choices.get(str(project), "")
+
+    def set_choice_for(self, project: Path, choice: str) -> None:
+        if (choices := self._choices).pop(str(project), None) != choice:
+            kept = [*choices.items(), (str(project), choice)][-_MOST_CHOICES:]
+            self._file.set("choices", "\n".join(f"{chosen}\t{path}" for path, chosen in kept))
+
+    @property
+    def _choices(self) -> dict[str, str]:
+        lines = (line.partition("\t") for line in self._file.get("choices").splitlines())
+        return {path: choice for choice, _, path in lines}

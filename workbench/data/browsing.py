@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from workbench.base.errors import InputError, unknown_name
+from workbench.base.limits import SAMPLES_LISTED
 from workbench.data.dataset import ClassCount, Dataset, ListedSample, SampleList, Thumbnail
 from workbench.data.samples import BadSample, Samples
 from workbench.data.table_samples import TableSamples
-from workbench.network.sample_limits import SAMPLES_LISTED
 from workbench.network.tensors import Array
 
 # Of a table's columns, or of a sample's values.
@@ -35,7 +35,8 @@ class Browser:
 
     @property
     def classes(self) -> tuple[ClassCount, ...]:
-        return tuple(self._classes.values())
+        """In the network's order, where they are its classes."""
+        return tuple(sorted(self._classes.values(), key=lambda each: each.label or 0))
 
     def listed(self, start: int, count: int, of_class: str | int | None) -> SampleList:
         if start < 0 or count < 0:
@@ -57,6 +58,7 @@ class Browser:
             samples=[self._sample(index) for index in shown],
             headings=headings[:MOST_COLUMNS],
             goes_to=goes_to[:MOST_COLUMNS],
+            input_columns=[index + 1 for index in stored.columns] if isinstance(stored, TableSamples) else (),
             more_columns=max(len(headings) - MOST_COLUMNS, 0),
         )
 

@@ -170,6 +170,7 @@ class SampleList(Record):
     # For each of their cells: its heading, and the value of the network's inputs that it goes to, if any.
     headings: tuple[str, ...] = ()
     goes_to: tuple[str, ...] = ()
+    input_columns: tuple[int, ...] = ()  # Of a table: their numbers from 1, in the order of the inputs.
     more_columns: int = 0  # That are not listed.
 
 

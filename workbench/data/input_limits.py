@@ -5,10 +5,10 @@ from collections import Counter
 
 import onnx_ir as ir
 
+from workbench.base.limits import MADE_UP_VALUES
 from workbench.data.made_up import ValueLimits, value_labels
 from workbench.network.declared_limits import declared_limits
 from workbench.network.graph import name_of, signature_of
-from workbench.network.sample_limits import MADE_UP_VALUES
 
 
 def limits_of(network: ir.Model) -> tuple[ValueLimits, ...]:

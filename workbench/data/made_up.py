@@ -13,12 +13,12 @@ import numpy as np
 
 from workbench.base.errors import InputError, unknown_name
 from workbench.base.formatting import count
+from workbench.base.limits import MADE_UP_SAMPLES, MADE_UP_VALUES
 from workbench.base.records import Record
 from workbench.data.dataset import MADE_UP
 from workbench.data.holdout import FEWEST_TO_DIVIDE
 from workbench.data.number_parsing import decimal_mark, parse_number
 from workbench.data.samples import Samples
-from workbench.network.sample_limits import MADE_UP_SAMPLES, MADE_UP_VALUES
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array, Arrays, TensorInfo
 

@@ -239,7 +239,7 @@ class Table:
                 for columns in list(dict.fromkeys(map(tuple, options)))[:4]
             ],
             "If a column is missing, add it." * (len(self.numeric) == wanted and bool(suspects))
-            or "You can name any columns, in the network's order, by heading or by number from 1.",
+            or "You can also choose any other columns, in the network's order.",
         )
 
     def _holds(self) -> str:

@@ -1,14 +1,15 @@
 """What a front end needs to show the project's samples, and to ask for the ranges of made-up observations."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from itertools import groupby
 
 from workbench.base.errors import InputError
 from workbench.base.formatting import count
-from workbench.data.dataset import ClassCount, ColumnChoices, Dataset, ListedSample, SampleList
+from workbench.base.limits import MADE_UP_SAMPLES, MADE_UP_VALUES
+from workbench.data.dataset import ClassCount, ColumnChoices, Dataset, ListedSample, SampleList, is_table
 from workbench.data.holdout import FEWEST_TO_DIVIDE
 from workbench.data.made_up import USUAL_COUNT, MadeUp, Range, ValueLimits, checked_range, parse_end
-from workbench.network.sample_limits import MADE_UP_SAMPLES, MADE_UP_VALUES
 from workbench.network.summary import NetworkSummary
 
 __all__ = [
@@ -24,9 +25,10 @@ __all__ = [
     "SampleList",
     "ValueLimits",
     "checked_range",
+    "is_table",
     "parse_end",
 ]
-_MOST_RUNS = 8
+_MOST_RUNS, _LONGEST_NUMBER = 8, 15
 
 
 def takes_images(summary: NetworkSummary | None) -> bool:
@@ -68,6 +70,14 @@ def range_texts(ranges: Mapping[str, Range] | None, default: Range | None) -> li
 def number_text(number: float) -> str:
     """The shortest that reads back as the same number."""
     return repr(float(number)).removesuffix(".0")
+
+
+def cell_text(cell: str) -> str:
+    """As it is written, unless it is a number with more digits than anyone reads, as NumPy writes them."""
+    with suppress(ValueError):
+        if len(cell) > _LONGEST_NUMBER and not cell.isdecimal():
+            return f"{float(cell):.6g}"
+    return cell
 
 
 def ranges_in_words(dataset: Dataset) -> str:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from workbench.jobs.devices import ANY, LOCAL, split_device
 from workbench.network.signature import Signature
 from workbench.network.summary import NetworkSummary
-from workbench.precision.formats import LOWER_PRECISIONS, QUANTIZED
+from workbench.precision.formats import QUANTIZED, Precision
 from workbench.search.confidence_bounds import samples_needed, too_few_samples
 from workbench.targets.engine_spec import Budget
+from workbench.targets.registry import TARGETS
 from workbench.targets.spec import Target
 from workbench.viewmodel.state import UNREADABLE, ViewState
 from workbench.workspace.operations.engine_specs import default_name
@@ -36,26 +37,16 @@ class EngineDraft:
         if state.failure:
             return UNREADABLE
         if state.findings.get(target.name):
-            return f"The network has blockers for {target.title}. Fix them on the Repair page."
-        if not self.is_left_to_bundle and (found := state.availability.get(target.name)):
-            if not found.can_build:
-                instead = " Or tick Build on the board." * bool(target.deferring_option)
-                return f"{found.missing} The Devices list says how to get what is missing.{instead}"
-            for device in found.devices:
-                for precision, reason in device.cannot_run.items():
-                    if (device.id, precision) == (self.device, self.precision):
-                        return f"The {device.name} cannot run it: {reason}"
-        if self.precision in QUANTIZED and state.project.recipe.calibration_key is None:
-            return f"{self.precision} needs calibration data. Add it on the Data page."
-        if self.has_budget and self.precision not in LOWER_PRECISIONS:
-            return f"A budget searches from a lower precision upward. Choose one of {', '.join(LOWER_PRECISIONS)}."
+            return f"The network has blockers for {target.title}."
+        if reason := why_unusable(state, target):
+            return reason
+        if self.needs_data:
+            return f"{self.precision} needs calibration data."
         return None
 
     @property
-    def why_not_plain(self) -> str | None:
-        if self.precision not in LOWER_PRECISIONS:
-            return f"Only a build in a lower precision ({', '.join(LOWER_PRECISIONS)}) keeps layers in float."
-        return "A budget decides which layers stay in float." if self.has_budget else None
+    def needs_data(self) -> bool:
+        return self.precision in QUANTIZED and self.state.project.recipe.calibration_key is None
 
     def engine_in_the_way(self, name: str) -> Engine | None:
         """One of the same name and another target, precision or batch, which the new one would replace."""
@@ -70,16 +61,42 @@ def fixed_batch(summary: NetworkSummary) -> int | None:
     return Signature(inputs=summary.inputs, outputs=summary.outputs).fixed_batch
 
 
-def device_choices(state: ViewState, target: Target) -> tuple[dict[str, str], str | None]:
-    """Each choice's text and device, and the reason if there is nothing to choose from."""
+def must_defer(state: ViewState, target: Target) -> bool:
+    """Whether the only way to build for it is to leave that to the exported bundle."""
+    found = state.availability.get(target.name)
+    return bool(target.deferring_option) and found is not None and not found.can_build
+
+
+def why_unusable(state: ViewState, target: Target) -> str | None:
+    found = state.availability.get(target.name)
+    if found is None or found.can_build or target.deferring_option:
+        return None
+    return f"{found.missing} The Devices list says how to get what is missing."
+
+
+def usable_target(state: ViewState) -> Target:
+    """The chosen one if it can be built for, or else the first that can. Those with the precision come first."""
+    targets = [TARGETS[state.target], *TARGETS.values()]
+    return min(targets, key=lambda each: (bool(why_unusable(state, each)), state.precision not in each.precisions))
+
+
+def precisions_on(state: ViewState, target: Target, device: str) -> list[Precision]:
+    """Those of the target that the device can run."""
+    found = state.availability.get(target.name)
+    lacking = next((each.cannot_run for each in found.devices if each.id == device), {}) if found else {}
+    return [precision for precision in target.precisions if precision not in lacking]
+
+
+def device_choices(state: ViewState, target: Target) -> dict[str, str]:
+    """Each choice's text and device."""
     found = state.availability.get(target.name)
     if found is None or not found.devices:
         # An engine that can only be built is built here, whether or not there is a cluster.
-        return {"None here": f"@{LOCAL}" if state.cluster else ""}, found.missing if found else "Still looking."
+        return {"None here": f"@{LOCAL}" if state.cluster else ""}
     devices = {f"{device.id} · {device.name}": device.id for device in found.devices}
     if any(split_device(device)[1] for device in devices.values()):
-        return {"Any of the cluster": ANY} | devices, None
-    return devices | ({"Any that is free": ANY} if len(devices) > 1 and not state.cluster else {}), None
+        return {"Any of the cluster": ANY} | devices
+    return devices | ({"Any that is free": ANY} if len(devices) > 1 and not state.cluster else {})
 
 
 def too_few_samples_for(agreement: float | None, engines: Sequence[Engine]) -> str:

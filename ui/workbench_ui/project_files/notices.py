@@ -1,39 +1,41 @@
-"""The banners above every page, for what concerns the project as a whole, and the actions behind them."""
+"""The notices in the top bar, for what concerns the project as a whole, and the actions behind them."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import QEvent, QObject, QTimer
-from PySide6.QtWidgets import QFrame
+from PySide6.QtWidgets import QStackedLayout, QWidget
 
 from workbench import WorkbenchError, Workspace
 from workbench.base.files import state_warning
 from workbench.base.formatting import count, scaled
 from workbench.viewmodel import Conflict, Link, UnsavedWork
-from workbench_ui import theme
 from workbench_ui.document import Document
 from workbench_ui.project_files.open_save import ProjectFiles
 from workbench_ui.project_files.recovery_dialog import RecoveryDialog, time_of
 from workbench_ui.project_files.relink_dialog import RelinkDialog
-from workbench_ui.widgets.layout import column
-from workbench_ui.widgets.messages import Banner
+from workbench_ui.widgets.notice import LINE_HEIGHT, Notice
 
 # Polled, since a watch on a file ends when a save replaces it, and a network disk reports nothing.
 _LOOK_EVERY_MS = 1000
 
 
-class Notices(QFrame):
+class Notices(QWidget):
     def __init__(self, document: Document, files: ProjectFiles) -> None:
         super().__init__()
         self._document, self._files = document, files
-        self.state, self.unsaved, self.disk, self.links = self._banners = [Banner(slim=True) for _ in range(4)]
+        self.state, self.unsaved, self.disk, self.links = self._notices = [Notice() for _ in range(4)]
         self._offered: set[str] = set()
         self._is_reloading = False
-        self.setProperty("look", "top")
-        self.setLayout(column(*self._banners, gap=6, pad=(theme.PAD, 8)))
-        for banner in self._banners:
-            banner.installEventFilter(self)
+        layers = QStackedLayout(self)
+        layers.setStackingMode(QStackedLayout.StackingMode.StackAll)
+        for notice in self._notices:
+            layers.addWidget(notice)
+        for notice in self._notices:
+            notice.hide()
+            notice.installEventFilter(self)
         self.hide()
+        self.setFixedHeight(LINE_HEIGHT)
         self._timer = QTimer(self, interval=_LOOK_EVERY_MS)
         self._timer.timeout.connect(self._look_at_disk)
         self._timer.start()
@@ -44,9 +46,11 @@ class Notices(QFrame):
         document.jobs.watch(job, lambda text: self.state.show_warning(text) if text else None, routine=True)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
-        """With no banner shown, even the margin goes."""
+        """The newest lies on top, and dismissing it uncovers the one before."""
+        if event.type() == QEvent.Type.ShowToParent and isinstance(watched, Notice):
+            watched.raise_()
         if event.type() in (QEvent.Type.ShowToParent, QEvent.Type.HideToParent):
-            self.setVisible(not all(banner.isHidden() for banner in self._banners))
+            self.setVisible(not all(notice.isHidden() for notice in self._notices))
         return False
 
     def show_recovery(self) -> None:

@@ -1,8 +1,8 @@
-"""The buttons down the left side: one for each page, with its status, and one for Export."""
+"""The buttons down the left side: one for each page, with its status, and the button that exports."""
 
 from collections.abc import Mapping
 
-from PySide6.QtWidgets import QFrame
+from PySide6.QtWidgets import QFrame, QWidget
 
 from workbench.viewmodel.page_status import Status, export_status
 from workbench_ui import theme
@@ -10,7 +10,7 @@ from workbench_ui.document import Document
 from workbench_ui.glossary import GLOSSARY
 from workbench_ui.pages.registry import PAGES
 from workbench_ui.shell.action import Action
-from workbench_ui.widgets.controls import ElidedLabel, IconLabel, Tile, enable, label, tooltip
+from workbench_ui.widgets.controls import ElidedLabel, IconLabel, Tile, button, enable, label, tooltip
 from workbench_ui.widgets.layout import Grow, column, row
 
 _MARKS = {
@@ -42,6 +42,22 @@ class PageButton(Tile):
         self.setAccessibleDescription(f"{self.state}, {caption}")
 
 
+class ExportButton(QWidget):
+    """It opens the wizard and is no page, so it looks like a button, with its status under it."""
+
+    def __init__(self, action: Action) -> None:
+        super().__init__()
+        self.button = button(action.text(), action.run)
+        self._mark, self.caption = IconLabel("circle-outline", size=15), ElidedLabel(look="small")
+        self.setLayout(column(self.button, row(None, self._mark, self.caption, None, gap=5), gap=5, pad=(4, 0)))
+
+    def show_status(self, status: Status) -> None:
+        self.state, caption = status
+        self._mark.show_icon(*_MARKS[self.state])
+        self._mark.setVisible(self.state != "to do")
+        self.caption.setText(caption)
+
+
 class Rail(QFrame):
     def __init__(self, document: Document, actions: Mapping[str, Action]) -> None:
         super().__init__()
@@ -49,12 +65,11 @@ class Rail(QFrame):
         self.setProperty("look", "left")
         self.setFixedWidth(theme.RAIL_WIDTH)
         self.buttons = {name: PageButton(name, actions[name]) for name in PAGES}
-        self.export = PageButton("Export", actions["Export"])
-        self.export.setCheckable(False)
-        self.setLayout(column(*self.buttons.values(), self.export, None, gap=2, pad=(8, 10)))
+        self.export = ExportButton(actions["Export"])
+        self.setLayout(column(*self.buttons.values(), 10, self.export, None, gap=2, pad=(8, 10)))
 
     def refresh(self) -> None:
         for name, page in PAGES.items():
             self.buttons[name].show_status(page.status(self._document))
-        enable(self.export, self._actions["Export"].why_not(), GLOSSARY["Export"])
+        enable(self.export.button, self._actions["Export"].why_not(), GLOSSARY["Export"])
         self.export.show_status(export_status(self._document))

@@ -9,7 +9,8 @@ from workbench_ui.preferences import Preferences
 from workbench_ui.project_files.open_save import ProjectFiles
 from workbench_ui.widgets.controls import ElidedLabel, IconLabel, Tile, button, label
 from workbench_ui.widgets.layout import Grow, ScrollArea, add_to, clear, column, frame, row
-from workbench_ui.widgets.messages import Banner, EmptyState
+from workbench_ui.widgets.messages import EmptyState
+from workbench_ui.widgets.notice import Notice, NoticeLine
 
 _WIDTH = 940
 _INVITATION = (
@@ -24,7 +25,7 @@ class StartPage(ScrollArea):
         super().__init__("Start", column(None, centred, None, None, gap=0, pad=theme.PAD))
         self._document, self._preferences, self._files = document, preferences, files
         self._recent, self._recent_shown = column(gap=6), [Path()]
-        self.banner = Banner()
+        self.banner = Notice()
         self.main_button = button("Open…", files.ask_and_open, "main")
         opening = self._opening = EmptyState("file-tree-outline", *_INVITATION, self.main_button)
         samples = column(label("Samples", "heading"), gap=6)
@@ -34,9 +35,8 @@ class StartPage(ScrollArea):
         samples.addStretch(1)
         lists = row(Grow(column(label("Recent", "heading"), self._recent, None, gap=6)), Grow(samples), gap=24)
         welcome = label("From a trained network to a fast, verified, deployable engine.", tone="muted")
-        content = frame(
-            column(column(label("Network Workbench", "hero"), welcome, gap=2), self.banner, opening, lists, gap=18)
-        )
+        heading = column(label("Network Workbench", "hero"), NoticeLine(self.banner, welcome), gap=2)
+        content = frame(column(heading, opening, lists, gap=18))
         content.setMaximumWidth(_WIDTH)
         add_to(centred, None, Grow(content, 100), None)
 

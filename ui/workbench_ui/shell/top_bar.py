@@ -11,7 +11,7 @@ from workbench_ui.document import Document
 from workbench_ui.preferences import Preferences
 from workbench_ui.shell.action import Action
 from workbench_ui.widgets.controls import ElidedLabel, button, label, menu_button, tooltip
-from workbench_ui.widgets.layout import row
+from workbench_ui.widgets.layout import Grow, row
 
 
 class TopBar(QFrame):
@@ -35,11 +35,14 @@ class TopBar(QFrame):
             for name in ("Open", "Save", "Undo", "Redo")
         }
         left = list(self.buttons.values())
-        self.buttons |= {name: button(actions[name].text(), actions[name].trigger) for name in ("Devices", "Export")}
-        right = self.buttons["Devices"], 6, self.buttons["Export"]
-        self.setLayout(
-            row(self._menu_button, 6, self._title, 6, self._unsaved, 12, *left, None, *right, gap=2, pad=(10, 7))
-        )
+        self.buttons["Devices"] = button(actions["Devices"].text(), actions["Devices"].trigger)
+        self._middle = row(None, gap=0, pad=(10, 0))
+        start = self._menu_button, 6, self._title, 6, self._unsaved, 12
+        self.setLayout(row(*start, *left, Grow(self._middle), self.buttons["Devices"], gap=2, pad=(10, 7)))
+
+    def hold(self, notices: QWidget) -> None:
+        """What concerns the project as a whole is said beside its name, where it moves nothing."""
+        self._middle.addWidget(notices, 1000)
 
     def refresh(self) -> None:
         document = self._document

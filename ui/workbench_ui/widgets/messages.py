@@ -16,8 +16,7 @@ from workbench_ui.widgets.notice import split_code
 class Banner(Card):
     """A whole message with its fix, for a dialog, which grows to hold it. A page has a `Notice` instead."""
 
-    def __init__(self, *, slim: bool = False) -> None:
-        """A `slim` one has its button beside its words."""
+    def __init__(self) -> None:
         super().__init__()
         self._icon = IconLabel("alert-circle", "bad")
         text = partial(label, wrap=True, selectable=True)
@@ -28,13 +27,9 @@ class Banner(Card):
         self._action: Callable[[], object] = self.hide
         self._offer = button("", lambda: self._action())
         buttons = row(copy, IconButton("close", "Dismiss", self.hide), gap=0)
-        words = column(self._problem, self._fix, self._code, gap=3, pad=(0, 0 if slim else 6))
-        if slim:
-            self.setLayout(row(self._icon, Grow(words), self._offer, buttons, pad=(10, 5)))
-        else:
-            words.addLayout(row(self._offer, None))
-            icon = column(6, self._icon, None, gap=0)
-            self.setLayout(row(icon, Grow(words), column(buttons, None, gap=0), pad=(10, 4)))
+        words = column(self._problem, self._fix, self._code, row(self._offer, None), gap=3, pad=(0, 6))
+        icon = column(6, self._icon, None, gap=0)
+        self.setLayout(row(icon, Grow(words), column(buttons, None, gap=0), pad=(10, 4)))
         self.setSizePolicy(self.sizePolicy().horizontalPolicy(), self.sizePolicy().Policy.Maximum)
         self.hide()
 

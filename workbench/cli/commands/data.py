@@ -22,7 +22,7 @@ from workbench.viewmodel import (
     Purpose,
     separation_in_words,
 )
-from workbench.viewmodel.data import USUAL_COUNT, parse_ranges, ranges_in_words
+from workbench.viewmodel.data import USUAL_COUNT, cell_text, parse_ranges, ranges_in_words
 
 _SET = f"Changes one setting of the preprocessing: {', '.join(Preprocessing.model_fields)}. Can be repeated."
 _RANGE = "To make up one value or a whole input. With no name, those that have no finite limits. Can be repeated."
@@ -156,7 +156,7 @@ def samples(
         terminal.say()
     headings = listed.headings[:_MOST_CELLS]
     rows = [
-        [each.name, *[each.class_name] * bool(classes), *(each.cells[: len(headings)] or [""] * len(headings))]
+        [each.name, *[each.class_name] * bool(classes), *map(cell_text, each.cells[: len(headings)])]
         for each in listed.samples
     ]
     if rows:

@@ -137,7 +137,7 @@ def _cpu_error(on_cpu: dict[str, tuple[str, list[str]]]) -> WorkbenchError:
     reason = "ONNX Runtime would run it on the CPU."
     findings = [Finding(layer=(layers or [name])[0], op=op, reason=reason) for name, (op, layers) in on_cpu.items()]
     error = LayersRefused(TARGET.title, findings)
-    error.fix = "Set allow_cpu=true to run them there."
+    error.fix = "To run them there, allow it under Advanced on the Build page, or add `--set allow_cpu=true`."
     return error
 
 

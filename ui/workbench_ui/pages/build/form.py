@@ -1,32 +1,36 @@
-"""The form for a new engine: its target, precision, batch size, device, budget and options."""
+"""The form for a new engine: its target, precision and batch size, with all else under Advanced."""
 
 from typing import Any
 
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
+from PySide6.QtGui import QStandardItemModel
 from PySide6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLineEdit, QSizePolicy, QSpinBox, QWidget
 
-from workbench.viewmodel import DEFAULT_LOWER, LARGEST_BATCH, LOWER_PRECISIONS, TARGETS, Engine, Target
-from workbench.viewmodel.engine_draft import EngineDraft, device_choices, fixed_batch
+from workbench.viewmodel import FORMATS, LARGEST_BATCH, LOWER_PRECISIONS, TARGETS, Engine, Target
+from workbench.viewmodel.engine_draft import (
+    EngineDraft,
+    device_choices,
+    fixed_batch,
+    must_defer,
+    precisions_on,
+    usable_target,
+    why_unusable,
+)
 from workbench_ui import theme
 from workbench_ui.document import Document
 from workbench_ui.glossary import GLOSSARY, meaning_of
 from workbench_ui.pages.build.option_fields import OptionFields
 from workbench_ui.pages.common.fields import BudgetFields
-from workbench_ui.widgets.controls import (
-    Disclosure,
-    ElidedLabel,
-    enable,
-    label,
-    narrow_combo,
-    restyle,
-    set_help,
-    set_items,
-    tooltip,
-)
+from workbench_ui.widgets.advanced import Advanced
+from workbench_ui.widgets.controls import ElidedLabel, enable, narrow_combo, set_help, set_items, tooltip
 from workbench_ui.widgets.layout import Card, Grow, column, frame, row
+from workbench_ui.widgets.notice import Notice, NoticeLine
 
 _COLUMNS = 4
 _PLAIN = "A plain engine keeps no layer in float for accuracy’s sake, so it may be poor."
+_ON_THE_BOARD = "The exported bundle will build it, on the machine that it is taken to."
+_PORTABLE = "For a processor unlike this one, such as a board’s, set Instructions to portable under Advanced."
+_TIP = Qt.ItemDataRole.ToolTipRole
 
 
 class BuildForm(Card):
@@ -35,142 +39,165 @@ class BuildForm(Card):
     def __init__(self, document: Document) -> None:
         super().__init__()
         self._document = document
-        self._precision_followed = ""
+        self.chosen: Target = TARGETS[document.target]
         self.target, self.precision, self.device = QComboBox(), QComboBox(), narrow_combo("Device")
-        self.target.addItems([target.title for target in TARGETS.values()])
-        for index, target in enumerate(TARGETS.values()):
-            self.target.setItemData(index, tooltip(target.summary), Qt.ItemDataRole.ToolTipRole)
+        for name, target in TARGETS.items():
+            self.target.addItem(target.title, name)
         self.batch, self.name = QSpinBox(minimum=1, maximum=LARGEST_BATCH), QLineEdit()
-        self._remark = label(tone="muted", wrap=True)
-        self.budget = BudgetFields(self)
-        grid = self._grid = QGridLayout()
-        grid.setSpacing(theme.GAP)
-        common: dict[str, QWidget] = {
-            "Target": self.target,
-            "Precision": self.precision,
-            "Batch": self.batch,
+        self.budget, self.plain = BudgetFields(self), QCheckBox("Plain: keep no layer in float for accuracy’s sake")
+        set_help(self.plain, GLOSSARY["Plain"])
+        self.notice, self._summary = Notice(can_be_dismissed=False), ElidedLabel(tone="muted")
+        rare = {
             "Name": self.name,
             "Device": self.device,
             "Accuracy budget": self.budget.kind,
             "Limit": self.budget.limit,
         }
-        for index, field in enumerate(common.items()):
-            grid.addWidget(_captioned(*field), *divmod(index, _COLUMNS))
-            grid.setColumnStretch(index % _COLUMNS, 1)
-        # By target, once it has been chosen.
-        self._options: dict[str, OptionFields] = {}
-        self._option_boxes: dict[str, list[QWidget]] = {}
-        self._first_option = len(common)
-        self.plain = QCheckBox("Plain: keep no layer in float for accuracy’s sake")
-        self.advanced = Disclosure("Advanced", self.plain)
-        last_line = row(Grow(self._remark), column(None, self.advanced, gap=0))
-        self.setLayout(column(label("New engine", "strong"), grid, last_line, self.plain, pad=14))
-        self.plain.toggled.connect(self.changed)
-        self._show_target()
-        self.target.currentIndexChanged.connect(self._show_target)
-        self.precision.currentIndexChanged.connect(self.changed)
-        self.batch.valueChanged.connect(self.changed)
-        self.budget.changed.connect(self._follow_budget)
-        self.device.currentIndexChanged.connect(self.changed)
-
-    @property
-    def chosen(self) -> Target:
-        return list(TARGETS.values())[self.target.currentIndex()]
+        self._boxes = {field: _captioned(title, field) for title, field in rare.items()}
+        self._options: dict[str, OptionFields] = {}  # By target, once it has been chosen.
+        self._placed: list[QWidget] = []
+        self._grid = QGridLayout()
+        self._grid.setSpacing(theme.GAP)
+        for index in range(_COLUMNS):
+            self._grid.setColumnStretch(index, 1)
+        self.advanced = Advanced(self._grid, self.plain)
+        common = (("Target", self.target, 2), ("Precision", self.precision, 1), ("Batch", self.batch, 1))
+        fields = row(*(Grow(_captioned(title, field), share) for title, field, share in common))
+        self.setLayout(column(fields, NoticeLine(self.notice, self._summary), self.advanced, gap=8, pad=14))
+        self.target.currentIndexChanged.connect(self._choose)
+        self.precision.currentIndexChanged.connect(self._choose)
+        for signal in (self.plain.toggled, self.batch.valueChanged, self.device.currentIndexChanged):
+            signal.connect(self.changed)
+        self.name.textChanged.connect(self.changed)
+        self.budget.changed.connect(self.changed)
 
     @property
     def why_not(self) -> str | None:
-        return self._draft.why_not or self.budget.why_not
+        return self.draft.why_not or (self.budget.why_not if self._has_budget else None)
 
     @property
-    def _draft(self) -> EngineDraft:
+    def draft(self) -> EngineDraft:
         choices = self.precision.currentText(), self.batch.value(), self.device.currentData()
-        return EngineDraft(self._document, self.chosen, *choices, self.budget.is_set, self._is_left_to_bundle)
-
-    @property
-    def _is_left_to_bundle(self) -> bool:
-        return bool(self._options[self.chosen.name].changed_values().get(self.chosen.deferring_option))
+        return EngineDraft(self._document, self.chosen, *choices, self._has_budget, self._is_left_to_bundle)
 
     @property
     def engine_in_the_way(self) -> Engine | None:
-        return self._draft.engine_in_the_way(self.name.text().strip())
+        return self.draft.engine_in_the_way(self.name.text().strip())
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """The arguments of the workspace's `build`."""
+        """The arguments of the workspace's `build`. What is hidden has no part in them."""
         return {
             "target": self.chosen.name,
             "precision": self.precision.currentText(),
             "name": self.name.text().strip() or None,
             "batch": self.batch.value() if self.batch.isEnabled() else None,
             "device": None if self._is_left_to_bundle else self.device.currentData(),
-            "options": self._options[self.chosen.name].changed_values(),
-            "min_agreement": self.budget.min_agreement,
-            "max_error": self.budget.max_error,
-            "plain": self.plain.isChecked() and not self._draft.why_not_plain,
+            "options": self._option_values,
+            "min_agreement": self.budget.min_agreement if self._has_budget else None,
+            "max_error": self.budget.max_error if self._has_budget else None,
+            "plain": self._is_plain,
         }
+
+    @property
+    def _is_lower(self) -> bool:
+        return self.precision.currentText() in LOWER_PRECISIONS
+
+    @property
+    def _has_budget(self) -> bool:
+        return self._is_lower and self.budget.is_set
+
+    @property
+    def _is_plain(self) -> bool:
+        return self._is_lower and not self._has_budget and self.plain.isChecked()
+
+    @property
+    def _option_values(self) -> dict[str, object]:
+        forced = {self.chosen.deferring_option: True} if must_defer(self._document, self.chosen) else {}
+        return self._options[self.chosen.name].changed_values() | forced
+
+    @property
+    def _is_left_to_bundle(self) -> bool:
+        return bool(self._option_values.get(self.chosen.deferring_option))
 
     def refresh(self) -> None:
         document = self._document
-        if document.precision != self._precision_followed:
-            self._precision_followed = document.precision
-            if document.precision not in self.chosen.precisions:
-                self.target.setCurrentText(
-                    next(t.title for t in TARGETS.values() if document.precision in t.precisions)
-                )
-            self.precision.setCurrentText(document.precision)
+        self._show_targets()
+        devices = device_choices(document, self.chosen)
+        set_items(self.device, devices, self.device.currentData())
+        offered = precisions_on(document, self.chosen, "" if self._is_left_to_bundle else self.device.currentData())
+        set_items(self.precision, {name: name for name in offered}, document.precision)
+        for index, name in enumerate(offered):
+            self.precision.setItemData(index, tooltip(FORMATS[name].description), _TIP)
         if (summary := document.summary) is not None:
             fixed = fixed_batch(summary)
             self.batch.setValue(fixed or self.batch.value())
-            enable(
-                self.batch, f"The network fixes it at {fixed}." if fixed else None, "How many samples one run takes."
-            )
-        self._show_devices()
-        self.name.setPlaceholderText(self._draft.default_name)
-        enable(self.plain, self._draft.why_not_plain, GLOSSARY["Plain"])
-        found, caution = document.availability.get(self.chosen.name), ""
-        if self._is_left_to_bundle:
-            caution = "The exported bundle will build it, on the machine that it is taken to."
-        elif found and not found.devices:
-            caution = "No device here can run it, so the engine will be built and not run."
-        elif "instructions" in self.chosen.options.model_fields and "instructions" not in self.arguments["options"]:
-            caution = "For a processor unlike this one, such as a board’s, set Instructions to portable."
-        warning = (
-            self.why_not
-            or _PLAIN * self.arguments["plain"]
-            or self.budget.why_samples_are_too_few(document.workspace.engines)
-        )
-        self._remark.setText(warning or f"{self.chosen.summary} {caution}")
-        restyle(self._remark, tone="warning" if warning else "muted")
+            enable(self.batch, f"The network fixes it at {fixed}." if fixed else None, GLOSSARY["Batch"])
+        self.name.setPlaceholderText(self.draft.default_name)
+        self._show_rare_fields(has_devices=len(devices) > 1 and not self._is_left_to_bundle)
+        self._summary.setText(self.chosen.summary)
+        self._show_notice()
 
-    def _follow_budget(self) -> None:
-        if self.budget.is_set and self.precision.currentText() not in LOWER_PRECISIONS:
-            self.precision.setCurrentText(DEFAULT_LOWER)
+    def _choose(self) -> None:
+        """A precision that the new target lacks gives way to its first."""
+        target = TARGETS[self.target.currentData()]
+        precision = next((each for each in target.precisions if each == self.precision.currentText()), None)
+        self._document.choose_precision(precision or target.precisions[0], target.name)
         self.changed.emit()
 
-    def _show_devices(self) -> None:
-        devices, why_not = device_choices(self._document, self.chosen)
-        set_items(self.device, devices, self.device.currentData())
-        enable(self.device, "The board chooses it." if self._is_left_to_bundle else why_not)
-
-    def _show_target(self) -> None:
-        kept = self.precision.currentText()
+    def _show_targets(self) -> None:
+        document, model = self._document, self.target.model()
+        assert isinstance(model, QStandardItemModel)
+        for index, target in enumerate(TARGETS.values()):
+            why_not, item = why_unusable(document, target), model.item(index)
+            item.setEnabled(not why_not)
+            item.setText(target.title + " (not available here)" * bool(why_not))
+            item.setToolTip(tooltip(why_not or target.summary))
+        self.chosen = usable_target(document)
+        with QSignalBlocker(self.target):
+            self.target.setCurrentIndex(self.target.findData(self.chosen.name))
         if self.chosen.name not in self._options:
             fields = self._options[self.chosen.name] = OptionFields(self.chosen.options)
-            fields.on_switch(self.changed.emit)
-            self._option_boxes[self.chosen.name] = [_captioned(*field) for field in fields.titled()]
-        with QSignalBlocker(self.precision):
-            self.precision.clear()
-            self.precision.addItems(self.chosen.precisions)
-            self.precision.setCurrentText(kept)
-        for name, boxes in self._option_boxes.items():
-            for index, box in enumerate(boxes, self._first_option):
-                # Hidden boxes leave the grid, which would otherwise drop the gap under their row.
+            fields.on_edit(self.changed.emit)
+            self._boxes |= {field: _captioned(title, field) for title, field in fields.titled().values()}
+
+    def _show_rare_fields(self, *, has_devices: bool) -> None:
+        """Only those that can apply to this target and precision."""
+        options = self._options[self.chosen.name]
+        titled = options.titled()
+        if must_defer(self._document, self.chosen):
+            del titled[self.chosen.deferring_option]
+        fields: list[QWidget] = [self.name, *[self.device] * has_devices, *(field for _, field in titled.values())]
+        fields += [self.budget.kind] * self._is_lower + [self.budget.limit] * self._has_budget
+        if (boxes := [self._boxes[field] for field in fields]) != self._placed:
+            for box in self._placed:
                 self._grid.removeWidget(box)
-                box.setParent(self)
-                if name == self.chosen.name:
-                    self._grid.addWidget(box, *divmod(index, _COLUMNS))
-                box.setVisible(name == self.chosen.name)
-        self.changed.emit()
+                if box not in boxes:
+                    box.hide()
+            for index, box in enumerate(boxes):
+                self._grid.addWidget(box, *divmod(index, _COLUMNS))
+                box.show()
+            self._placed = boxes
+        self.plain.setVisible(self._is_lower and not self._has_budget)
+        changes = ["Name"] * bool(self.name.text().strip()) + ["Device"] * (
+            has_devices and self.device.currentIndex() > 0
+        )
+        changes += [titled[name][0] for name in options.changed_values() if name in titled]
+        self.advanced.show_changes(changes + ["Accuracy budget"] * self._has_budget + ["Plain"] * self._is_plain)
+
+    def _show_notice(self) -> None:
+        document, found = self._document, self._document.availability.get(self.chosen.name)
+        too_few = self.budget.why_samples_are_too_few(document.workspace.engines) if self._has_budget else ""
+        if warning := self.why_not or _PLAIN * self._is_plain or too_few:
+            self.notice.show_warning(warning)
+        elif self._is_left_to_bundle:
+            self.notice.show_note(_ON_THE_BOARD, found.missing if found and not found.can_build else "")
+        elif found and not found.devices:
+            self.notice.show_note("Nothing here can run it, so the engine will be built and not run.", found.missing)
+        elif "instructions" in self.chosen.options.model_fields and "instructions" not in self._option_values:
+            self.notice.show_note(_PORTABLE)
+        else:
+            self.notice.hide()
 
 
 def _captioned(title: str, field: QWidget) -> QWidget:

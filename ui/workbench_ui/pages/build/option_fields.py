@@ -15,15 +15,17 @@ class OptionFields:
         self._model = model
         self._widgets = {name: _widget_for(field) for name, field in model.model_fields.items()}
 
-    def titled(self) -> list[tuple[str, QWidget]]:
-        return [(self._model.model_fields[name].title or name, widget) for name, widget in self._widgets.items()]
+    def titled(self) -> dict[str, tuple[str, QWidget]]:
+        return {name: (self._model.model_fields[name].title or name, widget) for name, widget in self._widgets.items()}
 
-    def on_switch(self, listener: Callable[[], object]) -> None:
+    def on_edit(self, listener: Callable[[], object]) -> None:
         for widget in self._widgets.values():
             if isinstance(widget, QCheckBox):
                 widget.toggled.connect(lambda _: listener())
             elif isinstance(widget, QComboBox):
                 widget.currentIndexChanged.connect(lambda _: listener())
+            elif isinstance(widget, QSpinBox | QLineEdit):
+                widget.textChanged.connect(lambda _: listener())
 
     def changed_values(self) -> dict[str, object]:
         """Those that differ from their defaults."""

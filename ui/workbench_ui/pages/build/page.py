@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QSizePolicy
 from workbench import WorkbenchError
 from workbench.base import formatting
 from workbench.viewmodel import TARGETS, Blocked, BudgetMissed, Engine, facts, notes_on
+from workbench.viewmodel.data import can_make_up
 from workbench.viewmodel.engines import (
     build_arguments,
     engine_caption,
@@ -21,10 +22,11 @@ from workbench_ui import dialogs
 from workbench_ui.document import Document
 from workbench_ui.pages.build.form import BuildForm
 from workbench_ui.pages.build.option_fields import in_words
+from workbench_ui.pages.common.make_up_dialog import MAKE_UP, ask_for_ranges
 from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.common.verdicts import add_grade, grade_cell, start_remedy, state_cell
 from workbench_ui.widgets.controls import button, enable, set_help
-from workbench_ui.widgets.copy_command import copy_command_button
+from workbench_ui.widgets.copy_command import copy_command_icon
 from workbench_ui.widgets.layout import Grow, add_to, card, row
 from workbench_ui.widgets.messages import EmptyState
 from workbench_ui.widgets.table import Cell, Column, Row, Table
@@ -49,7 +51,7 @@ class BuildPage(Page):
         self._empty.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)  # The form comes first.
         self.rebuild_button = button("Rebuild stale", lambda: self.start(document.workspace.rebuild()))
         self._next = button("Next: Measure", lambda: self.leads_to.emit("Measure"))
-        self.import_button = button("Import results…", self._import)
+        self.import_button = button("Import results…", self._import, "quiet")
         set_help(self.import_button, "Add what `python run.py --measure` found in an exported bundle")
         add_to(self.tools, self.import_button, self.rebuild_button, self._next)
         add_to(self.body, self.form, Grow(self._engines), Grow(self._empty))
@@ -58,22 +60,35 @@ class BuildPage(Page):
         engines, engine = self.document.workspace.engines, self.document.engine
         stale = sum(each.state == "stale" for each in engines)
         self.form.refresh()
+        self._offer_way_out()
         self.set_main(
             "Build", self._build, self.form.why_not, lambda: self.document.command("build", **self._arguments)
         )
-        self.subtitle.setText(
-            formatting.count(len(engines), "engine") + (f", {stale} stale" if stale else "") if engines else ""
-        )
+        counted = formatting.count(len(engines), "engine") + f", {stale} stale" * bool(stale)
+        self.subtitle.setText(counted if engines else "Choose what runs the network, and in which precision")
         self.rebuild_button.setVisible(stale > 0)
         enable(self.rebuild_button, "A build is running." if self.is_busy else None)
         self._next.setVisible(len(engines) > stale)
-        self.import_button.setVisible(bool(engines))
+        self.import_button.setVisible(bool(engines) and self.document.project.recipe.export is not None)
         self._engines.setVisible(bool(engines))
         self._empty.setVisible(not engines)
         self.table.show_rows([_row(index, each) for index, each in enumerate(engines)])
         self.table.follow(engine.name if engine else None)
         if self.details_are_outdated(engine, self.is_busy, engine and remedy_for(self.document, engine) is None):
             self._show_details(engine)
+
+    def _offer_way_out(self) -> None:
+        """Of what keeps the main button from being pressed."""
+        document, notice = self.document, self.form.notice
+        if document.failure:
+            return
+        if document.findings.get(self.form.chosen.name):
+            notice.offer("Repair them", lambda: self.leads_to.emit("Repair"))
+        elif self.form.draft.needs_data and can_make_up(document.summary):
+            notice.show_warning(self.form.why_not or "", "Add yours on the Data page, or make some up.")
+            notice.offer(MAKE_UP, lambda: ask_for_ranges(self))
+        elif self.form.draft.needs_data:
+            notice.offer("Add data", lambda: self.leads_to.emit("Data"))
 
     @property
     def _arguments(self) -> dict[str, Any]:
@@ -111,6 +126,7 @@ class BuildPage(Page):
 
             def build() -> None:
                 self.form.budget.show_budget(closest)
+                self.form.advanced.set_open(True)
                 self._build()
 
             self.banner.offer("Build the closest", build)
@@ -145,7 +161,7 @@ class BuildPage(Page):
             if engine.build.search:
                 self.details.text("Budget", *engine.build.search.sentences)
                 if raised := engine.build.search.raised:
-                    self.details.text("Layers that the search kept wider", *notes_on(raised))
+                    self.details.text("Layers that the budget keeps in a higher precision", *notes_on(raised))
             if kept := facts.kept_in_float(engine):
                 self.details.text("Layers kept in float", *kept)
             if notes := [note for note in engine.build.outcome.all_notes if note not in kept]:
@@ -153,9 +169,9 @@ class BuildPage(Page):
         if known := TARGETS.get(engine.spec.target):
             self.details.facts("Options", in_words(known.options, engine.spec.options))
         remove = button("Remove", lambda: self.document.workspace.remove_engine(engine.name))
-        copy = copy_command_button(lambda: self.document.command("build", **build_arguments(engine)))
+        copy = copy_command_icon("Copy as command", lambda: self.document.command("build", **build_arguments(engine)))
         rebuild = button("Rebuild", lambda: self.start(self.document.workspace.rebuild(engine.name, force=True)))
-        self.details.add(12, row(rebuild, remove, None, gap=6), row(copy, None))
+        self.details.add(12, row(rebuild, remove, copy, None, gap=6))
 
 
 def _row(index: int, engine: Engine) -> Row:

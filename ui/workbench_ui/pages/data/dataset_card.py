@@ -1,27 +1,27 @@
-"""One of the project's two datasets, with its first samples."""
+"""One of the project's two datasets: what it is, and the ways to choose another."""
 
 from pathlib import Path
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import QSignalBlocker, QTimer, Signal
 from PySide6.QtGui import QDragEnterEvent, QDragLeaveEvent, QDropEvent
+from PySide6.QtWidgets import QSpinBox
 
 from workbench import Question, WorkbenchError
 from workbench.viewmodel import Preview, Purpose, dropped, separation_in_words
+from workbench.viewmodel.data import Dataset, can_make_up, ranges_in_words
 from workbench.viewmodel.state import UNREADABLE
 from workbench_ui import dialogs, drops
+from workbench_ui.pages.common.make_up_dialog import ask_for_ranges
 from workbench_ui.pages.common.page import Page
-from workbench_ui.widgets.controls import ElidedLabel, IconButton, button, label, restyle, set_help, term
-from workbench_ui.widgets.layout import Card, column, frame, row
-from workbench_ui.widgets.messages import EmptyState
-from workbench_ui.widgets.thumbnails import Thumbnails
+from workbench_ui.widgets.controls import ElidedLabel, IconButton, button, named, restyle, set_help, term
+from workbench_ui.widgets.layout import Card, Grow, column, row
+from workbench_ui.widgets.notice import Notice, NoticeLine
 
 _ADVICE: dict[Purpose, str] = {
-    "calibration": "int8 needs this. About a hundred typical inputs are enough, and they need no labels.",
-    "validation": "Engines are judged on this. Without it, a part of the calibration data is held out for that.",
+    "calibration": "About a hundred typical inputs. Only int8 needs them.",
+    "validation": "Optional. Without it, a part of the other is held out.",
 }
-_ONLY_CALIBRATION = "Without it, engines are judged on the calibration data, which flatters int8. Labels add top-1."
-_DROP_IMAGES = "Drop a folder of images here, or an array (.npy, .npz, .mat)."
-_DROP_NUMBERS = "Drop a table (.csv) with a row for each sample here, or an array (.npy, .npz, .mat)."
+_ONLY_CALIBRATION = "Engines are judged on the calibration data, which flatters int8."
 _MISSING = "It is no longer there. If it has moved, use Relink files in the menu. Or choose other data."
 _KINDS = "Arrays and tables (*.npy *.npz *.mat *.csv *.tsv *.txt)"
 _FOLDERS = (
@@ -32,6 +32,7 @@ _FILES = (
     "A CSV or TSV table with a row for each sample, an .npy file, or an .npz or .mat with an array named after each "
     "input. A column or an array named labels gives the classes."
 )
+_STEPPING_PAUSE_MS = 400
 
 
 class DatasetCard(Card):
@@ -45,42 +46,49 @@ class DatasetCard(Card):
         self._shown: object = None
         self.preview = Preview()
         self.setAcceptDrops(True)
-        self.summary, self._place = label(), ElidedLabel(look="small", middle=True)
-        self.warnings = label(tone="warning", wrap=True)
-        folder, file = button("Folder…", self._choose_folder), button("File…", self._choose_file)
+        self.summary, self._place = ElidedLabel(), ElidedLabel(look="small", middle=True)
+        self.warnings = Notice(can_be_dismissed=False)
+        folder, file = button("Folder…", self.choose_folder), button("File…", self.choose_file)
         set_help(folder, _FOLDERS)
         set_help(file, _FILES)
+        self._make_up = button("Make up…", lambda: ask_for_ranges(page))
+        set_help(self._make_up, "Make up observations from a range for each value.")
+        self.share = named(QSpinBox(minimum=1, maximum=99, prefix="Hold out ", suffix="%"), "Share held out")
+        self.share.setKeyboardTracking(False)
+        self.share.setSingleStep(5)
+        set_help(self.share, "The share of the calibration data that engines are judged on. Each class gives as much.")
+        self.stepping = QTimer(self, singleShot=True, interval=_STEPPING_PAUSE_MS)
+        self.stepping.timeout.connect(lambda: self.chosen.emit({"hold_out": self.share.value() / 100}))
+        self.share.valueChanged.connect(lambda: self.stepping.start())
         self._remove = IconButton(
             "close", f"Remove the {purpose} data", lambda: page.document.workspace.remove_data(purpose)
         )
-        self._empty = EmptyState("table", look="")
-        self.samples = Thumbnails(f"The first {purpose} samples", 72)
-        self._how_many = ElidedLabel(look="small")
-        title = term(purpose.capitalize(), "strong")
-        heading = row(title, self.summary, self._place, None, folder, file, self._remove, gap=8)
-        self._content = frame(column(self.warnings, self._empty, self.samples, self._how_many, gap=8))
-        self.setLayout(column(heading, self._content, gap=8, pad=12))
+        heading = row(term(purpose.capitalize(), "strong"), Grow(self.summary), self._remove, gap=8)
+        heading.addStrut(30)
+        buttons = row(folder, file, self._make_up, self.share, None, gap=6)
+        self.setLayout(column(heading, NoticeLine(self.warnings, self._place), 4, buttons, 4, gap=0, pad=(12, 6)))
 
-    def refresh(self, *, takes_images: bool, is_folded: bool) -> None:
-        """A card that `is_folded` shows only its heading, and leaves the room to a question."""
+    def refresh(self) -> None:
         document = self._page.document
         recipe = document.project.recipe
-        dataset = recipe.data.datasets.get(self._purpose)
-        self._content.setVisible(not is_folded)
-        self._empty.setVisible(dataset is None)
-        advice = _ONLY_CALIBRATION if recipe.data.calibration else _ADVICE[self._purpose]
+        dataset, calibration = recipe.data.datasets.get(self._purpose), recipe.data.calibration
         is_held_out = dataset is not None and dataset.held_out
-        self._empty.say(f"No {self._purpose} data", f"{advice}\n{_DROP_IMAGES if takes_images else _DROP_NUMBERS}")
-        self._empty.icon.show_icon("image-multiple-outline" if takes_images else "table", "muted")
-        self.samples.setVisible(dataset is not None)
         self._remove.setVisible(dataset is not None and not is_held_out)
-        self.summary.setText(str(dataset or ""))
-        set_help(
-            self.summary, " ".join(f"{item.name} {item.fault}." for item in dataset.skipped[:10]) if dataset else ""
-        )
-        self._place.setText("held out of the calibration data" if is_held_out else dataset.location if dataset else "")
+        self._make_up.setVisible(self._purpose == "calibration" and can_make_up(document.summary))
+        self._make_up.setText("Ranges…" if dataset and dataset.is_made_up else "Make up…")
+        self.share.setVisible(is_held_out)
+        if dataset and is_held_out and calibration and not (self._page.is_busy or self.stepping.isActive()):
+            percent = round(100 * (calibration.share_held_out or dataset.count / dataset.whole.count))
+            if percent != self.share.value():
+                with QSignalBlocker(self.share):
+                    self.share.setValue(percent)
+        self.summary.setText(str(dataset or "none"))
+        restyle(self.summary, tone="" if dataset else "muted")
+        if dataset and dataset.skipped:
+            set_help(self.summary, " ".join(f"{item.name} {item.fault}." for item in dataset.skipped[:10]))
+        self._place.setText(self._origin_of(dataset, calibration))
         why_not = _MISSING if dataset and dataset.is_missing else UNREADABLE if dataset and document.failure else ""
-        shown = (dataset, recipe.data.calibration, recipe.data.preprocessing, recipe.network.key, why_not)
+        shown = (dataset, calibration, recipe.data.preprocessing, recipe.network.key, why_not)
         if shown != self._shown:
             self._shown = shown
             if dataset is None or why_not:
@@ -91,6 +99,7 @@ class DatasetCard(Card):
                 lambda preview: self._show(preview) if shown == self._shown else None,
                 lambda error: self._fail(error) if shown == self._shown else None,
                 routine=True,
+                owner=self,
             )
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
@@ -110,10 +119,10 @@ class DatasetCard(Card):
         except WorkbenchError as error:
             self._page.banner.show_error(error)
 
-    def _choose_folder(self) -> None:
+    def choose_folder(self) -> None:
         self.use(dialogs.ask_folder(self, f"Choose the folder of {self._purpose} samples"))
 
-    def _choose_file(self) -> None:
+    def choose_file(self) -> None:
         self.use(dialogs.ask_existing(self, f"Choose the file of {self._purpose} samples", _KINDS))
 
     def use(self, place: str) -> None:
@@ -123,6 +132,13 @@ class DatasetCard(Card):
         elif place:
             self.chosen.emit({self._purpose: place})
 
+    def _origin_of(self, dataset: Dataset | None, calibration: Dataset | None) -> str:
+        if dataset is None:
+            return _ONLY_CALIBRATION if calibration else _ADVICE[self._purpose]
+        if dataset.held_out:
+            return "Held out of the calibration data" + ", from each class" * dataset.labelled
+        return f"From {ranges_in_words(dataset)}" if dataset.is_made_up else dataset.location
+
     def _fail(self, error: WorkbenchError) -> None:
         self._show(Preview(warnings=(error.problem if isinstance(error, Question) else str(error),)))
         if isinstance(error, Question):
@@ -130,15 +146,15 @@ class DatasetCard(Card):
 
     def _show(self, preview: Preview) -> None:
         self.preview, data = preview, self._page.document.project.recipe.data
-        dataset, shown = data.datasets.get(self._purpose), len(preview.thumbnails)
-        remarks = [f"Showing {shown} of {dataset.count:,}."] if dataset and 0 < shown < dataset.count else []
-        if any(preview.headings):
-            remarks.append(f"Columns: {', '.join(preview.headings[:50])}.")
-        if self._purpose == "validation" and dataset and not dataset.held_out:
-            remarks.append(separation_in_words(data.calibration, dataset))
-        self._how_many.setText(" ".join(remarks).strip())
-        self._how_many.setVisible(any(remarks))
-        self.samples.show_samples(preview.thumbnails)
-        self.warnings.setText("\n".join(preview.warnings))
-        self.warnings.setVisible(bool(preview.warnings))
+        dataset, warnings = data.datasets.get(self._purpose), list(preview.warnings)
+        if dataset and dataset.held_out and data.calibration:  # The other card says what holds for both.
+            warnings = [warning for warning in warnings if warning not in data.calibration.notes]
+        elif dataset and self._purpose == "validation":
+            warnings += filter(None, [separation_in_words(data.calibration, dataset)])
+        if warnings:
+            self.warnings.show_warning("\n".join(warnings))
+            if self._page.banner.text == self.warnings.text:
+                self._page.banner.hide()
+        else:
+            self.warnings.hide()
         self.previewed.emit()

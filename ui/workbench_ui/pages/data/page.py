@@ -1,6 +1,6 @@
 """The Data page: what int8 is fitted to, what engines are judged on, and how."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,22 +8,42 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QComboBox, QLabel
 
 from workbench import Job, Question, WorkbenchError
-from workbench.viewmodel import ORIGINS, PRESETS, BadSamples, Judging, Preprocessing, Recipe
+from workbench.viewmodel import ORIGINS, PRESETS, BadSamples, Judging, Preprocessing, Purpose, Recipe, shape_text
+from workbench.viewmodel.data import ColumnChoices, can_make_up, is_table, takes_images
 from workbench_ui import dialogs
 from workbench_ui.document import Document
+from workbench_ui.pages.common.make_up_dialog import MAKE_UP, ask_for_ranges
 from workbench_ui.pages.common.page import Page
+from workbench_ui.pages.common.question_card import QuestionCard
+from workbench_ui.pages.data.browser import Browser
+from workbench_ui.pages.data.columns_dialog import ColumnsDialog
 from workbench_ui.pages.data.dataset_card import DatasetCard
-from workbench_ui.pages.data.question_card import QuestionCard
 from workbench_ui.pages.data.record_editor import RecordEditor
-from workbench_ui.widgets.controls import ElidedLabel, IconButton, button, label, named, restyle, set_help, tooltip
-from workbench_ui.widgets.layout import column, frame, row
+from workbench_ui.widgets.advanced import Advanced
+from workbench_ui.widgets.controls import (
+    ElidedLabel,
+    IconButton,
+    button,
+    label,
+    named,
+    restyle,
+    set_help,
+    term,
+    tooltip,
+)
+from workbench_ui.widgets.layout import Grow, add_to, column, frame, row
+from workbench_ui.widgets.messages import EmptyState
+from workbench_ui.widgets.notice import Notice, NoticeLine
 from workbench_ui.widgets.thumbnails import picture_of
 
-_PREVIEW = 104
+_PREVIEW, _MOST_INPUTS = 104, 8
 _UNUSED = {"stretch": ("crop_fraction", "padding"), "crop": ("padding",), "letterbox": ("crop_fraction",)}
 _AS_IN_TRAINING = "It must be as it was in training."
 _NOT_KNOWN = "Choose it as it was in training, or give labelled images, which show the preset that fits."
-_NO_IMAGES = "None. This network takes numbers, which go in as they are: give it a table with a row for each sample."
+_NO_IMAGES = "None. This network takes numbers, which go in as they are."
+_DROP_IMAGES = "Drop a folder of images here. One is enough: a part of each class is held out to judge engines on."
+_DROP_NUMBERS = "Drop a table (.csv) with a row for each sample here, or an array (.npy, .npz, .mat)."
+_OR_MAKE_UP = "If you have none, observations can be made up from a range for each value."
 
 
 class DataPage(Page):
@@ -31,18 +51,22 @@ class DataPage(Page):
 
     def __init__(self, document: Document) -> None:
         super().__init__(document, "Data")
-        self.question = QuestionCard()
+        self.question = QuestionCard(offers_columns=True)
         self.question.dismissed.connect(self.refresh)
         self._asked_of: dict[str, Any] = {}  # The arguments of the `set_data` that raised the question.
         self._asked_on: Recipe | None = None
-        self.body.addWidget(self.question)
+        self.question.columns_wanted.connect(self._answer_with_columns)
         self.calibration, self.validation = DatasetCard(self, "calibration"), DatasetCard(self, "validation")
         for each in (self.calibration, self.validation):
             each.previewed.connect(self._show_preview)
             each.chosen.connect(self._set_data)
             each.doubted.connect(self._ask_of_stored_data)
-            self.body.addWidget(each, 1)
-        self.body.addStretch(0)
+        self.browser = Browser(document)
+        self.browser.columns_wanted.connect(self._choose_columns)
+        self._make_up = button(MAKE_UP, lambda: ask_for_ranges(self))
+        self._empty = EmptyState("table", "", "", self._make_up)
+        add_to(self.body, row(Grow(self.calibration), Grow(self.validation)))
+        add_to(self.body, Grow(self.question), Grow(self.browser), Grow(self._empty))
 
         self.preset = named(QComboBox(placeholderText="custom"), "Preset")
         for index, (name, preset_values) in enumerate(PRESETS.items()):
@@ -55,8 +79,7 @@ class DataPage(Page):
         )
         self.picture = named(QLabel(alignment=Qt.AlignmentFlag.AlignCenter), "The first image, as it is fitted")
         self.picture.setFixedSize(_PREVIEW, _PREVIEW)
-        self.values, self.problem = label(look="small", wrap=True), label(tone="bad", wrap=True)
-        self.problem.hide()
+        self.values, self.problem = label(look="small", wrap=True), Notice()
         self.judging = RecordEditor(Judging, ["answers", "min_score", "overlap", "box_format"])
         self.judging.edited.connect(lambda name, text: self._edit(document.workspace.set_judging({name: text})))
         self._anchors = ElidedLabel(look="small", middle=True)
@@ -73,23 +96,33 @@ class DataPage(Page):
         self.details.begin("Preprocessing")
         self._advice = label(tone="muted", wrap=True)
         preset = column(label("Preset", "small"), self.preset, self.values, None, gap=4)
-        self._for_images = frame(column(row(self.picture, preset), self.preprocessing, gap=6))
-        self.details.add(self._advice, 4, self.problem, self._for_images)
-        self.details.section("Agreement with fp32", self.judging, self._anchor_row, self._names_row)
+        self._for_images = frame(row(self.picture, preset))
+        problem = NoticeLine(self.problem, label("Each change applies at once.", "small"))
+        self.advanced = Advanced(
+            problem, self.preprocessing, term("Agreement", "heading"), self.judging, self._anchor_row
+        )
+        self.details.add(self._advice, 4, self._for_images, 4, self._names_row, 4, self.advanced)
 
     def refresh(self) -> None:
         data = self.document.project.recipe.data
         if self.question.is_open and not self._asked_of and self._asked_on != self.document.project.recipe:
             self.question.dismiss()  # It was about data or a network that the project no longer has.
-        inputs = self.document.summary.inputs if self.document.summary else ()
-        takes_images = data.has_images or any(each.shape is None or len(each.shape) > 2 for each in inputs)
-        for each in (self.calibration, self.validation):
-            each.refresh(takes_images=takes_images, is_folded=self.question.is_open)
-            self.body.setStretchFactor(each, int(not self.question.is_open))
-        self.body.setStretch(self.body.count() - 1, int(self.question.is_open))
-        self._for_images.setVisible(takes_images)
+        has_images = data.has_images or takes_images(self.document.summary)
+        may_make_up = can_make_up(self.document.summary)
+        for part in (self.calibration, self.validation, self.browser):
+            part.refresh()
+        self.browser.setVisible(bool(data.datasets) and not self.question.is_open)
+        self._empty.setVisible(not data.datasets and not self.question.is_open)
+        advice = _DROP_IMAGES if has_images else f"{_DROP_NUMBERS}\n{_OR_MAKE_UP * may_make_up}".strip()
+        self._empty.say("No data yet", advice)
+        self._empty.icon.show_icon("image-multiple-outline" if has_images else "table", "muted")
+        self._make_up.setVisible(may_make_up)
+        self._for_images.setVisible(has_images)
+        self.preprocessing.setVisible(has_images)
         origin = ORIGINS.get(data.preprocessing_origin, _AS_IN_TRAINING) if data.knows_preprocessing else _NOT_KNOWN
-        self._advice.setText(origin if takes_images else _NO_IMAGES)
+        inputs = self.document.summary.inputs[:_MOST_INPUTS] if self.document.summary else ()
+        shapes = "".join(f"\n{each.name}: {shape_text(each.shape)}" for each in inputs)
+        self._advice.setText(origin if has_images else f"{_NO_IMAGES}\n{shapes}")
         if not self.is_busy:
             now = data.preprocessing
             self.preset.setPlaceholderText("custom" if data.knows_preprocessing else "not chosen")
@@ -112,10 +145,24 @@ class DataPage(Page):
         self._no_names.setVisible(bool(data.class_names))
         has_labels = any(each.labelled or each.ignores_labels for each in data.datasets.values())
         asks_for_classes = self.question.is_about("class_order")
-        self._names_row.setVisible(takes_images or has_labels or asks_for_classes or bool(data.class_names))
-        self.subtitle.setText("As the network sees it" if data.datasets else "Optional, except for int8")
-        self.set_main_to_next("Precision")
+        self._names_row.setVisible(has_images or has_labels or asks_for_classes or bool(data.class_names))
+        self.advanced.show_changes(
+            ["preprocessing"] * (has_images and data.preprocessing.preset == "custom")
+            + ["agreement"] * (data.judging != Judging())
+        )
+        self.subtitle.setText("What int8 is fitted to, and what engines are judged on")
+        if data.datasets:
+            self.set_main_to_next("Precision")
+        elif has_images:
+            self.set_main("Choose a folder…", self.calibration.choose_folder)
+        else:
+            self.set_main("Choose a file…", self.calibration.choose_file)
         restyle(self.main_button, look="" if self.question.is_open else "main")
+
+    def retire(self) -> None:
+        super().retire()
+        self.browser.pages.close()
+        self.validation.stepping.stop()
 
     def enter(self) -> None:
         if (question := self.document.question) and not self.question.is_open:
@@ -131,13 +178,20 @@ class DataPage(Page):
     def take(self, place: Path) -> None:
         """Data that was dropped on neither card goes to the first that is empty."""
         data = self.document.project.recipe.data
-        if data.calibration and data.validation and not data.validation.held_out:
+        if data.calibration and data.calibration.is_made_up:
+            self.calibration.use(str(place))
+        elif data.calibration and data.validation and not data.validation.held_out:
             self.banner.show_warning("The project has both kinds of data. Drop this on the one that it is to replace.")
         else:
             (self.validation if data.calibration else self.calibration).use(str(place))
 
     def _set_data(self, settings: dict[str, Any], *, is_answer: bool = False) -> None:
         """A question stays until its answer has been taken, so that a slip in it can be corrected."""
+
+        def done(_: object) -> None:
+            self.question.dismiss()
+            if "calibration" in settings or "validation" in settings:
+                self.browser.show_purpose("calibration" if "calibration" in settings else "validation")
 
         def failed(error: WorkbenchError) -> None:
             if isinstance(error, Question):
@@ -147,7 +201,29 @@ class DataPage(Page):
 
         if not is_answer:
             self.question.dismiss()
-        self.start(self.document.workspace.set_data(**settings), lambda _: self.question.dismiss(), failed)
+        self.start(self.document.workspace.set_data(**settings), done, failed)
+
+    def _choose_columns(self, purpose: Purpose) -> None:
+        dataset = self.document.project.recipe.data.datasets[purpose]
+        given = {"calibration" if dataset.held_out else purpose: dataset.location}
+        now = first.input_columns if (first := self.browser.pages.first) else ()
+        self._ask_for_columns(dataset.location, now, lambda names: self._set_data(given | {"columns": names}))
+
+    def _answer_with_columns(self) -> None:
+        stored = (each.location for each in self.document.project.recipe.data.datasets.values())
+        places = (self._asked_of.get("calibration"), self._asked_of.get("validation"), *stored)
+        if tables := [place for place in places if place and is_table(place)]:
+            asked = self.question.question
+            table = max(tables, key=lambda place: asked is not None and Path(place).name in asked.problem)
+            self._ask_for_columns(
+                table, (), lambda names: self._set_data(self._asked_of | {"columns": names}, is_answer=True)
+            )
+
+    def _ask_for_columns(self, table: str, now: Sequence[int], use: Callable[[str], None]) -> None:
+        def show(choices: ColumnChoices) -> None:
+            ColumnsDialog(self, choices, now, lambda names: use(",".join(names))).open()
+
+        self.start(self.document.workspace.table_columns(table), show)
 
     def _ask_of_stored_data(self, question: Question) -> None:
         self.document.note_question(question)
@@ -178,8 +254,8 @@ class DataPage(Page):
 
         def failed(error: WorkbenchError) -> None:
             self.banner.hide()
-            self.problem.setText(str(error))
-            self.problem.show()
+            self.problem.show_error(error)
+            self.advanced.set_open(True)
 
         self.start(job, lambda _: self.problem.hide(), on_error=failed)
 

@@ -1,14 +1,13 @@
-"""The details of the Precision page: of the chosen precision, or of the selected layer."""
+"""The details of the Precision page: of the calibration and the pins, or of the selected layer."""
 
 from collections.abc import Mapping
 
 from workbench.base import formatting
 from workbench.viewmodel import (
+    DEFAULT_METHOD,
     FORMATS,
-    LOWER_PRECISIONS,
     METHODS,
     PINS,
-    TARGETS,
     CalibrationFile,
     Effects,
     LayerInfo,
@@ -19,8 +18,9 @@ from workbench_ui import dialogs
 from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.precision.histogram import Histogram
 from workbench_ui.pages.precision.range_table import span_text
-from workbench_ui.widgets.controls import ElidedLabel, IconButton, button, combo, enable, label
-from workbench_ui.widgets.layout import form, row
+from workbench_ui.widgets.advanced import Advanced
+from workbench_ui.widgets.controls import ElidedLabel, IconButton, button, combo, enable, label, term
+from workbench_ui.widgets.layout import Part, form, row
 
 _METHODS = {
     "minmax": "Keeps every value that was seen. One outlier makes the scale coarse.",
@@ -35,20 +35,20 @@ _FREE = "Not pinned"
 _MOST_PINS_LISTED = 30
 
 
-def targets_of(precision: Precision) -> str:
-    return ", ".join(target.title for target in TARGETS.values() if precision in target.precisions)
-
-
-def describe_precision(page: Page, why_not: str | None) -> None:
+def describe_precision(page: Page, precision: Precision, why_not: str | None) -> None:
     """`why_not` says why the project cannot be calibrated now."""
-    details, workspace, precision = page.details, page.document.workspace, page.document.precision
-    recipe = page.document.project.recipe
-    details.begin(precision, f"Builds for {targets_of(precision)}")
-    details.text("What it is", FORMATS[precision].description)
+    details, workspace, recipe = page.details, page.document.workspace, page.document.project.recipe
+    details.begin(precision, FORMATS[precision].description)
+    if not recipe.pins:
+        details.section("Pinned layers", label(_HOW_TO_PIN, tone="muted", wrap=True))
+    details.facts("Pinned layers", list(recipe.pins.items())[:_MOST_PINS_LISTED])
+    if (unlisted := len(recipe.pins) - _MOST_PINS_LISTED) > 0:
+        details.remarks("muted", f"And {unlisted:,} more.")
+    if recipe.pins:
+        details.add(row(button("Unpin all", lambda: page.start(workspace.pin(list(recipe.pins), None))), None))
     method = combo(METHODS, recipe.calibration_method, lambda chosen: page.start(workspace.calibrate(chosen)))
     enable(method, why_not)
     advice = label(_METHODS[recipe.calibration_method], tone="muted", wrap=True)
-    details.section("Calibration for int8", form([("Method", method)]), advice)
 
     def save() -> None:
         if path := dialogs.ask_name(
@@ -64,15 +64,17 @@ def describe_precision(page: Page, why_not: str | None) -> None:
     enable(save_button, why_not, "As JSON, or as a MAT-file with MATLAB's table.")
     load_button = button("Load…", load)
     enable(load_button, None, "A saved result, MATLAB's table or TensorRT's cache. It takes the place of data.")
-    details.section("Calibration result file", row(save_button, load_button, None, gap=6))
+    parts: list[Part] = [form([("Method", method)]), advice, term("Calibration result file", "heading")]
+    parts.append(row(save_button, load_button, None, gap=6))
     if file := recipe.data.calibration_file:
         unload = IconButton("close", "Stop using this file", lambda: page.start(workspace.load_calibration(None)))
-        details.add(row(ElidedLabel(f"In use: {file.title}", middle=True), None, unload))
-    if precision in LOWER_PRECISIONS and not recipe.pins:
-        details.section("Pinned layers", label(_HOW_TO_PIN, tone="muted", wrap=True))
-    details.facts("Pinned layers", list(recipe.pins.items())[:_MOST_PINS_LISTED])
-    if recipe.pins:
-        details.add(row(button("Unpin all", lambda: page.start(workspace.pin(list(recipe.pins), None))), None))
+        parts.append(row(ElidedLabel(f"In use: {file.title}", middle=True), None, unload))
+    fold = Advanced(*parts)
+    fold.show_changes(["Method"] * (recipe.calibration_method != DEFAULT_METHOD) + ["Calibration file"] * bool(file))
+    # The panel is filled anew after each change, and the fold stays as the user left it.
+    fold.set_open(bool(page.property("is_advanced")))
+    fold.toggle.toggled.connect(lambda is_open: page.setProperty("is_advanced", is_open))
+    details.add(12, fold)
 
 
 def describe_layer(
@@ -88,22 +90,24 @@ def describe_layer(
     pin.textActivated.connect(lambda to: page.start(document.workspace.pin(layer.name, None if to == _FREE else to)))
     enable(pin, None, "Holds this layer in a precision, in every engine below fp32.")
     details.add(6, form([("Pin to", pin)]))
+    if layer.name in document.project.recipe.pins:
+        details.add(row(button("Unpin", lambda: page.start(document.workspace.pin(layer.name, None))), None))
     if effects and (effect := next((each for each in effects.layers if each.layer == layer.name), None)):
         facts = [
             ("Rank", f"{effects.layers.index(effect) + 1} of {len(effects.layers)}"),
-            ("Share of the error", formatting.percent(effects.shares[layer.name])),
+            ("Share of all layers’ error", formatting.percent(effects.shares[layer.name])),
             ("Signal to noise", formatting.decibels(effect.snr_db)),
-            ("Largest error", formatting.error_size(effect.largest)),
+            ("Largest output error", formatting.error_size(effect.largest)),
         ]
-        details.facts(f"The outputs, with this layer alone in {effects.precision}", facts)
+        details.facts(f"With only this layer in {effects.precision}", facts)
     if calibration is not None:
         read = next(
             (found for found in calibration.ranges for tensor in layer.inputs[:1] if found.tensor == tensor.name), None
         )
-        for heading, found in (("Input", read), ("Result", results.get(layer.name))):
+        for heading, found in (("Input", read), ("Output", results.get(layer.name))):
             if found is not None:
                 picture = [Histogram(found, calibration.method)] if found.histogram else []
-                details.section(f"{heading}: int8 keeps {span_text(found.limits[calibration.method])}", *picture)
+                details.section(f"{heading}: int8 covers {span_text(found.limits[calibration.method])}", *picture)
         own = (found for found in calibration.weights if found.layer == layer.name)
         details.facts("Parameters", [(found.part, span_text((found.low, found.high))) for found in own])
-    details.add(8, row(button(f"Back to {document.precision}", lambda: document.select(None)), None))
+    details.add(8, row(button("Close these details", lambda: document.select(None)), None))

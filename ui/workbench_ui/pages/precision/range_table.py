@@ -10,9 +10,9 @@ from workbench_ui.widgets.table import Cell, Column, Row, Table
 _COLUMNS = (
     Column("Layer"),
     Column("Values", tip="How often each value came, on a logarithmic scale. int8 clips at the lines", stretches=True),
-    Column("int8 keeps", True, "The range that int8 covers. Values outside it are clipped"),
+    Column("int8 range", True, "The range that int8 covers. Values outside it are clipped"),
     Column("Signal to noise", True, "The outputs' signal to noise when only this layer is in the lower precision"),
-    Column("Share of error", True, "Its part of the error of all the layers"),
+    Column("Error share", True, "How much of the outputs’ error this layer causes"),
     Column("Pin", tip="The precision that it is held in, in every engine below fp32"),
 )
 _VALUES, _ALONE, _SHARE, _PIN = 1, 3, 4, 5

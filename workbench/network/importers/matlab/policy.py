@@ -12,6 +12,7 @@ import numpy as np
 import onnx_ir as ir
 
 from workbench.base.errors import InputError
+from workbench.base.limits import MADE_UP_VALUES
 from workbench.network.declared_limits import DeclaredLimits, declare_limits
 from workbench.network.importers.matlab.activation import Activation, Translation, lay_out, size_text
 from workbench.network.importers.matlab.agents import AgentSpec, Channel, Continuous, Discrete, Limits, Unknown
@@ -19,7 +20,6 @@ from workbench.network.importers.matlab.layer_graph import SAVE_AGAIN, Layer, La
 from workbench.network.importers.matlab.layers.inputs import declare_input, normalize
 from workbench.network.importers.matlab.layers.placeholder import placeholder
 from workbench.network.importers.matlab.translate import finish, translate
-from workbench.network.sample_limits import MADE_UP_VALUES
 
 ACTION = "action"
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QButtonGroup, QLineEdit, QRadioButton, QSizePolicy
+from PySide6.QtWidgets import QButtonGroup, QRadioButton, QSizePolicy
 
 from workbench import Question
 from workbench.viewmodel import Choice
-from workbench_ui.widgets.controls import IconButton, IconLabel, button, label, named, set_help
+from workbench_ui.widgets.controls import IconButton, IconLabel, button, label, set_help
 from workbench_ui.widgets.layout import Card, Grow, clear, column, row
 
 _LONGEST_TITLE = 88
@@ -15,24 +15,22 @@ _LONGEST_TITLE = 88
 
 class QuestionCard(Card):
     dismissed = Signal()
+    columns_wanted = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, *, offers_columns: bool = False) -> None:
+        """With `offers_columns`, a question about a table has a button that emits `columns_wanted`."""
         super().__init__()
+        self._offers_columns = offers_columns
         self.setAccessibleName("A question about the data")
         self.question: Question | None = None
         self._on_answer: Callable[[Choice], object] = lambda choice: None
         self._problem, self._advice = label(tone="muted", wrap=True, selectable=True), label(look="small", wrap=True)
         self._title = label(look="strong")
         self._options, self._group = column(gap=0), QButtonGroup(self)
-        self._other = QRadioButton("Other columns:")
-        self.typed = named(QLineEdit(placeholderText="Headings or numbers, such as x, v, 3-5"), "Other columns")
-        self.typed.textEdited.connect(lambda: self._other.setChecked(True))
-        self.typed.returnPressed.connect(self._answer)
+        self._other = button("Other columns…", self.columns_wanted.emit)
         self._go = button("Use this", self._answer, "main")
-        foot = row(self._go, Grow(self._advice), gap=12)
-        words = column(
-            self._title, 3, self._problem, 6, self._options, row(self._other, self.typed), 8, foot, gap=0, pad=(0, 6)
-        )
+        foot = row(self._go, self._other, Grow(self._advice))
+        words = column(self._title, 3, self._problem, 6, self._options, 8, foot, None, gap=0, pad=(0, 6))
         close = column(IconButton("close", "Dismiss the question", self.dismiss), None, gap=0)
         self.setLayout(row(column(6, IconLabel("help-circle", "accent"), None, gap=0), Grow(words), close, pad=(10, 6)))
         self.hide()
@@ -52,11 +50,8 @@ class QuestionCard(Card):
             set_help(option, choice.title)
             self._group.addButton(option, number)
             self._options.addWidget(option)
-        self._group.addButton(self._other, len(question.choices))
         self._group.button(0).setChecked(True)
-        self.typed.clear()
-        for widget in (self._other, self.typed):
-            widget.setVisible(self.is_about("columns"))
+        self._other.setVisible(self._offers_columns and self.is_about("columns"))
         self.show()
         self._go.setFocus()
 
@@ -74,5 +69,4 @@ class QuestionCard(Card):
 
     def _answer(self) -> None:
         assert self.question is not None
-        typed = Choice(title=self._other.text(), settings={"columns": self.typed.text()})
-        self._on_answer((*self.question.choices, typed)[self._group.checkedId()])
+        self._on_answer(self.question.choices[self._group.checkedId()])
