@@ -25,6 +25,7 @@ from workbench_ui.shell.devices_dialog import DevicesDialog
 from workbench_ui.shell.help_dialog import HelpDialog
 from workbench_ui.shell.jobs_bar import JobsBar
 from workbench_ui.shell.rail import Rail
+from workbench_ui.shell.remembered_choice import RememberedChoice
 from workbench_ui.shell.start_page import StartPage
 from workbench_ui.shell.top_bar import RecentMenu, TopBar
 from workbench_ui.widgets.layout import Grow, column, frame, row
@@ -47,6 +48,7 @@ class Window(QMainWindow):
         self.preferences = Preferences()
         theme.apply_theme(self.preferences.theme, self)
         self.document = Document(self)
+        RememberedChoice(self.document, self.preferences)
         self.files = ProjectFiles(self, self.document, self.preferences, self.show_error, self._show_written)
         self.jobs_bar, self.notices = JobsBar(self.document), Notices(self.document, self.files)
         self.jobs_bar.show_panel(self.preferences.panel)
@@ -55,12 +57,13 @@ class Window(QMainWindow):
 
         self.recent_menu = RecentMenu(self.preferences, self.files.open, self)
         self.top_bar = TopBar(self.document, self.named_actions, self.recent_menu)
+        self.top_bar.hold(self.notices)
         self.rail = Rail(self.document, self.named_actions)
         self.start_page = StartPage(self.document, self.preferences, self.files)
         self._stack = QStackedWidget()
         self._stack.addWidget(self.start_page)
         self._stack.setMinimumSize(820, 400)  # A full page is squeezed before the window is made to grow.
-        middle = row(self.rail, column(self.notices, Grow(self._stack), gap=0), gap=0)
+        middle = row(self.rail, Grow(self._stack), gap=0)
         layout = column(self.top_bar, Grow(middle), self.jobs_bar, gap=0)
         self.setCentralWidget(frame(layout, "page"))
         if not self.restoreGeometry(self.preferences.geometry):
