@@ -79,7 +79,7 @@ class Labelling:
     def conventions(self) -> list[Numbering]:
         if self.samples.label_words:
             spellings: list[Callable[[str], str]] = (
-                [str, _folded] if len(self.distinct) <= (self.classes or math.inf) else [_folded]
+                [str, folded] if len(self.distinct) <= (self.classes or math.inf) else [folded]
             )
             orders = (str, str.casefold, _with_numbers_in_order)
             return self._possible(self._sorted(same, order) for same in spellings for order in orders)
@@ -154,7 +154,7 @@ class Labelling:
     def suggested(self, indices: Sequence[int], answers: Array) -> list[Numbering]:
         """The numbering that the answers suggest, if they tell the classes apart and are enough to show one."""
         usual = self._usual_answers(indices, answers)
-        is_apart = len(set(usual.values())) >= len(set(map(_folded, usual)))
+        is_apart = len(set(usual.values())) >= len(set(map(folded, usual)))
         return [usual] if is_apart and not self._are_few and len(indices) >= 3 * len(usual) else []
 
     def _usual_answers(self, indices: Sequence[int], answers: Array) -> Numbering:
@@ -169,11 +169,11 @@ class Labelling:
         exact, loose, synonyms = (defaultdict[str, set[int]](set) for _ in range(3))
         for number, name in enumerate(self.names):
             exact[unicodedata.normalize("NFC", name)].add(number)
-            loose[_folded(name)].add(number)
+            loose[folded(name)].add(number)
             for synonym in re.sub(r"^n\d{8}\s", r"\g<0>,", name).split(","):
-                synonyms[_folded(synonym)].add(number)
+                synonyms[folded(synonym)].add(number)
         found = {
-            label: exact[unicodedata.normalize("NFC", label)] or loose[_folded(label)] or synonyms[_folded(label)]
+            label: exact[unicodedata.normalize("NFC", label)] or loose[folded(label)] or synonyms[folded(label)]
             for label in self.distinct
         }
         return {label: min(numbers) for label, numbers in found.items() if len(numbers) == 1}
@@ -189,7 +189,7 @@ class Labelling:
     def _in_sorted_order(self) -> Numbering | None:
         if not self.samples.label_words:
             return next(iter(self._possible([self._sorted(str, int)])), None)
-        both = self._possible([self._sorted(_folded, str), self._sorted(str, str)])
+        both = self._possible([self._sorted(folded, str), self._sorted(str, str)])
         return min(both, key=lambda each: len(set(each.values())) != self.classes, default=None)
 
     def _possible(self, numberings: Iterable[Numbering]) -> list[Numbering]:
@@ -218,7 +218,7 @@ class Labelling:
         if answers is not None:
             usual = self._usual_answers(self.trial, answers)
             if (
-                len(set(usual.values())) >= len(set(map(_folded, usual))) - 1
+                len(set(usual.values())) >= len(set(map(folded, usual))) - 1
                 and self.kappa(usual, self.trial, answers) > 0.5
             ):
                 pairs = [f"{label} is {number}" for label, number in sorted(usual.items(), key=lambda pair: pair[1])]
@@ -240,7 +240,7 @@ class Labelling:
             return "Its answers do not bear out the order of the classes' names."
         if not words:
             return f"Its classes are numbered from 0, so none is {self.distinct[-1]}."
-        if self.classes and len(set(map(_folded, self.distinct))) != self.classes:
+        if self.classes and len(set(map(folded, self.distinct))) != self.classes:
             fault = "missing" if len(self.distinct) < self.classes else "extra or misspelt"
             return f"The classes do not match: some are {fault}, so sorted order would shift the others."
         if answers is None or self._in_sorted_order is None:
@@ -249,7 +249,7 @@ class Labelling:
         return f"Its answers do not bear out sorted order, in which {right.sum()} of {len(right)} samples are right."
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     """Without case, Latin accents and separators."""
     letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name.casefold()))
     return re.sub(r"[\s_-]+", "", letters) or name
