@@ -14,7 +14,7 @@ from workbench.viewmodel.command_lines import COMMANDS, shell_line
 WITHOUT_A_COMMAND = {
     *("close", "save", "start_saving", "subscribe", "undo", "redo", "use_cluster", "machines", "doctor", "gpus"),
     *("inspect", "check", "replacements", "preview_data", "calibration", "changed_samples", "explanation", "estimate"),
-    *("run", "reload", "unsaved", "machine_label"),
+    *("run", "reload", "unsaved", "weights", "generated_source", "machine_label"),
 }
 
 

@@ -15,9 +15,10 @@ from workbench.bundle.manifest import MANIFEST_FILE, EngineFacts, Manifest, Read
 from workbench.bundle.mex import add_mex_function
 from workbench.bundle.postprocessing import Postprocessing
 from workbench.bundle.privacy import scrub_network
-from workbench.bundle.python_package import add_python_package
+from workbench.bundle.python_package import add_package_modules, add_pyproject
 from workbench.bundle.runtime_library import add_runtime_library
 from workbench.bundle.triton import add_model_repository, manifest_copies, server_options
+from workbench.bundle.unused import remove_unused
 from workbench.bundle.vectors import VectorSources, write_vectors
 from workbench.jobs.reporter import Reporter
 from workbench.targets.backend import MODEL_FILE, load_backend
@@ -26,14 +27,14 @@ from workbench.targets.ort_cpu.spec import TARGET as ORT_CPU
 from workbench.targets.registry import target_named
 from workbench_resources import label
 
-# Each writes its files, and gives its section of the README.
-_WRITERS: dict[FormName, Callable[[Draft], str]] = {
-    "python": add_python_package,
-    "library": lambda draft: "",
-    "mex": add_mex_function,
-    "triton": add_model_repository,
+# The steps of each form, which each give their section of the README. Unused code goes once the form has added its
+# own, and before it lists or copies the bundle's files.
+_STEPS: dict[FormName, tuple[Callable[[Draft], str], ...]] = {
+    "python": (add_package_modules, remove_unused, add_pyproject),
+    "library": (remove_unused,),
+    "mex": (add_mex_function, remove_unused),
+    "triton": (remove_unused, add_model_repository),
 }
-_SCRIPTS = ("run.py", "machine.py", "checking.py", "measuring.py", "saving.py", "answers.py", "boxes.py")
 
 
 def write_archive(
@@ -94,15 +95,14 @@ def write_folder(
     packages = ("numpy", *for_images, *needs.python_packages)
     requires = Requirements(python_packages=packages, system=needs.system, machine=needs.machine)
     (bundle / "requirements.txt").write_text("\n".join(packages) + "\n", "utf-8", newline="\n")
-    for script in (*_SCRIPTS, "pictures.py") if for_images else _SCRIPTS:
-        shutil.copyfile(FILES / script, bundle / script)
-    shutil.copyfile(label.__file__, bundle / "label.py")
+    for script in (*FILES.glob("[!_]*.py"), Path(label.__file__)):
+        shutil.copyfile(script, bundle / script.name)
     library = needs.library
     if library is None and facts.form in ("library", "mex"):
         library = add_runtime_library(bundle, facts, self_test.tolerance)
 
     draft = Draft(bundle, facts, answers, requires, self_test, library)
-    first_sections, last_sections = [_WRITERS[facts.form](draft)], [needs.readme]
+    first_sections, last_sections = [step(draft) for step in _STEPS[facts.form]], [needs.readme]
     if library is not None:
         (first_sections if facts.form in ("library", "mex") else last_sections).append(library.readme)
     draft.write(

@@ -60,11 +60,35 @@ class Drawing(Record):
     arrows: tuple[Arrow, ...]
 
 
+class Layout(Record):
+    """Where some things are drawn, and the arrows between them."""
+
+    positions: tuple[Point, ...]
+    arrows: tuple[Arrow, ...]
+
+
+class Block(Record):
+    """Layers that are drawn as one box until it is opened."""
+
+    name: str
+    boxes: tuple[int, ...]  # Indices into the drawing's. The last gives its result.
+    layout: Layout  # Of those, and then of the point above them at which arrows from outside arrive.
+
+
+class Folding(Record):
+    """A graph with each run of like blocks as one box."""
+
+    runs: tuple[tuple[Block, ...], ...]
+    boxes: tuple[int, ...]  # Those of the drawing that are in no block.
+    layout: Layout  # Of those, and then of the runs.
+
+
 class GraphSummary(Record):
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
     layers: tuple[LayerInfo, ...]
     drawing: Drawing
+    folding: Folding | None = None  # None if it is small, or repeats nothing.
 
     def walk(self, path: Path = ()) -> Iterator[tuple[Path, "GraphSummary"]]:
         """This graph and all within it, each with the way into it."""

@@ -33,6 +33,14 @@ class Replace(Record):
         others, origin = " and its kind" * self.all_of_kind, f" from {self.file.title}" if self.file else ""
         return f"Replace {self.layer}{others} with {self.replacement}{origin}"
 
+    @property
+    def typed_settings(self) -> dict[str, str]:
+        """As the user would type them."""
+        return {
+            key: ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+            for key, value in self.settings.items()
+        }
+
 
 class SetShape(Record):
     kind: Literal["shape"] = "shape"
@@ -65,6 +73,15 @@ class Rename(Record):
 
 
 Edit = Annotated[Replace | SetShape | Cut | Rename, Field(discriminator="kind")]
+
+
+def in_full(edit: Edit) -> str:
+    """With a replacement's settings, such as its formula."""
+    settings = edit.typed_settings if isinstance(edit, Replace) else {}
+    given = "; ".join(text if key in str(edit).split()[-1:] else f"{key} = {text}" for key, text in settings.items())
+    return f"{edit}: {given}" if given else str(edit)
+
+
 RECORDED = "the recorded outputs"
 OTHERS_KEEP_THEIR_BATCH = "The other inputs keep their batch size, so there is nothing to compare with."
 

@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .boxes import Layout, suppressed
-
 if TYPE_CHECKING:
     from .pictures import Placement
 
@@ -97,6 +95,8 @@ class Reader:
         return tuple(Class(index, self._name(index), float(scores[index])) for index in best)
 
     def _boxes(self, outputs: dict[str, Array], placement: Placement | None) -> tuple[Box, ...]:
+        from .boxes import Layout, suppressed  # Only for: boxes
+
         layout, size = Layout(**self._answers["layout"]), self._answers["input_size"]
         boxes = layout.decode(outputs, self._answers["min_score"], self._anchors)
         boxes = boxes if layout.is_suppressed else suppressed(boxes, self._answers["overlap"])

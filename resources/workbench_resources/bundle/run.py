@@ -100,12 +100,7 @@ class Network:
 
     def prepared(self, picture: Any) -> tuple[NDArray[Any], Any]:
         """One sample from a path, a Pillow image or an array of bytes, and where the picture lies in it."""
-        if (wanted := self._picture_input()) is None:
-            raise ValueError(
-                "This bundle has no preprocessing for images. Give it arrays, or if the network does take images, "
-                "give the project some as its data and export it again."
-            )
-        values, placement = wanted.prepared(picture)
+        values, placement = self.required_picture_input().prepared(picture)
         return values.reshape(self.manifest["inputs"][0]["shape"][int(self.manifest["batched"]) :]), placement
 
     def pictures_in(self, array: Any) -> tuple[list[NDArray[Any]], bool] | None:
@@ -120,12 +115,20 @@ class Network:
         rows = wanted.batch_of(array[None] if is_one else array)
         return None if rows is None else (list(rows), is_one)
 
+    def required_picture_input(self) -> Any:
+        if (wanted := self._picture_input()) is None:
+            raise ValueError(
+                "This bundle has no preprocessing for images. Give it arrays, or if the network does take images, "
+                "give the project some as its data and export it again."
+            )
+        return wanted
+
     def _picture_input(self) -> Any:
         steps, inputs = self.manifest["preprocessing"], self.manifest["inputs"]
         if not steps or len(inputs) != 1:
             return None
         try:
-            pictures = own_module("pictures")
+            pictures = own_module("pictures")  # Only for: pictures
         except ImportError as error:
             raise RuntimeError("Reading images needs Pillow. Run: pip install -r requirements.txt") from error
         return pictures.PictureInput.of(inputs[0]["shape"][int(self.manifest["batched"]) :], inputs[0]["dtype"], steps)
@@ -265,7 +268,9 @@ def run_images(paths: list[Path], destination: Path | None, device: str | None) 
     if destination:
         own_module("saving").check_arrays_file(destination)
     network = Network(device)
-    kind, predictor = network.manifest["answers"]["kind"], own_module("answers").Predictor(network, FOLDER)
+    network.required_picture_input()
+    kind = network.manifest["answers"]["kind"]
+    predictor = own_module("answers").Predictor(network, FOLDER)  # Only for: pictures
     for path, found in zip(paths, predictor.predict(paths), strict=True):
         if found.classes:
             best = found.classes[0]

@@ -4,13 +4,14 @@
 """
 
 import threading
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 import onnx_ir as ir
 from fast_sugiyama import Layouts, from_edges
 
 from workbench.network.graph import name_of, outer_operands, shape_of
-from workbench.network.summary import Arrow, Box, Drawing, Point, Role
+from workbench.network.summary import Arrow, Box, Drawing, Layout, Point, Role
 from workbench.network.tensors import shape_text
 
 # The layout gives an arrow one point for each row that it crosses, and slows down with their number.
@@ -18,13 +19,13 @@ _LONGEST_ARROW = 40
 _SPACING = 100
 _STACK_BYTES = 64 * 2**20
 
-_Edge = tuple[int, int]
+Edge = tuple[int, int]
 
 
 def lay_out(graph: ir.Graph) -> Drawing:
     things: list[tuple[Role, str]] = [("input", name_of(value)) for value in graph.inputs]
     origins = {value: index for index, value in enumerate(graph.inputs)}
-    edges: dict[_Edge, ir.Value] = {}
+    edges: dict[Edge, ir.Value] = {}
     for node in graph:
         edges |= {(origins[value], len(things)): value for value in outer_operands(node) if value in origins}
         origins |= dict.fromkeys(node.outputs, len(things))
@@ -34,13 +35,20 @@ def lay_out(graph: ir.Graph) -> Drawing:
             edges[origins[value], len(things)] = value
         things.append(("output", name_of(value)))
 
-    stubs = _too_long(list(edges), len(things))
-    positions, routes = _place([edge for edge in edges if edge not in stubs], len(things))
-    return Drawing(
-        boxes=tuple(Box(role=role, name=name, position=positions[i]) for i, (role, name) in enumerate(things)),
+    layout = layout_of({edge: _label(value) for edge, value in edges.items()}, len(things))
+    boxes = (Box(role=role, name=name, position=at) for (role, name), at in zip(things, layout.positions, strict=True))
+    return Drawing(boxes=tuple(boxes), arrows=layout.arrows)
+
+
+def layout_of(labels: Mapping[Edge, str], count: int) -> Layout:
+    """Of `count` things with these edges, each of which comes after all those that lead to its source."""
+    stubs = _too_long(list(labels), count)
+    positions, routes = _place([edge for edge in labels if edge not in stubs], count)
+    return Layout(
+        positions=tuple(positions[index] for index in range(count)),
         arrows=tuple(
-            Arrow(source=edge[0], target=edge[1], label=_label(value), via=routes.get(edge, ()), is_stub=edge in stubs)
-            for edge, value in edges.items()
+            Arrow(source=edge[0], target=edge[1], label=label, via=routes.get(edge, ()), is_stub=edge in stubs)
+            for edge, label in labels.items()
         ),
     )
 
@@ -50,8 +58,8 @@ def _label(value: ir.Value) -> str:
     return "" if shape is None else shape_text(shape).replace(" ", "")
 
 
-def _too_long(edges: list[_Edge], count: int) -> set[_Edge]:
-    """`edges` come in the order of their targets, which is topological. A box with one arrow can sit by it."""
+def _too_long(edges: list[Edge], count: int) -> set[Edge]:
+    """A box with one arrow can sit by it."""
     depth, degree = [0] * count, [0] * count
     for source, target in edges:
         depth[target] = max(depth[target], depth[source] + 1)
@@ -60,9 +68,9 @@ def _too_long(edges: list[_Edge], count: int) -> set[_Edge]:
     return {edge for edge in edges if depth[edge[1]] - depth[edge[0]] > _LONGEST_ARROW and degree[edge[0]] > 1}
 
 
-def _place(edges: list[_Edge], count: int) -> tuple[dict[int, Point], dict[_Edge, tuple[Point, ...]]]:
+def _place(edges: list[Edge], count: int) -> tuple[dict[int, Point], dict[Edge, tuple[Point, ...]]]:
     positions: dict[int, Point] = {}
-    routes: dict[_Edge, tuple[Point, ...]] = {}
+    routes: dict[Edge, tuple[Point, ...]] = {}
     left = 0.0
     # Boxes go in as negative numbers, because the library numbers the bends that it adds from zero up.
     for placed, _, _, pieces in _on_a_deep_stack([(~source, ~target) for source, target in edges]):
@@ -83,7 +91,7 @@ def _place(edges: list[_Edge], count: int) -> tuple[dict[int, Point], dict[_Edge
     return positions, routes
 
 
-def _on_a_deep_stack(edges: list[_Edge]) -> Layouts:
+def _on_a_deep_stack(edges: list[Edge]) -> Layouts:
     """The library recurses once for each row."""
     if not edges:
         return Layouts()

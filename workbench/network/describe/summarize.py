@@ -7,6 +7,7 @@ from math import prod
 import numpy as np
 import onnx_ir as ir
 
+from workbench.network.describe.folding import folding_of
 from workbench.network.describe.graph_layout import lay_out
 from workbench.network.graph import OWN_DOMAIN, attributes_of, constant_of, name_of, notes_of, operand, tensor_info
 from workbench.network.operation_counts import multiply_adds, sizes_or_ones
@@ -38,11 +39,14 @@ def summarize(model: ir.Model) -> NetworkSummary:
 
 def _graph(graph: ir.Graph, model: ir.Model, within: tuple[ir.Graph, ...]) -> GraphSummary:
     info = cache(tensor_info)  # A tensor is described once, for the layer that makes it and those that read it.
+    layers = tuple(_layer(node, info, _inner(node, model, (*within, graph))) for node in graph)
+    drawing = lay_out(graph)
     return GraphSummary(
         inputs=tuple(map(tensor_info, graph.inputs)),
         outputs=tuple(map(tensor_info, graph.outputs)),
-        layers=tuple(_layer(node, info, _inner(node, model, (*within, graph))) for node in graph),
-        drawing=lay_out(graph),
+        layers=layers,
+        drawing=drawing,
+        folding=folding_of(layers, drawing),
     )
 
 

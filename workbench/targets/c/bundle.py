@@ -35,6 +35,7 @@ def fill_bundle(folder: Path, bundle: Path, tolerance: float) -> BundleNeeds:
     values = description | {
         "instructions": instructions,
         "ports": ports_of(description),
+        "runs_on_arm": instructions.family in ("", "aarch64"),
         "has_library": (folder / f"{name}.so").is_file(),
     }
     for file in ("CMakeLists.txt", "example.c"):

@@ -1,6 +1,7 @@
 """The steps of a network and their C functions. Steps that differ only in their operands share one function."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -20,11 +21,18 @@ _OWN_NAME = "@"
 
 class Functions:
     def __init__(self, prefix: str) -> None:
-        self.definitions: list[str] = []
+        # By the name of each function, its text and the layers that use it.
+        self.definitions: dict[str, str] = {}
+        self.layers: dict[str, dict[str, None]] = defaultdict(dict)
         self.headers: set[str] = set()
-        self._prefix = prefix
+        self._prefix, self._step_layers = prefix, tuple[str, ...]()
         self._names: dict[str, str] = {}
         self._namer = Namer()
+
+    def add_step(self, step: "KernelCall") -> str:
+        """The name of the function that it calls."""
+        self._step_layers = step.layers
+        return step.define(self)
 
     def define(self, kind: str, template: str, layers: tuple[str, ...] | None = None, /, **values: object) -> str:
         """The name of the function that the template defines as `function`."""
@@ -34,7 +42,8 @@ class Functions:
         if text not in self._names:
             name = self._names[text] = self._namer(f"{self._prefix}_{kind}")
             heading = "" if layers is None else f"/* {comment(', '.join(layers) or 'Copy')} */\n"
-            self.definitions.append(heading + text.replace(_OWN_NAME, name).rstrip())
+            self.definitions[name] = heading + text.replace(_OWN_NAME, name).rstrip()
+        self.layers[self._names[text]].update(dict.fromkeys(self._step_layers))
         return self._names[text]
 
     def kernel(self, kind: str, layers: tuple[str, ...], parameters: Iterable[str], shape: Mapping[str, object]) -> str:
@@ -47,9 +56,8 @@ class Functions:
         """One of the kernels' templates, named by its arguments so that networks in one translation unit share it."""
         words = [str(argument) for argument in arguments]
         name = "_".join(["wb", kind, *(re.sub("^WB_", "", word).lower() for word in words)])
-        if name not in self._names:
-            self._names[name] = name
-            self.definitions.append(TEMPLATES.text("instances.c", kind=kind, function=name, arguments=words).rstrip())
+        if name not in self.definitions:
+            self.definitions[name] = TEMPLATES.text("instances.c", kind=kind, function=name, arguments=words).rstrip()
         return name
 
 

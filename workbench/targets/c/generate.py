@@ -17,6 +17,7 @@ from workbench.compiler.passes.plan_memory import plan_arena
 from workbench.compiler.render.c import C
 from workbench.compiler.render.dialect import literal
 from workbench.compiler.render.names import identifier
+from workbench.compiler.render.source_map import Spans
 from workbench.compiler.weights import MAGIC, checksum_of, plan_weights, write_weights
 from workbench.compiler.work import work_of
 from workbench.network.editor import Namer
@@ -95,7 +96,7 @@ def generate(program: Program, folder: Path, options: COptions, cpu: Cpu) -> Gen
         return f"{text} + {element}" if element else text
 
     functions = Functions(name)
-    names = [step.define(functions) for step in steps]
+    names = [functions.add_step(step) for step in steps]
     fingerprint = "" if embeds else write_weights(weights, folder / WEIGHTS_FILE, header_bytes=ALIGNMENT)
     description: dict[str, Any] = {
         "name": name,
@@ -121,6 +122,8 @@ def generate(program: Program, folder: Path, options: COptions, cpu: Cpu) -> Gen
         "functions": names,
         "pointers": lambda step: map(pointer, step.operands),
         "definitions": functions.definitions,
+        "layers_of": functions.layers,
+        "spans": (spans := Spans()),
         "headers": sorted(functions.headers),
         "embedded": [_embedded(buffer, variable) for buffer, variable in arrays.items() if buffer in used],
         "alignment": ALIGNMENT,
@@ -131,10 +134,10 @@ def generate(program: Program, folder: Path, options: COptions, cpu: Cpu) -> Gen
         "stamp": hashlib.sha256((text + fingerprint).encode()).hexdigest()[:16],
     }
     TEMPLATES.write("network.h", folder / f"{name}.h", **values)
-    TEMPLATES.write("network.c", folder / f"{name}.c", **values)
     if values["embedded"]:
         TEMPLATES.write("weights.h", folder / f"{name}_weights.h", **values)
     shutil.copytree(RESOURCES / KERNELS, folder / KERNELS, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    spans.write(TEMPLATES.text("network.c", **values), folder / f"{name}.c")
     return Generated(description["steps"], description["arena_bytes"], weights.size_bytes, embeds)
 
 

@@ -10,11 +10,12 @@ from workbench.compiler.ir.expressions import DType
 from workbench.compiler.ir.program import Operation, Program
 from workbench.compiler.passes.plan_memory import Placement
 from workbench.compiler.render.dialect import literal
+from workbench.compiler.render.source_map import Spans
 from workbench.compiler.render.templates import Templates
 from workbench.compiler.weights import MAGIC, plan_weights, write_weights
 from workbench.precision.formats import FLOAT_OF_NUMPY_TYPE
 from workbench.targets.cudnn.epilogue_source import Activations
-from workbench.targets.cudnn.families import families_for, write_runtime
+from workbench.targets.cudnn.families import RUNTIME, families_for, runtime_sources, write_runtime
 from workbench.targets.cudnn.kernel_source import calls_of
 from workbench.targets.cudnn.launches import Launch, plan_launches
 from workbench.targets.cudnn.layout import ALIGNMENT, shared_arena
@@ -76,8 +77,9 @@ def generate(
         "type_name": type_name,
     }
     TEMPLATES.write("network.h", folder / f"{name}.h", **values)
-    TEMPLATES.write("network.cu", folder / f"{name}.cu", **values)
+    text = TEMPLATES.text("network.cu", spans=(spans := Spans()), **values)
     write_runtime(folder, families, activations.header())
+    spans.write(text, folder / f"{name}.cu", [f"{RUNTIME.name}/{file}" for file in runtime_sources(folder)])
     batches = tuple(_described(size, program) for size, program in programs.items())
     description = Description(name, "{}.{}".format(*capability), cuda_major, options.autotune, batches)
     (folder / DESCRIPTION_FILE).write_text(json.dumps(asdict(description), indent=2) + "\n", encoding="utf-8")
