@@ -54,7 +54,7 @@ class Position(Record):
     score_before: float
     best_epoch: int = 0
     best_score: float
-    best_merit: tuple[float, ...]
+    best_merit: float
     lowest_loss: float
     last_gain: int = 0  # The last epoch that improved the score or the loss.
     samples: int = 0
@@ -73,6 +73,7 @@ class Loop:
     reporter: Reporter
     checkpoint: Path | None = None
     memory: MemoryPlan | None = None
+    keeps_top1: bool = False  # Whether an epoch has to match the top-1 that the network began with, to be kept.
 
     def __post_init__(self) -> None:
         self._module, self._group = self.student.module, self.accelerator.group
@@ -117,7 +118,7 @@ class Loop:
         self._best = self._weights()
         # A network that overflows at first can still be trained, and must not count as the best.
         loss, score = (loss, score) if math.isfinite(loss + score) else (math.inf, math.nan)
-        merit = self.objective.merit(score, loss) if math.isfinite(loss) else (-math.inf,)
+        merit = self.objective.merit(score, loss) if math.isfinite(loss) else -math.inf
         return Position(score_before=score, best_score=score, best_merit=merit, lowest_loss=loss)
 
     def _resumed(self, saved: dict[str, Any]) -> Position:
@@ -197,7 +198,8 @@ class Loop:
         at = at.changed(curves=(*at.curves, epoch), step=0, sums=())
         if loss < at.lowest_loss:
             at = at.changed(lowest_loss=loss, last_gain=number)
-        if (merit := self.objective.merit(score, loss)) > at.best_merit:
+        has_lost = self.keeps_top1 and self.objective.metric == "top1" and score < at.score_before
+        if (merit := self.objective.merit(score, loss)) > at.best_merit and not has_lost:
             at = at.changed(best_epoch=number, best_score=score, best_merit=merit, last_gain=number)
             self._best = self._weights()
         self._at, metric = at, self.objective.metric

@@ -72,9 +72,9 @@ class Objective(ABC):
     @abstractmethod
     def score(self, sums: Tensor) -> float: ...
 
-    def merit(self, score: float, loss: float) -> tuple[float, ...]:
-        """The best epoch is the one with the greatest."""
-        return (-score if self.metric == "rmse" else score, -loss)
+    def merit(self, score: float, loss: float) -> float:
+        """The best epoch has the greatest. The loss says more than top-1, where a few samples decide by luck."""
+        return -loss
 
     def classes(self, answers: Answers) -> tuple[Tensor, Tensor] | None:
         """The right classes and the logits, where answers are classes."""
@@ -156,6 +156,9 @@ class Segmentation(Objective):
         both, either = sums.chunk(2)
         return float((both / either)[either > 0].mean().nan_to_num())
 
+    def merit(self, score: float, loss: float) -> float:
+        return score
+
 
 class Regression(Objective):
     """Each value's error is measured in its own deviations, so that none drowns the others by its unit."""
@@ -183,15 +186,11 @@ class Regression(Objective):
     def score(self, sums: Tensor) -> float:
         return float((sums[0] / sums[1]).sqrt())
 
-    def merit(self, score: float, loss: float) -> tuple[float, ...]:
-        return (-loss,)
-
 
 class Distillation(Objective):
     """The distance from a teacher's outputs: the KL divergence of softened scores, or else the squared error.
 
-    With `labels`, that objective's loss is added and its score is the one shown. The best epoch is always the one with
-    the lowest loss, which says more than the few answers that differ.
+    With `labels`, that objective's loss is added and its score is the one shown.
     """
 
     def __init__(self, scores: Scores | None, variances: Sequence[float], labels: Objective | None) -> None:
@@ -232,9 +231,6 @@ class Distillation(Objective):
         if self._labels:
             return self._labels.score(sums)
         return float(100 * sums[0] / sums[1] if self._scores else (sums[0] / sums[1]).sqrt())
-
-    def merit(self, score: float, loss: float) -> tuple[float, ...]:
-        return (-loss,)
 
 
 def _separate_losses(logits: Tensor, labels: Tensor) -> Tensor:

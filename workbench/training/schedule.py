@@ -36,7 +36,7 @@ _ADJUSTING_SHARE = 0.004
 # Nothing puts the activations' scale right again where batch normalization has been folded into the weights.
 _WITHOUT_BATCH_NORM = 0.3
 # How far a step may move a score, when it moves every weight of the head the same way.
-_SCORE_STEP = 1.0
+_SCORE_STEP = 0.5
 
 
 def usual_batch_size(regime: Regime, samples: int) -> int:

@@ -73,18 +73,18 @@ class Session:
         """Only the leader has a result, and writes the trained network."""
         began = time.monotonic()
         saved = read_checkpoint(checkpoint) if self.plan.request.resume else None
+        settings = self.plan.request.settings
+        resumed = TrainingSettings.model_validate(saved["settings"]) if saved else None
         with self._stack, explained():
-            self.student = student = self._student()
+            self.student = student = self._student(settings.changed(layers=(resumed or settings).layers))
             self.objective = self._objective()
-            settings = self.plan.request.settings
             if isinstance(student, FineTuning):
                 settings = settings.changed(layers=student.layers)
-            if saved:
-                resumed = TrainingSettings.model_validate(saved["settings"])
-                settings = resumed.changed(devices=settings.devices, precision=settings.precision)
+            settings = resumed or settings
             is_head = isinstance(student, FineTuning) and student.layers == "head"
             loop = (self._head_loop(settings) if is_head else None) or self._loop(settings, is_resumed=bool(saved))
             loop.checkpoint, preparing_s = checkpoint, time.monotonic() - began
+            loop.keeps_top1 = isinstance(student, FineTuning) and not student.has_new_head
             position = loop.run(saved)
             if not self._group.is_leader:
                 return None
@@ -92,12 +92,12 @@ class Session:
             write_atomically(destination, serialize(with_classes(student.to_onnx(), self.plan.class_names)))
             return self._result(loop, position.changed(seconds=position.seconds + preparing_s))
 
-    def _student(self) -> Student:
+    def _student(self, settings: TrainingSettings) -> Student:
         self.reporter.progress("Checking that the network can be trained")
         request = self.plan.request
-        torch.manual_seed(request.settings.seed)
+        torch.manual_seed(settings.seed)
         preparation = Preparation(
-            settings=request.settings,
+            settings=settings,
             task=self._summary.task,
             read_samples=self._read_samples,
             frozen=self.plan.frozen,

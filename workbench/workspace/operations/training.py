@@ -1,7 +1,7 @@
 """Training the working network, and resuming a run that was stopped."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from workbench.project.results import TrainingResult, latest
 from workbench.project.runs import runs_of
 from workbench.project.stopped_runs import RunFolder, RunState, stopped_runs
 from workbench.training.data.records import TrainingData
+from workbench.training.devices.choice import choose_places
 from workbench.training.devices.launch import run_group
 from workbench.training.devices.placement import parse_devices
 from workbench.training.devices.precisions import policy_of
@@ -61,15 +62,16 @@ def resumable(state: State) -> list[RunFolder]:
 
 
 def train(state: State, job: JobContext, request: TrainingRequest) -> TrainingRun:
-    if any(not split_device(device)[1] for device in parse_devices(request.settings.devices)):
+    if job.cluster is None:
         job.ask(tasks.training.require_torch)
     network, stages = current_network(state, job), state.stages
     recipe = state.recipe.changed(network=network)
     stopped = _run_to_resume(state, job, request) if request.resume else None
     request = _resumed(stopped, request) if stopped else with_data(state, recipe, request.changed(resume=False))
+    places = choose_places(job, request.settings.devices)
     plan = job.run(tasks.training.plan, recipe, request)
     job.warn(*plan.split.summary.notes)
-    request, plan = _with_precision(request, plan)
+    request, plan = _with_precision(request, plan, places)
     key = _key_of(network, plan)
     if stopped and key != stopped.state.key:
         raise InputError(
@@ -80,7 +82,7 @@ def train(state: State, job: JobContext, request: TrainingRequest) -> TrainingRu
     state.expect_training()
     try:
         with run.claimed():
-            result = _finish(state, job, recipe, request, plan, run)
+            result = _finish(state, job, recipe, request, plan, places, run)
     except WorkbenchError as error:
         if not run.checkpoint.exists() and isinstance(error, InputError):
             run.delete()
@@ -99,7 +101,13 @@ def train(state: State, job: JobContext, request: TrainingRequest) -> TrainingRu
 
 
 def _finish(
-    state: State, job: JobContext, recipe: Recipe, request: TrainingRequest, plan: Plan, run: RunFolder
+    state: State,
+    job: JobContext,
+    recipe: Recipe,
+    request: TrainingRequest,
+    plan: Plan,
+    places: Sequence[str],
+    run: RunFolder,
 ) -> TrainingResult:
     def take(value: TrainingProgress | Checkpointed) -> None:
         if isinstance(value, Checkpointed):
@@ -109,10 +117,12 @@ def _finish(
             state.training_progress = value
 
     job.on_publish(take)
-    written, devices = run.folder / "trained.onnx", request.settings.devices
-    outcome = run_group(job, devices, tasks.training.train, recipe.network, plan, run.checkpoint, written)
+    written = run.folder / "trained.onnx"
+    outcome = run_group(job, places, tasks.training.train, recipe.network, plan, run.checkpoint, written)
     assert outcome is not None
     job.warn(*outcome.notes)
+    devices = tuple(split_device(place)[0] for place in places)
+    outcome = outcome.changed(settings=outcome.settings.changed(devices=devices))
     file, name, before = state.stages.keep(written), uuid.uuid4().hex[:24], state.recipe.data
     trained = recipe.network.then_stage(file, name)
     after, datasets = job.ask(tasks.training.data_after, trained, before, plan, outcome.replaced_head)
@@ -173,12 +183,11 @@ def _relinked(location: str, result: TrainingResult, recipe: Recipe) -> str:
     return now.get(then.get(location, ""), location)
 
 
-def _with_precision(request: TrainingRequest, plan: Plan) -> tuple[TrainingRequest, Plan]:
+def _with_precision(request: TrainingRequest, plan: Plan, places: Sequence[str]) -> tuple[TrainingRequest, Plan]:
     """Half precision pays where a GPU learns from pictures. Values and a teacher's outputs need more digits."""
     settings, task = request.settings, plan.split.summary.task
-    settings = settings.changed(devices=parse_devices(settings.devices))
     if settings.precision == "auto":
-        is_half = kind_of(settings.devices[0]).is_gpu and request.goal == "train" and task in ("classes", "masks")
+        is_half = kind_of(places[0]).is_gpu and request.goal == "train" and task in ("classes", "masks")
         settings = settings.changed(precision="fp16" if is_half else "fp32")
     request = request.changed(settings=settings)
     return request, plan.for_workers(request)
