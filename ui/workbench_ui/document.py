@@ -23,6 +23,8 @@ class Document(QObject, ViewState):
     question_chosen = Signal()
     # The user wants to see `tried_sample` on the Try page.
     sample_chosen = Signal()
+    # The user wants to open a file's network of this name, as a project of its own.
+    part_chosen = Signal(str, str)
     _project_changed = Signal()
 
     _reading: list[Job[Any]]
@@ -106,7 +108,7 @@ class Document(QObject, ViewState):
         self.workspace.use_cluster(cluster)
         self.look_at_machines(on_error)
 
-    def open(self, location: str, on_error: OnError) -> None:
+    def open(self, location: str, on_error: OnError, part: str | None = None) -> None:
         """Open a project or a network. The present one stays unless that succeeds."""
         self._stop_opening()
         job: Job[Any]
@@ -115,7 +117,7 @@ class Document(QObject, ViewState):
         else:
             # The empty workspace's worker is warm already.
             self._opening = Workspace() if self.is_open else self.workspace
-            job = self._opening.set_source(location)
+            job = self._opening.set_source(location, part=part)
 
         def done(result: Workspace | NetworkSummary) -> None:
             if job is self._open_job:

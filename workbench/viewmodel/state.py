@@ -32,6 +32,7 @@ class ViewState:
     failure: WorkbenchError | None  # Why the network could not be read, as when its file has moved.
     selection: Selection | None
     selected_layers: tuple[str, ...]  # The selection, and the layers that were selected with it.
+    replacing: Selection | None = None  # What the user has asked to replace, until the Repair page takes it up.
     # Of the next engine. At first, those of the project's newest.
     target: str
     precision: Precision

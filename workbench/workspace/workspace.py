@@ -24,6 +24,7 @@ from workbench.workspace.methods.predict import PredictMethods
 from workbench.workspace.methods.training import TrainingMethods
 from workbench.workspace.methods.training_preview import TrainingPreviewMethods
 from workbench.workspace.methods.training_speed import TrainingSpeedMethods
+from workbench.workspace.methods.viewing import ViewingMethods
 from workbench.workspace.operations import (
     maintenance,
 )
@@ -34,6 +35,7 @@ from workbench.workspace.state import State
 
 class Workspace(
     NetworkMethods,
+    ViewingMethods,
     DataMethods,
     PrecisionMethods,
     BuildMethods,

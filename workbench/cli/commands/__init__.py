@@ -20,6 +20,7 @@ GROUPS = {
     "Network": {
         "new": Listing("network", "Make a project from a network."),
         "inspect": Listing("network", "Describe a network or a project."),
+        "weights": Listing("viewing", "Show a layer's weights."),
         "source": Listing("network", "Point a project at retrained weights."),
         "shape": Listing("network", "Fix or free the dimensions of inputs."),
         "save": Listing("network", "Write the edited or trained network as ONNX."),
@@ -49,6 +50,7 @@ GROUPS = {
         "build": Listing("build", "Build engines, or rebuild the stale ones."),
         "best": Listing("best", "Find the fastest engine within an accuracy budget."),
         "run": Listing("build", "Run an engine on your own inputs."),
+        "code": Listing("viewing", "Print the source that was generated for an engine."),
         "remove": Listing("build", "Take an engine out of the project."),
     },
     "Measure": {

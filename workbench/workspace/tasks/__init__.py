@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         training,
         training_preview,
         training_speed,
+        viewing,
     )
 
 __all__ = [
@@ -43,4 +44,5 @@ __all__ = [
     "training",
     "training_preview",
     "training_speed",
+    "viewing",
 ]
