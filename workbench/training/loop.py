@@ -135,7 +135,7 @@ class Loop:
         self.student.before_epoch(epoch, self._epochs)
         pending: list[Tensor] = []
         self._stepping_since = time.monotonic()
-        for batch in self.training.epoch(epoch, self._at.step):
+        for batch in self.accelerator.prefetch(self.training.epoch(epoch, self._at.step)):
             pending.append(self._step(batch, self._step_number + len(pending)))
             if self._is_time_to_report(len(pending)):
                 self._take_in(pending)
