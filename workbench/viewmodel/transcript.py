@@ -36,7 +36,9 @@ class Transcript:
         self._undone: list[_Entry] = []
         if workspace.project is not None:
             recipe = workspace.project.recipe
-            self._done.append(_Entry(("new", recipe.network.source.location, "-o", PROJECT) * is_new, recipe=recipe))
+            source = recipe.network.source
+            new = ("new", source.location, *(("--network", source.part) if source.part else ()), "-o", PROJECT)
+            self._done.append(_Entry(new * is_new, recipe=recipe))
             for name, words_for in COMMANDS.items():
                 setattr(workspace, name, self._noting(getattr(workspace, name), words_for))
             for name in ("undo", "redo"):
