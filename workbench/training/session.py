@@ -77,7 +77,7 @@ class Session:
         resumed = TrainingSettings.model_validate(saved["settings"]) if saved else None
         with self._stack, explained():
             self.student = student = self._student(settings.changed(layers=(resumed or settings).layers))
-            self.objective = self._objective()
+            self.objective = student.wrap_objective(self._objective())
             if isinstance(student, FineTuning):
                 settings = settings.changed(layers=student.layers)
             settings = resumed or settings

@@ -15,6 +15,7 @@ from pydantic import JsonValue
 from workbench.jobs.reporter import Reporter
 from workbench.network.tensors import Arrays
 from workbench.training.data.records import DataSummary
+from workbench.training.objectives import Objective
 from workbench.training.settings import Task, TrainingSettings
 
 
@@ -43,6 +44,8 @@ class Student:
     # With one, the loss is the distance from its outputs, to which labels add their own loss if `uses_labels`.
     teacher: torch.nn.Module | None = None
     uses_labels: bool = True
+    # Makes the objective from the usual one, for a module that gives more than the network does.
+    wrap_objective: Callable[[Objective], Objective] = lambda usual: usual
     # These take the place of the usual defaults, where the user has given none.
     learning_rate: float | None = None
     epochs: int | None = None
