@@ -15,6 +15,7 @@ import numpy as np
 from PySide6.QtCore import QEventLoop, Qt, QTimer
 from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QFileDialog, QMessageBox
 
+from workbench.network.builtin import SAMPLES
 from workbench_ui import app
 from workbench_ui.pages.registry import PAGES
 from workbench_ui.window import Window
@@ -114,6 +115,7 @@ class Tour:
         self.click("Repair all")
         if "data" in (parts or PARTS):
             self.observations()
+            self.many_pictures()
 
     def measure(self):
         page = self.window.page
@@ -148,14 +150,29 @@ class Tour:
         self.do("Change the preset", lambda: self.window.page.preset.textActivated.emit("unit"))
         self.run("undo")
         self.run("undo")
-        page = self.window.page
         self.click("Advanced", "Advanced")
-        self.do("Show the validation samples", lambda: page.browser.show_purpose("validation"))
-        self.do("Scroll the samples", page.browser.grid.scrollToBottom)
-        self.do("Show one class", lambda: page.browser.classes.selectRow(1))
+
+    def many_pictures(self):
+        """100,000 of them, which are links to the digit classifier's own."""
+        originals = sorted(shutil.copytree(SAMPLES / "digits" / "validation", self.scratch / "few").glob("*.png"))
+        folder = self.scratch / "many"
+
+        def link():
+            for index in range(100_000):
+                (place := folder / str(index % 10)).mkdir(parents=True, exist_ok=True)
+                os.link(originals[index % len(originals)], place / f"{index}.png")
+
+        self.do("Make 100,000 files", lambda: self.document.jobs.watch(self.document.jobs.start("Link", link)))
+        self.do("Open another network", lambda: self.window.files.open("sample:digits"))
+        self.run("data")
+        page = self.window.page
+        self.click("Remove the validation data")
+        self.do("Add 100,000 pictures", lambda: page.calibration.use(str(folder)))
+        self.do("Scroll the pictures", page.browser.grid.scrollToBottom)
+        self.do("Show one class", lambda: page.browser.classes.selectRow(3))
         self.do("Split the data", lambda: page.validation.chosen.emit({"hold_out": 0.3}))
-        self.run("undo")
-        self.do("Open a sample", lambda: page.browser.grid.chosen.emit(0))
+        self.do("Show the validation pictures", lambda: page.browser.show_purpose("validation"))
+        self.do("Open a sample in Try", lambda: page.browser.grid.chosen.emit(0))
 
     def observations(self):
         """On the cart-pole, with a table of 100,000 rows."""
