@@ -49,10 +49,6 @@ class Document(QObject, ViewState):
         self._question = question, self._asked_of
         self.changed.emit()
 
-    def note_exported(self, engine_key: str, *, has_passed: bool) -> None:
-        self.exported[engine_key] = has_passed
-        self.changed.emit()
-
     def select(self, selection: Selection | None) -> None:
         self._select(selection, (selection[1],) if selection and selection[0] == "layer" else ())
 
