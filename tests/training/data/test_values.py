@@ -71,7 +71,7 @@ def test_a_column_of_words_gives_classes(tmp_path):
     with pytest.raises(InputError, match="line 2 has no number in column 1"):
         scanned(tmp_path / "iris.csv", signature((2,), (3,)))
     (tmp_path / "iris.csv").write_text(f"length,width,species,place\n{rows}".replace("e\n", "e,x\n"))
-    with pytest.raises(InputError, match=r"(?s)which of species, .* is to be learned.*--targets"):
+    with pytest.raises(InputError, match=r"(?s)The inputs leave species, .*--targets"):
         scanned(tmp_path / "iris.csv", signature((2,), (3,)))
 
 

@@ -24,7 +24,7 @@ _SKETCH_SIDE, _AT_ONCE, _FAULTS_SHOWN = 8, 256, 5
 
 @dataclass(frozen=True)
 class Survey:
-    digests: Array  # Of what the network gets for each sample.
+    digests: Array  # Of each sample, as it is fitted to the input.
     sketches: Array | None  # Each picture at a few pixels, by which a copy that was saved again is known.
     masks: MaskSurvey
     content: str  # A digest of all the samples and masks.
@@ -104,6 +104,9 @@ def _arrays(examples: Examples, indices: range) -> list[_Seen | BadSample]:
 def _picture(examples: Examples, image: ImageInput, index: int) -> _Seen | BadSample:
     try:
         with examples.samples.stored_picture(index) as stored:
+            # A camera's JPEG is checked as well at a fraction of its size, but a mask has to match the whole.
+            if examples.masks is None and image.picture.width and image.picture.height:
+                stored.draft(None, (2 * max(image.picture.width, image.picture.height),) * 2)
             upright = decoded(stored, image.picture.steps, is_surveyed=True)
             is_turned = stored.getexif().get(ExifTags.Base.Orientation, 1) != 1
     except BadSample as error:

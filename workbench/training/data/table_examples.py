@@ -68,7 +68,7 @@ def table_examples(path: Path, data: TrainingData, signature: Signature, preproc
         others = [
             heading or f"column {index + 1}" for index, heading in enumerate(table.headings) if index not in inputs
         ]
-        doubt = f"Its headings do not show which of {', '.join(others[:12])} is to be learned."
+        doubt = f"Its headings do not show what is to be learned. The inputs leave {', '.join(others[:12])}."
         samples.notes = (doubt if others else "All its columns go to the inputs.",) * (data.task != "unlabelled")
     taken = {"columns": _names(table, inputs), "targets": _names(table, targets)}
     if not targets or data.task == "unlabelled":

@@ -7,7 +7,7 @@ from workbench import WorkbenchError
 from workbench.viewmodel import dropped
 from workbench.viewmodel.training_preview import TrainingPreview, data_in_words, targets_in_words
 from workbench_ui import dialogs, drops
-from workbench_ui.widgets.controls import ElidedLabel, button, restyle, set_help
+from workbench_ui.widgets.controls import ElidedLabel, button, enable, restyle
 from workbench_ui.widgets.layout import Card, Grow, column, row
 from workbench_ui.widgets.messages import EmptyState
 from workbench_ui.widgets.notice import Notice
@@ -30,8 +30,6 @@ class DataCard(Card):
         self._shown: TrainingPreview | None = None
         self.summary, self._place = ElidedLabel(look="strong"), ElidedLabel(look="small", middle=True)
         self._folder, self._file = button("Folder…", self.ask_for_folder), button("File…", self.ask_for_file)
-        set_help(self._folder, _FOLDERS)
-        set_help(self._file, _FILES)
         self.samples, self._classes = Thumbnails("Training samples", _SIDE), ElidedLabel(look="small")
         self.empty, self._notes = EmptyState("image-multiple-outline", look=""), Notice(can_be_dismissed=False)
         policy = self._notes.sizePolicy()
@@ -79,8 +77,8 @@ class DataCard(Card):
 
     def allow_choice(self, is_allowed: bool) -> None:
         self.setAcceptDrops(is_allowed)
-        self._folder.setEnabled(is_allowed)
-        self._file.setEnabled(is_allowed)
+        for each, about in ((self._folder, _FOLDERS), (self._file, _FILES)):
+            enable(each, None if is_allowed else "Stop the training first.", about)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         """Networks and projects are left to the window."""

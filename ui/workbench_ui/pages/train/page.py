@@ -137,7 +137,7 @@ class TrainPage(Page):
         if self._job is not None and not self.is_busy:
             self._note_end(self._job)
         workspace, is_working = self.document.workspace, self._job is not None
-        self.form.setEnabled(not is_working and self._has_pytorch)
+        self.form.setEnabled(not is_working)
         self.data.allow_choice(not is_working)
         self.subtitle.setText(GOALS[self.form.draft.goal][1])
         is_live = self._has_pytorch and (is_working or workspace.stopped_training is not None)
@@ -228,8 +228,7 @@ class TrainPage(Page):
             (self.undo, is_last),
             (self.use, run is not None and not is_last),
         ):
-            each.setVisible(is_shown)
-            each.setEnabled(is_idle)
+            each.setVisible(is_shown and is_idle)
         is_done = bool(in_force) and draft == self._started
         self.save.setVisible(bool(in_force) and is_idle)
         self.again.setVisible(self._has_pytorch and is_idle and (is_done or is_stopped) and not self._why_not(draft))
@@ -263,8 +262,10 @@ class TrainPage(Page):
         self._follow(self.form.draft.start(self.document.workspace))
 
     def _follow(self, job: Job[TrainingRun]) -> None:
-        def done(_: TrainingRun) -> None:
+        def done(run: TrainingRun) -> None:
             self._started = self.form.draft
+            if run.goal == "int8":
+                self.document.choose_precision("int8")
 
         self.data.stop_reading()
         self._job, self._run_number, self._epochs_drawn = job, None, -1
