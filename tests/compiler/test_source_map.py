@@ -71,4 +71,4 @@ def test_cuda_is_mapped_for_library_calls_and_for_generated_kernels(tmp_path):
     assert "&kOperation" in step and "\n" not in step
     assert kernel.split("\n")[1].startswith("struct Loop") and kernel.endswith("\n};")
     assert {"network.h", "runtime/core/engine.cpp", "runtime/kernels/chain.cuh"} <= set(found["files"])
-    assert not [file for file in found["files"] if "recurrent/" in file]
+    assert not [file for file in found["files"] if "depthwise/" in file]

@@ -1,6 +1,6 @@
 import numpy as np
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QComboBox, QLineEdit
+from PySide6.QtWidgets import QComboBox, QLineEdit, QMessageBox
 
 from tests.support import real_file, write_network
 from workbench_ui.pages.repair.replacement_editor import ReplacementEditor
@@ -44,7 +44,7 @@ def test_blockers_are_stepped_through_into_subgraphs_and_answered_all_at_once(us
         user.type(field(user, "Formula"), formula)
         user.wait_until(lambda verdict=verdict: verdict in user.text_in(editor))
     user.click("Apply")
-    assert user.cells(user.page.edits) == [["1.  Replace first and its kind with formula", "Same outputs"]]
+    assert user.cells(user.page.edits) == [["1.  Replace first and its kind with formula: 3*x", "Same outputs"]]
     assert [finding.layer for finding in user.document.findings["ort-cpu"]] == ["inner"]
     user.click("Remove this edit")
     assert len(user.document.findings["ort-cpu"]) == 3
@@ -68,8 +68,31 @@ def test_a_network_is_given_a_shape_cut_and_renamed(user, tmp_path):
     assert "Cut to end at r" in user.text_in(user.page.details)
 
 
-def test_another_network_of_a_mat_file_is_chosen(user):
-    user.open(real_file("matlab/simreal_ddpg_agent_R2021b.mat"))
-    assert len(user.document.summary.inputs) == 1
-    user.choose(next(each for each in user.page.details.findChildren(QComboBox) if each.isVisible()), "critic")
-    assert len(user.document.summary.inputs) == 2
+def test_another_network_of_a_repaired_agent_opens_as_a_project_of_its_own(user, tmp_path):
+    def selector():
+        return next(each for each in user.page.details.findChildren(QComboBox) if each.isVisible())
+
+    def choose_critic(answer):
+        selector().setCurrentText("critic")
+        selector().textActivated.emit("critic")
+        user.will_answer(answer)
+        user.settle()
+
+    user.open(real_file("matlab/yaw_ddpg_agent_scaling3.mat"))
+    user.document.workspace.repair("c").result()
+    user.settle()
+    choose_critic(QMessageBox.StandardButton.Cancel)
+    assert (selector().currentText(), len(user.document.workspace.edits)) == ("actor", 1)
+    choose_critic(QMessageBox.StandardButton.Discard)
+    assert (selector().currentText(), len(user.document.summary.inputs)) == ("critic", 2)
+    assert "--network critic" in user.document.script[0]
+
+
+def test_a_long_name_is_whole_in_the_table_of_blockers(user, tmp_path):
+    name = "/model/backbone/stage3/blocks.11/attention/Odd"
+    text = f'g (float[2] x) => (float[2] y) {{ ["{name}"] y = lab.Odd(x) }}'
+    user.open(write_network(tmp_path / "n.onnx", text, domains=["lab"]))
+    user.go_to("Repair")
+    table = user.page.table
+    assert user.cells(table) == [[name, "Odd", "Every target", "You choose"]]
+    assert table.columnWidth(0) >= table.sizeHintForColumn(0)

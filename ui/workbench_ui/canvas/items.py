@@ -1,23 +1,28 @@
-"""The items of the canvas: a box for each layer, input and output, and an arrow for each tensor."""
+"""What the canvas draws: a box for each layer, input, output and folded block, and an arrow for each tensor.
+
+They are plain objects, since making a Qt item for each of thousands of layers would stall the window.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
+from typing import NamedTuple
 
-from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtCore import QPointF, QRect, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPainterPath, QPen
-from PySide6.QtWidgets import QGraphicsItem, QStyleOptionGraphicsItem, QWidget
 
+from workbench.base.colours import Colours
 from workbench_ui import theme
 
 BOX = QRectF(-104, -22, 208, 44)
 COLUMN, ROW = 240, 72
 # Below these zooms, text and then outlines are too small to be worth their time.
-_TEXT_ZOOM, _OUTLINE_ZOOM = 0.4, 0.12
+TEXT_ZOOM, OUTLINE_ZOOM = 0.4, 0.2
+LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
+_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _STUB = 22
 _HOTTEST = 0.5  # How far a box's colour may go toward red and leave its text legible.
-_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
-_LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 
 
 def scene_point(point: tuple[float, float]) -> QPointF:
@@ -30,18 +35,25 @@ def mixed(one: str, other: str, share: float) -> QColor:
     return QColor.fromRgbF(*(first + (last - first) * share for first, last in parts))
 
 
-def _font(pixels: int, weight: QFont.Weight = QFont.Weight.Normal) -> QFont:
+def font_of(pixels: int, weight: QFont.Weight = QFont.Weight.Normal) -> QFont:
     font = QFont()
     font.setPixelSize(pixels)
     font.setWeight(weight)
     return font
 
 
-@dataclass(frozen=True)
-class BoxLook:
+def write(painter: QPainter, area: QRectF, text: str, font: QFont, colour: str) -> None:
+    """One line, whose middle gives way."""
+    painter.setFont(font)
+    painter.setPen(QColor(colour))
+    painter.drawText(area, LEFT, QFontMetricsF(font).elidedText(text, Qt.TextElideMode.ElideMiddle, area.width()))
+
+
+class BoxLook(NamedTuple):
     title: str
     subtitle: str
     series: int | None  # The colour of its stripe. None is grey.
+    blocks: int = 0  # How many are folded into it.
 
 
 @dataclass(frozen=True)
@@ -50,66 +62,96 @@ class Heat:
     text: str  # Takes the place of the box's details.
 
 
-class BoxItem(QGraphicsItem):
-    def __init__(self, look: BoxLook, *, ghost_tone: str = "", tied_to: float = 0) -> None:
-        super().__init__()
-        self.look = look
-        self.is_blocker = self.is_selected = False
-        self.heat: Heat | None = None
-        self._ghost_tone = ghost_tone  # Set for one that is drawn beside a layer, and is not in the network.
-        self._tied_to = tied_to  # How far across that layer is.
-        self.setZValue(1)
+class Badge(NamedTuple):
+    icon: str
+    text: str
 
-    def boundingRect(self) -> QRectF:
-        return BOX.adjusted(min(self._tied_to, 0) - 4, -4, max(self._tied_to, 0) + 4, 4)
 
-    def paint(self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None) -> None:
-        colours, zoom = theme.colours(), painter.worldTransform().m11()
-        stripe = colours.muted if self.look.series is None else theme.series_colour(self.look.series)
+@dataclass(eq=False, slots=True)
+class BoxItem:
+    look: BoxLook
+    x: float
+    y: float
+    blocker: str = ""  # Takes the place of its details, such as "blocker" or "2 blockers".
+    is_selected: bool = False
+    heat: Heat | None = None
+    badges: Sequence[Badge] = ()
+
+    @property
+    def is_blocker(self) -> bool:
+        return bool(self.blocker)
+
+    @property
+    def area(self) -> QRectF:
+        return BOX.translated(self.x, self.y)
+
+    def pos(self) -> QPointF:
+        return QPointF(self.x, self.y)
+
+    def stripe(self, colours: Colours) -> str:
+        if self.blocker:
+            return colours.bad
         if self.heat is not None:
-            stripe = mixed(colours.border, colours.bad, self.heat.level).name()
-        if zoom < _OUTLINE_ZOOM:
-            painter.fillRect(BOX, QColor(colours.bad if self.is_blocker else stripe))
-            return
-        edge = colours.bad if self.is_blocker else colours.accent if self.is_selected else colours.border
-        pen = QPen(QColor(edge), 2 if self.is_blocker or self.is_selected else 1)
-        if self._ghost_tone:
-            pen = QPen(QColor(getattr(colours, self._ghost_tone)), 1.5, Qt.PenStyle.DashLine)
-            painter.setPen(pen)
-            painter.drawLine(QPointF(self._tied_to, 0), QPointF())
-        painter.setPen(pen)
-        painter.setBrush(
-            mixed(
-                colours.selected if self.is_selected else colours.field,
-                colours.bad,
-                _HOTTEST * (self.heat.level if self.heat else 0),
-            )
-        )
-        painter.drawRoundedRect(BOX, 7, 7)
-        if not self._ghost_tone:
-            painter.setPen(Qt.PenStyle.NoPen)
-            painter.setBrush(QColor(colours.bad if self.is_blocker else stripe))
-            painter.drawRoundedRect(QRectF(BOX.left() + 8, -13, 4, 26), 2, 2)
-        if zoom >= _TEXT_ZOOM:
-            remark = "blocker" if self.is_blocker else self.heat.text if self.heat else ""
-            subtitle = f"{self.look.subtitle.partition(' · ')[0]} · {remark}" if remark else self.look.subtitle
-            self._write(painter, self.look.title, -18, _font(13, QFont.Weight.DemiBold), colours.text)
-            self._write(
-                painter, subtitle, 0, _font(11), colours.text if self.heat and self.heat.level else colours.muted
-            )
+            return _heat_colour(colours.border, colours.bad, round(self.heat.level, 2))
+        return colours.muted if self.look.series is None else colours.of_series(self.look.series)
 
-    def _write(self, painter: QPainter, text: str, top: float, font: QFont, colour: str) -> None:
-        area = QRectF(BOX.left() + 20, top, BOX.width() - 28, 18)
-        painter.setFont(font)
-        painter.setPen(QColor(colour))
-        painter.drawText(area, _LEFT, QFontMetricsF(font).elidedText(text, Qt.TextElideMode.ElideMiddle, area.width()))
+    def paint(self, painter: QPainter, colours: Colours, zoom: float) -> None:
+        area, level = self.area, self.heat.level if self.heat else 0
+        edge = colours.bad if self.blocker else colours.accent if self.is_selected else colours.border
+        painter.setBrush(mixed(colours.selected if self.is_selected else colours.field, colours.bad, _HOTTEST * level))
+        painter.setPen(QPen(QColor(colours.faint), 1))
+        for sheet in range(min(self.look.blocks, 2), 0, -1):
+            painter.drawRoundedRect(area.adjusted(5 * sheet, 0, -5 * sheet, 3.5 * sheet), 7, 7)
+        is_marked = self.is_blocker or self.is_selected
+        painter.setPen(QPen(QColor(colours.faint if self.look.blocks and not is_marked else edge), 1 + is_marked))
+        painter.drawRoundedRect(area, 7, 7)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(QColor(self.stripe(colours)))
+        painter.drawRoundedRect(QRectF(area.left() + 8, self.y - 13, 4, 26), 2, 2)
+        if zoom >= TEXT_ZOOM:
+            self._write(painter, colours, self.blocker or (self.heat.text if self.heat else ""), is_hot=level > 0)
+            self._paint_badges(painter, colours)
+
+    def paint_as_ghost(self, painter: QPainter, colours: Colours, tone: str, beside: "BoxItem") -> None:
+        """For what a layer would become, or what it was."""
+        painter.setPen(QPen(QColor(getattr(colours, tone)), 1.5, Qt.PenStyle.DashLine))
+        painter.drawLine(QPointF(beside.x + (BOX.right() if beside.x < self.x else BOX.left()), beside.y), self.pos())
+        painter.setBrush(QColor(colours.field))
+        painter.drawRoundedRect(self.area, 7, 7)
+        self._write(painter, colours, "", is_hot=False)
+
+    def _write(self, painter: QPainter, colours: Colours, remark: str, *, is_hot: bool) -> None:
+        line = QRectF(self.x + BOX.left() + 20, self.y - 18, BOX.width() - 28, 18)
+        subtitle = f"{self.look.subtitle.partition(' · ')[0]} · {remark}" if remark else self.look.subtitle
+        write(painter, line.translated(0, 18), subtitle, font_of(11), colours.text if is_hot else colours.muted)
+        if self.look.blocks:
+            line.setRight(line.right() - 16)
+            theme.draw_icon(painter, QRect(round(line.right()) + 2, round(line.top()) + 1, 16, 16), "plus-box-outline")
+        write(painter, line, self.look.title, font_of(13, QFont.Weight.DemiBold), colours.text)
+
+    def _paint_badges(self, painter: QPainter, colours: Colours) -> None:
+        """They sit on the box's upper edge, on the left of the arrow that arrives there."""
+        left, font = self.x + BOX.left() + 6, font_of(10, QFont.Weight.DemiBold)
+        for icon, text in self.badges:
+            width = QFontMetricsF(font).horizontalAdvance(text) + (25 if text else 20)
+            pill = QRectF(left, self.y + BOX.top() - 10, width, 15)
+            painter.setPen(QPen(QColor(colours.accent), 1))
+            painter.setBrush(QColor(colours.selected))
+            painter.drawRoundedRect(pill, 7.5, 7.5)
+            theme.draw_icon(painter, QRect(round(pill.left()) + 4, round(pill.top()) + 2, 12, 12), icon, "accent")
+            write(painter, pill.adjusted(18, 0, 0, 0), text, font, colours.text)
+            left = pill.right() + 3
 
 
-class ArrowItem(QGraphicsItem):
+@cache
+def _heat_colour(cold: str, hot: str, level: float) -> str:
+    return mixed(cold, hot, level).name()
+
+
+class ArrowItem:
     """From the foot of one box to the head of another, by way of bends that each pass a row of boxes."""
 
     def __init__(self, start: QPointF, bends: Sequence[QPointF], end: QPointF, text: str) -> None:
-        super().__init__()
         half = QPointF(0, BOX.height() / 2)
         self._path, self._tip, self._text = QPainterPath(start + half), end - half, text
         for above, below in pairwise((start, *bends, end)):
@@ -120,9 +162,7 @@ class ArrowItem(QGraphicsItem):
         self._path.lineTo(self._tip)
         # The text goes beside the tip, on the side that the arrow does not come from.
         self._comes_from_right = (start, *bends)[-1].x() > end.x() + 1
-        self._text_area = QRectF(end.x() + (-159 if self._comes_from_right else 9), self._tip.y() - 19, 150, 14)
-        self._bounds = self._path.controlPointRect().adjusted(-6, -2, 6, 2).united(self._text_area)
-        self.setAcceptedMouseButtons(Qt.MouseButton.NoButton)
+        self._text_area = QRectF(end.x() + (-199 if self._comes_from_right else 9), self._tip.y() - 17, 190, 14)
 
     @classmethod
     def stubs(cls, start: QPointF, end: QPointF) -> list["ArrowItem"]:
@@ -130,16 +170,36 @@ class ArrowItem(QGraphicsItem):
         aside, drop = QPointF(BOX.width() * 0.4, 0), QPointF(0, BOX.height() + _STUB)
         return [cls(start - aside, (), start - aside + drop, ""), cls(end - aside - drop, (), end - aside, "")]
 
-    def boundingRect(self) -> QRectF:
-        return self._bounds
-
-    def paint(self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None) -> None:
-        zoom = painter.worldTransform().m11()
-        painter.setPen(QPen(QColor(theme.colours().muted), 1.1 if zoom > _TEXT_ZOOM else 0))
-        painter.setBrush(Qt.BrushStyle.NoBrush)
+    def paint(self, painter: QPainter, zoom: float) -> None:
+        """With the painter's own pen and font."""
         painter.drawPath(self._path)
-        if zoom >= _TEXT_ZOOM:
+        if zoom >= TEXT_ZOOM:
             painter.drawPolyline([self._tip + QPointF(-4, -5), self._tip, self._tip + QPointF(4, -5)])
-        if zoom >= 1.6 * _TEXT_ZOOM and self._text:
-            painter.setFont(_font(10))
-            painter.drawText(self._text_area, _RIGHT if self._comes_from_right else _LEFT, self._text)
+        if zoom >= 1.6 * TEXT_ZOOM and self._text:
+            painter.drawText(self._text_area, _RIGHT if self._comes_from_right else LEFT, self._text)
+
+
+@dataclass(frozen=True)
+class FrameItem:
+    """Around an open block. A click on its heading folds it."""
+
+    name: str
+    area: QRectF
+
+    @property
+    def heading(self) -> QRectF:
+        return QRectF(self.area.left(), self.area.top(), self.area.width(), 26)
+
+    def paint(self, painter: QPainter, colours: Colours) -> None:
+        painter.setPen(QPen(QColor(colours.border), 1))
+        painter.setBrush(mixed(colours.card, colours.muted, 0.07))
+        painter.drawRoundedRect(self.area, 10, 10)
+
+    def paint_heading(self, painter: QPainter, colours: Colours) -> None:
+        """Over the arrows, which may pass through it."""
+        font, heading = font_of(12, QFont.Weight.DemiBold), self.heading
+        width = min(QFontMetricsF(font).horizontalAdvance(self.name) + 2, heading.width() - 40)
+        text = QRectF(heading.left() + 28, heading.top() + 5, width, 16)
+        painter.fillRect(text, mixed(colours.card, colours.muted, 0.07))
+        theme.draw_icon(painter, QRect(round(heading.left()) + 8, round(text.top()), 16, 16), "minus-box-outline")
+        write(painter, text, self.name, font, colours.muted)

@@ -70,11 +70,17 @@ class Minimap(QWidget):
         picture.setDevicePixelRatio(self.devicePixelRatio())
         picture.fill(Qt.GlobalColor.transparent)
         to_strip, colours = self._to_strip(), theme.colours()
+        size, across, down = to_strip.mapRect(BOX), to_strip.m11(), to_strip.m22()
+        # Of the many boxes that fall on one pixel, the most alarming is drawn.
+        alarms: dict[tuple[int, int], float] = {}
+        for item in self._view.boxes.values():
+            pixel = round(item.x * across), round(item.y * down)
+            alarms[pixel] = max(alarms.get(pixel, 0), _alarm(item))
         with QPainter(picture) as painter:
-            for item in sorted(self._view.boxes.values(), key=_alarm):
-                area = to_strip.mapRect(BOX.translated(item.pos()))
-                area.setSize(area.size().expandedTo(QSizeF(2, 3 if _alarm(item) else 1)).boundedTo(QSizeF(_WIDTH, 8)))
-                painter.fillRect(area, mixed(colours.border, colours.bad, _alarm(item)))
+            for (x, y), alarm in sorted(alarms.items(), key=lambda pair: pair[1]):
+                area = size.translated(x, y)
+                area.setSize(area.size().expandedTo(QSizeF(2, 3 if alarm else 1)).boundedTo(QSizeF(_WIDTH, 8)))
+                painter.fillRect(area, mixed(colours.border, colours.bad, alarm))
         return picture
 
 

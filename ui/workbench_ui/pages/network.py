@@ -7,6 +7,7 @@ from workbench.viewmodel import IMPORTERS, is_builtin
 from workbench_ui import dialogs
 from workbench_ui.canvas.canvas import Canvas
 from workbench_ui.document import Document
+from workbench_ui.pages.common.layer_actions import LayerActions, show_source, why_no_sources
 from workbench_ui.pages.common.network_details import describe_selection
 from workbench_ui.pages.common.page import Page
 from workbench_ui.widgets.controls import button, enable, set_help
@@ -20,11 +21,14 @@ class NetworkPage(Page):
     def __init__(self, document: Document) -> None:
         super().__init__(document, "Network")
         self.canvas = Canvas(document)
+        self._actions = LayerActions(self, self.canvas)
+        self._source = button("Generated code…", lambda: show_source(self))
         self._retry = button("Try again", self._reload)
         self._waiting = EmptyState("file-tree-outline", "", "", self._retry)
         change = button("Change source…", self._change_source)
         set_help(change, "Point the project at retrained weights, or at its file’s new place. Edits are replayed.")
-        self.tools.addWidget(change)
+        set_help(self._source, "Read the C or CUDA of an engine, with its lines linked to the layers.")
+        add_to(self.tools, self._source, change)
         add_to(self.body, self.canvas, self._waiting)
 
     def refresh(self) -> None:
@@ -32,6 +36,7 @@ class NetworkPage(Page):
         summary = None if document.failure else document.summary
         self.canvas.setVisible(summary is not None)
         self._waiting.setVisible(summary is None)
+        self._source.setVisible(summary is not None and not why_no_sources(self))
         self._retry.setVisible(document.failure is not None)
         self.set_main_to_next("Repair" if document.blockers or not document.is_checked else "Data")
         if summary is None:
@@ -49,7 +54,7 @@ class NetworkPage(Page):
 
     def _describe(self) -> None:
         if self.document.summary is not None and self.document.failure is None:
-            describe_selection(self, self.document.summary)
+            describe_selection(self, self.document.summary, *self._actions.buttons())
 
     def _say_why_not_shown(self) -> None:
         failure, location = self.document.failure, self.document.project.recipe.network.source.location

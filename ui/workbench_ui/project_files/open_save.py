@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from PySide6.QtCore import QEventLoop, QObject, Signal
+from PySide6.QtCore import QEventLoop, QObject, Qt, Signal
 from PySide6.QtWidgets import QApplication, QProgressBar, QProgressDialog, QWidget
 
 from workbench import WorkbenchError, Workspace
@@ -34,14 +34,15 @@ class ProjectFiles(QObject):
         self.is_saving = False
         self._on_written = on_written
         self._window, self._document, self._preferences, self._on_error = window, document, preferences, on_error
+        document.part_chosen.connect(self.open, Qt.ConnectionType.QueuedConnection)
 
     def ask_and_open(self) -> None:
         if location := dialogs.ask_project_or_network(self._window):
             self.open(location)
 
-    def open(self, location: str) -> None:
+    def open(self, location: str, part: str | None = None) -> None:
         if self.may_leave():
-            self._document.open(location, self._on_error)
+            self._document.open(location, self._on_error, part)
 
     def close(self) -> None:
         if self.may_leave():

@@ -18,6 +18,7 @@ from workbench.viewmodel import (
     LayerInfo,
     NetworkSummary,
     check_project_name,
+    in_full,
     is_builtin,
     quoted,
     shape_text,
@@ -70,7 +71,7 @@ def inspect(
     terminal.table(["Layer", "Type", "Detail", "Output", "Parameters"], map(_row, summary.layers), numbers_from=4)
     if edits:
         terminal.say()
-        rows = [[str(number), str(item.edit), verdict_line(item.evidence)] for number, item in enumerate(edits, 1)]
+        rows = [[str(number), in_full(item.edit), verdict_line(item.evidence)] for number, item in enumerate(edits, 1)]
         terminal.table(["", "Edit", "Evidence"], rows)
     if workspace.recorded:
         terminal.say(f"\nRecorded outputs: {verdict_line(workspace.recorded)}")

@@ -8,10 +8,11 @@ from PySide6.QtWidgets import QLineEdit
 from workbench import WorkbenchError
 from workbench.base import formatting
 from workbench.viewmodel import LayerInfo, NetworkSummary, TensorInfo, WeightInfo, parse_shape, shape_text
+from workbench.viewmodel.layers import cuts_at
 from workbench_ui import dialogs
 from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.common.verdicts import EvidenceCard
-from workbench_ui.widgets.controls import button, combo, label, named
+from workbench_ui.widgets.controls import button, combo, enable, label, named
 from workbench_ui.widgets.details import Details
 from workbench_ui.widgets.layout import Part, row
 
@@ -36,23 +37,18 @@ def describe_selection(page: Page, summary: NetworkSummary, *first: Part) -> Non
 
 
 def add_cut_buttons(page: Page, name: str) -> None:
-    """Only a layer of the outermost graph can become an end of the network."""
     document = page.document
     layer = next((layer for layer in document.summary.layers if layer.name == name), None) if document.summary else None
-    if layer is None:
+    if document.summary is None or layer is None:
         return
-    before, after = ([tensor.name for tensor in side] for side in (layer.inputs, layer.outputs))
-    cuts = {
-        "End before it": ((), before),
-        "End after it": ((), after[:1]),
-        "Start before it": (before, ()),
-        "Start after it": (after[:1], ()),
-    }
 
     def cut(inputs: Sequence[str], outputs: Sequence[str]) -> None:
         page.start(document.workspace.cut(inputs=inputs, outputs=outputs))
 
-    buttons = [button(text, partial(cut, *sides)) for text, sides in cuts.items()]
+    buttons = []
+    for text, (inputs, outputs, why_not) in cuts_at(document.summary, [layer]).items():
+        buttons.append(button(text, partial(cut, inputs, outputs)))
+        enable(buttons[-1], why_not)
     page.details.section("Cut the network", row(*buttons[:2], gap=6), row(*buttons[2:], gap=6))
 
 
@@ -86,12 +82,19 @@ def add_shape_editor(page: Page, tensor: TensorInfo) -> None:
 
 
 def _describe_network(page: Page, summary: NetworkSummary) -> None:
-    details, workspace, source = page.details, page.document.workspace, page.document.project.recipe.network.source
-    details.begin(source.title, "Select a layer to see its details.")
+    details, source = page.details, page.document.project.recipe.network.source
+    details.begin(source.title, "Select a layer to see its details. Right-click it to replace, cut, pin or freeze it.")
     if summary.parts:
         taken = source.part or summary.parts[0]
-        choice = combo(summary.parts, taken, lambda part: page.start(workspace.set_source(source.location, part=part)))
-        details.section("The file holds several networks", named(choice, "Network of the file"))
+
+        def choose(part: str) -> None:
+            choice.setCurrentText(taken)  # It names what is drawn, whatever becomes of the other.
+            if part != taken:
+                page.document.part_chosen.emit(source.location, part)
+
+        choice = combo(summary.parts, taken, choose)
+        advice = label("Another opens as a new project, with edits and data of its own.", "small", wrap=True)
+        details.section("The file holds several networks", named(choice, "Network of the file"), advice)
     details.facts(
         "Size",
         [

@@ -1,14 +1,17 @@
 """The Repair page: what blocks each target, the replacements on offer, and the edits that were made."""
 
-import re
 from collections.abc import Sequence
 
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QLineEdit
+
 from workbench.base import formatting
-from workbench.viewmodel import TARGETS, Finding, Offer, ProvedEdit, Replace
-from workbench.viewmodel.state import UNREADABLE
+from workbench.viewmodel import TARGETS, Finding, NetworkSummary, Offer, ProvedEdit, Replace, in_full
+from workbench.viewmodel.state import UNREADABLE, Selection
 from workbench_ui.canvas.canvas import Canvas
 from workbench_ui.canvas.items import BoxLook
 from workbench_ui.document import Document
+from workbench_ui.pages.common.layer_actions import LayerActions
 from workbench_ui.pages.common.network_details import (
     add_cut_buttons,
     add_shape_editor,
@@ -18,31 +21,37 @@ from workbench_ui.pages.common.network_details import (
 from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.common.verdicts import EvidenceCard
 from workbench_ui.pages.repair.replacement_editor import ReplacementEditor
-from workbench_ui.widgets.controls import button, label, term
+from workbench_ui.widgets.controls import button, label, named, set_help, term
 from workbench_ui.widgets.layout import Grow, Part, add_to, card, row
 from workbench_ui.widgets.messages import EmptyState
 from workbench_ui.widgets.table import Cell, Column, Row, Table
 
+_LONGEST_TIP, _LONGEST_TYPE = 1000, 24
 _NO_EXACT_ONE = "No replacement is known to be exact. Choose one that computes the same, or cut the layer off."
 
 
 class RepairPage(Page):
     def __init__(self, document: Document) -> None:
         super().__init__(document, "Repair")
-        # On two lines, so that all the targets leave room for a layer's name.
-        support = [Column(re.sub("[ -]", "\n", target.title), tip=target.summary) for target in TARGETS.values()]
-        columns = [Column("Layer", stretches=True), Column("Type", stretches=True), *support, Column("Replacement")]
+        blocks = Column("Blocks", tip="The targets that cannot build the network with this layer.")
+        columns = [Column("Layer", stretches=True), Column("Type"), blocks, Column("Replacement")]
         self.table = Table("Blockers", columns, most_rows_shown=3)
+        self.table.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # Long names differ at their ends.
         self.table.chosen.connect(lambda name: document.select(document.place_of(name)))
         self.edits = Table("Edits", [Column("Edit", stretches=True), Column("Evidence")], most_rows_shown=3)
         self.edits.chosen.connect(lambda number: self._choose_edit(int(number)))
         self._table_card, self._edits_card = card(self.table, pad=5), card(self.edits, pad=5)
         self.canvas, self._unread = Canvas(document), EmptyState("file-tree-outline")
+        self._actions = LayerActions(self, self.canvas)
         add_to(self.body, self._table_card, self._edits_card, Grow(self.canvas), Grow(self._unread))
         self._showing = 0
         self._has_pointed = False
         # The number of an edit that was chosen in the table, and has no layer to select.
         self._chosen_edit = 0
+        # What the user has asked to replace, while it stays selected and the network stays the same.
+        self._replacing: Selection | None = None
+        self._shown_network: NetworkSummary | None = None
+        self._editor: ReplacementEditor | None = None
 
     def refresh(self) -> None:
         document, blockers, edits = self.document, self.document.blockers, self.document.workspace.edits
@@ -51,6 +60,9 @@ class RepairPage(Page):
             if document.selection is None:
                 document.select(document.place_of(next(iter(blockers))))
         role, name = document.selection or (None, "")
+        is_asked, document.replacing = role is not None and document.replacing == document.selection, None
+        if is_asked or self._replacing != document.selection or self._shown_network is not document.summary:
+            self._replacing, self._shown_network = document.selection if is_asked else None, document.summary
         finding = None if role == "output" else blockers.get(name)
         replaced = {item.edit.layer: n for n, item in enumerate(edits, 1) if isinstance(item.edit, Replace)}
         self._chosen_edit = self._chosen_edit if role is None and self._chosen_edit <= len(edits) else 0
@@ -69,17 +81,23 @@ class RepairPage(Page):
         self._unread.say(*(("Nothing to check", UNREADABLE) if document.failure else ("Reading the network…", "")))
         self.canvas.refresh()
         made = edits[number - 1] if number else None
+        is_editing = finding is None and self._replacing is not None
         if self.details_are_outdated(
-            id(document.summary), document.selection, finding, made, document.workspace.recorded
+            id(document.summary), document.selection, finding, made, is_editing, document.workspace.recorded
         ):
-            self._showing += 1
+            self._showing, self._editor = self._showing + 1, None
             self.canvas.view.propose(None)
             if finding is not None:
-                self._show_blocker(finding)
+                self._show_blocker(finding, reasons)
+            elif is_editing and document.summary and (layer := document.summary.layer(name)):
+                self.details.begin(name, " · ".join(filter(None, (layer.op, layer.detail))))
+                self._offer_replacements(name, is_automatic=False)
             elif made is not None:
                 self._show_edit(number, made)
             elif document.summary is not None:
-                describe_selection(self, document.summary)
+                describe_selection(self, document.summary, *self._actions.buttons())
+        if is_asked:
+            self._focus_editor()
 
     def _show_heading(self, blockers: dict[str, Finding]) -> None:
         document = self.document
@@ -91,8 +109,8 @@ class RepairPage(Page):
             self.set_main_to_next("Data")
         else:
             blocked = document.blocked_targets
-            named = " and ".join(blocked) if len(blocked) < 3 else f"{len(blocked)} of the {len(TARGETS)} targets"
-            where = "" if len(blocked) == len(TARGETS) else f" for {named}"
+            titles = " and ".join(blocked) if len(blocked) < 3 else f"{len(blocked)} of the {len(TARGETS)} targets"
+            where = "" if len(blocked) == len(TARGETS) else f" for {titles}"
             verb = "keeps" if len(blockers) == 1 else "keep"
             self.subtitle.setText(
                 f"{formatting.count(len(blockers), 'blocker')} {verb} this network from building{where}"
@@ -136,7 +154,14 @@ class RepairPage(Page):
         document, evidence = self.document, made.evidence
         take_out = button("Remove this edit", lambda: self.start(document.workspace.remove_edit(number)))
         found = EvidenceCard(evidence) if evidence else label("It changes no value.", tone="muted")
-        parts: tuple[Part, ...] = (12, term("Evidence", "heading"), found, row(take_out, None))
+        parts: list[Part] = []
+        for key, text in made.edit.typed_settings.items() if isinstance(made.edit, Replace) else ():
+            field = named(QLineEdit(readOnly=True, maxLength=2**24), key.capitalize())
+            field.setText(text)
+            field.setCursorPosition(0)
+            set_help(field, text[:_LONGEST_TIP])
+            parts += [12, term(key.replace("_", " ").capitalize(), "heading"), field]
+        parts += [12, term("Evidence", "heading"), found, row(take_out, None)]
         if document.selection is None or document.summary is None:
             self.details.begin(f"Edit {number}", str(made.edit))
             self.details.add(*parts)
@@ -145,47 +170,74 @@ class RepairPage(Page):
         if evidence is not None and evidence.was:
             self.canvas.view.propose(BoxLook(document.selection[1], f"Was {evidence.was}", None), "muted")
 
-    def _show_blocker(self, finding: Finding) -> None:
-        document, showing = self.document, self._showing
+    def _show_blocker(self, finding: Finding, reasons: dict[str, dict[str, str]]) -> None:
+        document, blocked = self.document, _blocked_by(finding, reasons)
         self.details.begin(finding.layer, finding.op)
         self.details.text("Why it blocks", finding.reason)
+        if len(blocked) < len(TARGETS) and document.is_checked:
+            able = [target.title for target in TARGETS.values() if target.title not in blocked]
+            self.details.remarks("muted", f"It blocks {', '.join(blocked)}, and not {', '.join(able)}.")
         if finding.replacements and not finding.is_automatic:
             self.details.remarks("muted", _NO_EXACT_ONE)
-
-        def propose(becomes: str) -> None:
-            if showing == self._showing:
-                self.canvas.view.propose(BoxLook(finding.layer, becomes, None) if becomes else None)
-
-        def offer(offers: Sequence[Offer]) -> None:
-            if showing == self._showing and offers:
-                editor = ReplacementEditor(self, finding.layer, offers)
-                editor.proposed.connect(propose)
-                self.details.section("Replacement", editor)
-                if not finding.is_automatic:
-                    # Whoever writes a replacement needs to see what the layer is given.
-                    if layer := document.summary.layer(finding.layer) if document.summary else None:
-                        describe_layer(self.details, layer)
-                    add_cut_buttons(self, finding.layer)
-
         inputs = document.summary.inputs if document.summary and finding.op == "Input" else ()
         if tensor := next((tensor for tensor in inputs if tensor.name == finding.layer), None):
             add_shape_editor(self, tensor)
         elif finding.replacements:
-            job = document.workspace.replacements(finding.layer)
-            document.jobs.watch(job, offer, self.banner.show_error, routine=True)
+            self._offer_replacements(finding.layer, is_automatic=finding.is_automatic)
+        else:
+            add_cut_buttons(self, finding.layer)
+
+    def _offer_replacements(self, name: str, *, is_automatic: bool) -> None:
+        document, showing = self.document, self._showing
+
+        def propose(becomes: str) -> None:
+            if showing == self._showing:
+                self.canvas.view.propose(BoxLook(name, becomes, None) if becomes else None)
+
+        def offer(offers: Sequence[Offer]) -> None:
+            if showing != self._showing:
+                return
+            if offers:
+                self._editor = ReplacementEditor(self, name, offers)
+                self._editor.proposed.connect(propose)
+                self.details.section("Replacement", self._editor)
+            else:
+                self.details.remarks("muted", "No replacement fits this layer.")
+            if not is_automatic:
+                # Whoever writes a replacement needs to see what the layer is given.
+                if layer := document.summary.layer(name) if document.summary else None:
+                    describe_layer(self.details, layer)
+                add_cut_buttons(self, name)
+            if self._replacing is not None:
+                self._focus_editor()
+
+        document.jobs.watch(document.workspace.replacements(name), offer, self.banner.show_error, routine=True)
+
+    def _focus_editor(self) -> None:
+        if self._editor is not None:
+            self._editor.take_focus()
+        elif fields := [field for field in self.details.findChildren(QLineEdit) if field.accessibleName() == "Shape"]:
+            fields[-1].setFocus()
+
+
+def _blocked_by(finding: Finding, reasons: dict[str, dict[str, str]]) -> dict[str, str]:
+    """By the title of each target that it blocks, the reason."""
+    return {
+        TARGETS[name].title: reasons[name][finding.layer] for name in TARGETS if finding.layer in reasons.get(name, ())
+    }
 
 
 def _blocker_row(finding: Finding, reasons: dict[str, dict[str, str]]) -> Row:
-    support = []
-    for target in TARGETS:
-        reason = reasons.get(target, {}).get(finding.layer)
-        verdict = Cell("✕", "bad", reason) if reason else Cell("✓", "good", "Supported")
-        support.append(verdict if target in reasons else Cell("…"))
+    blocked = _blocked_by(finding, reasons)
+    targets = ", ".join(blocked) if len(", ".join(blocked)) < 16 else f"{len(blocked)} of {len(TARGETS)} targets"
+    tip = " ".join(f"{title}: {reason}" for title, reason in blocked.items())
+    blocks = Cell("Every target" if len(blocked) == len(TARGETS) else targets, "bad", tip)
+    kind = finding.op if len(finding.op) <= _LONGEST_TYPE else f"{finding.op[: _LONGEST_TYPE - 1]}…"
     if finding.is_automatic:
         offer = Cell(finding.replacements[0].capitalize(), tip="Exact. Repair all applies it.")
     else:
         offer = Cell("You choose" if finding.replacements or finding.op == "Input" else "None", "muted")
-    return Row(finding.layer, [finding.layer, finding.op, *support, offer])
+    return Row(finding.layer, [finding.layer, Cell(kind, tip=finding.op), blocks, offer])
 
 
 def _edit_row(number: int, made: ProvedEdit) -> Row:
@@ -193,4 +245,4 @@ def _edit_row(number: int, made: ProvedEdit) -> Row:
     found = (
         Cell(evidence.headline, "good" if evidence.verdict == "same" else "warning", str(evidence)) if evidence else ""
     )
-    return Row(str(number), [f"{number}.  {made.edit}", found])
+    return Row(str(number), [f"{number}.  {in_full(made.edit)[:_LONGEST_TIP]}", found])

@@ -45,6 +45,11 @@ class ReplacementEditor(QWidget):
     def offer(self) -> Offer:
         return self._offers[self.choice.currentIndex()]
 
+    def take_focus(self) -> None:
+        """In the first field that waits for an answer, or else in the choice of replacement."""
+        empty = (field for field in self._fields.values() if isinstance(field, QLineEdit) and not field.text())
+        next(empty, self.choice).setFocus()
+
     def _settings(self) -> dict[str, str]:
         """Only what the user has changed, so that the rest goes on being read from the layer."""
         texts = {
