@@ -39,14 +39,15 @@ _ICONS = {"python": "language-python", "library": "language-cpp", "mex": "functi
 class EnginePage(QWidget):
     def __init__(self, rebuild: Callable[[], object]) -> None:
         super().__init__()
-        numbers = [Column("p50", True), Column("Against fp32", True, "Its agreement, cosine or largest error")]
+        closeness = "Its agreement with the fp32 network, its cosine, or its worst error as a share of the range"
+        numbers = [Column("Median time", True), Column("Against fp32", True, closeness)]
         names = [Column("Engine", stretches=True), Column("Quality"), Column("Target")]
         self.table = Table("Engines to export", [*names, *numbers, Column("State")])
         self.warnings, self.rebuild_button = Warnings(), button("Rebuild", rebuild)
         below = row(Grow(self.warnings), self.rebuild_button)
         table = card(self.table, pad=5)
         table.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
-        self.setLayout(column(label("Which engine goes into the bundle?", tone="muted"), table, below))
+        self.setLayout(column(table, below))
 
     def show_engines(self, engines: Sequence[Engine]) -> None:
         def cells(index: int, engine: Engine) -> list[Cell | str]:
@@ -68,7 +69,7 @@ def _closeness(engine: Engine) -> str:
     if accuracy.agreement is None and (cosine := facts.least_cosine(accuracy)) is not None:
         return f"cosine {facts.cosine_text(cosine)}"
     if accuracy.agreement is None:
-        return f"error up to {formatting.error_size(accuracy.largest_error)}"
+        return f"{facts.range_text(facts.error_of_range(accuracy))} worst error"
     return f"{formatting.percent(accuracy.agreement)} agreement"
 
 
@@ -120,8 +121,7 @@ class FormPage(QWidget):
                 ("Class names", frame(row(choose, self._names, self._no_names, None))),
             ]
         )
-        question = label("How will it be used? Every form also runs and tests itself from Python.", tone="muted")
-        self.setLayout(column(question, grid, 2, self._fields, None))
+        self.setLayout(column(grid, 2, self._fields, None))
         self.tiles["python"].setChecked(True)
 
     @property
@@ -181,9 +181,7 @@ class DestinationPage(QWidget):
             changed.connect(lambda _: self._whole.setText(f"Writes {self.path}"))
         place = frame(row(self.folder, button("Browse…", self._browse), gap=6))
         fields = form([("Name", self.name), ("In", place), ("As", self.kind), ("", self._whole)])
-        self.setLayout(
-            column(label("Where does it go? An export never overwrites anything.", tone="muted"), fields, None)
-        )
+        self.setLayout(column(fields, None))
 
     @property
     def path(self) -> Path:

@@ -54,15 +54,12 @@ class ReviewPage(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._facts, self.warnings = column(gap=8), Warnings()
-        saved = label(
-            "The engine, form and place stay in the project, so the command line can repeat them.", tone="muted"
-        )
         self.with_samples = QCheckBox("Put some of my own samples in the test vectors")
         self._vectors = label(look="small", wrap=True)
         self.with_samples.toggled.connect(self._describe_vectors)
         self._describe_vectors(False)
         samples = column(self.with_samples, row(23, self._vectors, gap=0), gap=0)
-        self.setLayout(column(saved, _scrolling(column(card(self._facts), samples, self.warnings, None))))
+        self.setLayout(column(_scrolling(column(card(self._facts), samples, self.warnings, None))))
 
     def _describe_vectors(self, are_own: bool) -> None:
         self._vectors.setText(_OWN_SAMPLES if are_own else _MADE_UP)
@@ -73,7 +70,7 @@ class ReviewPage(QWidget):
     def show_plan(self, engine: Engine, shown: Form, name: str, path: Path, warnings: Sequence[str]) -> None:
         timed = "Unknown, since it has never run" if engine.state == "not run" else "It is timed during the export"
         if engine.latency:
-            timed = f"p50 {formatting.duration(engine.latency.p50_ms)} on {engine.latency.device}"
+            timed = f"A median of {formatting.duration(engine.latency.p50_ms)} on {engine.latency.device}"
         holds = f"{shown.holds}, model.onnx, test vectors, run.py, a README, and a manifest with each file’s SHA-256"
         clear(self._facts)
         for title, value in (

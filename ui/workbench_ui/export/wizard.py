@@ -24,13 +24,20 @@ from workbench_ui.export.choice_pages import DestinationPage, EnginePage, FormPa
 from workbench_ui.export.quality_notice import QualityNotice
 from workbench_ui.export.result_pages import ResultPage, ReviewPage
 from workbench_ui.pages.common.page import show_failure
-from workbench_ui.widgets.controls import button, enable, label, restyle, set_help, term
+from workbench_ui.widgets.controls import ElidedLabel, button, enable, label, restyle, set_help, term
 from workbench_ui.widgets.copy_command import copy_command_button
 from workbench_ui.widgets.layout import Dialog, add_to, column, row
-from workbench_ui.widgets.messages import Banner
+from workbench_ui.widgets.notice import Notice, NoticeLine
 
 ENGINE, FORM, DESTINATION, REVIEW, RESULT = range(5)
 _TITLES = ("Engine", "Form", "Destination", "Review", "Self-test")
+_QUESTIONS = (
+    "Which engine goes into the bundle?",
+    "How will it be used? Every form also runs and tests itself from Python.",
+    "Where does it go? An export never overwrites anything.",
+    "The engine, form and place stay in the project, so the command line can repeat them.",
+    "The self-test runs the bundle’s own code on its test vectors.",
+)
 _ABOUT_DEFAULTS = "Go straight to the review, with the form and the place that the next pages offer."
 
 
@@ -51,7 +58,7 @@ class ExportWizard(Dialog):
         for page in (self.engine_page, self.form_page, self.destination_page, self.review_page, self.result_page):
             self._stack.addWidget(page)
 
-        self.banner = Banner()
+        self.banner, self._question = Notice(), ElidedLabel(tone="muted")
         self._crumbs = [label(f"{number}  {title}") for number, title in enumerate(_TITLES, 1)]
         self.cancel_button = button("Cancel", self.reject, "quiet")
         self.verify_button = button("Verify a bundle…", self._verify, "quiet")
@@ -64,7 +71,8 @@ class ExportWizard(Dialog):
         heading = row(term("Export", "title"), None, *self._crumbs, gap=18)
         buttons = row(self.cancel_button, None, self.verify_button, self.copy_button, self.back_button, gap=6)
         add_to(buttons, self.skip_button, self.next_button)
-        self.setLayout(column(heading, self.banner, self._stack, self.quality, buttons, gap=14, pad=theme.PAD + 4))
+        top = column(heading, NoticeLine(self.banner, self._question), gap=6)
+        self.setLayout(column(top, self._stack, self.quality, buttons, gap=10, pad=theme.PAD + 4))
         self._stack.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
 
         self._show_project()
@@ -199,6 +207,7 @@ class ExportWizard(Dialog):
     def _turn_to(self, index: int) -> None:
         self.banner.hide()
         self._stack.setCurrentIndex(index)
+        self._question.setText(_QUESTIONS[index])
         for number, crumb in enumerate(self._crumbs):
             restyle(crumb, look="strong" if number == index else "", tone="" if number == index else "muted")
         self._refresh()
