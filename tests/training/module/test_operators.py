@@ -42,7 +42,7 @@ DIFFERENT = {
     "attention_4d_causal_fp16": "one step of fp16",
     "dft_inverse": "the test expects its own rounding error, where the answer is zero",
     "small_log_probability": "PyTorch rounds a logarithm next to zero to zero",
-    "large_count_include_pad_is_1_ceil_mode_is_True": "the test counts what lies past the padding, unlike the reference",
+    "large_count_include_pad_is_1_ceil_mode_is_True": "the test counts values past the padding, unlike the reference",
     "INT4": "CastLike sees a 4-bit tensor as one of 8 bits",
 }
 # These have no test of one node on tensors. `test_layers.py` has them.

@@ -29,7 +29,14 @@ from workbench.network.reference.evaluator import CannotEvaluate, Reference
 from workbench.network.reference.synthetic_inputs import synthetic_inputs
 from workbench.network.shapes.inference import reinfer_shapes
 from workbench.network.tensors import Array
-from workbench.training.module.weights import NORMALIZATIONS, PRODUCTS, REARRANGING, computed_values, roles_in
+from workbench.training.module.weights import (
+    NORMALIZATIONS,
+    PRODUCTS,
+    REARRANGING,
+    computed_values,
+    replace_operand,
+    roles_in,
+)
 
 FINAL_ACTIVATIONS = ("Softmax", "LogSoftmax", "Sigmoid")
 _INITIAL_DEVIATION = 0.01
@@ -219,26 +226,4 @@ class _Replacement:
             self._set(user, position, changed)
 
     def _set(self, node: ir.Node, index: int, array: Array) -> None:
-        """The old constant goes unless another layer reads it, and then the new one takes its name."""
-        old = node.inputs[index]
-        assert old is not None
-        stored = ir.convenience.get_const_tensor(old)
-        dtype = (stored.dtype if stored is not None else old.dtype) or ir.DataType.FLOAT
-        new = self._editor.weight(name_of(old), array.astype(dtype.numpy()))
-        node.replace_input_with(index, new)
-        if _remove_if_unused(old):
-            new.name = name_of(old)
-
-
-def _remove_if_unused(value: ir.Value) -> bool:
-    graph, node = value.graph, value.producer()
-    if graph is None or value.uses() or value.is_graph_output() or value.is_graph_input():
-        return False
-    if node is None:
-        del graph.initializers[name_of(value)]
-    elif len(node.outputs) == 1:
-        operands = [each for each in node.inputs if each is not None]
-        graph.remove(node, safe=True)
-        for each in operands:
-            _remove_if_unused(each)
-    return node is None or len(node.outputs) == 1
+        replace_operand(self._editor, node, index, array)

@@ -139,6 +139,33 @@ def set_constant(value: ir.Value, array: Array) -> None:
         node.attributes["value"] = ir.AttrTensor("value", tensor)
 
 
+def replace_operand(editor: GraphEditor, node: ir.Node, position: int, array: Array) -> None:
+    """Give a layer a new constant of the old one's type. It takes its name too, unless another layer reads it."""
+    old = node.inputs[position]
+    assert old is not None
+    stored = ir.convenience.get_const_tensor(old)
+    usual = ir.DataType.FLOAT if array.dtype.kind == "f" else ir.DataType.INT64
+    dtype = (stored.dtype if stored is not None else old.dtype) or usual
+    new = editor.weight(name_of(old), array.astype(dtype.numpy()))
+    node.replace_input_with(position, new)
+    if _remove_if_unused(old):
+        new.name = name_of(old)
+
+
+def _remove_if_unused(value: ir.Value) -> bool:
+    graph, node = value.graph, value.producer()
+    if graph is None or value.uses() or value.is_graph_output() or value.is_graph_input():
+        return False
+    if node is None:
+        del graph.initializers[name_of(value)]
+    elif len(node.outputs) == 1:
+        operands = [each for each in node.inputs if each is not None]
+        graph.remove(node, safe=True)
+        for each in operands:
+            _remove_if_unused(each)
+    return node is None or len(node.outputs) == 1
+
+
 def untie_coincidences(model: ir.Model) -> None:
     """Give each layer its own copy of a constant that is shared only because an exporter found equal values.
 
