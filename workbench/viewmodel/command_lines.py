@@ -18,6 +18,7 @@ PROJECT = "\0project"
 _TAKE_A_CLUSTER = {
     "doctor",
     "train",
+    "prune",
     "build",
     "validate",
     "predict",
@@ -116,6 +117,7 @@ COMMANDS: dict[str, Callable[..., Argv]] = {
     "set_class_names": lambda names: command("data", class_names=names or ""),
     "remove_data": lambda purpose: command("data", remove=purpose),
     "train": lambda *given, **named: command("train", **train_options(*given, **named)),
+    "prune": lambda keep=None, *given, **named: command("prune", keep=keep, **train_options(*given, **named)),
     "undo_training": lambda: command("runs", undo=True),
     "use_run": lambda number: command("runs", use=number),
     "freeze": lambda layers, frozen=True: command(

@@ -21,6 +21,7 @@ from workbench.workspace.methods.measure import MeasureMethods
 from workbench.workspace.methods.network import NetworkMethods
 from workbench.workspace.methods.precision import PrecisionMethods
 from workbench.workspace.methods.predict import PredictMethods
+from workbench.workspace.methods.pruning import PruningMethods
 from workbench.workspace.methods.training import TrainingMethods
 from workbench.workspace.methods.training_preview import TrainingPreviewMethods
 from workbench.workspace.methods.training_speed import TrainingSpeedMethods
@@ -40,6 +41,7 @@ class Workspace(
     PrecisionMethods,
     BuildMethods,
     TrainingMethods,
+    PruningMethods,
     TrainingPreviewMethods,
     TrainingSpeedMethods,
     MeasureMethods,

@@ -43,6 +43,7 @@ GROUPS = {
     },
     "Train": {
         "train": Listing("training", "Train the network on your data."),
+        "prune": Listing("pruning", "Remove channels, and train to recover."),
         "runs": Listing("training", "Compare training runs, or go back to one."),
         "freeze": Listing("training", "Keep layers from being trained."),
     },
