@@ -19,6 +19,7 @@ from workbench.viewmodel.precision import current_calibration, current_effects, 
 from workbench_ui.canvas.canvas import Canvas
 from workbench_ui.canvas.items import Heat
 from workbench_ui.document import Document
+from workbench_ui.pages.common.layer_actions import LayerActions
 from workbench_ui.pages.common.make_up_dialog import MAKE_UP, ask_for_ranges
 from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.precision.details import describe_layer, describe_precision
@@ -46,6 +47,7 @@ class PrecisionPage(Page):
         self._asked_for: object = None
         self._reading: Job[CalibrationFile | None] | None = None
         self.table, self.canvas = RangeTable(), Canvas(document)
+        LayerActions(self, self.canvas)
         self.table.chosen.connect(lambda layer: document.select(("layer", layer)))
         self._ranges = card(self.table, pad=5)
         self._add_data = button("Add data", lambda: self.leads_to.emit("Data"))
