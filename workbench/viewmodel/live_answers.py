@@ -1,7 +1,7 @@
 """What the Try page shows of a sample and its answers, as rows and as words."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -105,15 +105,18 @@ def along(low: float, high: float, part: float, slider: Slider) -> float:
     return min(max(round(low + part * (high - low), digits), low), high) + 0.0
 
 
-def predict_command(sample: Sample, both: SideBySide, settings: dict[str, object]) -> Argv | None:
-    """None for a sample that the command cannot name."""
+def has_a_command(sample: Sample | None, both: SideBySide) -> bool:
+    """Whether `workbench predict` can name the sample."""
+    size = sum(array.size for array in both.sample.rows.values())
+    return isinstance(sample, FileSample) or (both.sample.placement is None and size <= _MOST_WRITTEN)
+
+
+def predict_command(sample: Sample, settings: Mapping[str, object], both: SideBySide) -> Argv:
     engine = both.engine_name if both.engine else None
     if isinstance(sample, FileSample):
         chosen = {"set" if name == "steps" else name: value for name, value in settings.items()}
-        return command("predict", sample.path, engine=engine, threshold=both.threshold or None, **chosen)
-    if both.sample.placement is None and (values := values_of(both.sample)):
-        return command("predict", engine=engine, values=values_as_text(values, ","))
-    return None
+        return command("predict", sample.path, engine=engine, threshold=both.threshold, **chosen)
+    return command("predict", engine=engine, values=values_as_text(values_of(both.sample), ","))
 
 
 # The sample

@@ -1,0 +1,346 @@
+"""The Try page: what the network answers for one sample, beside what an engine answers."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence, QShortcut
+
+from workbench import Cancelled, InputError, Question, WorkbenchError
+from workbench.viewmodel import (
+    Choice,
+    Engine,
+    Sample,
+    TypedSample,
+    dropped,
+    live_answers,
+    live_charts,
+)
+from workbench.viewmodel.predictions import DeviceInUse, InputForm, NeedsRebuilding, SideBySide, Swept, headline
+from workbench_ui import dialogs, drops, theme
+from workbench_ui.document import Document
+from workbench_ui.pages.common.page import Page
+from workbench_ui.pages.common.question_card import QuestionCard
+from workbench_ui.pages.try_it import next_step
+from workbench_ui.pages.try_it.answer_view import AnswerView
+from workbench_ui.pages.try_it.layer_view import LayerView
+from workbench_ui.pages.try_it.no_answer import NoAnswer
+from workbench_ui.pages.try_it.requests import Request, Requests
+from workbench_ui.pages.try_it.sample_bar import SampleBar
+from workbench_ui.pages.try_it.sweep_card import SweepCard
+from workbench_ui.pages.try_it.value_answer import CurvesCard
+from workbench_ui.pages.try_it.value_fields import ValueFields
+from workbench_ui.widgets.controls import ElidedLabel, label, narrow_combo, restyle, set_items
+from workbench_ui.widgets.copy_command import copy_command_icon
+from workbench_ui.widgets.layout import Grow, add_to, column, frame, row
+
+_NO_ENGINE, _RETRY_MS = "no engine", 1000
+
+
+class TryPage(Page):
+    def __init__(self, document: Document) -> None:
+        super().__init__(document, "Try")
+        self.setAcceptDrops(True)
+        self.details.hide()
+        self._live, self.requests = document.workspace.live_predictor(), Requests(document.jobs, self)
+        self.requests.changed.connect(self.refresh)
+        self.form: InputForm | None = None
+        # The sample that is wanted, with the answers to its questions, and the last one that had an answer.
+        self.sample: Sample | None = None
+        self._settings: dict[str, Any] = {}
+        self._answered: tuple[Sample, dict[str, Any]] | None = None
+        self.answer: SideBySide | None = None
+        self._failure: WorkbenchError | None = None
+        self._threshold: float | None = None
+        self._hidden_engine: str | None = None
+        self._drawn: object = None
+        self._said = ""
+
+        self.engine_choice = narrow_combo("The engine beside the network", 14)
+        self.engine_choice.activated.connect(self._choose_engine)
+        self._beside = frame(row(label("Beside", tone="muted"), self.engine_choice, gap=8))
+        self._copy = copy_command_icon("Copy the command that gives this answer", self._command)
+        add_to(self.tools, self._copy, self._beside)
+        self.bar = SampleBar(document)
+        self.bar.chosen.connect(self.try_sample)
+        self.headline = ElidedLabel(look="strong")
+        self.view = AnswerView(document)
+        self.view.changed.connect(self.refresh)
+        self.view.threshold_moved.connect(self._move_threshold)
+        self.view.picked.connect(self._pick)
+        self.fields = ValueFields()
+        self.fields.edited.connect(lambda: self.try_sample(TypedSample(self.fields.values)))
+        self.bar.text_pasted.connect(self.fields.take_text)
+        self.question = QuestionCard()
+        self.question.dismissed.connect(self._go_back)
+        self.empty = NoAnswer()
+        self._heading = frame(row(Grow(self.headline), self.view.tabs))
+        answer = column(Grow(self.question), Grow(self.view), Grow(self.empty), gap=0)
+        self.body.setSpacing(6)
+        add_to(self.body, self.bar, self._heading, Grow(row(self.fields, Grow(answer))))
+        keys = {
+            "Ctrl+V": self.bar.paste,
+            "Alt+Left": partial(self.bar.step, -1),
+            "Alt+Right": partial(self.bar.step, 1),
+        }
+        for key, action in keys.items():
+            QShortcut(QKeySequence(key), self, action, context=Qt.ShortcutContext.WindowShortcut)
+
+    @cached_property
+    def input_curves(self) -> CurvesCard:
+        """For an input that has too many values for sliders."""
+        curves = CurvesCard("The input")
+        restyle(curves, look="")
+        self.fields.parts.insertWidget(3, curves, 1)
+        return curves
+
+    @property
+    def engine(self) -> Engine | None:
+        engine = self.document.engine
+        return None if engine is None or engine.name == self._hidden_engine else engine
+
+    def enter(self) -> None:
+        document = self.document
+        if document.tried_sample is not None:
+            sample, document.tried_sample, self._hidden_engine = document.tried_sample, None, None
+            self.try_sample(sample)
+            self.view.show_tab("Answer")
+
+    def retire(self) -> None:
+        super().retire()
+        self.requests.close()
+        self.fields.pending.stop()
+
+    def try_sample(self, sample: Sample) -> None:
+        if not (self._answered and live_answers.are_of_one_file(sample, self._answered[0])):
+            self._settings = {}
+        if sample == self.sample and not isinstance(sample, TypedSample):
+            self.requests.forget()  # Its file may have been mended.
+        self.sample, self._failure, self.question.question = sample, None, None
+        self.bar.notice.hide()
+        self._ask() if self.answer is not None and self.question.isHidden() else self.refresh()
+
+    def take(self, paths: Sequence[Path]) -> None:
+        self.bar.take_files(paths)
+        self.view.show_tab("Answer")
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        paths = drops.paths_in(event)
+        if dropped.are_samples(paths) or (not paths and event.mimeData().hasImage()):
+            drops.accept(event)
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        drops.accept(event)
+        self.bar.take(event.mimeData())
+
+    def refresh(self) -> None:
+        self._ask()
+        form, both, is_asking = self.form, self.answer, self.question.is_open
+        takes_pictures = form is not None and form.takes_pictures
+        self._show_engines()
+        self.subtitle.setText(live_answers.setting_in_words(self.document, form))
+        self.bar.setVisible(form is not None)
+        shown = self._answered[0] if self._answered and both and not is_asking else self.sample
+        name = live_answers.sample_in_words(both) if both and not is_asking else ""
+        self.bar.show_sample(shown, both.sample.count if both else 1, name, takes_pictures=takes_pictures)
+        self.fields.setVisible(form is not None and not takes_pictures)
+        for part in (self.view, self._heading):
+            part.setVisible(both is not None and not is_asking)
+        self.question.setVisible(is_asking)
+        self.empty.setVisible(both is None and not is_asking)
+        if both is None or form is None:
+            self._say_why_empty()
+        elif not is_asking:
+            self._show_answer(both, form)
+        self._copy.setVisible(both is not None and live_answers.has_a_command(shown, both))
+        self._show_notice()
+        self._ask()  # A sweep is wanted only once its card is there.
+
+    # Asking
+
+    def _ask(self) -> None:
+        if self.isVisible() and self.document.failure is None:
+            recipe = self.document.project.recipe
+            form = Request("form", (recipe.network, recipe.data), self._live.form, self._take_form, self._fail)
+            self.requests.follow(form, self._answer_request(), self._layer_request(), self._sweep_request())
+
+    def _answer_request(self) -> Request | None:
+        if self.form is None or (sample := self.sample) is None:
+            return None
+        recipe, engine, settings = self.document.project.recipe, self.engine, self._settings
+        built = engine and (engine.name, engine.key, engine.build and engine.build.build_id, self.document.cluster)
+        return Request(
+            "answer",
+            (recipe.network, recipe.data, built, sample, self._threshold, settings),
+            partial(self._live.answer, sample, engine.name if engine else "", self._threshold, settings),
+            partial(self._take_answer, sample, settings),
+            self._refuse_sample,
+        )
+
+    def _layer_request(self) -> Request | None:
+        if self.answer is None or not self.view.shows(LayerView) or (layer := self.view.layers.layer) is None:
+            return None
+        sample, view = self.answer.sample, self.view.layers
+        start = partial(self._live.activations, sample, layer)
+        return Request(
+            "layer", (sample, layer), start, lambda found, _: view.show_activations(found), view.show_problem
+        )
+
+    def _sweep_request(self) -> Request | None:
+        if (both := self.answer) is None or not self.view.shows(SweepCard):
+            return None
+        card = self.view.sweep
+        swept = [Swept(place, *self.fields.range_of(place)) for place in card.places]
+        start = partial(self._live.sweep, both.sample, swept, both.engine_name if both.engine else "")
+        return Request("sweep", (both, swept), start, lambda found, _: card.show_sweep(found, both), card.show_problem)
+
+    def _take_form(self, form: InputForm, is_latest: bool) -> None:
+        if not is_latest:
+            return
+        if self.form is not None and self.form.signature != form.signature:
+            self.answer = self._answered = None
+        self.form, self._failure = form, None
+        self.fields.show_form(form)
+        self.sample = live_answers.sample_for(self.document, form, self.sample)
+
+    def _take_answer(self, sample: Sample, settings: dict[str, Any], both: SideBySide, is_latest: bool) -> None:
+        if self.form is None or self.question.is_open:
+            return
+        is_new = self.answer is None or self.answer.sample is not both.sample
+        self.answer, self._answered, self._failure = both, (sample, settings), None
+        if is_latest and not self.form.takes_pictures and is_new:
+            values = live_answers.values_of(both.sample)
+            if not isinstance(sample, TypedSample) or sample.values != self.fields.values:
+                self.fields.show_values(values)
+        if isinstance(both.engine_error, DeviceInUse):
+            QTimer.singleShot(_RETRY_MS, self, self._try_again)
+
+    def _refuse_sample(self, error: WorkbenchError) -> None:
+        """The last answer stays, unless it is that very sample which no longer gets one."""
+        if isinstance(error, Question):
+            self.question.ask(error, self._answer_question)
+        elif self._answered is not None and self._answered != (self.sample, self._settings):
+            self.bar.notice.show_error(error)
+            self.sample, self._settings = self._answered
+        elif isinstance(error, InputError) and self.answer is None and not isinstance(self.sample, TypedSample):
+            self.bar.notice.show_error(error)
+            self.sample = None
+        else:
+            self.answer, self._failure = None, error
+
+    def _fail(self, error: WorkbenchError) -> None:
+        self.form, self.answer, self._answered, self._failure = None, None, None, error
+
+    def _try_again(self) -> None:
+        self._failure = None
+        self.requests.forget()
+        self.refresh()
+
+    # The user's choices
+
+    def _answer_question(self, choice: Choice) -> None:
+        """What holds for the network goes into the project. What holds for one file does not."""
+        self.question.question = None
+        if choice.settings.keys() & {"preprocess", "box_format"}:
+            self.start(self.document.workspace.set_data(**choice.settings))
+        else:
+            self._settings = choice.added_to(self._settings)
+            self._try_again()
+
+    def _go_back(self) -> None:
+        self.sample, self._settings = self._answered or (None, {})
+        self.refresh()
+
+    def _choose_engine(self) -> None:
+        name, current = self.engine_choice.currentData(), self.document.engine
+        self._hidden_engine = None if name or current is None else current.name
+        if name:
+            self.document.select_engine(name)
+        self.refresh()
+
+    def _move_threshold(self, threshold: float) -> None:
+        self._threshold = threshold
+        self._ask()
+
+    def _pick(self, chosen: dict[int, float]) -> None:
+        self.fields.take([chosen.get(place, value) for place, value in enumerate(self.fields.values)])
+
+    def _command(self) -> str:
+        words = self._answered and self.answer and live_answers.predict_command(*self._answered, self.answer)
+        return self.document.command_line(words) if words else ""
+
+    def _choose_class_names(self) -> None:
+        if path := dialogs.ask_class_names(self):
+            self.start(self.document.workspace.set_class_names(path))
+
+    # Drawing
+
+    def _show_engines(self) -> None:
+        document, engine, engines = self.document, self.engine, self.document.workspace.engines
+        set_items(
+            self.engine_choice,
+            {each.name: each.name for each in engines} | {_NO_ENGINE: ""},
+            engine.name if engine else "",
+        )
+        self._beside.setVisible(bool(engines))
+        if engine and self.answer and isinstance(self.answer.engine_error, NeedsRebuilding):
+            step = next_step.rebuild_step(self, engine, self._try_again)
+        else:
+            step = next_step.repair_step(self) or next_step.usual_step(self, self._ranges)
+        why_not = "Wait for its job to end." if self.is_busy else document.missing_files
+        self.set_main(step.title, step.take, why_not, step.command)
+
+    def _ranges(self) -> list[tuple[float, float]]:
+        return list(map(self.fields.range_of, range(len(self.form.sliders) if self.form else 0)))
+
+    def _show_answer(self, both: SideBySide, form: InputForm) -> None:
+        sentence, is_other = headline(both)
+        slow, engine = self.requests.slow, self.engine
+        is_outdated = slow is not None and self.requests.is_waiting_for("answer")
+        self.headline.setText(sentence)
+        restyle(self.headline, tone="muted" if is_outdated else "warning" if is_other else "")
+        remark = live_answers.engine_in_words(engine) if engine else ""
+        drawn = both, remark, self.view.tab, theme.colours(), self.document.selection, id(self.document.summary)
+        if drawn != self._drawn:
+            self._drawn = drawn
+            self.view.show_answer(both, form, remark)
+            if self.view.shows(SweepCard) and self.requests.is_idle:
+                self.view.sweep.draw()
+            if self._threshold is None and both.threshold is not None:
+                self.view.picture.place_threshold(both.threshold)
+            if not (form.takes_pictures or form.sliders):
+                self.input_curves.show_sequences(live_charts.input_sequences(both.sample))
+        if "input_curves" in vars(self):
+            self.input_curves.setVisible(not form.sliders)
+
+    def _say_why_empty(self) -> None:
+        failure, form = self.document.failure or self._failure, self.form
+        if failure is None and form is not None and self.sample is None:
+            choose = next_step.Step(self.bar.choose.text(), self.bar.ask_for_file)
+            self.empty.invite(choose, takes_pictures=form.takes_pictures)
+        elif failure is None or self.is_busy:
+            self.empty.show_waiting("Loading the network…" if form is None else "Running the network…")
+        elif not isinstance(failure, Cancelled) and (repair := next_step.repair_step(self)):
+            self.empty.show_blockers(self.document, repair)
+        else:
+            self.empty.show_failure(failure, self._try_again)
+
+    def _show_notice(self) -> None:
+        """Each is shown once, so that it stays dismissed, and it goes when it no longer holds."""
+        both, form, slow = self.answer, self.form, self.requests.slow
+        is_held_up = slow is not None and self.document.jobs.has_user_jobs and "timing" in slow.progress.message
+        warning = live_answers.warning_about(both, form, self.engine) if both and form else ""
+        lacks_names = both is not None and live_answers.lacks_class_names(both)
+        note = "The answer waits until the timing has ended, so as not to disturb it." * is_held_up
+        text = note or warning or "The classes have no names yet." * lacks_names
+        if text == self._said:
+            return
+        if self.banner.text == self._said:
+            self.banner.hide()
+        self._said = text
+        if text:
+            self.banner.show_warning(text) if text == warning else self.banner.show_note(text)
+            if not (note or warning):
+                self.banner.offer("Choose a file of names…", self._choose_class_names)
