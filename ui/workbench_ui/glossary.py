@@ -9,6 +9,7 @@ GLOSSARY = {
     "Precision": "The number format that an engine computes in. Fewer bits are smaller, often faster, and less exact.",
     "Build": "Turning the network into an engine for one target, precision and batch size.",
     "Measure": "Timing each engine, and comparing its outputs with those of the fp32 network.",
+    "Try": "Seeing what the network answers for one picture or one set of values, beside what an engine answers.",
     "Export": "Writing a bundle: an engine with all that it needs to run and test itself without the workbench.",
     # The network
     "Parameters": "The numbers that training has set: weights and biases.",

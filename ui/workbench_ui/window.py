@@ -33,6 +33,7 @@ from workbench_ui.widgets.layout import Grow, column, frame, row
 if TYPE_CHECKING:
     from workbench_ui.pages.data.page import DataPage
     from workbench_ui.pages.train.page import TrainPage
+    from workbench_ui.pages.try_it.page import TryPage
 
 _USUAL_SIZE, _TITLE_BAR = QSize(1360, 820), 48
 _GATHERING_MS = 15
@@ -81,6 +82,7 @@ class Window(QMainWindow):
         self.document.changed.connect(self._note_change)
         self.document.selection_changed.connect(self._refresh)
         self.document.question_chosen.connect(lambda: self.show_page("Data"))
+        self.document.sample_chosen.connect(lambda: self.show_page("Try"))
         self.document.jobs.warned.connect(self._show_warning)
         QApplication.styleHints().colorSchemeChanged.connect(self._follow_system_theme)
         self._start_over()
@@ -213,6 +215,10 @@ class Window(QMainWindow):
         return actions
 
     def _take_dropped(self, paths: list[Path]) -> None:
+        if self.document.is_open and dropped.are_pictures(paths):
+            self.show_page("Try")
+            cast("TryPage", self.page).take(paths)
+            return
         try:
             path = dropped.only_path(paths)
         except WorkbenchError as error:

@@ -21,4 +21,5 @@ PAGES = {
     "Precision": Listing("workbench_ui.pages.precision.page:PrecisionPage", page_status.precision_status),
     "Build": Listing("workbench_ui.pages.build.page:BuildPage", page_status.build_status),
     "Measure": Listing("workbench_ui.pages.measure.page:MeasurePage", page_status.measure_status),
+    "Try": Listing("workbench_ui.pages.try_it.page:TryPage", lambda _: ("to do", "any sample")),
 }
