@@ -61,6 +61,22 @@ def test_loss_scaling_keeps_a_gradient_too_small_for_fp16_and_skips_a_step_that_
     assert resumed.state_dict()["scale"] == 2**15
 
 
+def test_the_optimizer_resumes_from_a_device_that_lays_out_its_weights_differently():
+    def trained(*layouts):
+        torch.manual_seed(0)
+        accelerator, module, state = on_cpu("fp32"), nn.Conv2d(3, 4, 3), None
+        for layout in layouts:
+            optimizer = accelerator.adamw(module.to(memory_format=layout).parameters(), lr=0.1)
+            if state:
+                optimizer.load_state_dict(state)
+            accelerator.step(module(torch.randn(2, 3, 5, 5)).square().mean(), optimizer)
+            state = optimizer.state_dict()
+        return module.weight
+
+    plain = torch.contiguous_format
+    torch.testing.assert_close(trained(torch.channels_last, plain), trained(plain, plain))
+
+
 def test_devices_get_one_spelling():
     assert parse_devices(" cuda, cuda:02@box,") == ("cuda:0", "cuda:2@box")
     assert parse_devices(["cpu,cpu@local", "cpu"]) == ("cpu", "cpu@local", "cpu")
@@ -174,7 +190,7 @@ def test_compiling_is_used_only_if_it_repays_works_and_agrees(monkeypatch, fault
         assert fault != "fails"
         return lambda *inputs: calls.append(1) or [each * (2 if fault else 1) for each in graph(*inputs)]
 
-    forward = compiling.CompiledWhenRepaid(lambda x: module(x), module, 100, Reporter(), backend)
+    forward = compiling.CompiledWhenRepaid(lambda x: module(x), module, 100, Reporter(), 2**-23, backend)
     for _ in range(22):
         forward(torch.randn(8, 3))
     forward(torch.randn(5, 3))

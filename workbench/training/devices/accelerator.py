@@ -20,6 +20,7 @@ from torch.optim.optimizer import ParamsT
 
 from workbench.base.errors import WorkbenchError
 from workbench.jobs.reporter import Reporter
+from workbench.precision.formats import FORMATS
 from workbench.training.devices.batch_norm import SynchronizedBatchNorm
 from workbench.training.devices.compiling import CompiledWhenRepaid
 from workbench.training.devices.group import Group, joined
@@ -97,7 +98,8 @@ class Accelerator:
 
         # Collective operations within a compiled graph would have to be compiled alike by every process.
         may_compile = self.device.type == "cuda" and self.group.size == 1
-        run = CompiledWhenRepaid(eager, module, steps, self._reporter) if may_compile else eager
+        epsilon = FORMATS[self.policy.name].epsilon
+        run = CompiledWhenRepaid(eager, module, steps, self._reporter, epsilon) if may_compile else eager
 
         def forward(*inputs: Any) -> Any:
             if self.group.size == 1 or not module.training:
@@ -109,7 +111,9 @@ class Accelerator:
 
     def adamw(self, parameters: ParamsT, **options: Any) -> torch.optim.AdamW:
         """Fused, so that one kernel updates every weight, and a step that overflowed is skipped without waiting."""
-        return torch.optim.AdamW(parameters, fused=True, **options)
+        optimizer = torch.optim.AdamW(parameters, fused=True, **options)
+        optimizer.register_load_state_dict_post_hook(_lay_out_like_the_weights)
+        return optimizer
 
     def step(self, loss: torch.Tensor, optimizer: torch.optim.Optimizer, max_norm: float | None = None) -> None:
         """Backpropagate, sum the gradients of all processes, clip their norm, and update the weights."""
@@ -145,6 +149,14 @@ class Accelerator:
         totals = flat.split([each.numel() for each in gradients])  # type: ignore[no-untyped-call]
         for parameter, gradient, total in zip(parameters, gradients, totals, strict=True):
             parameter.grad = gradient.copy_(total.view(gradient.shape))
+
+
+def _lay_out_like_the_weights(optimizer: torch.optim.Optimizer) -> None:
+    """A fused kernel pairs values by their place in memory, and another device's checkpoint can have another order."""
+    for parameter, state in optimizer.state.items():
+        for name, value in state.items():
+            if value.ndim and value.stride() != parameter.stride():
+                state[name] = torch.empty_like(parameter).copy_(value)
 
 
 @contextmanager

@@ -14,14 +14,15 @@ from typing import Any
 import torch
 
 from workbench.jobs.reporter import Reporter
-from workbench.training.devices.transfers import tensors_in
+from workbench.training.devices.transfers import map_tensors, tensors_in
 
 # The first steps include cuDNN's search for kernels.
 _WARM_STEPS, _TIMED_STEPS = 5, 15
 # At a gain of a fifth, this much training repays two minutes of compiling.
 WORTHWHILE_S = 600.0
-# Fused kernels round less often, so in 16 bits the gradients differ by some percent. A fault shows as far more.
-_LARGEST_DIFFERENCE = 0.25
+# Fused kernels round differently, and a deep network amplifies that. So the gradients may differ by this share, or by
+# a few times what a change of the inputs in their last bit does to them.
+_ALLOWED_DIFFERENCE, _TIMES_THE_NOISE = 0.05, 3
 
 
 class CompiledWhenRepaid:
@@ -31,10 +32,11 @@ class CompiledWhenRepaid:
         module: torch.nn.Module,
         steps: int,
         reporter: Reporter,
+        epsilon: float,
         backend: str = "inductor",
     ) -> None:
         self._eager, self._module, self._steps, self._reporter, self._backend = eager, module, steps, reporter, backend
-        self._taken, self._began = 0, 0.0
+        self._epsilon, self._taken, self._began = epsilon, 0, 0.0
         self._compiled: Callable[..., Any] | None = None
         self._shapes: list[torch.Size] = []
         self._is_decided = False
@@ -61,12 +63,16 @@ class CompiledWhenRepaid:
             # With PyTorch's own random numbers, dropout drops the same values in both.
             options = {"fallback_random": True} if self._backend == "inductor" else None
             compiled = torch.compile(self._eager, dynamic=False, backend=self._backend, options=options)
-            expected, found = self._gradients(self._eager, inputs), self._gradients(compiled, inputs)
-            difference = float((found - expected).norm() / expected.norm())
+            nudged = map_tensors(inputs, lambda x: x * (1 + self._epsilon) if x.is_floating_point() else x)
+            expected = self._gradients(self._eager, inputs)
+            noise, difference = (
+                float((self._gradients(*trial) - expected).norm() / expected.norm())
+                for trial in ((self._eager, nudged), (compiled, inputs))
+            )
         except Exception as error:
             self._reporter.log(f"Training goes on without compiling: {type(error).__name__}: {str(error)[:300]}")
             return None
-        if not difference <= _LARGEST_DIFFERENCE:
+        if not difference <= max(_ALLOWED_DIFFERENCE, _TIMES_THE_NOISE * noise):
             self._reporter.log(f"Training goes on without compiling: the gradients differed by {difference:.2g}.")
             return None
         self._reporter.log(f"Compiled the network. Its gradients differ from the eager ones by {difference:.2g}.")
@@ -76,8 +82,9 @@ class CompiledWhenRepaid:
         parameters = [each for each in self._module.parameters() if each.requires_grad]
         with state_kept(self._module):
             outputs = [each for each in tensors_in(forward(*inputs)) if each.requires_grad]
-            loss = torch.stack([each.square().mean() for each in outputs]).sum()
-            gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
+            # About the size of a scaled loss's gradients, which neither underflow nor overflow in fp16.
+            directions = [torch.randn(x.shape, dtype=x.dtype, device=x.device) / x.numel() ** 0.25 for x in outputs]
+            gradients = torch.autograd.grad(outputs, parameters, directions, materialize_grads=True)
         return torch.cat([each.reshape(-1) for each in gradients])
 
 
