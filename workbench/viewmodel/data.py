@@ -28,7 +28,7 @@ __all__ = [
     "is_table",
     "parse_end",
 ]
-_MOST_RUNS, _LONGEST_NUMBER = 8, 15
+_MOST_RUNS, _LONGEST_NUMBER, _LONGEST_NAME = 8, 15, 14
 
 
 def takes_images(summary: NetworkSummary | None) -> bool:
@@ -70,6 +70,11 @@ def range_texts(ranges: Mapping[str, Range] | None, default: Range | None) -> li
 def number_text(number: float) -> str:
     """The shortest that reads back as the same number."""
     return repr(float(number)).removesuffix(".0")
+
+
+def short_name(name: str) -> str:
+    """A long name of a class without its synonyms, as in ImageNet's "tench, Tinca tinca"."""
+    return name.partition(", ")[0] if len(name) > _LONGEST_NAME else name
 
 
 def cell_text(cell: str) -> str:

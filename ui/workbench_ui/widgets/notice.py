@@ -86,7 +86,7 @@ class Notice(QFrame):
         if place.y() + size.height() > screen.bottom():
             place.setY(place.y() - size.height() - self.height() - 4)
         place.setX(max(min(place.x(), screen.right() - width), screen.left()))
-        popup.resize(size)
+        popup.setFixedSize(size)
         popup.move(place)
         popup.show()
         words.setFocus()

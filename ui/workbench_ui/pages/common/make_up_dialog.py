@@ -9,6 +9,7 @@ from PySide6.QtWidgets import (
     QHeaderView,
     QLineEdit,
     QSpinBox,
+    QStyle,
     QStyledItemDelegate,
     QStyleOptionViewItem,
     QTableWidget,
@@ -67,7 +68,8 @@ class _Fields(QStyledItemDelegate):
         painter.save()
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         shown = text or self._defaults[index.column()].text().strip()
-        painter.setPen(QColor(colours.border if shown else colours.warning))
+        has_focus = option.state & QStyle.StateFlag.State_HasFocus
+        painter.setPen(QColor(colours.accent if has_focus else colours.border if shown else colours.warning))
         painter.setBrush(QColor(colours.field))
         painter.drawRoundedRect(QRectF(place).adjusted(0.5, 0.5, -0.5, -0.5), 6, 6)
         painter.setPen(QColor(colours.text if text else colours.muted))
@@ -109,7 +111,7 @@ class _RangeTable(QTableWidget):
                 self.setItem(number, end, QTableWidgetItem(text))
 
     def sizeHint(self) -> QSize:
-        return QSize(0, _ROW * (min(self.rowCount(), _MOST_ROWS_SHOWN) + 1))
+        return QSize(0, _ROW * (min(self.rowCount(), _MOST_ROWS_SHOWN) + 1) + 6)
 
     def text_at(self, number: int, end: int) -> str:
         return str(self.model().index(number, end).data() or "").strip()

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QTabBar
 from workbench import WorkbenchError
 from workbench.base.formatting import count
 from workbench.viewmodel import DatasetSample, Purpose
-from workbench.viewmodel.data import ClassCount, Dataset
+from workbench.viewmodel.data import ClassCount, Dataset, short_name
 from workbench_ui.document import Document
 from workbench_ui.glossary import GLOSSARY
 from workbench_ui.pages.data.sample_pages import SamplePages
@@ -17,10 +17,10 @@ from workbench_ui.pages.data.sample_views import PictureGrid, RowTable
 from workbench_ui.widgets.controls import ElidedLabel, button, named, set_help, tooltip
 from workbench_ui.widgets.layout import Card, Grow, column, row
 from workbench_ui.widgets.notice import Notice, NoticeLine
-from workbench_ui.widgets.table import Column, Row, Table
+from workbench_ui.widgets.table import Cell, Column, Row, Table
 
 _PURPOSES: tuple[Purpose, ...] = get_args(Purpose)
-_CLASSES_WIDTH, _ALL = 200, "all"
+_CLASSES_WIDTH, _ALL = 220, "all"
 
 
 class Browser(Card):
@@ -87,7 +87,8 @@ class Browser(Card):
 
     def _show_classes(self, counts: Sequence[ClassCount]) -> None:
         self._counts = counts
-        rows = [Row(str(index), [each.name, f"{each.count:,}"]) for index, each in enumerate(counts)]
+        cells = ((Cell(short_name(each.name), tip=each.name), f"{each.count:,}") for each in counts)
+        rows = [Row(str(index), pair) for index, pair in enumerate(cells)]
         every = Row(
             _ALL, [f"All {len(rows):,} classes" if len(rows) > 1 else "All", f"{sum(each.count for each in counts):,}"]
         )

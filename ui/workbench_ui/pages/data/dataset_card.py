@@ -151,9 +151,9 @@ class DatasetCard(Card):
             warnings = [warning for warning in warnings if warning not in data.calibration.notes]
         elif dataset and self._purpose == "validation":
             warnings += filter(None, [separation_in_words(data.calibration, dataset)])
-        if warnings:
-            self.warnings.show_warning("\n".join(warnings))
-            if self._page.banner.text == self.warnings.text:
+        if dataset and (text := "\n".join(warnings)):
+            self.warnings.show_warning(text.replace(dataset.location, Path(dataset.location).name))
+            if self._page.banner.text == text:  # It has been said once.
                 self._page.banner.hide()
         else:
             self.warnings.hide()

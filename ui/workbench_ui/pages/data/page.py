@@ -147,8 +147,8 @@ class DataPage(Page):
         asks_for_classes = self.question.is_about("class_order")
         self._names_row.setVisible(has_images or has_labels or asks_for_classes or bool(data.class_names))
         self.advanced.show_changes(
-            ["preprocessing"] * (has_images and data.preprocessing.preset == "custom")
-            + ["agreement"] * (data.judging != Judging())
+            ["Preprocessing"] * (data.preprocessing_origin == "user" and data.preprocessing.preset == "custom")
+            + ["Agreement"] * (data.judging != Judging())
         )
         self.subtitle.setText("What int8 is fitted to, and what engines are judged on")
         if data.datasets:

@@ -6,7 +6,7 @@ from PySide6.QtCore import QAbstractTableModel, QPoint, QRect, Qt, Signal
 from PySide6.QtGui import QColor, QKeyEvent, QPainter, QPixmap, QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
-from workbench.viewmodel.data import ListedSample, cell_text
+from workbench.viewmodel.data import ListedSample, cell_text, short_name
 from workbench_ui import theme
 from workbench_ui.pages.data.sample_pages import SamplePages
 from workbench_ui.widgets.controls import tooltip
@@ -102,7 +102,7 @@ class _Pictures(QStyledItemDelegate):
             painter.drawPixmap(place.topLeft() + QPoint(_SIDE - size.width(), _SIDE - size.height()) / 2, picture)
         painter.restore()
         if sample is not None:
-            text = sample.class_name or sample.name.rpartition("/")[2]
+            text = short_name(sample.class_name) or sample.name.rpartition("/")[2]
             mode = Qt.TextElideMode.ElideRight if sample.class_name else Qt.TextElideMode.ElideMiddle
             painter.setPen(QColor(colours.text if sample.class_name else colours.muted))
             caption = QRect(cell.left(), place.bottom() + 2, cell.width(), _CAPTION)
