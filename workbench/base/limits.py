@@ -72,6 +72,7 @@ PIXELS = Limit(128_000_000, "pixels", "Scale the image down.")
 
 PREDICTED_SAMPLES = Limit(100_000, "samples", "Give them in parts, or use `workbench run`.")
 PREDICTED_VALUES = Limit(2**28, "values", "Give fewer samples at a time.")
+TRAINING_DEVICES = Limit(64, "devices", "Name fewer devices.")
 
 FORMULA = Limit(4000, "characters", "Supply the layer as an ONNX file.")
 FORMULA_NESTING = Limit(100, "levels", FORMULA.fix)
