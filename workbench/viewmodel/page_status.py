@@ -62,6 +62,9 @@ def precision_status(state: ViewState) -> Status:
         return "attention", f"{state.precision} needs data"
     if unchecked := next((engine for engine in lowered if not engine.grade.is_ticked), None):
         return "unchecked", f"{unchecked.spec.precision} unchecked"
+    chosen = [engine.build for engine in lowered if engine.build and engine.spec.precision == state.precision]
+    if chosen and not any(state.precision in build.outcome.ran_in for build in chosen):
+        return "attention", f"no layer in {state.precision}"
     # The choice has to be borne out by an engine. A right one in any precision bears out fp32.
     is_proved = any(engine.grade.is_ticked and state.precision in (engine.spec.precision, "fp32") for engine in engines)
     return "done" if is_proved else "to do", state.precision + ", calibrated" * is_calibrated
@@ -77,7 +80,8 @@ def build_status(state: ViewState) -> Status:
         return "stale", f"{stale} of {len(engines)} stale"
     counts = Counter(engine.grade.quality for engine in engines)
     ticked = ", ".join(f"{counts[quality]} {quality}" for quality in ("good", "fair") if counts[quality])
-    return _those_graded("unchecked", engines) or ("done", ticked)
+    is_made_up = any(engine.grade.is_made_up for engine in engines)
+    return _those_graded("unchecked", engines) or ("done", ticked + ", made up" * is_made_up)
 
 
 def measure_status(state: ViewState) -> Status:
