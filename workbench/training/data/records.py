@@ -1,5 +1,6 @@
 """What the user gives as training data, and what it turned out to hold."""
 
+from pathlib import PurePath
 from typing import Literal
 
 from workbench.base.records import Record
@@ -32,6 +33,13 @@ class TrainingData(Record):
     ignore: tuple[str, ...] = ()
     # For labels or masks that are numbers, in the order of those.
     class_names: tuple[str, ...] = ()
+
+    @property
+    def title(self) -> str:
+        """Its name, with that of its folder where the name alone says nothing."""
+        path = PurePath(self.location)
+        is_usual = path.name.lower() in ("train", "training", "images", "data", "calibration")
+        return f"{path.parent.name}/{path.name}" if is_usual and path.parent.name else path.name
 
 
 class DataSummary(Record):
