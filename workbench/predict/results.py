@@ -12,8 +12,8 @@ from workbench_resources.bundle import answers
 if TYPE_CHECKING:
     from workbench_resources.bundle.pictures import Placement
 
-# The most values that get a slider each.
-MOST_SLIDERS = 512
+# The most values that get a slider each. An input with two long axes is a sequence, which curves show better.
+MOST_SLIDERS, MOST_SLIDERS_OF_A_SEQUENCE = 512, 128
 RangeOrigin = Literal["limits", "data", "none"]
 
 

@@ -1,5 +1,6 @@
 """A range and a first value for each value of a network's inputs: from an agent's own limits, or else from the data."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,7 +25,7 @@ def sliders_for(
     rows, sliders = np.concatenate(tables) if tables else None, []
     for place, each in enumerate(limits):
         is_whole, origin = types[each.input].kind != "f", _origin(each, has_data=rows is not None)
-        low, high = _span(rows[:, place]) if rows is not None else (0.0 if is_whole else -1.0, 1.0)
+        low, high = _rounded(*_span(rows[:, place])) if rows is not None else (0.0 if is_whole else -1.0, 1.0)
         low, high = low if each.low is None else each.low, high if each.high is None else each.high
         start = min(max(0.0, low), high) if low <= high else low if each.low is not None else high
         if low >= high:  # A constant, or one limit that lies beyond the other end.
@@ -43,6 +44,14 @@ def _origin(limits: ValueLimits, *, has_data: bool) -> RangeOrigin:
 
 def _span(values: Array) -> tuple[float, float]:
     return float(values.min()), float(values.max())
+
+
+def _rounded(low: float, high: float) -> tuple[float, float]:
+    """Outwards, to the second digit of their distance."""
+    digits = 1 - math.floor(math.log10(high - low or 1))
+    if high == low or (low.is_integer() and high.is_integer()):
+        return low, high
+    return math.floor(low * 10**digits) / 10**digits, math.ceil(high * 10**digits) / 10**digits
 
 
 def _some_rows(samples: Samples) -> Array:

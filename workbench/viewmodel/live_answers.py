@@ -167,8 +167,15 @@ def picture_in_words(sample: LoadedSample) -> str:
 
 def engine_in_words(engine: Engine) -> str:
     quality = engine.grade.quality
-    ran_in = engine.build.outcome.ran_in if engine.build else engine.spec.precision
-    return ran_in if quality == "unchecked" else f"{ran_in} · {quality}"
+    if engine.build is None:
+        return "stale"
+    return f"runs in {engine.build.outcome.ran_in}" + f" · {quality}" * (quality != "unchecked")
+
+
+def is_wholly_raised(engine: Engine) -> bool:
+    """Whether its guard has left no layer in its precision, so that it shows nothing of that."""
+    build = engine.build
+    return bool(build and build.guard and build.guard.unguarded and engine.spec.precision not in build.outcome.ran_in)
 
 
 def is_drawn_on_a_picture(both: SideBySide) -> bool:
@@ -196,7 +203,7 @@ def warning_about(both: SideBySide, form: InputForm, engine: Engine | None) -> s
     if both.engine_error is not None:
         return both.engine_error.problem
     if both.engine is not None and engine is not None:
-        if engine.spec.precision in QUANTIZED and form.sliders:
+        if any(name in engine.build.outcome.ran_in for name in QUANTIZED if engine.build) and form.sliders:
             for slider, value in zip(form.sliders, values_of(both.sample), strict=False):
                 low, high = slider.calibrated or (value, value)
                 if max(low - value, value - high) > _FAR_OUTSIDE * (high - low):
@@ -206,6 +213,8 @@ def warning_about(both: SideBySide, form: InputForm, engine: Engine | None) -> s
                     )
         if engine.grade.quality == "poor":
             return f"{engine.name} is poor. {engine.grade.reason}"
+        if is_wholly_raised(engine):
+            return f"{engine.name} keeps every layer in float, since in {engine.spec.precision} it could be poor."
     return " ".join(both.notes)
 
 

@@ -13,7 +13,7 @@ Sequences = dict[str, tuple[Array, Array | None]]
 _SHORTEST_SEQUENCE, _MOST_POINTS, _MOST_TOGETHER, _MOST_CHANNELS = 8, 600, 4, 512
 
 
-def sweep_chart(sweep: Sweep, both: SideBySide, output: int, x_title: str, y_title: str) -> Chart:
+def sweep_chart(sweep: Sweep, both: SideBySide, output: int, x: Axis, y: Axis) -> Chart:
     """A dot marks the sample on each curve."""
     at, series = flat_values(both.sample.rows)[sweep.swept[0].place], []
     for name, table, answer, colour in (
@@ -24,7 +24,7 @@ def sweep_chart(sweep: Sweep, both: SideBySide, output: int, x_title: str, y_tit
             value = np.concatenate([array.ravel().astype(float) for array in answer.outputs.values()])[[output]]
             series.append(Series(name, "trace", _points(sweep.positions[0], table[:, output]), colour))
             series.append(Series(name, "dots", _points(np.array([at]), value), colour))
-    return Chart("sweep", f"{y_title} as {x_title} changes", "", Axis(x_title), Axis(y_title), _drawable(series))
+    return Chart("sweep", f"{y.title} as {x.title} changes", "", x, y, _drawable(series))
 
 
 def is_one_sequence(both: SideBySide) -> bool:

@@ -31,10 +31,10 @@ from workbench.network.tensors import Arrays
 from workbench.predict import loading
 from workbench.predict.activations import ending_at, summarized
 from workbench.predict.reading import OutputReader
-from workbench.predict.results import MOST_SLIDERS, Activations, InputForm, LoadedSample
+from workbench.predict.results import MOST_SLIDERS, MOST_SLIDERS_OF_A_SEQUENCE, Activations, InputForm, LoadedSample
 from workbench.predict.samples import DatasetSample, FileSample, GivenArrays, PastedPicture, Sample, TypedSample
 from workbench.predict.sliders import sliders_for
-from workbench.predict.typed_values import as_rows, value_count
+from workbench.predict.typed_values import as_rows, sizes_of, value_count
 from workbench.predict.wording import in_a_few_words
 from workbench.project.recipe import Data, WorkingNetwork
 from workbench.targets.backend import Runner
@@ -54,7 +54,8 @@ def form(reporter: Reporter, network: WorkingNetwork, data: Data) -> InputForm:
     signature = signature_for(reporter, network)
     if ImageInput.of(signature, data.preprocessing) is not None:
         return InputForm(signature, takes_pictures=True)
-    if not 0 < (value_count(signature) or 0) <= MOST_SLIDERS:
+    is_sequence = any(sum(size != 1 for size in sizes_of(signature, each)) > 1 for each in signature.inputs)
+    if not 0 < (value_count(signature) or 0) <= (MOST_SLIDERS_OF_A_SEQUENCE if is_sequence else MOST_SLIDERS):
         return InputForm(signature, takes_pictures=False)
     limits, sets = limits_of(model_of(network, reporter)), (data.calibration, data.validation)
     with suppress(InputError):  # Data that cannot be read is for the Data page to report.

@@ -84,13 +84,13 @@ class AnswerView(QWidget):
     def shows(self, kind: type[QWidget]) -> bool:
         return any(isinstance(part, kind) for part in self._shown)
 
-    def show_answer(self, both: SideBySide, form: InputForm, engine_remark: str) -> None:
+    def show_answer(self, both: SideBySide, form: InputForm) -> None:
         shown: list[QWidget] = []
         if self.tab == "Layers":
             shown.append(self.layers)
             self.layers.refresh()
         elif self.tab == "Answer":
-            shown = self._draw(both, form, engine_remark)
+            shown = self._draw(both, form)
         if not shown:
             shown.append(self.table)
             self.table.show_answer(both)
@@ -98,12 +98,12 @@ class AnswerView(QWidget):
         for part in sorted(self._parts, key=shown.__contains__):  # Hiding comes first, or the window would grow.
             part.setVisible(part in shown)
 
-    def _draw(self, both: SideBySide, form: InputForm, engine_remark: str) -> list[QWidget]:
+    def _draw(self, both: SideBySide, form: InputForm) -> list[QWidget]:
         shown: list[QWidget] = []
         size = sum(array.size for array in both.network.outputs.values())
         if live_answers.is_drawn_on_a_picture(both) or both.network.kind == "classes":
             shown.append(self.picture)
-            self.picture.show_answer(both, engine_remark)
+            self.picture.show_answer(both)
         elif live_answers.has_few_values(both) and not live_charts.is_one_sequence(both):
             shown.append(self.bars)
             self.bars.show_answer(both)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PySide6.QtCore import QSignalBlocker
+from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QWidget
 
@@ -28,16 +28,17 @@ class LayerView(QWidget):
         self._document = document
         self._listed: tuple[NetworkSummary | None, str] = None, ""
         self.shown: Activations | None = None
-        self.search = named(QLineEdit(placeholderText="Find a layer", clearButtonEnabled=False), "Find a layer")
+        self.search = named(QLineEdit(placeholderText="Find a layer"), "Find a layer")
         self.search.textChanged.connect(self.refresh)
-        self.layers = Table("Layers", [Column("Layer", stretches=True), Column("Kind")])
+        self.layers = Table("Layers", [Column("Layer", stretches=True)])
+        self.layers.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.layers.horizontalHeader().hide()
         self.layers.chosen.connect(lambda name: document.select(("layer", name)))
         choosing = card(self.search, Grow(self.layers), gap=4, pad=8)
-        choosing.setFixedWidth(260)
+        choosing.setFixedWidth(230)
         self._title, self.facts = ElidedLabel(look="strong", middle=True), label(look="small", wrap=True)
         self.view, self._scale = PictureView("The layer’s activations"), ColourScale()
-        self.by_channel = QCheckBox("Scale each channel")
+        self.by_channel = QCheckBox("Scale each channel", checked=True)
         set_help(self.by_channel, "Give each channel the whole range of colours, so that weak ones can be seen.")
         self.by_channel.toggled.connect(self._draw)
         showing = Card()
@@ -59,12 +60,15 @@ class LayerView(QWidget):
             self._listed = summary, wanted
             found = (each for each in summary.layers if wanted in f"{each.name} {each.op}".casefold())
             with QSignalBlocker(self.layers):
-                self.layers.show_rows([Row(each.name, [each.name, Cell(each.op, "muted")]) for each in found])
+                self.layers.show_rows(
+                    [Row(each.name, [Cell(each.name, tip=f"{each.name} ({each.op})")]) for each in found]
+                )
         self.layers.follow(self.layer)
 
     def show_activations(self, found: Activations) -> None:
         self.shown = found
-        self._title.setText(found.layer)
+        layer = self._document.summary and self._document.summary.layer(found.layer)
+        self._title.setText(f"{found.layer} ({layer.op})" if layer else found.layer)
         self.facts.setText(live_answers.activations_in_words(found))
         self._scale.show_ends(found.low, found.high)
         self.by_channel.setVisible(found.channels > 1)
@@ -86,7 +90,8 @@ class LayerView(QWidget):
             with np.errstate(all="ignore"):
                 maps, ends = (maps - lows) / np.where(highs > lows, highs - lows, 1), (0, 1)
         self._scale.setVisible(not is_own)
-        self.view.show_picture(coloured(_tiled(maps, self.view.width() / max(self.view.height(), 1)), *ends))
+        proportions = max(self.width() - 270, 200) / max(self.height() - 90, 200)
+        self.view.show_picture(coloured(_tiled(maps, proportions), *ends))
 
 
 def _tiled(maps: NDArray[Any], proportions: float) -> NDArray[Any]:

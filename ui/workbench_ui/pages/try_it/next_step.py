@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from workbench.viewmodel import LOWER_PRECISIONS, TARGETS, Engine
+from workbench.viewmodel.live_answers import is_wholly_raised
+from workbench.viewmodel.predictions import InputForm
 from workbench_ui import dialogs
 from workbench_ui.document import Document
 from workbench_ui.pages.common.make_up_dialog import ask_for_ranges
@@ -46,26 +48,47 @@ def rebuild_step(page: Page, engine: Engine, on_done: Callable[[], object]) -> S
     )
 
 
-def usual_step(page: Page, ranges: Ranges) -> Step:
+def usual_step(page: Page, form: InputForm | None, ranges: Ranges) -> Step:
     """`ranges` gives those of the sliders, from which a policy's calibration data can be made up."""
     document = page.document
-    if any(engine.spec.precision in LOWER_PRECISIONS for engine in document.workspace.engines):
+    lowered = [engine for engine in document.workspace.engines if engine.spec.precision in LOWER_PRECISIONS]
+    if lowered and all(map(is_wholly_raised, lowered)):
+        spec = lowered[-1].spec
+        plain: dict[str, Any] = {"name": f"{spec.target}-{spec.precision}-plain", "plain": True}
+        return _build_step(page, f"Compare with plain {spec.precision}", spec.target, spec.precision, plain)
+    if lowered:
         return Step("Export…", partial(page.leads_to.emit, "Export"))
     if (target := _usable_target(document)) is None:
         return Step("Next: Build", partial(page.leads_to.emit, "Build"))
+    build = _build_step(page, "Compare with int8", target, "int8", {})
+    if document.project.recipe.calibration_key is not None:
+        return build
+    if form is not None and form.sliders:
+        return Step(f"{build.title}…", lambda: ask_for_ranges(page, build.take, ranges()))
+    if form is None or not form.takes_pictures:
+        return Step("Add data for int8", partial(page.leads_to.emit, "Data"))
 
-    def build(*_: object) -> None:
-        page.start(document.workspace.build(target, "int8"), lambda engine: document.select_engine(engine.name))
+    def ask_for_pictures() -> None:
+        if folder := dialogs.ask_folder(page, "Choose a folder of typical pictures, to calibrate int8 on"):
+            page.start(document.workspace.set_data(calibration=folder), lambda _: build.take())
 
-    def ask_for_data() -> None:
-        if suggested := ranges():
-            ask_for_ranges(page, build, suggested)
-        elif folder := dialogs.ask_folder(page, "Choose a folder of typical samples, to calibrate int8 on"):
-            page.start(document.workspace.set_data(calibration=folder), build)
+    return Step(f"{build.title}…", ask_for_pictures)
 
-    if document.project.recipe.calibration_key is None:
-        return Step("Compare with int8…", ask_for_data)
-    return Step("Compare with int8", build, partial(document.command, "build", target, "int8"))
+
+def _build_step(page: Page, title: str, target: str, precision: str, options: dict[str, Any]) -> Step:
+    """The engine is shown at once, and gets its grade afterwards."""
+    document = page.document
+
+    def show(engine: Engine) -> None:
+        document.select_engine(engine.name)
+        if engine.accuracy is None:
+            page.start(document.workspace.validate(engine.name), quietly=True)
+
+    return Step(
+        title,
+        lambda: page.start(document.workspace.build(target, precision, **options), show),
+        partial(document.command, "build", target, precision, **options),
+    )
 
 
 def _usable_target(document: Document) -> str | None:

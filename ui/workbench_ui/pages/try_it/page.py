@@ -58,9 +58,10 @@ class TryPage(Page):
         self._drawn: object = None
         self._said = ""
 
-        self.engine_choice = narrow_combo("The engine beside the network", 14)
+        self.engine_choice = narrow_combo("The engine beside the network", 15)
         self.engine_choice.activated.connect(self._choose_engine)
-        self._beside = frame(row(label("Beside", tone="muted"), self.engine_choice, gap=8))
+        self._ran_in = ElidedLabel(tone="muted")
+        self._beside = frame(row(label("Beside", tone="muted"), self.engine_choice, self._ran_in, 4, gap=8))
         self._copy = copy_command_icon("Copy the command that gives this answer", self._command)
         add_to(self.tools, self._copy, self._beside)
         self.bar = SampleBar(document)
@@ -121,6 +122,9 @@ class TryPage(Page):
         self.sample, self._failure, self.question.question = sample, None, None
         self.bar.notice.hide()
         self._ask() if self.answer is not None and self.question.isHidden() else self.refresh()
+
+    def show_layers(self) -> None:
+        self.view.show_tab("Layers")
 
     def take(self, paths: Sequence[Path]) -> None:
         self.bar.take_files(paths)
@@ -285,10 +289,11 @@ class TryPage(Page):
             engine.name if engine else "",
         )
         self._beside.setVisible(bool(engines))
+        self._ran_in.setText(live_answers.engine_in_words(engine) if engine else "")
         if engine and self.answer and isinstance(self.answer.engine_error, NeedsRebuilding):
             step = next_step.rebuild_step(self, engine, self._try_again)
         else:
-            step = next_step.repair_step(self) or next_step.usual_step(self, self._ranges)
+            step = next_step.repair_step(self) or next_step.usual_step(self, self.form, self._ranges)
         why_not = "Wait for its job to end." if self.is_busy else document.missing_files
         self.set_main(step.title, step.take, why_not, step.command)
 
@@ -297,15 +302,13 @@ class TryPage(Page):
 
     def _show_answer(self, both: SideBySide, form: InputForm) -> None:
         sentence, is_other = headline(both)
-        slow, engine = self.requests.slow, self.engine
-        is_outdated = slow is not None and self.requests.is_waiting_for("answer")
+        is_outdated = self.requests.slow is not None and self.requests.is_waiting_for("answer")
         self.headline.setText(sentence)
         restyle(self.headline, tone="muted" if is_outdated else "warning" if is_other else "")
-        remark = live_answers.engine_in_words(engine) if engine else ""
-        drawn = both, remark, self.view.tab, theme.colours(), self.document.selection, id(self.document.summary)
+        drawn = both, self.view.tab, theme.colours(), self.document.selection, id(self.document.summary)
         if drawn != self._drawn:
             self._drawn = drawn
-            self.view.show_answer(both, form, remark)
+            self.view.show_answer(both, form)
             if self.view.shows(SweepCard) and self.requests.is_idle:
                 self.view.sweep.draw()
             if self._threshold is None and both.threshold is not None:

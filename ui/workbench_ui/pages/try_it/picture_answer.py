@@ -41,12 +41,11 @@ class ClassesCard(Card):
     def __init__(self, name: str, colour: int) -> None:
         super().__init__()
         self._colour = colour
-        self._title, self._remark, self.bars = ElidedLabel(look="strong"), ElidedLabel(look="small"), Bars(name, 0.46)
-        self.setLayout(column(row(self._title, Grow(self._remark)), self.bars, None, gap=4, pad=(14, 10)))
+        self._title, self.bars = ElidedLabel(look="strong"), Bars(name, 0.42)
+        self.setLayout(column(self._title, self.bars, None, gap=4, pad=(14, 10)))
 
-    def show_classes(self, title: str, remark: str, answer: Prediction, *, is_other: bool) -> None:
+    def show_classes(self, title: str, answer: Prediction, *, is_other: bool) -> None:
         self._title.setText(title)
-        self._remark.setText(remark)
         self.bars.show_rows(live_answers.class_rows(answer, is_other=is_other), [self._colour])
 
 
@@ -76,10 +75,10 @@ class PictureAnswer(QWidget):
         self.legend.setProperty("look", "small")
         self.legend.setMinimumWidth(1)
         self._foot = frame(row(self._threshold, self.marks_differences, Grow(self.legend), gap=14))
-        panels = row(Grow(self.network), Grow(self.engine), Grow(self._classes))
+        panels = row(Grow(self.network, 4), Grow(self.engine, 4), Grow(self._classes, 3))
         self.setLayout(column(Grow(panels), self._foot, gap=6))
 
-    def show_answer(self, both: SideBySide, engine_remark: str) -> None:
+    def show_answer(self, both: SideBySide) -> None:
         self._both, has_engine, is_classes = both, both.engine is not None, both.network.kind == "classes"
         self.network.setVisible(both.sample.picture is not None)
         self.engine.setVisible(has_engine and not is_classes)
@@ -88,16 +87,15 @@ class PictureAnswer(QWidget):
         if is_classes:
             self.network.title.setText("Picture")
             self.network.remark.setText(live_answers.picture_in_words(both.sample))
-            self.network_classes.show_classes("Network", "", both.network, is_other=False)
+            self.network_classes.show_classes("Network", both.network, is_other=False)
             self.engine_classes.setVisible(has_engine)
             if both.engine is not None:
                 is_other = both.engine.label != both.network.label
-                self.engine_classes.show_classes(both.engine_name, engine_remark, both.engine, is_other=is_other)
+                self.engine_classes.show_classes(both.engine_name, both.engine, is_other=is_other)
         else:
             self.network.title.setText("Network")
             self.network.remark.setText(live_answers.picture_in_words(both.sample))
             self.engine.title.setText(both.engine_name)
-            self.engine.remark.setText(engine_remark)
             self._threshold.setVisible(both.threshold is not None)
             self._threshold_text.setText(f"{both.threshold or 0:.0%}")
             self.marks_differences.setVisible(has_engine)

@@ -7,6 +7,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QStackedWidget
 
 from workbench import WorkbenchError
+from workbench.charts.chart import Axis
 from workbench.viewmodel import live_answers, live_charts
 from workbench.viewmodel.predictions import SideBySide, Slider, Sweep, flat_values
 from workbench_ui.charts.plot import Plot
@@ -26,6 +27,8 @@ class SweepCard(Card):
         self._sliders: Sequence[Slider] = ()
         self._outputs: Sequence[str] = ()
         self._shown: tuple[Sweep, SideBySide] | None = None
+        # By output value, all that its sweeps have reached. The axis takes that in, and so keeps still.
+        self._reached: dict[int, tuple[float, ...]] = {}
         self.output, self.first = narrow_combo("The output to draw", 9), narrow_combo("The input to sweep", 12)
         self.second = narrow_combo("A second input, for a map", 12)
         self.output.currentIndexChanged.connect(self.draw)
@@ -57,7 +60,7 @@ class SweepCard(Card):
     def offer(self, sliders: Sequence[Slider], outputs: Sequence[str]) -> None:
         if (sliders, outputs) == (self._sliders, self._outputs):
             return
-        self._sliders, self._outputs, self._shown = sliders, outputs, None
+        self._sliders, self._outputs, self._shown, self._reached = sliders, outputs, None, {}
         inputs = {each.label: str(place) for place, each in enumerate(sliders)}
         set_items(self.first, inputs, self.first.currentData())
         set_items(self.second, {"no other": ""} | inputs, self.second.currentData())
@@ -81,16 +84,19 @@ class SweepCard(Card):
         names = [self._sliders[each.place].label for each in sweep.swept]
         if len(names) == 1:
             self._stack.setCurrentWidget(self.plot)
-            self.plot.show_chart(live_charts.sweep_chart(sweep, both, output, names[0], self.output.currentText()))
+            values = np.append(sweep.network[:, output], self._reached.get(output, (0,)))
+            reached = self._reached[output] = values[np.isfinite(values)].min(), values[np.isfinite(values)].max()
+            axes = Axis(names[0]), Axis(self.output.currentText(), includes=reached)
+            self.plot.show_chart(live_charts.sweep_chart(sweep, both, output, *axes))
             return
         self._stack.setCurrentWidget(self._maps)
         tables = [table[:, ::-1, output].T for table in (sweep.network, sweep.engine) if table is not None]
         finite = np.concatenate([table[np.isfinite(table)] for table in tables])
         ends, values = (finite.min(), finite.max()) if finite.size else (0, 1), flat_values(both.sample.rows)
         across, up = ((values[each.place] - each.low) / (each.high - each.low or 1) for each in sweep.swept)
-        axes = [(name, (each.low, each.high)) for name, each in zip(names, sweep.swept, strict=True)]
+        sides = [(name, (each.low, each.high)) for name, each in zip(names, sweep.swept, strict=True)]
         for view, title, table in zip(self.maps, ("Network", both.engine_name), tables, strict=False):
-            view.show_map(title, coloured(table, *ends), axes, (across, up))
+            view.show_map(title, coloured(table, *ends), sides, (across, up))
         self.maps[1].setVisible(len(tables) > 1)
         self.scale.show_ends(*ends)
 
