@@ -61,6 +61,7 @@ class LayerActions(QObject):
             menu.addSeparator()
             why_not = None if layers[0].weights else _NO_WEIGHTS
             _add(menu, "View the weights…", partial(self._show_weights, layers[0]), why_not)
+            _add(menu, "Show its activations", partial(self._page.leads_to.emit, "Activations"))
             _add(menu, "Show in the generated source…", partial(show_source, self._page), why_no_sources(self._page))
 
     def _add_pins(self, menu: QMenu, layers: Sequence[LayerInfo]) -> None:
