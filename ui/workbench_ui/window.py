@@ -198,6 +198,7 @@ class Window(QMainWindow):
                 for number, name in enumerate(PAGES, 1)
             },
             "Train for int8": Action("Train for int8", "Go to", self.show_training_for_int8, why_not=needs_project),
+            "Activations": Action("A layer’s activations", "View", self._show_activations, why_not=needs_project),
             "Log": Action("Log", "View", partial(jobs_bar.toggle_panel, "Log"), "Ctrl+L"),
             "Commands": Action("Commands", "View", partial(jobs_bar.toggle_panel, "Commands"), "Ctrl+K"),
             "Devices": Action("Devices…", "View", self.show_devices, "Ctrl+D"),
@@ -233,6 +234,10 @@ class Window(QMainWindow):
             cast("DataPage", self.page).take(path)
         else:
             self.show_error(InputError(f"{path.name} is not a network.", "Open a network first. Then drop its data."))
+
+    def _show_activations(self) -> None:
+        self.show_page("Try")
+        cast("TryPage", self.page).show_layers()
 
     def _note_change(self) -> None:
         if not self.pending.isActive():
