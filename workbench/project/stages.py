@@ -44,7 +44,7 @@ class StageFolder:
         return found is not None
 
     def adopt_stopped(self, other: "StageFolder") -> None:
-        for file in other.stopped.glob("*/*") if other != self else ():
+        for file in other.stopped.rglob("*") if other != self else ():
             if file.is_file() and not is_partial(file) and file.suffix != ".lock":
                 _link_or_copy(file, self.stopped / file.relative_to(other.stopped))
 

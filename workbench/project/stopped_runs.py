@@ -86,7 +86,7 @@ class RunFolder:
             with self.claimed():
                 remove(self.folder / "run.json")
             remove(self.folder)
-            if [each.name for each in self.folder.parent.iterdir()] == [".gitignore"]:
+            if {each.name for each in self.folder.parent.iterdir()} <= {".gitignore"}:
                 remove(self.folder.parent)
                 self.folder.parent.parent.rmdir()
 

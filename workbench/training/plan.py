@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from workbench.data.dataset import Dataset
 from workbench.data.preprocessing import Origin
+from workbench.network.tensors import Array
 from workbench.training.data.split import Split
 from workbench.training.requests import TrainingRequest
 
@@ -18,6 +19,7 @@ class Plan:
     class_names: tuple[str, ...]  # Those of the trained network.
     preprocessing_origin: Origin | None  # None where the project had its preprocessing already.
     frozen: tuple[str, ...]
+    seen: Array  # The digests of the samples that this run and those before it train on.
 
     def for_workers(self, request: TrainingRequest) -> "Plan":
         """The split names all the files that are read, so no others need travel to a cluster."""

@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
+from workbench.base.errors import InputError
+from workbench.base.formatting import count
 from workbench.data.holdout import spread_order
 from workbench.data.images import ImageInput
 from workbench.data.network_hints import declared_preprocessing
@@ -34,6 +36,7 @@ class Planner:
     model: ir.Model
     request: TrainingRequest
     class_names: Sequence[str]  # The network's own, if they are known.
+    seen: Array  # The digests of the samples that earlier runs have trained it on.
     reporter: Reporter
 
     def plan(self, preprocessing: Preprocessing, *, is_known: bool, frozen: Sequence[str]) -> Plan:
@@ -53,11 +56,26 @@ class Planner:
             origin = "labels"
         elif presets:
             split = replace(split, preprocessing=preprocessing)
-        summary = split.summary
+        split = self._judged_on_unseen(split)
+        summary, seen = split.summary, np.concatenate([self.seen, split.training.digests[split.training.used]])
         keeps_names = self.request.goal != "train" or (summary.keeps_classes and summary.task != "classes")
         names = tuple(self.class_names) if keeps_names and self.class_names else summary.classes
         assert self.request.data is not None
-        return Plan(self.request, split, Path(self.request.data.location).name, names, origin, tuple(frozen))
+        return Plan(self.request, split, Path(self.request.data.location).name, names, origin, tuple(frozen), seen)
+
+    def _judged_on_unseen(self, split: Split) -> Split:
+        held_out, summary = split.validation, split.summary
+        is_seen = np.isin(held_out.digests[held_out.used], self.seen)
+        if is_seen.all():
+            raise InputError(
+                "An earlier run has trained the network on all of the samples that this one would be judged on.",
+                "Give others with --validation, or undo that run with `workbench runs PROJECT --undo`.",
+            )
+        if not is_seen.any():
+            return split
+        note = f"Validation leaves out {count(int(is_seen.sum()), 'sample')} that an earlier run has trained on."
+        summary = summary.changed(validation_count=int((~is_seen).sum()), notes=(*summary.notes, note))
+        return replace(split, summary=summary, validation=replace(held_out, used=held_out.used[~is_seen]))
 
     def _scanned(self, preprocessing: Preprocessing) -> Split:
         request = self.request

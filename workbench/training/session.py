@@ -44,6 +44,7 @@ from workbench.training.objectives import (
 from workbench.training.plan import Plan
 from workbench.training.results import TrainingRun
 from workbench.training.review import Review
+from workbench.training.seen_samples import write_seen
 from workbench.training.settings import Goal, TrainingSettings
 from workbench.training.student import Preparation, Student
 from workbench.training.untrained import has_general_features, typical_weight
@@ -89,7 +90,8 @@ class Session:
             if not self._group.is_leader:
                 return None
             self.reporter.progress("Writing the trained network")
-            write_atomically(destination, serialize(with_classes(student.to_onnx(), self.plan.class_names)))
+            write_seen(trained := with_classes(student.to_onnx(), self.plan.class_names), self.plan.seen)
+            write_atomically(destination, serialize(trained))
             return self._result(loop, position.changed(seconds=position.seconds + preparing_s))
 
     def _student(self, settings: TrainingSettings) -> Student:

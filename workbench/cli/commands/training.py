@@ -129,11 +129,14 @@ def runs(
     project: ProjectPath,
     undo: Annotated[bool, Option("--undo", help="Go back to the network before the last training.")] = False,
     use: Annotated[int | None, option("NUMBER", "Make that run's network the project's.")] = None,
+    discard: Annotated[bool, Option("--discard", help="Delete the checkpoint of a stopped run.")] = False,
 ) -> None:
     """Compare the project's training runs, or go back to an earlier one."""
     if undo and use is not None:
         raise InputError("runs takes either --undo or --use.", "Leave one of them out.")
     with opened(project) as workspace:
+        if discard:
+            terminal.wait(workspace.discard_stopped_training())
         if undo:
             terminal.wait(workspace.undo_training())
         elif use is not None:

@@ -50,6 +50,10 @@ class TrainingMethods(Methods):
         found = [] if self._state.training_progress else training.resumable(self._state)
         return found[0].summary if found else None
 
+    def discard_stopped_training(self) -> Job[None]:
+        """Delete the checkpoints of the runs that could be resumed."""
+        return self._quick("Discard the stopped run", training.discard_stopped)
+
     def undo_training(self) -> Job[TrainingRun | None]:
         """Go back to the network before the last training, even in a project that has just been opened."""
         return self._quick("Undo the training", runs.undo_training)

@@ -8,6 +8,7 @@ from workbench.network.builtin import is_builtin
 from workbench.project.file import read_project
 from workbench.project.file_search import Finder
 from workbench.project.links import Link, Linked, is_at, is_missing, with_locations
+from workbench.project.stopped_runs import stopped_runs
 from workbench.project.unsaved import unsaved_recipes
 from workbench.workspace.state import State
 
@@ -43,9 +44,18 @@ def relink(state: State, job: JobContext, place: Path | None, *, preview: bool) 
 
 
 def clean(state: State, *, preview: bool) -> int:
-    """What the saved project or another program's unsaved work needs stays too."""
+    """What the saved project or another program's unsaved work needs stays too.
+
+    Trained networks cannot be made again, and always stay. A checkpoint goes once its network is not the project's.
+    """
     recipes = [state.recipe]
     if state.path is not None:
         recipes += unsaved_recipes(state.path)
         recipes += [read_project(state.path).recipe] if state.path.exists() else []
-    return state.cache.clean({key for each in recipes for key in each.cache_keys}, preview=preview)
+    keys = {each.network.key for each in recipes}
+    stopped = stopped_runs(state.stages) if state.may_have_stages else []
+    stranded = [run for run in stopped if run.state.began_with not in keys]
+    size = sum(run.size for run in stranded)
+    for run in () if preview else stranded:
+        run.delete()
+    return size + state.cache.clean({key for each in recipes for key in each.cache_keys}, preview=preview)

@@ -61,6 +61,12 @@ def resumable(state: State) -> list[RunFolder]:
     return [run for run in stopped_runs(state.stages) if run.state.began_with == key]
 
 
+def discard_stopped(state: State, job: JobContext) -> None:
+    for run in resumable(state):
+        run.delete()
+    state.record()  # Listeners show what can be resumed.
+
+
 def train(state: State, job: JobContext, request: TrainingRequest) -> TrainingRun:
     if job.cluster is None:
         job.ask(tasks.training.require_torch)
@@ -195,8 +201,8 @@ def _with_precision(request: TrainingRequest, plan: Plan, places: Sequence[str])
 
 def _key_of(network: WorkingNetwork, plan: Plan) -> str:
     request, split = plan.request, plan.split
-    settings = request.settings.changed(devices=())
-    return key_of(network.key, split.summary, split.preprocessing, plan.frozen, request.goal, request.options, settings)
+    settings, summary = request.settings.changed(devices=()), split.summary.changed(notes=())
+    return key_of(network.key, summary, split.preprocessing, plan.frozen, request.goal, request.options, settings)
 
 
 def _run_to_resume(state: State, job: JobContext, request: TrainingRequest) -> RunFolder | None:

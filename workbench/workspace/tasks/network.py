@@ -15,6 +15,7 @@ from workbench.network.summary import NetworkSummary
 from workbench.project.recipe import WorkingNetwork
 from workbench.project.stages import check_trained
 from workbench.repair.apply import apply_edit
+from workbench.training.seen_samples import set_aside
 
 # By key, oldest first. Edits of one source share its weights, so holding several costs little.
 _held: dict[str, ir.Model] = {}
@@ -54,6 +55,7 @@ def edited(network: WorkingNetwork, reporter: Reporter) -> ir.Model:
 
 def read_source(reporter: Reporter, location: str, part: str | None, may_download: bool) -> Source:
     model, source = read_network(location, reporter, part=part, may_download=may_download)
+    set_aside(model)
     _held.clear()
     _hold(WorkingNetwork(source=source), model)
     return source

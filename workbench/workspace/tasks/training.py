@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -21,9 +23,10 @@ from workbench.training.planning import Planner
 from workbench.training.project_data import datasets_of
 from workbench.training.requests import TrainingRequest
 from workbench.training.results import TrainingRun
-from workbench.workspace.tasks.data import match_labels
+from workbench.workspace.tasks.data import infer_settings, match_labels, scan
 from workbench.workspace.tasks.data_inference import own_class_names
 from workbench.workspace.tasks.network import model_of
+from workbench.workspace.tasks.seen_samples import seen_in_training, without_seen
 
 
 def require_torch(reporter: Reporter) -> None:
@@ -47,8 +50,26 @@ def plan(reporter: Reporter, recipe: Recipe, request: TrainingRequest) -> Plan:
         )
     sizes = shape_of(scores_of(model.graph)) or ()
     own = (names for names in own_class_names(recipe.network, model) if max(len(names), 2) in (*sizes, 2))
-    planner = Planner(model, request, data.class_names or next(own, ()), reporter)
+    seen = seen_in_training(reporter, recipe.network)
+    planner = Planner(model, request, data.class_names or next(own, ()), seen, reporter)
+    if (
+        request.goal != "train"
+        and not data.knows_preprocessing
+        and (shown := _as_labels_show(reporter, recipe, request))
+    ):
+        found = planner.plan(shown.preprocessing, is_known=True, frozen=recipe.frozen)
+        return replace(found, preprocessing_origin=shown.preprocessing_origin)
     return planner.plan(data.preprocessing, is_known=data.knows_preprocessing, frozen=recipe.frozen)
+
+
+def _as_labels_show(reporter: Reporter, recipe: Recipe, request: TrainingRequest) -> Data | None:
+    """A teacher needs the preprocessing that it was trained with. The pictures' labels may show which that is."""
+    assert request.data is not None
+    with suppress(InputError):  # The plan asks, or says what is wrong with the data.
+        if (dataset := scan(reporter, recipe.network, request.data.location, recipe.data.preprocessing)).has_pictures:
+            data = recipe.data.changed(calibration=None, validation=dataset)
+            return infer_settings(reporter, recipe.network, data, ("validation",))
+    return None
 
 
 def train(
@@ -85,10 +106,11 @@ def data_after(
     if plan.request.goal == "train" and any(each.labelled or each.ignores_labels for each in data.datasets.values()):
         data = match_labels(reporter, trained, data)
     if new is None:
-        return data, None
+        return without_seen(reporter, trained, data), None
     for purpose, dataset in data.datasets.items():
         if has_new_head and dataset.ignores_labels and dataset.class_order != "ignore":
             data = data.without(purpose)
+    data = without_seen(reporter, trained, data)
     calibration = data.calibration or new.calibration
     is_its_part = new.validation.held_out and calibration is new.calibration
     validation = data.validation or new.validation.changed(held_out=is_its_part)

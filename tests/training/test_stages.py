@@ -1,0 +1,201 @@
+"""A training as a part of the project. One run, through the command and a real worker, serves most of these."""
+
+import json
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.support import workbench, workers
+from tests.training.runs import classifier, colours
+from workbench import Cancelled, InputError, WorkbenchError, Workspace
+from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.reference.evaluator import Reference
+
+NAMES = ("blue", "green", "red")
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    """It has an edit, recorded outputs, a pin and an engine from before its training."""
+    folder = tmp_path_factory.mktemp("trained")
+    network, data = classifier(folder / "net.onnx"), colours(folder / "colours")
+    source, image = network.read_bytes(), np.random.default_rng(0).random((2, 3, 8, 8), np.float32)
+    np.savez(folder / "recorded.npz", image=image, **Reference(read_onnx(network)).run({"image": image}))
+    with Workspace() as workspace:
+        workspace.set_source(network)
+        workspace.rename("scores", "shares")
+        workspace.set_recording(folder / "recorded.npz").result()
+        workspace.pin("second", "fp32")
+        workspace.build("ort-cpu", name="e").result()
+        workspace.save(folder / "net.wbproj")
+    answer = workbench("train", folder / "net.wbproj", "--data", data, "--epochs", 10, "--device", "cpu", "--json")
+    assert network.read_bytes() == source
+    return folder, answer
+
+
+@pytest.fixture
+def project(original, tmp_path):
+    return shutil.copytree(original[0], tmp_path / "copy") / "net.wbproj"
+
+
+def width_of(workspace):
+    return workspace.inspect().result().outputs[0].shape[1]
+
+
+def test_the_command_leaves_one_file_named_by_its_content_and_the_run_on_record(original):
+    folder, answer = original
+    assert (answer["classes"], answer["top1"], answer["epochs"], answer["stale"]) == (list(NAMES), 100, 10, ["e"])
+    assert answer["samples_per_second"] > 0
+    stored = json.loads((folder / "net.wbproj").read_text())
+    (stage,), (result,) = stored["recipe"]["network"]["stages"], stored["results"]["trainings"]
+    (file,) = (folder / "net.wbstages").iterdir()
+    assert stage["file"]["location"] == f"net.wbstages/{stage['file']['sha256'][:16]}.onnx"
+    assert (len(result["run"]["curves"]), result["request"]["data"]["location"]) == (10, "colours")
+    assert str(folder) not in json.dumps(stored["recipe"]) + json.dumps(result)
+    onnx.checker.check_model(file, full_check=True)
+
+
+def test_the_engine_is_judged_on_the_held_out_samples_and_its_bundle_names_the_classes(project, tmp_path):
+    with Workspace(project) as workspace:
+        recipe = workspace.project.recipe
+        assert (recipe.data.calibration.count, recipe.data.validation.count) == (36, 9)
+        assert (recipe.pins, workspace.recorded) == ({"second": "fp32"}, None)
+        assert [each.evidence.verdict for each in workspace.edits] == ["same"]
+        workspace.rebuild().result()
+        workspace.export("e", tmp_path / "bundle").result()
+        assert workspace.engines[0].accuracy.top1 == 100
+        (cell, *_) = workspace.trainings[0].confusion
+        assert {each.class_name for each in workspace.training_samples(1, cell.samples).result()} == {"blue"}
+    content = b"".join(path.read_bytes() for path in (tmp_path / "bundle").rglob("*") if path.is_file())
+    assert b"green" in content
+    assert b"trained_on" not in content
+
+
+def test_samples_that_were_trained_on_stay_out_of_validation_wherever_they_are(project, tmp_path):
+    mixed = colours(tmp_path / "mixed", each=2, seed=5)
+    for file in project.parent.glob("colours/*/*.png"):
+        shutil.copy(file, mixed / file.parent.name / f"copy of {file.name}")
+    with Workspace(project) as workspace:
+        held_out = workspace.project.recipe.data.validation.left_out
+        again = workspace.set_data(calibration=project.parent / "colours").result()
+        assert (again.calibration.count, again.validation.left_out) == (36, held_out)
+        workspace.remove_data("calibration")
+        assert workspace.set_data(validation=mixed).result().validation.count == 9 + 6
+
+
+def test_undoing_brings_back_the_network_its_data_its_recording_and_its_engine(project):
+    workbench("rename", project, "image", "picture")
+    assert "built into the trained network" in workbench("undo", project, "--edit", 1, status=2).stderr
+    assert workbench("undo", project, "--json") == {"removed": "Rename image to picture"}
+    assert workbench("undo", project, "--json")["removed"].startswith("Train all layers on colours")
+    with Workspace(project) as workspace:
+        data = workspace.project.recipe.data
+        assert (width_of(workspace), data.class_names, data.datasets, data.knows_preprocessing) == (7, (), {}, False)
+        assert (workspace.recorded.verdict, workspace.engines[0].state, workspace.trainings) == ("same", "built", ())
+        workspace.rename("image", "pixels")
+        workspace.use_run(1).result()
+        summary = workspace.inspect().result()
+        assert (summary.inputs[0].name, width_of(workspace), workspace.engines[0].state) == ("pixels", 3, "stale")
+        assert workspace.project.recipe.data.class_names == NAMES
+        workspace.undo()
+        assert width_of(workspace) == 7
+    assert [(run["number"], run["in_use"]) for run in workbench("runs", project, "--json")["runs"]] == [(1, False)]
+
+
+def test_a_trained_network_does_not_follow_its_source_until_the_source_is_chosen(project):
+    model = onnx.load(source := project.with_suffix(".onnx"))
+    model.doc_string = "Saved again"
+    onnx.save(model, source)
+    with Workspace(project) as workspace:
+        assert (width_of(workspace), workspace.is_modified) == (3, False)
+        (job := workspace.set_source(source)).result()
+        assert "had been trained" in job.warnings[0]
+        assert (width_of(workspace), workspace.project.recipe.data.class_names) == (7, ())
+        with pytest.raises(InputError, match="began with another source"):
+            workspace.use_run(1).result()
+
+
+def test_saving_elsewhere_takes_even_an_undone_run_along_and_cleaning_leaves_it(project, tmp_path):
+    with Workspace(project) as workspace:
+        workspace.undo_training().result()
+        workspace.save(tmp_path / "other" / "new.wbproj")
+        shutil.rmtree(project.with_suffix(".wbstages"))
+        workspace.clean().result()
+        workspace.undo()
+        assert width_of(workspace) == 3
+        assert workspace.project.recipe.network.stages[0].file.location.startswith(str(tmp_path / "other"))
+
+
+def test_a_trained_network_that_is_lost_or_changed_is_never_passed_over(project):
+    moved = project.with_suffix(".wbstages").rename(project.with_name("elsewhere"))
+    assert "trained network" in workbench("inspect", project, status=2).stderr
+    workbench("relink", project)
+    assert workbench("inspect", project, "--json")["outputs"][0]["shape"][1] == 3
+    shutil.rmtree(moved)
+    (file,) = project.with_suffix(".wbstages").iterdir()
+    shutil.copy(project.with_suffix(".onnx"), file)
+    assert "has changed" in workbench("inspect", project, status=2).stderr
+    workbench("runs", project, "--undo")
+
+
+def test_frozen_layers_are_merged_with_what_another_program_has_saved(project):
+    with Workspace(project) as workspace:
+        workspace.undo_training().result()
+        assert workbench("freeze", project, "f*st", "norm", "--json") == {"frozen": ["first", "norm"]}
+        workspace.save()
+        assert (workspace.frozen_layers, workspace.trainings, len(workspace.training_runs)) == (
+            ("first", "norm"),
+            (),
+            1,
+        )
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["--epochs", 0], "epochs=0"),
+        (["--for", "fp16"], "--for takes int8"),
+        (["--precision", "int8"], "--for int8"),
+        (["--masks", "somewhere"], "--data PATH"),
+        (["--resume"], "no stopped run"),
+        (["--data", "absent"], "There is no folder or file"),
+    ],
+)
+def test_bad_usage_changes_nothing(project, words, said):
+    before = project.read_bytes(), list(project.with_suffix(".wbstages").iterdir())
+    assert said in workbench("train", project, *words, status=2).stderr
+    assert (project.read_bytes(), list(project.with_suffix(".wbstages").iterdir())) == before
+
+
+@pytest.mark.sweep(1)
+@pytest.mark.parametrize("ending", ["killed", "stopped"])
+def test_a_run_that_ends_early_in_an_unsaved_project_resumes_after_saving(tmp_path, ending):
+    network, data = classifier(tmp_path / "net.onnx"), colours(tmp_path / "colours")
+    with Workspace() as workspace:
+        workspace.set_source(network).result()
+        recipe, others = workspace.project.recipe, workers()
+        job = workspace.train(data, settings={"epochs": 60, "patience": 0, "devices": "cpu"})
+
+        def end(job):
+            if len(((progress := workspace.training_progress) and progress.curves) or ()) > 1 and not ended:
+                ended.append(progress)
+                job.cancel() if ending == "stopped" else [each.kill() for each in workers() - others]
+
+        ended = []
+        job.subscribe(end)
+        with pytest.raises(Cancelled if ending == "stopped" else WorkbenchError) as raised:
+            job.result()
+        assert ending == "stopped" or "--resume" in raised.value.fix
+        assert (workspace.project.recipe, workspace.training_progress) == (recipe, None)
+        project = workspace.save(tmp_path / "net.wbproj")
+    assert "epochs 60, and not 3" in workbench("train", project, "--resume", "--epochs", 3, status=2).stderr
+    with Workspace(shutil.copytree(tmp_path, tmp_path / "copy") / "net.wbproj") as workspace:
+        workspace.discard_stopped_training().result()
+        assert (workspace.stopped_training, workspace.path.with_suffix(".wbstages").exists()) == (None, False)
+    with Workspace(project) as workspace:
+        curves = workspace.stopped_training.progress.curves
+        run = workspace.train(resume=True).result()
+        assert (run.epochs, run.curves[: len(curves)], workspace.stopped_training) == (60, curves, None)
+        assert [path.suffix for path in project.with_suffix(".wbstages").iterdir()] == [".onnx"]
