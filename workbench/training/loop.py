@@ -73,6 +73,7 @@ class Loop:
     reporter: Reporter
     checkpoint: Path | None = None
     memory: MemoryPlan | None = None
+    decided: list[int] | None = None  # By `Preparation.decide`, for the checkpoint to keep.
     keeps_top1: bool = False  # Whether an epoch has to match the top-1 that the network began with, to be kept.
 
     def __post_init__(self) -> None:
@@ -269,6 +270,7 @@ class Loop:
         content = {
             "settings": self.settings.model_dump(),
             "position": self._at.model_dump(),
+            "decided": self.decided,
             "weights": weights,
             "best": None if is_best else self._best,
             "optimizer": self._optimizer.state_dict(),

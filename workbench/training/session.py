@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -76,6 +76,7 @@ class Session:
         saved = read_checkpoint(checkpoint) if self.plan.request.resume else None
         settings = self.plan.request.settings
         resumed = TrainingSettings.model_validate(saved["settings"]) if saved else None
+        self._decided: list[int] | None = saved.get("decided") if saved else None
         with self._stack, explained():
             self.student = student = self._student(settings.changed(layers=(resumed or settings).layers))
             self.objective = student.wrap_objective(self._objective())
@@ -86,6 +87,7 @@ class Session:
             loop = (self._head_loop(settings) if is_head else None) or self._loop(settings, is_resumed=bool(saved))
             loop.checkpoint, preparing_s = checkpoint, time.monotonic() - began
             loop.keeps_top1 = isinstance(student, FineTuning) and not student.has_new_head
+            loop.decided = self._decided
             position = loop.run(saved)
             if not self._group.is_leader:
                 return None
@@ -108,11 +110,17 @@ class Session:
             summary=self._summary,
             has_pictures=self._training.image is not None,
             is_on_cpu=self.accelerator.device.type == "cpu",
+            decide=self._decide,
         )
         student: Student = resolve_name(_STUDENTS[request.goal])(self.model, preparation)
         for module in filter(None, (student.module, student.teacher)):
             self.accelerator.place(module)
         return student
+
+    def _decide(self, choose: Callable[[], list[int]]) -> list[int]:
+        own = torch.tensor(choose() if self._decided is None else self._decided, dtype=torch.int64)
+        self._decided = self._group.concatenate(own if self._group.is_leader else own[:0]).tolist()
+        return self._decided
 
     def _read_samples(self, count: int) -> Arrays:
         return self._training.inputs_of(spread_order(self._training.count)[:count].tolist())
@@ -283,6 +291,10 @@ class Session:
         self.reporter.progress("Looking at the held-out samples")
         review = Review(self._by_labels or self.objective, loop.answers(batches), self._held_out.name_of)
         has_new_head = isinstance(student, FineTuning) and student.has_new_head
+        if self.plan.request.goal == "prune":  # The network before is the teacher, and not the student's start.
+            taught = (replace(answers, outputs=answers.taught) for _, answers in loop.answers(batches))
+            sums = torch.stack([self.objective.sums(answers) for answers in taught]).sum(0)
+            position = position.changed(score_before=self.objective.score(sums))
         return TrainingRun(
             goal=self.plan.request.goal,
             task=summary.task,

@@ -31,6 +31,8 @@ class Preparation:
     summary: DataSummary
     has_pictures: bool
     is_on_cpu: bool
+    # For a choice that rounding could sway. Gives what the leader's function gave, or the stopped run's if it resumes.
+    decide: Callable[[Callable[[], list[int]]], list[int]] = lambda choose: choose()
 
 
 @dataclass
