@@ -64,6 +64,8 @@ class Browser(Card):
         document, recipe = self._document, self._document.project.recipe
         for index, purpose in enumerate(_PURPOSES):
             self.tabs.setTabEnabled(index, purpose in recipe.data.datasets or not recipe.data.datasets)
+        if recipe.data.datasets and self.purpose not in recipe.data.datasets:
+            self.show_purpose(next(iter(recipe.data.datasets)))
         dataset = recipe.data.datasets.get(self.purpose)
         self._dataset = dataset = None if dataset is None or dataset.is_missing or document.failure else dataset
         shown = (self.purpose, dataset, recipe.data.preprocessing, recipe.data.class_names, recipe.network.key)

@@ -78,7 +78,7 @@ class DatasetCard(Card):
         self._make_up.setText("Ranges…" if dataset and dataset.is_made_up else "Make up…")
         self.share.setVisible(is_held_out)
         if dataset and is_held_out and calibration and not (self._page.is_busy or self.stepping.isActive()):
-            percent = round(100 * (calibration.share_held_out or dataset.count / dataset.whole.count))
+            percent = round(100 * (calibration.share_held_out or dataset.count / (dataset.count + calibration.count)))
             if percent != self.share.value():
                 with QSignalBlocker(self.share):
                     self.share.setValue(percent)

@@ -61,12 +61,11 @@ class DataPage(Page):
             each.previewed.connect(self._show_preview)
             each.chosen.connect(self._set_data)
             each.doubted.connect(self._ask_of_stored_data)
-        self.browser = Browser(document)
-        self.browser.columns_wanted.connect(self._choose_columns)
+        self._browser: Browser | None = None
         self._make_up = button(MAKE_UP, lambda: ask_for_ranges(self))
         self._empty = EmptyState("table", "", "", self._make_up)
         add_to(self.body, row(Grow(self.calibration), Grow(self.validation)))
-        add_to(self.body, Grow(self.question), Grow(self.browser), Grow(self._empty))
+        add_to(self.body, Grow(self.question), Grow(self._empty))
 
         self.preset = named(QComboBox(placeholderText="custom"), "Preset")
         for index, (name, preset_values) in enumerate(PRESETS.items()):
@@ -103,15 +102,34 @@ class DataPage(Page):
         )
         self.details.add(self._advice, 4, self._for_images, 4, self._names_row, 4, self.advanced)
 
+    @property
+    def browser(self) -> Browser:
+        """Made apart from the rest of the page, since the two together would stall the window."""
+        if self._browser is None:
+            self._browser = Browser(self.document)
+            self._browser.columns_wanted.connect(self._choose_columns)
+            self._browser.hide()
+            self.body.addWidget(self._browser, 1)
+        return self._browser
+
+    def prepare(self) -> bool:
+        if super().prepare():
+            return True
+        is_new = self._browser is None
+        self.browser.ensurePolished()
+        return is_new
+
     def refresh(self) -> None:
         data = self.document.project.recipe.data
         if self.question.is_open and not self._asked_of and self._asked_on != self.document.project.recipe:
             self.question.dismiss()  # It was about data or a network that the project no longer has.
         has_images = data.has_images or takes_images(self.document.summary)
         may_make_up = can_make_up(self.document.summary)
-        for part in (self.calibration, self.validation, self.browser):
-            part.refresh()
-        self.browser.setVisible(bool(data.datasets) and not self.question.is_open)
+        for card in (self.calibration, self.validation):
+            card.refresh()
+        if data.datasets or self._browser is not None:
+            self.browser.refresh()
+            self.browser.setVisible(bool(data.datasets) and not self.question.is_open)
         self._empty.setVisible(not data.datasets and not self.question.is_open)
         advice = _DROP_IMAGES if has_images else f"{_DROP_NUMBERS}\n{_OR_MAKE_UP * may_make_up}".strip()
         self._empty.say("No data yet", advice)
@@ -161,7 +179,8 @@ class DataPage(Page):
 
     def retire(self) -> None:
         super().retire()
-        self.browser.pages.close()
+        if self._browser is not None:
+            self._browser.pages.close()
         self.validation.stepping.stop()
 
     def enter(self) -> None:
