@@ -119,6 +119,7 @@ COMMANDS: dict[str, Callable[..., Argv]] = {
     "train": lambda *given, **named: command("train", **train_options(*given, **named)),
     "prune": lambda keep=None, *given, **named: command("prune", keep=keep, **train_options(*given, **named)),
     "undo_training": lambda: command("runs", undo=True),
+    "discard_stopped_training": lambda: command("runs", discard=True),
     "use_run": lambda number: command("runs", use=number),
     "freeze": lambda layers, frozen=True: command(
         "freeze", *([layers] if isinstance(layers, str) else layers), undo=not frozen
