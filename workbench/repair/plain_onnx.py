@@ -31,7 +31,8 @@ def plain_onnx(model: ir.Model, class_names: Sequence[str] = ()) -> ir.Model:
     NameFixPass()(model)
     # An input whose shape the graph cannot declare keeps its note, so that the file opens here as it was saved.
     inputs = [value for value in model.graph.inputs if not is_pinned(value)]
-    for notes in (model.metadata_props, *(each.metadata_props for each in (*inputs, *nodes_with_functions(model)))):
+    parts: list[ir.Model | ir.Value | ir.Node] = [model, *inputs, *nodes_with_functions(model)]
+    for notes in (part.metadata_props for part in parts):
         for key in [key for key in notes if key.startswith(f"{OWN_DOMAIN}.")]:
             del notes[key]
     if names:

@@ -195,7 +195,8 @@ class _Unfolding:
             return None
         via = self._down_the_row(start, round(self._outline.points[source.item][1]))
         for point in between:
-            via += [moved := self._moved(point), *self._down_the_row(moved, round(point[1]))]
+            moved = self._moved(point)
+            via += [moved, *self._down_the_row(moved, round(point[1]))]
         return via + within
 
     def _down_the_row(self, point: Point, row: int) -> list[Point]:

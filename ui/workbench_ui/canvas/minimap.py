@@ -1,6 +1,6 @@
 """The whole graph in a strip, with the part in view outlined and the selection marked at its edge."""
 
-from PySide6.QtCore import QEvent, QPointF, QRectF, QSizeF, Qt
+from PySide6.QtCore import QEvent, QPointF, QRectF, QSizeF, Qt, QTimer
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QTransform
 from PySide6.QtWidgets import QWidget
 
@@ -19,9 +19,15 @@ class Minimap(QWidget):
         self._view = view
         self._picture: QPixmap | None = None
         self.setFixedWidth(_WIDTH)
+        self._pending = QTimer(self, singleShot=True, interval=theme.AFTER_PAINTING_MS)
+        self._pending.timeout.connect(self._redraw_now)
         view.moved.connect(self.update)
 
     def redraw(self) -> None:
+        """Once the view has been painted, so that with thousands of boxes the two do not stall the window together."""
+        self._pending.start()
+
+    def _redraw_now(self) -> None:
         self._picture = None
         self.update()
 
@@ -32,7 +38,7 @@ class Minimap(QWidget):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         extent, visible = self._view.extent, self._view.visible_area
-        if extent.isEmpty() or visible.contains(extent):
+        if extent.isEmpty() or visible.contains(extent) or (self._picture is None and self._pending.isActive()):
             return
         self._picture = self._picture or self._draw()
         with QPainter(self) as painter:

@@ -1,9 +1,10 @@
 """One picture of a graph as the canvas's items: what is marked on them, what lies at a point, and painting them."""
 
 import itertools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,18 +62,17 @@ class Scene:
             for key, (x, y) in zip(picture.keys, picture.positions, strict=True)
         ]
         self.boxes = dict(zip(picture.keys, self._items, strict=True))
-        self._centres = np.reshape(picture.positions, (-1, 2)) * (COLUMN, ROW)
-        ends = np.reshape([line[:2] for line in picture.lines], (-1, 2)).astype(int)
-        self._spans = self._centres[ends, 1]
-        self._frames = np.reshape([(*each.first, *each.last) for each in picture.frames], (-1, 4)) * ((COLUMN, ROW) * 2)
+        self._centres = np.fromiter(itertools.chain(*picture.positions), float).reshape(-1, 2) * (COLUMN, ROW)
+        sources, targets = (np.fromiter(map(itemgetter(end), picture.lines), int) for end in (0, 1))
+        self._spans = np.stack([self._centres[sources, 1], self._centres[targets, 1]], axis=1)
+        self._frames = ROW * np.array([(each.first[1], each.last[1]) for each in picture.frames]).reshape(-1, 2)
         # Each tensor's shape is written once, and not where arrows crowd together.
-        arriving = Counter(line.target for line in picture.lines)
-        self._labelled = {line.source: line.target for line in reversed(picture.lines) if arriving[line.target] == 1}
+        alone = np.flatnonzero(np.bincount(targets)[targets] == 1)
+        self._labelled = set(alone[np.unique(sources[alone], return_index=True)[1]].tolist())
         self._arrows: dict[int, list[ArrowItem]] = {}
         across = [point[0] for line in picture.lines for point in line.via] + [x for x, _ in picture.positions] or [0]
-        corners = QRectF(
-            scene_point((min(across), 0)), QPointF(max(across) * COLUMN, self._centres[:, 1].max(initial=0))
-        )
+        bottom_right = QPointF(max(across) * COLUMN, self._centres[:, 1].max(initial=0))
+        corners = QRectF(scene_point((min(across), 0)), bottom_right)
         self._extent = corners.adjusted(BOX.left(), BOX.top(), BOX.right(), BOX.bottom())
         self._has_callouts = False
 
@@ -86,9 +86,10 @@ class Scene:
     def mark(self, marks: Marks) -> None:
         self.marks, self._has_callouts = marks, False
         blockers, heat, cold = marks.blockers, marks.heat, _COLD if marks.heat else None
+        badged = {*marks.pins, *marks.frozen}
         for (role, name), box in self.boxes.items():
             if role == "layer":
-                box.heat, box.badges = heat.get(name, cold), self._badges([name]) if marks.pins or marks.frozen else ()
+                box.heat, box.badges = heat.get(name, cold), self._badges([name]) if name in badged else ()
             elif role == "block":
                 self._mark_folded(box, self.hidden[role, name])
                 continue
@@ -127,7 +128,7 @@ class Scene:
 
     def paint(self, painter: QPainter, area: QRectF) -> None:
         colours, zoom, shown = theme.colours(), painter.worldTransform().m11(), self._within(area, 12)
-        lines = np.flatnonzero((self._spans[:, 0] <= area.bottom() + ROW) & (self._spans[:, 1] >= area.top() - ROW))
+        lines = _crossing(self._spans, area)
         if zoom < OUTLINE_ZOOM or len(shown) > _MOST_OUTLINED:
             self._paint_from_afar(painter, shown, lines)
             return
@@ -137,7 +138,7 @@ class Scene:
         painter.setPen(QPen(QColor(colours.muted), 1.1 if zoom > TEXT_ZOOM else 0))
         painter.setBrush(Qt.BrushStyle.NoBrush)
         painter.setFont(font_of(10))
-        for arrow in (arrow for index in lines.tolist() for arrow in self._arrows_of(index)):
+        for arrow in (arrow for index in lines for arrow in self._arrows_of(index)):
             arrow.paint(painter, zoom)
         for index in shown:
             self._items[index].paint(painter, colours, zoom)
@@ -147,12 +148,12 @@ class Scene:
             for _, callout in self._callouts(area):
                 callout.paint(painter, colours)
 
-    def _paint_from_afar(self, painter: QPainter, shown: list[int], lines: NDArray[np.intp]) -> None:
+    def _paint_from_afar(self, painter: QPainter, shown: list[int], lines: list[int]) -> None:
         """Straight lines and plain boxes, a colour at a time."""
         colours, items = theme.colours(), self._items
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
         painter.setPen(QPen(QColor(colours.faint), 0))
-        ends = (self.picture.lines[index] for index in lines.tolist())
+        ends = (self.picture.lines[index] for index in lines)
         painter.drawLines(
             [QLineF(items[a].x, items[a].y, items[b].x, items[b].y) for a, b, *_, stub in ends if not stub]
         )
@@ -197,25 +198,24 @@ class Scene:
 
     def _frames_within(self, area: QRectF) -> list[FrameItem]:
         frames = []
-        for index in np.flatnonzero(
-            (self._frames[:, 1] <= area.bottom() + ROW) & (self._frames[:, 3] >= area.top() - ROW)
-        ):
-            left, top, right, bottom = self._frames[index].tolist()
-            corners = QPointF(left + BOX.left() - 12, top - 64), QPointF(right + BOX.right() + 12, bottom + 37)
-            frames.append(FrameItem(self.picture.frames[index].block.name, QRectF(*corners)))
+        for index in _crossing(self._frames, area):
+            block, first, last = self.picture.frames[index]
+            corners = QRectF(scene_point(first), scene_point(last))
+            frames.append(FrameItem(block.name, corners.adjusted(BOX.left() - 12, -64, BOX.right() + 12, 37)))
         return frames
 
     def _arrows_of(self, index: int) -> list[ArrowItem]:
         if index not in self._arrows:
             source, target, label, via, is_stub = self.picture.lines[index]
-            start, end, text = (
-                self._items[source].pos(),
-                self._items[target].pos(),
-                label * (self._labelled.get(source) == target),
-            )
-            bends = [scene_point(point) for point in via]
+            start, end, bends = self._items[source].pos(), self._items[target].pos(), list(map(scene_point, via))
+            text = label if index in self._labelled else ""
             self._arrows[index] = ArrowItem.stubs(start, end) if is_stub else [ArrowItem(start, bends, end, text)]
         return self._arrows[index]
+
+
+def _crossing(spans: NDArray[np.float64], area: QRectF) -> list[int]:
+    """Which of these tops and bottoms reach to within a row of the area."""
+    return list(np.flatnonzero((spans[:, 0] <= area.bottom() + ROW) & (spans[:, 1] >= area.top() - ROW)).tolist())
 
 
 def _looks(graph: GraphSummary, picture: Picture) -> dict[Key, BoxLook]:

@@ -181,7 +181,7 @@ class _Chain:
     def _repeats(self, tokens: list[int], fewest_in_a_block: int) -> Iterator[range]:
         """The edges of the blocks of each tandem repeat. Where two overlap, the one with more layers wins."""
         found = []
-        for period in range(1, min(len(tokens) // 2, _LONGEST_PERIOD) + 1):
+        for period in range(1, min(sum(self._is_free) // 2, _LONGEST_PERIOD) + 1):
             start = 0
             for is_alike, group in groupby(one == other for one, other in zip(tokens, tokens[period:], strict=False)):
                 length = len(list(group))

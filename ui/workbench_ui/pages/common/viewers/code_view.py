@@ -88,7 +88,8 @@ class CodeView(QTableView):
     line_chosen = Signal(int)  # The user has moved to this line. Lines count from 1.
 
     def __init__(self) -> None:
-        super().__init__(showGrid=False, accessibleName="Generated source")
+        super().__init__(showGrid=False)
+        self.setAccessibleName("Generated source")
         self.marked: set[int] = set()  # Rows, which count from 0.
         self.gutter, self._is_following = 0, False
         self.code_font = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont)
