@@ -108,7 +108,7 @@ def scan(
         is_training &= ~is_held
 
     first, last = sources[0], sources[-1]
-    training = Side(first.data, examples.samples.count, np.flatnonzero(is_training), numbers[0])
+    training = Side(first.data, examples.samples.count, np.flatnonzero(is_training), numbers[0], surveys[0].digests)
     held = np.flatnonzero(is_held[-last.examples.samples.count :])
     summary = DataSummary(
         task=first.examples.task,
@@ -134,7 +134,7 @@ def scan(
             masks.add(each.masks)
         coding = masks.coding(data.ignore)
         summary = _with_masks(summary, surveys[0].masks, coding, data.class_names, class_names, signature)
-    judged = Side(last.data, last.examples.samples.count, held, numbers[-1])
+    judged = Side(last.data, last.examples.samples.count, held, numbers[-1], surveys[-1].digests)
     return Split(summary, signature, preprocessing, training, judged, coding)
 
 

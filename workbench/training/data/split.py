@@ -20,6 +20,7 @@ class Side:
     stored: int  # How many samples it held.
     used: Array
     classes: Array | None  # Of all the stored samples.
+    digests: Array  # Likewise, of what the network gets.
 
 
 @dataclass(frozen=True)
