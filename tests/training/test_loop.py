@@ -10,7 +10,7 @@ from workbench.jobs.reporter import Reporter
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.reference.evaluator import Reference
 from workbench.training import loop
-from workbench.training.data.records import IGNORED, TrainingData
+from workbench.training.data.records import IGNORED
 from workbench.training.data.training_set import TrainingSet
 from workbench.training.objectives import Answers, Scores, Segmentation
 from workbench.training.results import Checkpointed, Diverged, TrainingProgress
@@ -144,9 +144,7 @@ def test_values_far_from_one_are_learnt_from_inputs_far_from_one(tmp_path):
         header="area,rooms,price,rate",
         comments="",
     )
-    run, model = trained_here(
-        network, TrainingData(location=str(table), targets=("price", "rate")), tmp_path, epochs=30
-    )
+    run, model = trained_here(network, {"location": table, "targets": "price,rate"}, tmp_path, epochs=30)
     errors = Reference(model).run({"x": new.astype(np.float32)})["y"] - truth(new)
     assert (np.sqrt(np.mean(errors**2, 0)) < 0.1 * truth(new).std(0)).all()
     assert (run.metric, run.top1, run.classes) == ("rmse", None, ())

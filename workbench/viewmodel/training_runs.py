@@ -12,6 +12,7 @@ from workbench.training.results import METRIC_TITLES as METRIC_TITLES
 from workbench.training.results import TrainingRun as TrainingRun
 from workbench.training.results import score_text as score_text
 from workbench.training.settings import TrainingSettings
+from workbench.workspace.operations.training import Place, training_data
 
 _FLAGS = {name: name for name in ("layers", "epochs", "precision", "seed", "learning_rate")}
 _FLAGS |= {"devices": "device", "batch_size": "batch", "augmentation": "augment"}
@@ -37,7 +38,7 @@ def run_keys(run: TrainingRun) -> dict[str, object]:
 
 
 def train_options(
-    data: str | Path | TrainingData | None = None,
+    data: Place = None,
     validation: str | Path | TrainingData | None = None,
     settings: Mapping[str, object] | TrainingSettings | None = None,
     *,
@@ -48,7 +49,7 @@ def train_options(
     given = settings.model_dump(exclude_defaults=True) if isinstance(settings, TrainingSettings) else settings or {}
     rest = {name: value for name, value in given.items() if value not in (None, "", "auto")}
     options: dict[str, object] = {"data": data, "validation": getattr(validation, "location", validation)}
-    if isinstance(data, TrainingData):
+    if isinstance(data, Mapping | TrainingData) and (data := training_data(data)):
         options |= {
             "data": data.location,
             "task": None if data.task == "auto" else data.task,

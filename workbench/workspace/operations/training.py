@@ -29,7 +29,7 @@ from workbench.workspace.operations.runs import put_in_force
 from workbench.workspace.requests import tasks
 from workbench.workspace.state import State
 
-Place = str | Path | TrainingData | None
+Place = str | Path | Mapping[str, object] | TrainingData | None
 _STOPPED_RUNS_KEPT = 3
 _HOW_TO_RESUME = "It can go on from its last checkpoint: press Resume, or run `workbench train PROJECT --resume`."
 
@@ -37,8 +37,16 @@ _HOW_TO_RESUME = "It can go on from its last checkpoint: press Resume, or run `w
 def training_data(place: Place) -> TrainingData | None:
     if place is None:
         return None
-    if not isinstance(place, TrainingData):
+    if isinstance(place, str | Path):
         return TrainingData(location=location_of(place))
+    if not isinstance(place, TrainingData):
+        fields = {name: str(value) if isinstance(value, Path) else value for name, value in place.items()}
+        if isinstance(fields.get("masks"), str):
+            fields["masks"] = {"location": fields["masks"]}
+        for name in {"ignore", "columns", "targets", "class_names"} & fields.keys():
+            given = fields[name]
+            fields[name] = tuple(map(str, given if isinstance(given, list | tuple) else str(given).split(",")))
+        place = parse_settings(TrainingData, fields, "the training data")
     return moved(place, location_of)
 
 
