@@ -5,21 +5,21 @@ from collections.abc import Callable, Sequence
 from workbench.charts.chart import Axis, Chart, Point, Series
 from workbench.training.results import METRIC_TITLES, Epoch, Metric, TrainingRun
 
-_MOST_TICKS, _MOST_RUNS = 8, 8
+_MOST_TICKS, _MOST_RUNS, _MOST_DOTS, _FIRST_EPOCHS = 8, 8, 40, 25
 
 
 def loss_chart(curves: Sequence[Epoch], epochs: int = 0, best: int = 0) -> Chart:
-    """The axis reaches to `epochs`, so that it stands still while a training runs. The `best` epoch gets a ring."""
+    """`epochs` are those that a running training plans. The `best` epoch gets a ring."""
     series = _pair(curves, lambda each: each.loss, lambda each: each.held_out_loss, best)
     return Chart(
-        "loss", "Loss", "Lower is better", _epochs(max(epochs, len(curves))), Axis("Loss", includes=(0,)), series
+        "loss", "Loss", "Lower is better", _epochs(_reach(curves, epochs)), Axis("Loss", includes=(0,)), series
     )
 
 
 def score_chart(metric: Metric, curves: Sequence[Epoch], epochs: int = 0, best: int = 0) -> Chart:
     series = _pair(curves, lambda each: each.score, lambda each: each.held_out_score, best)
     caption = "The ring marks the epoch that was kept" if best else _better(metric)
-    return Chart("score", METRIC_TITLES[metric], caption, _epochs(max(epochs, len(curves))), _axis(metric), series)
+    return Chart("score", METRIC_TITLES[metric], caption, _epochs(_reach(curves, epochs)), _axis(metric), series)
 
 
 def runs_chart(runs: Sequence[TrainingRun], chosen: TrainingRun) -> Chart:
@@ -27,8 +27,11 @@ def runs_chart(runs: Sequence[TrainingRun], chosen: TrainingRun) -> Chart:
     alike = [run for run in runs if run.metric == chosen.metric]
     shown = [run for run in alike if run.number == chosen.number or run in alike[-_MOST_RUNS:]]
     series = tuple(
-        _line(f"Run {run.number}", run.curves, lambda each: each.held_out_score, run.number - 1, run.best_epoch)
+        series
         for run in shown
+        for series in _line(
+            f"Run {run.number}", run.curves, lambda each: each.held_out_score, run.number - 1, run.best_epoch
+        )
     )
     is_fair = len({(run.data_fingerprint, run.held_out_samples) for run in shown}) == 1
     caption = "On the same held-out samples" if is_fair else "The runs were judged on different samples"
@@ -36,6 +39,14 @@ def runs_chart(runs: Sequence[TrainingRun], chosen: TrainingRun) -> Chart:
     return Chart(
         "runs", f"Held-out {_lowered(METRIC_TITLES[chosen.metric])}", caption, epochs, _axis(chosen.metric), series
     )
+
+
+def _reach(curves: Sequence[Epoch], epochs: int) -> int:
+    """While a training runs, its axis grows in a few steps, and otherwise stands still."""
+    reach = _FIRST_EPOCHS
+    while reach < len(curves):
+        reach *= 2
+    return max(min(reach, epochs), len(curves))
 
 
 def _lowered(title: str) -> str:
@@ -62,12 +73,17 @@ def _axis(metric: Metric) -> Axis:
 def _pair(
     curves: Sequence[Epoch], training: Callable[[Epoch], float], held_out: Callable[[Epoch], float], best: int
 ) -> tuple[Series, ...]:
-    return _line("Training", curves, training, None, 0), _line("Held out", curves, held_out, 0, best)
+    return *_line("Training", curves, training, None, 0), *_line("Held out", curves, held_out, 0, best)
 
 
-def _line(name: str, curves: Sequence[Epoch], value: Callable[[Epoch], float], colour: int | None, best: int) -> Series:
+def _line(
+    name: str, curves: Sequence[Epoch], value: Callable[[Epoch], float], colour: int | None, best: int
+) -> list[Series]:
     points = tuple(Point(each.number, value(each), is_marked=each.number == best) for each in curves)
-    return Series(name, "line", points, colour, in_legend=True)
+    if len(points) <= _MOST_DOTS:
+        return [Series(name, "line", points, colour, in_legend=True)]
+    kept = [Series(f"{name}, as kept", "line", (point,), colour) for point in points if point.is_marked]
+    return [Series(name, "trace", points, colour, in_legend=True), *kept]
 
 
 def chart_of_runs(name: str, runs: Sequence[TrainingRun], in_force: Sequence[TrainingRun]) -> Chart | None:

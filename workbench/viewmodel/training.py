@@ -117,14 +117,15 @@ def train_status(state: ViewState) -> Status:
 
 
 def has_learned(run: TrainingRun) -> bool:
-    """A classifier has to make at most half the mistakes of one that always names the commonest class."""
+    """Classes and values need at most half the error of always giving the commonest class, or the mean."""
     if run.metric == "top1":
         labels = Counter[int]()
         for cell in run.confusion:
             labels[cell.label] += cell.count
         return run.score >= 50 + 50 * max(labels.values(), default=0) / max(labels.total(), 1)
     if run.metric == "rmse":
-        return run.best_epoch > 0
+        # The loss is the squared error in units of the values' deviation.
+        return any(each.number == run.best_epoch and each.held_out_loss <= 0.25 for each in run.curves)
     return run.score >= (_LEAST_IOU if run.metric == "iou" else _LEAST_AGREEMENT)
 
 
@@ -154,13 +155,14 @@ def result_in_words(run: TrainingRun) -> tuple[str, str]:
     if run.score_before is not None:
         when = {"train": "before", "int8": "before", "prune": "before pruning"}[run.goal]
         headline += f", against {score_text(run.metric, run.score_before)} {when}"
-    sentences = [f"Epoch {run.best_epoch} of {run.epochs} was kept." if run.best_epoch else "No epoch improved on it."]
+    kept = f"Epoch {run.best_epoch} of {run.epochs} was kept."
+    sentences = [kept if run.best_epoch else "No epoch did better than the start."]
     before, after = run.facts.get("multiply_adds_before"), run.facts.get("multiply_adds")
     if isinstance(before, int | float) and isinstance(after, int | float):
         sentences.insert(0, f"It has {scaled(after)} multiply-adds, down from {scaled(before)}.")
     if not has_learned(run) and run.goal == "train":
         is_all = run.settings.layers == "all"
-        sentences.append(f"That is weak. Check the labels, and try {'more samples' if is_all else 'all layers'}.")
+        sentences = [f"That is weak. Try {'more epochs or more samples' if is_all else 'training all layers'}."]
     return headline, " ".join(sentences)
 
 
@@ -181,7 +183,7 @@ def facts_of(run: TrainingRun) -> list[tuple[str, str]]:
 def mistake_caption(run: TrainingRun, mistake: Mistake) -> str:
     if mistake.answer is None:
         return f"loss {mistake.loss:.3g}"
-    return f"{class_title(run, mistake.answer)}, {mistake.confidence or 0:.0%}"
+    return f"{class_title(run, mistake.answer)} {mistake.confidence or 0:.0%}"
 
 
 def class_title(run: TrainingRun, number: int) -> str:

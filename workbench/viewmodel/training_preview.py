@@ -18,7 +18,7 @@ def data_in_words(summary: DataSummary) -> str:
 
 
 def targets_in_words(summary: DataSummary) -> str:
-    """Each class with its samples or its share of the pixels, or else the names of the values."""
+    """Each class with its samples or its share of the pixels, or else the names of the values. A table's inputs lead."""
     whole = max(sum(summary.class_counts), 1)
     named = [
         f"{name} ({f'{times / whole:.0%}' if summary.task == 'masks' else f'{times:,}'})"
@@ -26,4 +26,5 @@ def targets_in_words(summary: DataSummary) -> str:
         if times
     ] or list(summary.targets)
     more = f" and {len(named) - _MOST_NAMED:,} more" if len(named) > _MOST_NAMED else ""
-    return ", ".join(named[:_MOST_NAMED]) + more
+    columns = ", ".join(summary.columns[:_MOST_NAMED]) + ", …" * (len(summary.columns) > _MOST_NAMED)
+    return " → ".join(filter(None, (columns, ", ".join(named[:_MOST_NAMED]) + more)))

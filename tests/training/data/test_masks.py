@@ -63,6 +63,7 @@ def test_every_coding_gives_the_same_classes(tmp_path, coding):
     assert set(given.ravel()) == {0, 1, 2}
 
 
+@pytest.mark.sweep(3)
 @pytest.mark.parametrize(
     ("image", "mask", "given"),
     [
@@ -78,6 +79,7 @@ def test_masks_are_found_in_the_usual_places(tmp_path, image, mask, given):
     assert (shown == targets).all()
 
 
+@pytest.mark.sweep(3)
 @pytest.mark.parametrize("resize", ["stretch", "crop", "letterbox"])
 @pytest.mark.parametrize("augmentation", ["none", "auto"])
 def test_a_mask_follows_its_picture(tmp_path, resize, augmentation):

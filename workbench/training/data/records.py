@@ -54,6 +54,8 @@ class DataSummary(Record):
     keeps_classes: bool = False
     # The training samples of each class, or for masks the pixels.
     class_counts: tuple[int, ...] = ()
+    # Of a table: the columns that go to the inputs.
+    columns: tuple[str, ...] = ()
     # The name of each value, and its statistics over the training samples.
     targets: tuple[str, ...] = ()
     target_mean: tuple[float, ...] = ()

@@ -118,6 +118,7 @@ def scan(
         training_count=len(training.used),
         validation_count=len(held),
         keeps_classes=True,
+        columns=first.examples.columns,
         notes=(*dict.fromkeys(note for each in sources for note in each.examples.samples.notes), *notes),
     )
     coding = None

@@ -43,6 +43,9 @@ def add_grade(page: Page, engine: Engine) -> None:
     elif engine.grade.quality == "unchecked" and engine.state != "stale" and not document.project.recipe.data.datasets:
         action = button("Add data", lambda: page.leads_to.emit("Data"))
         set_help(action, "An engine is graded by comparing it with the network on real samples.")
+    elif any(each.kind == "train" and each.engine == engine.name for each in document.workspace.advice.remedies):
+        action = button("Train for int8", lambda: page.leads_to.emit("Train for int8"))
+        set_help(action, "Much of this engine had to stay in float. Training can get the network used to int8.")
     else:
         action = None
     if action is not None:

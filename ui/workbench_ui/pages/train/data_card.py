@@ -66,7 +66,8 @@ class DataCard(Card):
         self.empty.hide()
         self.samples.show_samples(preview.thumbnails)
         for index, (thumbnail, mask) in enumerate(zip(preview.thumbnails, preview.masks, strict=False)):
-            marked = with_marks(picture_of(thumbnail, _SIDE).toImage(), Marks(mask=mask))
+            bare_background = mask - (mask == 0)
+            marked = with_marks(picture_of(thumbnail, _SIDE).toImage(), Marks(mask=bare_background))
             self.samples.item(index).setIcon(QIcon(QPixmap.fromImage(marked)))
         self._classes.setText(targets_in_words(summary))
         self.samples.show()

@@ -6,11 +6,11 @@ from typing import get_args
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QComboBox, QLineEdit, QSpinBox, QWidget
-from workbench.viewmodel.training_devices import POLICIES
 
 from workbench import InputError
 from workbench.base.records import parse_settings
 from workbench.viewmodel.training import GOALS, Goal, Masks, TrainingData, TrainingDraft, TrainingSettings, kind_of_data
+from workbench.viewmodel.training_devices import POLICIES
 from workbench_ui import dialogs
 from workbench_ui.document import Document
 from workbench_ui.pages.common.precision_times import PrecisionTimesDialog
@@ -78,7 +78,8 @@ class TrainingForm(QWidget):
         self._document, self._location = document, ""
         self.goal = self._combo("Goal", {title: goal for goal, (title, _) in GOALS.items()}, "What the run is for.")
         self.problem = label(tone="bad", wrap=True)
-        self.keep = QSpinBox(minimum=5, maximum=95, singleStep=5, value=50, suffix="% of the multiply-adds")
+        self.keep = QSpinBox(minimum=5, maximum=95, singleStep=5, value=50, suffix="%")
+        set_help(self.keep, "The share of the multiply-adds that stays.")
         self.keep.valueChanged.connect(self.changed)
         self.layers = self._combo(
             "Layers", _LAYERS, "The head is the last layer. It trains fastest, and on few samples."

@@ -25,8 +25,9 @@ class Mistakes(QWidget):
         self._document = document
         self._run: TrainingRun | None = None
         self._asked: object = None
+        self._drawn: object = None
         self._shown: Sequence[tuple[int, Thumbnail]] = ()
-        self.matrix, self.samples = ConfusionMatrix(), Thumbnails("Held-out samples", 100)
+        self.matrix, self.samples = ConfusionMatrix(), Thumbnails("Held-out samples", 114)
         self.title, self._caption = ElidedLabel(look="strong"), ElidedLabel(look="small")
         self._back = button("Show the worst", self._show_worst, "link")
         self._empty = EmptyState("check-circle", look="")
@@ -37,9 +38,10 @@ class Mistakes(QWidget):
         self.samples.chosen.connect(self._try)
 
     def show_run(self, run: TrainingRun) -> None:
-        if run == self._run:
+        shown = run, self._document.project.recipe.data.datasets  # The samples may have been relinked.
+        if shown == self._drawn:
             return
-        self._run = run
+        self._run, self._drawn = run, shown
         self.matrix.setVisible(bool(run.confusion))
         counts = {(cell.label, cell.answer): cell.count for cell in run.confusion}
         rows = "Float network" if run.metric == "agreement" else "Label"

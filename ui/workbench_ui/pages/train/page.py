@@ -12,6 +12,7 @@ from workbench import Job
 from workbench.viewmodel import pytorch, training
 from workbench.viewmodel.state import UNREADABLE
 from workbench.viewmodel.training import GOALS, Goal, TrainingData, TrainingDraft, TrainingRun
+from workbench_ui import dialogs
 from workbench_ui.document import Document
 from workbench_ui.pages.common.page import Page, show_failure
 from workbench_ui.pages.common.training_memory import MemoryBar
@@ -55,7 +56,9 @@ class TrainPage(Page):
         self.undo = button("Undo", lambda: self.start(document.workspace.undo_training()))
         self.use = button("Use this run", self._use_run)
         set_help(self.undo, "Go back to the network as it was before this run. The run stays under Runs.")
-        self.headline = Headline(self.compare, self.undo, self.use)
+        self.discard = button("Discard", self._discard)
+        set_help(self.discard, "Delete the stopped run and its checkpoint.")
+        self.headline = Headline(self.compare, self.undo, self.use, self.discard)
 
         self.tabs = named(QTabBar(drawBase=False, expanding=False), "Tabs")
         self.tabs.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -73,7 +76,7 @@ class TrainPage(Page):
             self._stack.addWidget(each)
         add_to(self.body, self.headline, self.tabs, Grow(self._stack))
 
-        self.form, self.memory, self._facts = TrainingForm(document), MemoryBar(), column(gap=6)
+        self.form, self.memory, self._facts = TrainingForm(document), MemoryBar(columns=1), column(gap=6)
         self._memory_section = frame(column(6, term("Memory", "heading"), self.memory, gap=6))
         self.details.begin("Settings")
         self.details.add(self.form, self._facts, self._memory_section)
@@ -224,6 +227,7 @@ class TrainPage(Page):
         in_force, is_stopped = document.workspace.trainings, document.workspace.stopped_training is not None
         is_idle, is_last = not self.is_busy, run is not None and in_force[-1:] == (run,)
         for each, is_shown in (
+            (self.discard, is_stopped and run is None),
             (self.compare, is_last),
             (self.undo, is_last),
             (self.use, run is not None and not is_last),
@@ -301,6 +305,10 @@ class TrainPage(Page):
         from workbench_ui.pages.common.compare.dialog import CompareDialog
 
         CompareDialog(self.document, self, before_training=True).open()
+
+    def _discard(self) -> None:
+        if dialogs.agrees(self, "Discard the stopped run? It cannot be resumed then."):
+            self.start(self.document.workspace.discard_stopped_training(), lambda _: self.document.changed.emit())
 
     def _select_run(self, number: int) -> None:
         self._run_number = number
