@@ -44,7 +44,8 @@ def test_the_users_pictures_and_their_names_go_in_only_when_asked_for(workspace,
 
     private = workspace.export(destination=tmp_path / "private", allow_poor=True).result()
     assert private.manifest.accuracy.changed_count == shared.manifest.accuracy.changed_count > 0
-    secrets = (b"patient", b"ward-7", first, *own, *(each.tobytes() for each in pictures))
+    assert workspace.engines[0].accuracy.detail.answers and shared.manifest.accuracy.detail is None
+    secrets = (b'"detail"', b"patient", b"ward-7", first, *own, *(each.tobytes() for each in pictures))
     assert [name for name, content in files_of(private.path).items() if any(x in content for x in secrets)] == []
 
 

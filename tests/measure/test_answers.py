@@ -10,11 +10,14 @@ from tests.samples import HeldSamples
 from tests.support import network
 from workbench import InputError
 from workbench.data.dataset import Thumbnail
+from workbench.measure import detail_collectors
 from workbench.measure.accuracy import AccuracyAccumulator, Evaluation
 from workbench.measure.confidence import interval_of
-from workbench.measure.gallery import thumbnails_of
+from workbench.measure.detail import decoded_mask
+from workbench.measure.gallery import marked
 from workbench.measure.judging import Judging
 from workbench.network.source import Attachment
+from workbench.workspace.report.differences import Differences
 
 # Centre, size, score and class. The second is the first again, and is suppressed.
 FOUND = [(20, 20, 10, 10, 0.9, 0), (21, 20, 10, 10, 0.8, 0), (20, 20, 10, 10, 0.7, 1), (40, 40, 8, 8, 0.6, 1)]
@@ -39,6 +42,11 @@ def compared(tmp_path):
         return tally.result("cpu")
 
     return compare
+
+
+def black_picture():
+    Image.new("RGB", (64, 64)).save(content := io.BytesIO(), "PNG")
+    return Thumbnail(name="a", label=None, png=content.getvalue())
 
 
 def as_outputs(boxes, layout):
@@ -74,6 +82,7 @@ def test_boxes_are_decoded_suppressed_and_matched(compared, tmp_path, layout):
     assert found.agreement == pytest.approx(100 * 5 / 7)
     (changed,) = found.changed_samples
     assert (changed.index, changed.change) == (1, "3 boxes: lost 1, added 2")
+    assert len(Differences.of(found).shown()[0].kept_boxes) == 2
     np.testing.assert_allclose(changed.lost_boxes, [np.array([36, 36, 44, 44]) / 64], atol=1e-3)
 
 
@@ -83,13 +92,8 @@ def test_offsets_with_no_anchors_are_compared_one_by_one_and_say_so(compared):
 
 
 def test_the_gallery_draws_a_lost_box(compared):
-    class Pictures(HeldSamples):
-        def thumbnail(self, index):
-            Image.new("RGB", (64, 64)).save(content := io.BytesIO(), "PNG")
-            return Thumbnail(name="a", label=None, png=content.getvalue())
-
     found = compared([(as_outputs(FOUND, "ssd"), as_outputs(CHANGED, "ssd"))])
-    (shown,) = thumbnails_of(found.changed_samples, Pictures({"x": np.zeros(1)}))
+    shown = marked(black_picture(), *Differences.of(found).shown())
     picture = Image.open(io.BytesIO(shown.png))
     assert (picture.getpixel((37, 40))[0] > 200, picture.getpixel((20, 20)), shown.remark) == (
         True,
@@ -106,6 +110,12 @@ def test_segmentation_agrees_by_pixel(compared, form):
     other[0, 3, :4] = 2
     found = compared([({"y": form(scores)}, {"y": form(other)}), ({"y": form(scores)},) * 2])
     assert (found.answers, found.agreement, found.changed_samples[0].change) == ("pixels", 87.5, "25% of the pixels")
+    assert found.detail.confusion.by_pair == {(2, 2): 448, (2, 3): 64}
+    (shown,) = Differences.of(found).shown()
+    classes, differs = decoded_mask(shown.mask)
+    assert differs[:4].all() and not differs[4:].any() and (classes[4:] == 2).all()
+    picture = Image.open(io.BytesIO(marked(black_picture(), shown).png))
+    assert picture.getpixel((30, 5)) == (255, 45, 45) != picture.getpixel((30, 40)) != (0, 0, 0)
 
 
 def test_a_picture_has_no_answers_unless_it_is_said_to(compared):
@@ -168,3 +178,47 @@ def test_a_budget_that_alone_implies_classes_leaves_the_grade_to_the_values(tmp_
 
 def test_an_output_of_another_size_has_no_largest_error(compared):
     assert compared([({"y": np.ones((1, 3))}, {"y": np.ones((1, 2))})], answers="values").largest_error == np.inf
+
+
+def test_the_confusion_matrices_count_every_sample_and_name_their_classes(compared):
+    answers = [(0, 0, 0), (1, 1, 2), (2, 1, 1), (1, 1, 2), (2, 2, 2)]  # The label, the network's and the engine's.
+    pairs = [({"y": np.eye(3)[[was]]}, {"y": np.eye(3)[[now]]}) for _, was, now in answers]
+    found = compared(pairs, labels=np.array([label for label, _, _ in answers]))
+    named = Differences.of(found, ("cat", "dog", "fox"))
+    assert named.counts("answers") == {(0, 0): 1, (1, 1): 1, (1, 2): 2, (2, 2): 1}
+    assert named.counts("labels") == {(0, 0): 1, (1, 2): 2, (2, 1): 1, (2, 2): 1}
+    assert [(each.index, each.change, each.label) for each in named.shown()] == [
+        (at, "dog → fox", "dog") for at in (1, 3)
+    ]
+    assert [each.index for each in named.shown("labels")] == [1, 2, 3]
+    assert [each.index for each in named.shown("labels", (2, 1))] == [2]
+    assert named.commonest_changes(5) == [("dog → fox", 2)]
+    assert Differences.of(found, ("of", "another", "network", "altogether")).shown()[0].change == "class 1 → class 2"
+    assert "detail" not in found.for_others(with_samples=True).model_dump()
+
+
+def test_the_worst_samples_go_by_the_range_of_each_channel(compared):
+    exact = np.random.default_rng(0).uniform(size=(50, 1, 2)) * [640, 1]
+    found = exact.copy()
+    found[7, 0, 0] += 6  # A hundredth of its range.
+    found[20, 0, 1] += 0.5
+    found[30, 0, 1] = np.nan
+    differences = Differences.of(
+        compared([({"y": a}, {"y": b}) for a, b in zip(exact, found, strict=True)], answers="values")
+    )
+    shown = differences.shown("values")
+    assert [each.index for each in shown] == [30, 20, 7]
+    assert shown[0].change == f"y[1]: {exact[30, 0, 1]:.3g} → NaN"
+    points = {(p.sample, p.notes["Channel"]): (p.x, p.y) for each in differences.chart.series[:2] for p in each.points}
+    assert len(points) == 99
+    assert points[20, 1] == pytest.approx((exact[20, 0, 1], found[20, 0, 1]), rel=1e-6)
+
+
+def test_the_worst_values_are_kept_however_many_samples_follow(monkeypatch):
+    monkeypatch.setattr(detail_collectors, "_MOST_HELD_SAMPLES", 150)
+    values = detail_collectors.ValueCollector("y")
+    for index in range(1000):
+        values.add(index, np.array([[index]], float), np.array([[index + (9 if index in (3, 777) else 0.1)]]))
+    found = values.result(str)
+    assert [each.index for each in found.worst[:2]] == [3, 777]
+    assert 24 < len(found.points.indices) <= 151 and max(found.points.indices) > 900

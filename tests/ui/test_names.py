@@ -16,6 +16,7 @@ from PySide6.QtWidgets import QGraphicsView, QLabel, QWidget
 
 from tests.bundle.helpers import cmake, run
 from tests.support import workbench, write_network
+from workbench_ui.pages.measure.views import VIEWS
 
 MARKUP = "<blink>[red]{{7*7}}"
 ODD = f"{MARKUP} 層 שם é 'a' \"b\" */ /* // # %s ${{X}} ??/ \\"
@@ -99,10 +100,9 @@ def test_odd_names_stay_text_everywhere(user, tmp_path):
     shown, rich = "", []
     for name in ("Network", "Repair", "Data", "Precision", "Build", "Measure"):
         user.go_to(name)
-        tabs = getattr(user.page, "tabs", None)
-        for index in range(tabs.count() if tabs else 1):
-            if tabs:
-                tabs.setCurrentIndex(index)
+        for view in VIEWS if name == "Measure" else [None]:
+            if view:
+                user.page.show_tab(view)
             user.document.select_layers([FIRST])
             user.settle()
             shown, rich = shown + user.text_in(user.window), rich + rich_texts(user.window)

@@ -49,6 +49,7 @@ def test_a_chart_is_not_saved_over_the_projects_data(user, graded):
     user.open(graded)
     user.document.workspace.set_data(validation=table).result()
     user.go_to("Measure")
+    user.page.show_tab("Latency")
     will_choose_existing(user, table, Button.Yes)
     user.page.tab.cards["latency"].menu.actions()[2].trigger()
     user.settle()

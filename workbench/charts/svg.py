@@ -13,6 +13,7 @@ from workbench.charts.geometry import LETTER, Box, Pair
 _FONT = "Inter, 'Segoe UI', Helvetica, Arial, sans-serif"
 _SIZE = 12
 _PAD, _LINE, _PLOT_HEIGHT, _LONGEST_ROW_NAME = 16, 18, 250, 36
+_MOST_TICKS = 7
 _DASHES = "5 4"
 _CORNERS: dict[Symbol, Sequence[Pair]] = {
     "square": ((-1, -1), (1, -1), (1, 1), (-1, 1)),
@@ -53,8 +54,11 @@ class _Plot:
 
     @classmethod
     def below(cls, top: float, root: Element, chart: Chart, colours: Colours, width: int) -> "_Plot":
-        left, height = 68.0, float(_PLOT_HEIGHT)
-        if rows := chart.y.rows:
+        height = float(_PLOT_HEIGHT)
+        if not (rows := chart.y.rows):
+            ticks = geometry.ticks(chart.y, *geometry.extent(chart)[1], _MOST_TICKS)
+            left = max(68.0, 38 + LETTER * max((len(text) for _, text in ticks), default=0))
+        else:
             left = _PAD + 10 + LETTER * min(max(map(len, rows)), _LONGEST_ROW_NAME, width // 18)
             height = max(
                 len(rows) * (8 + 16 * (chart.bars_per_row or 1.5)),
@@ -77,7 +81,7 @@ class _Plot:
             x = self.pixel(place, 0)[0]
             _add(root, "line", x1=x, x2=x, y1=area.top, y2=bottom, stroke=colours.hover)
             _text(root, text, x, bottom + 17, colours.muted, text_anchor="middle")
-        for place, text in geometry.ticks(chart.y, *self.ys, len(chart.y.rows) or 7):
+        for place, text in geometry.ticks(chart.y, *self.ys, len(chart.y.rows) or _MOST_TICKS):
             y = self.pixel(0, place)[1]
             if not chart.y.rows:
                 _add(root, "line", x1=area.left, x2=right, y1=y, y2=y, stroke=colours.hover)

@@ -76,6 +76,7 @@ class ValuePoints(_Columns):
 class WorstSample(Record):
     index: NonNegativeInt
     name: str
+    channel: NonNegativeInt = 0
     change: str  # Of its worst value, such as "action[0]: 28.1 → 12.3".
 
 

@@ -145,7 +145,7 @@ class ValueCollector:
             output=self._output,
             channel_count=channel_count,
             points=ValuePoints(indices=indices, channels=channels, network=network, engine=engine),
-            worst=[WorstSample(index=index, name=name_of(index), change=self._in_words(index)) for index in worst],
+            worst=[self._worst(index, name_of(index)) for index in worst],
         )
 
     def _shares(self, index: int) -> Array:
@@ -164,10 +164,11 @@ class ValueCollector:
             self._stride *= 2
         self._held = {index: pair for index, pair in self._held.items() if index in worst or index % self._stride == 0}
 
-    def _in_words(self, index: int) -> str:
+    def _worst(self, index: int, name: str) -> WorstSample:
         channel = int(self._shares(index).argmax())
         place = f"[{channel}]" if self._held[index].shape[1] > 1 else ""
-        return f"{self._output}{place}: {' → '.join(_told_apart(self._held[index][:, channel].tolist()))}"
+        change = " → ".join(_told_apart(self._held[index][:, channel].tolist()))
+        return WorstSample(index=index, name=name, channel=channel, change=f"{self._output}{place}: {change}")
 
 
 def _errors(was: Array, now: Array) -> Array:

@@ -1,7 +1,6 @@
 """Pictures of the samples whose answer changed, with their boxes or their mask drawn in."""
 
 import io
-from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -10,7 +9,6 @@ from workbench.data.dataset import Thumbnail
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.samples import Samples
 from workbench.measure.detail import ShownSample, decoded_mask
-from workbench.measure.results import ChangedSample
 from workbench_resources.bundle.pictures import decoded
 
 # Lost boxes are drawn thicker too, so that colour is not the only signal.
@@ -25,13 +23,6 @@ def whole_thumbnail(samples: Samples, index: int, preprocessing: Preprocessing) 
         image = decoded(stored, dict(preprocessing), is_surveyed=True)
     image.thumbnail((_SIDE, _SIDE))
     return Thumbnail(name=samples.name_of(index), label=samples.label_of(index), png=_png_of(image))
-
-
-def thumbnails_of(changed: Sequence[ChangedSample], samples: Samples) -> tuple[Thumbnail, ...]:
-    shown = (
-        ShownSample(each.index, each.name, each.change, "", (), each.lost_boxes, each.added_boxes) for each in changed
-    )
-    return tuple(marked(samples.thumbnail(each.index), each) for each in shown)
 
 
 def marked(thumbnail: Thumbnail, sample: ShownSample) -> Thumbnail:

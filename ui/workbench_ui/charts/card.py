@@ -23,20 +23,23 @@ _MOST_PLOTS_IN_A_VIEW = 3
 
 class ChartCard(Card):
     failed = Signal(object)  # A WorkbenchError.
+    sample_picked = Signal(int)
 
-    def __init__(self, document: Document, page: QWidget, *, has_legend: bool = True) -> None:
-        """It needs no legend where the table of engines is one."""
+    def __init__(self, document: Document, page: QWidget, *, has_legend: bool = True, has_command: bool = True) -> None:
+        """It needs no legend where the list of engines is one. `has_command` says that `workbench chart` draws it."""
         super().__init__()
-        self._document, self._has_legend = document, has_legend
+        self._document, self._has_legend, self._has_command = document, has_legend, has_command
         self._legend_shown: object = None
         self.plot = next(iter(_spare_plots(page)), None) or Plot()
-        self._narrowed: dict[str, object] = {}
+        self.engines: Sequence[str] = ()
+        self._history = False
         self.plot.picked.connect(self._pick)
         self._title, self._caption = ElidedLabel(look="strong"), ElidedLabel(look="small")
         self.menu = QMenu(self)
         for kind in ("png", "svg", "csv"):
             self.menu.addAction(f"Save as {kind.upper()}…", partial(self._save, kind))
-        self.menu.addAction("Copy as command", self._copy_command)
+        if has_command:
+            self.menu.addAction("Copy as command", self._copy_command)
         self.menu.addSeparator()
         self.menu.addAction("Show all of it\t0", self.plot.go_home)
         self._more = menu_button("tray-arrow-down", "Save the chart", self.menu)
@@ -58,7 +61,7 @@ class ChartCard(Card):
         history: bool = False,
     ) -> None:
         """With no chart, the card is hidden. `engines` and `history` are what its command needs to draw the same."""
-        self._narrowed = {"engines": engines, "history": history}
+        self.engines, self._history = engines, history
         self.setVisible(chart is not None)
         if chart is None:
             return
@@ -77,7 +80,9 @@ class ChartCard(Card):
             add_to(self._legend, None)
 
     def _pick(self, series: Series, point: Point) -> None:
-        if point.layers:
+        if point.sample is not None:
+            self.sample_picked.emit(point.sample)
+        elif point.layers:
             self._document.select_layers(point.layers)
         elif any(engine.name == series.engine for engine in self._document.workspace.engines):
             self._document.select_engine(series.engine)
@@ -91,7 +96,7 @@ class ChartCard(Card):
         return self._document.suggested_path(f"-{self._chart.name}.{kind}")
 
     def _words(self, path: Path) -> Argv:
-        return COMMANDS["save_chart"](self._chart.name, path, **self._narrowed)
+        return COMMANDS["save_chart"](self._chart.name, path, engines=self.engines, history=self._history)
 
     def _copy_command(self) -> None:
         copy_command(self._more, self._document.command_line(self._words(self._suggestion("svg"))))
@@ -101,8 +106,8 @@ class ChartCard(Card):
         if path := dialogs.ask_name(self, "Save the chart", self._suggestion(kind), f"{kind.upper()} (*.{kind})"):
             save = partial(save_chart, self._chart, kind, path, theme.colours(), document.project.recipe)
             job = document.jobs.scheduler.submit_unqueued("Save the chart", save)
-            # The command line has no Qt to draw a PNG with, and writes the same picture as SVG.
-            document.transcript.note(self._words(path.with_suffix(".csv" if kind == "csv" else ".svg")), job)
+            if self._has_command:  # The command line has no Qt to draw a PNG with, and writes the same as SVG.
+                document.transcript.note(self._words(path.with_suffix(".csv" if kind == "csv" else ".svg")), job)
             document.jobs.watch(job, on_error=self.failed.emit)
 
 

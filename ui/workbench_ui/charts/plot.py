@@ -209,7 +209,7 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         offsets = (self._places - (at.x(), at.y())) / self.box.viewPixelSize()
         distances = np.abs(offsets[:, 1]) if self._has_bars else np.hypot(*offsets.T)
         # A line often ends on a dot, which is the one that is meant.
-        distances = distances + [4 * (series.shape == "guide") for series, _ in self.marks]
+        distances = distances + [8 * (series.shape == "guide") for series, _ in self.marks]
         return int(distances.argmin()) if distances.min() <= _REACH else None
 
     def _reveal(self, index: int | None) -> None:

@@ -31,8 +31,8 @@ def advise(
 
 def show_advice(terminal: Terminal, advice: Advice, project: Path) -> None:
     terminal.say(advice.sentence, "bold green" if advice.engine else "bold red" if advice.quality == "poor" else "bold")
-    if advice.notes:
-        terminal.say(" ".join(advice.notes))
+    if advice.notes or advice.warnings:
+        terminal.say(" ".join((*advice.notes, *advice.warnings)))
     for remedy in advice.remedies:
         terminal.say(f"{remedy.text}: workbench {_command_for(remedy, quoted(project))}")
 

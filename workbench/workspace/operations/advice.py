@@ -26,12 +26,17 @@ def advise(state: State, job: JobContext, threads: int | None, *, apply: bool) -
         raise measure.no_engines_error()
     # A remedy takes its engine's timing away, so the number of threads is noted first.
     threads = threads or next((each.latency.threads for each in _engines(state) if each.latency), None)
-    _measure_the_rest(state, job, threads)
-    advice = current_advice(state)
-    if apply and advice.remedies and advice.remedies[0].is_automatic:
-        _apply(state, job, advice.remedies[0], advice)
+    # The remedy that the user has been offered is the one to apply, though more measuring might bring another.
+    if not (apply and _remedy_of(current_advice(state))):
+        _measure_the_rest(state, job, threads)
+    if apply and (remedy := _remedy_of(advice := current_advice(state))):
+        _apply(state, job, remedy, advice)
         _measure_the_rest(state, job, threads)
     return current_advice(state)
+
+
+def _remedy_of(advice: Advice) -> Remedy | None:
+    return next((each for each in advice.remedies if each.is_automatic and each.kind != "measure"), None)
 
 
 def _engines(state: State) -> list[Engine]:

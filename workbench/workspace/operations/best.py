@@ -5,6 +5,7 @@ for a mix of precisions joins them. All are then timed in turns, and the fastest
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import reduce
 
@@ -67,15 +68,16 @@ def find_best(
     check_batch_fits(signature, batch)
     comparison = _Comparison(state.copy(recipe, shares_cache=True), job, publish)
     before = comparison.state.project.results
-    try:
-        specs, comparison.left_out = candidates(job, recipe, targets, batch)
-        found = comparison.run(specs, budget, batch, threads)
-    finally:
-        # After a cancel too: what has been built is then not built again.
-        state.record(*comparison.state.project.results.since(before))
-        publish(None)
-    result = RecommendationResult(key=recipe.comparison_key, recommendation=found)
-    state.edit(TITLE, lambda now: reduce(Recipe.with_engine, comparison.candidates.values(), now), result)
+    with ExitStack() as stack:
+        stack.callback(publish, None)  # Only once its engines have joined the project, so that they are always shown.
+        try:
+            specs, comparison.left_out = candidates(job, recipe, targets, batch)
+            found = comparison.run(specs, budget, batch, threads)
+        finally:
+            # After a cancel too: what has been built is then not built again.
+            state.record(*comparison.state.project.results.since(before))
+        result = RecommendationResult(key=recipe.comparison_key, recommendation=found)
+        state.edit(TITLE, lambda now: reduce(Recipe.with_engine, comparison.candidates.values(), now), result)
     return found
 
 

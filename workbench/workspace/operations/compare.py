@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.base.errors import Cancelled, InputError, WorkbenchError
-from workbench.base.formatting import count
+from workbench.base.formatting import count, printable
 from workbench.base.records import Record
 from workbench.data.class_names import read_class_names
 from workbench.data.dataset import Dataset
@@ -99,8 +99,10 @@ def _open_other(state: State, job: JobContext, request: CompareRequest, own_titl
     recipe, location = state.recipe, request.other
     if location is None:
         run = latest(state.project.results.trainings, recipe.network.stages[-1].run)
-        before = run.data_before if run else recipe.data.changed(class_names=())
-        data = before.changed(calibration=recipe.data.calibration, validation=None, calibration_file=None)
+        before = run.data_before if run else recipe.data.changed(class_names=(), validation=None)
+        # Both are calibrated alike. How the labels are numbered is not the same for both.
+        present = recipe.data.calibration and recipe.data.calibration.changed(class_order="auto", class_numbers={})
+        data = before.changed(calibration=present, calibration_file=None)
         if not before.knows_preprocessing:  # Training has then found how the network takes its pictures.
             data = data.changed(preprocessing=recipe.data.preprocessing, preprocessing_origin="network")
         pins = recipe.pins if run and not run.run.replaced_head else {}
@@ -146,7 +148,10 @@ def _share_data(other: _Side, project: _Side, job: JobContext, request: CompareR
         with _about(owner.title):
             require(owner.state.recipe.data, used)
         assert found is not None
-        dataset, kind = found, f"{used} samples" + f" of {owner.title}" * (owner is other)
+        dataset, kind = (
+            found,
+            f"{'made-up ' * found.is_made_up}{used} samples" + f" of {owner.title}" * (owner is other),
+        )
     else:
         _check_random_inputs_suit(other, project, job)
         return "random inputs"
@@ -240,7 +245,7 @@ def _built(side: _Side, job: JobContext, request: CompareRequest, step: int) -> 
     device = on_machine(target.default_device, LOCAL) if job.cluster else None
     with _about(side.title):
         spec = engine_specs.new_spec(
-            state, job, target.name, request.precision, side.title, None, device, {}, None, None, False
+            state, job, target.name, request.precision, printable(side.title), None, device, {}, None, None, False
         )
         name = build.build(state, job, spec, force=False).name
         return build.built_engine(state, job, state.recipe, state.recipe.engine(name))

@@ -32,7 +32,7 @@ from workbench.workspace.status import Engine
 RemedyKind = Literal["measure", "rebuild", "keep layers", "search", "build fp32", "add data", "train"]
 # With so much of its arithmetic in float, an int8 engine has lost much of its point.
 _MUCH_IN_FLOAT = 0.25
-_LAYERS_NAMED = 3
+_LAYERS_NAMED, _MOST_REMEDIES = 3, 2
 
 
 class Remedy(Record):
@@ -50,6 +50,7 @@ class Remedy(Record):
 class Advice(Record):
     sentence: str
     notes: tuple[str, ...] = ()  # Why no faster engine will do, and what is still missing.
+    warnings: tuple[str, ...] = ()  # What has disturbed the measurements.
     engine: str | None = None  # The one to ship.
     subject: str | None = None  # The one that the sentence is about, even if it should not be shipped.
     quality: Quality = "unchecked"
@@ -60,7 +61,7 @@ class Advice(Record):
     remedies: tuple[Remedy, ...] = ()  # At most one is automatic, and it comes first.
 
     def __str__(self) -> str:
-        return " ".join((self.sentence, *self.notes))
+        return " ".join((self.sentence, *self.notes, *self.warnings))
 
 
 def advice_on(project: Project, engines: Sequence[Engine], last_search: Recommendation | None) -> Advice:
@@ -97,20 +98,27 @@ class _Adviser:
         is_shipped = subject is not None and subject.grade.is_ticked and self._is_within(subject)
         mended = rival or (None if is_shipped else subject)
         reasons = [self._on_rival(rival, subject)] if rival and subject else []
-        offers = [*(self._for_engine(mended) if mended else ()), *self._for_project(subject), *self._for_training()]
-        remedies = {remedy.is_automatic or remedy.kind: (remedy, why) for remedy, why in reversed(offers)}
-        chosen = sorted(remedies.values(), key=lambda offer: (not offer[0].is_automatic, offers.index(offer)))[:2]
+        chosen: dict[str, tuple[Remedy, str]] = {}
+        for remedy, why in (*(self._for_engine(mended) if mended else ()), *self._for_project(), *self._for_training()):
+            chosen.setdefault("" if remedy.is_automatic else remedy.kind, (remedy, why))
+        offers = sorted(chosen.values(), key=lambda offer: not offer[0].is_automatic)[:_MOST_REMEDIES]
+        reasons += [why for _, why in offers if why]
+        for left_out, state in ((self._unmeasured, "not measured yet"), (self._stale, "stale")) if subject else ():
+            reasons += [f"{_some(left_out)} {state}."] if left_out else []
         ratio = self._speed_up(subject) if subject else None
         return Advice(
             sentence=self._sentence(subject, is_shipped),
-            notes=tuple(filter(None, (*reasons, *(why for _, why in chosen), *self._doubts(subject)))),
+            notes=reasons,
+            warnings=["The machine was busy, so the times are rough."]
+            if subject and subject.latency and subject.latency.was_busy
+            else [],
             engine=subject.name if subject and is_shipped else None,
             subject=subject.name if subject else None,
             quality=subject.grade.quality if subject else "unchecked",
             speed_up=ratio,
             baseline=self._baseline.name if self._baseline and ratio else None,
             budget=self._budget,
-            remedies=[remedy for remedy, _ in chosen],
+            remedies=[remedy for remedy, _ in offers],
         )
 
     # Which engine
@@ -218,10 +226,6 @@ class _Adviser:
             return f"it falls short of {budget}"
         return f"{count(accuracy.samples, 'sample')} are too few to be sure of {budget}"
 
-    def _doubts(self, subject: Engine | None) -> Iterator[str]:
-        if subject and subject.latency and subject.latency.was_busy:
-            yield "The machine was busy, so the times are rough."
-
     # The remedies, each with the sentence that explains it
 
     def _for_engine(self, engine: Engine) -> Iterator[tuple[Remedy, str]]:
@@ -252,16 +256,15 @@ class _Adviser:
         peers = (each for each in self._engines if each.spec.is_comparable_to(engine.spec))
         return any(each.spec.budget and each.state != "stale" for each in peers)
 
-    def _for_project(self, subject: Engine | None) -> Iterator[tuple[Remedy, str]]:
-        if self._unmeasured:
-            why = f"{_some(self._unmeasured)} not measured yet." if subject else ""
-            yield Remedy(kind="measure", text="Measure the rest"), why
+    def _for_project(self) -> Iterator[tuple[Remedy, str]]:
         if self._stale:
-            yield Remedy(kind="rebuild", text="Build again"), f"{_some(self._stale)} stale." if subject else ""
-        is_lower = subject is not None and subject.spec.precision in LOWER_PRECISIONS and subject.state == "built"
-        if subject and is_lower and all(each.spec.precision != "fp32" for each in self._engines):
-            why = f"Whether {subject.spec.precision} is faster shows only beside an fp32 engine."
-            yield Remedy(kind="build fp32", text="Build one in fp32", engine=subject.name), why
+            yield Remedy(kind="rebuild", text="Build again"), ""
+        lower = (each for each in self._engines if each.spec.precision in LOWER_PRECISIONS and each.state == "built")
+        if (engine := next(lower, None)) and all(each.spec.precision != "fp32" for each in self._engines):
+            why = f"Whether {engine.spec.precision} is faster shows only beside an fp32 engine."
+            yield Remedy(kind="build fp32", text="Build one in fp32", engine=engine.name), why
+        if self._unmeasured:
+            yield Remedy(kind="measure", text="Measure the rest"), ""
 
     def _for_training(self) -> Iterator[tuple[Remedy, str]]:
         """Unless some engine is within the budget with little in float."""

@@ -112,12 +112,12 @@ class Differences:
         if (values := self.detail.values) is None or not values.points.indices:
             return None
         points, worst = values.points, {each.index: each.name for each in values.worst}
-        very_worst = list(worst)[:1]
+        ringed = [(each.index, each.channel) for each in values.worst[:1]]
         by_series: dict[int, list[Point]] = {}
         is_apart = 1 < values.channel_count <= _MOST_SERIES
         for index, channel, x, y in zip(points.indices, points.channels, points.network, points.engine, strict=False):
             notes: dict[str, float | str] = {"Sample": index, "Channel": channel, "Difference": y - x}
-            point = Point(x, y, worst.get(index, ""), notes=notes, is_marked=index in very_worst, sample=index)
+            point = Point(x, y, worst.get(index, ""), notes=notes, is_marked=(index, channel) in ringed, sample=index)
             by_series.setdefault(channel if is_apart else 0, []).append(point)
         series = [
             Series(f"{values.output}{f'[{at}]' * is_apart}", "cloud", tuple(found), at, in_legend=is_apart)

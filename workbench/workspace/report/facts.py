@@ -45,6 +45,25 @@ def sections_of_past(past: PastResult) -> dict[str, Facts]:
     return sections
 
 
+def main_accuracy_facts(accuracy: Accuracy) -> Facts:
+    """The few that its grade's sentence does not have."""
+    shares = ("Top-1", accuracy.top1), ("Top-1 of the network", accuracy.reference_top1)
+    facts = [(name, formatting.percent(share)) for name, share in shares if share is not None]
+    if boxes := accuracy.boxes:
+        facts += [("Boxes kept", f"{boxes.kept:,} of {boxes.reference:,}"), ("Boxes added", f"{boxes.added:,}")]
+    graded = [each for each in accuracy.outputs if each.read_as in ("values", "undecided")]
+    if (worst := max(graded, key=lambda each: each.largest, default=None)) is not None:
+        facts += [("Largest error", f"{formatting.error_size(worst.largest)}, in values up to {worst.peak:.3g}")]
+    return facts
+
+
+def main_speed_facts(engine: Engine) -> Facts:
+    wanted = ("Median time", "99% of runs within", "Samples a second", "Threads", "File size")
+    known = dict(pair for pairs in sections_of(engine).values() for pair in pairs)
+    facts = [(name, known[name]) for name in wanted if name in known]
+    return facts + (_sizes([("Memory", engine.memory.held_bytes)]) if engine.memory else [])
+
+
 def kept_in_float(engine: Engine) -> list[str]:
     """Which layers a build has left out of its precision, and why. Empty if none, or if a budget has decided."""
     build = engine.build
@@ -137,14 +156,14 @@ def error_of_range(accuracy: Accuracy) -> float | None:
     return max((each.error_of_range for each in graded if each.error_of_range is not None), default=None)
 
 
-def range_text(percent: float | None) -> str:
+def range_text(percent: float | None, ending: str = "") -> str:
     """Rounded up, so that a figure never keeps to a limit that the grade has passed."""
     if percent is None or math.isinf(percent):
         return formatting.ABSENT if percent is None else "not finite"
     if percent < 0.01:
-        return "<0.01%" if percent else "0%"
+        return f"<0.01%{ending}" if percent else "none"
     unit = 10.0 ** min(math.floor(math.log10(percent)) - 1, 0)
-    return f"{math.ceil(percent / unit - 1e-9) * unit:,.6g}%"
+    return f"{math.ceil(percent / unit - 1e-9) * unit:,.6g}%{ending}"
 
 
 def score_text(accuracy: Accuracy) -> str:
@@ -191,7 +210,7 @@ def _accuracy_facts(accuracy: Accuracy) -> Facts:
             facts += [(f"Mean cosine{of}", cosine_text(output.cosines.mean))]
         facts += [(f"Largest error{of}", formatting.error_size(output.largest))]
         if output.read_as in ("values", "undecided") and output.error_of_range is not None:
-            facts += [(f"Worst error{of}", f"{range_text(output.error_of_range)} of the range")]
+            facts += [(f"Worst channel{of}", range_text(output.error_of_range, " of its range"))]
         facts += [(f"Signal to noise{of}", formatting.decibels(output.snr_db))] if output.snr_db is not None else []
         facts += [(f"Not finite{of}", f"{output.not_finite:,} values")] if output.not_finite else []
         facts += [(f"Wrong size{of}", formatting.count(output.other_sizes, "sample"))] if output.other_sizes else []

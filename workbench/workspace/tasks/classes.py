@@ -3,19 +3,21 @@
 import onnx_ir as ir
 
 from workbench.data.samples import Samples
+from workbench.measure.judging import Answers
 from workbench.measure.results import Accuracy
 from workbench.project.recipe import Data, WorkingNetwork
 from workbench.workspace.tasks.data_inference import own_class_names
 
 
 def known_class_names(
-    network: WorkingNetwork, model: ir.Model, data: Data, samples: Samples, class_count: int
+    network: WorkingNetwork, model: ir.Model, data: Data, samples: Samples, answers: Answers, class_count: int
 ) -> dict[int, str]:
-    """The user's, or else the network's own, or else the words that the samples are labelled with."""
+    """The user's, or else the network's own, or else the words that a classifier's samples are labelled with."""
     for names in (data.class_names,) if data.class_names else own_class_names(network, model):
         if class_count in (0, len(names)):
             return dict(enumerate(names))
-    return dict(samples.label_words) if samples.labels is not None and samples.labels_are_names else {}
+    are_named = answers == "classes" and samples.labels is not None and samples.labels_are_names
+    return dict(samples.label_words) if are_named else {}
 
 
 def with_class_names(
@@ -23,4 +25,5 @@ def with_class_names(
 ) -> Accuracy:
     if (detail := accuracy.detail) is None or detail.confusion is None:
         return accuracy
-    return accuracy.changed(detail=detail.named(known_class_names(network, model, data, samples, detail.class_count)))
+    names = known_class_names(network, model, data, samples, accuracy.answers, detail.class_count)
+    return accuracy.changed(detail=detail.named(names))

@@ -62,6 +62,6 @@ def _side(contender: Contender, runner: Runner, reporter: Reporter) -> Side:
 
     example = next(outputs())
     judge = evaluation.judge(model, example)
-    names = known_class_names(network, model, data, evaluation.samples, judge.class_count)
+    names = known_class_names(network, model, data, evaluation.samples, judge.answers, judge.class_count)
     image = ImageInput.of(signature, data.preprocessing)
     return Side(title, evaluation.samples, judge, Classes(judge.class_count, names), image, example, outputs)

@@ -1,15 +1,12 @@
 """Filling the details panel with the selected engine's grade, measurements and profile."""
 
-from functools import partial
-
 from workbench.base import formatting
-from workbench.viewmodel import LOWER_PRECISIONS, Engine, Snapshot, facts
-from workbench.viewmodel.engines import engine_caption
+from workbench.viewmodel import Engine, Snapshot, facts
+from workbench.viewmodel.engines import engine_caption, ran_in
 from workbench.viewmodel.profile import limit_facts, roof_facts, selection_facts
 from workbench_ui.pages.common.page import Page
-from workbench_ui.pages.common.verdicts import add_grade, state_cell
-from workbench_ui.widgets.controls import button, label
-from workbench_ui.widgets.layout import row
+from workbench_ui.pages.common.verdicts import GradeCard, add_grade, state_cell
+from workbench_ui.widgets.controls import label
 
 _NAMES_SHOWN = 6
 
@@ -19,55 +16,52 @@ def begin_with_engine(page: Page, engine: Engine | None) -> None:
         page.details.begin("Measurements", "They come from the built engine, on the device that it really runs on.")
         return
     page.details.begin(engine.name, engine_caption(engine))
-    add_grade(page, engine)
     if engine.state != "built":
         page.details.text("Not measured", f"{state_cell(engine).tip}.")
 
 
+def summarize_engine(page: Page, subject: Snapshot, engine: Engine | None) -> None:
+    """Its grade, and the few figures that say how accurate it is."""
+    begin_with_engine(page, engine)
+    if engine is None:
+        return
+    if any(remedy.engine == engine.name and remedy.kind == "keep layers" for remedy in subject.advice.remedies):
+        page.details.add(6, GradeCard(engine.grade))  # The answer has its button.
+    else:
+        add_grade(page, engine)
+    if engine.accuracy is not None:
+        page.details.add(4)
+        page.details.pairs([*facts.main_accuracy_facts(engine.accuracy), ("Runs in", ran_in(engine))])
+        page.details.remarks("warning", *engine.accuracy.warnings)
+
+
+def describe_speed(page: Page, subject: Snapshot, engine: Engine | None) -> None:
+    begin_with_engine(page, engine)
+    if engine is None or engine.latency is None:
+        return
+    page.details.add(4)
+    page.details.pairs([*facts.main_speed_facts(engine), ("Runs in", ran_in(engine))])
+    page.details.add(4)
+    page.details.remarks("muted", *facts.tie_sentences(engine, subject.timings))
+    page.details.remarks("warning", *facts.timing_warnings(engine))
+
+
 def describe_engine(page: Page, subject: Snapshot, engine: Engine | None) -> None:
+    """All that is known of it."""
     begin_with_engine(page, engine)
     if engine is None:
         return
     details, found = page.details, subject.recommendation
-    found = found if found and found.engine == engine.name and engine.grade.quality != "poor" else None
-    if found is not None:
-        details.text("The best engine" if found.is_met else "The closest to the budget", *found.sentences)
-        details.remarks("warning", *found.warnings)
-    if engine.state == "built" and not (engine.latency or engine.accuracy):
-        details.text("Not measured yet", "Measure all gives its latency, its accuracy and its memory.")
-    _offer_fp32(page, subject, engine)
+    details.add(6, GradeCard(engine.grade))
     for heading, pairs in facts.sections_of(engine).items():
         details.facts(heading, pairs)
-        if heading.startswith("Latency"):
-            details.remarks("muted", *facts.tie_sentences(engine, subject.timings))
-            details.remarks("warning", *facts.timing_warnings(engine))
-        elif heading.startswith("Against") and engine.accuracy:
-            details.remarks("warning", *engine.accuracy.warnings)
-    if found is not None and found.left_out:
-        details.section(
-            "Left out of the search", *(label(line, tone="muted", wrap=True) for line in facts.left_out_lines(found))
-        )
-    if engine.state != "stale" and engine.grade.quality != "poor" and not page.document.missing_files:
-        details.add(12, row(button("Export…", lambda: page.leads_to.emit("Export")), None))
-
-
-def _offer_fp32(page: Page, subject: Snapshot, engine: Engine) -> None:
-    spec = engine.spec
-    if engine.state != "built" or spec.precision not in LOWER_PRECISIONS or engine.grade.quality == "poor":
-        return
-    if all(each.spec.precision != "fp32" for each in subject.engines):
-        start = partial(page.document.workspace.build, spec.target, "fp32", batch=spec.batch, device=spec.device)
-        advice = label(f"Whether {spec.precision} is faster shows only beside an fp32 engine.", tone="muted", wrap=True)
-        page.details.section("Speed-up", advice, row(button("Build one in fp32", lambda: page.start(start())), None))
-
-
-def describe_accuracy(page: Page, engine: Engine | None) -> None:
-    begin_with_engine(page, engine)
-    if engine is not None and engine.accuracy is not None:
-        for heading, pairs in facts.sections_of(engine).items():
-            if heading.startswith("Against"):
-                page.details.facts(heading, pairs)
-        page.details.remarks("warning", *engine.accuracy.warnings)
+    if kept := facts.kept_in_float(engine):
+        details.text("Layers kept in float", *kept)
+    if found is not None and found.engine == engine.name and engine.grade.quality != "poor":
+        details.text("The last search", *found.sentences)
+        if found.left_out:
+            lines = (label(line, tone="muted", wrap=True) for line in facts.left_out_lines(found))
+            details.section("Left out of the search", *lines)
 
 
 def describe_batches(page: Page, engine: Engine | None) -> None:

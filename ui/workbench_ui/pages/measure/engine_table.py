@@ -1,4 +1,4 @@
-"""The engines with their main figures. It is also the legend of the charts above it."""
+"""The engines side by side, with their main figures."""
 
 from PySide6.QtGui import QResizeEvent
 
@@ -14,13 +14,13 @@ _COLUMNS = (
     Column("Quality"),
     Column("Runs in"),
     Column("Batch", True),
-    Column("p50", True),
-    Column("±", True, "How far the 95% confidence interval reaches from p50"),
-    Column("p99", True),
+    Column("Time", True, "The median time of a run, or p50"),
+    Column("±", True, "How far the 95% confidence interval reaches from the median time"),
+    Column("99% within", True, "One run in a hundred was slower than this, or p99"),
     Column("Speed-up", True, "Samples a second, over those of the first measured fp32 engine"),
     Column("Agreement", True, "The share of the fp32 network’s classes, pixels or boxes that it keeps"),
     Column("Cosine", True, GLOSSARY["Least cosine"]),
-    Column("Error", True, "The largest difference from the fp32 network’s outputs"),
+    Column("Worst error", True, "The largest difference from the network’s outputs, as a share of its channel’s range"),
     Column("Size", True),
 )
 _BATCH, _MARGIN, _P99, _SPEED_UP, _AGREEMENT, _COSINE, _ERROR, _SIZE = 3, 5, 6, 7, 8, 9, 10, 11
@@ -29,7 +29,7 @@ _ENOUGH_FOR_NAMES = 170
 
 class EngineTable(Table):
     def __init__(self) -> None:
-        super().__init__("Measurements", _COLUMNS, most_rows_shown=4)
+        super().__init__("Measurements", _COLUMNS)
 
     def show_engines(self, subject: Snapshot) -> None:
         timings = {timing.name: timing for timing in subject.timings if not timing.is_past}
@@ -70,13 +70,13 @@ def _row(index: int, engine: Engine, timing: Timing | None, baseline: Timing | N
         engine.name,
         [
             Cell(engine.name, dot=index),
-            grade_cell(engine.grade),
+            grade_cell(engine.grade.changed(is_made_up=False)),
             ran_in(engine) if engine.state == "built" else state_cell(engine),
             str(engine.spec.batch),
             *(_timing_cells(engine, timing, baseline) if timing and baseline else [absent] * 4),
             formatting.percent(accuracy.agreement if accuracy else None),
             facts.cosine_text(facts.least_cosine(accuracy) if accuracy else None),
-            formatting.error_size(accuracy.largest_error) if accuracy else absent,
+            facts.range_text(facts.error_of_range(accuracy), " of range") if accuracy else absent,
             size_text(engine),
         ],
     )
@@ -88,7 +88,7 @@ def _timing_cells(engine: Engine, timing: Timing, baseline: Timing) -> list[Cell
     return [
         Cell(formatting.duration(latency.p50_ms), tip=f"For a batch of {timing.batch} on {latency.device}"),
         Cell(
-            f"{margin}{', busy' * latency.was_busy}",
+            margin,
             "warning" if latency.warnings else "muted",
             " ".join(latency.warnings),
         ),

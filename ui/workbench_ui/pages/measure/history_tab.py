@@ -1,4 +1,4 @@
-"""The History tab: results from other machines and earlier builds, and which of them the other charts show."""
+"""The History view: results from other machines and earlier builds, and which of them the other charts show."""
 
 from workbench.base import formatting
 from workbench.viewmodel import CHARTS, PastResult, Snapshot, facts, grades, time_of, timing_of_past
@@ -15,22 +15,20 @@ _COLUMNS = (
     Column("From"),
     Column("When"),
     Column("Device", stretches=True),
-    Column("p50", True),
+    Column("Time", True, "The median time of a run"),
     Column("Change since", tip="How the engine as it is now compares with that, for each sample"),
-    Column("Shown", tip="Whether Overview and Timing show it too. Double-click a row, or press Enter"),
+    Column("Shown", tip="Whether Latency and Runs show it too. Double-click a row, or press Enter"),
 )
 _WHEN, _DEVICE = 3, 4
 
 
 class HistoryTab(Tab):
-    has_table = False
-
     def __init__(self, page: Page, compared: list[PastResult]) -> None:
         """It keeps `compared` up to date for the page."""
         super().__init__(page, "history")
         self._compared = compared
         self._history: tuple[PastResult, ...] = ()
-        self.card, self.table = self.chart_card(), Table("History", _COLUMNS, most_rows_shown=5)
+        self.card, self.table = self.chart_card(), Table("History", _COLUMNS, most_rows_shown=4)
         self.table.chosen.connect(lambda _: page.refresh())
         self.table.activated.connect(lambda _: self._toggle())
         self.content.addWidget(self.card, 1)
@@ -72,7 +70,7 @@ class HistoryTab(Tab):
         details.begin(past.engine, f"{past.origin.capitalize()} · {time_of(past)}")
         details.add(6, GradeCard(grades.grade_of_past(past)))
         toggle = button("Stop comparing" if past in self._compared else "Compare in the charts", self._toggle)
-        set_help(toggle, "Overview and Timing draw it hollow or dashed, beside the engines.")
+        set_help(toggle, "Latency and Runs, under Speed, draw it hollow or dashed, beside the engines.")
         details.add(6, row(toggle, None))
         for heading, pairs in facts.sections_of_past(past).items():
             details.facts(heading, pairs)

@@ -1,4 +1,4 @@
-"""The tabs that look inside one engine, each beside the graph: Layers, Roofline and Why."""
+"""The views that look inside one engine, each beside the graph: Layers, Roofline and Why."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,28 +11,23 @@ from workbench.viewmodel import Engine, Snapshot, grades, groups_of, layers_char
 from workbench.viewmodel.engines import why_it_cannot_run
 from workbench_ui.canvas.canvas import Canvas
 from workbench_ui.canvas.items import Heat
+from workbench_ui.pages.common.layer_actions import LayerActions
 from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.measure.engine_details import describe_layers
 from workbench_ui.pages.measure.reasons import Reasons
 from workbench_ui.pages.measure.step_table import StepTable, steps_of
-from workbench_ui.pages.measure.tab import MainAction, Tab
+from workbench_ui.pages.measure.tab import Tab, ViewAction
 from workbench_ui.widgets.controls import button, enable, label, narrow_combo, set_items
 from workbench_ui.widgets.layout import Grow, add_to, card, frame, row
 
-_ALONE = "No other"
+_ALONE = "No other engine"
 _ORDERS = ("Slowest first", "In running order")
 _ABOUT_TABLE = "List each step of the engine, with the runtime's name for it and the precision that it runs in."
 
 
 class _OneEngine(Tab):
-    has_table = False
-
     def __init__(self, page: Page, icon: str) -> None:
         super().__init__(page, icon)
-        self.engine = narrow_combo("Engine", 15)
-        self.engine.activated.connect(lambda _: self.document.select_engine(self.engine.currentData()))
-        self.tools = row(label("Engine", tone="muted"), self.engine, gap=8)
-        self.top.addLayout(row(self.tools, None))
         self.canvas: Canvas | None = None
         self._heated: object = None
         self._charted: tuple[object, Chart | None] = None, None
@@ -49,25 +44,24 @@ class _OneEngine(Tab):
 
     def add_beside_graph(self, widget: QWidget) -> QWidget:
         self.canvas = Canvas(self.document, is_narrow=True)
+        LayerActions(self.page, self.canvas)
         self.canvas.hide()
         self.content.addWidget(both := frame(row(Grow(widget, 3), Grow(self.canvas, 2))))
         return both
 
-    def main_action(self, subject: Snapshot) -> MainAction:
+    def action(self, subject: Snapshot) -> ViewAction:
         """Explaining takes the profile that is on record, so to do it again starts with a new one."""
         engine = self.engine_in(subject)
         action = self.engine_action(subject, "Explain", "explain")
         if engine is None or subject.explanation(engine).roofline is None:
             return action
         first = self.engine_action(subject, "", "profile")
-        return MainAction(
+        return ViewAction(
             "Explain again", first.jobs + action.jobs, f"{first.command} && {action.command}", action.why_not
         )
 
     def refresh(self, subject: Snapshot) -> None:
         engine = self.engine_in(subject)
-        set_items(self.engine, _items(subject.engines), engine.name if engine else "")
-        enable(self.engine, None if engine else "The project has no engines.")
         super().refresh(subject)
         if self.canvas is None:
             return
@@ -92,19 +86,19 @@ class LayersTab(_OneEngine):
             choice.activated.connect(page.refresh)
         self.as_table = button("Table", page.refresh)
         self.as_table.setCheckable(True)
-        add_to(self.tools, 4, label("beside", tone="muted"), self.other, 4, self.order, 4, self.as_table)
+        add_to(self.tools, label("Beside", tone="muted"), self.other, 4, self.order, 4, self.as_table)
         self.card = self.chart_card()
         self._charts, self.table = self.add_beside_graph(self.card), StepTable(self.document)
         self._table_card = card(self.table, pad=5)
         self.content.addWidget(self._table_card)
 
-    def main_action(self, subject: Snapshot) -> MainAction:
+    def action(self, subject: Snapshot) -> ViewAction:
         """Profiles those shown that have no profile, or else all of them again."""
         shown, workspace = self._shown(subject), self.document.workspace
         if len(shown) < 2:
             return self.engine_action(subject, "Profile", "profile")
         wanted = [engine for engine in shown if engine.profile is None] or shown
-        return MainAction(
+        return ViewAction(
             "Profile",
             tuple(partial(workspace.profile, engine.name) for engine in wanted),
             " && ".join(self.document.command("profile", engine.name) for engine in wanted),
@@ -112,9 +106,9 @@ class LayersTab(_OneEngine):
         )
 
     def draw(self, subject: Snapshot) -> tuple[str, str] | None:
-        others = [each for each in subject.engines if each.name != self.engine.currentData()]
-        set_items(self.other, {_ALONE: ""} | _items(others), self.other.currentData())
         engine, slowest_first = self.engine_in(subject), self.order.currentIndex() == 0
+        others = [each for each in subject.engines if each is not engine]
+        set_items(self.other, {_ALONE: ""} | _items(others), self.other.currentData())
         steps = steps_of(engine) if engine else ()
         has_times = any(step.ms is not None for step in steps)
         is_table = bool(steps) and (self.as_table.isChecked() or not has_times)
@@ -138,7 +132,8 @@ class LayersTab(_OneEngine):
 
     def _shown(self, subject: Snapshot) -> list[Engine]:
         has_other = self.other.currentIndex() > 0 and not self.as_table.isChecked()
-        names = [self.engine.currentData(), *[self.other.currentData()] * has_other]
+        selected = self.engine_in(subject)
+        names = [selected and selected.name, *[self.other.currentData()] * has_other]
         return [engine for name in names for engine in subject.engines if engine.name == name]
 
 

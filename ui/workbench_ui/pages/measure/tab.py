@@ -1,6 +1,6 @@
-"""What each tab of the Measure page has: an action for the main button, its content, and an empty state."""
+"""What each view of the Measure page has: its content, an empty state, and perhaps a measurement of its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,34 +12,48 @@ from workbench.viewmodel import Engine, Snapshot
 from workbench.viewmodel.engines import why_it_cannot_run
 from workbench_ui.charts.card import ChartCard
 from workbench_ui.pages.common.page import Page
-from workbench_ui.pages.measure.engine_details import describe_engine
-from workbench_ui.widgets.layout import Grow, column, frame
+from workbench_ui.pages.measure.engine_details import summarize_engine
+from workbench_ui.widgets.controls import button, enable
+from workbench_ui.widgets.copy_command import copy_command_icon
+from workbench_ui.widgets.layout import Grow, column, frame, row
 from workbench_ui.widgets.messages import EmptyState
+
+BUSY = "Wait for the job that is running, or cancel it."
+Jobs = Sequence[Callable[[], Job[Any]]]
 
 
 @dataclass(frozen=True)
-class MainAction:
-    """What the main button does: jobs, of which each starts once the one before has succeeded."""
+class ViewAction:
+    """What a view's own button does: jobs, of which each starts once the one before has succeeded."""
 
     text: str
-    jobs: tuple[Callable[[], Job[Any]], ...]
+    jobs: Jobs
     command: str
     why_not: str | None = None
-    takes_threads: bool = False
+
+
+def run_in_turn(page: Page, jobs: Jobs) -> None:
+    if jobs:
+        page.start(jobs[0](), lambda _: run_in_turn(page, jobs[1:]))
 
 
 class Tab(QWidget):
-    # Whether the table of engines stands below it.
-    has_table = True
     # What the page's field says. None leaves each engine its own.
     threads: int | None = None
+    # What it puts at the right end of the bar of views, while it has content.
+    corner: QWidget | None = None
 
     def __init__(self, page: Page, icon: str) -> None:
         super().__init__()
         self.page, self.document = page, page.document
-        self.top, self.content = column(), column()
-        self._filled, self.empty = frame(self.content), EmptyState(icon)
-        self.setLayout(column(self.top, Grow(self._filled), Grow(self.empty)))
+        self.tools, self.content = row(gap=8), column()
+        self._action: ViewAction | None = None
+        # Its button stands among the tools, or in the middle while there is nothing to show.
+        self._buttons = [button("", self._act) for _ in range(2)]
+        self._copy = copy_command_icon("Copy this view’s command", lambda: self._action.command if self._action else "")
+        self._filled, self.empty = frame(self.content), EmptyState(icon, "", "", self._buttons[1])
+        top = row(self.tools, None, self._buttons[0], self._copy, gap=2)
+        self.setLayout(column(top, Grow(self._filled), Grow(self.empty), gap=5))
 
     @property
     def selected(self) -> object:
@@ -50,13 +64,9 @@ class Tab(QWidget):
         """The selected one. A job may have changed the project since the subject was taken."""
         return self.document.engine_among(subject.engines)
 
-    def main_action(self, subject: Snapshot) -> MainAction:
-        workspace, command = self.document.workspace, self.document.command
-        can_run = any(why_it_cannot_run(self.document, engine) is None for engine in subject.engines)
-        why_not = None if can_run else "Build an engine that this computer can run."
-        commands = f"{command('validate')} && {command('bench', threads=self.threads)}"
-        jobs = workspace.validate, partial(workspace.bench, threads=self.threads)
-        return MainAction("Measure all", jobs, commands, why_not, takes_threads=True)
+    def action(self, subject: Snapshot) -> ViewAction | None:
+        """None where the page's main button measures what it shows."""
+        return None
 
     def draw(self, subject: Snapshot) -> tuple[str, str] | None:
         """Fill `content`, or return the title and the advice of the empty state."""
@@ -64,24 +74,35 @@ class Tab(QWidget):
 
     def describe(self, subject: Snapshot) -> None:
         """Fill the details."""
-        describe_engine(self.page, subject, self.engine_in(subject))
+        summarize_engine(self.page, subject, self.engine_in(subject))
 
     def refresh(self, subject: Snapshot) -> None:
         words = self.draw(subject)
+        action = self._action = self.action(subject)
         self._filled.setVisible(words is None)
         self.empty.setVisible(words is not None)
+        self._copy.setVisible(action is not None)
+        for each, is_its_turn in zip(self._buttons, (words is None, words is not None), strict=True):
+            each.setVisible(action is not None and is_its_turn)
+            if action is not None:
+                each.setText(action.text)
+                enable(each, BUSY if self.page.is_busy else self.document.missing_files or action.why_not)
         if words is not None:
-            self.empty.say(words[0], f"{words[1]}\n{self.main_action(subject).why_not or ''}".strip())
+            self.empty.say(words[0], f"{words[1]}\n{(action and action.why_not) or ''}".strip())
 
     def chart_card(self, *, has_legend: bool = True) -> ChartCard:
         chart = ChartCard(self.document, self.page, has_legend=has_legend)
         chart.failed.connect(self.page.banner.show_error)
         return chart
 
-    def engine_action(self, subject: Snapshot, text: str, method: str, **options: object) -> MainAction:
+    def engine_action(self, subject: Snapshot, text: str, method: str, **options: object) -> ViewAction:
         """A method of the workspace, on the selected engine."""
         engine = self.engine_in(subject)
         name = engine.name if engine else "NAME"
         why_not = why_it_cannot_run(self.document, engine) if engine else "Build an engine first."
         start = partial(getattr(self.document.workspace, method), name, **options)
-        return MainAction(text, (start,), self.document.command(method, name, **options), why_not, "threads" in options)
+        return ViewAction(text, (start,), self.document.command(method, name, **options), why_not)
+
+    def _act(self) -> None:
+        if self._action is not None:
+            run_in_turn(self.page, self._action.jobs)
