@@ -40,8 +40,7 @@ def in_a_few_words(answer: Prediction) -> str:
             return "NaN"
         return f"{class_title(answer.classes[0].name)} ({share(answer.classes[0].score)})"
     if answer.kind == "boxes":
-        best = max((box.score for box in answer.boxes), default=None)
-        return "no box" if best is None else f"{count(len(answer.boxes), 'box', 'boxes')}, the best at {share(best)}"
+        return count(len(answer.boxes), "box", "boxes") if answer.boxes else "no box"
     if answer.mask is not None:
         shares = list(class_shares(answer.mask).items())
         return f"{class_title(answer.class_name(shares[0][0]))} on {share(shares[0][1])}" if shares else "no class"
@@ -59,7 +58,7 @@ def headline(both: SideBySide) -> tuple[str, bool]:
             return f"{said} {name} agrees ({share(now.classes[0].score)}).", False
         return f"{said} {name} answers {in_a_few_words(now)}.", True
     if was.kind == "boxes":
-        said = f"The network finds {count(len(was.boxes), 'box', 'boxes') if was.boxes else 'no box'}."
+        said = f"The network finds {in_a_few_words(was)}."
         changes = [f"{verb} {len(some)}" for verb, some in (("loses", both.lost), ("adds", both.added)) if some]
         return said if now is None else f"{said} {name} {' and '.join(changes) or 'agrees'}.", bool(changes)
     if was.mask is not None:

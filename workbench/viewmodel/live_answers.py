@@ -193,8 +193,10 @@ def has_few_values(both: SideBySide) -> bool:
 
 
 def lacks_class_names(both: SideBySide) -> bool:
-    """Digits need none."""
+    """Digits need none, and nor do boxes of one class."""
     answer = both.network
+    if answer.kind == "boxes" and not any(box.index for box in answer.boxes):
+        return False
     has_ten = answer.kind == "classes" and any(array.size == 10 for array in answer.outputs.values())
     return answer.kind in ("classes", "pixels", "boxes") and not (answer.class_names or has_ten)
 

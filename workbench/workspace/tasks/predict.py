@@ -231,5 +231,5 @@ def _worked_out(
         "How were the pictures prepared in training?",
         "The network does not say which preprocessing its pictures need, and a wrong one gives wrong answers.",
         choices,
-        "Each says what the network then answers for this picture." if answer else "",
+        "Each says what the network then gives for this picture." if answer else "",
     )

@@ -81,6 +81,9 @@ class AnswerView(QWidget):
     def show_tab(self, title: str) -> None:
         self.tabs.setCurrentIndex(list(_TABS).index(title))
 
+    def step_tab(self, by: int) -> None:
+        self.tabs.setCurrentIndex((self.tabs.currentIndex() + by) % self.tabs.count())
+
     def shows(self, kind: type[QWidget]) -> bool:
         return any(isinstance(part, kind) for part in self._shown)
 

@@ -26,7 +26,7 @@ class NoAnswer(EmptyState):
     def show_blockers(self, document: Document, repair: Step) -> None:
         first, *others = document.findings_for("ort-cpu")
         more = f" and {count(len(others), 'other')}" if others else ""
-        remedy = "It has an exact replacement." if first.is_automatic else first.reason
+        remedy = "Repair all makes the replacements that are exact." if first.is_automatic else first.reason
         advice = f"'{first.layer}' ({first.op}){more} {'keep' if others else 'keeps'} it from running. {remedy}"
         self._show("wrench-outline", "The network needs a repair first", advice, repair)
 

@@ -76,16 +76,18 @@ class TryPage(Page):
         self.bar.text_pasted.connect(self.fields.take_text)
         self.question = QuestionCard()
         self.question.dismissed.connect(self._go_back)
+        self.question.marked.connect(self._preview)
         self.empty = NoAnswer()
         self._heading = frame(row(Grow(self.headline), self.view.tabs))
-        answer = column(Grow(self.question), Grow(self.view), Grow(self.empty), gap=0)
+        answer = column(Grow(self.view), Grow(self.empty), gap=0)
         self.body.setSpacing(6)
-        add_to(self.body, self.bar, self._heading, Grow(row(self.fields, Grow(answer))))
+        add_to(self.body, self.bar, self.question, self._heading, Grow(row(self.fields, Grow(answer))))
         keys = {
             "Ctrl+V": self.bar.paste,
             "Alt+Left": partial(self.bar.step, -1),
             "Alt+Right": partial(self.bar.step, 1),
         }
+        keys |= {"Ctrl+PgUp": partial(self.view.step_tab, -1), "Ctrl+PgDown": partial(self.view.step_tab, 1)}
         for key, action in keys.items():
             QShortcut(QKeySequence(key), self, action, context=Qt.ShortcutContext.WindowShortcut)
 
@@ -150,15 +152,15 @@ class TryPage(Page):
         name = live_answers.sample_in_words(both) if both and not is_asking else ""
         self.bar.show_sample(shown, both.sample.count if both else 1, name, takes_pictures=takes_pictures)
         self.fields.setVisible(form is not None and not takes_pictures)
-        for part in (self.view, self._heading):
-            part.setVisible(both is not None and not is_asking)
+        self.view.setVisible(both is not None)
+        self._heading.setVisible(both is not None and not is_asking)
         self.question.setVisible(is_asking)
-        self.empty.setVisible(both is None and not is_asking)
+        self.empty.setVisible(both is None)
         if both is None or form is None:
             self._say_why_empty()
-        elif not is_asking:
+        else:
             self._show_answer(both, form)
-        self._copy.setVisible(both is not None and live_answers.has_a_command(shown, both))
+        self._copy.setVisible(both is not None and bool(self._answered) and live_answers.has_a_command(shown, both))
         self._show_notice()
         self._ask()  # A sweep is wanted only once its card is there.
 
@@ -173,7 +175,8 @@ class TryPage(Page):
     def _answer_request(self) -> Request | None:
         if self.form is None or (sample := self.sample) is None:
             return None
-        recipe, engine, settings = self.document.project.recipe, self.engine, self._settings
+        recipe, settings = self.document.project.recipe, self._settings
+        engine = None if self.question.is_open else self.engine
         built = engine and (engine.name, engine.key, engine.build and engine.build.build_id, self.document.cluster)
         return Request(
             "answer",
@@ -210,10 +213,11 @@ class TryPage(Page):
         self.sample = live_answers.sample_for(self.document, form, self.sample)
 
     def _take_answer(self, sample: Sample, settings: dict[str, Any], both: SideBySide, is_latest: bool) -> None:
-        if self.form is None or self.question.is_open:
+        is_preview = "preprocess" in settings
+        if self.form is None or (is_preview and not is_latest):
             return
         is_new = self.answer is None or self.answer.sample is not both.sample
-        self.answer, self._answered, self._failure = both, (sample, settings), None
+        self.answer, self._failure, self._answered = both, None, None if is_preview else (sample, settings)
         if is_latest and not self.form.takes_pictures and is_new:
             values = live_answers.values_of(both.sample)
             if not isinstance(sample, TypedSample) or sample.values != self.fields.values:
@@ -224,6 +228,7 @@ class TryPage(Page):
     def _refuse_sample(self, error: WorkbenchError) -> None:
         """The last answer stays, unless it is that very sample which no longer gets one."""
         if isinstance(error, Question):
+            self.answer = None
             self.question.ask(error, self._answer_question)
         elif self._answered is not None and self._answered != (self.sample, self._settings):
             self.bar.notice.show_error(error)
@@ -247,14 +252,26 @@ class TryPage(Page):
     def _answer_question(self, choice: Choice) -> None:
         """What holds for the network goes into the project. What holds for one file does not."""
         self.question.question = None
+        self.setFocus()  # Or the window's first button would get it.
         if choice.settings.keys() & {"preprocess", "box_format"}:
-            self.start(self.document.workspace.set_data(**choice.settings))
+            self.start(self.document.workspace.set_data(**choice.settings), self._end_preview, self._end_preview)
         else:
             self._settings = choice.added_to(self._settings)
             self._try_again()
 
+    def _preview(self, choice: Choice) -> None:
+        """The answer under a preprocessing is drawn before the user settles on it."""
+        if "preprocess" in choice.settings:
+            self._settings = choice.added_to(self._settings)
+            self._ask()
+
+    def _end_preview(self, _: object) -> None:
+        self._settings = {name: value for name, value in self._settings.items() if name != "preprocess"}
+
     def _go_back(self) -> None:
-        self.sample, self._settings = self._answered or (None, {})
+        self.answer, (self.sample, self._settings) = None, self._answered or (None, {})
+        self.requests.forget()
+        self.setFocus()
         self.refresh()
 
     def _choose_engine(self) -> None:
@@ -320,7 +337,9 @@ class TryPage(Page):
 
     def _say_why_empty(self) -> None:
         failure, form = self.document.failure or self._failure, self.form
-        if failure is None and form is not None and self.sample is None:
+        if self.question.is_open and self.requests.is_idle:
+            self.empty.show_waiting("The answer waits for yours")
+        elif failure is None and form is not None and self.sample is None:
             choose = next_step.Step(self.bar.choose.text(), self.bar.ask_for_file)
             self.empty.invite(choose, takes_pictures=form.takes_pictures)
         elif failure is None or self.is_busy:
@@ -335,7 +354,7 @@ class TryPage(Page):
         both, form, slow = self.answer, self.form, self.requests.slow
         is_held_up = slow is not None and self.document.jobs.has_user_jobs and "timing" in slow.progress.message
         warning = live_answers.warning_about(both, form, self.engine) if both and form else ""
-        lacks_names = both is not None and live_answers.lacks_class_names(both)
+        lacks_names = both is not None and not self.question.is_open and live_answers.lacks_class_names(both)
         note = "The answer waits until the timing has ended, so as not to disturb it." * is_held_up
         text = note or warning or "The classes have no names yet." * lacks_names
         if text == self._said:

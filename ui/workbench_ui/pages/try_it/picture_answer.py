@@ -133,10 +133,11 @@ def image_of(pixels: NDArray[np.uint8]) -> QImage:
 
 def _boxes(sample: LoadedSample, answer: Prediction, changed: frozenset[int], change: Change) -> tuple[MarkedBox, ...]:
     width, height = sample.placement.picture if sample.placement else (1, 1)
+    has_classes = bool(answer.class_names) or any(box.index for box in answer.boxes)
     return tuple(
         MarkedBox(
             (box.left / width, box.top / height, box.right / width, box.bottom / height),
-            f"{class_title(box.name)} {box.score:.0%}",
+            f"{class_title(box.name)} " * has_classes + f"{box.score:.0%}",
             box.index,
             change if place in changed else "",
         )
@@ -149,7 +150,7 @@ def _legend(both: SideBySide, *, is_marked: bool) -> str:
     if is_marked and (both.share_differing or both.lost or both.added):
         keys.append((DIFFERENCE, "differs" if both.share_differing else "lost (dashed) or added"))
     for index, (part, _) in islice(both.mask_shares.items(), _MOST_IN_LEGEND):
-        keys.append((class_colour(index), f"{class_title(both.network.class_name(index))[:24]} {share(part)}"))
+        keys.append((class_colour(index), f"{class_title(both.network.class_name(index))[:24]}: {share(part)}"))
     marks = (
         f'<span style="color: {colour.name()}">■</span>&nbsp;{html.escape(text).replace(" ", "&nbsp;")}'
         for colour, text in keys

@@ -56,10 +56,10 @@ class SampleBar(QWidget):
         """`count` is that of the samples in its file or dataset."""
         self._sample, self._takes_pictures = sample, takes_pictures
         self.choose.setText("Choose a picture…" if takes_pictures else "Choose a file…")
-        self.name.setText(name)
         self._sources, current, index = sources_of(self._document, sample, self._files, takes_pictures=takes_pictures)
         set_items(self.source, {title: title for title in self._sources}, current)
         self.source.setVisible(len(self._sources) > 1)
+        self.name.setText(name.removeprefix(current).lstrip(", ") if len(self._sources) > 1 else name)
         source = self._sources.get(current)
         self._count = len(source) if isinstance(source, list) else count if source else 1
         self._stepper.setVisible(self._count > 1)
