@@ -14,6 +14,7 @@ from workbench.viewmodel.command_lines import COMMANDS, shell_line
 WITHOUT_A_COMMAND = {
     *("close", "save", "start_saving", "subscribe", "undo", "redo", "use_cluster", "machines", "doctor", "gpus"),
     *("inspect", "check", "replacements", "preview_data", "calibration", "changed_samples", "explanation", "estimate"),
+    *("thumbnails", "differing_samples"),
     *("run", "reload", "unsaved", "weights", "generated_source", "machine_label"),
 }
 
@@ -50,6 +51,8 @@ CALLS = [
     ("profile", ["e"], {}, {"engine": "e"}),
     ("explain", ["e"], {}, {"names": ["e"]}),
     ("best", [], {"min_agreement": 99.0, "targets": ["c"]}, {"min_agreement": 99, "target": ["c"]}),
+    ("advise", [], {"apply": True, "threads": 2}, {"apply": True, "threads": 2}),
+    ("compare", [FILE], {"part": "critic", "data": FILE}, {"other": "a file", "part": "critic", "data": "a file"}),
     ("save_baseline", [FILE], {"threads": 2}, {"baseline": FILE, "save": True, "threads": 2}),
     ("gate", [FILE], {"latency_tolerance": 0, "strict": True}, {"latency_tolerance": 0, "strict": True}),
     ("report", [FILE], {}, {"output": FILE}),
