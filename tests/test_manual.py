@@ -27,7 +27,17 @@ CLASSIFIER = DOCS / "tutorials" / "classifier-to-gpu.md"
 PYTHON = DOCS / "reference" / "python.md"
 BLOCK = re.compile(r'^ *```(\w*)(?: title="(.*?)")?\n(.*?)^ *```', re.M | re.S)
 # What these print depends on the times that they measure, so only their first line is compared, or none of it.
-TIMED = {"bench": 1, "batches": 0, "profile": 1, "explain": 0, "best": 0, "gate": 0, "--min-agreement": 0}
+TIMED = {
+    "bench": 1,
+    "batches": 0,
+    "profile": 1,
+    "explain": 0,
+    "best": 0,
+    "advise": 0,
+    "compare": 0,
+    "gate": 0,
+    "--min-agreement": 0,
+}
 
 
 def text_of(page):

@@ -51,6 +51,9 @@ GLOSSARY = {
     # Measurements
     "Latency": "The time of one run.",
     "p50": "Half of the runs were faster than this.",
+    "Median time": "Half of the runs were faster than this. It is also called p50.",
+    "Worst channel": "The largest error in any channel of an output, as a share of that channel's range.",
+    "Runtime overhead": "The memory that a process needs however many engines it loads, such as for libraries.",
     "p99": "One run in a hundred was slower than this.",
     "Threads": "How many threads the engines on the CPU are timed with. Automatic leaves each as it was built.",
     "Top-1": "How often the highest score is that of the labelled class.",
