@@ -20,6 +20,7 @@ from workbench.project.recipe import Data, WorkingNetwork
 from workbench.targets.engine_spec import EngineSpec
 from workbench.workspace.tasks.data_inference import DataInference
 from workbench.workspace.tasks.network import edited, model_of
+from workbench.workspace.tasks.seen_samples import without_seen
 
 _THUMBNAILS = 24
 _SAMPLES_FOR_REWRITES, _BYTES_FOR_REWRITES = 4, 2**22
@@ -68,7 +69,7 @@ def infer_settings(
     data = inference.with_box_format(inference.with_labels(data, new, may_ask=True))
     calibration, validation = data.calibration, data.validation
     if calibration is None or any(dataset.is_missing for dataset in data.datasets.values()):
-        return data
+        return without_seen(reporter, network, data)
     if validation is not None and calibration.is_table and validation.is_table:
         check_same_order(*(open_dataset(each, signature, data.preprocessing) for each in (calibration, validation)))
     return split(reporter, network, data if keeps_calibration else data.changed(calibration=calibration.whole))
@@ -92,7 +93,7 @@ def split(reporter: Reporter, network: WorkingNetwork, data: Data) -> Data:
         digests_of,
         lambda dataset: stored_samples(dataset, signature, data.preprocessing).labels,
     )
-    return data.changed(calibration=calibration, validation=validation)
+    return without_seen(reporter, network, data.changed(calibration=calibration, validation=validation))
 
 
 def match_labels(reporter: Reporter, network: WorkingNetwork, data: Data) -> Data:
