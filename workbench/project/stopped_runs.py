@@ -53,7 +53,7 @@ class RunFolder:
         return StoppedTraining(
             goal=request.goal,
             settings=request.settings,
-            data_title=Path(request.data.location).name if request.data else "",
+            data_title=request.data.title if request.data else "",
             time=self.state.time,
             progress=self.state.progress,
         )

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
@@ -61,7 +60,7 @@ class Planner:
         keeps_names = self.request.goal != "train" or (summary.keeps_classes and summary.task != "classes")
         names = tuple(self.class_names) if keeps_names and self.class_names else summary.classes
         assert self.request.data is not None
-        return Plan(self.request, split, Path(self.request.data.location).name, names, origin, tuple(frozen), seen)
+        return Plan(self.request, split, self.request.data.title, names, origin, tuple(frozen), seen)
 
     def _judged_on_unseen(self, split: Split) -> Split:
         held_out, summary = split.validation, split.summary
