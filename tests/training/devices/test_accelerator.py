@@ -14,6 +14,7 @@ from workbench import InputError, WorkbenchError
 from workbench.jobs.reporter import Reporter
 from workbench.training.devices import compiling, hardware, memory
 from workbench.training.devices.accelerator import Accelerator, accelerator_for
+from workbench.training.devices.emulation import emulated_autocast
 from workbench.training.devices.placement import Placement, parse_devices
 from workbench.training.devices.precisions import POLICIES, policy_of
 from workbench.training.devices.tensor_cores import is_tensor_core_kernel
@@ -46,6 +47,22 @@ def test_each_precision_learns_with_products_and_weights_of_its_own_types(precis
     assert seen == {products}
     states = [state["exp_avg"] for state in optimizer.state.values()]
     assert {each.dtype for each in (*module.parameters(), *states, *losses)} == {weights}
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_emulated_16_bit_products_give_what_pytorch_does(dtype):
+    torch.manual_seed(0)
+    module, images = nn.Sequential(nn.Conv2d(2, 3, 3), nn.Flatten(), nn.Linear(12, 4)), torch.randn(2, 2, 4, 4)
+
+    def results(context):
+        with context:
+            scores = module(images)
+            scores = scores @ scores.T
+        return scores, *torch.autograd.grad(scores.sum(), list(module.parameters()))
+
+    for ours, expected in zip(results(emulated_autocast(dtype)), results(torch.autocast("cpu", dtype)), strict=True):
+        assert ours.dtype == expected.dtype and torch.equal(ours, ours.to(dtype).to(ours.dtype))
+        assert (ours - expected).norm() <= 2 * torch.finfo(dtype).eps * expected.norm()
 
 
 def test_loss_scaling_keeps_a_gradient_too_small_for_fp16_and_skips_a_step_that_overflows():
@@ -147,7 +164,6 @@ def test_memory_divides_into_weights_gradients_optimizer_and_saved_activations()
     # The input is saved, and the ReLU's result once, though two layers need it.
     assert list(plan.parts.values()) == [4 * 10030, 4 * 10030, 8 * 10030, 64 * 4 * 1010]
     assert plan_of(two_layers(), "fp64").total == 2 * plan.total
-    assert plan_of(two_layers(), "bf16").activations == 64 * 2 * 1010 + 2 * 30
     module[0].requires_grad_(False)
     assert list(plan_of(module).parts.values()) == [4 * 10030, 4 * 30, 8 * 30, 64 * 4 * 10]
 

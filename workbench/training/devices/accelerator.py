@@ -23,6 +23,7 @@ from workbench.jobs.reporter import Reporter
 from workbench.precision.formats import FORMATS
 from workbench.training.devices.batch_norm import SynchronizedBatchNorm
 from workbench.training.devices.compiling import CompiledWhenRepaid
+from workbench.training.devices.emulation import cpu_has, emulated_autocast
 from workbench.training.devices.group import Group, joined
 from workbench.training.devices.hardware import check_precision, open_device, set_arithmetic
 from workbench.training.devices.placement import Placement
@@ -50,6 +51,8 @@ class Accelerator:
         self.processes_here = processes_here
         # That of the weights and of the loss.
         self.dtype: torch.dtype = getattr(torch, policy.weight_type)
+        half = policy.autocast_type
+        self._is_emulated = device.type == "cpu" and bool(half) and not cpu_has(getattr(torch, half))
         self._reporter = reporter or Reporter()
         self._scaler = torch.amp.GradScaler(device.type, enabled=policy.scales_loss)
         # oneDNN and tensor cores work on channels-last tensors. Kernels for plain fp32 and fp64 on a GPU do not.
@@ -82,7 +85,8 @@ class Accelerator:
     def autocast(self) -> AbstractContextManager[object]:
         if not self.policy.autocast_type:
             return nullcontext()
-        return torch.autocast(self.device.type, getattr(torch, self.policy.autocast_type))
+        dtype = getattr(torch, self.policy.autocast_type)
+        return emulated_autocast(dtype) if self._is_emulated else torch.autocast(self.device.type, dtype)
 
     def forward(self, module: torch.nn.Module, steps: int = 0) -> Callable[..., Any]:
         """The module's forward pass in this precision. Its float results have the type of the weights.

@@ -55,7 +55,16 @@ class CompiledWhenRepaid:
             step_s = (time.monotonic() - self._began) / (self._taken - _WARM_STEPS)
             if step_s * (self._steps - self._taken) >= WORTHWHILE_S:
                 self._compiled = self._try_compiling(inputs)
-        return (self._compiled if self._compiled and shapes == self._shapes else self._eager)(*inputs)
+        if self._compiled and shapes == self._shapes:
+            try:
+                return self._compiled(*inputs)
+            except torch._dynamo.exc.TorchDynamoException as error:  # A change in the module has it compiled again.
+                self._compiled = None
+                self._give_up(f"{type(error).__name__}: {error}")
+        return self._eager(*inputs)
+
+    def _give_up(self, reason: str) -> None:
+        self._reporter.log(f"Training goes on without compiling: {reason[:300]}")
 
     def _try_compiling(self, inputs: tuple[Any, ...]) -> Callable[..., Any] | None:
         self._reporter.progress("Compiling the network, which this long run will repay")
@@ -70,10 +79,10 @@ class CompiledWhenRepaid:
                 for trial in ((self._eager, nudged), (compiled, inputs))
             )
         except Exception as error:
-            self._reporter.log(f"Training goes on without compiling: {type(error).__name__}: {str(error)[:300]}")
+            self._give_up(f"{type(error).__name__}: {error}")
             return None
         if not difference <= max(_ALLOWED_DIFFERENCE, _TIMES_THE_NOISE * noise):
-            self._reporter.log(f"Training goes on without compiling: the gradients differed by {difference:.2g}.")
+            self._give_up(f"the gradients differed by {difference:.2g}.")
             return None
         self._reporter.log(f"Compiled the network. Its gradients differ from the eager ones by {difference:.2g}.")
         return compiled

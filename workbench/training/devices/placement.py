@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workbench.base.errors import InputError, PortableError
-from workbench.base.limits import Limit
+from workbench.base.limits import TRAINING_DEVICES
 from workbench.jobs.devices import CPU, DEVICE_KINDS, kind_of, on_machine, split_device
 
-PROCESSES = Limit(64, "devices", "Name fewer devices.")
 LOOPBACK = "127.0.0.1"
 
 
@@ -50,7 +49,7 @@ def parse_devices(devices: str | Sequence[str]) -> tuple[str, ...]:
     """The one spelling of each device in a list such as "cuda:0,cuda:1". `choice.py` finds their machines."""
     names = [name.strip() for each in ([devices] if isinstance(devices, str) else devices) for name in each.split(",")]
     names = [name for name in names if name]
-    PROCESSES.check(len(names), "The list of devices has")
+    TRAINING_DEVICES.check(len(names), "The list of devices has")
     parsed = tuple(_parse_device(name) for name in names)
     if len({kind_of(device) for device in parsed}) > 1:
         raise InputError(

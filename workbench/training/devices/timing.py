@@ -8,7 +8,6 @@ from statistics import median
 import torch
 
 from workbench.base.errors import InputError
-from workbench.base.formatting import significant
 from workbench.jobs.reporter import Reporter
 from workbench.training.devices.accelerator import Accelerator, is_out_of_memory
 from workbench.training.devices.hardware import device_name, missing_support, open_device
@@ -21,8 +20,6 @@ from workbench.training.devices.transfers import tensors_in
 _FEWEST_STEPS, _MOST_STEPS, _ENOUGH_S = 3, 30, 1.0
 # The first steps of a GPU search for kernels, and fill its allocator's cache.
 _WARM_STEPS = {"cpu": 1, "cuda": 3}
-# A CPU with no instructions for a 16-bit type can be hundreds of times slower in it. A small batch shows that.
-_PROBED_SAMPLES, _HOPELESS_RATIO, _PATIENCE_S = 2, 10, 5.0
 
 
 def time_precisions(
@@ -37,7 +34,7 @@ def time_precisions(
 
     Unless it `is_fixed`, the batch is reduced until it fits in fp32. Every precision is timed with that batch.
     """
-    opened, rows, first_probe_s = open_device(device), list[PrecisionTime](), 0.0
+    opened, rows = open_device(device), list[PrecisionTime]()
     for done, policy in enumerate(POLICIES.values()):
         reporter.progress(f"Timing {policy.name}", done, len(POLICIES))
         row = PrecisionTime(precision=policy.name, problem=missing_support(opened, policy))
@@ -45,10 +42,6 @@ def time_precisions(
             try:
                 accelerator = Accelerator(opened, policy)
                 trial = _Trial(accelerator, accelerator.place(copy.deepcopy(module)).train(), samples)
-                if opened.type == "cpu":
-                    probe_s = trial.probe()
-                    first_probe_s = first_probe_s or probe_s
-                    _refuse_if_hopeless(probe_s, first_probe_s, batch_size)
                 row = trial.timed(row, batch_size, is_fixed or bool(rows))
                 batch_size = row.memory.batch_size if row.memory else batch_size
             except (InputError, RuntimeError) as error:
@@ -65,9 +58,6 @@ class _Trial:
         self._forward = accelerator.forward(module)
         # At a rate of zero the work is the same, and made-up inputs cannot drive the weights to infinity.
         self._optimizer = accelerator.adamw([each for each in module.parameters() if each.requires_grad], lr=0.0)
-
-    def probe(self) -> float:
-        return self._seconds(self._step_of(_PROBED_SAMPLES))
 
     def timed(self, row: PrecisionTime, batch_size: int, is_fixed: bool) -> PrecisionTime:
         accelerator = self._accelerator
@@ -102,12 +92,6 @@ class _Trial:
         step()
         self._accelerator.synchronize()
         return time.perf_counter() - began
-
-
-def _refuse_if_hopeless(probe_s: float, fp32_probe_s: float, batch_size: int) -> None:
-    if probe_s > _HOPELESS_RATIO * fp32_probe_s and probe_s * batch_size / _PROBED_SAMPLES > _PATIENCE_S:
-        ratio = significant(probe_s / fp32_probe_s, 2)
-        raise InputError(f"On this CPU, a trial step took {ratio} times as long as in fp32.")
 
 
 def _reason(error: Exception) -> str:

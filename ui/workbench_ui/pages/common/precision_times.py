@@ -39,13 +39,12 @@ class PrecisionTimesDialog(Dialog):
         layers: str = "all",
     ) -> None:
         super().__init__("Time the precisions", parent)
-        self.setFixedWidth(640)
+        self.setFixedWidth(700)
         self.times: PrecisionTimes | None = None
         device = devices[0] if devices else None
         share = batch_size and -(-batch_size // max(len(devices), 1))
         self._answer, self._about = label(wrap=True), label(tone="muted", wrap=True)
         self.table = Table("Times of a training step", _COLUMNS, len(POLICIES))
-        self.table.show_rows([Row(name, [name, *[""] * (len(_COLUMNS) - 1)]) for name in POLICIES])
         self.table.chosen.connect(self._select)
         self.banner, self.memory = Banner(), MemoryBar(columns=4)
         self._use = button("Use", self._choose, "main")
@@ -65,7 +64,8 @@ class PrecisionTimesDialog(Dialog):
                 pad=theme.PAD + 4,
             )
         )
-        self.setMinimumHeight(480)
+        self.setMinimumHeight(500)
+        self.table.show_rows([Row(name, [name, *[""] * (len(_COLUMNS) - 1)]) for name in POLICIES])
         self._job: Job[PrecisionTimes] = document.workspace.time_precisions(device, batch_size=share, layers=layers)
         document.jobs.changed.connect(self._follow)
         document.jobs.watch(self._job, self._show, self.banner.show_error, owner=self)

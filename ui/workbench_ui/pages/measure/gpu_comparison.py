@@ -1,5 +1,6 @@
 """Two GPUs side by side in each precision: where the estimated time goes, as bars and in words."""
 
+import re
 from collections.abc import Sequence
 from typing import get_args
 
@@ -28,7 +29,13 @@ class GpuComparison(ScrollArea):
             return
         for precision, sentence in found.compare(first, second).items():
             both = [each for gpu in (first, second) if (each := found.of(gpu, precision))]
-            add_to(self._parts, label(sentence, wrap=True), *([_Bars(both)] if len(both) > 1 else []), 10)
+            add_to(
+                self._parts, label(_kept_with_units(sentence), wrap=True), *([_Bars(both)] if len(both) > 1 else []), 10
+            )
+
+
+def _kept_with_units(sentence: str) -> str:
+    return re.sub(r"(?<=\d) (?=[mµ]s|[A-Z]+/s)", "\N{NO-BREAK SPACE}", sentence)
 
 
 def legend() -> QWidget:
