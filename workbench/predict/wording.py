@@ -9,6 +9,8 @@ from workbench.network.tensors import Arrays
 from workbench.predict.differences import class_shares
 from workbench.predict.results import Prediction, SideBySide
 
+_MOST_IN_A_SENTENCE = 4
+
 
 def number(value: float) -> str:
     return f"{value + 0.0:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value + 0.0:.4g}"
@@ -77,6 +79,9 @@ def _of_values(both: SideBySide) -> tuple[str, bool]:
     if not now:
         if any(not np.isfinite(array).all() for array in numeric.values()):
             return "The network gives inf or NaN for this sample.", True
+        if numeric.keys() == was.keys() and sum(array.size for array in was.values()) <= _MOST_IN_A_SENTENCE:
+            values = (f"{key} = {', '.join(map(number, array.ravel().tolist()))}" for key, array in was.items())
+            return f"The network gives {' and '.join(values)}.", False
         return f"The network gives {count(sum(array.size for array in was.values()), 'value')}.", False
     largest, where = 0.0, ""
     for key, array in numeric.items():

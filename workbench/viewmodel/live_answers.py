@@ -12,7 +12,7 @@ from workbench.base.formatting import count
 from workbench.measure.results import DataUsed, purpose_of
 from workbench.network.tensors import shape_text
 from workbench.precision.formats import QUANTIZED
-from workbench.predict.results import Activations, InputForm, LoadedSample, Prediction, SideBySide, Slider
+from workbench.predict.results import Activations, InputForm, LoadedSample, Prediction, SideBySide, Slider, Sweep
 from workbench.predict.samples import DatasetSample, FileSample, PastedPicture, Sample, TypedSample
 from workbench.predict.typed_values import flat_values, parse_values, sizes_of, value_count
 from workbench.predict.wording import class_title, number, share, value_labels
@@ -40,7 +40,7 @@ class BarRow:
 
 
 def sources_of(
-    state: ViewState, sample: Sample | None, files: Sequence[Path], *, takes_pictures: bool
+    state: ViewState, sample: Sample | None, files: Sequence[Path], form: InputForm
 ) -> tuple[dict[str, Source], str, int]:
     """By title, where samples can come from. Then the title of this sample's source, and its index there."""
     datasets, current, index = state.project.recipe.data.datasets, "", getattr(sample, "index", 0)
@@ -57,7 +57,7 @@ def sources_of(
     for purpose in reversed(datasets):
         sources[f"{purpose.title()} data"] = purpose
     is_random = isinstance(sample, DatasetSample) and sample.data == "random"
-    if is_random or not (datasets or takes_pictures):
+    if is_random or not (datasets or form.takes_pictures or value_count(form.signature) is None):
         sources["Random data"] = "random"
     if isinstance(sample, DatasetSample):
         current = f"{purpose_of(sample.data).title()} data"
@@ -241,6 +241,16 @@ def value_rows(both: SideBySide, spans: dict[str, tuple[float, float]]) -> list[
         for cells, pair in zip(table_rows(both, name), values.T.tolist(), strict=True):
             rows.append(BarRow(cells[0], tuple(pair), cells[1 : 2 * len(pair)], low, high))
     return rows
+
+
+def widen_to_sweep(spans: dict[str, tuple[float, float]], both: SideBySide, sweep: Sweep) -> bool:
+    """Whether any has grown."""
+    before, start = dict(spans), 0
+    for name, array in both.network.outputs.items():
+        values, (low, high) = sweep.network[..., start : start + array.size], spans.get(name, (0.0, 0.0))
+        values, start = values[np.isfinite(values)], start + array.size
+        spans[name] = float(values.min(initial=low)), float(values.max(initial=high))
+    return spans != before
 
 
 def table_rows(both: SideBySide, name: str) -> Iterator[tuple[str, ...]]:

@@ -10,7 +10,7 @@ from workbench.viewmodel.live_answers import ENGINE_COLOUR, NETWORK_COLOUR
 
 # By name, channels × steps: the network's, and the engine's if there is one.
 Sequences = dict[str, tuple[Array, Array | None]]
-_SHORTEST_SEQUENCE, _MOST_POINTS, _MOST_TOGETHER, _MOST_CHANNELS = 8, 600, 4, 512
+_SHORTEST_SEQUENCE, _MOST_POINTS, MOST_TOGETHER, _MOST_CHANNELS = 8, 600, 4, 512
 
 
 def sweep_chart(sweep: Sweep, both: SideBySide, output: int, x: Axis, y: Axis) -> Chart:
@@ -54,7 +54,7 @@ def input_sequences(sample: LoadedSample) -> Sequences:
 
 def channel_choices(channels: int, *, has_engine: bool) -> dict[str, str]:
     """By title, a channel's number. A few are drawn together, unless each has an engine's curve beside it."""
-    together = {"all channels": ""} if 1 < channels <= _MOST_TOGETHER and not has_engine else {}
+    together = {"all channels": ""} if 1 < channels <= MOST_TOGETHER and not has_engine else {}
     return together | {f"channel {index}": str(index) for index in range(min(channels, _MOST_CHANNELS))}
 
 

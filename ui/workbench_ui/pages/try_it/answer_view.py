@@ -8,7 +8,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QTabBar, QWidget
 
 from workbench.viewmodel import live_answers, live_charts
-from workbench.viewmodel.predictions import InputForm, SideBySide, value_labels
+from workbench.viewmodel.predictions import InputForm, SideBySide, Sweep, value_labels
 from workbench_ui.document import Document
 from workbench_ui.pages.try_it.layer_view import LayerView
 from workbench_ui.pages.try_it.picture_answer import PictureAnswer
@@ -101,6 +101,11 @@ class AnswerView(QWidget):
         for part in sorted(self._parts, key=shown.__contains__):  # Hiding comes first, or the window would grow.
             part.setVisible(part in shown)
 
+    def show_sweep(self, sweep: Sweep, both: SideBySide) -> None:
+        self.sweep.show_sweep(sweep, both)
+        if self.shows(BarsCard):
+            self.bars.widen_to(sweep, both)
+
     def _draw(self, both: SideBySide, form: InputForm) -> list[QWidget]:
         shown: list[QWidget] = []
         size = sum(array.size for array in both.network.outputs.values())
@@ -117,7 +122,7 @@ class AnswerView(QWidget):
         if shown and form.sliders and size <= live_answers.MOST_SWEPT and live_answers.are_numbers(both):
             shown.append(self.sweep)
             self.sweep.offer(form.sliders, list(islice(value_labels(both.network.outputs), size)))
-        elif shown == [self.__dict__.get("bars")]:
+        elif shown and isinstance(shown[0], BarsCard):
             shown.append(self.table)
             self.table.show_answer(both)
         return shown

@@ -94,7 +94,7 @@ class TryPage(Page):
     @cached_property
     def input_curves(self) -> CurvesCard:
         """For an input that has too many values for sliders."""
-        curves = CurvesCard("The input")
+        curves = CurvesCard("The input", has_legend=False)
         restyle(curves, look="")
         self.fields.parts.insertWidget(3, curves, 1)
         return curves
@@ -144,14 +144,14 @@ class TryPage(Page):
     def refresh(self) -> None:
         self._ask()
         form, both, is_asking = self.form, self.answer, self.question.is_open
-        takes_pictures = form is not None and form.takes_pictures
         self._show_engines()
         self.subtitle.setText(live_answers.setting_in_words(self.document, form))
         self.bar.setVisible(form is not None)
         shown = self._answered[0] if self._answered and both and not is_asking else self.sample
         name = live_answers.sample_in_words(both) if both and not is_asking else ""
-        self.bar.show_sample(shown, both.sample.count if both else 1, name, takes_pictures=takes_pictures)
-        self.fields.setVisible(form is not None and not takes_pictures)
+        if form is not None:
+            self.bar.show_sample(shown, both.sample.count if both else 1, name, form)
+        self.fields.setVisible(form is not None and not form.takes_pictures)
         self.view.setVisible(both is not None)
         self._heading.setVisible(both is not None and not is_asking)
         self.question.setVisible(is_asking)
@@ -201,7 +201,9 @@ class TryPage(Page):
         card = self.view.sweep
         swept = [Swept(place, *self.fields.range_of(place)) for place in card.places]
         start = partial(self._live.sweep, both.sample, swept, both.engine_name if both.engine else "")
-        return Request("sweep", (both, swept), start, lambda found, _: card.show_sweep(found, both), card.show_problem)
+        return Request(
+            "sweep", (both, swept), start, lambda found, _: self.view.show_sweep(found, both), card.show_problem
+        )
 
     def _take_form(self, form: InputForm, is_latest: bool) -> None:
         if not is_latest:

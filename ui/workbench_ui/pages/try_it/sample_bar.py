@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QApplication, QSpinBox, QWidget
 from workbench import InputError
 from workbench.viewmodel import DatasetSample, FileSample, PastedPicture, Sample, dropped
 from workbench.viewmodel.live_answers import Source, sources_of
+from workbench.viewmodel.predictions import InputForm
 from workbench_ui import dialogs
 from workbench_ui.document import Document
 from workbench_ui.widgets.controls import (
@@ -35,7 +36,6 @@ class SampleBar(QWidget):
         self._document, self._takes_pictures = document, False
         self._files: list[Path] = []
         self._sources: dict[str, Source] = {}
-        self._sample: Sample | None = None
         self._count = 1
         self.choose, paste = button("", self.ask_for_file), button("Paste", self.paste)
         set_help(paste, "A picture, a file or numbers from the clipboard. Ctrl+V")
@@ -52,14 +52,14 @@ class SampleBar(QWidget):
         line = NoticeLine(self.notice, self.name)
         self.setLayout(row(self.choose, paste, 6, self.source, self._stepper, Grow(line), gap=6))
 
-    def show_sample(self, sample: Sample | None, count: int, name: str, *, takes_pictures: bool) -> None:
+    def show_sample(self, sample: Sample | None, count: int, name: str, form: InputForm) -> None:
         """`count` is that of the samples in its file or dataset."""
-        self._sample, self._takes_pictures = sample, takes_pictures
-        self.choose.setText("Choose a picture…" if takes_pictures else "Choose a file…")
-        self._sources, current, index = sources_of(self._document, sample, self._files, takes_pictures=takes_pictures)
+        self._takes_pictures = form.takes_pictures
+        self.choose.setText("Choose a picture…" if form.takes_pictures else "Choose a file…")
+        self._sources, current, index = sources_of(self._document, sample, self._files, form)
         set_items(self.source, {title: title for title in self._sources}, current)
-        self.source.setVisible(len(self._sources) > 1)
-        self.name.setText(name.removeprefix(current).lstrip(", ") if len(self._sources) > 1 else name)
+        self.source.setVisible(is_named := len(self._sources) > 1 or isinstance(sample, DatasetSample))
+        self.name.setText(name.removeprefix(current).lstrip(", ") if is_named else name)
         source = self._sources.get(current)
         self._count = len(source) if isinstance(source, list) else count if source else 1
         self._stepper.setVisible(self._count > 1)

@@ -29,7 +29,7 @@ class SweepCard(Card):
         self._shown: tuple[Sweep, SideBySide] | None = None
         # By output value, all that its sweeps have reached. The axis takes that in, and so keeps still.
         self._reached: dict[int, tuple[float, ...]] = {}
-        self.output, self.first = narrow_combo("The output to draw", 9), narrow_combo("The input to sweep", 12)
+        self.output, self.first = narrow_combo("The output to draw", 14), narrow_combo("The input to sweep", 12)
         self.second = narrow_combo("A second input, for a map", 12)
         self.output.currentIndexChanged.connect(self.draw)
         self.first.currentIndexChanged.connect(self.changed)

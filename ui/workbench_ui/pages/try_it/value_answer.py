@@ -1,11 +1,11 @@
 """An answer of plain values: bars for a few, curves for a sequence, and a table for any."""
 
-from itertools import islice
+from itertools import islice, zip_longest
 
 from PySide6.QtCore import Qt
 
 from workbench.viewmodel import live_answers, live_charts, shape_text
-from workbench.viewmodel.predictions import SideBySide
+from workbench.viewmodel.predictions import SideBySide, Sweep
 from workbench_ui import theme
 from workbench_ui.charts.plot import Plot
 from workbench_ui.pages.try_it.bars import ROW_HEIGHT, Bars
@@ -25,8 +25,14 @@ class BarsCard(Card):
         self._scroll = ScrollArea("The outputs", column(self.bars, None, gap=0, pad=(6, 0)))
         self.setLayout(column(self._scroll, pad=(6, 6)))
         self.spans: dict[str, tuple[float, float]] = {}
+        self._both: SideBySide | None = None
+
+    def widen_to(self, sweep: Sweep, both: SideBySide) -> None:
+        if live_answers.widen_to_sweep(self.spans, both, sweep) and self._both is not None:
+            self.show_answer(self._both)
 
     def show_answer(self, both: SideBySide) -> None:
+        self._both = both
         headings = ["Network", *([both.engine_name, "Difference"] if both.engine else [])]
         colours = (live_answers.NETWORK_COLOUR, live_answers.ENGINE_COLOUR)[: len(headings)]
         self.bars.show_rows(rows := live_answers.value_rows(both, self.spans), colours, headings)
@@ -38,15 +44,16 @@ class BarsCard(Card):
 class CurvesCard(Card):
     """The channels of one output, or of an input, along its longest axis."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, has_legend: bool = True) -> None:
         super().__init__()
+        self._has_legend = has_legend
         self._series: live_charts.Sequences = {}
         self._engine_name = ""
         self.tensor, self.channel = narrow_combo(f"{name} to draw", 12), narrow_combo(f"{name}’s channel", 10)
         self.tensor.currentIndexChanged.connect(self._draw)
         self.channel.currentIndexChanged.connect(self._draw)
         self.plot, self._title = Plot(), ElidedLabel(look="strong")
-        self._keys = label(look="small"), label(look="small")
+        self._keys = [label(look="small") for _ in range(live_charts.MOST_TOGETHER)]
         heading = row(self._title, self.tensor, self.channel, None, *self._keys)
         self.setLayout(column(heading, Grow(self.plot), gap=6, pad=(12, 8)))
 
@@ -69,12 +76,13 @@ class CurvesCard(Card):
         self.plot.show_chart(
             live_charts.sequence_chart(name, expected, actual, int(chosen) if chosen else None, self._engine_name)
         )
-        colours = live_answers.NETWORK_COLOUR, live_answers.ENGINE_COLOUR
-        for key, title, colour in zip(self._keys, ("Network", self._engine_name), colours, strict=True):
-            key.setText(f"● {title}")
-            key.setVisible(actual is not None)
-            if key.styleSheet() != (style := f"color: {theme.series_colour(colour)}"):
-                key.setStyleSheet(style)
+        drawn = sorted(self.plot.chart.series if self.plot.chart else (), key=lambda each: each.colour or 0)
+        for key, series in zip_longest(self._keys, drawn if len(drawn) > 1 and self._has_legend else ()):
+            key.setVisible(series is not None)
+            if series is not None:
+                key.setText(f"● {series.name}")
+                if key.styleSheet() != (style := f"color: {theme.series_colour(series.colour)}"):
+                    key.setStyleSheet(style)
 
 
 class TableCard(Card):

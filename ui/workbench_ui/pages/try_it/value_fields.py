@@ -111,6 +111,7 @@ class ValueFields(Card):
         self.parts = column(
             heading, self.line, self.line_error, Grow(self.scroll_area), self._ranges, gap=6, pad=(12, 8)
         )
+        self.parts.addStretch(0)  # It takes the room while there are neither sliders nor curves.
         self.setLayout(self.parts)
         # A few rows at a time, since hundreds at once would stall the window.
         self.pending = QTimer(self, interval=5)
@@ -124,7 +125,7 @@ class ValueFields(Card):
         self._title.setText(live_answers.inputs_in_words(form))
         self.line.setPlaceholderText(f"Type or paste {'the' if count is None else f'{count:,}'} values")
         self._ranges.setText(live_answers.ranges_in_words(form))
-        for part in (self.scroll_area, self._reset):
+        for part in (self.scroll_area, self._reset, self._ranges):
             part.setVisible(bool(form.sliders))
         clear(self._list)
         self.rows = []
