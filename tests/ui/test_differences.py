@@ -75,7 +75,7 @@ def test_two_networks_are_compared_and_their_samples_stay_in_view_during_a_timin
     user.click("Measure all", wait=False)
     user.wait_until(lambda: "Time the engines" in [job.title for job in user.document.jobs.active])
     user.click("Against the labels", wait=False)
-    assert view.samples.lines(0)[:2] == ["green", "Labelled blue"] and len(view.samples.samples) == 6
+    assert view.samples.lines(0)[:2] == ["Answered green", "Labelled blue"] and len(view.samples.samples) == 6
     user.settle()
     assert view.samples.lines(0)[2] == "blue/0.png"
     click_item(user, view.matrix.grid, 0, 0)

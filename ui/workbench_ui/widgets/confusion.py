@@ -88,12 +88,12 @@ class _Names(QHeaderView):
 
     def __init__(self, orientation: Qt.Orientation, model: _Model) -> None:
         super().__init__(orientation)
-        self._model, self.is_turned, self.depth = model, False, 0
+        self._model, self.is_turned, self.thickness = model, False, 0
         self.setMinimumSectionSize(_SMALLEST)
         self.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
 
     def sizeHint(self) -> QSize:
-        return QSize(self.depth, self.depth)
+        return QSize(self.thickness, self.thickness)
 
     def paintSection(self, painter: QPainter, rect: QRect, section: int) -> None:
         painter.save()
@@ -113,7 +113,8 @@ class _Names(QHeaderView):
 
 class _Grid(QTableView):
     def __init__(self) -> None:
-        super().__init__(showGrid=False, cornerButtonEnabled=False, tabKeyNavigation=False)
+        super().__init__(showGrid=False, cornerButtonEnabled=False)
+        self.setTabKeyNavigation(False)
         self.cells = _Model(self)
         self.widest_name = 0
         self._top = _Names(Qt.Orientation.Horizontal, self.cells)
@@ -131,12 +132,14 @@ class _Grid(QTableView):
 
     def fit_cells(self) -> None:
         classes = max(len(self.cells.classes), 1)
-        self._left.depth = min(self.widest_name, _LONGEST_ROW_NAME) + _MARGIN + 1
-        width = min(max((self.width() - self._left.depth - 1) // classes, _SMALLEST), _WIDEST)
+        self._left.thickness = min(self.widest_name, _LONGEST_ROW_NAME) + _MARGIN + 1
+        width = min(max((self.width() - self._left.thickness - 1) // classes, _SMALLEST), _WIDEST)
         self._top.is_turned = self.widest_name > width - 2
         upright = self.fontMetrics().height()
-        self._top.depth = (min(self.widest_name, _LONGEST_COLUMN_NAME) if self._top.is_turned else upright) + _MARGIN
-        height = min(max((self.height() - self._top.depth - 1) // classes, _SMALLEST), _TALLEST)
+        self._top.thickness = (
+            min(self.widest_name, _LONGEST_COLUMN_NAME) if self._top.is_turned else upright
+        ) + _MARGIN
+        height = min(max((self.height() - self._top.thickness - 1) // classes, _SMALLEST), _TALLEST)
         self._top.setDefaultSectionSize(width)
         self._left.setDefaultSectionSize(height)
         self.updateGeometries()

@@ -19,6 +19,7 @@ from workbench.measure.two_networks.results import NetworkComparison
 # The first's answers against the second's, the labels against the second's, or their values.
 Aspect = Literal["answers", "labels", "values"]
 _CLASS_CHANGE = re.compile(r"class (-?\d{1,18}) → (\d{1,18}|NaN)")
+_KEYS = {"boxes": "Lost boxes are dashed and red, added ones solid and red", "pixels": "Red pixels changed"}
 _MOST_NAMES, _MOST_SERIES = 100_000, 6
 
 
@@ -102,7 +103,7 @@ class Differences:
         if aspect == "labels":
             total = sum(n for (label, answer), n in self.counts(aspect).items() if label != answer)
             return "Wrong answers", f"{total:,} of {samples}" + f", {shown} shown" * (shown < total)
-        key = {"boxes": "Red is lost if dashed, else added", "pixels": "Red pixels changed"}.get(self.answers, order)
+        key = _KEYS.get(self.answers, order)
         some = f", {shown} shown" * (shown < self.changed_count)
         return "Changed samples", f"{self.changed_count:,} of {samples}{some}. {key}"
 
@@ -126,7 +127,8 @@ class Differences:
         ends = tuple(Point(end, end) for end in (min(points.network), max(points.network)))
         caption = f"{values.output}. On the dashed line the two are equal"
         title = f"{self.sides[1]} against {self.sides[0][:1].lower()}{self.sides[0][1:]}"
-        return Chart("values", title, caption, *map(Axis, self.sides), (*series, Series("Equal", "guide", ends)))
+        first, second = map(Axis, self.sides)
+        return Chart("values", title, caption, first, second, (*series, Series("Equal", "guide", ends)))
 
     @cached_property
     def _listed(self) -> dict[int, tuple[int | None, int, int]]:

@@ -17,8 +17,8 @@ from workbench_ui.widgets.table import Index
 
 _Role = Qt.ItemDataRole
 _PAD, _LINE = 4, 17
-_ROW_PICTURE, _NARROWEST_TILE, _TILE_PICTURE = 52, 160, 124
-_MOST_DECODED = 200
+_ROW_PICTURE, _NARROWEST_TILE, _WIDEST_TILE = 52, 160, 360
+_AHEAD, _MOST_DECODED = 16, 200
 
 
 class _Model(QAbstractListModel):
@@ -36,7 +36,8 @@ class _Model(QAbstractListModel):
         name = sample.name or (thumbnail.name if thumbnail else f"sample {sample.index}")
         if thumbnail and not thumbnail.png:
             name += f":  {',  '.join(f'{number:.3g}' for number in thumbnail.numbers)}"
-        return list(filter(None, (sample.change, sample.label and f"Labelled {sample.label}", name)))
+        change = f"Answered {sample.change}" if sample.label and " → " not in sample.change else sample.change
+        return list(filter(None, (change, sample.label and f"Labelled {sample.label}", name)))
 
     def data(self, index: Index, role: int = _Role.DisplayRole) -> Any:
         if role == _Role.ToolTipRole:
@@ -64,8 +65,8 @@ class _Delegate(QStyledItemDelegate):
             painter.fillRect(option.rect, QColor(colours.selected if is_current else colours.hover))
         words, lines = option.rect.adjusted(_PAD, _PAD, -_PAD, -_PAD), self._model.lines(index.row())
         if self.are_tiles:
-            self._draw_picture(painter, QRect(words.topLeft(), QSize(words.width(), _TILE_PICTURE)), index.row())
-            words.setTop(words.top() + _TILE_PICTURE + 2)
+            self._draw_picture(painter, words.adjusted(0, 0, 0, -2 * _LINE - 2), index.row())
+            words.setTop(words.bottom() - 2 * _LINE + 1)
         else:
             if self.has_pictures:
                 self._draw_picture(painter, QRect(words.topLeft(), QSize(_ROW_PICTURE, _ROW_PICTURE)), index.row())
@@ -154,6 +155,8 @@ class SampleList(QListView):
         self._model.endResetModel()
         self._size_cells()
         self.scrollToTop()
+        if self.isVisible():
+            self._model.pictures.want(sample.index for sample in samples[:_AHEAD])
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._size_cells()
@@ -167,8 +170,9 @@ class SampleList(QListView):
 
     def _size_cells(self) -> None:
         width, delegate = max(self.width() - self.verticalScrollBar().sizeHint().width() - 6, 1), self._delegate
-        if delegate.are_tiles:
-            cell = QSize(width // max(width // _NARROWEST_TILE, 1), _TILE_PICTURE + 2 * _LINE + 2 * _PAD + 2)
+        if delegate.are_tiles:  # A few get more room.
+            across = min(width // max(min(width // _NARROWEST_TILE, len(self.samples)), 1), _WIDEST_TILE)
+            cell = QSize(across, min(across * 3 // 4 + 2 * _LINE + _PAD, max(self.height(), _NARROWEST_TILE)))
         else:
             has_labels = any(sample.label for sample in self.samples[:1])
             cell = QSize(width, (_ROW_PICTURE if delegate.has_pictures or has_labels else 2 * _LINE) + 2 * _PAD)
