@@ -68,7 +68,7 @@ def test_blocks_fold_and_the_menu_pins_freezes_and_cuts(user, tmp_path, qtbot):
     choose(user, "Freeze everything up to here")
     assert (workspace.project.recipe.pins, workspace.frozen_layers) == ({"fc0": "fp16"}, ("stem", "fc0"))
     assert view.boxes["layer", "stem"].badges == [Badge("snowflake", "frozen")]
-    click_at(user, view, view.content.frame_at(view.boxes["layer", "fc0"].pos()).heading.center())
+    click_at(user, view, view.content.frames_within(view.visible_area)[0].heading.center())
     assert view.boxes["block", "Block 1"].badges == [Badge("pin", "1"), Badge("snowflake", "1")]
 
     user.click("Open all")

@@ -51,7 +51,7 @@ def test_blockers_are_stepped_through_into_subgraphs_and_answered_all_at_once(us
 
 
 def test_a_network_is_given_a_shape_cut_and_renamed(user, tmp_path):
-    text = "g (float[N,T] x) => (float[N,T] y) { [relu] r = Relu(x) [odd] y = vendor.Odd(r) }"
+    text = "g (float[N,T] x, float[N,T] mask) => (float[N,T] y) { [masked] r = Mul(x, mask) [odd] y = vendor.Odd(r) }"
     user.open(write_network(tmp_path / "n.onnx", text, domains=["vendor"]))
     user.go_to("Repair")
     user.type(field(user, "Shape"), "batch x 7")
@@ -63,8 +63,8 @@ def test_a_network_is_given_a_shape_cut_and_renamed(user, tmp_path):
     user.type(field(user, "Name"), "features")
     user.click("Rename")
     assert [(tensor.name, tensor.shape) for tensor in user.document.summary.outputs] == [("features", ("batch", 7))]
-    assert [row[1] for row in user.cells(user.page.edits)] == ["", "Same outputs", "Same outputs"]
-    user.click_row(user.page.edits, "2")
+    assert [row[1] for row in user.cells(user.page.edits)] == ["", "", "Same outputs", "Same outputs"]
+    user.click_row(user.page.edits, "3")
     assert "Cut to end at r" in user.text_in(user.page.details)
 
 

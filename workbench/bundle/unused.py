@@ -23,8 +23,12 @@ _ONLY_FOR = re.compile(r"# Only for: (\w+)$")
 
 def remove_unused(draft: Draft) -> str:
     """As the other steps of a form, it gives its section of the README, which is empty."""
-    folder, files = draft.folder, draft.files
-    features = {draft.answers.kind, *["pictures"] * bool(draft.facts.preprocessing)}
+    remove_unreached(draft.folder, {draft.answers.kind, *["pictures"] * bool(draft.facts.preprocessing)})
+    return ""
+
+
+def remove_unreached(folder: Path, features: Collection[str]) -> None:
+    files = [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
     code = {file for file in files if file.endswith(_CODE)}
 
     def used_by(file: str) -> Collection[str]:
@@ -42,7 +46,6 @@ def remove_unused(draft: Draft) -> str:
     for inner in sorted((path for path in folder.rglob("*") if path.is_dir()), reverse=True):
         if not any(inner.iterdir()):
             inner.rmdir()
-    return ""
 
 
 def _imported_by(script: Path, features: Collection[str]) -> Iterator[str]:

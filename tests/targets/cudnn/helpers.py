@@ -1,9 +1,13 @@
+import shutil
+
 import numpy as np
 import pytest
 
 from tests.compiler.networks import assert_close, example_of
 from tests.support import list_files
 from tests.targets.cudnn.networks import as_written, assert_same_but_for_ties, calibration_of
+from workbench.bundle.draft import FILES
+from workbench.bundle.unused import remove_unreached
 from workbench.jobs.reporter import Reporter
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.passes.simplify import simplify
@@ -52,6 +56,8 @@ class Built:
             np.save(bundle / "vectors" / f"allowed_{index}.npy", allowed)
             np.save(bundle / "vectors" / f"typical_{index}.npy", np.ones([1] * outputs.ndim, np.float32))
         CudnnBackend().add_to_bundle(self.folder, self.spec, bundle, 1)
+        shutil.copyfile(FILES / "run.py", bundle / "run.py")
+        remove_unreached(bundle, ())
         list_files(bundle)
 
 

@@ -250,7 +250,7 @@ class Canvas(Card):
 
 
 def _blocker_of(finding: Finding) -> Blocker:
-    return Blocker(finding.reason, "Set shape…" if finding.op == "Input" else "Replace…" * bool(finding.replacements))
+    return Blocker(finding.reason, "Shape…" if finding.op == "Input" else "Replace…" * bool(finding.replacements))
 
 
 def _boxes(graph: GraphSummary) -> list[Selection]:

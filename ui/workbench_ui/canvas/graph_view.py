@@ -96,7 +96,8 @@ class GraphView(QGraphicsView):
         extent = self.extent
         self.content.mark(marks)
         if self.extent != extent:
-            self._go_home() if self._is_at_home else self._allow_scrolling()
+            is_elsewhere = self.current in self.boxes and not self.boxes[self.current].is_blocker
+            self._go_home() if self._is_at_home and not is_elsewhere else self._allow_scrolling()
         self.viewport().update()
 
     def follow(self, current: Key | None, others: Collection[Key] = ()) -> None:
@@ -199,11 +200,11 @@ class GraphView(QGraphicsView):
             return
         if (place - pressed_at).manhattanLength() >= QApplication.startDragDistance():
             self._is_at_home = False
-        elif (key := self._key_at(place)) is None and (block := self._heading_at(place)):
+        elif block := self._heading_at(place):
             self.folded.emit(block)
         else:
             found = self.content.callout_at(point := self.mapToScene(place)) if self.zoom >= TEXT_ZOOM else None
-            self.picked.emit(key)
+            self.picked.emit(key := self._key_at(place))
             if found and found[1].button.contains(point):
                 self.remedy_chosen.emit()
             elif key and key[0] == "block":
@@ -256,12 +257,14 @@ class GraphView(QGraphicsView):
         return found[0] if found else self.content.key_at(point)
 
     def _heading_at(self, place: QPoint) -> str:
-        frame = self.content.frame_at(point := self.mapToScene(place)) if self.zoom >= TEXT_ZOOM else None
-        return frame.name if frame and frame.heading.contains(point) else ""
+        frames = self.content.frames_within(self.visible_area) if self.zoom >= TEXT_ZOOM else ()
+        return next((frame.name for frame in frames if frame.heading.contains(self.mapToScene(place))), "")
 
     def _tip_at(self, place: QPoint) -> str:
+        if block := self._heading_at(place):
+            return f"Click to fold {block}."
         if (key := self._key_at(place)) is None:
-            return f"Click to fold {block}." if (block := self._heading_at(place)) else ""
+            return ""
         box = self.boxes[key]
         if key[0] == "block":
             return f"{box.look.title}. Click to open {'it' if box.look.blocks == 1 else 'the first of them'}."

@@ -43,10 +43,12 @@ def font_of(pixels: int, weight: QFont.Weight = QFont.Weight.Normal) -> QFont:
 
 
 def write(painter: QPainter, area: QRectF, text: str, font: QFont, colour: str) -> None:
-    """One line, whose middle gives way."""
+    """One line. Its middle gives way, or in a name such as /encoder/layer.0/MatMul its start, which says the least."""
+    is_path = text.count("/") + text.count(".") > 1 and " · " not in text and " to " not in text
+    mode = Qt.TextElideMode.ElideLeft if is_path else Qt.TextElideMode.ElideMiddle
     painter.setFont(font)
     painter.setPen(QColor(colour))
-    painter.drawText(area, LEFT, QFontMetricsF(font).elidedText(text, Qt.TextElideMode.ElideMiddle, area.width()))
+    painter.drawText(area, LEFT, QFontMetricsF(font).elidedText(text, mode, area.width()))
 
 
 class BoxLook(NamedTuple):
@@ -185,10 +187,14 @@ class FrameItem:
 
     name: str
     area: QRectF
+    in_sight: QRectF  # What the view shows. The heading of a long block stays within it.
 
     @property
     def heading(self) -> QRectF:
-        return QRectF(self.area.left(), self.area.top(), self.area.width(), 26)
+        shown = self.area.intersected(self.in_sight)
+        width = min(QFontMetricsF(_heading_font()).horizontalAdvance(self.name) + 36, self.area.width() - 8)
+        left = min(shown.left(), self.area.right() - width - 8)
+        return QRectF(left + 4, min(shown.top(), self.area.bottom() - 30) + 4, width, 22)
 
     def paint(self, painter: QPainter, colours: Colours) -> None:
         painter.setPen(QPen(QColor(colours.border), 1))
@@ -196,10 +202,15 @@ class FrameItem:
         painter.drawRoundedRect(self.area, 10, 10)
 
     def paint_heading(self, painter: QPainter, colours: Colours) -> None:
-        """Over the arrows, which may pass through it."""
-        font, heading = font_of(12, QFont.Weight.DemiBold), self.heading
-        width = min(QFontMetricsF(font).horizontalAdvance(self.name) + 2, heading.width() - 40)
-        text = QRectF(heading.left() + 28, heading.top() + 5, width, 16)
-        painter.fillRect(text, mixed(colours.card, colours.muted, 0.07))
-        theme.draw_icon(painter, QRect(round(heading.left()) + 8, round(text.top()), 16, 16), "minus-box-outline")
-        write(painter, text, self.name, font, colours.muted)
+        """Over whatever passes there."""
+        heading = self.heading
+        painter.setPen(QPen(QColor(colours.border), 1))
+        painter.setBrush(QColor(colours.card))
+        painter.drawRoundedRect(heading, 6, 6)
+        icon = QRect(round(heading.left()) + 5, round(heading.top()) + 3, 16, 16)
+        theme.draw_icon(painter, icon, "minus-box-outline")
+        write(painter, heading.adjusted(25, 0, -4, 0), self.name, _heading_font(), colours.muted)
+
+
+def _heading_font() -> QFont:
+    return font_of(12, QFont.Weight.DemiBold)

@@ -123,8 +123,13 @@ class Scene:
         found = reversed(self._callouts(QRectF(point, point)))
         return next(((key, callout) for key, callout in found if callout.area.contains(point)), None)
 
-    def frame_at(self, point: QPointF) -> FrameItem | None:
-        return next((frame for frame in self._frames_within(QRectF(point, point)) if frame.area.contains(point)), None)
+    def frames_within(self, area: QRectF) -> list[FrameItem]:
+        frames = []
+        for index in _crossing(self._frames, area):
+            block, first, last = self.picture.frames[index]
+            corners = QRectF(scene_point(first), scene_point(last))
+            frames.append(FrameItem(block.name, corners.adjusted(BOX.left() - 12, -64, BOX.right() + 12, 37), area))
+        return [frame for frame in frames if frame.area.intersects(area)]
 
     def paint(self, painter: QPainter, area: QRectF) -> None:
         colours, zoom, shown = theme.colours(), painter.worldTransform().m11(), self._within(area, 12)
@@ -132,7 +137,7 @@ class Scene:
         if zoom < OUTLINE_ZOOM or len(shown) > _MOST_OUTLINED:
             self._paint_from_afar(painter, shown, lines)
             return
-        frames = self._frames_within(area)
+        frames = self.frames_within(area)
         for frame in frames:
             frame.paint(painter, colours)
         painter.setPen(QPen(QColor(colours.muted), 1.1 if zoom > TEXT_ZOOM else 0))
@@ -195,14 +200,6 @@ class Scene:
         keys = (self.picture.keys[index] for index in self._within(area.adjusted(-REACH, 0, REACH, 0), 12))
         found = [(key, callout) for key in keys if (callout := self.callout_of(key))] if self._has_callouts else []
         return sorted(found, key=lambda pair: pair[1].box.is_selected)
-
-    def _frames_within(self, area: QRectF) -> list[FrameItem]:
-        frames = []
-        for index in _crossing(self._frames, area):
-            block, first, last = self.picture.frames[index]
-            corners = QRectF(scene_point(first), scene_point(last))
-            frames.append(FrameItem(block.name, corners.adjusted(BOX.left() - 12, -64, BOX.right() + 12, 37)))
-        return frames
 
     def _arrows_of(self, index: int) -> list[ArrowItem]:
         if index not in self._arrows:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtWidgets import QSizePolicy, QStackedWidget, QWidget
+from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from workbench import Job, WorkbenchError
 from workbench.viewmodel import (
@@ -26,7 +26,7 @@ from workbench_ui.export.result_pages import ResultPage, ReviewPage
 from workbench_ui.pages.common.page import show_failure
 from workbench_ui.widgets.controls import ElidedLabel, button, enable, label, restyle, set_help, term
 from workbench_ui.widgets.copy_command import copy_command_button
-from workbench_ui.widgets.layout import Dialog, add_to, column, row
+from workbench_ui.widgets.layout import Dialog, Grow, add_to, column, row
 from workbench_ui.widgets.notice import Notice, NoticeLine
 
 ENGINE, FORM, DESTINATION, REVIEW, RESULT = range(5)
@@ -72,8 +72,7 @@ class ExportWizard(Dialog):
         buttons = row(self.cancel_button, None, self.verify_button, self.copy_button, self.back_button, gap=6)
         add_to(buttons, self.skip_button, self.next_button)
         top = column(heading, NoticeLine(self.banner, self._question), gap=6)
-        self.setLayout(column(top, self._stack, self.quality, buttons, gap=10, pad=theme.PAD + 4))
-        self._stack.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.setLayout(column(top, Grow(self._stack), self.quality, buttons, gap=10, pad=theme.PAD + 4))
 
         self._show_project()
         self.engine_page.table.chosen.connect(self._choose)

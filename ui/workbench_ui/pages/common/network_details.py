@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from PySide6.QtWidgets import QLineEdit
+from PySide6.QtWidgets import QCheckBox, QLineEdit
 
 from workbench import WorkbenchError
 from workbench.base import formatting
@@ -12,7 +12,7 @@ from workbench.viewmodel.layers import cuts_at
 from workbench_ui import dialogs
 from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.common.verdicts import EvidenceCard
-from workbench_ui.widgets.controls import button, combo, enable, label, named
+from workbench_ui.widgets.controls import button, combo, enable, label, named, set_help
 from workbench_ui.widgets.details import Details
 from workbench_ui.widgets.layout import Part, row
 
@@ -65,10 +65,18 @@ def _add_name_editor(page: Page, tensor: TensorInfo) -> None:
 
 def add_shape_editor(page: Page, tensor: TensorInfo) -> None:
     field = named(QLineEdit(shape_text(tensor.shape or ()).replace("?", "open")), "Shape")
+    # Axes of one name have one size, as a transformer's tokens and its mask do.
+    is_named = any(isinstance(size, str) for size in (tensor.shape or ())[1:])
+    inputs = page.document.summary.inputs if page.document.summary and is_named else ()
+    alike = [other.name for other in inputs if other.shape == tensor.shape and other.name != tensor.name]
+    together = QCheckBox(f"Also the {formatting.count(len(alike), 'other input')} of this shape")
+    together.setChecked(True)
+    set_help(together, ", ".join(alike))
 
     def apply() -> None:
+        names = [tensor.name, *(alike if together.isChecked() else ())]
         try:
-            page.start(page.document.workspace.set_shapes({tensor.name: parse_shape(field.text())}))
+            page.start(page.document.workspace.set_shapes(dict.fromkeys(names, parse_shape(field.text()))))
         except WorkbenchError as error:
             page.banner.show_error(error)
 
@@ -78,7 +86,7 @@ def add_shape_editor(page: Page, tensor: TensorInfo) -> None:
         "small",
         wrap=True,
     )
-    page.details.section("Set the shape", row(field, button("Set", apply), gap=6), advice)
+    page.details.section("Set the shape", row(field, button("Set", apply), gap=6), *[together] * bool(alike), advice)
 
 
 def _describe_network(page: Page, summary: NetworkSummary) -> None:

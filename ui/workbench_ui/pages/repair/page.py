@@ -87,6 +87,8 @@ class RepairPage(Page):
         ):
             self._showing, self._editor = self._showing + 1, None
             self.canvas.view.propose(None)
+            if self.details.isAncestorOf(self.focusWidget()):
+                self.canvas.view.setFocus()  # Or the menu's button would get it, once the form has gone.
             if finding is not None:
                 self._show_blocker(finding, reasons)
             elif is_editing and document.summary and (layer := document.summary.layer(name)):
@@ -218,6 +220,7 @@ class RepairPage(Page):
             self._editor.take_focus()
         elif fields := [field for field in self.details.findChildren(QLineEdit) if field.accessibleName() == "Shape"]:
             fields[-1].setFocus()
+            fields[-1].selectAll()
 
 
 def _blocked_by(finding: Finding, reasons: dict[str, dict[str, str]]) -> dict[str, str]:
