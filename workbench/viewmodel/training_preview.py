@@ -18,7 +18,7 @@ def data_in_words(summary: DataSummary) -> str:
 
 
 def targets_in_words(summary: DataSummary) -> str:
-    """Each class with its samples or its share of the pixels, or else the names of the values. A table's inputs lead."""
+    """Each class with its samples or its share of the pixels, or else the values, after any columns of inputs."""
     whole = max(sum(summary.class_counts), 1)
     named = [
         f"{name} ({f'{times / whole:.0%}' if summary.task == 'masks' else f'{times:,}'})"

@@ -14,6 +14,7 @@ from workbench.viewmodel.state import UNREADABLE
 from workbench.viewmodel.training import GOALS, Goal, TrainingData, TrainingDraft, TrainingRun
 from workbench_ui import dialogs
 from workbench_ui.document import Document
+from workbench_ui.pages.common.compare.dialog import CompareDialog
 from workbench_ui.pages.common.page import Page, show_failure
 from workbench_ui.pages.common.training_memory import MemoryBar
 from workbench_ui.pages.train.curves import Curves
@@ -247,7 +248,7 @@ class TrainPage(Page):
             resume = lambda: document.command("train", resume=True)  # noqa: E731
             self.set_main("Resume", lambda: self._follow(document.workspace.train(resume=True)), command=resume)
         elif is_done:
-            self.set_main_to_next("Precision")
+            self.set_main_to_next("Build")
         elif draft.data is None and draft.goal == "train":
             self.set_main("Choose data…", self.data.ask_for_data)
         else:
@@ -302,8 +303,6 @@ class TrainPage(Page):
         self.start(self._job, lambda _: self.banner.show_success("PyTorch is installed."))
 
     def _compare(self) -> None:
-        from workbench_ui.pages.common.compare.dialog import CompareDialog
-
         CompareDialog(self.document, self, before_training=True).open()
 
     def _discard(self) -> None:
