@@ -29,6 +29,8 @@ def test_the_split_and_the_fingerprint_follow_the_content_and_not_the_place(tmp_
     moved = scanned(shutil.copytree(tmp_path / "a", tmp_path / "b"))
     assert moved.summary == first.summary
     assert names_in(moved.open()[1]) == names_in(first.open()[1])
+    later = scanned(tmp_path / "a", signature((3, 16, 16), (2,)), names=("y", "x"), keep_classes=True)
+    assert names_in(later.open()[1]) == names_in(first.open()[1])
     (tmp_path / "b/y/9.png").rename(tmp_path / "b/x/99.png")
     save(photo(999), tmp_path / "a/x/0.png")
     assert len({each.summary.fingerprint for each in (first, scanned(tmp_path / "a"), scanned(tmp_path / "b"))}) == 3

@@ -102,7 +102,9 @@ def scan(
     if is_held.any():
         is_held = _without_copies(sources[-1].examples, groups, is_training, is_held, notes)
     else:
-        strata = None if all_numbers is None or keep_classes else all_numbers[is_training]
+        # Classes that a training could learn are divided as it would, so a run that follows it holds out the same.
+        can_stratify = all_numbers is not None and _groups_by_class(all_numbers, groups, is_training)[1].min() > 1
+        strata = all_numbers[is_training] if all_numbers is not None and can_stratify else None
         names = [examples.samples.name_of(index) for index in np.flatnonzero(is_training).tolist()]
         is_held[is_training] = held_out_of(groups[is_training], strata, held_out, names)
         is_training &= ~is_held
@@ -234,9 +236,14 @@ def _given_parts(sources: Sequence[_Source], notes: list[str]) -> tuple[Array, A
     return np.resize(parts == "training", len(is_second)) & ~is_second, is_second
 
 
-def _check_classes(examples: Examples, classes: Classes, numbers: Array, groups: Array, is_training: Array) -> None:
+def _groups_by_class(numbers: Array, groups: Array, is_training: Array) -> tuple[Array, Array]:
+    """The classes that are present, and how many different samples each has."""
     pairs = np.unique(np.stack([numbers[is_training], groups[is_training]]), axis=1)
-    present, distinct = np.unique(pairs[0], return_counts=True)
+    return np.unique(pairs[0], return_counts=True)
+
+
+def _check_classes(examples: Examples, classes: Classes, numbers: Array, groups: Array, is_training: Array) -> None:
+    present, distinct = _groups_by_class(numbers, groups, is_training)
     if len(present) < 2:
         raise InputError(
             f"All the samples in {examples.place} are of one class, '{classes.names[present[0]]}'.",

@@ -37,8 +37,8 @@ _TABS = {
 }
 _REDRAW_MS, _TYPING_PAUSE_MS = 250, 500
 _NEEDS_PYTORCH = (
-    "Nothing else in the workbench does, so it is not installed at first.\n"
-    "Installing it downloads it with pip, which with its GPU libraries can be several gigabytes."
+    "Only training uses it, so it is not installed at first.\n"
+    "With its GPU libraries, the download can be several gigabytes."
 )
 
 
