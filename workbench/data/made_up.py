@@ -169,6 +169,8 @@ class MadeUpSamples(Samples):
 def _drawn(tensor: TensorInfo, shares: Array, ranges: Array) -> Array:
     """An input of whole numbers gets each of those in its range equally often."""
     dtype, (low, high) = np.dtype(tensor.dtype), ranges.T
+    least: float
+    most: float
     if dtype.kind in "biu":
         low, high = np.ceil(low), np.floor(high)
         least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -181,4 +183,4 @@ def _drawn(tensor: TensorInfo, shares: Array, ranges: Array) -> Array:
             f"The input '{tensor.name}' takes {dtype.name}, which cannot hold the values of its range.",
             f"Give a range that holds {'whole ' * (dtype.kind in 'biu')}numbers between {least:g} and {most:g}.",
         )
-    return values.astype(dtype)
+    return np.asarray(values, dtype)
