@@ -10,6 +10,7 @@ from workbench.bundle.manifest import ProvedEdit
 from workbench.jobs.scheduler import JobContext
 from workbench.network.findings import Finding
 from workbench.network.source import Attachment
+from workbench.project.recipe import WorkingNetwork
 from workbench.project.results import EvidenceResult
 from workbench.repair.edits import Edit, Evidence, Replace, is_network_wide
 from workbench.targets.registry import target_named
@@ -80,12 +81,23 @@ def set_recording(state: State, job: JobContext, location: str | None) -> Eviden
 
 
 def repair(state: State, job: JobContext, target: str) -> RepairReport:
-    """Apply each exact replacement that is not shown to change the outputs, as one change to undo.
+    """Make the exact replacements as one change to undo."""
+    target_named(target)
+    network, results, blockers = with_exact_replacements(job, current_network(state, job), target)
+    if not results:
+        return RepairReport((), blockers)
+    adopt(state, job, "Repair", network, results)
+    return RepairReport(proved_edits(state.project)[-len(results) :], blockers)
+
+
+def with_exact_replacements(
+    job: JobContext, network: WorkingNetwork, target: str
+) -> tuple[WorkingNetwork, list[EvidenceResult], tuple[Finding, ...]]:
+    """With each that is not shown to change the outputs, their evidence, and the blockers that remain.
 
     The network is checked again after each, since one blocker can hide another, and one upgrade can clear many.
     """
-    blockers = check(state, job, target)
-    network, results, tried = state.recipe.network, [], set[tuple[str, str]]()
+    blockers, results, tried = job.ask(tasks.repair.check, network, target), [], set[tuple[str, str]]()
     while finding := next((f for f in blockers if f.is_automatic and (f.layer, f.replacements[0]) not in tried), None):
         name = finding.replacements[0]
         alike = {f.layer for f in blockers if f.is_automatic and (f.op, f.replacements[0]) == (finding.op, name)}
@@ -102,7 +114,4 @@ def repair(state: State, job: JobContext, target: str) -> RepairReport:
         network = network.then(edit)
         results.append(EvidenceResult(key=network.key, evidence=evidence))
         blockers = job.ask(tasks.repair.check, network, target)
-    if not results:
-        return RepairReport((), blockers)
-    adopt(state, job, "Repair", network, results)
-    return RepairReport(proved_edits(state.project)[-len(results) :], blockers)
+    return network, results, blockers
