@@ -17,6 +17,7 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QFileDialo
 
 from workbench.network.builtin import SAMPLES
 from workbench_ui import app
+from workbench_ui.pages.measure.views import VIEWS
 from workbench_ui.pages.registry import PAGES
 from workbench_ui.window import Window
 
@@ -119,10 +120,10 @@ class Tour:
 
     def measure(self):
         page = self.window.page
-        for index in range(page.tabs.count()):
-            self.do(f"The tab {page.tabs.tabText(index)}", lambda index=index: page.tabs.setCurrentIndex(index))
+        for view in VIEWS:
+            self.do(f"The tab {view}", lambda view=view: page.show_tab(view))
             for name in ("ort-cpu-fp32", "ort-cpu-int8"):
-                self.do(f"An engine on {page.tabs.tabText(index)}", lambda name=name: self.document.select_engine(name))
+                self.do(f"An engine on {view}", lambda name=name: self.document.select_engine(name))
         self.do("The tab Which GPU", lambda: page.show_tab("Which GPU"))
         self.click("Add a GPU…")
         self.close_dialog()
@@ -130,9 +131,9 @@ class Tour:
         self.do("Select a layer on Layers", lambda: self.document.select_layers([self.document.summary.layers[9].name]))
         self.do("Save a chart", page.tab.card.menu.actions()[0].trigger, self.scratch / "chart.png")
         self.click("Profile", "Table", "Table")
-        self.do("The tab Overview", lambda: page.show_tab("Overview"))
+        self.do("The tab Accuracy", lambda: page.show_tab("Accuracy"))
         self.click("Measure all")
-        for name in ("Gate…", "Find the best engine…"):
+        for name in ("Gate…", "Compare…", "Find the best engine…"):
             self.click(name)
             self.close_dialog()
 

@@ -21,6 +21,7 @@ from PySide6.QtWidgets import (
 
 from tests.support import FIXTURES
 from workbench_ui.glossary import GLOSSARY
+from workbench_ui.pages.measure.views import VIEWS
 from workbench_ui.pages.registry import PAGES
 
 CONTROLS = (QAbstractButton, QAbstractScrollArea, QAbstractSpinBox, QComboBox, QLineEdit, QProgressBar, QTabBar)
@@ -80,9 +81,9 @@ def test_every_control_of_every_page_tab_and_dialog(user, tmp_path):
     user.click("Copy the command that checks")
     assert QApplication.clipboard().text().endswith("--latency-tolerance 2.5 --strict")
     look_at_dialog(lambda: None)
-    for index in range(user.page.tabs.count()):
-        user.page.tabs.setCurrentIndex(index)
-        assert user.page.tabs.tabToolTip(index)
+    look_at_dialog(lambda: user.click("Compare…"))
+    for view in VIEWS:
+        user.page.show_tab(view)
         look()
     user.page.show_tab("Which GPU")
     look_at_dialog(lambda: user.click("Add a GPU…"))

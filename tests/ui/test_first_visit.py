@@ -55,7 +55,7 @@ def test_a_lone_int8_engine_offers_the_fp32_one_that_its_speed_is_judged_by(user
     user.click("Build one in fp32")
     specs = [engine.spec for engine in user.document.workspace.engines]
     assert [(spec.precision, spec.batch) for spec in specs] == [("int8", 2), ("fp32", 2)]
-    assert "shows only beside" not in user.text_in(user.page.details)
+    assert "shows only beside" not in user.text_in(user.page)
 
 
 def test_the_code_that_exports_a_foreign_model_is_copied_ready_to_run(user, tmp_path):

@@ -63,14 +63,16 @@ def test_a_classifier_is_calibrated_built_measured_and_exported(user, tmp_path):
     user.click("Next: Measure")
     user.click("Measure all")
     assert user.status("Measure") == ("done", "up to date")
-    assert user.cells(user.page.table)[1][7:9] == ["1.0×", "100.0%"]
+    assert user.cells(user.page.table)[1] == ["ort-cpu-fp32", "✓ Good", "1.0×"]
+    assert user.page.answer.sentence.text() == user.document.workspace.advice.sentence
+    user.page.show_tab("Speed")
     times = sorted(engine.latency.p50_ms for engine in user.document.workspace.engines)
     items = user.page.tab.cards["latency"].plot.plotItem.items
     bars = [item.opts["x1"][0] for item in items if isinstance(item, pg.BarGraphItem)]
     assert bars[0] / bars[1] == pytest.approx(times[0] / times[1])
 
     user.click_row(user.page.table, "ort-cpu-int8")
-    user.click("Export…", user.page.details)
+    user.click("Export…", user.window.rail)
     wizard = QApplication.activeModalWidget()
     user.click("Next")
     user.click("Next")

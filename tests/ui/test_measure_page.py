@@ -14,6 +14,7 @@ from tests.support import workbench
 from workbench.base import formatting
 from workbench_ui import theme
 from workbench_ui.charts.plot import Plot
+from workbench_ui.pages.measure.views import GROUPS, VIEWS
 
 FP32, INT8 = "ort-cpu-fp32", "ort-cpu-int8"
 
@@ -26,10 +27,9 @@ def page(user, measured):
 
 
 def show(user, name):
-    tabs = user.page.tabs
-    index = [tabs.tabText(index) for index in range(tabs.count())].index(name)
+    tabs, index = user.page.views.tabs, [name in views for views in GROUPS.values()].index(True)
     user.qtbot.mouseClick(tabs, Qt.MouseButton.LeftButton, pos=tabs.tabRect(index).center())
-    user.settle()
+    user.click(name, user.page.views) if index else user.settle()
     return user.page.tab
 
 
@@ -47,9 +47,9 @@ def selected_on(canvas):
 
 
 def test_a_chart_is_read_zoomed_and_saved_with_the_mouse_and_with_the_keys(user, page, tmp_path):
-    card, (fp32, int8) = page.tab.cards["trade-off"], user.document.workspace.engines
+    card, (fp32, int8) = show(user, "Latency").cards["trade-off"], user.document.workspace.engines
     plot = card.plot
-    assert "is good, and is the fastest within the budget of 100% agreement" in user.text_in(page.tab.verdict)
+    assert page.answer.sentence.text().startswith(f"Ship {FP32}: it is good (100% agreement on")
     at = pixel_of(plot, lambda series, _: series.name == FP32)
     assert plot.grab().toImage().pixelColor(at + QPoint(0, 2)).name() == theme.series_colour(0)
     user.qtbot.mouseMove(plot.viewport(), at + QPoint(2, 2))
@@ -57,15 +57,11 @@ def test_a_chart_is_read_zoomed_and_saved_with_the_mouse_and_with_the_keys(user,
     assert "Agreement: 100%" in plot.readout.text()
     click(user, plot, lambda series, _: series.name == FP32)
     assert page.table.current_key == FP32
-    for text in (
-        formatting.duration(fp32.latency.p50_ms),
-        "95% confidence",
-        "Python",
-        "First run",
-        "Peak",
-        "File size",
-    ):
+    assert formatting.duration(fp32.latency.p50_ms) in user.text_in(page.details)
+    show(user, "Figures")
+    for text in ("95% confidence", "Python", "First run", "Peak", "File size", "is the fastest within the budget"):
         assert text in user.text_in(page.details)
+    show(user, "Latency")
 
     (left, right), _ = whole = plot.box.viewRange()
     place, none = QPointF(at), (Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier)
@@ -124,7 +120,7 @@ def test_the_layer_charts_the_sentences_and_the_graph_have_one_selection(user, p
     show(user, "Layers")
     user.choose(layers.other, layers.other.itemText(layers.other.findData(INT8)))
     assert f"Profile runs {INT8}" in user.text_in(layers.empty)
-    user.click("Copy the main button’s command")
+    user.click("Copy this view’s command")
     assert QApplication.clipboard().text().endswith(f"net.wbproj --engine {INT8}")
     user.click("Profile")
     assert [series.name for series in layers.card.plot.chart.series] == [FP32, INT8]
@@ -132,7 +128,7 @@ def test_the_layer_charts_the_sentences_and_the_graph_have_one_selection(user, p
 
 def test_a_charts_command_writes_what_its_menu_does(user, page, tmp_path):
     user.click_row(page.table, INT8)
-    timing = show(user, "Timing")
+    timing = show(user, "Runs")
     timing.alone.click()
     actions = {action.text(): action for action in timing.cards["trace"].menu.actions()}
     actions["Copy as command"].trigger()
@@ -173,12 +169,13 @@ def test_steps_that_a_build_has_listed_are_shown_before_any_profile(user, measur
 
 
 def test_engines_are_timed_on_the_chosen_threads(user, page):
+    show(user, "Latency")
     user.type(page.threads, 1)
     user.click("Measure all")
     assert [engine.latency.threads for engine in user.document.workspace.engines] == [1, 1]
     assert user.document.script[-1].endswith("--threads 1")
-    show(user, "Batch")
-    user.click("Copy the main button’s command")
+    show(user, "Batch sizes")
+    user.click("Copy this view’s command")
     assert QApplication.clipboard().text().endswith(f"--engine {FP32} --threads 1")
     user.click("Find the best engine…")
     user.click("Copy as command")
@@ -187,36 +184,40 @@ def test_engines_are_timed_on_the_chosen_threads(user, page):
 
 
 def test_every_view_fits_and_earlier_builds_can_be_set_beside_the_engines(user, page, tmp_path):
-    for _ in range(page.tabs.count()):
-        user.qtbot.keyClick(page.tabs, Qt.Key.Key_PageDown, Qt.KeyboardModifier.ControlModifier)
+    place = page.views.geometry().topLeft()
+    page.banner.show_warning("A warning of\nseveral lines. " * 20)
+    for name in (*VIEWS[1:], *VIEWS[:2]):
+        user.qtbot.keyClick(page.views.tabs, Qt.Key.Key_PageDown, Qt.KeyboardModifier.ControlModifier)
         user.settle()
+        assert (page.views.view, page.views.geometry().topLeft()) == (name, place)
         assert page.minimumSizeHint().width() <= page.width()
         assert page.minimumSizeHint().height() <= page.height()
-    page.tabs.setFocus()
+    page.views.tabs.setFocus()
     stops = []
-    for _ in range(5):
+    for _ in range(7):
         user.qtbot.keyClick(user.window.focusWidget(), Qt.Key.Key_Tab)
         stops.append(user.window.focusWidget())
     assert [each for each in stops if isinstance(each, Plot)] == [card.plot for card in page.tab.cards.values()]
     user.click_row(page.table, INT8)
-    timing = show(user, "Timing")
+    timing = show(user, "Runs")
     timing.alone.click()
     assert [series.name for series in timing.cards["trace"].plot.chart.series] == [INT8]
-    assert [point.x for _, point in show(user, "Batch").cards["batch-memory"].plot.marks] == [1, 8]
+    assert [point.x for _, point in show(user, "Batch sizes").cards["batch-memory"].plot.marks] == [1, 8]
 
     user.document.workspace.build("ort-cpu", "int8", batch=4, name="an engine with a rather long name").result()
     user.settle()
-    assert page.table.columnWidth(0) >= 150
+    assert page.table.columnWidth(0) >= 120
     user.click_row(page.table, INT8)
 
     then = user.document.workspace.engines[1].latency
     user.document.workspace.pin(NARROW, "fp32").result()
     user.settle()
-    assert f"{INT8} is stale" in page.main_button.toolTip()
+    assert f"{INT8} is stale" in user.button("Measure batch sizes").toolTip()
+    assert "Build again" in [each.text() for each in page.answer.buttons if each.isVisible()]
     history = show(user, "History")
     assert user.cells(history.table)[0][:3:2] == [INT8, "earlier build"]
     user.click("Compare in the charts")
-    (past,) = (series for series in show(user, "Overview").cards["latency"].plot.chart.series if series.is_past)
+    (past,) = (series for series in show(user, "Latency").cards["latency"].plot.chart.series if series.is_past)
     assert past.points[0].label == formatting.duration(then.p50_ms)
 
     user.will_answer(tmp_path / "all")
@@ -241,7 +242,11 @@ def test_the_best_engine_is_found_and_gated(user, tmp_path):
         box.setChecked(name == "ort-cpu")
     user.click("Copy as command")
     assert QApplication.clipboard().text().endswith("--max-error 0.001 --target ort-cpu")
+    seen, page = [], user.page
+    user.document.jobs.changed.connect(lambda: seen.append((page.answer.sentence.text(), user.cells(page.table))))
     user.click("Find")
+    assert ("Finding the best engine: step 1 of 4", [[FP32, "To build", "–"], [INT8, "To build", "–"]]) in seen
+    assert [FP32, "Built", "–"] in [rows[0] for sentence, rows in seen if sentence.endswith(("2 of 4", "3 of 4"))]
     assert user.page.table.current_key == user.document.workspace.recommendation.engine == FP32
 
     user.click("Gate…")

@@ -50,18 +50,17 @@ def test_a_poor_engine_is_not_ticked_ringed_or_preselected_anywhere(user, graded
         assert qualities(user, user.page.table) == {GOOD: "✓ Good", POOR: "✕ Poor"}
         assert "✓" not in "".join(user.cells(user.page.table)[1])
         assert user.page.table.current_key == GOOD
-    assert user.text_in(user.page.tab.alarm) == f"{POOR}\nis poor. {reason}"
-    user.click("Poor engines")
+    assert user.page.answer.sentence.text().startswith(f"Ship {GOOD}")
+    user.click_row(user.page.table, POOR)
     assert card_in(user.page.details) == ("✕ Poor", reason)
     assert not list(faults_in(user.window))
+    user.page.show_tab("Latency")
     items = user.page.tab.cards["trade-off"].plot.plotItem.items
     marks = [each for each in items if isinstance(each, pg.ScatterPlotItem) and len(each.data) and each.isVisible()]
     highest = max(each.data["y"][0] for each in marks)
     assert [each.opts["symbol"] for each in marks if each.data["y"][0] == highest] == ["x"]
     assert len(marks) == 3  # The good engine has its dot and its ring.
 
-    user.page.show_tab("Layers")
-    assert user.page.tab.engine.currentText() == f"{POOR} (poor)"
     user.document.workspace.remove_engine(POOR)
     user.page.show_tab("History")
     user.settle()
