@@ -10,12 +10,14 @@ from workbench.viewmodel import Choice
 from workbench_ui.widgets.controls import IconButton, IconLabel, button, label, set_help
 from workbench_ui.widgets.layout import Card, Grow, clear, column, row
 
-_LONGEST_TITLE = 88
+_LONGEST_TITLE = 120
 
 
 class QuestionCard(Card):
     dismissed = Signal()
     columns_wanted = Signal()
+    # The Choice whose button is checked now, before it is used.
+    marked = Signal(object)
 
     def __init__(self, *, offers_columns: bool = False) -> None:
         """With `offers_columns`, a question about a table has a button that emits `columns_wanted`."""
@@ -28,6 +30,7 @@ class QuestionCard(Card):
         self._title = label(look="strong")
         self._options, self._group = column(gap=0), QButtonGroup(self)
         self._other = button("Other columns…", self.columns_wanted.emit)
+        self._group.idToggled.connect(self._tell_marked)
         self._go = button("Use this", self._answer, "main")
         foot = row(self._go, self._other, Grow(self._advice))
         words = column(self._title, 3, self._problem, 6, self._options, 8, foot, None, gap=0, pad=(0, 6))
@@ -66,6 +69,10 @@ class QuestionCard(Card):
         self.question = None
         self.hide()
         self.dismissed.emit()
+
+    def _tell_marked(self, number: int, is_checked: bool) -> None:
+        if is_checked and self.question is not None:
+            self.marked.emit(self.question.choices[number])
 
     def _answer(self) -> None:
         assert self.question is not None
