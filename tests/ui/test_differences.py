@@ -85,7 +85,7 @@ def test_two_networks_are_compared_and_their_samples_stay_in_view_during_a_timin
     dialog = QApplication.activeModalWidget()
     assert "Choose a project" in user.button("Compare").toolTip()
     user.will_answer(colour_network(tmp_path / "b.onnx", COLOURS[::-1]))
-    dialog.form.other.activated.emit(0)
+    user.click("Choose a network…")
     user.choose(dialog.form.preprocess, "The same as this project’s")
     user.click("Compare")
     assert dialog.sentence.text().startswith("Against b.onnx, a.onnx is less accurate (75.0% top-1 against 100.0%")

@@ -121,11 +121,11 @@ class Differences:
             point = Point(x, y, worst.get(index, ""), notes=notes, is_marked=(index, channel) in ringed, sample=index)
             by_series.setdefault(channel if is_apart else 0, []).append(point)
         series = [
-            Series(f"{values.output}{f'[{at}]' * is_apart}", "cloud", tuple(found), at, in_legend=is_apart)
+            Series(f"[{at}]" if is_apart else values.output, "cloud", tuple(found), at, in_legend=is_apart)
             for at, found in sorted(by_series.items())
         ]
         ends = tuple(Point(end, end) for end in (min(points.network), max(points.network)))
-        caption = f"{values.output}. On the dashed line the two are equal"
+        caption = f"{values.output}: each sample’s worst values"
         title = f"{self.sides[1]} against {self.sides[0][:1].lower()}{self.sides[0][1:]}"
         first, second = map(Axis, self.sides)
         return Chart("values", title, caption, first, second, (*series, Series("Equal", "guide", ends)))

@@ -20,7 +20,7 @@ from workbench_ui.widgets.layout import Dialog, Grow, ScrollArea, add_to, card, 
 from workbench_ui.widgets.messages import Banner, EmptyState
 from workbench_ui.widgets.table import Column, Row, Table
 
-_SIZE, _FORM_WIDTH = QSize(1180, 640), 380
+_SIZE, _MARGINS, _FORM_WIDTH = QSize(1300, 800), QSize(80, 70), 380
 _ABOUT = "Both networks are built, and run on the same samples. Neither project changes."
 # Opening a sample in Try closes the dialog. It comes back with its result, while the network and the data are the same.
 _last: WeakKeyDictionary[Workspace, tuple[object, dict[str, Any], Comparison]] = WeakKeyDictionary()
@@ -30,7 +30,7 @@ class CompareDialog(Dialog):
     def __init__(self, document: Document, parent: QWidget, *, before_training: bool = False) -> None:
         """With `before_training`, it starts that comparison at once."""
         super().__init__("Compare two networks", parent)
-        self.resize(self.screen().availableSize().boundedTo(_SIZE))
+        self.resize((parent.window().size() - _MARGINS).boundedTo(_SIZE))
         self._document = document
         self._job: Job[Comparison] | None = None
         self.comparison: Comparison | None = None
@@ -41,7 +41,8 @@ class CompareDialog(Dialog):
         self.sentence, self.notes = label(look="strong", wrap=True, selectable=True), label(look="small", wrap=True)
         self._figures = column()
         self.table: Table | None = None
-        self._empty, self._views = EmptyState("compare-horizontal", "Nothing compared yet", _ABOUT), column(gap=5)
+        self._choose = button("Choose a network…", self.form.other.ask)
+        self._empty, self._views = EmptyState("compare-horizontal", "", "", self._choose), column(gap=5)
         self._answer = card(self.sentence, self.notes, gap=3, pad=12)
         self._status, self._bar = ElidedLabel(tone="muted"), named(QProgressBar(textVisible=False), "Progress")
         self._bar.setFixedWidth(160)
@@ -133,6 +134,7 @@ class CompareDialog(Dialog):
     def _refresh(self) -> None:
         found, is_running = self.comparison, self._job is not None
         has_samples = found is not None and bool(Differences.between(found).aspects)
+        self._choose.setVisible(self.form.why_not is not None)
         self._answer.setVisible(found is not None)
         self._shown.setVisible(has_samples)
         self._empty.setVisible(not has_samples)

@@ -45,6 +45,10 @@ class _PlaceField(QComboBox):
             self.addItem(text, _ASK)
         self.setCurrentIndex(self.findData(place or ""))
 
+    def ask(self) -> None:
+        """In the last of its ways."""
+        self._take(self.count() - 1)
+
     def _take(self, index: int) -> None:
         place = self.itemData(index)
         self.show_place((self._askers[self.itemText(index)]() or self.place) if place == _ASK else place or None)
