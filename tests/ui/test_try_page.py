@@ -59,13 +59,13 @@ def test_a_policy_from_typing_to_int8_beside_it(user, tmp_path):
     user.click("Compare with int8…")
     user.click("Make them up")
     both = answered(user)
-    assert both.engine_name == page.engine_choice.currentText() == "ort-cpu-int8"
+    assert both.engine_name == page.beside.combo.currentText() == "ort-cpu-int8"
     np.testing.assert_allclose(both.engine.output, both.network.output, atol=0.3)
     assert "ort-cpu-int8 differs from the network by at most" in page.headline.text()
     user.click("Copy the command that gives this answer")
     assert parsed(QApplication.clipboard().text().split()[1:])["values"] == ["-1,2,3"]
 
-    user.type(first.field, "50")
+    user.type(page.fields.rows[0].field, "50")
     assert answered(user).engine.output[0] < 10
     assert "x[0] is outside the calibration data" in page.banner.text
     user.choose(page.view.sweep.second, "x[2]")
@@ -73,6 +73,7 @@ def test_a_policy_from_typing_to_int8_beside_it(user, tmp_path):
     assert page.banner.isVisible() and page.view.sweep.maps[1].isVisible()
     user.qtbot.keyClick(page.view.sweep.maps[0], Qt.Key.Key_Down)
     assert answered(user).sample.rows["x"].tolist() == [[50, 2, pytest.approx(2.9)]]
+    assert page.fields.range_of(2) == (-1, 3)
 
     psutil.Process(user.document.workspace._jobs.predicting.process._process.pid).kill()
     user.wait_until(lambda: not user.document.workspace._jobs.predicting._process.can_serve)

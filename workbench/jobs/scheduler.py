@@ -20,6 +20,7 @@ from workbench.jobs.reporter import Reporter
 from workbench.jobs.request import Arguments, Progress, Request, Result, Task
 from workbench.jobs.warm_worker import WarmWorker
 
+WAITING_FOR_A_TIMING = "Waiting for a timing to end"
 _POLL_S = 0.05
 _MOST_AT_ONCE = 64
 _Kind = Literal["quick", "long", "overlapping", "unqueued", "interactive"]
@@ -100,7 +101,7 @@ class JobContext(Reporter):
         def while_waiting() -> None:
             self.stop_if_superseded()
             if self._scheduler.timings:
-                self.progress("Waiting for a timing to end")
+                self.progress(WAITING_FOR_A_TIMING)
 
         with self._scheduler.predicting.held(while_waiting):
             return self._send(self._scheduler.predicting.process, self._request(task, args, kwargs), QUICK_TASK_S)

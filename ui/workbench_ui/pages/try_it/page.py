@@ -9,15 +9,8 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence, QShortcut
 
 from workbench import Cancelled, InputError, Question, WorkbenchError
-from workbench.viewmodel import (
-    Choice,
-    Engine,
-    Sample,
-    TypedSample,
-    dropped,
-    live_answers,
-    live_charts,
-)
+from workbench.jobs.scheduler import WAITING_FOR_A_TIMING
+from workbench.viewmodel import Choice, Sample, TypedSample, dropped, live_answers, live_charts
 from workbench.viewmodel.predictions import DeviceInUse, InputForm, NeedsRebuilding, SideBySide, Swept, headline
 from workbench_ui import dialogs, drops, theme
 from workbench_ui.document import Document
@@ -25,6 +18,7 @@ from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.common.question_card import QuestionCard
 from workbench_ui.pages.try_it import next_step
 from workbench_ui.pages.try_it.answer_view import AnswerView
+from workbench_ui.pages.try_it.engine_choice import EngineChoice
 from workbench_ui.pages.try_it.layer_view import LayerView
 from workbench_ui.pages.try_it.no_answer import NoAnswer
 from workbench_ui.pages.try_it.requests import Request, Requests
@@ -32,11 +26,11 @@ from workbench_ui.pages.try_it.sample_bar import SampleBar
 from workbench_ui.pages.try_it.sweep_card import SweepCard
 from workbench_ui.pages.try_it.value_answer import CurvesCard
 from workbench_ui.pages.try_it.value_fields import ValueFields
-from workbench_ui.widgets.controls import ElidedLabel, label, narrow_combo, restyle, set_items
+from workbench_ui.widgets.controls import ElidedLabel, restyle
 from workbench_ui.widgets.copy_command import copy_command_icon
 from workbench_ui.widgets.layout import Grow, add_to, column, frame, row
 
-_NO_ENGINE, _RETRY_MS = "no engine", 1000
+_RETRY_MS = 1000
 
 
 class TryPage(Page):
@@ -54,25 +48,22 @@ class TryPage(Page):
         self.answer: SideBySide | None = None
         self._failure: WorkbenchError | None = None
         self._threshold: float | None = None
-        self._hidden_engine: str | None = None
         self._drawn: object = None
-        self._said = ""
+        self._sentence, self._said = ("", False), ""
 
-        self.engine_choice = narrow_combo("The engine beside the network", 15)
-        self.engine_choice.activated.connect(self._choose_engine)
-        self._ran_in = ElidedLabel(tone="muted")
-        self._beside = frame(row(label("Beside", tone="muted"), self.engine_choice, self._ran_in, 4, gap=8))
+        self.beside = EngineChoice(document)
+        self.beside.changed.connect(self.refresh)
         self._copy = copy_command_icon("Copy the command that gives this answer", self._command)
-        add_to(self.tools, self._copy, self._beside)
+        add_to(self.tools, self._copy, self.beside)
         self.bar = SampleBar(document)
         self.bar.chosen.connect(self.try_sample)
         self.headline = ElidedLabel(look="strong")
         self.view = AnswerView(document)
         self.view.changed.connect(self.refresh)
         self.view.threshold_moved.connect(self._move_threshold)
-        self.view.picked.connect(self._pick)
         self.fields = ValueFields()
         self.fields.edited.connect(lambda: self.try_sample(TypedSample(self.fields.values)))
+        self.view.picked.connect(self.fields.move_values)
         self.bar.text_pasted.connect(self.fields.take_text)
         self.question = QuestionCard()
         self.question.dismissed.connect(self._go_back)
@@ -86,8 +77,9 @@ class TryPage(Page):
             "Ctrl+V": self.bar.paste,
             "Alt+Left": partial(self.bar.step, -1),
             "Alt+Right": partial(self.bar.step, 1),
+            "Ctrl+PgUp": partial(self.view.step_tab, -1),
+            "Ctrl+PgDown": partial(self.view.step_tab, 1),
         }
-        keys |= {"Ctrl+PgUp": partial(self.view.step_tab, -1), "Ctrl+PgDown": partial(self.view.step_tab, 1)}
         for key, action in keys.items():
             QShortcut(QKeySequence(key), self, action, context=Qt.ShortcutContext.WindowShortcut)
 
@@ -99,15 +91,10 @@ class TryPage(Page):
         self.fields.parts.insertWidget(3, curves, 1)
         return curves
 
-    @property
-    def engine(self) -> Engine | None:
-        engine = self.document.engine
-        return None if engine is None or engine.name == self._hidden_engine else engine
-
     def enter(self) -> None:
         document = self.document
         if document.tried_sample is not None:
-            sample, document.tried_sample, self._hidden_engine = document.tried_sample, None, None
+            sample, document.tried_sample, self.beside.left_out = document.tried_sample, None, None
             self.try_sample(sample)
             self.view.show_tab("Answer")
 
@@ -144,7 +131,8 @@ class TryPage(Page):
     def refresh(self) -> None:
         self._ask()
         form, both, is_asking = self.form, self.answer, self.question.is_open
-        self._show_engines()
+        self.beside.refresh()
+        self._show_main_button()
         self.subtitle.setText(live_answers.setting_in_words(self.document, form))
         self.bar.setVisible(form is not None)
         shown = self._answered[0] if self._answered and both and not is_asking else self.sample
@@ -176,7 +164,7 @@ class TryPage(Page):
         if self.form is None or (sample := self.sample) is None:
             return None
         recipe, settings = self.document.project.recipe, self._settings
-        engine = None if self.question.is_open else self.engine
+        engine = None if self.question.is_open else self.beside.engine
         built = engine and (engine.name, engine.key, engine.build and engine.build.build_id, self.document.cluster)
         return Request(
             "answer",
@@ -239,7 +227,7 @@ class TryPage(Page):
             self.bar.notice.show_error(error)
             self.sample = None
         else:
-            self.answer, self._failure = None, error
+            self.answer, self._answered, self._failure = None, None, error
 
     def _fail(self, error: WorkbenchError) -> None:
         self.form, self.answer, self._answered, self._failure = None, None, None, error
@@ -276,19 +264,9 @@ class TryPage(Page):
         self.setFocus()
         self.refresh()
 
-    def _choose_engine(self) -> None:
-        name, current = self.engine_choice.currentData(), self.document.engine
-        self._hidden_engine = None if name or current is None else current.name
-        if name:
-            self.document.select_engine(name)
-        self.refresh()
-
     def _move_threshold(self, threshold: float) -> None:
         self._threshold = threshold
         self._ask()
-
-    def _pick(self, chosen: dict[int, float]) -> None:
-        self.fields.take([chosen.get(place, value) for place, value in enumerate(self.fields.values)])
 
     def _command(self) -> str:
         words = self._answered and self.answer and live_answers.predict_command(*self._answered, self.answer)
@@ -300,33 +278,22 @@ class TryPage(Page):
 
     # Drawing
 
-    def _show_engines(self) -> None:
-        document, engine, engines = self.document, self.engine, self.document.workspace.engines
-        set_items(
-            self.engine_choice,
-            {each.name: each.name for each in engines} | {_NO_ENGINE: ""},
-            engine.name if engine else "",
-        )
-        self._beside.setVisible(bool(engines))
-        self._ran_in.setText(live_answers.engine_in_words(engine) if engine else "")
+    def _show_main_button(self) -> None:
+        engine = self.beside.engine
         if engine and self.answer and isinstance(self.answer.engine_error, NeedsRebuilding):
             step = next_step.rebuild_step(self, engine, self._try_again)
         else:
             step = next_step.repair_step(self) or next_step.usual_step(self, self.form, self._ranges)
-        why_not = "Wait for its job to end." if self.is_busy else document.missing_files
+        why_not = "Wait for its job to end." if self.is_busy else self.document.missing_files
         self.set_main(step.title, step.take, why_not, step.command)
 
     def _ranges(self) -> list[tuple[float, float]]:
         return list(map(self.fields.range_of, range(len(self.form.sliders) if self.form else 0)))
 
     def _show_answer(self, both: SideBySide, form: InputForm) -> None:
-        sentence, is_other = headline(both)
-        is_outdated = self.requests.slow is not None and self.requests.is_waiting_for("answer")
-        self.headline.setText(sentence)
-        restyle(self.headline, tone="muted" if is_outdated else "warning" if is_other else "")
         drawn = both, self.view.tab, theme.colours(), self.document.selection, id(self.document.summary)
         if drawn != self._drawn:
-            self._drawn = drawn
+            self._drawn, self._sentence = drawn, headline(both)
             self.view.show_answer(both, form)
             if self.view.shows(SweepCard) and self.requests.is_idle:
                 self.view.sweep.draw()
@@ -336,11 +303,14 @@ class TryPage(Page):
                 self.input_curves.show_sequences(live_charts.input_sequences(both.sample))
         if "input_curves" in vars(self):
             self.input_curves.setVisible(not form.sliders)
+        is_outdated = self.requests.slow is not None and self.requests.is_waiting_for("form", "answer")
+        self.headline.setText("Working out the new answer…" if is_outdated else self._sentence[0])
+        restyle(self.headline, tone="muted" if is_outdated else "warning" if self._sentence[1] else "")
 
     def _say_why_empty(self) -> None:
         failure, form = self.document.failure or self._failure, self.form
         if self.question.is_open and self.requests.is_idle:
-            self.empty.show_waiting("The answer waits for yours")
+            self.empty.show_waiting("Choose above to see the answer")
         elif failure is None and form is not None and self.sample is None:
             choose = next_step.Step(self.bar.choose.text(), self.bar.ask_for_file)
             self.empty.invite(choose, takes_pictures=form.takes_pictures)
@@ -354,8 +324,8 @@ class TryPage(Page):
     def _show_notice(self) -> None:
         """Each is shown once, so that it stays dismissed, and it goes when it no longer holds."""
         both, form, slow = self.answer, self.form, self.requests.slow
-        is_held_up = slow is not None and self.document.jobs.has_user_jobs and "timing" in slow.progress.message
-        warning = live_answers.warning_about(both, form, self.engine) if both and form else ""
+        is_held_up = slow is not None and slow.progress.message == WAITING_FOR_A_TIMING
+        warning = live_answers.warning_about(both, form, self.beside.engine) if both and form else ""
         lacks_names = both is not None and not self.question.is_open and live_answers.lacks_class_names(both)
         note = "The answer waits until the timing has ended, so as not to disturb it." * is_held_up
         text = note or warning or "The classes have no names yet." * lacks_names

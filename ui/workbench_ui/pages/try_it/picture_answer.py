@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QImage
-from PySide6.QtWidgets import QCheckBox, QLabel, QSlider, QWidget
+from PySide6.QtWidgets import QBoxLayout, QCheckBox, QLabel, QSlider, QWidget
 
 from workbench.viewmodel import live_answers
 from workbench.viewmodel.predictions import LoadedSample, Prediction, SideBySide, class_title, share
@@ -60,7 +60,8 @@ class PictureAnswer(QWidget):
         self.network.view.move_with(self.engine.view)
         self.network_classes = ClassesCard("The network’s best classes", live_answers.NETWORK_COLOUR)
         self.engine_classes = ClassesCard("The engine’s best classes", live_answers.ENGINE_COLOUR)
-        self._classes = frame(column(Grow(self.network_classes), Grow(self.engine_classes)))
+        self._cards = column(Grow(self.network_classes), Grow(self.engine_classes))
+        self._classes = frame(self._cards)
 
         self.threshold = named(QSlider(Qt.Orientation.Horizontal, maximum=100, pageStep=10), "Threshold")
         self.threshold.setFixedWidth(150)
@@ -83,6 +84,8 @@ class PictureAnswer(QWidget):
         self.network.setVisible(both.sample.picture is not None)
         self.engine.setVisible(has_engine and not is_classes)
         self._classes.setVisible(is_classes)
+        ways = QBoxLayout.Direction
+        self._cards.setDirection(ways.LeftToRight if both.sample.picture is None else ways.TopToBottom)
         self._foot.setVisible(not is_classes)
         if is_classes:
             self.network.title.setText("Picture")

@@ -25,7 +25,7 @@ class Request:
 
 
 class Requests(QObject):
-    """Most end within milliseconds, so only a slow or a failed one goes to the jobs bar, with its log and Cancel."""
+    """Most end within milliseconds, so only a slow one, with its Cancel, or a failed one is shown in the jobs bar."""
 
     # One has ended, or has become slow.
     changed = Signal()
@@ -47,8 +47,8 @@ class Requests(QObject):
     def is_idle(self) -> bool:
         return not self._open
 
-    def is_waiting_for(self, kind: str) -> bool:
-        return any(request.kind == kind for request in self._open.values())
+    def is_waiting_for(self, *kinds: str) -> bool:
+        return any(request.kind in kinds for request in self._open.values())
 
     def follow(self, *wanted: Request | None) -> None:
         """Start the first that has not been asked yet, once those before it have ended."""
@@ -80,21 +80,21 @@ class Requests(QObject):
 
     def _note_slow(self) -> None:
         if running := next((job for job in self._open if not job.has_ended), None):
-            self.slow = self._monitor.watch(running, routine=True)
+            self.slow = self._monitor.watch(running, routine=True, logged=False)  # A log would keep its result.
             self.changed.emit()
 
     @Slot(object)
     def _receive(self, job: Job[Any]) -> None:
         if (request := self._open.pop(job, None)) is None:
             return
-        is_latest, was_watched, self.slow = self._latest.get(request.kind) is request, job is self.slow, None
+        is_latest, self.slow = self._latest.get(request.kind) is request, None
         self._timer.start() if self._open else self._timer.stop()
         if job.state == "done":
             request.on_done(job.result(), is_latest)
         elif is_latest and job.state == "cancelled" and job is not self._last:
             del self._latest[request.kind]  # One of another kind has superseded it.
         elif is_latest and job.error is not None:
-            if not was_watched and type(job.error) is WorkbenchError:
+            if type(job.error) is WorkbenchError:
                 self._monitor.watch(job, routine=True)
             request.on_error(job.error)
         self.changed.emit()

@@ -96,7 +96,7 @@ class SampleBar(QWidget):
         elif given.hasImage():
             image, jobs = QImage(given.imageData()), self._document.jobs
             job = jobs.start("Read the pasted picture", lambda: PastedPicture(_as_png(image)))
-            jobs.watch(job, self.chosen.emit, self.notice.show_error, routine=True, owner=self)
+            jobs.watch(job, self.chosen.emit, self.notice.show_error, routine=True, owner=self, logged=False)
         else:
             wanted = "picture" if self._takes_pictures else "numbers"
             self.notice.show_error(InputError(f"The clipboard holds no {wanted}.", "Copy first, or choose a file."))

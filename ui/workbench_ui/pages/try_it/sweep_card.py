@@ -41,7 +41,7 @@ class SweepCard(Card):
             gap=8,
         )
         self.plot, self.scale, self._problem = Plot(), ColourScale(), label(tone="muted", wrap=True)
-        self.plot.picked.connect(lambda _, point: self.picked.emit({self.places[0]: point.x}))
+        self.plot.picked.connect(lambda _, point: self.picked.emit({self.places[0]: float(f"{point.x:.7g}")}))
         self.maps = HeatMap("The network’s map"), HeatMap("The engine’s map")
         for each in self.maps:
             each.moved.connect(self._pick_on_map)

@@ -40,7 +40,7 @@ class ValueRow(QWidget):
         self.slider = named(_Slider(Qt.Orientation.Horizontal), f"Slider of {spec.label}")
         self.slider.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.slider.valueChanged.connect(self._slide)
-        self.field = named(QLineEdit(maxLength=_LONGEST_LINE), spec.label)
+        self.field = named(QLineEdit(maxLength=_LONGEST_LINE, acceptDrops=False), spec.label)
         self.field.setFixedWidth(76)
         self.field.textEdited.connect(lambda: self._read(is_finished=False))
         self.field.editingFinished.connect(lambda: self._read(is_finished=True) if self.field.isModified() else None)
@@ -52,13 +52,19 @@ class ValueRow(QWidget):
         self._place_slider(value)
         self._write(value)
 
+    def move_to(self, value: float) -> None:
+        """Within the present range, which stays."""
+        self._place_slider(value, (self.low, self.high))
+        self._write(value)
+
     def _write(self, value: float) -> None:
         self.field.setText(number(value))
         self.field.setCursorPosition(0)
         _mark(self.field, self.error, None)
 
-    def _place_slider(self, value: float) -> None:
-        self.value, self.low, self.high = value, min(self.spec.low, value), max(self.spec.high, value)
+    def _place_slider(self, value: float, ends: tuple[float, float] | None = None) -> None:
+        low, high = ends or (self.spec.low, self.spec.high)
+        self.value, self.low, self.high = value, min(low, value), max(high, value)
         steps = int(min(self.high - self.low, _STEPS)) if self.spec.is_whole else _STEPS
         with QSignalBlocker(self.slider):
             self.slider.setRange(0, steps)
@@ -97,7 +103,7 @@ class ValueFields(Card):
         self.form: InputForm | None = None
         self.values: tuple[float, ...] = ()
         self.rows: list[ValueRow] = []
-        self.line = named(QLineEdit(maxLength=_LONGEST_LINE), "All the values")
+        self.line = named(QLineEdit(maxLength=_LONGEST_LINE, acceptDrops=False), "All the values")
         self.line.textEdited.connect(lambda: self._read_line(is_finished=False))
         self.line.editingFinished.connect(lambda: self._read_line(is_finished=True) if self.line.isModified() else None)
         self.line_error, self._ranges = label(look="small", tone="bad", wrap=True), label(look="small", wrap=True)
@@ -136,20 +142,22 @@ class ValueFields(Card):
         self._set(values)
         self._write_line()
 
-    def set_value(self, place: int, value: float) -> None:
-        self.take((*self.values[:place], value, *self.values[place + 1 :]))
-
-    def take(self, values: Sequence[float]) -> None:
-        self.show_values(values)
-        self.edited.emit()
+    def move_values(self, chosen: dict[int, float]) -> None:
+        """By their places, as if their sliders were moved."""
+        for place, value in chosen.items():
+            if place < len(self.rows):
+                self.rows[place].move_to(value)
+        self._follow_rows()
 
     def reset(self) -> None:
         assert self.form is not None
-        self.take([each.start for each in self.form.sliders])
+        self.show_values([each.start for each in self.form.sliders])
+        self.edited.emit()
 
     def take_text(self, text: str) -> None:
-        self.line.setText(text.strip())
-        self._read_line(is_finished=True)
+        if self.form is not None:
+            self.line.setText(text.strip())
+            self._read_line(is_finished=True)
 
     def range_of(self, place: int) -> tuple[float, float]:
         assert self.form is not None
