@@ -16,7 +16,7 @@ TIME_COLUMNS = ("Precision", "Step", "Samples a second", "Speed-up", "Memory", "
 
 def time_cells(times: PrecisionTimes, row: PrecisionTime) -> list[str]:
     if row.step_ms is None or row.samples_per_second is None or row.memory is None:
-        return [row.precision, *[ABSENT] * (len(TIME_COLUMNS) - 1)]
+        return [row.precision, "not timed", *[ABSENT] * (len(TIME_COLUMNS) - 2)]
     speedup = times.speedup(row)
     return [
         row.precision,

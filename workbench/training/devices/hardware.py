@@ -58,7 +58,7 @@ def missing_support(device: torch.device, policy: PrecisionPolicy) -> str:
 def set_arithmetic(device: torch.device, policy: PrecisionPolicy) -> None:
     """PyTorch lets cuDNN round fp32 to TF32 unless it is told otherwise."""
     if device.type == "cuda":
-        # PyTorch's compiler reads these switches, and fails if the newer `fp32_precision` ones were used to set them.
+        # These two cover products, convolutions and recurrent layers. They must not be mixed with `fp32_precision`.
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = policy.allows_tf32
         torch.backends.cudnn.benchmark = True
 

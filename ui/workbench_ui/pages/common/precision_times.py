@@ -64,7 +64,7 @@ class PrecisionTimesDialog(Dialog):
                 pad=theme.PAD + 4,
             )
         )
-        self.setMinimumHeight(500)
+        self.setMinimumHeight(460)
         self.table.show_rows([Row(name, [name, *[""] * (len(_COLUMNS) - 1)]) for name in POLICIES])
         self._job: Job[PrecisionTimes] = document.workspace.time_precisions(device, batch_size=share, layers=layers)
         document.jobs.changed.connect(self._follow)

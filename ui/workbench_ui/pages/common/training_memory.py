@@ -2,15 +2,16 @@
 
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPaintEvent
-from PySide6.QtWidgets import QGridLayout, QLabel, QWidget
+from PySide6.QtWidgets import QGridLayout, QWidget
 
 from workbench.base.formatting import scaled
 from workbench.viewmodel.training_devices import MemoryPlan
 from workbench_ui import theme
+from workbench_ui.pages.common.series_key import SeriesKey
 from workbench_ui.widgets.controls import label, set_help
 from workbench_ui.widgets.layout import clear, column, frame, row
 
-_BAR, _DOT, _THINNEST, _SEAM = 10, 10, 2, 1
+_BAR, _THINNEST, _SEAM = 10, 2, 1
 _MEANINGS = {
     "Weights": "The network's own weights and statistics.",
     "Gradients": "One for each weight that is trained.",
@@ -44,8 +45,7 @@ class MemoryBar(QWidget):
         self._sentence.setText(plan.sentence)
         self._bar.show_sizes(list(plan.parts.values()))
         for index, (name, size) in enumerate(plan.parts.items()):
-            dot = QLabel(pixmap=theme.dot(theme.series_colour(index)).pixmap(_DOT, _DOT))
-            entry = frame(row(dot, label(f"{name} {scaled(size, 'B')}", "small"), None, gap=5))
+            entry = frame(row(SeriesKey(index), label(f"{name} {scaled(size, 'B')}", "small"), None, gap=5))
             set_help(entry, _MEANINGS[name])
             self._key.addWidget(entry, *divmod(index, self._columns))
 

@@ -10,10 +10,11 @@ from PySide6.QtWidgets import QWidget
 
 from workbench.viewmodel import Estimate, Estimates, Limit, roughly
 from workbench_ui import theme
+from workbench_ui.pages.common.series_key import SeriesKey
 from workbench_ui.widgets.controls import label, set_help
 from workbench_ui.widgets.layout import ScrollArea, add_to, clear, column, frame, row
 
-_LINE, _BAR, _KEY = 18, 10, 9
+_LINE, _BAR = 18, 10
 _LIMITS: tuple[Limit, ...] = get_args(Limit)
 
 
@@ -39,19 +40,8 @@ def _kept_with_units(sentence: str) -> str:
 
 
 def legend() -> QWidget:
-    keys = (row(_Key(index), label(limit.capitalize(), "small"), gap=4) for index, limit in enumerate(_LIMITS))
+    keys = (row(SeriesKey(index), label(limit.capitalize(), "small"), gap=4) for index, limit in enumerate(_LIMITS))
     return frame(row(label("Time goes to", "small"), *keys, None))
-
-
-class _Key(QWidget):
-    def __init__(self, index: int) -> None:
-        super().__init__()
-        self._index = index
-        self.setFixedSize(_KEY, _KEY)
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        with QPainter(self) as painter:
-            painter.fillRect(self.rect(), QColor(theme.series_colour(self._index)))
 
 
 class _Bars(QWidget):
