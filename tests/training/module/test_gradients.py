@@ -47,6 +47,15 @@ def test_gradients_match_pytorch_s_own(tmp_path, kind, batching):
 
 
 @pytest.mark.sweep(1)
+@pytest.mark.parametrize("kind", [ResNet, AlexNet, ViT, Lstm, SegNet])
+def test_every_tensor_follows_the_module_to_another_device(tmp_path, kind):
+    """PyTorch's meta device stands in for a GPU. It too refuses a tensor that has stayed on the host."""
+    network = TrainableNetwork(exported(made(kind), tmp_path)).to("meta").train()
+    network(torch.zeros(5, *kind.shape, device="meta"))[0].sum().backward()
+    assert {weight.grad.device.type for weight in network.parameters()} == {"meta"}
+
+
+@pytest.mark.sweep(1)
 @pytest.mark.parametrize(
     ("kind", "options", "batching"),
     [

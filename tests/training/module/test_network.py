@@ -303,12 +303,24 @@ def test_an_operator_that_is_missing_is_named_only_if_it_is_needed(tmp_path):
 
 @pytest.mark.sweep(2)
 @pytest.mark.parametrize(
-    ("name", "count"),
+    ("name", "fixed"),
     [
-        ("onnx/mnist_cntk.onnx", 5994),
+        ("onnx/mnist_cntk.onnx", set()),
+        ("onnx/keras_mlp_tf2onnx.onnx", set()),
+        ("onnx/gtcrn_gru.onnx", set()),
+        ("onnx/policy_sb3_ppo.onnx", set()),
+        ("onnx/policy_dynamo_external/policy.onnx", set()),
+        ("onnx/policy_go1_tf2onnx.onnx", {"mlp_1/sub/ReadVariableOp:0", "ConstantFolding/mlp_1/truediv_recip:0"}),
+        ("onnx/squeezenet_fp16_caffe2.onnx", set()),
+        ("matlab/attitude_controller.onnx", {"input_Mean"}),
+        ("matlab/pi_sac_agent_2026.mat", {"action_scale.by", "action_shift.by"}),
+        ("matlab/simreal_policy_DAGNetwork.mat", set()),
+        ("matlab/traffic_cnn.onnx", {"Input_Mean"}),
+        ("matlab/traffic_cnn_SeriesNetwork.mat", {"Input.Centre"}),
     ],
 )
-def test_every_weight_of_other_people_s_networks_gets_a_gradient(name, count):
+def test_every_weight_of_other_people_s_networks_gets_a_gradient(name, fixed):
     module = TrainableNetwork(read_network(str(real_file(name)), Reporter(), part=None, may_download=False)[0])
     assert check_network(module) == ()
-    assert sum(weight.numel() for weight in module.parameters()) == count
+    tables = {name for name, value in constants_by_name(module.model).items() if constant_of(value).size > 1}
+    assert tables - module.store.keys.keys() == fixed

@@ -7,6 +7,7 @@ import onnx_ir as ir
 import torch
 
 from workbench.base.errors import InputError, WorkbenchError
+from workbench.network.reference.equivalence import is_cheap
 from workbench.network.reference.evaluator import CannotEvaluate, Reference
 from workbench.network.tensors import Array, Arrays
 from workbench.training.module.failures import explained
@@ -31,15 +32,14 @@ def check_network(network: TrainableNetwork, samples: Arrays | None = None) -> t
 
     Their weights are frozen, so call this before an optimizer takes the parameters. It changes nothing else.
     """
-    samples = network.synthetic_samples(_SAMPLES) if samples is None else samples
-    samples = {name: samples[name][:_SAMPLES] for name in network.input_names}
+    count = _SAMPLES if is_cheap(network.model, _SAMPLES) else 1  # There may be memory for no more.
+    samples = network.synthetic_samples(count) if samples is None else samples
+    samples = {name: samples[name][:count] for name in network.input_names}
     was_training, device = network.training, network.store.anchor.device
     # TF32 would round more than the comparison allows.
-    precisions = torch.backends.cudnn.conv, torch.backends.cudnn.rnn, torch.backends.cuda.matmul
-    before = [each.fp32_precision for each in precisions] if device.type == "cuda" else []
+    allowed = torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
     try:
-        for each, _ in zip(precisions, before, strict=False):
-            each.fp32_precision = "ieee"
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
         with (
             torch.random.fork_rng([device] if device.type == "cuda" else []),
             torch.autocast(device.type, enabled=False),
@@ -51,8 +51,7 @@ def check_network(network: TrainableNetwork, samples: Arrays | None = None) -> t
             return _check_gradients(network, outputs)
     finally:
         network.train(was_training)
-        for each, precision in zip(precisions, before, strict=False):
-            each.fp32_precision = precision
+        torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32 = allowed
 
 
 def _check_forward(network: TrainableNetwork, samples: Arrays, outputs: tuple[torch.Tensor, ...]) -> None:

@@ -34,6 +34,7 @@ from workbench.network.graph import (
     source_layers,
     upstream_nodes,
 )
+from workbench.network.reference.equivalence import is_cheap
 from workbench.network.reference.input_range import scaled_to_input_range
 from workbench.network.reference.synthetic_inputs import synthetic_inputs
 from workbench.network.tensors import Arrays
@@ -53,7 +54,6 @@ from workbench.training.module.weights import (
     untie_coincidences,
 )
 
-_PROBED_SAMPLES = 3
 _FEWEST_NORMALIZED = 8  # Convolutions. A network with fewer trains without normalization, as AlexNet does.
 
 
@@ -116,6 +116,7 @@ class TrainableNetwork(GraphModule):
         self._operators: dict[str, Operator] = dict(OPERATORS)
         self._recorded: Recorded = {}
         self._keeps_statistics = False
+        self._probed = 3 if is_cheap(model, 3) else 2  # The samples with which a way of running is tried.
 
         batch = (self.signature.fixed_batch or 1) if self.signature.is_batched else None
         program = self._new_program(graph.inputs, self._outputs, self._operators)
@@ -214,9 +215,9 @@ class TrainableNetwork(GraphModule):
         before, after = self._part(self._graph.inputs, features), None
         with suppress(*RUN_FAILURES, AssertionError), torch.no_grad():
             after = self._part(features, self._outputs)
-            found = before(*self.as_inputs(self.synthetic_samples(_PROBED_SAMPLES)))
+            found = before(*self.as_inputs(self.synthetic_samples(self._probed)))
             whole, part = after(*found), after(*[x[1:] for x in found])
-            if all(len(x) == _PROBED_SAMPLES for x in found) and self._agree([y[1:] for y in whole], part):
+            if all(len(x) == self._probed for x in found) and self._agree([y[1:] for y in whole], part):
                 return before, after.train(self.training)
         return None
 
@@ -308,7 +309,7 @@ class TrainableNetwork(GraphModule):
     def _choose_batching(self) -> None:
         """`batching.py` describes the ways."""
         own = self._batch or 1
-        inputs = self.as_inputs(self.synthetic_samples(max(_PROBED_SAMPLES, own + 1)))
+        inputs = self.as_inputs(self.synthetic_samples(max(self._probed, own + 1)))
         with torch.no_grad(), torch.random.fork_rng([]), warnings.catch_warnings(action="ignore"):
             operators = recording(self._operators, self._recorded)
             self._program = self._new_program(self._graph.inputs, self._outputs, operators)

@@ -133,7 +133,9 @@ class _Linear:
         if is_held.all() or not is_held.any() or not (x.isfinite().all() and y.isfinite().all()):
             return
         if (bias := operand(self._node, 2)) is not None:
-            y = y - self._constant(bias).reshape(-1)
+            if prod((added := self._constant(bias)).shape[:-1]) > 1:
+                return  # A Gemm can add something else to each row.
+            y = y - added.reshape(-1)
         offset = self._offset(y.shape[1])
         weights, shifts = [], []
         for own, wanted, weight in zip(
