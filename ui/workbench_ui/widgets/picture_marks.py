@@ -14,8 +14,10 @@ Corners = tuple[float, float, float, float]
 Change = Literal["", "lost", "added"]
 
 # A picture looks the same in both themes, so these do not follow the theme. Red is kept for what differs.
-_CLASS_COLOURS = ("#22c55e", "#3b82f6", "#facc15", "#a855f7", "#22d3ee", "#fb923c", "#f0abfc", "#a3e635", "#a16207")
-_CLASS_COLOURS += ("#99f6e4", "#6366f1", "#e5e7eb")
+_CLASS_COLOURS = (
+    *("#22c55e", "#3b82f6", "#facc15", "#a855f7", "#22d3ee", "#fb923c"),
+    *("#f0abfc", "#a3e635", "#a16207", "#99f6e4", "#6366f1", "#e5e7eb"),
+)
 DIFFERENCE = QColor("#ff2d2d")
 _MASK_OPACITY, _SHADE = 115, QColor(0, 0, 0, 130)
 _MOST_CAPTIONS = 40
@@ -59,7 +61,7 @@ class Marks:
             cells = np.where(self.mask < 0, 0, self.mask % len(_CLASS_COLOURS) + 2).astype(np.uint8)
         if self.differs is not None:
             cells[self.differs] = 1
-        height, width = cells.shape
+        height, width = np.size(cells, 0), np.size(cells, 1)
         image = QImage(cells.tobytes(), width, height, width, QImage.Format.Format_Indexed8)
         image.setColorTable(table)
         return image.convertToFormat(QImage.Format.Format_ARGB32_Premultiplied)
