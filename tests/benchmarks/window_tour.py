@@ -119,6 +119,7 @@ class Tour:
             self.many_pictures()
 
     def measure(self):
+        self.run("measure")
         page = self.window.page
         for view in VIEWS:
             self.do(f"The tab {view}", lambda view=view: page.show_tab(view))

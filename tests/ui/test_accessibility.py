@@ -73,6 +73,7 @@ def test_every_control_of_every_page_tab_and_dialog(user, tmp_path):
         for name in PAGES:
             user.go_to(name)
             look()
+    user.go_to("Measure")
     look_at_dialog(lambda: user.click("Find the best engine…"))
     user.click("Gate…")
     gate = QApplication.activeModalWidget()
