@@ -1,10 +1,13 @@
 """Retake the pictures of the manual: python scripts/window_pictures.py [FOLDER [light|dark [PROJECT]]]
 
-PROJECT is a measured one, whose Measure page becomes the README's picture.
+PROJECT is a measured one, whose Measure page goes into the README.
+
+With `--photo PHOTO CALIBRATION`, it takes the pictures of the Try page instead. The README opens with ResNet-18's
+answer for that photo, beside that of an int8 engine which is calibrated on the folder of other photos.
 """
 
+import argparse
 import os
-import sys
 import tempfile
 import time
 from contextlib import chdir
@@ -16,10 +19,11 @@ from PIL import Image
 from PySide6.QtWidgets import QAbstractButton, QApplication
 
 from workbench import Workspace
+from workbench.viewmodel import FileSample, Sample, TypedSample
 from workbench_ui.window import Window
 
 
-def take(window: Window, folder: Path, measured: Path | None) -> None:
+def take(window: Window, folder: Path, measured: Path | None, photo: list[Path] | None) -> None:
     def settle() -> None:
         quiet_rounds = 0
         while quiet_rounds < 20:
@@ -38,7 +42,26 @@ def take(window: Window, folder: Path, measured: Path | None) -> None:
         (QApplication.activeModalWidget() or window).grab().save(str(path))
         Image.open(path).convert("RGB").save(path, optimize=True)
 
+    def try_with_int8(name: str, sample: Sample) -> None:
+        window.document.open_in_try(sample)
+        settle()
+        click("Compare with int8")
+        page: Any = window.page
+        while not page.requests.is_idle:
+            settle()
+        page.banner.hide()
+        shoot(name)
+
     settle()
+    if photo:
+        click("Cart-pole policy", "Next: Repair", "Repair all")
+        window.document.workspace.make_up_data({"observation[2]": (-0.2, 0.2)}, default=(-1, 1)).result()
+        try_with_int8("try-policy", TypedSample((0.2, -0.1, 0.02, 0)))
+        window.document.open("pretrained:resnet18", window.show_error)
+        settle()
+        window.document.workspace.set_data(calibration=photo[1]).result()
+        try_with_int8("try", FileSample(photo[0]))
+        return
     shoot("start")
     click("Cart-pole policy", "Next: Repair")
     shoot("repair")
@@ -108,18 +131,27 @@ def _states(name: str, seed: int) -> Path:
 
 
 def main() -> None:
-    folder = Path(sys.argv[1] if sys.argv[1:] else Path(__file__).parents[1] / "docs" / "images").resolve()
-    measured = Path(sys.argv[3]).resolve() if sys.argv[3:] else None
+    def whole_path(text: str) -> Path:
+        return Path(text).resolve()
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "folder", nargs="?", type=whole_path, default=Path(__file__).resolve().parents[1] / "docs/images"
+    )
+    parser.add_argument("theme", nargs="?", choices=("light", "dark"), default="light")
+    parser.add_argument("project", nargs="?", type=whole_path)
+    parser.add_argument("--photo", nargs=2, type=whole_path, metavar=("PHOTO", "CALIBRATION"))
+    given = parser.parse_args()
     application = QApplication([])
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         os.environ["WORKBENCH_SETTINGS"] = str(Path(scratch) / "window.json")
         os.environ["WORKBENCH_STATE"] = scratch  # So that no unsaved work is offered.
         window = Window()
-        window.set_theme(sys.argv[2] if sys.argv[2:] else "light")
+        window.set_theme(given.theme)
         window.showNormal()
         window.resize(1280, 720)
         try:
-            take(window, folder, measured)
+            take(window, given.folder, given.project, given.photo)
         finally:
             window.document.shut_down()
     application.quit()
