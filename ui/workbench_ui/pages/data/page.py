@@ -63,7 +63,9 @@ class DataPage(Page):
             each.doubted.connect(self._ask_of_stored_data)
         self._browser: Browser | None = None
         self._make_up = button(MAKE_UP, lambda: ask_for_ranges(self))
-        self._empty = EmptyState("table", "", "", self._make_up)
+        self._folder = button("Choose a folder…", self.calibration.choose_folder)
+        self._file = button("Choose a file…", self.calibration.choose_file)
+        self._empty = EmptyState("table", "", "", self._folder, self._file, self._make_up)
         add_to(self.body, row(Grow(self.calibration), Grow(self.validation)))
         add_to(self.body, Grow(self.question), Grow(self._empty))
 
@@ -134,6 +136,8 @@ class DataPage(Page):
         advice = _DROP_IMAGES if has_images else f"{_DROP_NUMBERS}\n{_OR_MAKE_UP * may_make_up}".strip()
         self._empty.say("No data yet", advice)
         self._empty.icon.show_icon("image-multiple-outline" if has_images else "table", "muted")
+        self._folder.setVisible(has_images)
+        self._file.setVisible(not has_images)
         self._make_up.setVisible(may_make_up)
         self._for_images.setVisible(has_images)
         self.preprocessing.setVisible(has_images)
@@ -168,13 +172,8 @@ class DataPage(Page):
             ["Preprocessing"] * (data.preprocessing_origin == "user" and data.preprocessing.preset == "custom")
             + ["Agreement"] * (data.judging != Judging())
         )
-        self.subtitle.setText("What int8 is fitted to, and what engines are judged on")
-        if data.datasets:
-            self.set_main_to_next("Precision")
-        elif has_images:
-            self.set_main("Choose a folder…", self.calibration.choose_folder)
-        else:
-            self.set_main("Choose a file…", self.calibration.choose_file)
+        self.subtitle.setText("What engines are judged on, and int8 is fitted to. Other precisions build without it")
+        self.set_main_to_next("Precision")
         restyle(self.main_button, look="" if self.question.is_open else "main")
 
     def retire(self) -> None:
