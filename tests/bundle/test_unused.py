@@ -25,6 +25,7 @@ def headers_that_are_compiled(bundle):
     return {name for name in re.findall(r"\S+\.h\b", rules) if (bundle / name).exists()}
 
 
+@pytest.mark.sweep(2)
 @pytest.mark.parametrize("form", ["python", "library", "mex", "triton"])
 def test_a_policy_has_no_code_for_boxes_convolutions_or_threads(policy, tmp_path, form):
     files = set(policy.export(bundle := tmp_path / "bundle", form=form, package="net").files)

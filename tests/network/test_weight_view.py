@@ -43,6 +43,7 @@ def test_filters_are_pictures_in_their_colours_and_signs(tmp_path):
     assert negative[2] > negative[0] and positive[0] > positive[2] and len(set(zero[:3])) == 1 and nan[1] > nan[0]
 
 
+@pytest.mark.sweep(10)
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.int8, np.uint8, np.int64, np.bool_])
 @pytest.mark.parametrize("shape", [(), (5,), (2, 1, 3), (2, 2, 1, 1), (2, 2, 2, 2, 2)], ids=str)
 def test_any_type_and_rank_is_shown(tmp_path, dtype, shape):

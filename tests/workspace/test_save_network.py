@@ -29,7 +29,7 @@ def test_the_saved_network_has_the_edits_and_only_standard_operators(workspace, 
     workspace.set_source(source).result()
     job = workspace.save_network(tmp_path / "unrepaired.onnx")
     job.result()
-    assert "1 layer that ONNX does not define, such as odd (Odd)" in job.warnings[0]
+    assert "1 layer that ONNX Runtime cannot run, such as odd (Odd)" in job.warnings[0]
 
     workspace.replace("odd", "formula", {"formula": "-x"}).result()
     workspace.rename("y", "action").result()
@@ -39,6 +39,7 @@ def test_the_saved_network_has_the_edits_and_only_standard_operators(workspace, 
     onnx.checker.check_model(model, full_check=True)
     assert not job.warnings
     assert not model.functions
+    assert len(workspace.edits) == 2  # The scaling layer is replaced in the file alone.
     assert [each.domain for each in model.opset_import] == [""]
     assert b"workbench" not in job.result().read_bytes()
     assert json.loads(model.metadata_props[0].value) == {"0": "links", "1": "droit é"}

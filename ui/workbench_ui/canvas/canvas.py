@@ -189,7 +189,9 @@ class Canvas(Card):
         return self._blocks[self._path].get(name, "") if role == "layer" else ""
 
     def _current_layers(self) -> list[LayerInfo]:
-        key, graph = self.view.current or ("", ""), self._graphs[self._path]
+        if (key := self.view.current) is None or self._summary is None:
+            return []
+        graph = self._graphs[self._path]
         if blocks := self.view.content.picture.folded.get(key):
             return layers_in(graph, blocks)
         return [layer for layer in graph.layers if layer.name == key[1]] if key[0] == "layer" else []

@@ -136,7 +136,7 @@ class BoxItem:
         left, font = self.x + BOX.left() + 6, font_of(10, QFont.Weight.DemiBold)
         for icon, text in self.badges:
             width = QFontMetricsF(font).horizontalAdvance(text) + (25 if text else 20)
-            pill = QRectF(left, self.y + BOX.top() - 10, width, 15)
+            pill = QRectF(left, self.y + BOX.top() - 12, width, 15)
             painter.setPen(QPen(QColor(colours.accent), 1))
             painter.setBrush(QColor(colours.selected))
             painter.drawRoundedRect(pill, 7.5, 7.5)

@@ -9,18 +9,22 @@ from workbench.jobs.scheduler import JobContext
 from workbench.network.source import Source, network_file
 from workbench.project.recipe import Recipe
 from workbench.workspace.operations.network import current_network
+from workbench.workspace.operations.repair import with_exact_replacements
 from workbench.workspace.outputs import check_suffix, check_unread
 from workbench.workspace.requests import tasks
 from workbench.workspace.state import State
+
+_USUAL_READER = "ort-cpu"
 
 
 def save_network(state: State, job: JobContext, path: Path, *, force: bool) -> Path:
     check_suffix(path, "network", (".onnx",))
     _check_free(path, state.recipe, force=force)
-    network, folder = current_network(state, job), partial_path(path)
+    network, _, blockers = with_exact_replacements(job, current_network(state, job), _USUAL_READER)
+    folder = partial_path(path)
     try:
         folder.mkdir(parents=True)
-        foreign = job.ask(tasks.saving.write_network, network, state.recipe.data.class_names, folder / path.name)
+        job.ask(tasks.saving.write_network, network, state.recipe.data.class_names, folder / path.name)
         # The weights of a network over 2 GB are a second file, which goes first.
         written = sorted(folder.iterdir(), key=lambda file: file.name == path.name)
         for file in written:
@@ -32,11 +36,10 @@ def save_network(state: State, job: JobContext, path: Path, *, force: bool) -> P
         raise unwritable(path, error) from error
     finally:
         remove(folder)
-    if foreign:
-        layer, op = next(iter(foreign.items()))
+    if layers := [finding for finding in blockers if finding.op != "Input"]:  # An open shape is no fault of a file.
         job.warn(
-            f"{path.name} has {count(len(foreign), 'layer')} that ONNX does not define, such as {layer} ({op}). "
-            "Replace them and save it again, if the program that reads it does not know them."
+            f"{path.name} has {count(len(layers), 'layer')} that ONNX Runtime cannot run, such as {layers[0].layer} "
+            f"({layers[0].op}). If the program that reads it cannot either, repair the network and save it again."
         )
     return path
 

@@ -27,6 +27,7 @@ from workbench_ui.widgets.messages import EmptyState
 from workbench_ui.widgets.table import Cell, Column, Row, Table
 
 _LONGEST_TIP, _LONGEST_TYPE = 1000, 24
+_TO_CHANGE = "To change this, remove the edit and replace the layer again."
 _NO_EXACT_ONE = "No replacement is known to be exact. Choose one that computes the same, or cut the layer off."
 
 
@@ -163,6 +164,7 @@ class RepairPage(Page):
             field.setCursorPosition(0)
             set_help(field, text[:_LONGEST_TIP])
             parts += [12, term(key.replace("_", " ").capitalize(), "heading"), field]
+        parts += [label(_TO_CHANGE, "small", wrap=True)] if parts else []
         parts += [12, term("Evidence", "heading"), found, row(take_out, None)]
         if document.selection is None or document.summary is None:
             self.details.begin(f"Edit {number}", str(made.edit))

@@ -124,7 +124,7 @@ class SourceDialog(Dialog):
             return _HINT
         if not self._spans:
             return f"{layers[0]} needs no code of its own in this engine."
-        lines = " and ".join(f"{span.first_line} to {span.last_line}" for span in self._spans[:3])
+        lines = ", ".join(f"{span.first_line} to {span.last_line}" for span in self._spans[:3])
         others = [name for name in min((span.layers for span in self._spans), key=len) if name not in layers]
         title = ", ".join(layers[:4]) + f" and {len(layers) - 4} more" * (len(layers) > 4)
         more = f", and {len(self._spans) - 3} more places" * (len(self._spans) > 3)
