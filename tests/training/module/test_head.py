@@ -49,6 +49,19 @@ def test_a_new_head_gives_the_new_classes_and_keeps_the_body(tmp_path, head, res
     assert all(value.uses() for value in new.graph.initializers.values())
 
 
+@pytest.mark.parametrize(
+    ("layers", "shapes", "result"),
+    [
+        ("a = Conv(x, w)", {"w": (1, 3, 1, 1), "b": (1, 1, 1, 1)}, (1, 7, 4, 4)),
+        ("f = Flatten(x)  a = MatMul(f, w)", {"w": (48, 1), "b": (1, 1)}, (1, 7)),
+    ],
+)
+def test_a_head_with_one_channel_gets_a_bias_for_each_new_one(tmp_path, layers, shapes, result):
+    weights = {name: np.ones(shape) for name, shape in shapes.items()}
+    new = with_new_head(network(tmp_path, f"n (float[1,3,4,4] x) => (y) {{ {layers}  y = Add(a, b) }}", weights), 7)
+    assert outputs_of(new)[0].shape == result
+
+
 def test_the_seed_decides_the_new_weights(tmp_path):
     model = classifier(tmp_path, f"{FLAT} y = MatMul(flat, columns)", [1, 4])
     a, b, c = (constant_of(with_new_head(model, 2, seed=seed).graph.initializers["columns"]) for seed in (0, 0, 1))

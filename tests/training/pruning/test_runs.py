@@ -68,9 +68,7 @@ def test_further_runs(project, case):
     if case == "resumed":
         with Workspace(project) as workspace:
             job = workspace.prune(0.6, settings={"epochs": 60, "patience": 0, "devices": "cpu"})
-            job.subscribe(
-                lambda job: workspace.training_progress and workspace.training_progress.curves and job.cancel()
-            )
+            job.subscribe(lambda job: getattr(workspace.training_progress, "curves", ()) and job.cancel())
             with pytest.raises(Cancelled):
                 job.result()
         assert "keep 0.6, and not 0.5" in workbench("prune", project, "--resume", "--keep", 0.5, status=2).stderr

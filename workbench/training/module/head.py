@@ -4,12 +4,11 @@ The head may be a Gemm, a MatMul and its Add, or a convolution, which a pooling 
 after it treats each of its channels alike, so only the sizes and the constants that are per channel change there.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
-from onnx_ir.passes.common import InlinePass, RemoveUnusedNodesPass
+from onnx_ir.passes.common import InlinePass
 
 from workbench.base.errors import InputError
 from workbench.network.editor import GraphEditor
@@ -27,7 +26,7 @@ from workbench.network.graph import (
 )
 from workbench.network.reference.evaluator import CannotEvaluate, Reference
 from workbench.network.reference.synthetic_inputs import synthetic_inputs
-from workbench.network.shapes.inference import reinfer_shapes
+from workbench.network.shapes.inference import infer_shapes
 from workbench.network.tensors import Array
 from workbench.training.module.weights import (
     NORMALIZATIONS,
@@ -94,10 +93,9 @@ def with_new_head(model: ir.Model, width: int, output: str | None = None, seed: 
     heads = head_nodes(model.graph, [_output(model.graph, output)])
     tail = downstream_values(model.graph, (value for node in heads for value in node.outputs))
     has_calls = any(node.op_identifier() in model.functions for node in model.graph if node.outputs[0] in tail)
-    hidden = model.functions and (has_calls or not heads)
-    model = inlined(model) if hidden else model.clone()
+    model = inlined(model) if has_calls or not heads else model.clone()
     scores = _output(model.graph, output)
-    heads, fix = head_nodes(model.graph, [scores]), f"Cut the network after a layer that gives {width} values."
+    heads = head_nodes(model.graph, [scores])
     if len(heads) != 1 or (old := _width(heads[0])) is None:
         names = ", ".join(f"'{source_layers(node)[0]}'" for node in heads[:5])
         found = f"it ends in {names}" if heads else "no layer with weights leads to it"
@@ -109,9 +107,10 @@ def with_new_head(model: ir.Model, width: int, output: str | None = None, seed: 
     fix = f"Cut the network after '{source_layers(head)[0]}', or train it on data with the classes that it has."
     before = {value: shape_of(value) for value in model.graph.outputs}
     _Replacement(model.graph, head, old, width, seed).apply()
-    RemoveUnusedNodesPass()(model) if hidden else None
+    for value in downstream_values(model.graph, head.outputs):
+        value.shape = None
     try:
-        reinfer_shapes(model, keep_declared=False)
+        infer_shapes(model)
         result = Reference(model).run(synthetic_inputs(model, 1))[name_of(scores)]
     except CannotEvaluate as error:
         raise InputError(
@@ -161,7 +160,7 @@ class _Replacement:
     def __init__(self, graph: ir.Graph, head: ir.Node, old: int, new: int, seed: int) -> None:
         self._graph, self._head, self._old, self._new = graph, head, old, new
         self._editor, self._generator = GraphEditor(graph), np.random.default_rng(seed)
-        self._computed = computed_values(graph)
+        self._computed, self._rank = computed_values(graph), len(_weight_shape(head) or ())
 
     def apply(self) -> None:
         head, shape = self._head, _weight_shape(self._head)
@@ -182,26 +181,29 @@ class _Replacement:
             self._resize(node, _SIZE_OPERANDS[node.op_type])
         elif _is_upsampling(node):
             node.attributes["group"] = ir.AttrInt64("group", self._new)
-            self._refill(node, 1, lambda array: array[:1])
-            self._refill(node, 2, lambda array: np.zeros(1))
+            self._refill(node, 1, None)
+            self._refill(node, 2, 0)
         elif node.op_type in NORMALIZATIONS:
             for index, start in enumerate((1, 0, 0, 1), 1):
-                self._refill(node, index, lambda array, start=start: np.full(1, start))  # type: ignore[misc]
+                self._refill(node, index, start)
         elif node.op_type in ("Add", "Sum", "Sub", "Mul", "Div", "PRelu"):
             neutral = {"Mul": 1, "Div": 1, "PRelu": 0.25}.get(node.op_type, 0)
             for index in range(len(node.inputs)):
-                self._refill(node, index, lambda array: np.full(1, neutral))
+                self._refill(node, index, neutral)
 
-    def _refill(self, node: ir.Node, index: int, start: Callable[[Array], Array]) -> None:
-        """Give a constant that has a value for each old channel one for each new channel."""
+    def _refill(self, node: ir.Node, index: int, start: float | None) -> None:
+        """Give a constant that has a value for each old channel `start` for each new one. None repeats its first."""
         value = operand(node, index)
         if value is None or value in self._computed:
             return
         stored = constant_of(value)
         shape = list(stored.shape if stored is not None else shape_of(value) or ())
         if self._old in shape:
-            shape[shape.index(self._old)] = self._new
-            filling = start(np.zeros(1) if stored is None else stored)
+            # With one old channel, any axis could be theirs.
+            usual = len(shape) + 1 - self._rank if self._head.op_type.startswith("Conv") else len(shape) - 1
+            is_usual = node.op_type != "ConvTranspose" and usual >= 0 and shape[usual] == self._old
+            shape[usual if is_usual else shape.index(self._old)] = self._new
+            filling = stored[:1] if start is None and stored is not None else float(start or 0)
             self._set(node, index, np.broadcast_to(filling, [size for size in shape if isinstance(size, int)]))
 
     def _resize(self, node: ir.Node, index: int) -> None:

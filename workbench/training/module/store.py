@@ -76,6 +76,9 @@ def _cast_for_users(graph: ir.Graph, widened: Iterable[tuple[ir.Value, ir.DataTy
         cast = editor.node("Cast", f"{name_of(value)}.cast", [value], to=int(dtype))
         cast.outputs[0].type, cast.outputs[0].shape = ir.TensorType(dtype), value.shape
         assert home is not None
-        (value.producer() or home[0]).append(cast) if value.producer() else home[0].prepend(cast)
+        if (constant := value.producer()) is not None:
+            constant.append(cast)
+        else:
+            home[0].prepend(cast)
         for node, index in uses:
             node.replace_input_with(index, cast.outputs[0])

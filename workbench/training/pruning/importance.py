@@ -81,7 +81,7 @@ def rank_channels(
             tapped_values = [taps[reading.name] for reading in every]
             gradients = torch.autograd.grad(projections, tapped_values, materialize_grads=True)
         for reading, x, gradient in zip(every, tapped_values, gradients, strict=True):
-            reading.take_gradient(x.detach(), gradient.nan_to_num(0, 0, 0))
+            reading.take_gradient(x.detach(), gradient)
         advance()
     return [
         _ranked(group, [each.matrices() for each in own]) for group, own in zip(channels.groups, readings, strict=True)
@@ -135,7 +135,7 @@ class _Reading:
         return self._inverse, metric * (self._error / estimate if estimate else 0)
 
     def _rows(self, x: Tensor) -> Tensor:
-        return x.movedim(self._axis, -1)[..., self._places].reshape(-1, self._places.shape[1])
+        return x.movedim(self._axis, -1)[..., self._places].reshape(-1, self._places.shape[1]).nan_to_num(0, 0, 0)
 
     def _some(self, rows: Tensor) -> Tensor:
         return rows[torch.randperm(len(rows), generator=self._generator)[: self._rows_of_a_run]]

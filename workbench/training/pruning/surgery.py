@@ -41,10 +41,8 @@ def cut_channels(model: ir.Model, channels: ChannelGraph, trace: Trace, is_kept:
         assert read is not None
         if node.op_type.startswith("Conv") and node not in channels.readers:
             node.attributes["group"] = ir.AttrInt64("group", counts[read])
-        if (
-            node.op_type == "Split"
-            and trace.shapes[node.outputs[0]][(axis := channels.tensors[read].axis)] < trace.shapes[read][axis]
-        ):
+        axis, rank = channels.tensors[read].axis, len(trace.shapes[read])
+        if node.op_type == "Split" and node.attributes.get_int("axis", 0) % rank == axis:
             _split_into(editor, node, [int(is_kept[channels.tensors[v].numbers].sum()) for v in node.outputs], model)
     for node, operands in changed.items():
         for position, array in operands.items():
