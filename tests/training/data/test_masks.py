@@ -71,6 +71,7 @@ def test_every_coding_gives_the_same_classes(tmp_path, coding):
         ("all/{}.png", "all/{}_mask.png", "all"),
         ("JPEGImages/{}.bmp", "SegmentationClass/{}.PNG", ""),
         ("images/train/{}.png", "annotations/train/{}.png", "images/train"),
+        ("cell_segmentation/img/{}.png", "cell_segmentation/gt/{}.png", ""),
         ("train/{}.png", "train_labels/{}.png.png", "train"),
     ],
 )
@@ -117,6 +118,8 @@ def test_black_and_white_jpegs_are_cut_and_other_blended_masks_are_refused(tmp_p
 
 def test_faults_of_masks_name_the_file_and_the_fix(tmp_path):
     written(tmp_path)
+    with pytest.raises(InputError, match="holds images with masks, but the network gives no class for each pixel"):
+        scanned(tmp_path)
     save(Image.new("L", (24, 16)), tmp_path / "masks/3.png")
     with pytest.raises(InputError, match=r"3\.png is 24 × 16 pixels, but its image images/3\.png is 48 × 32\.\nSave"):
         scanned(tmp_path, SEGMENTER)

@@ -56,6 +56,11 @@ def classes_of(
 ) -> Classes:
     """`own_names` are the network's, if they are known, and `scores` is the size of its output."""
     assert examples.labels is not None
+    if not examples.samples.labels_are_names:
+        raise InputError(
+            f"The labels in {examples.place} would name the classes, but the encoding of their file is unclear.",
+            "Save the label file in UTF-8.",
+        )
     # A class is named by its commonest spelling.
     usual = {spelling(label): label for label, _ in reversed(Counter(examples.labels).most_common())}
     ordered = sorted(usual, key=_sort_key)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from workbench.data.samples import Samples
 from workbench.network.signature import Signature
-from workbench.network.tensors import Array
+from workbench.network.tensors import Array, Dimension, TensorInfo
 from workbench.training.data.records import Task
 
 
@@ -39,11 +39,22 @@ class Examples:
 
 def output_sizes(signature: Signature) -> list[int]:
     """How many numbers each output holds for one sample. An open size counts as 1."""
-    shapes = ((tensor.shape or ())[signature.is_batched :] for tensor in signature.outputs)
+    shapes = ((tensor.shape or ())[signature.is_batched :] for tensor in _floats_first(signature))
     return [math.prod(size for size in shape if isinstance(size, int)) for shape in shapes]
 
 
 def gives_a_map(signature: Signature) -> bool:
-    """Whether the first output has scores for each pixel, as that of a network for segmentation does."""
-    shape = signature.outputs[0].shape or ()
+    """Whether the output has scores or a class for each pixel, as that of a network for segmentation does."""
+    shape, taken = scores_shape(signature), signature.inputs[0].shape or ()
+    if len(shape) == 3:
+        return len(taken) == 4 and shape[1:] in (taken[2:], taken[1:3])
     return len(shape) == 4 and sum(size != 1 for size in shape[1:]) > 1
+
+
+def scores_shape(signature: Signature) -> tuple[Dimension, ...]:
+    return _floats_first(signature)[0].shape or ()
+
+
+def _floats_first(signature: Signature) -> list[TensorInfo]:
+    """Some networks give the best class before their scores."""
+    return sorted(signature.outputs, key=lambda tensor: "float" not in tensor.dtype)

@@ -5,6 +5,7 @@ a name such as `cell_mask.png`. An image and its mask have the same path, but fo
 file type.
 """
 
+import os
 import re
 import unicodedata
 from collections import defaultdict
@@ -32,7 +33,7 @@ def masks_beside(folder: Path) -> Masks | None:
         rest = (named["rest"] if named else images.name).lower()
         found = [
             other / folder.relative_to(images)
-            for other in sorted(images.parent.iterdir())
+            for other in sorted(images.parent.glob("*"))
             if other != images and (match := _MASK_FOLDER.fullmatch(other.name)) and match["rest"].lower() == rest
         ]
         if len(found) == 1 and found[0].is_dir():
@@ -40,13 +41,22 @@ def masks_beside(folder: Path) -> Masks | None:
     return None
 
 
-def without_masks(folder: Path, files: Sequence[Path]) -> list[Path]:
+def without_masks(files: Sequence[Path]) -> list[Path]:
+    folder = _innermost(files)
     return [file for file in files if not _is_mask(file.relative_to(folder))] or list(files)
+
+
+def are_images_and_masks(files: Sequence[Path]) -> bool:
+    """Whether they lie in two folders such as `images` and `masks`, which nobody means as two classes."""
+    folder = _innermost(files)
+    tops = {file.relative_to(folder).parts[0] for file in files}
+    return len(tops) == 2 and all(any(map(kind.fullmatch, tops)) for kind in (_IMAGE_FOLDER, _MASK_FOLDER))
 
 
 def paired_masks(folder: Path, files: Sequence[Path], given: Masks | None) -> tuple[list[Path], list[Path]]:
     """The images among `files`, and the mask of each."""
     if given is None:
+        folder = _innermost(files)
         root, masks = folder, [file for file in files if _is_mask(file.relative_to(folder))]
     else:
         root = existing_path(given.location)
@@ -75,6 +85,11 @@ def paired_masks(folder: Path, files: Sequence[Path], given: Masks | None) -> tu
         if len(its) > 1:
             raise InputError(f"{image} has two masks: {its[0]} and {its[1]}.", "Keep one of them.")
     return images, [its[0] for its in found]
+
+
+def _innermost(files: Sequence[Path]) -> Path:
+    """The folder that holds them all. Its own name says nothing of any one of them."""
+    return Path(os.path.commonpath(list({file.parent for file in files})))
 
 
 def _is_mask(path: Path) -> bool:

@@ -16,8 +16,8 @@ from workbench.data.preprocessing import Preprocessing
 from workbench.network.builtin import path_of
 from workbench.network.signature import Signature
 from workbench.training.data.array_examples import array_examples
-from workbench.training.data.examples import Examples, gives_a_map, output_sizes
-from workbench.training.data.mask_files import paired_masks, without_masks
+from workbench.training.data.examples import Examples, gives_a_map, output_sizes, scores_shape
+from workbench.training.data.mask_files import are_images_and_masks, paired_masks, without_masks
 from workbench.training.data.records import TrainingData
 from workbench.training.data.table_examples import table_examples, values_of_files
 
@@ -44,9 +44,15 @@ def _from_folder(folder: Path, data: TrainingData, signature: Signature, preproc
     files = sample_files(folder)
     if files and files[0].suffix.lower() in IMAGE_SUFFIXES:
         if data.task == "unlabelled":
-            files = without_masks(folder, files) if gives_a_map(signature) else files
+            files = without_masks(files) if gives_a_map(signature) else files
             return Examples(folder, ImageSamples(folder, files, signature, preprocessing, labelled=False))
-        if data.task == "masks" or data.masks is not None or (data.task == "auto" and gives_a_map(signature)):
+        has_masks = data.task == "auto" and (gives_a_map(signature) or are_images_and_masks(files))
+        if has_masks or data.task == "masks" or data.masks is not None:
+            if scores_shape(signature) and not gives_a_map(signature):
+                raise InputError(
+                    f"{folder} holds images with masks, but the network gives no class for each pixel.",
+                    "Open a network for segmentation. If the folders are classes, say so (--task classes).",
+                )
             files, masks = paired_masks(folder, files, data.masks)
             return Examples(folder, ImageSamples(folder, files, signature, preprocessing, labelled=False), masks=masks)
         if data.task == "values" or data.targets or (data.task == "auto" and output_sizes(signature) == [1]):

@@ -13,18 +13,19 @@ from workbench.viewmodel import pytorch, training
 from workbench.viewmodel.state import UNREADABLE
 from workbench.viewmodel.training import GOALS, Goal, TrainingData, TrainingDraft, TrainingRun
 from workbench_ui import dialogs
+from workbench_ui.charts.card import prepare_plot
 from workbench_ui.document import Document
 from workbench_ui.pages.common.compare.dialog import CompareDialog
 from workbench_ui.pages.common.page import Page, show_failure
-from workbench_ui.pages.common.training_memory import MemoryBar
 from workbench_ui.pages.train.curves import Curves
 from workbench_ui.pages.train.data_tab import DataTab
 from workbench_ui.pages.train.form import TrainingForm
 from workbench_ui.pages.train.headline import Headline
 from workbench_ui.pages.train.mistakes import Mistakes
+from workbench_ui.pages.train.run_facts import RunFacts
 from workbench_ui.pages.train.runs import Runs
-from workbench_ui.widgets.controls import ElidedLabel, button, named, restyle, set_help, term, tooltip
-from workbench_ui.widgets.layout import Grow, add_to, clear, column, frame, row
+from workbench_ui.widgets.controls import button, named, restyle, set_help, tooltip
+from workbench_ui.widgets.layout import Grow, add_to
 from workbench_ui.widgets.messages import EmptyState
 
 Shown = TypeVar("Shown", bound=QWidget)
@@ -48,7 +49,6 @@ class TrainPage(Page):
         self._job: Job[Any] | None = None  # The training, or the installation.
         self._has_pytorch = pytorch.is_installed()
         self._run_number: int | None = None  # Of the run that the user has selected.
-        self._facts_shown: object = None
 
         self.again = button("Train again", self._train)
         self.save = button("Save as ONNX…", lambda: self.leads_to.emit("Save network"))
@@ -77,10 +77,9 @@ class TrainPage(Page):
             self._stack.addWidget(each)
         add_to(self.body, self.headline, self.tabs, Grow(self._stack))
 
-        self.form, self.memory, self._facts = TrainingForm(document), MemoryBar(columns=1), column(gap=6)
-        self._memory_section = frame(column(6, term("Memory", "heading"), self.memory, gap=6))
+        self.form, self.facts = TrainingForm(document), RunFacts()
         self.details.begin("Settings")
-        self.details.add(self.form, self._facts, self._memory_section)
+        self.details.add(self.form, self.facts)
         self.form.choose_data(*training.last_data(document))
         if runs := document.workspace.trainings:
             self.form.choose_goal(runs[-1].goal)
@@ -113,6 +112,9 @@ class TrainPage(Page):
 
     def enter(self) -> None:
         self._has_pytorch = self._has_pytorch or pytorch.is_installed()
+
+    def prepare(self) -> bool:
+        return super().prepare() or (bool(self.document.workspace.training_runs) and self._prepare_plot())
 
     def retire(self) -> None:
         super().retire()
@@ -155,7 +157,7 @@ class TrainPage(Page):
         self.headline.setVisible(is_live or run is not None)
         self._show_headline(run)
         self._show_content(run)
-        self._show_facts(run)
+        self.facts.show_run(run, self._progress)
         self._show_actions(run)
 
     @property
@@ -210,19 +212,6 @@ class TrainPage(Page):
             )
         self._stack.setCurrentWidget(shown)
 
-    def _show_facts(self, run: TrainingRun | None) -> None:
-        progress = self._progress
-        plan = run.memory if run is not None else progress.memory if progress is not None else None
-        self.memory.show_plan(plan)
-        self._memory_section.setVisible(plan is not None)
-        if run != self._facts_shown:
-            self._facts_shown = run
-            clear(self._facts)
-            if run is not None:
-                add_to(self._facts, 6, term(f"Run {run.number}", "heading"))
-                for name, value in training.facts_of(run):
-                    add_to(self._facts, row(ElidedLabel(name, tone="muted"), None, ElidedLabel(value), gap=6))
-
     def _show_actions(self, run: TrainingRun | None) -> None:
         document, draft = self.document, self.form.draft
         in_force, is_stopped = document.workspace.trainings, document.workspace.stopped_training is not None
@@ -268,6 +257,9 @@ class TrainPage(Page):
 
     def _follow(self, job: Job[TrainingRun]) -> None:
         def done(run: TrainingRun) -> None:
+            if self.form.draft.data is None:  # It was resumed after the project had been opened again.
+                self.form.choose_data(*training.last_data(self.document))
+                self.form.choose_goal(run.goal)
             self._started = self.form.draft
             if run.goal == "int8":
                 self.document.choose_precision("int8")
@@ -288,11 +280,15 @@ class TrainPage(Page):
     def _follow_training(self) -> None:
         """The rail and the charts change only when an epoch ends."""
         progress = self._progress
+        self._prepare_plot()
         if (epochs := len(progress.curves) if progress else -1) != self._epochs_drawn:
             self._epochs_drawn = epochs
             self.document.changed.emit()
         elif self.isVisible():
             self._show_headline(None)
+
+    def _prepare_plot(self) -> bool:
+        return "curves" not in vars(self) and prepare_plot(self)
 
     def _follow_form(self) -> None:
         self._pause.start()
