@@ -33,6 +33,10 @@ def test_a_list_as_people_paste_it(text):
 
 def test_a_spreadsheets_decimal_commas_are_never_taken_for_more_values():
     assert parse_values("0,5;0,25", 4) == (0.5, 0.25)
+    assert parse_values("1,250\t0,5") == (1.25, 0.5)
+    assert parse_values("1,250\t0.5") == (1250, 0.5)
+    with pytest.raises(InputError, match="decimals or thousands"):
+        parse_values("1,250\t3")
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench.base.errors import InputError
 from workbench.base.formatting import count
-from workbench.data.number_parsing import decimal_mark, parse_number
+from workbench.data.number_parsing import Mark, decimal_mark, parse_number
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array, Arrays, TensorInfo, shape_text
 
@@ -20,9 +20,10 @@ _WRAPPING = re.compile(r"\b(?:(?:np|numpy|torch)\.)?(?:array|tensor|float\d*)\(|
 _LONGEST_QUOTED = 24
 
 
-def parse_value(text: str, subject: str = "The value") -> float:
-    """With a decimal point or a decimal comma."""
-    mark, shown = decimal_mark([text := text.strip()]), text[:_LONGEST_QUOTED] + "…" * (len(text) > _LONGEST_QUOTED)
+def parse_value(text: str, subject: str = "The value", mark: Mark | None = None) -> float:
+    """With a decimal point or a decimal comma. `mark` is the one that its neighbours show."""
+    text = text.strip()
+    mark, shown = mark or decimal_mark([text]), text[:_LONGEST_QUOTED] + "…" * (len(text) > _LONGEST_QUOTED)
     if not text:
         raise InputError(f"{subject} is empty.", "Write a number, such as -0.5.")
     if mark is None:
@@ -40,11 +41,11 @@ def parse_values(text: str, wanted: int | None = None) -> tuple[float, ...]:
     bare = _WRAPPING.sub(" ", text).strip()
     by_commas = re.split(r"\s*[,;]\s*|\s+", bare.rstrip(",; ")) if bare else []
     by_others = re.split(r" *[;\t] *|\s+", bare.rstrip("; "))
-    if len(by_others) > 1 and all(re.fullmatch(r"[^,]*(\d,\d[^,.]*)?", cell) for cell in by_others):
+    if len(by_others) > 1 and all(re.fullmatch(r"[^,]*(\d,\d[^,]*)?", cell) for cell in by_others):
         is_from_a_sheet = bare == text.strip() and re.search("[;\t]", bare)
         if is_from_a_sheet or len(by_others) == wanted:
-            cells = (cell if "." in cell else cell.replace(",", ".") for cell in by_others)
-            return tuple(parse_value(cell, f"Value {place}") for place, cell in enumerate(cells, 1))
+            mark = decimal_mark(by_others)
+            return tuple(parse_value(cell, f"Value {place}", mark) for place, cell in enumerate(by_others, 1))
     return tuple(parse_value(cell, f"Value {place}") for place, cell in enumerate(by_commas, 1))
 
 

@@ -1,9 +1,10 @@
 """What the network and its engines answer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
+from workbench.base.errors import InputError
 from workbench.jobs.job import Job
 from workbench.predict.results import Prediction
 from workbench.workspace.live_predictor import LivePredictor
@@ -34,7 +35,10 @@ class PredictMethods(Methods):
         Where the preprocessing or a table's columns are in doubt it raises a Question. `preprocess`, `steps` and
         `columns` answer that as in `set_data`, but for this call only.
         """
-        paths = [path_of(each) for each in ([files] if isinstance(files, str | PathLike) else files)]
+        places = list(files) if isinstance(files, Iterable) and not isinstance(files, str) else [files]
+        if not all(isinstance(each, str | PathLike) for each in places):
+            raise InputError("`files` holds something other than paths.", "Give numbers and arrays as `values`.")
+        paths = list(map(path_of, places))
         given = {"preprocess": preprocess, "steps": steps, "columns": columns}
         settings = {name: value for name, value in given.items() if value is not None}
         return self._long("Predict", predict.predict, paths, values, engine, layer, threshold, settings)

@@ -101,8 +101,10 @@ def run_network(reporter: Reporter, network: WorkingNetwork, samples: Sequence[A
             f"The network cannot be run as it is. {error.problem}",
             "Repair it first: on the Repair page, or with `workbench repair PROJECT --target ort-cpu`.",
         ) from error
-    is_by_row = all(tensor.has_open_batch for tensor in signature.outputs)  # A list of what was found is not.
-    return _run(signature, run, samples, signature.fixed_batch or (None if is_by_row else 1))
+    # Only small samples share a run. Large ones would multiply the memory, and a detector's list has no row for each.
+    is_small = 0 < (value_count(signature) or 0) <= MOST_SLIDERS
+    is_by_row = all(tensor.has_open_batch for tensor in signature.outputs)
+    return _run(signature, run, samples, signature.fixed_batch or (None if is_small and is_by_row else 1))
 
 
 def run_engine(reporter: Reporter, engine: BuiltEngine, build_id: str, samples: Sequence[Arrays]) -> list[Arrays]:
@@ -150,7 +152,9 @@ def _hold(role: str, key: Hashable, make: Callable[[], Held]) -> Held:
 def signature_for(reporter: Reporter, network: WorkingNetwork) -> Signature:
     def read() -> Signature:
         reporter.progress("Loading the network")
-        return signature_of(model_of(network, reporter))
+        if not (found := signature_of(model_of(network, reporter))).inputs:
+            raise InputError("The network has no inputs, so it takes no sample.", "Cut it to start at a tensor.")
+        return found
 
     return _hold("signature", network.key, read)
 

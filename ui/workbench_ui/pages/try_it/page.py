@@ -1,16 +1,16 @@
 """The Try page: what the network answers for one sample, beside what an engine answers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import QTimer
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence, QShortcut
 
 from workbench import Cancelled, InputError, Question, WorkbenchError
 from workbench.jobs.scheduler import WAITING_FOR_A_TIMING
-from workbench.viewmodel import Choice, Sample, TypedSample, dropped, live_answers, live_charts
+from workbench.viewmodel import Choice, Sample, TypedSample, dropped, live_answers, live_charts, live_samples
 from workbench.viewmodel.predictions import DeviceInUse, InputForm, NeedsRebuilding, SideBySide, Swept, headline
 from workbench_ui import dialogs, drops, theme
 from workbench_ui.document import Document
@@ -73,7 +73,7 @@ class TryPage(Page):
         answer = column(Grow(self.view), Grow(self.empty), gap=0)
         self.body.setSpacing(6)
         add_to(self.body, self.bar, self.question, self._heading, Grow(row(self.fields, Grow(answer))))
-        keys = {
+        keys: dict[str, Callable[[], None]] = {
             "Ctrl+V": self.bar.paste,
             "Alt+Left": partial(self.bar.step, -1),
             "Alt+Right": partial(self.bar.step, 1),
@@ -81,7 +81,7 @@ class TryPage(Page):
             "Ctrl+PgDown": partial(self.view.step_tab, 1),
         }
         for key, action in keys.items():
-            QShortcut(QKeySequence(key), self, action, context=Qt.ShortcutContext.WindowShortcut)
+            QShortcut(QKeySequence(key), self).activated.connect(action)
 
     @cached_property
     def input_curves(self) -> CurvesCard:
@@ -104,7 +104,7 @@ class TryPage(Page):
         self.fields.pending.stop()
 
     def try_sample(self, sample: Sample) -> None:
-        if not (self._answered and live_answers.are_of_one_file(sample, self._answered[0])):
+        if not (self._answered and live_samples.are_of_one_file(sample, self._answered[0])):
             self._settings = {}
         if sample == self.sample and not isinstance(sample, TypedSample):
             self.requests.forget()  # Its file may have been mended.
@@ -133,10 +133,10 @@ class TryPage(Page):
         form, both, is_asking = self.form, self.answer, self.question.is_open
         self.beside.refresh()
         self._show_main_button()
-        self.subtitle.setText(live_answers.setting_in_words(self.document, form))
+        self.subtitle.setText(live_samples.setting_in_words(self.document, form))
         self.bar.setVisible(form is not None)
         shown = self._answered[0] if self._answered and both and not is_asking else self.sample
-        name = live_answers.sample_in_words(both) if both and not is_asking else ""
+        name = live_samples.sample_in_words(both) if both and not is_asking else ""
         if form is not None:
             self.bar.show_sample(shown, both.sample.count if both else 1, name, form)
         self.fields.setVisible(form is not None and not form.takes_pictures)
@@ -148,7 +148,7 @@ class TryPage(Page):
             self._say_why_empty()
         else:
             self._show_answer(both, form)
-        self._copy.setVisible(both is not None and bool(self._answered) and live_answers.has_a_command(shown, both))
+        self._copy.setVisible(both is not None and bool(self._answered) and live_samples.has_a_command(shown, both))
         self._show_notice()
         self._ask()  # A sweep is wanted only once its card is there.
 
@@ -200,7 +200,7 @@ class TryPage(Page):
             self.answer = self._answered = None
         self.form, self._failure = form, None
         self.fields.show_form(form)
-        self.sample = live_answers.sample_for(self.document, form, self.sample)
+        self.sample = live_samples.sample_for(self.document, form, self.sample)
 
     def _take_answer(self, sample: Sample, settings: dict[str, Any], both: SideBySide, is_latest: bool) -> None:
         is_preview = "preprocess" in settings
@@ -209,7 +209,7 @@ class TryPage(Page):
         is_new = self.answer is None or self.answer.sample is not both.sample
         self.answer, self._failure, self._answered = both, None, None if is_preview else (sample, settings)
         if is_latest and not self.form.takes_pictures and is_new:
-            values = live_answers.values_of(both.sample)
+            values = live_samples.values_of(both.sample)
             if not isinstance(sample, TypedSample) or sample.values != self.fields.values:
                 self.fields.show_values(values)
         if isinstance(both.engine_error, DeviceInUse):
@@ -269,7 +269,7 @@ class TryPage(Page):
         self._ask()
 
     def _command(self) -> str:
-        words = self._answered and self.answer and live_answers.predict_command(*self._answered, self.answer)
+        words = self._answered and self.answer and live_samples.predict_command(*self._answered, self.answer)
         return self.document.command_line(words) if words else ""
 
     def _choose_class_names(self) -> None:

@@ -9,7 +9,7 @@ from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QBoxLayout, QCheckBox, QLabel, QSlider, QWidget
 
-from workbench.viewmodel import live_answers
+from workbench.viewmodel import live_answers, live_samples
 from workbench.viewmodel.predictions import LoadedSample, Prediction, SideBySide, class_title, share
 from workbench_ui.pages.try_it.bars import Bars
 from workbench_ui.widgets.controls import ElidedLabel, IconButton, label, named, set_help
@@ -63,14 +63,16 @@ class PictureAnswer(QWidget):
         self._cards = column(Grow(self.network_classes), Grow(self.engine_classes))
         self._classes = frame(self._cards)
 
-        self.threshold = named(QSlider(Qt.Orientation.Horizontal, maximum=100, pageStep=10), "Threshold")
+        self.threshold = named(QSlider(Qt.Orientation.Horizontal), "Threshold")
+        self.threshold.setMaximum(100)
         self.threshold.setFixedWidth(150)
         self.threshold.valueChanged.connect(lambda position: self.threshold_moved.emit(position / 100))
         self._threshold_text = label()
         self._threshold_text.setFixedWidth(38)
         self._threshold = frame(row(label("Threshold"), self.threshold, self._threshold_text, gap=8))
         set_help(self._threshold, "The least score of a box, or of a pixel’s class.")
-        self.marks_differences = QCheckBox("Mark differences", checked=True)
+        self.marks_differences = QCheckBox("Mark differences")
+        self.marks_differences.setChecked(True)
         self.marks_differences.toggled.connect(self._draw)
         self.legend = QLabel(textFormat=Qt.TextFormat.RichText, wordWrap=True)
         self.legend.setProperty("look", "small")
@@ -89,7 +91,7 @@ class PictureAnswer(QWidget):
         self._foot.setVisible(not is_classes)
         if is_classes:
             self.network.title.setText("Picture")
-            self.network.remark.setText(live_answers.picture_in_words(both.sample))
+            self.network.remark.setText(live_samples.picture_in_words(both.sample))
             self.network_classes.show_classes("Network", both.network, is_other=False)
             self.engine_classes.setVisible(has_engine)
             if both.engine is not None:
@@ -97,7 +99,7 @@ class PictureAnswer(QWidget):
                 self.engine_classes.show_classes(both.engine_name, both.engine, is_other=is_other)
         else:
             self.network.title.setText("Network")
-            self.network.remark.setText(live_answers.picture_in_words(both.sample))
+            self.network.remark.setText(live_samples.picture_in_words(both.sample))
             self.engine.title.setText(both.engine_name)
             self._threshold.setVisible(both.threshold is not None)
             self._threshold_text.setText(f"{both.threshold or 0:.0%}")
@@ -114,7 +116,7 @@ class PictureAnswer(QWidget):
             return
         if self._image_of[0] is not both.sample:
             self._image_of = both.sample, image_of(both.sample.picture)
-        image, seen = self._image_of[1], live_answers.seen_part(both.sample)
+        image, seen = self._image_of[1], live_samples.seen_part(both.sample)
         is_marked = self.marks_differences.isChecked() and both.engine is not None
         boxes = _boxes(both.sample, both.network, frozenset(), "")
         self.network.view.show_picture(image, Marks(boxes, both.network.mask, seen=seen))

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QApplication, QSpinBox, QWidget
 
 from workbench import InputError
 from workbench.viewmodel import DatasetSample, FileSample, PastedPicture, Sample, dropped
-from workbench.viewmodel.live_answers import Source, sources_of
+from workbench.viewmodel.live_samples import Source, sources_of
 from workbench.viewmodel.predictions import InputForm
 from workbench_ui import dialogs
 from workbench_ui.document import Document
@@ -41,7 +41,8 @@ class SampleBar(QWidget):
         set_help(paste, "A picture, a file or numbers from the clipboard. Ctrl+V")
         self.source = narrow_combo("Where the sample comes from", 15)
         self.source.activated.connect(lambda: self._go_to(0))
-        self.number = named(QSpinBox(minimum=1, keyboardTracking=False), "The sample’s number")
+        self.number = named(QSpinBox(minimum=1), "The sample’s number")
+        self.number.setKeyboardTracking(False)
         self.number.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
         self.number.valueChanged.connect(lambda number: self._go_to(number - 1))
         self._total = label(tone="muted")

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QStackedWidget
 
 from workbench import WorkbenchError
 from workbench.charts.chart import Axis
-from workbench.viewmodel import live_answers, live_charts
+from workbench.viewmodel import live_charts, live_samples
 from workbench.viewmodel.predictions import SideBySide, Slider, Sweep, flat_values
 from workbench_ui.charts.plot import Plot
 from workbench_ui.pages.try_it.heat_map import ColourScale, HeatMap, coloured
@@ -84,8 +84,8 @@ class SweepCard(Card):
         names = [self._sliders[each.place].label for each in sweep.swept]
         if len(names) == 1:
             self._stack.setCurrentWidget(self.plot)
-            values = np.append(sweep.network[:, output], self._reached.get(output, (0,)))
-            reached = self._reached[output] = values[np.isfinite(values)].min(), values[np.isfinite(values)].max()
+            curve = np.append(sweep.network[:, output], self._reached.get(output, (0,)))
+            reached = self._reached[output] = curve[np.isfinite(curve)].min(), curve[np.isfinite(curve)].max()
             axes = Axis(names[0]), Axis(self.output.currentText(), includes=reached)
             self.plot.show_chart(live_charts.sweep_chart(sweep, both, output, *axes))
             return
@@ -104,7 +104,7 @@ class SweepCard(Card):
         if self._shown is not None:
             self.picked.emit(
                 {
-                    each.place: live_answers.along(each.low, each.high, share, self._sliders[each.place])
+                    each.place: live_samples.along(each.low, each.high, share, self._sliders[each.place])
                     for each, share in zip(self._shown[0].swept, shares, strict=False)
                 }
             )

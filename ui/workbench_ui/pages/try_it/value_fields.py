@@ -8,7 +8,7 @@ from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QLabel, QLineEdit, QSlider, QWidget
 
 from workbench import InputError
-from workbench.viewmodel import live_answers
+from workbench.viewmodel import live_samples
 from workbench.viewmodel.predictions import InputForm, Slider, as_rows, number, parse_value, parse_values, value_count
 from workbench_ui.widgets.controls import ElidedLabel, button, label, named, restyle, set_help
 from workbench_ui.widgets.layout import Card, Grow, ScrollArea, clear, column, row
@@ -40,7 +40,7 @@ class ValueRow(QWidget):
         self.slider = named(_Slider(Qt.Orientation.Horizontal), f"Slider of {spec.label}")
         self.slider.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.slider.valueChanged.connect(self._slide)
-        self.field = named(QLineEdit(maxLength=_LONGEST_LINE, acceptDrops=False), spec.label)
+        self.field = _field(spec.label)
         self.field.setFixedWidth(76)
         self.field.textEdited.connect(lambda: self._read(is_finished=False))
         self.field.editingFinished.connect(lambda: self._read(is_finished=True) if self.field.isModified() else None)
@@ -74,7 +74,7 @@ class ValueRow(QWidget):
         set_help(self.slider, f"From {number(self.low)} to {number(self.high)}")
 
     def _slide(self, position: int) -> None:
-        self.value = live_answers.along(self.low, self.high, position / (self.slider.maximum() or 1), self.spec)
+        self.value = live_samples.along(self.low, self.high, position / (self.slider.maximum() or 1), self.spec)
         self._write(self.value)
         self.edited.emit()
 
@@ -85,7 +85,7 @@ class ValueRow(QWidget):
         try:
             self._check(self, value := parse_value(text, self.spec.label))
         except InputError as error:
-            is_list = live_answers.is_list_of(self._count, text)
+            is_list = live_samples.is_list_of(self._count, text)
             self.list_pasted.emit(text) if is_list else _mark(self.field, self.error, error)
             return
         _mark(self.field, self.error, None)
@@ -103,7 +103,7 @@ class ValueFields(Card):
         self.form: InputForm | None = None
         self.values: tuple[float, ...] = ()
         self.rows: list[ValueRow] = []
-        self.line = named(QLineEdit(maxLength=_LONGEST_LINE, acceptDrops=False), "All the values")
+        self.line = _field("All the values")
         self.line.textEdited.connect(lambda: self._read_line(is_finished=False))
         self.line.editingFinished.connect(lambda: self._read_line(is_finished=True) if self.line.isModified() else None)
         self.line_error, self._ranges = label(look="small", tone="bad", wrap=True), label(look="small", wrap=True)
@@ -128,9 +128,9 @@ class ValueFields(Card):
         if form == self.form:
             return
         self.form, count = form, value_count(form.signature)
-        self._title.setText(live_answers.inputs_in_words(form))
+        self._title.setText(live_samples.inputs_in_words(form))
         self.line.setPlaceholderText(f"Type or paste {'the' if count is None else f'{count:,}'} values")
-        self._ranges.setText(live_answers.ranges_in_words(form))
+        self._ranges.setText(live_samples.ranges_in_words(form))
         for part in (self.scroll_area, self._reset, self._ranges):
             part.setVisible(bool(form.sliders))
         clear(self._list)
@@ -170,7 +170,7 @@ class ValueFields(Card):
             each.show_value(value)
 
     def _write_line(self) -> None:
-        self.line.setText(live_answers.values_as_text(self.values, ", "))
+        self.line.setText(live_samples.values_as_text(self.values, ", "))
         self.line.setCursorPosition(0)
         _mark(self.line, self.line_error, None)
 
@@ -209,6 +209,12 @@ class ValueFields(Card):
         _mark(self.line, self.line_error, None)
         self._set(values)
         self.edited.emit()
+
+
+def _field(name: str) -> QLineEdit:
+    field = named(QLineEdit(maxLength=_LONGEST_LINE), name)
+    field.setAcceptDrops(False)  # A file is for the page.
+    return field
 
 
 def _mark(field: QLineEdit, words: QLabel, error: InputError | None, *, is_hint: bool = False) -> None:
