@@ -177,7 +177,7 @@ def test_counting_memory_leaves_the_module_and_the_random_numbers_as_they_were()
 
 
 def test_the_batch_shrinks_to_fit_unless_it_was_given(monkeypatch):
-    monkeypatch.setattr(memory, "free_bytes", lambda device, processes: 300_000)
+    monkeypatch.setattr(memory, "free_bytes", lambda device, processes: 380_000)
     plan = plan_of(two_layers())
     assert plan.batch_size == 16
     assert "reduced from 64" in plan.sentence

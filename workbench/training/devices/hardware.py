@@ -12,6 +12,9 @@ from workbench.jobs.watchdog import worker_memory_limit
 from workbench.precision.formats import FORMATS
 from workbench.training.devices.precisions import POLICIES, PrecisionPolicy
 
+# On the CPU: the parts of PyTorch that the first optimizer imports, and the pictures that are being decoded.
+_STILL_TO_COME = 200 * 10**6
+
 
 def open_device(name: str) -> torch.device:
     if not kind_of(name).is_gpu:
@@ -70,4 +73,4 @@ def free_bytes(device: torch.device, processes: int = 1) -> int:
         return torch.cuda.mem_get_info(device)[0] + cached
     memory = psutil.Process().memory_info()
     allowed = worker_memory_limit() / processes - (memory.rss - getattr(memory, "shared", 0))
-    return max(0, int(min(allowed, psutil.virtual_memory().available / processes)))
+    return max(0, int(min(allowed, psutil.virtual_memory().available / processes)) - _STILL_TO_COME)

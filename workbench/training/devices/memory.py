@@ -21,6 +21,8 @@ _OPTIMIZER_STATES = 2
 # The backward pass also holds the gradients of activations, and kernels need workspace.
 _ACTIVATION_HEADROOM = 1.5
 _USABLE_SHARE = 0.9
+# A run keeps its best weights, and those that it is saving, in the memory of the CPU.
+_HOST_COPIES = 2
 
 
 def fit_batch_size(
@@ -40,7 +42,9 @@ def fit_batch_size(
     gradients = sum(each.nbytes for each in module.parameters() if each.requires_grad)
     # Batch normalization cannot train on one sample.
     for_two, for_three = (_saved_bytes(accelerator, module, inputs, samples) for samples in (2, 3))
-    available = group.least(free_bytes(accelerator.device, accelerator.processes_here) + weights)
+    free = free_bytes(accelerator.device, accelerator.processes_here)
+    copies = _HOST_COPIES * gradients if accelerator.device.type == "cpu" else 0
+    available = group.least(max(0, free + weights - copies))
 
     def plan_for(batch_size: int) -> MemoryPlan:
         share = -(-batch_size // group.size)

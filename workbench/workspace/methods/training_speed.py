@@ -11,4 +11,4 @@ class TrainingSpeedMethods(Methods):
         self, device: str | None = None, *, batch_size: int | None = None, layers: str = "all"
     ) -> Job[PrecisionTimes]:
         """Time a few training steps in each precision, and see which use tensor cores. Needs no data."""
-        return self._long("Time the precisions", training_speed.time_precisions, device, batch_size, layers)
+        return self._long("Time each precision", training_speed.time_precisions, device, batch_size, layers)

@@ -38,7 +38,7 @@ class PrecisionTimesDialog(Dialog):
         batch_size: int | None = None,
         layers: str = "all",
     ) -> None:
-        super().__init__("Time the precisions", parent)
+        super().__init__("Time each precision", parent)
         self.setFixedWidth(700)
         self.times: PrecisionTimes | None = None
         device = devices[0] if devices else None
