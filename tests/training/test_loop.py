@@ -9,7 +9,7 @@ from workbench import Cancelled, InputError
 from workbench.jobs.reporter import Reporter
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.reference.evaluator import Reference
-from workbench.training import loop
+from workbench.training import loop, session
 from workbench.training.data.records import IGNORED
 from workbench.training.data.training_set import TrainingSet
 from workbench.training.objectives import Answers, Scores, Segmentation
@@ -58,18 +58,18 @@ def test_the_written_network_has_the_score_and_the_confusion_that_the_run_report
     wrong = [index for cell in run.confusion if cell.label != cell.answer for index in cell.samples]
     assert sorted(wrong) == sorted(each.index for each in run.mistakes)
     assert run.score == run.top1 == pytest.approx(100 - 100 * len(wrong) / run.held_out_samples)
-    best = min(run.curves, key=lambda epoch: epoch.held_out_loss)
-    assert (run.best_epoch, run.score) == (best.number, best.held_out_score)
+    assert run.score == run.curves[run.best_epoch - 1].held_out_score
+    assert run.score >= max(epoch.held_out_score for epoch in run.curves) - 50 / run.held_out_samples**0.5
     last = [each for each in listener.published if isinstance(each, TrainingProgress)][-1]
     assert (last.curves, last.seconds_left) == (run.curves, 0)
 
 
-def test_only_the_head_reads_each_sample_once_and_changes_nothing_else(start, tmp_path, monkeypatch):
+def test_only_the_head_computes_the_features_once_and_changes_nothing_else(start, tmp_path, monkeypatch):
     read, rows = [], TrainingSet.rows
     monkeypatch.setattr(TrainingSet, "rows", lambda own, at, *rest: read.extend(at) or rows(own, at, *rest))
     run, model = trained_here(*start, tmp_path, layers="head")
     assert (run.epochs, run.top1, run.trained_layers) == (50, 100, ("last",))
-    assert len(read) == 45 + 1  # One more shows the size of the features.
+    assert len(read) == 3 * 36 + 9 + 1  # Three views to learn from. One more sample shows the size of the features.
     assert changed_weights(start[0], model) == {"last_weight", "last_bias"}
 
 
@@ -83,7 +83,8 @@ def test_patterns_and_frozen_layers_choose_what_changes_and_a_new_head_always_do
     assert "Did you mean 'second'?" in raised.value.fix
 
 
-@pytest.mark.parametrize(("layers", "stop_at"), [("all", 1.3), ("head", 2)])
+@pytest.mark.sweep(1)
+@pytest.mark.parametrize(("layers", "stop_at"), [("head", 2), ("all", 1.3)])
 def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(start, tmp_path, monkeypatch, layers, stop_at):
     monkeypatch.setattr(loop, "_BETWEEN_REPORTS_S", 0)
     settings = {"layers": layers, "epochs": 4, "batch_size": 8}
@@ -115,6 +116,14 @@ def test_a_loss_that_turns_nan_names_the_fix_and_leaves_the_checkpoint(start, tm
         trained_here(*start, tmp_path, learning_rate=1e30)
     assert "--learning-rate 1e+29" in raised.value.fix
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_large_network_has_its_new_head_trained_first_and_a_rate_that_suits_its_weights(start, tmp_path, monkeypatch):
+    monkeypatch.setattr(session, "has_general_features", lambda model: True)
+    run, _ = trained_here(*start, tmp_path, layers="all", epochs=1)
+    sizes = [np.sqrt(np.mean(each**2)) for each in weights_of(read_onnx(start[0])).values() if each.ndim > 1]
+    assert run.settings.learning_rate == pytest.approx(0.004 * np.median(sizes), rel=0.05)
+    assert run.top1 == 100  # The three steps of its one epoch would not get there.
 
 
 def test_a_damaged_checkpoint_is_refused(start, tmp_path):
@@ -163,8 +172,11 @@ def test_ignored_pixels_count_neither_in_the_loss_nor_in_the_iou():
 
 def test_a_segnet_gets_a_class_for_each_value_of_the_masks(tmp_path):
     data = drawn_shapes(tmp_path / "shapes", 20, 16)
-    run, model = trained_here(segnet(tmp_path / "net.onnx", 16, width=8), data, tmp_path, epochs=12, batch_size=4)
+    run, model = trained_here(
+        segnet(tmp_path / "net.onnx", 16, width=8), data, tmp_path, epochs=15, batch_size=4, learning_rate=0.02
+    )
     assert list(model.graph.outputs[0].shape)[1:] == [3, 16, 16]
     assert sum(cell.count for cell in run.confusion) == run.held_out_samples * 16 * 16
     assert (run.metric, run.score) == ("iou", pytest.approx(np.mean(run.class_scores)))
-    assert run.class_scores[0] > 0.8
+    assert run.class_scores[0] > 0.9
+    assert max(run.class_scores[1:]) > 0.3  # At this size, a disc can hardly be told from a square.

@@ -2,18 +2,31 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import onnx
 import pytest
 
-from tests.support import workbench, workers
+from tests.support import FIXTURES, workbench, workers, write_network
 from tests.training.runs import classifier, colours
 from workbench import Cancelled, InputError, WorkbenchError, Workspace
+from workbench.base.files import sha256_of
+from workbench.jobs.reporter import Reporter
+from workbench.network.graph import signature_of
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.reference.evaluator import Reference
+from workbench.network.serialization import write_onnx
+from workbench.network.source import Source
+from workbench.project.recipe import WorkingNetwork
+from workbench.repair.edits import SetShape
+from workbench.workspace.tasks.build import _network_to_build
+from workbench.workspace.tasks.network import edited, read_source
+from workbench.workspace.tasks.training import require_torch
 
 NAMES = ("blue", "green", "red")
+CASES = []
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +53,12 @@ def project(original, tmp_path):
     return shutil.copytree(original[0], tmp_path / "copy") / "net.wbproj"
 
 
+def case(function):
+    """One more thing to check on a copy of the trained project. Each needs workers of its own."""
+    CASES.append(function)
+    return function
+
+
 def width_of(workspace):
     return workspace.inspect().result().outputs[0].shape[1]
 
@@ -57,7 +76,8 @@ def test_the_command_leaves_one_file_named_by_its_content_and_the_run_on_record(
     onnx.checker.check_model(file, full_check=True)
 
 
-def test_the_engine_is_judged_on_the_held_out_samples_and_its_bundle_names_the_classes(project, tmp_path):
+@case
+def the_engine_is_judged_on_the_held_out_samples_and_its_bundle_names_the_classes(project, tmp_path):
     with Workspace(project) as workspace:
         recipe = workspace.project.recipe
         assert (recipe.data.calibration.count, recipe.data.validation.count) == (36, 9)
@@ -73,7 +93,8 @@ def test_the_engine_is_judged_on_the_held_out_samples_and_its_bundle_names_the_c
     assert b"trained_on" not in content
 
 
-def test_samples_that_were_trained_on_stay_out_of_validation_wherever_they_are(project, tmp_path):
+@case
+def samples_that_were_trained_on_stay_out_of_validation_wherever_they_are(project, tmp_path):
     mixed = colours(tmp_path / "mixed", each=2, seed=5)
     for file in project.parent.glob("colours/*/*.png"):
         shutil.copy(file, mixed / file.parent.name / f"copy of {file.name}")
@@ -104,7 +125,8 @@ def test_undoing_brings_back_the_network_its_data_its_recording_and_its_engine(p
     assert [(run["number"], run["in_use"]) for run in workbench("runs", project, "--json")["runs"]] == [(1, False)]
 
 
-def test_a_trained_network_does_not_follow_its_source_until_the_source_is_chosen(project):
+@case
+def a_trained_network_does_not_follow_its_source_until_the_source_is_chosen(project, tmp_path):
     model = onnx.load(source := project.with_suffix(".onnx"))
     model.doc_string = "Saved again"
     onnx.save(model, source)
@@ -117,7 +139,8 @@ def test_a_trained_network_does_not_follow_its_source_until_the_source_is_chosen
             workspace.use_run(1).result()
 
 
-def test_saving_elsewhere_takes_even_an_undone_run_along_and_cleaning_leaves_it(project, tmp_path):
+@case
+def saving_elsewhere_takes_even_an_undone_run_along_and_cleaning_leaves_it(project, tmp_path):
     with Workspace(project) as workspace:
         workspace.undo_training().result()
         workspace.save(tmp_path / "other" / "new.wbproj")
@@ -128,7 +151,8 @@ def test_saving_elsewhere_takes_even_an_undone_run_along_and_cleaning_leaves_it(
         assert workspace.project.recipe.network.stages[0].file.location.startswith(str(tmp_path / "other"))
 
 
-def test_a_trained_network_that_is_lost_or_changed_is_never_passed_over(project):
+@case
+def a_trained_network_that_is_lost_or_changed_is_never_passed_over(project, tmp_path):
     moved = project.with_suffix(".wbstages").rename(project.with_name("elsewhere"))
     assert "trained network" in workbench("inspect", project, status=2).stderr
     workbench("relink", project)
@@ -140,7 +164,8 @@ def test_a_trained_network_that_is_lost_or_changed_is_never_passed_over(project)
     workbench("runs", project, "--undo")
 
 
-def test_frozen_layers_are_merged_with_what_another_program_has_saved(project):
+@case
+def frozen_layers_are_merged_with_what_another_program_has_saved(project, tmp_path):
     with Workspace(project) as workspace:
         workspace.undo_training().result()
         assert workbench("freeze", project, "f*st", "norm", "--json") == {"frozen": ["first", "norm"]}
@@ -152,6 +177,7 @@ def test_frozen_layers_are_merged_with_what_another_program_has_saved(project):
         )
 
 
+@pytest.mark.sweep(2)
 @pytest.mark.parametrize(
     ("words", "said"),
     [
@@ -169,10 +195,18 @@ def test_bad_usage_changes_nothing(project, words, said):
     assert (project.read_bytes(), list(project.with_suffix(".wbstages").iterdir())) == before
 
 
-@pytest.mark.sweep(1)
-@pytest.mark.parametrize("ending", ["killed", "stopped"])
-def test_a_run_that_ends_early_in_an_unsaved_project_resumes_after_saving(tmp_path, ending):
-    network, data = classifier(tmp_path / "net.onnx"), colours(tmp_path / "colours")
+@case
+def a_killed_run_of_an_unsaved_project_resumes_after_saving(project, tmp_path):
+    end_early_and_resume(tmp_path / "new", "killed")
+
+
+@case
+def a_stopped_run_of_an_unsaved_project_resumes_after_saving(project, tmp_path):
+    end_early_and_resume(tmp_path / "new", "stopped")
+
+
+def end_early_and_resume(tmp_path, ending):
+    data, network = colours(tmp_path / "colours"), classifier(tmp_path / "net.onnx")
     with Workspace() as workspace:
         workspace.set_source(network).result()
         recipe, others = workspace.project.recipe, workers()
@@ -199,3 +233,61 @@ def test_a_run_that_ends_early_in_an_unsaved_project_resumes_after_saving(tmp_pa
         run = workspace.train(resume=True).result()
         assert (run.epochs, run.curves[: len(curves)], workspace.stopped_training) == (60, curves, None)
         assert [path.suffix for path in project.with_suffix(".wbstages").iterdir()] == [".onnx"]
+
+
+@case
+def a_training_that_was_never_saved_is_recovered(project, tmp_path):
+    script = (
+        "import os, workbench\n"
+        "workspace = workbench.Workspace()\n"
+        "workspace.set_source('net.onnx')\n"
+        "workspace.train('colours', settings={'epochs': 2, 'devices': 'cpu'}).result()\n"
+        "workspace._state._autosave.write(workspace._state._snapshot)\n"
+        "os._exit(0)"
+    )
+    before = Workspace.unsaved()
+    subprocess.run([sys.executable, "-c", script], cwd=project.parent, check=True)
+    (work,) = set(Workspace.unsaved()) - set(before)
+    workbench("recover", work.id, "-o", tmp_path / "found.wbproj")
+    with Workspace(tmp_path / "found.wbproj") as workspace:
+        assert (width_of(workspace), len(workspace.trainings), Workspace.unsaved()) == (3, 1, before)
+
+
+@case
+def a_shape_that_was_set_before_training_can_still_be_a_range(project, tmp_path):
+    text = "net (float[N, length] x) => (float[N, length] y) { y = Mul(x, gain) }"
+    source = read_source(Reporter(), str(write_network(tmp_path / "open.onnx", text, {"gain": [2.0]})), None, False)
+    shaped = WorkingNetwork(source=source, edits=(SetShape(input="x", shape=(1, 8)),))
+    write_onnx(edited(shaped, Reporter()), file := tmp_path / "trained.onnx")
+    trained = shaped.then_stage(Source(location=str(file), sha256=sha256_of(file)), "run")
+    built, expected = (_network_to_build(each, ["x"], Reporter()) for each in (trained, shaped))
+    assert signature_of(built) == signature_of(expected)
+    assert list(built.graph.inputs[0].shape) == list(expected.graph.inputs[0].shape)
+    assert not built.graph.inputs[0].shape.is_static()
+
+
+@pytest.mark.sweep(2)
+@pytest.mark.parametrize("check", CASES, ids=lambda check: check.__name__)
+def test_a_trained_project(project, tmp_path, check):
+    check(project, tmp_path)
+
+
+def test_without_pytorch_the_error_has_the_command_that_installs_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(InputError, match="needs PyTorch") as raised:
+        require_torch(Reporter())
+    assert "-m pip install" in raised.value.fix
+
+
+def test_a_project_of_format_3_opens_with_its_training(tmp_path):
+    path = shutil.copytree(FIXTURES / "project_v3", tmp_path / "project") / "policy.wbproj"
+    stored = json.loads(path.read_text())
+    with Workspace(path) as workspace:
+        (run,), (engine,) = workspace.trainings, workspace.engines
+        assert (run.classes, run.epochs, workspace.frozen_layers) == (("left", "right"), 3, ("first",))
+        assert (engine.state, engine.accuracy.top1, width_of(workspace)) == ("built", run.top1, 2)
+        saved = workspace.save(path.with_name("again.wbproj"))
+    assert (
+        json.loads(saved.read_text())["results"]["trainings"][0]["run"]["curves"]
+        == (stored["results"]["trainings"][0]["run"]["curves"])
+    )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.base.errors import InputError
-from workbench.base.files import is_partial, sha256_of, staged
+from workbench.base.files import is_partial, remove, sha256_of, staged
 from workbench.network.source import Source
 
 
@@ -30,17 +30,21 @@ class StageFolder:
         return self.folder / f"{sha256[:16]}.onnx"
 
     def keep(self, file: Path) -> Source:
+        """Move a network here."""
         sha256 = sha256_of(file)
         _link_or_copy(file, self.network(sha256))
+        remove(file)
         return Source(location=str(self.network(sha256)), sha256=sha256)
 
     def fetch(self, sha256: str, places: Iterable[Path]) -> bool:
         """Take a network from the first of `places` that has it, unless it is here. False if none has."""
-        if self.network(sha256).is_file():
+        own = self.network(sha256)
+        others = [path for path in places if path != own and path.is_file()]
+        if own.is_file() and (not others or sha256_of(own) == sha256):
             return True
-        found = next((path for path in places if path.is_file() and sha256_of(path) == sha256), None)
+        found = next((path for path in others if sha256_of(path) == sha256), None)
         if found is not None:
-            _link_or_copy(found, self.network(sha256))
+            _link_or_copy(found, own)
         return found is not None
 
     def adopt_stopped(self, other: "StageFolder") -> None:

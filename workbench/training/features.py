@@ -48,8 +48,11 @@ class Features:
     def mean_magnitude(self) -> float:
         return self._magnitude / self.count
 
-    def compute(self, body: Callable[[Batch], Sequence[Tensor]], loader: Loader, tick: Callable[[], None]) -> None:
-        batches, group = loader.epoch(), self._accelerator.group
+    def compute(
+        self, body: Callable[[Batch], Sequence[Tensor]], loader: Loader, view: int, tick: Callable[[], None]
+    ) -> None:
+        """Add one view of every sample."""
+        batches, group = loader.epoch(view), self._accelerator.group
         for _ in range(loader.steps):
             if (batch := next(batches, None)) is None:
                 parts = [each[:0] for each in self._layout]
@@ -77,7 +80,7 @@ class Features:
 
 
 class FeatureLoader:
-    """In the place of a Loader."""
+    """In the place of a Loader. Where the features are of several views of each sample, epochs take them in turn."""
 
     def __init__(self, features: Features, order: BatchOrder) -> None:
         self._features, self._order, self.steps = features, order, order.steps
@@ -87,6 +90,8 @@ class FeatureLoader:
         return FeatureLoader(self._features, replace(self._order, rank=0, world=1))
 
     def epoch(self, epoch: int = 0, start: int = 0) -> Iterator[Batch]:
+        count = self._order.count
         for indices, total in self._order.epoch(epoch, start):
-            *inputs, targets = self._features.read(indices.tolist())
+            views = (indices + epoch) % (self._features.count // count)
+            *inputs, targets = self._features.read((views * count + indices).tolist())
             yield Batch({str(number): each for number, each in enumerate(inputs)}, targets, indices, total)

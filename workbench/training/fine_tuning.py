@@ -1,18 +1,22 @@
 """The student of an ordinary training: the network itself, with its ends fitted to the data."""
 
+import math
 from dataclasses import dataclass
 
 import onnx_ir as ir
+import torch
 
 from workbench.base.errors import InputError
 from workbench.network.graph import name_of, scores_of
 from workbench.training.adapting import adapted, fixed_layers
+from workbench.training.data.records import DataSummary
 from workbench.training.module.checks import check_network
 from workbench.training.module.network import TrainableNetwork
 from workbench.training.student import Preparation, Student
 from workbench.training.untrained import has_general_features, is_untrained
 
 _SAMPLES_FOR_SCALES, _MOST_BYTES = 256, 2**25
+_NEAR_ZERO = 0.02
 
 
 @dataclass(kw_only=True)
@@ -44,6 +48,8 @@ def prepare(model: ir.Model, preparation: Preparation) -> FineTuning:
         fixed = {name for name in network.head_weights if set(network.layers_of(name)) & set(frozen)}
         chosen = {name for name, weight in network.weights.items() if weight.requires_grad}
         network.train_only(chosen | set(network.head_weights) - fixed)
+        if preparation.task == "masks" or not has_general_features(model):
+            _spread_head(network, summary)
     notes = [str(each) for each in check_network(network, samples)]
     return FineTuning(
         module=network,
@@ -54,6 +60,24 @@ def prepare(model: ir.Model, preparation: Preparation) -> FineTuning:
         has_new_head=start.has_new_head,
         layers=layers,
     )
+
+
+@torch.no_grad()
+def _spread_head(network: TrainableNetwork, summary: DataSummary) -> None:
+    """Start a new head as that of a new network, where it will not be trained alone first.
+
+    A head near zero has every feature learn to stand for the commonest class, such as the background, and the other
+    classes are left with dead ReLUs. Larger weights prevent that, and so does a bias that expects that class.
+    """
+    width = len(summary.classes or summary.targets)
+    weights = [weight for name in network.head_weights if (weight := network.weights[name]).requires_grad]
+    for weight in weights:
+        if weight.numel() > width and 0 < (deviation := float(weight.std())) < _NEAR_ZERO:
+            weight *= max(math.sqrt(width / weight.numel()) / deviation, 1)
+    bias = next((weight for weight in weights if weight.numel() == width and not weight.any()), None)
+    if bias is not None and summary.task == "masks":
+        shares = torch.tensor(summary.class_counts, dtype=bias.dtype) / sum(summary.class_counts)
+        bias += shares.clamp(min=1e-3).log().reshape(bias.shape)
 
 
 def _check_head_is_free(network: TrainableNetwork, preparation: Preparation) -> None:

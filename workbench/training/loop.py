@@ -31,6 +31,7 @@ from workbench.training.student import Student
 
 _STAGE = "Training"
 _LARGEST_GRADIENT = 5.0
+_WIDEST_DEVIATION = 50.0  # Of one sample's top-1, in percent.
 _BETWEEN_REPORTS_S, _BETWEEN_CHECKPOINTS_S = 0.25, 60.0
 # Processes have to agree on when to look up from their work, so they go by steps.
 _STEPS_BETWEEN_REPORTS = 10
@@ -199,8 +200,7 @@ class Loop:
         at = at.changed(curves=(*at.curves, epoch), step=0, sums=())
         if loss < at.lowest_loss:
             at = at.changed(lowest_loss=loss, last_gain=number)
-        has_lost = self.keeps_top1 and self.objective.metric == "top1" and score < at.score_before
-        if (merit := self.objective.merit(score, loss)) > at.best_merit and not has_lost:
+        if self._is_best(score, merit := self.objective.merit(score, loss)):
             at = at.changed(best_epoch=number, best_score=score, best_merit=merit, last_gain=number)
             self._best = self._weights()
         self._at, metric = at, self.objective.metric
@@ -209,6 +209,16 @@ class Loop:
             self._save()
         if number == self._epochs or time.monotonic() - self._reported_at > _BETWEEN_REPORTS_S:
             self._report()
+
+    def _is_best(self, score: float, merit: float) -> bool:
+        """A top-1 that differs by more than chance decides, since a few wrong labels can outweigh it in the loss."""
+        at = self._at
+        if self.objective.metric == "top1":
+            if self.keeps_top1 and score < at.score_before:
+                return False
+            if abs(score - at.best_score) > _WIDEST_DEVIATION / math.sqrt(self._held_out_count):
+                return score > at.best_score
+        return merit > at.best_merit
 
     def _judged(self, stage: str = "") -> tuple[float, float]:
         """The loss and the score on the held-out samples."""
@@ -223,6 +233,7 @@ class Loop:
         # A process may have had no sample, and then does not know how many sums there are.
         length = len(self._group.concatenate(own if self._group.is_leader else own[:0]))
         sums = self._group.sum(own if parts else own.new_zeros(length)).cpu()
+        self._held_out_count = int(sums[0])
         return float(sums[1] / sums[0]), self.objective.score(sums[2:])
 
     def _answers(self, batch: Batch) -> Answers:

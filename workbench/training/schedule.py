@@ -34,7 +34,7 @@ _ANEW_RATE = 3e-3
 # Adam moves each weight by about its rate in a step. This is that move as a share of a typical weight.
 _ADJUSTING_SHARE = 0.004
 # Nothing puts the activations' scale right again where batch normalization has been folded into the weights.
-_WITHOUT_BATCH_NORM = 0.3
+_WITHOUT_BATCH_NORM = 0.5
 # How far a step may move a score, when it moves every weight of the head the same way.
 _SCORE_STEP = 0.5
 

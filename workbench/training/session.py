@@ -56,6 +56,8 @@ _STUDENTS: dict[Goal, str] = {
 }
 _PROBED_SAMPLES = 64
 _NEW_HEAD_FACTOR = 10.0
+# A head that has few samples gets the features of several views of each.
+_VIEWED_SAMPLES, _MOST_VIEWS = 1000, 3
 
 
 @dataclass
@@ -195,7 +197,7 @@ class Session:
         trained = [name for name, weight in student.network.weights.items() if weight.requires_grad]
         student.network.train_only(set(trained) & set(student.network.head_weights))
         with self._own_files():
-            usual = TrainingSettings(seed=settings.seed, weight_decay=settings.weight_decay)
+            usual = TrainingSettings(seed=settings.seed, weight_decay=settings.weight_decay, augmentation="none")
             if self._summary.task != "masks" and (loop := self._head_loop(usual)):
                 self.reporter.progress("Training the new head first")
                 replace(loop, reporter=Reporter()).run()
@@ -213,19 +215,24 @@ class Session:
             with torch.no_grad():
                 return tuple(forward(*batch.inputs.values()))
 
-        example, total = features_of(self._first_batch(1)), self._training.count + self._held_out.count
+        is_varied = self._training.image and self._summary.task == "classes" and settings.augmentation != "none"
+        views = min(max(_VIEWED_SAMPLES // self._training.count, 1), _MOST_VIEWS) if is_varied else 1
+        example, total = features_of(self._first_batch(1)), views * self._training.count + self._held_out.count
         if self._group.any(not are_worth_keeping(example, total)):
             return None
         memory = self._memory(head, example, settings, "head")
         training, held_out = (self._stack.enter_context(Features(self.accelerator)) for _ in range(2))
         size = self._inference_batch()
-        for features, samples in ((training, self._training), (held_out, self._held_out)):
-            features.compute(
-                features_of,
-                self._loader(samples, size),
-                lambda: self.reporter.progress("Computing the features", training.count + held_out.count, total),
-            )
-        order = BatchOrder(training.count, memory.batch_size, True, settings.seed, self._group.rank, self._group.size)
+
+        def tick() -> None:
+            self.reporter.progress("Computing the features", training.count + held_out.count, total)
+
+        held_out.compute(features_of, self._loader(self._held_out, size), 0, tick)
+        for view in range(views):
+            loader = self._loader(self._training, size, settings if view else None, shuffle=False)
+            training.compute(features_of, loader, view, tick)
+        group = self._group
+        order = BatchOrder(self._training.count, memory.batch_size, True, settings.seed, group.rank, group.size)
         width = len(self._summary.classes or self._summary.targets)
         read = max(weight.numel() for weight in head.parameters() if weight.requires_grad) / width
         rate = schedule.rate_for_head(training.mean_magnitude * read)
@@ -235,7 +242,14 @@ class Session:
             self.accelerator,
             FeatureLoader(training, order),
             FeatureLoader(held_out, replace(order, count=held_out.count, shuffle=False)),
-            _filled(settings.changed(augmentation="none"), memory, None, "head", order.steps, rate),
+            _filled(
+                settings if views > 1 else settings.changed(augmentation="none"),
+                memory,
+                None,
+                "head",
+                order.steps,
+                rate,
+            ),
             self.reporter,
             memory=memory,
         )
@@ -252,13 +266,15 @@ class Session:
         self.reporter.log(plan.sentence)
         return plan
 
-    def _loader(self, samples: TrainingSet, size: int, settings: TrainingSettings | None = None) -> Loader:
-        """With `settings`, it shuffles and augments."""
+    def _loader(
+        self, samples: TrainingSet, size: int, settings: TrainingSettings | None = None, *, shuffle: bool = True
+    ) -> Loader:
+        """With `settings`, it augments, and may shuffle."""
         loader = Loader(
             samples,
             size,
             device=self.accelerator.device,
-            shuffle=settings is not None,
+            shuffle=shuffle and settings is not None,
             seed=settings.seed if settings else 0,
             augmentation=settings.augmentation if settings else "none",
             rank=self._group.rank,

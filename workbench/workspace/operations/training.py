@@ -139,7 +139,7 @@ def _finish(
     outcome = outcome.changed(settings=outcome.settings.changed(devices=devices))
     file, name, before = state.stages.keep(written), uuid.uuid4().hex[:24], state.recipe.data
     trained = recipe.network.then_stage(file, name)
-    after, datasets = job.ask(tasks.training.data_after, trained, before, plan, outcome.replaced_head)
+    after, datasets = job.run(tasks.training.data_after, trained, before, plan, outcome.replaced_head)
     result = TrainingResult(
         key=name,
         run=outcome.changed(notes=(*plan.split.summary.notes, *outcome.notes)),

@@ -104,13 +104,21 @@ def data_after(
     if new is not None and data.validation and data.validation.fingerprint == new.trained_on.fingerprint:
         data = data.without("validation")
     if plan.request.goal == "train" and any(each.labelled or each.ignores_labels for each in data.datasets.values()):
-        data = match_labels(reporter, trained, data)
+        unmatched = {
+            str(purpose): each.changed(labelled=False, ignores_labels=True, class_numbers={})
+            for purpose, each in data.datasets.items()
+            if each.labelled and has_new_head
+        }
+        data = data.changed(**unmatched)
+        with suppress(InputError):  # Data that cannot be read now must not cost the user a finished run.
+            data = match_labels(reporter, trained, data)
+    with suppress(InputError):
+        data = without_seen(reporter, trained, data)
     if new is None:
-        return without_seen(reporter, trained, data), None
+        return data, None
     for purpose, dataset in data.datasets.items():
         if has_new_head and dataset.ignores_labels and dataset.class_order != "ignore":
             data = data.without(purpose)
-    data = without_seen(reporter, trained, data)
     calibration = data.calibration or new.calibration
     is_its_part = new.validation.held_out and calibration is new.calibration
     validation = data.validation or new.validation.changed(held_out=is_its_part)
