@@ -7,7 +7,6 @@ from tests.data.test_made_up import agent_file
 from tests.support import write_network
 from tests.ui.test_accessibility import faults_in
 from workbench.data.made_up import MadeUp
-from workbench.viewmodel import DatasetSample
 
 
 def options(user):
@@ -65,8 +64,8 @@ def test_class_names_answer_the_question_of_their_order(user, tmp_path):
     user.qtbot.keyClick(browser.grid, Qt.Key.Key_Home, Qt.KeyboardModifier.ControlModifier)
     user.qtbot.keyClick(browser.grid, Qt.Key.Key_Right)
     user.qtbot.keyClick(browser.grid, Qt.Key.Key_Return)
-    # The files are in the order of their folders' names, in which "seven" is the sixth.
-    assert user.document.tried_sample == DatasetSample("validation", 5 * 4 + 1)
+    user.wait_until(lambda: user.page.requests.is_idle)
+    assert user.window.rail.buttons["Try"].isChecked() and "7_1.png" in user.text_in(user.page)
 
 
 def test_the_end_of_many_samples_is_reached_without_the_rest_and_the_share_is_set(user, tmp_path, monkeypatch):

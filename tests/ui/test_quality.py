@@ -86,6 +86,7 @@ def test_a_plain_build_is_unchecked_until_it_is_validated_and_its_remedy_mends_i
     form = user.page.form
     assert not form.plain.isVisible()
     user.click("Advanced")
+    user.choose(form.precision, "fp32")
     assert not form.plain.isVisible() and not list(faults_in(user.window))
     user.choose(form.precision, "int8")
     user.qtbot.keyClick(form.plain, Qt.Key.Key_Space)
@@ -193,6 +194,8 @@ def test_an_engine_that_the_export_finds_poor_waits_at_the_review(user, graded):
 def test_another_engines_name_is_taken_only_after_a_question(user, graded, answer, precision):
     user.open(graded)
     user.go_to("Build")
+    user.choose(user.page.form.precision, "fp32")
+    user.click("Advanced")
     user.type(user.page.form.name, POOR)
     user.will_answer(answer)
     user.click("Build", user.page)
