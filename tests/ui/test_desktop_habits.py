@@ -52,8 +52,8 @@ def test_networks_and_data_can_be_dropped(user):
     assert user.status("Network") == ("done", "7 layers")
     drop(user, user.page.canvas.view, DIGITS / "network.onnx")
     drop(user, user.page.canvas.view, DIGITS / "calibration" / "000.png")
-    assert "Drop the folder" in user.page.banner.text
-    drop(user, user.page.canvas.view, DIGITS / "validation")
+    assert user.page.sample.path.name == "000.png"  # On the Try page, which passes a folder on.
+    drop(user, user.page, DIGITS / "validation")
     assert user.status("Data") == ("done", "100 + 100 images")
     assert "Held out of the calibration data" in user.text_in(user.page.validation)
     drop(user, user.page.calibration, DIGITS / "calibration")
