@@ -211,6 +211,15 @@ def test_scalars_masks_and_the_scaling_of_inputs_and_outputs_stay_frozen(tmp_pat
     assert module.head_weights == ("v", "c2")
 
 
+def test_a_last_normalization_that_is_written_out_trains(tmp_path):
+    text = """encoder (float[n,4] x) => (float[n,4] y) {
+        a = MatMul(x, w)  squares = Mul(a, a)  mean = ReduceMean<axes=[1]>(squares)  root = Sqrt(mean)
+        b = Div(a, root)  c = Mul(b, scale)  y = Add(c, shift)
+    }"""
+    module = TrainableNetwork(network(tmp_path, text, drawn(w=(4, 4), scale=4, shift=4)))
+    assert list(module.weights) == ["w", "scale", "shift"]
+
+
 def test_tied_weights_stay_tied_and_equal_starting_values_do_not(tmp_path):
     text = """tied (float[n,3] x) => (float[n,3] y) {
         also_ones = Identity(ones)

@@ -7,6 +7,8 @@ import pytest
 
 pytest.importorskip("torch")
 
+import torch
+
 from tests.support import network
 from workbench.base.errors import InputError
 from workbench.jobs.reporter import Reporter
@@ -14,11 +16,17 @@ from workbench.network.graph import constant_of
 from workbench.network.operation_counts import multiply_adds
 from workbench.network.reference.evaluator import Reference
 from workbench.network.shapes.inference import reinfer_shapes
+from workbench.training.data.records import DataSummary
+from workbench.training.objectives import Answers, Distillation
 from workbench.training.pruning.allocation import Work, counts_for
 from workbench.training.pruning.channels import ChannelGraph
+from workbench.training.pruning.feature_matching import last_feature_map
 from workbench.training.pruning.prune import Pruner
+from workbench.training.pruning.student import prepare
 from workbench.training.pruning.surgery import cut_channels
 from workbench.training.pruning.trace import Trace, runs_of
+from workbench.training.settings import TrainingSettings
+from workbench.training.student import Preparation
 
 SAME = "pads=[1,1,1,1]"
 POOLED = "p = GlobalAveragePool(z)  f = Flatten(p)  y = MatMul(f, last)"
@@ -187,3 +195,29 @@ def test_the_counts_fill_whole_vectors():
     assert counts_for(72) == [72, 64, 48, 32, 16]
     assert counts_for(24) == [24, 16, 8]
     assert counts_for(512)[-2:] == [48, 32]
+
+
+def test_a_classifier_also_learns_the_teacher_s_last_map_and_is_saved_without_it(tmp_path):
+    weights = drawn({"filters": (8, 2, 1, 1), "last": (8, 3)})
+    model = made(tmp_path, f"z = Tanh(a)  {POOLED}", weights)
+    summary = DataSummary.model_construct(training_count=20)
+    student = prepare(
+        model,
+        Preparation(TrainingSettings(), "unlabelled", lambda n: samples(20), (), {}, Reporter(), summary, False, True),
+    )
+    x = torch.tensor(samples(5)["x"])
+    (scores, own), taught = student.module(x), student.teacher(x)
+    assert (own.shape[1], taught[1].shape[1]) == (4, 8)
+    usual = Distillation(None, [1.0], None)
+    objective, without = student.wrap_objective(usual), usual.losses(Answers([scores], None, taught[:1]))
+    torch.testing.assert_close(objective.losses(Answers([scores, own], None, taught)), without)
+    torch.testing.assert_close(objective.losses(Answers([scores, own / 2], None, taught)), without + 10 / 4)
+    assert [value.name for value in student.to_onnx().graph.outputs] == ["y"]
+
+
+@pytest.mark.parametrize(("ending", "name"), [("y = MatMul(f, last)", "a"), ("z = Mul(a, p)  y = Flatten(z)", None)])
+def test_a_pooling_that_is_bypassed_marks_no_last_map(tmp_path, ending, name):
+    layers = f"p = GlobalAveragePool(a)  f = Flatten(p)  {ending}"
+    model = made(tmp_path, layers, drawn({"filters": (8, 2, 1, 1), "last": (8, 3)}))
+    found = last_feature_map(model.graph, Trace(model, runs_of(model, samples(1))[0]))
+    assert (found and found.name) == name

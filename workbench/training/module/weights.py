@@ -72,7 +72,7 @@ def roles_in(graph: ir.Graph) -> Roles:
         for value in (value for value in node.inputs if value is not None and value not in computed):
             if _is_bias(node, weighted):
                 add(node, sources_of(value))
-            elif node in after and node in before:
+            elif node in after and (node in before or _ends_a_normalization(node)):
                 add(node, (each for each in sources_of(value) if _looks_learned(_array(each), node)))
     for value in (value for pair in roles.statistics.values() for value in pair):
         roles.weights.pop(value, None)
@@ -216,6 +216,16 @@ def _is_bias(node: ir.Node, weighted: set[ir.Node]) -> bool:
         return False
 
     return node.op_type in ("Add", "Sum") and any(map(is_bare_product, node.inputs))
+
+
+def _ends_a_normalization(node: ir.Node) -> bool:
+    """Whether it is the scale or the bias of a normalization that an exporter has written out."""
+
+    def made_by(node: ir.Node, op: str) -> list[ir.Node]:
+        return [earlier for earlier in node.predecessors() if earlier.op_type == op]
+
+    scales = [node] if node.op_type == "Mul" else made_by(node, "Mul") if node.op_type == "Add" else []
+    return any(made_by(quotient, "Sqrt") for scale in scales for quotient in made_by(scale, "Div"))
 
 
 def _looks_learned(array: Array, node: ir.Node) -> bool:

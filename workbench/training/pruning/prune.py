@@ -18,12 +18,13 @@ from torch import Tensor
 
 from workbench.base.errors import InputError
 from workbench.jobs.reporter import Reporter
-from workbench.network.graph import signature_of, source_layers
+from workbench.network.graph import name_of, signature_of, source_layers
 from workbench.network.tensors import Arrays
 from workbench.training.module.head import inlined
 from workbench.training.module.weights import untie_coincidences
 from workbench.training.pruning.allocation import Work, allocate
 from workbench.training.pruning.channels import ChannelGraph
+from workbench.training.pruning.feature_matching import FeatureMap, last_feature_map
 from workbench.training.pruning.importance import rank_channels
 from workbench.training.pruning.reconstruction import live_tensors, reconstruct
 from workbench.training.pruning.surgery import cut_channels
@@ -44,7 +45,7 @@ class Pruner:
         self._model, self._reporter = inlined(model), reporter
         RemoveUnusedNodesPass()(self._model)
         untie_coincidences(self._model)
-        self._original, self._read_samples, self._frozen = self._model.clone(), read_samples, frozen
+        self.original, self._read_samples, self._frozen = self._model.clone(), read_samples, frozen
         self._trace = Trace(self._model, runs_of(self._model, read_samples(1))[0])
         self._channels = ChannelGraph(self._model.graph, self._trace, frozen)
         self._work = Work(self._channels, self._trace)
@@ -72,7 +73,7 @@ class Pruner:
         runs = self._runs(_WORK_TO_REFIT)
         cut_channels(self._model, self._channels, self._trace, is_kept)
         reconstruct(
-            self._original,
+            self.original,
             self._model,
             self._channels,
             is_kept,
@@ -80,6 +81,13 @@ class Pruner:
             lambda done, total: self._reporter.progress("Refitting the layers", done, total),
         )
         return self._model
+
+    def feature_map(self, removed: list[int]) -> FeatureMap | None:
+        """A classifier's last one, with the channels that it keeps."""
+        if (value := last_feature_map(self._model.graph, self._trace)) is None:
+            return None
+        axis, numbers = self._channels.tensors.get(value) or (1, np.zeros(self._trace.shapes[value][1], int))
+        return FeatureMap(name_of(value), axis, np.isin(numbers, removed, invert=True))
 
     def _runs(self, work: float) -> list[list[Tensor]]:
         """As many as that work and the memory allow."""

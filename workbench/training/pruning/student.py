@@ -6,6 +6,7 @@ from workbench.training import schedule
 from workbench.training.adapting import fixed_layers
 from workbench.training.module.checks import check_network
 from workbench.training.module.network import TrainableNetwork
+from workbench.training.pruning.feature_matching import FeatureMatching, with_output
 from workbench.training.pruning.options import PruningOptions
 from workbench.training.pruning.prune import Pruner
 from workbench.training.student import Preparation, Student
@@ -21,7 +22,12 @@ def prepare(model: ir.Model, preparation: Preparation) -> Student:
     check_network(teacher, samples)
     pruner = Pruner(model, preparation.read_samples, preparation.frozen, preparation.reporter)
     keep = PruningOptions(**preparation.options).keep
-    pruned = pruner.without(preparation.decide(lambda: pruner.choose(keep)))
+    removed = preparation.decide(lambda: pruner.choose(keep))
+    pruned = pruner.without(removed)
+    features = pruner.feature_map(removed) if teacher.signature.is_batched else None
+    if features is not None:
+        teacher = TrainableNetwork(with_output(pruner.original, features.name), logits=True)
+        pruned = with_output(pruned, features.name)
     network = TrainableNetwork(pruned, logits=True)
     layers = "all" if settings.layers == "auto" else settings.layers
     network.choose_layers(layers, [*preparation.frozen, *fixed_layers(model)])
@@ -33,11 +39,19 @@ def prepare(model: ir.Model, preparation: Preparation) -> Student:
     batch = settings.batch_size or schedule.usual_batch_size("adjust", count)
     steps, steps_of_an_epoch = min(_WORK / (batch * pruner.multiply_adds_before), _MOST_STEPS), max(count // batch, 1)
     epochs = max(schedule.usual_epochs("adjust", steps_of_an_epoch), min(int(steps / steps_of_an_epoch), _MOST_EPOCHS))
+
+    def to_onnx() -> ir.Model:
+        trained = network.to_onnx()
+        if features is not None:
+            trained.graph.outputs.pop()
+        return trained
+
     return Student(
         module=network,
-        to_onnx=network.to_onnx,
+        to_onnx=to_onnx,
         trained_layers=network.trained_layers,
         teacher=teacher.requires_grad_(False),
+        wrap_objective=lambda usual: usual if features is None else FeatureMatching(features, usual),
         learning_rate=rate,
         epochs=epochs,
         notes=notes,
