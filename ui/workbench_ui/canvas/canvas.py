@@ -240,7 +240,8 @@ class Canvas(Card):
         self._matches.setText(f"{index + 1} of {len(found)}" if found else "No match" if wanted else "")
 
     def _select_next_blocker(self) -> None:
-        self._select_among([self._document.place_of(name) for name in self._document.blockers], onward=True)
+        found = self._document.blockers.values()
+        self._select_among([("input" if each.op == "Input" else "layer", each.layer) for each in found], onward=True)
 
     def _select_among(self, keys: list[Selection], *, onward: bool) -> int:
         current = self._document.selection

@@ -1,6 +1,6 @@
 """The Repair page: what blocks each target, the replacements on offer, and the edits that were made."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLineEdit
@@ -71,7 +71,7 @@ class RepairPage(Page):
 
         self._show_heading(blockers)
         reasons = {target: {f.layer: f.reason for f in document.findings_for(target)} for target in document.findings}
-        self.table.show_rows([_blocker_row(each, reasons) for each in blockers.values()])
+        self.table.show_rows(_blocker_rows(blockers.values(), reasons))
         self.table.follow(finding.layer if finding else None)
         self._table_card.setVisible(bool(blockers))
         self.edits.show_rows([_edit_row(n, item) for n, item in enumerate(edits, 1)])
@@ -232,7 +232,23 @@ def _blocked_by(finding: Finding, reasons: dict[str, dict[str, str]]) -> dict[st
     }
 
 
-def _blocker_row(finding: Finding, reasons: dict[str, dict[str, str]]) -> Row:
+def _blocker_rows(findings: Iterable[Finding], reasons: dict[str, dict[str, str]]) -> list[Row]:
+    """Thousands of blockers are of few kinds, which share their cells."""
+    rows, shared = [], dict[object, list[Cell]]()
+    for finding in findings:
+        kind = (
+            finding.op,
+            finding.replacements,
+            finding.is_automatic,
+            *(each.get(finding.layer) for each in reasons.values()),
+        )
+        if kind not in shared:
+            shared[kind] = _blocker_cells(finding, reasons)
+        rows.append(Row(finding.layer, [finding.layer, *shared[kind]]))
+    return rows
+
+
+def _blocker_cells(finding: Finding, reasons: dict[str, dict[str, str]]) -> list[Cell]:
     blocked = _blocked_by(finding, reasons)
     targets = ", ".join(blocked) if len(", ".join(blocked)) < 16 else f"{len(blocked)} of {len(TARGETS)} targets"
     tip = " ".join(f"{title}: {reason}" for title, reason in blocked.items())
@@ -242,7 +258,7 @@ def _blocker_row(finding: Finding, reasons: dict[str, dict[str, str]]) -> Row:
         offer = Cell(finding.replacements[0].capitalize(), tip="Exact. Repair all applies it.")
     else:
         offer = Cell("You choose" if finding.replacements or finding.op == "Input" else "None", "muted")
-    return Row(finding.layer, [finding.layer, Cell(kind, tip=finding.op), blocks, offer])
+    return [Cell(kind, tip=finding.op), blocks, offer]
 
 
 def _edit_row(number: int, made: ProvedEdit) -> Row:
