@@ -31,7 +31,7 @@ from workbench.workspace.status import build_id_of
 
 _LONGEST_SIDE_OF_A_MASK = 1024
 # The points along one value, and along each of two. A newer job waits for one run of them at most.
-_POINTS, _POINTS_IN_A_RUN = {1: 101, 2: 41}, 128
+_POINTS, _POINTS_IN_A_RUN = {1: 101, 2: 41}, 64
 
 
 class NeedsRebuilding(WorkbenchError):

@@ -102,13 +102,14 @@ def run_network(reporter: Reporter, network: WorkingNetwork, samples: Sequence[A
             "Repair it first: on the Repair page, or with `workbench repair PROJECT --target ort-cpu`.",
         ) from error
     # Only small samples share a run. Large ones would multiply the memory, and a detector's list has no row for each.
-    is_small = 0 < (value_count(signature) or 0) <= MOST_SLIDERS
     is_by_row = all(tensor.has_open_batch for tensor in signature.outputs)
-    return _run(signature, run, samples, signature.fixed_batch or (None if is_small and is_by_row else 1))
+    return _run(signature, run, samples, signature.fixed_batch or (None if _is_small(signature) and is_by_row else 1))
 
 
 def run_engine(reporter: Reporter, engine: BuiltEngine, build_id: str, samples: Sequence[Arrays]) -> list[Arrays]:
-    runner = _hold("engine", (engine.folder, build_id), lambda: open_engine(engine, reporter))
+    # More threads gain a policy nothing, and their spinning after each run would take a core from the window.
+    threads = 1 if _is_small(engine.signature) else None
+    runner = _hold("engine", (engine.folder, build_id), lambda: open_engine(engine, reporter, threads))
     return _run(engine.signature, runner.run, samples, engine.spec.batch)
 
 
@@ -137,6 +138,10 @@ def reader(reporter: Reporter, network: WorkingNetwork, data: Data, example: Arr
     found = Postprocessing(model, evaluation, data.class_names, *guesses, samples.class_names)
     reading = found.settle(example)
     return OutputReader(reading, found.anchors, found.class_names, signature.is_batched, tuple(found.warnings))
+
+
+def _is_small(signature: Signature) -> bool:
+    return 0 < (value_count(signature) or 0) <= MOST_SLIDERS
 
 
 def _hold(role: str, key: Hashable, make: Callable[[], Held]) -> Held:

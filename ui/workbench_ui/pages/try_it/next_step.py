@@ -34,7 +34,9 @@ def repair_step(page: Page) -> Step | None:
 
     def repair() -> None:
         for target in targets:
-            page.start(document.workspace.repair(target))
+            job = document.workspace.repair(target)
+            job.title = "Repair all"
+            page.start(job)
 
     return Step("Repair all", repair, lambda: " && ".join(document.command("repair", each) for each in targets))
 
@@ -56,6 +58,8 @@ def usual_step(page: Page, form: InputForm | None, ranges: Ranges) -> Step:
         spec = lowered[-1].spec
         plain: dict[str, Any] = {"name": f"{spec.target}-{spec.precision}-plain", "plain": True}
         return _build_step(page, f"Compare with plain {spec.precision}", spec.target, spec.precision, plain)
+    if document.engine is not None and document.engine.grade.quality == "poor":
+        return Step("See the remedy on Measure", partial(page.leads_to.emit, "Measure"))
     if lowered:
         return Step("Export…", partial(page.leads_to.emit, "Export"))
     if (target := _usable_target(document)) is None:

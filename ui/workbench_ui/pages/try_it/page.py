@@ -11,7 +11,7 @@ from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence, QShortcut
 from workbench import Cancelled, InputError, Question, WorkbenchError
 from workbench.jobs.scheduler import WAITING_FOR_A_TIMING
 from workbench.viewmodel import Choice, Sample, TypedSample, dropped, live_answers, live_charts, live_samples
-from workbench.viewmodel.predictions import DeviceInUse, InputForm, NeedsRebuilding, SideBySide, Swept, headline
+from workbench.viewmodel.predictions import DeviceInUse, InputForm, NeedsRebuilding, SideBySide, Sweep, Swept, headline
 from workbench_ui import dialogs, drops, theme
 from workbench_ui.document import Document
 from workbench_ui.pages.common.page import Page
@@ -54,7 +54,7 @@ class TryPage(Page):
         self.beside = EngineChoice(document)
         self.beside.changed.connect(self.refresh)
         self._copy = copy_command_icon("Copy the command that gives this answer", self._command)
-        add_to(self.tools, self._copy, self.beside)
+        self.tools.addWidget(self.beside)
         self.bar = SampleBar(document)
         self.bar.chosen.connect(self.try_sample)
         self.headline = ElidedLabel(look="strong")
@@ -72,7 +72,13 @@ class TryPage(Page):
         self._heading = frame(row(Grow(self.headline), self.view.tabs))
         answer = column(Grow(self.view), Grow(self.empty), gap=0)
         self.body.setSpacing(6)
-        add_to(self.body, self.bar, self.question, self._heading, Grow(row(self.fields, Grow(answer))))
+        add_to(
+            self.body,
+            row(Grow(self.bar), self._copy),
+            self.question,
+            self._heading,
+            Grow(row(self.fields, Grow(answer))),
+        )
         keys: dict[str, Callable[[], None]] = {
             "Ctrl+V": self.bar.paste,
             "Alt+Left": partial(self.bar.step, -1),
@@ -189,9 +195,12 @@ class TryPage(Page):
         card = self.view.sweep
         swept = [Swept(place, *self.fields.range_of(place)) for place in card.places]
         start = partial(self._live.sweep, both.sample, swept, both.engine_name if both.engine else "")
-        return Request(
-            "sweep", (both, swept), start, lambda found, _: self.view.show_sweep(found, both), card.show_problem
-        )
+
+        def show(sweep: Sweep, _: bool) -> None:
+            if not self.requests.is_waiting_for("answer"):  # Drawing it would hold up that newer answer.
+                self.view.show_sweep(sweep, both)
+
+        return Request("sweep", (both, swept), start, show, card.show_problem)
 
     def _take_form(self, form: InputForm, is_latest: bool) -> None:
         if not is_latest:
@@ -285,6 +294,7 @@ class TryPage(Page):
         else:
             step = next_step.repair_step(self) or next_step.usual_step(self, self.form, self._ranges)
         why_not = "Wait for its job to end." if self.is_busy else self.document.missing_files
+        why_not = "Answer the question first." if self.question.is_open else why_not
         self.set_main(step.title, step.take, why_not, step.command)
 
     def _ranges(self) -> list[tuple[float, float]]:

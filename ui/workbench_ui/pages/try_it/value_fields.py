@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from PySide6.QtCore import QSignalBlocker, Qt, QTimer, Signal
-from PySide6.QtGui import QWheelEvent
+from PySide6.QtGui import QFocusEvent, QWheelEvent
 from PySide6.QtWidgets import QLabel, QLineEdit, QSlider, QWidget
 
 from workbench import InputError
@@ -25,6 +25,19 @@ class _Slider(QSlider):
         super().wheelEvent(event) if self.hasFocus() else event.ignore()
 
 
+class _Field(QLineEdit):
+    def __init__(self, name: str) -> None:
+        super().__init__(maxLength=_LONGEST_LINE)
+        self.setAccessibleName(name)
+        self.setAcceptDrops(False)  # A file is for the page.
+
+    def focusInEvent(self, event: QFocusEvent) -> None:
+        """What is typed after a first click takes the place of what was there."""
+        super().focusInEvent(event)
+        if event.reason() == Qt.FocusReason.MouseFocusReason:
+            QTimer.singleShot(0, self, self.selectAll)
+
+
 class ValueRow(QWidget):
     """Its range is the given one, widened to take in a value that was typed or came from a sample."""
 
@@ -40,7 +53,7 @@ class ValueRow(QWidget):
         self.slider = named(_Slider(Qt.Orientation.Horizontal), f"Slider of {spec.label}")
         self.slider.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.slider.valueChanged.connect(self._slide)
-        self.field = _field(spec.label)
+        self.field = _Field(spec.label)
         self.field.setFixedWidth(76)
         self.field.textEdited.connect(lambda: self._read(is_finished=False))
         self.field.editingFinished.connect(lambda: self._read(is_finished=True) if self.field.isModified() else None)
@@ -51,6 +64,10 @@ class ValueRow(QWidget):
     def show_value(self, value: float) -> None:
         self._place_slider(value)
         self._write(value)
+
+    def take_spec(self, spec: Slider) -> None:
+        self.spec = spec
+        self._place_slider(self.value)
 
     def move_to(self, value: float) -> None:
         """Within the present range, which stays."""
@@ -103,7 +120,7 @@ class ValueFields(Card):
         self.form: InputForm | None = None
         self.values: tuple[float, ...] = ()
         self.rows: list[ValueRow] = []
-        self.line = _field("All the values")
+        self.line = _Field("All the values")
         self.line.textEdited.connect(lambda: self._read_line(is_finished=False))
         self.line.editingFinished.connect(lambda: self._read_line(is_finished=True) if self.line.isModified() else None)
         self.line_error, self._ranges = label(look="small", tone="bad", wrap=True), label(look="small", wrap=True)
@@ -133,6 +150,10 @@ class ValueFields(Card):
         self._ranges.setText(live_samples.ranges_in_words(form))
         for part in (self.scroll_area, self._reset, self._ranges):
             part.setVisible(bool(form.sliders))
+        if self.rows and [each.spec.label for each in self.rows] == [each.label for each in form.sliders]:
+            for each, spec in zip(self.rows, form.sliders, strict=True):  # The focus stays where it is.
+                each.take_spec(spec)
+            return
         clear(self._list)
         self.rows = []
         self.show_values(self.values if len(self.values) == count else tuple(each.start for each in form.sliders))
@@ -209,12 +230,6 @@ class ValueFields(Card):
         _mark(self.line, self.line_error, None)
         self._set(values)
         self.edited.emit()
-
-
-def _field(name: str) -> QLineEdit:
-    field = named(QLineEdit(maxLength=_LONGEST_LINE), name)
-    field.setAcceptDrops(False)  # A file is for the page.
-    return field
 
 
 def _mark(field: QLineEdit, words: QLabel, error: InputError | None, *, is_hint: bool = False) -> None:
