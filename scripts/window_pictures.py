@@ -2,8 +2,8 @@
 
 PROJECT is a measured one, whose Measure page goes into the README.
 
-With `--photo PHOTO CALIBRATION`, it takes the pictures of the Try page instead. The README opens with ResNet-18's
-answer for that photo, beside that of an int8 engine which is calibrated on the folder of other photos.
+With `--photo PHOTO [CALIBRATION]`, it takes the pictures of the Try page instead. The README opens with ResNet-18's
+answer for that photo, beside an engine's. With a folder of a hundred other photos to calibrate on, that is in int8.
 """
 
 import argparse
@@ -42,25 +42,26 @@ def take(window: Window, folder: Path, measured: Path | None, photo: list[Path] 
         (QApplication.activeModalWidget() or window).grab().save(str(path))
         Image.open(path).convert("RGB").save(path, optimize=True)
 
-    def try_with_int8(name: str, sample: Sample) -> None:
+    def try_sample(name: str, sample: Sample, *buttons: str) -> None:
         window.document.open_in_try(sample)
         settle()
-        click("Compare with int8")
+        click(*buttons)
         page: Any = window.page
         while not page.requests.is_idle:
             settle()
-        page.banner.hide()
         shoot(name)
 
     settle()
     if photo:
+        click("ResNet-18")
+        workspace = window.document.workspace
+        (workspace.set_data(calibration=photo[1]) if photo[1:] else workspace.build("ort-cpu")).result()
+        try_sample("try", FileSample(photo[0]), *["Compare with int8"] * len(photo[1:2]))
+        window.document.take(Workspace())
+        settle()
         click("Cart-pole policy", "Next: Repair", "Repair all")
         window.document.workspace.make_up_data({"observation[2]": (-0.2, 0.2)}, default=(-1, 1)).result()
-        try_with_int8("try-policy", TypedSample((0.2, -0.1, 0.02, 0)))
-        window.document.open("pretrained:resnet18", window.show_error)
-        settle()
-        window.document.workspace.set_data(calibration=photo[1]).result()
-        try_with_int8("try", FileSample(photo[0]))
+        try_sample("try-policy", TypedSample((0.2, -0.1, 0.02, 0)), "Compare with int8")
         return
     shoot("start")
     click("Cart-pole policy", "Next: Repair")
@@ -140,7 +141,7 @@ def main() -> None:
     )
     parser.add_argument("theme", nargs="?", choices=("light", "dark"), default="light")
     parser.add_argument("project", nargs="?", type=whole_path)
-    parser.add_argument("--photo", nargs=2, type=whole_path, metavar=("PHOTO", "CALIBRATION"))
+    parser.add_argument("--photo", nargs="+", type=whole_path, metavar=("PHOTO", "CALIBRATION"))
     given = parser.parse_args()
     application = QApplication([])
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
