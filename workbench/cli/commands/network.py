@@ -73,6 +73,8 @@ def inspect(
         terminal.say()
         rows = [[str(number), in_full(item.edit), verdict_line(item.evidence)] for number, item in enumerate(edits, 1)]
         terminal.table(["", "Edit", "Evidence"], rows)
+    for run in workspace.trainings:
+        terminal.say(f"\nRun {run.number}. {run}.")
     if workspace.recorded:
         terminal.say(f"\nRecorded outputs: {verdict_line(workspace.recorded)}")
     if engines:
