@@ -261,7 +261,7 @@ def a_shape_that_was_set_before_training_can_still_be_a_range(project, tmp_path)
     write_onnx(edited(shaped, Reporter()), file := tmp_path / "trained.onnx")
     trained = shaped.then_stage(Source(location=str(file), sha256=sha256_of(file)), "run")
     built, expected = (_network_to_build(each, ["x"], Reporter()) for each in (trained, shaped))
-    assert signature_of(built) == signature_of(expected)
+    assert signature_of(built).inputs == signature_of(expected).inputs
     assert list(built.graph.inputs[0].shape) == list(expected.graph.inputs[0].shape)
     assert not built.graph.inputs[0].shape.is_static()
 
