@@ -1,5 +1,6 @@
 """The sentence that says which engine to ship, and its remedies."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -50,7 +51,9 @@ def test_the_sentence_has_the_engine_its_quality_and_its_speed_up(advise):
         f"4.0× as fast as {FP32}."
     )
     assert (advice.engine, advice.quality, advice.speed_up, advice.remedies) == (INT8, "good", 4, ())
-    assert advise(accuracy(99.7, read_as="answers"), ms=1.99).engine == FP32  # A tie goes to the more exact.
+    tie, slower = (advise(accuracy(99.7, read_as="answers"), ms=ms) for ms in (1.99, 6))
+    assert tie.engine == slower.engine == FP32 and "a tie goes to the more exact" in tie.notes[0]
+    assert slower.notes == (f"The next best, {INT8}, takes 3.0 times as long.",)
 
     fair = advise(values(3.04), exact=values(1e-5))
     assert (fair.engine, kinds(fair)) == (FP32, ["search"])
@@ -77,6 +80,7 @@ def test_no_engine_is_put_forward_that_is_poor_unchecked_or_not_measured(advise)
 
     waiting = advise(None, ms=None)
     assert (waiting.engine, waiting.notes, kinds(waiting)) == (FP32, (f"{INT8} is not measured yet.",), ["measure"])
+    assert waiting.sentence.startswith(f"Of those measured, ship {FP32}")
     assert kinds(advise(None, ms=None, build=None)) == ["rebuild"]
 
 
@@ -93,3 +97,18 @@ def test_the_remedy_names_its_layers_and_mends_the_engine(graded, monkeypatch): 
         after, (engine,) = workspace.advise(apply=True).result(), workspace.engines
         assert after == workspace.advice and after.quality == engine.grade.quality in ("good", "fair")
         assert [each.layer for each in engine.build.guard.raised] == remedy["layers"] != []
+
+
+@pytest.mark.sweep(1)
+@pytest.mark.parametrize("kind", ["search", "build fp32"])
+def test_a_remedy_that_adds_an_engine_leaves_nothing_of_its_kind_to_do(graded, monkeypatch, kind):  # noqa: F811
+    monkeypatch.setenv("WORKBENCH_MAX_TIMING_S", "0.1")
+    stored = json.loads(graded.read_text())
+    stored["results"]["accuracies"][-1]["accuracy"]["outputs"][0]["error_of_range"] = 3.0 if kind == "search" else 0.1
+    graded.write_text(json.dumps(stored))
+    with Workspace(graded) as workspace:
+        workspace.remove_engine(FP32)
+        assert kinds(workspace.advice)[0] == kind
+        after, added = workspace.advise(apply=True).result(), workspace.engines[-1]
+    assert (added.name, added.grade.quality) == ("ort-cpu-mixed" if kind == "search" else FP32, "good")
+    assert after.engine is not None and kind not in kinds(after)

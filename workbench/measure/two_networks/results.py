@@ -90,9 +90,9 @@ class NetworkComparison(AnswerComparison):
             word = {"project": "more", "other": "less", "tie": "about as"}[verdict]
             return f"is {word} accurate ({ours:.1f}% top-1 against {theirs:.1f}%, on {samples})"
         if ours is not None:
-            return f"has {ours:.1f}% top-1 on {samples}, whose classes the other does not have"
+            return f"has {ours:.1f}% top-1 on {samples}, whose labels do not fit the other's classes"
         if theirs is not None:
-            return f"does not have the classes of the {samples}, on which the other has {theirs:.1f}% top-1"
+            return f"has classes that do not fit the labels of {samples}, on which the other has {theirs:.1f}% top-1"
         if self.agreement is not None:
             subject = samples if self.answers == "classes" else f"the {self.answers} of {samples}"
             return f"agrees on {int(self.agreement * 10 + 1e-6) / 10:g}% of {subject}"

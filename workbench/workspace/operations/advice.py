@@ -83,7 +83,8 @@ def _apply(state: State, job: JobContext, remedy: Remedy, advice: Advice) -> Non
         spec = spec.changed(plain=False)
     elif remedy.kind == "search":
         assert advice.budget is not None
-        spec = as_in_project(state.recipe, mix_from(spec, advice.budget))
+        # It may end with every layer in float, which settles the question where an error would leave it open.
+        spec = as_in_project(state.recipe, mix_from(spec, advice.budget.changed(may_leave_it=True)))
     else:
         name = default_name(spec.target, "fp32", spec.batch, spec.device)
         spec = as_in_project(state.recipe, spec.changed(name=name, precision="fp32", budget=None, plain=False))

@@ -98,6 +98,8 @@ class _Adviser:
         is_shipped = subject is not None and subject.grade.is_ticked and self._is_within(subject)
         mended = rival or (None if is_shipped else subject)
         reasons = [self._on_rival(rival, subject)] if rival and subject else []
+        if subject and is_shipped and rival is None:
+            reasons += self._on_runner_up(subject)
         chosen: dict[str, tuple[Remedy, str]] = {}
         for remedy, why in (*(self._for_engine(mended) if mended else ()), *self._for_project(), *self._for_training()):
             chosen.setdefault("" if remedy.is_automatic else remedy.kind, (remedy, why))
@@ -190,7 +192,7 @@ class _Adviser:
         data = count(engine.accuracy.samples, f"{engine.accuracy.data} sample")
         graded = f"{quality} ({facts.score_text(engine.accuracy)} on {data})"
         if is_shipped:
-            return f"Ship {name}: it is {graded} and {speed}."
+            return f"{'Of those measured, ship' if self._unmeasured else 'Ship'} {name}: it is {graded} and {speed}."
         if quality == "poor":
             return f"Do not ship {name}: it is {graded}."
         if quality == "unchecked":
@@ -215,6 +217,19 @@ class _Adviser:
             return f"{rival.name} is {graded}."
         fault = self._shortfall(rival) if quality == "good" else f"it is {graded}"
         return f"{rival.name} is {_times_as_fast(timing.per_second / other.per_second)} that, but {fault}."
+
+    def _on_runner_up(self, subject: Engine) -> list[str]:
+        """Unless the sentence has the speed-up over it already."""
+        own = self._timings[subject.name]
+        within = {each.name for each in self._engines if each is not subject and self._is_within(each)}
+        others = (each for each in self._timings.values() if each.name in within and each.batch == own.batch)
+        other = max(others, key=lambda each: each.per_second, default=None)
+        if other is None or other is self._baseline:
+            return []
+        if other.against(own) == "slower":
+            ratio = formatting.significant(own.per_second / other.per_second, 2)
+            return [f"The next best, {other.name}, takes {ratio} times as long."]
+        return [f"{other.name} is as fast within the noise, and a tie goes to the more exact engine."]
 
     def _shortfall(self, engine: Engine) -> str:
         """Why one with a tick is not within the budget."""

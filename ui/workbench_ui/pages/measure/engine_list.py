@@ -33,7 +33,9 @@ class EngineList(Table):
 
 def _quality(engine: Engine, waiting: Collection[str] | None) -> Cell:
     if waiting is not None and engine.accuracy is None:
-        return Cell("To build", "muted") if engine.name in waiting else Cell("Built")
+        if engine.name in waiting:
+            return Cell("To build", "muted")
+        return Cell("Built") if engine.build else Cell("Not built", "warning")
     if engine.state == "stale":
         return state_cell(engine)
     grade = engine.grade

@@ -62,7 +62,8 @@ class CompareDialog(Dialog):
         state, arguments, found = _last.get(document.workspace, (None, {}, None))
         if found and state == self._project_state and (found.is_before_training or not before_training):
             self.form.show_arguments(arguments)
-            QTimer.singleShot(theme.AFTER_PAINTING_MS, self, lambda: self._show(found))
+            QTimer.singleShot(theme.AFTER_PAINTING_MS, self, self._view)
+            QTimer.singleShot(2 * theme.AFTER_PAINTING_MS, self, lambda: self._show(found))
         elif before_training:
             self.start()
 
@@ -80,6 +81,7 @@ class CompareDialog(Dialog):
         self.banner.hide()
         self.comparison, self._job = None, document.workspace.compare(**arguments)
         document.jobs.watch(self._job, done, self.banner.show_error, on_end=ended, owner=self)
+        QTimer.singleShot(theme.AFTER_PAINTING_MS, self, self._view)
         self._refresh()
 
     @property
@@ -115,7 +117,7 @@ class CompareDialog(Dialog):
         self.table.show_rows(rows)
 
     def _view(self) -> DifferencesView:
-        """It is made once there is something to show, so that the dialog opens at once."""
+        """It is made in a turn of its own, so that neither opening the dialog nor its result stalls the window."""
         if self.view is None:
             chart = ChartCard(self._document, self, has_command=False)
             chart.failed.connect(self.banner.show_error)
