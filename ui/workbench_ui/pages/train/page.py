@@ -184,7 +184,9 @@ class TrainPage(Page):
                 icon = ("check-circle", "good") if training.has_learned(run) else ("alert", "warning")
                 self.headline.say(*icon, title, detail)
         elif self._job is not None:
-            words = training.progress_in_words(progress) if progress else ("Getting ready", self._job.progress.message)
+            stage = self._job.progress
+            words = training.progress_in_words(progress) if progress else ("Getting ready", stage.message)
+            share = share if progress else stage.done / max(stage.total, 1)
             self.headline.say("school-outline", "accent", *words, share)
         elif (stopped := self.document.workspace.stopped_training) is not None:
             self.headline.say("pause-circle-outline", "warning", *training.stop_in_words(stopped), share)

@@ -1,5 +1,6 @@
 """What a run was, and how the memory of its steps divides."""
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QWidget
 
 from workbench.viewmodel.training import TrainingProgress, TrainingRun, facts_of
@@ -28,4 +29,6 @@ class RunFacts(QWidget):
         if run is not None:
             add_to(self._pairs, 6, term(f"Run {run.number}", "heading"))
             for name, value in facts_of(run):
-                add_to(self._pairs, row(ElidedLabel(name, tone="muted"), None, ElidedLabel(value), gap=6))
+                shown = ElidedLabel(value)
+                shown.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+                add_to(self._pairs, row(ElidedLabel(name, tone="muted"), None, shown, gap=6))
