@@ -1,7 +1,7 @@
 """A GPU's peak rates: from the table, or else from the multiprocessors and clocks that its driver reports."""
 
-from workbench.explain.cost_model import FITTED
 from workbench.explain.gpus import Gpu
+from workbench.explain.kernel_times import FITTED
 from workbench.explain.results import Roofs
 from workbench.targets.cuda_driver import Attributes
 
