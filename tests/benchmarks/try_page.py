@@ -137,6 +137,7 @@ def main():
             application.processEvents()
         tour = TryTour(window, None, Path(scratch))
         try:
+            tour.do("Start", lambda: None)
             slowest = tour.policy()
             tour.pictures()
         finally:

@@ -78,6 +78,12 @@ class AnswerView(QWidget):
     def tab(self) -> str:
         return self.tabs.tabText(self.tabs.currentIndex())
 
+    def prepare(self) -> bool:
+        """Make one more of the parts that a first answer would wait for. False once there is none left."""
+        if name := next((name for name in ("sweep", "bars", "picture") if name not in vars(self)), None):
+            getattr(self, name).ensurePolished()
+        return name is not None
+
     def show_tab(self, title: str) -> None:
         self.tabs.setCurrentIndex(list(_TABS).index(title))
 

@@ -104,6 +104,9 @@ class TryPage(Page):
             self.try_sample(sample)
             self.view.show_tab("Answer")
 
+    def prepare(self) -> bool:
+        return super().prepare() or self.view.prepare()
+
     def retire(self) -> None:
         super().retire()
         self.requests.close()
