@@ -34,6 +34,7 @@ UNLISTED = {
     *("Project.results", "BuildResult.written", "BuildResult.files", "TensorRange.channels", "CalibrationFile.layers"),
     "Signature.settings",
     "build_id",
+    *("folding", "WorkingNetwork.stages", "Comparison.source", "Dataset.share_held_out", "Detail.marks"),
 }
 WITH_PROPERTIES = (Engine, GateReport, Grade)
 
