@@ -149,7 +149,7 @@ class Session:
         with torch.no_grad():
             taught = student.teacher.eval()(*self._first_batch(8).inputs.values())
         sizes = sorted(taught[scores.index].shape[1:])
-        is_one_row = len(taught) == 1 and math.prod(sizes) == max(sizes, default=0) > 1
+        is_one_row = len(graph.outputs) == 1 and math.prod(sizes) == max(sizes, default=0) > 1
         may_classify = summary.task == "unlabelled" and (
             self._training.image is not None or bool(self.plan.class_names)
         )
