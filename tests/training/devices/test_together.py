@@ -12,12 +12,12 @@ pytest.importorskip("torch")
 
 from tests.cluster import DaskCluster
 from tests.compiler.networks import Net
-from tests.training.data.support import folders
+from tests.training.data.support import photo, save
 from workbench import WorkbenchError, Workspace
 
 # A batch of 3 is shared out as 2 + 1, which leaves one process a single value for the last normalization. The 19
 # training samples do not fill their last batch, and the last held-out batch has one sample for two processes.
-SETTINGS = {"layers": "all", "precision": "fp64", "epochs": 10, "batch_size": 3, "patience": 0, "held_out": 0.17}
+SETTINGS = {"layers": "all", "precision": "fp64", "epochs": 6, "batch_size": 3, "patience": 0, "held_out": 0.17}
 
 
 def dag():
@@ -49,7 +49,9 @@ def start(folder, name):
 def alone(tmp_path_factory):
     folder = tmp_path_factory.mktemp("together")
     ir.save(dag(), folder / "dag.onnx")
-    folders(folder / "pictures", {"a": 12, "b": 11}, size=(8, 8))
+    for index in range(23):  # The classes can be learnt, so that the epoch that is kept is a trained one.
+        picture = photo(index, (8, 8)).point(lambda level, index=index: level // 2 + 120 * (index % 2))
+        save(picture, folder / "pictures" / ("dark", "light")[index % 2] / f"{index}.png")
     with start(folder, "alone") as workspace:
         before = weights_of(workspace, folder / "before.onnx")
         run = workspace.train(folder / "pictures", settings=SETTINGS | {"devices": "cpu"}).result()
