@@ -39,6 +39,7 @@ from workbench_ui.widgets.table import ROW_HEIGHT
 
 _FIND = "Find the best engine…"
 _ROOM_FOR_DETAILS = 370  # The list of engines may have the rest.
+_NARROWEST_VIEW = 480
 _PICTURES_AHEAD = 16  # Of each engine.
 # What makes each view, when it is first shown.
 _MAKERS: dict[str, Callable[["MeasurePage"], QWidget]] = {
@@ -81,6 +82,8 @@ class MeasurePage(Page):
         self._source = button("Source code…", self._show_source, "quiet")
         add_to(self.views.corner, self.threads, self._source)
         self._stack = QStackedWidget()
+        # Or the hidden Which GPU, which has no panel at its side, would widen the views that have one.
+        self._stack.setMinimumWidth(_NARROWEST_VIEW)
         self._no_engines = EmptyState(
             "speedometer",
             "No engines yet",
