@@ -184,6 +184,8 @@ def test_engines_are_timed_on_the_chosen_threads(user, page):
 
 
 def test_every_view_fits_and_earlier_builds_can_be_set_beside_the_engines(user, page, tmp_path):
+    user.window.activateWindow()  # A shortcut needs it, and the file dialog has taken the focus.
+    user.wait_until(user.window.isActiveWindow)
     place = page.views.geometry().topLeft()
     page.banner.show_warning("A warning of\nseveral lines. " * 20)
     for name in (*VIEWS[1:], *VIEWS[:2]):
@@ -191,6 +193,7 @@ def test_every_view_fits_and_earlier_builds_can_be_set_beside_the_engines(user, 
         user.settle()
         assert (page.views.view, page.views.geometry().topLeft()) == (name, place)
         assert page.minimumSizeHint().width() <= page.width()
+        assert page.tab.minimumSizeHint().width() <= page.tab.width()
         assert page.minimumSizeHint().height() <= page.height()
     page.views.tabs.setFocus()
     stops = []
