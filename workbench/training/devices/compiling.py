@@ -70,7 +70,7 @@ class CompiledWhenRepaid:
         self._reporter.progress("Compiling the network, which this long run will repay")
         try:
             # With PyTorch's own random numbers, dropout drops the same values in both.
-            options = {"fallback_random": True} if self._backend == "inductor" else None
+            options: dict[str, Any] | None = {"fallback_random": True} if self._backend == "inductor" else None
             compiled = torch.compile(self._eager, dynamic=False, backend=self._backend, options=options)
             nudged = map_tensors(inputs, lambda x: x * (1 + self._epsilon) if x.is_floating_point() else x)
             expected = self._gradients(self._eager, inputs)

@@ -104,19 +104,20 @@ def _backend_for(device: torch.device) -> str:
     return "nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"
 
 
-def _store(placement: Placement, host: str, reporter: Reporter) -> dist.Store:
+def _store(placement: Placement, host: str, reporter: Reporter) -> dist.Store:  # type: ignore[name-defined]
     size = len(placement.devices)
     if placement.store_file:
-        store = dist.FileStore(placement.store_file, size)
+        store = dist.FileStore(placement.store_file, size)  # type: ignore[attr-defined]
         store.set_timeout(_PATIENCE)
         return store
+    tcp_store = dist.TCPStore  # type: ignore[attr-defined]
     if placement.leader is not None:
-        return dist.TCPStore(placement.leader.host, placement.leader.port, size, timeout=_PATIENCE)
+        return tcp_store(placement.leader.host, placement.leader.port, size, timeout=_PATIENCE)
     # Left to make its own socket, the store would listen on every interface.
     listener = socket.create_server((host, 0), family=socket.getaddrinfo(host, 0)[0][0])
     port = listener.getsockname()[1]
     reporter.publish(LeaderAddress(host, port))
-    return dist.TCPStore(host, port, size, is_master=True, timeout=_PATIENCE, master_listen_fd=listener.detach())
+    return tcp_store(host, port, size, is_master=True, timeout=_PATIENCE, master_listen_fd=listener.detach())
 
 
 def _own_host(placement: Placement) -> str:

@@ -103,7 +103,7 @@ def _saved_bytes(
     if not module.training:
         module.train()
     hooks = torch.autograd.graph.saved_tensors_hooks(note, lambda _: torch.empty(0))
-    with state_kept(module), torch.enable_grad(), hooks, accelerator.autocast():  # type: ignore[no-untyped-call]
+    with state_kept(module), torch.enable_grad(), hooks, accelerator.autocast():
         module(*batch)
     for each, mode in modes.items():
         each.training = mode

@@ -30,5 +30,5 @@ def uses_tensor_cores(accelerator: Accelerator, step: Callable[[], None]) -> boo
             accelerator.synchronize()
     except RuntimeError:
         return None
-    kernels = {each.name for each in profiler.events() or () if each.device_type == torch.autograd.DeviceType.CUDA}
+    kernels = {each.name for each in profiler.events() or () if each.device_type.name == "CUDA"}
     return any(map(is_tensor_core_kernel, kernels)) if kernels else None
