@@ -44,7 +44,7 @@ def train() -> torch.nn.Sequential:
             state = step(state, LARGEST_FORCE_N * action)
             costs.append((state**2 @ torch.tensor([1.0, 0.2, 10.0, 0.2]) + 0.1 * action**2).mean())
         optimizer.zero_grad()
-        torch.stack(costs).mean().backward()
+        torch.stack(costs).mean().backward()  # type: ignore[no-untyped-call]
         torch.nn.utils.clip_grad_norm_(policy.parameters(), 1.0)
         optimizer.step()
         schedule.step()

@@ -67,10 +67,10 @@ def train() -> torch.nn.Sequential:
     optimizer = torch.optim.AdamW(network.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-3, total_steps=epochs * len(x) // batch)
     for epoch in range(epochs):
-        for chosen in torch.randperm(len(x)).split(batch):
+        for chosen in torch.randperm(len(x)).split(batch):  # type: ignore[no-untyped-call]
             loss = layers.functional.cross_entropy(network(x[chosen]), y[chosen])
             optimizer.zero_grad()
-            loss.backward()
+            loss.backward()  # type: ignore[no-untyped-call]
             optimizer.step()
             schedule.step()
         print(f"Epoch {epoch + 1}: loss {loss.item():.4f}")

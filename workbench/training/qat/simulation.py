@@ -31,7 +31,7 @@ class Int8Simulation(nn.Module):
         self._is_rounding = False
         self._centred: dict[str, Centring] = {}  # By the layer's result.
         dense = (node for node in network.model.graph if node.op_type != "MatMul" and Weights.of(node))
-        self._to_centre = {name_of(node.outputs[0]) for node in dense if node.inputs[1].name in network.weights}  # type: ignore[union-attr]
+        self._to_centre = {name_of(node.outputs[0]) for node in dense if _weight_of(node) in network.weights}
         self._wrap_operators(self._find_centring)
         with torch.no_grad():
             network.eval()(*samples)
@@ -51,7 +51,7 @@ class Int8Simulation(nn.Module):
         editor = GraphEditor(model.graph)
         for node in model.graph:
             if (centring := self._centred.get(name_of(node.outputs[0]))) is not None:
-                stored = weights[node.inputs[1].name]  # type: ignore[union-attr, index]
+                stored = weights[_weight_of(node)]
                 is_turned = _is_turned(node.op_type, node.attributes.get_int("transB", 0))
                 centring.write_into(editor, node, stored.T if is_turned else stored)
         return model
@@ -109,3 +109,8 @@ class Int8Simulation(nn.Module):
 def _is_turned(op: str, is_transposed: int | None) -> bool:
     """Whether the layer stores its weights as inputs × outputs."""
     return op == "MatMul" or (op == "Gemm" and not is_transposed)
+
+
+def _weight_of(node: ir.Node) -> str:
+    assert node.inputs[1] is not None
+    return name_of(node.inputs[1])

@@ -99,7 +99,7 @@ class _TwoDistances(Objective):
     def score(self, sums: Tensor) -> float:
         return self._distance.score(sums)
 
-    def merit(self, score: float, loss: float) -> tuple[float, ...]:
+    def merit(self, score: float, loss: float) -> float:
         return self._distance.merit(score, loss)
 
     def classes(self, answers: Answers) -> tuple[Tensor, Tensor] | None:
