@@ -82,6 +82,7 @@ def test_a_policy_from_typing_to_int8_beside_it(user, tmp_path):
     assert "is stale" in page.banner.text
     user.click("Rebuild")
     assert list(answered(user).engine.outputs) == ["torque"]
+    assert user.document.engine.accuracy.outputs[0].name == "torque"
 
     user.go_to("Network")
     user.document.select(("layer", "gain"))

@@ -43,6 +43,16 @@ def test_a_project_with_another_class_order_and_preprocessing_is_compared_rightl
     assert str(tmp_path) not in json.dumps(found)
 
 
+def test_labels_that_fit_only_one_network_get_a_sentence_of_their_own(workspace, tmp_path):
+    workspace.set_source(colour_network(tmp_path / "a.onnx")).result()
+    workspace.set_data(validation=colour_pictures(tmp_path / "pictures"), preprocess="unit").result()
+    other = colour_network(tmp_path / "b.onnx", ("cat", "dog"), bias={"cat": 1})
+    found = workspace.compare(other, preprocess="same").result()
+    assert found.sentence.endswith(
+        " size. It has 100.0% top-1 on 24 validation samples, whose labels do not fit the other's classes."
+    )
+
+
 def test_a_files_preprocessing_is_never_guessed(workspace, tmp_path):
     (folder := tmp_path / "unlabelled").mkdir()
     Image.new("RGB", (4, 4), "red").save(folder / "a.png")

@@ -111,7 +111,7 @@ class PixelJudge(Judge):
         if np.squeeze(scores).ndim <= 2:
             return np.asarray(np.squeeze(scores) > self._threshold)
         scores = scores if len(scores) == 1 else scores[None]
-        return np.squeeze(scores.argmax(axis=channel_axis(scores.shape)))
+        return np.squeeze(np.asarray(scores.argmax(axis=channel_axis(scores.shape))))
 
 
 class BoxJudge(Judge):

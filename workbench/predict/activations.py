@@ -42,7 +42,7 @@ def summarized(layer: str, values: Array) -> Activations:
         width = long.size if long.size <= 16 else math.ceil(math.sqrt(2 * long.size))
         maps = np.pad(long.ravel(), (0, -long.size % width), constant_values=np.nan).reshape(1, -1, width)
     stride = math.ceil(math.sqrt(maps[:_MOST_MAPS].size / _MOST_CELLS))
-    finite = finite if finite.size else np.zeros(1)
+    finite = finite if finite.size else np.zeros(1, np.float32)
     return Activations(
         layer,
         values.shape,

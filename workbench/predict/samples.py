@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from workbench.data.dataset import MADE_UP, Dataset
 from workbench.measure.results import DataUsed
+from workbench.network.builtin import path_of
 from workbench.network.tensors import Arrays
 
 
@@ -33,6 +35,31 @@ class FileSample:
 
 
 @dataclass(frozen=True)
+class StoredSample:
+    """One of a dataset that is not the project's, such as a comparison's. `index` counts all that are stored there."""
+
+    location: str
+    index: int
+    # As a `Dataset` has them.
+    columns: tuple[str, ...] = ()
+    crop: bool = False
+
+    @classmethod
+    def of(cls, dataset: Dataset, index: int) -> "StoredSample":
+        """`index` counts those that the dataset uses."""
+        used = dataset.indices(dataset.whole.count + len(dataset.skipped))
+        return cls(dataset.location, int(used[index]), dataset.columns, dataset.crop)
+
+    @property
+    def title(self) -> str:
+        return "Made-up observations" if self.location.startswith(MADE_UP) else path_of(self.location).name
+
+    @property
+    def version(self) -> object:
+        return self.location if self.location.startswith(MADE_UP) else FileSample(path_of(self.location)).version
+
+
+@dataclass(frozen=True)
 class TypedSample:
     """The values of every input, one input after another."""
 
@@ -54,4 +81,4 @@ class GivenArrays:
     index: int = 0
 
 
-Sample = DatasetSample | FileSample | TypedSample | PastedPicture | GivenArrays
+Sample = DatasetSample | FileSample | StoredSample | TypedSample | PastedPicture | GivenArrays

@@ -1,14 +1,11 @@
 """A comparison of two networks, or of an engine with its network, as a front end needs it."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 from workbench.base import formatting
-from workbench.data.dataset import Thumbnail
 from workbench.measure.detail import ShownSample, decoded_mask
 from workbench.measure.two_networks.results import ComparedNetwork
-from workbench.network.builtin import path_of
-from workbench.predict.samples import DatasetSample, FileSample, Sample
+from workbench.predict.samples import DatasetSample, Sample, StoredSample
 from workbench.project.recipe import Data
 from workbench.workspace.operations.compare import SAME, Comparison
 from workbench.workspace.report.differences import Aspect, Differences
@@ -34,14 +31,9 @@ def figures_of(found: Comparison) -> list[tuple[str, str, str]]:
     return [(name, a or formatting.ABSENT, b or formatting.ABSENT) for name, a, b in rows if a or b]
 
 
-def sample_of(found: Comparison, index: int, thumbnail: Thumbnail | None, project_data: Data) -> Sample | None:
-    """What opens one of a comparison's samples in Try. None until the name of a picture's file is known."""
+def sample_of(found: Comparison, index: int, project_data: Data) -> Sample:
+    """What opens one of a comparison's samples in Try."""
     dataset, used = project_data.for_measuring
-    if (compared := found.source.data.for_measuring[0]) == dataset:
-        return DatasetSample(used, index)
-    if compared is None:
-        return None
-    path: Path = path_of(compared.location)
-    if path.is_dir():
-        return FileSample(path / thumbnail.name) if thumbnail else None
-    return FileSample(path, int(compared.indices(compared.whole.count + len(compared.skipped))[index]))
+    if (compared := found.source.data.for_measuring[0]) is None:
+        return DatasetSample("random", index)
+    return DatasetSample(used, index) if compared == dataset else StoredSample.of(compared, index)

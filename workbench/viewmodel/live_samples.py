@@ -12,15 +12,15 @@ from workbench.base.formatting import count
 from workbench.measure.results import DataUsed, purpose_of
 from workbench.network.tensors import shape_text
 from workbench.predict.results import InputForm, LoadedSample, SideBySide, Slider
-from workbench.predict.samples import DatasetSample, FileSample, PastedPicture, Sample, TypedSample
+from workbench.predict.samples import DatasetSample, FileSample, PastedPicture, Sample, StoredSample, TypedSample
 from workbench.predict.typed_values import flat_values, parse_values, sizes_of, value_count
 from workbench.predict.wording import class_title
 from workbench.viewmodel.command_lines import Argv, command
 from workbench.viewmodel.state import ViewState
 
 _MOST_WRITTEN = 4096
-# One of the project's datasets, the rows of a file, or several files. None is a sample that has no neighbours.
-Source = DataUsed | Path | list[Path] | None
+# One of the project's datasets, another dataset, the rows of a file, or several files. None has no neighbours.
+Source = DataUsed | StoredSample | Path | list[Path] | None
 
 
 def sources_of(
@@ -31,6 +31,9 @@ def sources_of(
     sources: dict[str, Source] = {}
     if isinstance(sample, TypedSample | PastedPicture):
         sources[current := "Typed values" if isinstance(sample, TypedSample) else "Pasted picture"] = None
+    if isinstance(sample, StoredSample):
+        sources[current := sample.title] = sample
+        files = [] if [each.name for each in files] == [current] else files
     if isinstance(sample, FileSample) and sample.path not in files:
         files = [sample.path]
     if files:
@@ -64,6 +67,8 @@ def sample_for(state: ViewState, form: InputForm, wanted: Sample | None) -> Samp
 
 
 def are_of_one_file(one: Sample, other: Sample) -> bool:
+    if isinstance(one, StoredSample) and isinstance(other, StoredSample):
+        return one.location == other.location
     return isinstance(one, FileSample) and isinstance(other, FileSample) and one.path == other.path
 
 

@@ -14,6 +14,7 @@ from workbench.predict.results import SideBySide as SideBySide
 from workbench.predict.results import Slider as Slider
 from workbench.predict.results import Sweep as Sweep
 from workbench.predict.results import Swept as Swept
+from workbench.predict.samples import StoredSample as StoredSample
 from workbench.predict.typed_values import as_rows as as_rows
 from workbench.predict.typed_values import flat_values as flat_values
 from workbench.predict.typed_values import parse_value as parse_value

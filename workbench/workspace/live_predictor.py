@@ -20,7 +20,7 @@ from workbench.network.tensors import Array, Arrays
 from workbench.predict.differences import with_differences
 from workbench.predict.reading import check_threshold, reduced
 from workbench.predict.results import Activations, InputForm, LoadedSample, SideBySide, Sweep, Swept
-from workbench.predict.samples import FileSample, Sample
+from workbench.predict.samples import FileSample, Sample, StoredSample
 from workbench.project.recipe import Recipe
 from workbench.workspace.operations.build import is_ready_to_load, stale_error
 from workbench.workspace.operations.network import current_network
@@ -111,7 +111,7 @@ class LivePredictor:
         network, data = recipe.network, recipe.data
         (loaded,) = self._remembered(
             "sample",
-            (network, data, sample, settings, isinstance(sample, FileSample) and sample.version),
+            (network, data, sample, settings, isinstance(sample, FileSample | StoredSample) and sample.version),
             lambda: job.predict(tasks.predict.load, network, data, sample, settings, to_show=True),
         )
         (expected,) = self._remembered(

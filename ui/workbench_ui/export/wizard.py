@@ -44,7 +44,7 @@ _ABOUT_DEFAULTS = "Go straight to the review, with the form and the place that t
 class ExportWizard(Dialog):
     def __init__(self, document: Document, parent: QWidget) -> None:
         super().__init__("Export a bundle", parent)
-        self.resize(800, 500)
+        self.resize(900, 500)
         self._document, self._last = document, document.project.recipe.export
         self._job: Job[Any] | None = None
         self._doing = ""

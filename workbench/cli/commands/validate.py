@@ -51,7 +51,7 @@ def check_gallery(path: Path | None, workspace: Workspace) -> None:
 
 def sample_lines(differences: Differences) -> list[str]:
     """The first few that changed, or the worst few."""
-    shown = differences.shown(*differences.aspects[:1])[:_CHANGES_SHOWN]
+    shown = differences.most_telling[:_CHANGES_SHOWN]
     return [f"{each.name}: {each.change}" + f", labelled {each.label}" * bool(each.label) for each in shown]
 
 

@@ -35,7 +35,7 @@ from workbench_resources.bundle.boxes import Boxes
 from workbench_resources.bundle.pictures import Placement, decoded
 
 _LONGEST_SIDE = 512  # Of the grid on which two masks are compared.
-_GIVE_NAMES = "Give each its class names, or compare them on labelled data."
+_GIVE_NAMES = "Give each its class names"
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,8 @@ class _Answers:
         if is_doubtful or not (match.by_number or match.pairs or (match.first.names and match.second.names)):
             why = "Their answers do not bear out that their classes are in the same order."
             why = why if is_doubtful else "They have different numbers of classes, and nothing says which is which."
-            return Compared(_apart(self._project, f"{why} {_GIVE_NAMES}").answers.changed(**scores), top1)
+            fix = _GIVE_NAMES + ("." if self._labels is not None else ", or compare them on labelled data.")
+            return Compared(_apart(self._project, f"{why} {fix}").answers.changed(**scores), top1)
         found = AnswerComparison(
             samples=samples.count,
             answers=self._project.judge.answers,

@@ -81,7 +81,19 @@ class NetworkComparison(AnswerComparison):
             else f"{significant(size, 3 if 0.9 < size < 1.1 else 2)}× the size"
         )
         start = f"Against {self.other.title}, {self.project.title}"
+        if lone := self._on_lone_top1:
+            return f"{start} is {speed} and is {sized}. {lone}"
         return f"{start} {f'{clause}, ' if (clause := self._on_answers) else ''}is {speed} and is {sized}."
+
+    @property
+    def _on_lone_top1(self) -> str:
+        """Empty unless the labels are the classes of just one of the two."""
+        samples, ours, theirs = f"{self.samples:,} {self.data}", self.project.top1, self.other.top1
+        if ours is not None and theirs is None:
+            return f"It has {ours:.1f}% top-1 on {samples}, whose labels do not fit the other's classes."
+        if theirs is not None and ours is None:
+            return f"Its classes do not fit the labels of {samples}, on which the other has {theirs:.1f}% top-1."
+        return ""
 
     @property
     def _on_answers(self) -> str:
@@ -89,10 +101,6 @@ class NetworkComparison(AnswerComparison):
         if verdict := self.more_accurate:
             word = {"project": "more", "other": "less", "tie": "about as"}[verdict]
             return f"is {word} accurate ({ours:.1f}% top-1 against {theirs:.1f}%, on {samples})"
-        if ours is not None:
-            return f"has {ours:.1f}% top-1 on {samples}, whose labels do not fit the other's classes"
-        if theirs is not None:
-            return f"has classes that do not fit the labels of {samples}, on which the other has {theirs:.1f}% top-1"
         if self.agreement is not None:
             subject = samples if self.answers == "classes" else f"the {self.answers} of {samples}"
             return f"agrees on {int(self.agreement * 10 + 1e-6) / 10:g}% of {subject}"

@@ -49,7 +49,7 @@ class CompareMethods(Methods):
     def differing_samples(self, comparison: Comparison) -> Job[tuple[Thumbnail, ...]]:
         """Pictures of the samples on which two networks differ most, with their boxes or their masks drawn in."""
         source, differences = comparison.source, Differences.between(comparison)
-        shown = differences.shown(*differences.aspects[:1])
+        shown = differences.most_telling
         return self._jobs.submit_unqueued(
             "Show the samples", lambda job: job.ask(tasks.pictures.gallery, source.signature, source.data, shown, True)
         )

@@ -71,7 +71,7 @@ def changed_samples(state: State, job: JobContext, name: str) -> tuple[Thumbnail
     assert engine.build is not None and engine.accuracy is not None
     require(recipe.data, engine.accuracy.data)
     differences = Differences.of(engine.accuracy, recipe.data.class_names)
-    shown = differences.shown(*differences.aspects[:1])
+    shown = differences.most_telling
     return job.ask(tasks.pictures.gallery, engine.build.signature, recipe.data, shown, False)
 
 

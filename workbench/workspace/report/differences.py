@@ -89,6 +89,11 @@ class Differences:
         marks = {each.index: each for each in self.detail.marks}
         return [self._of_change(each, marks.get(each.index, SampleMarks(index=0))) for each in self.changed]
 
+    @property
+    def most_telling(self) -> list[ShownSample]:
+        """Those of the first aspect."""
+        return self.shown(self.aspects[0] if self.aspects else "answers")
+
     def caption(self, aspect: Aspect, cell: tuple[int, int] | None = None) -> tuple[str, str]:
         """A title and a line for what `shown` gives."""
         shown, samples = len(self.shown(aspect, cell)), count(self.samples, "sample")

@@ -41,7 +41,7 @@ def answers(
         sides = [
             _side(each, stack.enter_context(open_engine(each[3], reporter)), reporter) for each in (other, project)
         ]
-        found = compare_answers(*sides, reporter=reporter, is_same_order=is_same_order)
+        found = compare_answers(sides[0], sides[1], reporter, is_same_order=is_same_order)
     return found, [side.classes.count for side in sides]
 
 

@@ -14,7 +14,7 @@ from workbench.bundle.vectors import reference_for
 from workbench.data.dataset import Dataset
 from workbench.data.images import ImageInput
 from workbench.data.input_limits import limits_of
-from workbench.data.loading import open_dataset
+from workbench.data.loading import open_dataset, open_samples
 from workbench.data.network_hints import declared_preprocessing
 from workbench.data.preprocessing import DECODING, Preprocessing
 from workbench.data.preset_search import likely_presets, preset_choices
@@ -32,7 +32,15 @@ from workbench.predict import loading
 from workbench.predict.activations import ending_at, summarized
 from workbench.predict.reading import OutputReader
 from workbench.predict.results import MOST_SLIDERS, MOST_SLIDERS_OF_A_SEQUENCE, Activations, InputForm, LoadedSample
-from workbench.predict.samples import DatasetSample, FileSample, GivenArrays, PastedPicture, Sample, TypedSample
+from workbench.predict.samples import (
+    DatasetSample,
+    FileSample,
+    GivenArrays,
+    PastedPicture,
+    Sample,
+    StoredSample,
+    TypedSample,
+)
 from workbench.predict.sliders import sliders_for
 from workbench.predict.typed_values import as_rows, sizes_of, value_count
 from workbench.predict.wording import in_a_few_words
@@ -198,11 +206,21 @@ def _opened(
             return _hold(
                 "file", key, lambda: loading.open_file(path, signature, steps, columns, _headings(signature, data))
             ), path.name
+        case StoredSample():
+            held = replace(sample, index=0), sample.version, signature.model_dump_json(), steps
+            return _hold("file", held, lambda: _unlabelled(sample, signature, steps)), sample.title
     if (purpose := purpose_of(sample.data)) == "random":
         return samples_for_measuring(data.changed(calibration=None, validation=None), signature), "the random data"
     if (dataset := next((each for name, each in data.datasets.items() if name == purpose), None)) is None:
         raise InputError(f"The project has no {purpose} data.", "Choose another sample.")
     return _dataset(dataset, signature, data), f"the {purpose} data"
+
+
+def _unlabelled(sample: StoredSample, signature: Signature, steps: Preprocessing) -> Samples:
+    """Its labels have not been matched to this network's classes."""
+    samples = open_samples(sample.location, signature, steps, sample.columns, crop=sample.crop)
+    samples.labels = None
+    return samples
 
 
 def _headings(signature: Signature, data: Data) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from workbench_ui.widgets.layout import Card, Grow, column, row
 
 _ICONS = {"good": "check-circle", "warning": "alert", "bad": "close-circle", "muted": "help-circle-outline"}
 _WRAPPED = Qt.TextFlag.TextWordWrap | Qt.AlignmentFlag.AlignVCenter
+_GAP, _PAD = 2, 6
 _TIPS = {
     "rebuild": "Build the stale engines again, and measure them.",
     "keep layers": "Build {} again with those layers in float, and measure it.",
@@ -66,8 +67,15 @@ class AdviceCard(Card):
         self.bar = named(QProgressBar(textVisible=False), "Progress of the search")
         self.bar.setFixedWidth(200)
         below = row(Grow(self.notes), self.bar, *self.buttons, gap=6)
-        words = column(row(Grow(self.sentence), self.export), below, gap=2)
-        self.setLayout(row(self._icon, Grow(words), pad=(12, 6)))
+        words = column(row(Grow(self.sentence), self.export), below, gap=_GAP)
+        self.setLayout(row(self._icon, Grow(words), pad=(12, _PAD)))
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
+
+    def sizeHint(self) -> QSize:
+        """As high as both of its rows, so that nothing below moves while a sentence stands alone in its middle."""
+        rows = (max(text.sizeHint().height(), self.export.sizeHint().height()) for text in (self.sentence, self.notes))
+        margins = self.contentsMargins()
+        return QSize(super().sizeHint().width(), sum(rows) + _GAP + 2 * _PAD + margins.top() + margins.bottom())
 
     def show_advice(self, advice: Advice, why_not: str | None, why_no_export: str | None) -> None:
         tone = tone_of(advice)
@@ -99,6 +107,7 @@ class AdviceCard(Card):
 
     def _show_controls(self, *, is_searching: bool) -> None:
         self.bar.setVisible(is_searching)
+        self.notes.setVisible(bool(self.notes.text() or self._remedies or is_searching))
         self.export.setVisible(bool(self._engine))
         for at, each in enumerate(self.buttons):
             each.setVisible(at < len(self._remedies))

@@ -57,7 +57,7 @@ class _OneEngine(Tab):
             return action
         first = self.engine_action(subject, "", "profile")
         return ViewAction(
-            "Explain again", first.jobs + action.jobs, f"{first.command} && {action.command}", action.why_not
+            "Explain again", [*first.jobs, *action.jobs], f"{first.command} && {action.command}", action.why_not
         )
 
     def refresh(self, subject: Snapshot) -> None:

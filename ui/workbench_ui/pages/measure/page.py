@@ -66,7 +66,7 @@ class MeasurePage(Page):
         self._gate: GateDialog | None = None
         self._search: Job[Recommendation] | None = None
         self._search_shown: SearchProgress | None = None
-        self.pictures = Pictures(document, self)
+        self.pictures: Pictures = Pictures(document, self)
         self.pictures.failed.connect(lambda error: show_failure(self.banner, document, error))
 
         self.answer, self.views = AdviceCard(), ViewBar()
@@ -241,7 +241,7 @@ class MeasurePage(Page):
         """Ahead of their turn, since a timing that follows keeps the workers idle."""
         if not self.document.missing_files:
             for differences in filter(None, map(subject.differences, subject.engines)):
-                shown = differences.shown(*differences.aspects[:1])[:_PICTURES_AHEAD]
+                shown = differences.most_telling[:_PICTURES_AHEAD]
                 self.pictures.want(sample.index for sample in shown)
 
     def _order_focus(self) -> None:

@@ -43,9 +43,14 @@ def repair_step(page: Page) -> Step | None:
 
 def rebuild_step(page: Page, engine: Engine, on_done: Callable[[], object]) -> Step:
     document = page.document
+
+    def show(_: object) -> None:
+        on_done()
+        _grade(page, engine.name)
+
     return Step(
         "Rebuild",
-        lambda: page.start(document.workspace.rebuild(engine.name), lambda _: on_done()),
+        lambda: page.start(document.workspace.rebuild(engine.name), show),
         partial(document.command, "rebuild", engine.name),
     )
 
@@ -85,14 +90,19 @@ def _build_step(page: Page, title: str, target: str, precision: str, options: di
 
     def show(engine: Engine) -> None:
         document.select_engine(engine.name)
-        if engine.accuracy is None:
-            page.start(document.workspace.validate(engine.name), quietly=True)
+        _grade(page, engine.name)
 
     return Step(
         title,
         lambda: page.start(document.workspace.build(target, precision, **options), show),
         partial(document.command, "build", target, precision, **options),
     )
+
+
+def _grade(page: Page, name: str) -> None:
+    workspace = page.document.workspace
+    if any(engine.name == name and engine.accuracy is None for engine in workspace.engines):
+        page.start(workspace.validate(name), quietly=True)
 
 
 def _usable_target(document: Document) -> str | None:

@@ -1,6 +1,7 @@
 """Choosing the sample to try: a file, the clipboard, or one of the project's."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtCore import QBuffer, QMimeData, QSignalBlocker, Signal
@@ -10,7 +11,7 @@ from PySide6.QtWidgets import QApplication, QSpinBox, QWidget
 from workbench import InputError
 from workbench.viewmodel import DatasetSample, FileSample, PastedPicture, Sample, dropped
 from workbench.viewmodel.live_samples import Source, sources_of
-from workbench.viewmodel.predictions import InputForm
+from workbench.viewmodel.predictions import InputForm, StoredSample
 from workbench_ui import dialogs
 from workbench_ui.document import Document
 from workbench_ui.widgets.controls import (
@@ -108,6 +109,8 @@ class SampleBar(QWidget):
             self.chosen.emit(FileSample(source[index]))
         elif isinstance(source, Path):
             self.chosen.emit(FileSample(source, index))
+        elif isinstance(source, StoredSample):
+            self.chosen.emit(replace(source, index=index))
         elif source is not None:
             self.chosen.emit(DatasetSample(source, index))
 

@@ -128,10 +128,8 @@ class CompareDialog(Dialog):
 
     def _open_sample(self, index: int) -> None:
         assert self.comparison is not None
-        document = self._document
-        if sample := sample_of(self.comparison, index, self._pictures.get(index), document.project.recipe.data):
-            self.accept()
-            document.open_in_try(sample)
+        self.accept()
+        self._document.open_in_try(sample_of(self.comparison, index, self._document.project.recipe.data))
 
     def _refresh(self) -> None:
         found, is_running = self.comparison, self._job is not None

@@ -125,7 +125,7 @@ class CompareForm(QWidget):
         self.target.setCurrentIndex(max(self.target.findData(given["target"]), 0))
         self._list_precisions()
         self.precision.setCurrentIndex(max(self.precision.findData(given["precision"]), 0))
-        self.threads.setValue(given.get("threads", 0))
+        self.threads.setValue(arguments.get("threads", 0))
         self._note_change()
 
     def _list_precisions(self) -> None:
