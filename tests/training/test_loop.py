@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 import torch
@@ -10,6 +12,7 @@ from workbench.jobs.reporter import Reporter
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.reference.evaluator import Reference
 from workbench.training import loop, session
+from workbench.training.checkpoints import read_checkpoint, write_checkpoint
 from workbench.training.data.records import IGNORED
 from workbench.training.data.training_set import TrainingSet
 from workbench.training.objectives import Answers, Scores, Segmentation
@@ -109,6 +112,23 @@ def test_a_run_that_gains_nothing_stops_early_and_keeps_the_network_that_it_bega
     assert not changed_weights(good, model)
 
 
+@pytest.mark.parametrize(
+    ("judged", "best"),
+    [
+        ([(2, 30), (0.9, 100), (0.8, 89), (0.7, 78), (0.6, 67)], 2),  # Chance is 17 points, with 9 samples.
+        ([(2, 30), (0.5, 67), (0.6, 78), (0.7, 89), (0.8, 100)], 3),
+        ([(0.1, 100), (0.9, 33), (0.8, 44)], 2),  # The new head guesses well before it has learned anything.
+    ],
+)
+def test_the_kept_epoch_has_been_trained_and_is_within_chance_of_the_highest_top1(
+    start, tmp_path, monkeypatch, judged, best
+):
+    left, judge = iter(judged), loop.Loop._judged
+    monkeypatch.setattr(loop.Loop, "_judged", lambda *arguments: judge(*arguments) and next(left))
+    run, _ = trained_here(*start, tmp_path, epochs=len(judged) - 1)
+    assert (run.best_epoch, run.score) == (best, judged[best][1])
+
+
 def test_a_loss_that_turns_nan_names_the_fix_and_leaves_the_checkpoint(start, tmp_path):
     trained_here(*start, tmp_path, epochs=1)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
@@ -130,6 +150,20 @@ def test_a_damaged_checkpoint_is_refused(start, tmp_path):
     (tmp_path / "checkpoint.pt").write_bytes(b"PK\x03\x04 and no more")
     with pytest.raises(InputError, match="checkpoint of the stopped run is damaged"):
         trained_here(*start, tmp_path, resume=True)
+
+
+def test_reading_a_checkpoint_runs_no_code(tmp_path, monkeypatch):
+    class Maker:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    write_checkpoint(path := tmp_path / "checkpoint.pt", {"weights": Maker()})
+    with pytest.raises(InputError, match="damaged"):
+        read_checkpoint(path)
+    assert not (tmp_path / "made").exists()
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.9.1+cu128"))
+    with pytest.raises(InputError, match="could run code"):
+        read_checkpoint(path)
 
 
 def test_values_far_from_one_are_learnt_from_inputs_far_from_one(tmp_path):

@@ -10,6 +10,7 @@ import onnx
 import pytest
 
 from tests.support import FIXTURES, workbench, workers, write_network
+from tests.training.forks import forks_with_pytorch  # noqa: F401
 from tests.training.runs import classifier, colours
 from workbench import Cancelled, InputError, WorkbenchError, Workspace
 from workbench.base.files import sha256_of
@@ -104,6 +105,54 @@ def samples_that_were_trained_on_stay_out_of_validation_wherever_they_are(projec
         assert (again.calibration.count, again.validation.left_out) == (36, held_out)
         workspace.remove_data("calibration")
         assert workspace.set_data(validation=mixed).result().validation.count == 9 + 6
+
+
+def test_training_goes_on_after_pictures_are_added_and_an_edit_is_made(project, tmp_path):
+    data = project.parent / "colours"
+    for file in colours(tmp_path / "more", each=5, seed=3).glob("*/*.png"):
+        file.rename(data / file.parent.name / f"0 {file.name}")
+    with Workspace(project) as workspace:
+        workspace.rename("image", "picture")
+        run = workspace.train(settings={"epochs": 2, "devices": "cpu"}).result()
+        recipe = workspace.project.recipe
+        calibration, validation = (set(each.indices(60).tolist()) for each in recipe.data.datasets.values())
+        assert (len(calibration), len(validation)) == (run.training_samples, run.held_out_samples)
+        assert calibration.isdisjoint(validation) and not recipe.data.validation.has_changed()
+        for _ in range(2):
+            workspace.undo_training().result()
+        workspace.use_run(2).result()
+        assert (workspace.project.recipe.network, workspace.project.recipe.data) == (recipe.network, recipe.data)
+
+
+@case
+def calibration_data_that_holds_the_held_out_samples_makes_way(project, tmp_path):
+    data, copies = project.parent / "colours", tmp_path / "copies"
+    copies.mkdir()
+    for file in data.glob("*/*.png"):
+        shutil.copy(file, copies / f"{file.parent.name} {file.name}")
+    with Workspace(project) as workspace:
+        workspace.undo_training().result()
+        workspace.set_data(calibration=copies, validation=data, preprocess="unit", class_order="ignore").result()
+        workspace.train(data, settings={"epochs": 1, "devices": "cpu"}).result()
+        calibration, validation = workspace.project.recipe.data.datasets.values()
+        assert (calibration.location, calibration.count, validation.count) == (str(data), 36, 9)
+
+
+@case
+def validation_data_that_has_changed_on_disk_costs_no_run(project, tmp_path):
+    with Workspace(project) as workspace:
+        workspace.set_data(validation=colours(tmp_path / "own", each=2, seed=5)).result()
+        for file in project.parent.glob("colours/red/*.png"):
+            shutil.copy(file, tmp_path / "own" / "red" / f"copy of {file.name}")
+        workspace.train(settings={"epochs": 1, "devices": "cpu"}).result()
+        assert workspace.set_data(validation=tmp_path / "own").result().validation.count == 6
+
+
+@case
+def a_run_that_turns_nan_at_once_leaves_nothing_to_resume(project, tmp_path):
+    before = project.read_bytes(), list(project.with_suffix(".wbstages").iterdir())
+    assert "turned NaN" in workbench("train", project, "--learning-rate", 1e30, status=1).stderr
+    assert (project.read_bytes(), list(project.with_suffix(".wbstages").iterdir())) == before
 
 
 def test_undoing_brings_back_the_network_its_data_its_recording_and_its_engine(project):
@@ -228,6 +277,7 @@ def end_early_and_resume(tmp_path, ending):
     with Workspace(shutil.copytree(tmp_path, tmp_path / "copy") / "net.wbproj") as workspace:
         workspace.discard_stopped_training().result()
         assert (workspace.stopped_training, workspace.path.with_suffix(".wbstages").exists()) == (None, False)
+    project = tmp_path.rename(tmp_path.with_name("moved")) / project.name
     with Workspace(project) as workspace:
         curves = workspace.stopped_training.progress.curves
         run = workspace.train(resume=True).result()

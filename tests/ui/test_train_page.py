@@ -14,6 +14,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QMessageBox
 
 from tests.support import write_network
+from tests.training.forks import forks_with_pytorch  # noqa: F401
 from tests.ui.test_accessibility import faults_in
 from tests.ui.test_desktop_habits import drop
 from workbench.viewmodel import pytorch

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.training.forks import forks_with_pytorch  # noqa: F401
 from workbench.targets.spec import Availability, Device
 from workbench.workspace.machines import Machine
 from workbench_ui.pages.common.precision_times import PrecisionTimesDialog

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.base.errors import InputError
-from workbench.base.files import is_partial, remove, sha256_of, staged
+from workbench.base.files import remove, sha256_of, staged
 from workbench.network.source import Source
 
 
@@ -32,7 +32,7 @@ class StageFolder:
     def keep(self, file: Path) -> Source:
         """Move a network here."""
         sha256 = sha256_of(file)
-        _link_or_copy(file, self.network(sha256))
+        link_or_copy(file, self.network(sha256))
         remove(file)
         return Source(location=str(self.network(sha256)), sha256=sha256)
 
@@ -44,13 +44,8 @@ class StageFolder:
             return True
         found = next((path for path in others if sha256_of(path) == sha256), None)
         if found is not None:
-            _link_or_copy(found, own)
+            link_or_copy(found, own)
         return found is not None
-
-    def adopt_stopped(self, other: "StageFolder") -> None:
-        for file in other.stopped.rglob("*") if other != self else ():
-            if file.is_file() and not is_partial(file) and file.suffix != ".lock":
-                _link_or_copy(file, self.stopped / file.relative_to(other.stopped))
 
 
 def check_trained(file: Source) -> None:
@@ -62,7 +57,7 @@ def check_trained(file: Source) -> None:
         )
 
 
-def _link_or_copy(source: Path, destination: Path) -> None:
+def link_or_copy(source: Path, destination: Path) -> None:
     with staged(destination) as partial:
         try:
             os.link(source, partial)

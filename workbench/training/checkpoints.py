@@ -11,6 +11,7 @@ from workbench.base.errors import InputError
 from workbench.base.files import staged
 
 _VERSION = 1
+_FIRST_SAFE = "2.10"  # CVE-2026-24747 gets past `weights_only` in earlier releases.
 _START_AGAIN = "Train again without resuming."
 
 
@@ -28,6 +29,11 @@ def read_checkpoint(path: Path) -> dict[str, Any] | None:
     """None if there is none. It can hold only tensors and plain values, so reading one runs no code."""
     if not path.is_file():
         return None
+    if torch.__version__ < _FIRST_SAFE:
+        raise InputError(
+            f"With PyTorch {torch.__version__}, reading a checkpoint could run code that is hidden in it.",
+            f'Run `pip install "torch>={_FIRST_SAFE}"`, and resume again.',
+        )
     try:
         content = torch.load(path, map_location="cpu", weights_only=True)
     except (RuntimeError, OSError, EOFError, ValueError, LookupError, pickle.UnpicklingError) as error:

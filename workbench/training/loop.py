@@ -56,6 +56,7 @@ class Position(Record):
     best_epoch: int = 0
     best_score: float
     best_merit: float
+    highest_score: float = -math.inf  # Only a top-1 is judged by it.
     lowest_loss: float
     last_gain: int = 0  # The last epoch that improved the score or the loss.
     samples: int = 0
@@ -76,6 +77,7 @@ class Loop:
     memory: MemoryPlan | None = None
     decided: list[int] | None = None  # By `Preparation.decide`, for the checkpoint to keep.
     keeps_top1: bool = False  # Whether an epoch has to match the top-1 that the network began with, to be kept.
+    has_random_head: bool = False  # Then the network that it began with is never kept, however well it guesses.
 
     def __post_init__(self) -> None:
         self._module, self._group = self.student.module, self.accelerator.group
@@ -119,9 +121,10 @@ class Loop:
         loss, score = self._judged("Trying the network before training")
         self._best = self._weights()
         # A network that overflows at first can still be trained, and must not count as the best.
-        loss, score = (loss, score) if math.isfinite(loss + score) else (math.inf, math.nan)
-        merit = self.objective.merit(score, loss) if math.isfinite(loss) else -math.inf
-        return Position(score_before=score, best_score=score, best_merit=merit, lowest_loss=loss)
+        if self.has_random_head or not math.isfinite(loss + score):
+            return Position(score_before=math.nan, best_score=math.nan, best_merit=-math.inf, lowest_loss=math.inf)
+        merit = self.objective.merit(score, loss)
+        return Position(score_before=score, best_score=score, best_merit=merit, highest_score=score, lowest_loss=loss)
 
     def _resumed(self, saved: dict[str, Any]) -> Position:
         self._module.load_state_dict(saved["weights"], strict=False)
@@ -197,7 +200,7 @@ class Loop:
             learning_rate=rate_at(self.settings, self._step_number - 1, self._steps),
             seconds=round(at.seconds - sum(each.seconds for each in at.curves), 3),
         )
-        at = at.changed(curves=(*at.curves, epoch), step=0, sums=())
+        at = at.changed(curves=(*at.curves, epoch), step=0, sums=(), highest_score=max(at.highest_score, score))
         if loss < at.lowest_loss:
             at = at.changed(lowest_loss=loss, last_gain=number)
         if self._is_best(score, merit := self.objective.merit(score, loss)):
@@ -211,13 +214,17 @@ class Loop:
             self._report()
 
     def _is_best(self, score: float, merit: float) -> bool:
-        """A top-1 that differs by more than chance decides, since a few wrong labels can outweigh it in the loss."""
+        """A top-1 that differs by more than chance decides, since a few wrong labels can outweigh it in the loss.
+
+        It is compared with the highest so far, or the kept epoch's could sink by one such chance after another.
+        """
         at = self._at
         if self.objective.metric == "top1":
             if self.keeps_top1 and score < at.score_before:
                 return False
-            if abs(score - at.best_score) > _WIDEST_DEVIATION / math.sqrt(self._held_out_count):
-                return score > at.best_score
+            lowest = max(at.highest_score, score) - _WIDEST_DEVIATION / math.sqrt(self._held_out_count)
+            if score < lowest or at.best_score < lowest:
+                return score >= lowest
         return merit > at.best_merit
 
     def _judged(self, stage: str = "") -> tuple[float, float]:

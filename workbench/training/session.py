@@ -70,7 +70,7 @@ class Session:
     def __post_init__(self) -> None:
         self._summary, self._group = self.plan.split.summary, self.accelerator.group
         self._training, self._held_out = self.plan.split.open()
-        self._stack = ExitStack()
+        self._stack, self._is_head_warm = ExitStack(), False
 
     def run(self, checkpoint: Path, destination: Path) -> TrainingRun | None:
         """Only the leader has a result, and writes the trained network."""
@@ -88,7 +88,9 @@ class Session:
             is_head = isinstance(student, FineTuning) and student.layers == "head"
             loop = (self._head_loop(settings) if is_head else None) or self._loop(settings, is_resumed=bool(saved))
             loop.checkpoint, preparing_s = checkpoint, time.monotonic() - began
-            loop.keeps_top1 = isinstance(student, FineTuning) and not student.has_new_head
+            if isinstance(student, FineTuning):
+                loop.keeps_top1 = not student.has_new_head
+                loop.has_random_head = student.has_new_head and not self._is_head_warm
             loop.decided = self._decided
             position = loop.run(saved)
             if not self._group.is_leader:
@@ -200,7 +202,8 @@ class Session:
             usual = TrainingSettings(seed=settings.seed, weight_decay=settings.weight_decay, augmentation="none")
             if self._summary.task != "masks" and (loop := self._head_loop(usual)):
                 self.reporter.progress("Training the new head first")
-                replace(loop, reporter=Reporter()).run()
+                replace(loop, reporter=Reporter(), has_random_head=True).run()
+                self._is_head_warm = True
         student.network.train_only(trained)
 
     def _head_loop(self, settings: TrainingSettings) -> Loop | None:

@@ -15,6 +15,7 @@ from workbench.project.merge import merged
 from workbench.project.recipe import Recipe
 from workbench.project.results import Result
 from workbench.project.stages import StageFolder
+from workbench.project.stopped_runs import stopped_runs
 from workbench.project.unsaved import Autosave, UnsavedState, UnsavedWork, take
 from workbench.targets.engine_spec import EngineSpec
 from workbench.training.results import TrainingProgress
@@ -186,8 +187,8 @@ class State:
             keys = {result.key for result in (*project.results.builds, *project.results.calibrations)}
             if keys:
                 cache.adopt(self.cache, keys, progress)
-            if self.may_have_stages:
-                StageFolder.beside(path).adopt_stopped(self.stages)
+            for run in stopped_runs(self.stages) if self.may_have_stages else ():
+                run.copy_to(StageFolder.beside(path))
         with cache.locked() if path.exists() else nullcontext():
             if path == self.path:
                 self._merge_from_disk(force=False)

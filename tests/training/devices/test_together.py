@@ -13,6 +13,7 @@ pytest.importorskip("torch")
 from tests.cluster import DaskCluster
 from tests.compiler.networks import Net
 from tests.training.data.support import photo, save
+from tests.training.forks import forks_with_pytorch  # noqa: F401
 from workbench import WorkbenchError, Workspace
 
 # A batch of 3 is shared out as 2 + 1, which leaves one process a single value for the last normalization. The 19

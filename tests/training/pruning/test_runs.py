@@ -8,6 +8,7 @@ import pytest
 pytest.importorskip("torch")
 
 from tests.support import workbench, write_network
+from tests.training.forks import forks_with_pytorch  # noqa: F401
 from workbench import Cancelled, InputError, Workspace
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.reference.evaluator import Reference

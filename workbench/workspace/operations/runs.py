@@ -37,32 +37,39 @@ def put_in_force(state: State, job: JobContext, result: TrainingResult) -> None:
     project, network = state.project, state.recipe.network
     start, runs = _way_to(project, result)
     data = data_at_stage(project, len(start.stages))
-    for each in runs:
+    for count, each in runs:
         state.stages.fetch(each.sha256, state.places_of(each.sha256))
         check_trained(file := Source(location=str(state.stages.network(each.sha256)), sha256=each.sha256))
-        start, data = start.then_stage(file, each.key), following(data, each.data_before, each.data_after)
+        start = start.changed(edits=network.edits[:count]).then_stage(file, each.key)
+        data = following(data, each.data_before, each.data_after)
     trained = start.changed(edits=network.edits)
     adopt(state, job, result.run.title, trained, data=_with_labels_matched(job, trained, data, project))
 
 
-def _way_to(project: Project, result: TrainingResult) -> tuple[WorkingNetwork, list[TrainingResult]]:
-    """The latest earlier form of the project's network that the run follows from, and the runs that lead on from it."""
-    network, results, runs = project.recipe.network, project.results.trainings, [result]
-    forms = [
-        before.changed(edits=before.edits[:count])
-        for before in map(network.before_stage, range(len(network.stages) + 1))
-        for count in range(before.trained_edits, len(before.edits) + 1)
-    ]
-    by_key = {form.key: form for form in forms}
-    made = {WorkingNetwork(source=Source(location="", sha256=each.sha256)).key: each for each in results}
-    while runs[0].began_with not in by_key:
-        if (earlier := made.pop(runs[0].began_with, None)) is None:
-            raise InputError(
-                "That run began with another source, or with other edits, than the project has now.",
-                "Put those back first.",
-            )
-        runs.insert(0, earlier)
-    return by_key[runs[0].began_with], runs
+def _way_to(project: Project, result: TrainingResult) -> tuple[WorkingNetwork, list[tuple[int, TrainingResult]]]:
+    """The latest earlier form of the project's network that the run follows from, and the runs that lead on from it.
+
+    Each run comes with the number of edits that were made before it.
+    """
+    network = project.recipe.network
+    starts = map(network.before_stage, reversed(range(len(network.stages) + 1)))
+    # A start, the runs so far, and the network that they give. The list grows as it is searched.
+    ways: list[tuple[WorkingNetwork, list[tuple[int, TrainingResult]], WorkingNetwork]]
+    ways, tried = [(start, [], start) for start in starts], set[str]()
+    for start, runs, end in ways:
+        for count in range(end.trained_edits, len(network.edits) + 1):
+            form = end.changed(edits=network.edits[:count])
+            key = form.key
+            if key == result.began_with:
+                return start, [*runs, (count, result)]
+            for each in project.results.trainings:
+                if each.began_with == key and each.key not in tried:
+                    tried.add(each.key)
+                    made = form.then_stage(Source(location="", sha256=each.sha256), each.key)
+                    ways.append((start, [*runs, (count, each)], made))
+    raise InputError(
+        "That run began with another source, or with other edits, than the project has now.", "Put those back first."
+    )
 
 
 def _with_labels_matched(job: JobContext, network: WorkingNetwork, data: Data, project: Project) -> Data:

@@ -14,7 +14,7 @@ from workbench.project.links import moved
 from workbench.project.recipe import Recipe, WorkingNetwork
 from workbench.project.results import TrainingResult, latest
 from workbench.project.runs import runs_of
-from workbench.project.stopped_runs import RunFolder, RunState, stopped_runs
+from workbench.project.stopped_runs import RunFolder, RunState, delete_old_runs, stopped_runs
 from workbench.training.data.records import TrainingData
 from workbench.training.devices.choice import choose_places
 from workbench.training.devices.launch import run_group
@@ -30,7 +30,6 @@ from workbench.workspace.requests import tasks
 from workbench.workspace.state import State
 
 Place = str | Path | Mapping[str, object] | TrainingData | None
-_STOPPED_RUNS_KEPT = 3
 _HOW_TO_RESUME = "It can go on from its last checkpoint: press Resume, or run `workbench train PROJECT --resume`."
 
 
@@ -98,11 +97,11 @@ def train(state: State, job: JobContext, request: TrainingRequest) -> TrainingRu
         with run.claimed():
             result = _finish(state, job, recipe, request, plan, places, run)
     except WorkbenchError as error:
-        if not run.checkpoint.exists() and isinstance(error, InputError):
+        if not run.checkpoint.exists() and isinstance(error, InputError | Diverged):
             run.delete()
-        for old in stopped_runs(stages)[_STOPPED_RUNS_KEPT:]:
-            old.delete()
-        state.stages.adopt_stopped(stages)  # The project may have been saved under another name meanwhile.
+        delete_old_runs(stages)
+        with suppress(InputError):
+            run.copy_to(state.stages)
         if run.checkpoint.exists() and not isinstance(error, InputError | Cancelled | Diverged):
             error.fix = f"{error.fix} {_HOW_TO_RESUME}".strip()
         raise
@@ -127,6 +126,7 @@ def _finish(
         if isinstance(value, Checkpointed):
             with suppress(InputError):  # The checkpoint is what counts, and it has been written.
                 run.note(value.progress)
+                run.copy_to(state.stages)
         elif isinstance(value, TrainingProgress):
             state.training_progress = value
 

@@ -29,6 +29,8 @@ def without_seen(reporter: Reporter, network: WorkingNetwork, data: Data) -> Dat
         return data
     if not len(seen := seen_in_training(reporter, network)):
         return data
+    if validation.has_changed():  # It is read again before it is used, and then comes here.
+        return data
     is_part = calibration is not None and calibration.fingerprint == validation.fingerprint
     searched = validation.whole if is_part else validation
     indices = searched.indices(searched.whole.count + len(searched.skipped))
@@ -45,6 +47,10 @@ def without_seen(reporter: Reporter, network: WorkingNetwork, data: Data) -> Dat
     if calibration is not None and is_part:
         data = data.changed(calibration=calibration.without(indices[~is_seen].tolist()))
     return data
+
+
+def holds_any(reporter: Reporter, network: WorkingNetwork, data: Data, dataset: Dataset, digests: Array) -> bool:
+    return not dataset.is_made_up and bool(np.isin(_digests(reporter, network, data, dataset), digests).any())
 
 
 def _digests(reporter: Reporter, network: WorkingNetwork, data: Data, dataset: Dataset) -> Array:

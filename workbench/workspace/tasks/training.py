@@ -26,14 +26,14 @@ from workbench.training.results import TrainingRun
 from workbench.workspace.tasks.data import infer_settings, match_labels, scan
 from workbench.workspace.tasks.data_inference import own_class_names
 from workbench.workspace.tasks.network import model_of
-from workbench.workspace.tasks.seen_samples import seen_in_training, without_seen
+from workbench.workspace.tasks.seen_samples import holds_any, seen_in_training, without_seen
 
 
 def require_torch(reporter: Reporter) -> None:
     if find_spec("torch") is None:
         raise InputError(
             "Training needs PyTorch, which is not installed.",
-            f'Install it on the Train page, or run: {quoted(Path(sys.executable))} -m pip install "torch>=2.9"',
+            f'Install it on the Train page, or run: {quoted(Path(sys.executable))} -m pip install "torch>=2.10"',
         )
 
 
@@ -90,6 +90,7 @@ def data_after(
     """The project's data once the network is trained, and the run's own samples as datasets.
 
     The user's own datasets stay, unless they are the training data or have the labels of the classes that are gone.
+    Calibration data also goes if it holds the samples that the engines will be judged on.
     """
     reporter.progress("Setting the project's data")
     data = data.changed(
@@ -99,10 +100,10 @@ def data_after(
         calibration_file=None,
     )
     new = datasets_of(plan.split, signature_of(model_of(trained, reporter)))
-    if new is not None and data.calibration and data.calibration.fingerprint == new.trained_on.fingerprint:
-        data = data.without("calibration")
-    if new is not None and data.validation and data.validation.fingerprint == new.trained_on.fingerprint:
-        data = data.without("validation")
+    for purpose, dataset in data.datasets.items():
+        # The place counts too, since samples may have been added there.
+        if new and (dataset.fingerprint == new.trained_on.fingerprint or dataset.location == new.trained_on.location):
+            data = data.without(purpose)
     if plan.request.goal == "train" and any(each.labelled or each.ignores_labels for each in data.datasets.values()):
         unmatched = {
             str(purpose): each.changed(labelled=False, ignores_labels=True, class_numbers={})
@@ -119,6 +120,11 @@ def data_after(
     for purpose, dataset in data.datasets.items():
         if has_new_head and dataset.ignores_labels and dataset.class_order != "ignore":
             data = data.without(purpose)
+    if data.calibration and not data.validation:
+        with suppress(InputError):
+            held_out = plan.split.validation
+            if holds_any(reporter, trained, data, data.calibration, held_out.digests[held_out.used]):
+                data = data.without("calibration")
     calibration = data.calibration or new.calibration
     is_its_part = new.validation.held_out and calibration is new.calibration
     validation = data.validation or new.validation.changed(held_out=is_its_part)
