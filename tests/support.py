@@ -53,7 +53,7 @@ def workers():
     found = set()
     for each in psutil.Process().children(recursive=True):
         with suppress(psutil.NoSuchProcess):  # A zombie too: it has ended, and has no command line.
-            if "workbench.jobs.template" not in each.cmdline() or each.ppid() != os.getpid():
+            if "workbench.jobs.fork_server" not in each.cmdline() or each.ppid() != os.getpid():
                 found.add(each)
     return found
 
