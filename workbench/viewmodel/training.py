@@ -7,10 +7,8 @@ from typing import Literal
 
 from workbench import Job, Workspace
 from workbench.base.formatting import count, scaled
-from workbench.data.dataset import Thumbnail
-from workbench.network.builtin import path_of
 from workbench.network.summary import NetworkSummary
-from workbench.predict.samples import DatasetSample, FileSample, Sample
+from workbench.predict.samples import DatasetSample, Sample, StoredSample
 from workbench.training.charts import loss_chart, runs_chart, score_chart
 from workbench.training.data.records import Masks, TrainingData
 from workbench.training.results import (
@@ -91,17 +89,15 @@ def kind_of_data(network: NetworkSummary | None) -> Literal["classes", "masks", 
     )
 
 
-def sample_to_try(state: ViewState, run: TrainingRun, index: int, shown: Thumbnail) -> Sample:
+def sample_to_try(state: ViewState, run: TrainingRun, index: int) -> Sample:
     """One of a run's held-out samples."""
     held_out = state.project.results.trainings[run.number - 1].held_out
     assert held_out is not None
     now = state.project.recipe.data.validation
     if now is not None and (now.key_parts, now.skipped) == (held_out.key_parts, held_out.skipped):
         return DatasetSample("validation", index)
-    place = path_of(held_out.location)
-    if (place / shown.name).is_file():
-        return FileSample(place / shown.name)
-    return FileSample(place, int(held_out.indices(held_out.whole.count)[index]))
+    moved = {each.fingerprint: each.location for each in state.project.recipe.data.datasets.values()}
+    return StoredSample.of(held_out.changed(location=moved.get(held_out.fingerprint, held_out.location)), index)
 
 
 def train_status(state: ViewState) -> Status:

@@ -1,6 +1,8 @@
 """What training data holds, in words."""
 
 from workbench.base.formatting import count
+from workbench.network.builtin import path_of
+from workbench.predict.samples import FileSample, Sample, StoredSample
 from workbench.training.data.preview import TrainingPreview as TrainingPreview
 from workbench.training.data.records import DataSummary
 
@@ -28,3 +30,11 @@ def targets_in_words(summary: DataSummary) -> str:
     more = f" and {len(named) - _MOST_NAMED:,} more" if len(named) > _MOST_NAMED else ""
     columns = ", ".join(summary.columns[:_MOST_NAMED]) + ", …" * (len(summary.columns) > _MOST_NAMED)
     return " → ".join(filter(None, (columns, ", ".join(named[:_MOST_NAMED]) + more)))
+
+
+def previewed_sample(preview: TrainingPreview, place: int) -> Sample:
+    """What opens one of its thumbnails in Try. A picture goes by its name, since masks may lie beside it."""
+    thumbnail = preview.thumbnails[place]
+    if thumbnail.png and (path := path_of(preview.location) / thumbnail.name).is_file():
+        return FileSample(path)
+    return StoredSample(preview.location, preview.indices[place], preview.summary.columns)

@@ -15,3 +15,6 @@ class TrainingPreview:
     thumbnails: tuple[Thumbnail, ...]
     # For masks: the class of each pixel of each thumbnail, or -1 where it is ignored.
     masks: tuple[Array, ...] = ()
+    # Where the samples are, and each thumbnail's index among all that are stored there.
+    location: str = ""
+    indices: tuple[int, ...] = ()

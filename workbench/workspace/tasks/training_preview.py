@@ -23,4 +23,5 @@ def preview(reporter: Reporter, recipe: Recipe, request: TrainingRequest) -> Tra
         remarks = ("→ " + ", ".join(f"{value:.4g}" for value in row[:6]) for row in targets.tolist())
         thumbnails = [each.changed(remark=remark) for each, remark in zip(thumbnails, remarks, strict=True)]
     masks = tuple(targets) if summary.task == "masks" and targets is not None else ()
-    return TrainingPreview(summary, tuple(thumbnails), masks)
+    stored = tuple(training.used[indices].tolist())
+    return TrainingPreview(summary, tuple(thumbnails), masks, split.training.data.location, stored)

@@ -4,7 +4,7 @@ from PySide6.QtCore import Signal
 
 from workbench import Job, Question, WorkbenchError
 from workbench.viewmodel.training import TrainingDraft, kind_of_data
-from workbench.viewmodel.training_preview import TrainingPreview
+from workbench.viewmodel.training_preview import TrainingPreview, previewed_sample
 from workbench_ui.document import Document
 from workbench_ui.pages.train.data_card import DataCard
 
@@ -24,6 +24,7 @@ class DataTab(DataCard):
         self._asked: object = None
         self._reading: Job[TrainingPreview] | None = None
         self._found: TrainingPreview | WorkbenchError | None = None
+        self.samples.chosen.connect(self._try)
 
     def show_draft(self, draft: TrainingDraft, *, may_read: bool) -> None:
         document, kind = self._document, kind_of_data(self._document.summary)
@@ -60,6 +61,10 @@ class DataTab(DataCard):
         if not isinstance(self._found, TrainingPreview):
             self._asked = self._found = None
         self._reading = None
+
+    def _try(self, place: int) -> None:
+        if isinstance(self._found, TrainingPreview):
+            self._document.open_in_try(previewed_sample(self._found, place))
 
     def _read(self, draft: TrainingDraft) -> None:
         self.stop_reading()

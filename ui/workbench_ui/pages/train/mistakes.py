@@ -50,7 +50,7 @@ class Mistakes(QWidget):
 
     def _try(self, place: int) -> None:
         assert self._run is not None
-        self._document.open_in_try(sample_to_try(self._document, self._run, *self._shown[place]))
+        self._document.open_in_try(sample_to_try(self._document, self._run, self._shown[place][0]))
 
     def _show_worst(self) -> None:
         run = self._run
