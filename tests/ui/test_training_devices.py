@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.training.forks import forks_with_pytorch  # noqa: F401
@@ -15,7 +17,7 @@ def test_the_precisions_are_timed_and_one_is_chosen(user):
     dialog.chosen.connect(chosen.append)
     dialog.open()
     user.settle()
-    assert "is fastest on the CPU" in user.text_in(dialog)
+    assert re.search("(is fastest|clearly faster) on the CPU", user.text_in(dialog))
     assert [row[-1] for row in user.cells(dialog.table)] == ["no", "–", "no", "no", "no"]
     user.click_row(dialog.table, "tf32")
     assert "only on NVIDIA GPUs" in user.text_in(dialog) and not user.button("Use tf32").isEnabled()

@@ -75,7 +75,7 @@ class Features:
             self._file.readinto(row)
         return [
             part.flatten().clone().view(like.dtype).reshape(-1, *like.shape[1:]).to(self._accelerator.device)
-            for part, like in zip(rows.split(sizes, 1), self._layout, strict=True)
+            for part, like in zip(torch.split(rows, sizes, 1), self._layout, strict=True)
         ]
 
 

@@ -73,11 +73,11 @@ def _spread_head(network: TrainableNetwork, summary: DataSummary) -> None:
     weights = [weight for name in network.head_weights if (weight := network.weights[name]).requires_grad]
     for weight in weights:
         if weight.numel() > width and 0 < (deviation := float(weight.std())) < _NEAR_ZERO:
-            weight *= max(math.sqrt(width / weight.numel()) / deviation, 1)
+            weight.mul_(max(math.sqrt(width / weight.numel()) / deviation, 1))
     bias = next((weight for weight in weights if weight.numel() == width and not weight.any()), None)
     if bias is not None and summary.task == "masks":
         shares = torch.tensor(summary.class_counts, dtype=bias.dtype) / sum(summary.class_counts)
-        bias += shares.clamp(min=1e-3).log().reshape(bias.shape)
+        bias.add_(shares.clamp(min=1e-3).log().reshape(bias.shape))
 
 
 def _check_head_is_free(network: TrainableNetwork, preparation: Preparation) -> None:

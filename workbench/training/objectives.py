@@ -5,7 +5,7 @@ however the samples are divided into batches and among processes.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -20,7 +20,11 @@ from workbench.training.results import Metric
 _SMOOTHING = 0.1
 _TEMPERATURE = 2.0
 _TINY = 1e-12
-_ACTIVATIONS = {"Sigmoid": torch.sigmoid, "Softmax": lambda x: x.softmax(-1), "LogSoftmax": lambda x: x.log_softmax(-1)}
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "Sigmoid": torch.sigmoid,
+    "Softmax": lambda x: x.softmax(-1),
+    "LogSoftmax": lambda x: x.log_softmax(-1),
+}
 
 
 @dataclass(frozen=True)

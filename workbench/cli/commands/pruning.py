@@ -60,7 +60,9 @@ def prune(
         "augmentation": augment,
     }
     chosen = parse_pairs(settings) | {name: value for name, value in options.items() if value is not None}
-    described = described_data(data, task, masks, *map(parse_list, (ignore, columns, targets)), class_names)
+    described = described_data(
+        data, task, masks, parse_list(ignore), parse_list(columns), parse_list(targets), class_names
+    )
     with opened(project, cluster, verbose=terminal.verbose) as workspace:
         run = terminal.wait(workspace.prune(keep, described, validation, chosen, resume=resume))
     before, after = run.facts["multiply_adds_before"], run.facts["multiply_adds"]

@@ -87,7 +87,9 @@ def train(
         "augmentation": augment,
     }
     chosen = parse_pairs(settings) | {name: value for name, value in options.items() if value is not None}
-    described = described_data(data, task, masks, *map(parse_list, (ignore, columns, targets)), class_names)
+    described = described_data(
+        data, task, masks, parse_list(ignore), parse_list(columns), parse_list(targets), class_names
+    )
     with opened(project, cluster, verbose=terminal.verbose) as workspace:
         if preview:
             found = terminal.wait(workspace.preview_training(described, validation, chosen, goal=goal or "train"))

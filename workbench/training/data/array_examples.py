@@ -1,13 +1,12 @@
 """Training data in arrays: one for each input, and one with the classes or the values that the network should give."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from workbench.base.errors import InputError, unknown_name
-from workbench.data.array_samples import ArraySamples
+from workbench.data.array_samples import CLASS_ARRAY, TARGET_ARRAY, ArraySamples, is_one_hot, label_texts
 from workbench.data.arrays import read_numpy_or_mat
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.samples import BadSample, Samples
@@ -15,9 +14,6 @@ from workbench.network.signature import Signature
 from workbench.network.tensors import Array, Arrays, shape_text
 from workbench.training.data.examples import Examples, output_sizes
 from workbench.training.data.records import TrainingData
-
-_CLASSES = re.compile(r"(labels?|class(es)?)(_?train)?", re.IGNORECASE)
-_EITHER = re.compile(r"(targets?|y|outputs?|actions?|responses?)(_?train)?", re.IGNORECASE)
 
 
 def array_examples(
@@ -30,7 +26,7 @@ def array_examples(
     names = _target_names(place, [name for name in stored if name not in inputs], data, signature)
     given = {name: stored.pop(name) for name in names}
     # Labels beside chosen targets are not used.
-    stored = {name: array for name, array in stored.items() if name in inputs or not _CLASSES.fullmatch(name)}
+    stored = {name: array for name, array in stored.items() if name in inputs or not CLASS_ARRAY.fullmatch(name)}
     samples = ArraySamples(place, signature, preprocessing, stored)
     if not given or data.task == "unlabelled":
         return Examples(place, samples)
@@ -59,7 +55,7 @@ def _target_names(place: Path, others: list[str], data: TrainingData, signature:
         return list(data.targets)
     if outputs := [tensor.name for tensor in signature.outputs if tensor.name in others]:
         return outputs
-    found = [name for name in others if _CLASSES.fullmatch(name) or _EITHER.fullmatch(name)]
+    found = [name for name in others if CLASS_ARRAY.fullmatch(name) or TARGET_ARRAY.fullmatch(name)]
     if len(found) > 1 and data.task != "unlabelled":
         raise InputError(
             f"{place} holds {' and '.join(found)}, and either could be what the network should give.",
@@ -82,16 +78,12 @@ def _rows(place: Path, name: str, array: Array, count: int) -> Array:
 
 
 def _are_classes(name: str, rows: Array, signature: Signature) -> bool:
-    if rows.dtype.kind in "SU" or _is_one_hot(rows):
+    if rows.dtype.kind in "SU" or is_one_hot(rows):
         return True
     if rows.shape[1] > 1 or not _are_class_numbers(rows).all():
         return False
     # A network with one output that is given many whole numbers is meant to estimate them.
-    return bool(_CLASSES.fullmatch(name)) or output_sizes(signature)[0] > 1 or len(np.unique(rows)) <= 2
-
-
-def _is_one_hot(rows: Array) -> bool:
-    return rows.shape[1] > 1 and bool(np.isin(rows, (0, 1)).all() and (rows.sum(axis=1) == 1).all())
+    return bool(CLASS_ARRAY.fullmatch(name)) or output_sizes(signature)[0] > 1 or len(np.unique(rows)) <= 2
 
 
 def _are_class_numbers(rows: Array) -> Array:
@@ -100,7 +92,7 @@ def _are_class_numbers(rows: Array) -> Array:
 
 
 def _labels(place: Path, name: str, rows: Array, samples: Samples) -> list[str]:
-    if rows.dtype.kind in "biuf" and _is_one_hot(rows):
+    if rows.dtype.kind in "biuf" and is_one_hot(rows):
         return list(map(str, rows.argmax(axis=1).tolist()))
     if rows.shape[1] > 1:
         raise InputError(
@@ -108,7 +100,7 @@ def _labels(place: Path, name: str, rows: Array, samples: Samples) -> list[str]:
             "Give each sample one class, as a number, a word or a one-hot row.",
         )
     if rows.dtype.kind in "SU":
-        words = [(word.decode(errors="replace") if isinstance(word, bytes) else word).strip() for word in rows[:, 0]]
+        words = label_texts(rows)
         if "" in words:
             raise BadSample(place, samples.name_of(words.index("")), "has no label")
         return words

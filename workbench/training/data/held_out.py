@@ -81,7 +81,7 @@ def held_out_of(groups: Array, classes: Array | None, share: float, names: Seque
     strata = np.zeros(len(distinct), int) if classes is None else classes[firsts]
     share = min(share, MOST_HELD_OUT / len(distinct))
     lots = [hashlib.sha256(names[first].encode(errors="replace")).digest()[:7] for first in firsts.tolist()]
-    order = np.lexsort((list(map(int.from_bytes, lots)), strata))
+    order = np.lexsort((np.array(list(map(int.from_bytes, lots))), strata))
     members = np.split(distinct[order], np.flatnonzero(np.diff(strata[order])) + 1)
     held = [each[: min(max(round(share * len(each)), 1), len(each) - 1)] for each in members]
     return np.isin(groups, np.concatenate(held))

@@ -62,7 +62,7 @@ def survey_of(examples: Examples, image: ImageInput | None, reporter: Reporter) 
             )
         digests[index] = int.from_bytes(seen.digest[:8])
         content.update(seen.digest + seen.mask_digest)
-        if sketches is not None:
+        if sketches is not None and seen.sketch is not None:
             sketches[index] = seen.sketch
         if seen.mask is not None:
             masks.add(seen.mask)

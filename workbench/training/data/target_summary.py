@@ -22,7 +22,7 @@ def fits_values(examples: Examples, signature: Signature) -> bool:
 
 def digest_of_targets(examples: Examples) -> str:
     if examples.values is not None:
-        return hashlib.sha256(np.ascontiguousarray(examples.values, np.float64)).hexdigest()
+        return hashlib.sha256(np.ascontiguousarray(examples.values, np.float64).data).hexdigest()
     return key_of(examples.labels)
 
 

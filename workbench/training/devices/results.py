@@ -4,6 +4,8 @@ from workbench.base.formatting import count, duration, scaled
 from workbench.base.records import Record
 from workbench.training.devices.precisions import TrainingPrecision
 
+_CLEAR_GAIN = 1.05
+
 
 class MemoryPlan(Record):
     """The memory that a training step takes on each device. Sizes are in bytes."""
@@ -48,6 +50,7 @@ class PrecisionTime(Record):
 
     precision: TrainingPrecision
     step_ms: float | None = None
+    least_step_ms: float | None = None  # That of the step which other programs disturbed least.
     samples_per_second: float | None = None
     # Whether kernels that use tensor cores ran. None if the profiler could not say.
     tensor_cores: bool | None = None
@@ -63,7 +66,12 @@ class PrecisionTimes(Record):
 
     @property
     def fastest(self) -> PrecisionTime | None:
-        return min((row for row in self.rows if row.step_ms), key=lambda row: row.step_ms or 0, default=None)
+        """fp32, unless another precision's usual step is clearly shorter than the shortest in fp32."""
+        best = min((row for row in self.rows if row.step_ms), key=lambda row: row.step_ms or 0, default=None)
+        baseline = next((row for row in self.rows if row.precision == "fp32" and row.least_step_ms), None)
+        if best and baseline and (best.step_ms or 0) * _CLEAR_GAIN > (baseline.least_step_ms or 0):
+            return baseline
+        return best
 
     def speedup(self, row: PrecisionTime) -> float | None:
         """How many times as fast as fp32 it is."""
@@ -75,6 +83,8 @@ class PrecisionTimes(Record):
         if (best := self.fastest) is None:
             return f"No precision could be timed on {self.device_name}."
         text = f"{best.precision} is fastest on {self.device_name}, at {duration(best.step_ms or 0)} a step"
+        if any(row.step_ms and row.step_ms < (best.step_ms or 0) for row in self.rows):
+            text = f"No precision is clearly faster on {self.device_name} than fp32"
         if best.precision != "fp32" and (speedup := self.speedup(best)):
             text += f", which is {speedup:.1f} times as fast as fp32"
         if using := [row.precision for row in self.rows if row.tensor_cores]:

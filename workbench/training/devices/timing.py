@@ -69,6 +69,7 @@ class _Trial:
             times.append(self._seconds(step))
         return row.changed(
             step_ms=1000 * median(times),
+            least_step_ms=1000 * min(times),
             samples_per_second=memory.batch_size / median(times),
             tensor_cores=uses_tensor_cores(accelerator, step),
             memory=memory,

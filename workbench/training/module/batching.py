@@ -35,12 +35,12 @@ def run_batched(run: Run, inputs: Sequence[Tensor], batching: Batching, batch: i
         if count % batch:
             rows = torch.arange(count + -count % batch, device=inputs[0].device) % count
             inputs = [x[rows] for x in inputs]
-        inputs = [x.unflatten(0, (-1, batch)) for x in inputs]
+        inputs = [torch.unflatten(x, 0, (-1, batch)) for x in inputs]
     if batching == "mapped":
         outputs = torch.vmap(run, randomness="different")(*inputs)
     else:
         results = [run(*[x[index] for x in inputs]) for index in range(inputs[0].shape[0])]
-        outputs = [torch.stack(each) for each in zip(*results, strict=True)]
+        outputs = tuple([torch.stack(each) for each in zip(*results, strict=True)])
     if batch is None:
         return tuple(outputs)
     return tuple([y.flatten(0, 1)[: y.shape[1] * count // batch] for y in outputs])

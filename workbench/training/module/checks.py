@@ -74,11 +74,15 @@ def _check_forward(network: TrainableNetwork, samples: Arrays, outputs: tuple[to
         actual = tensor.detach().cpu().double().numpy()
         # A decision such as an ArgMax can flip on rounding, and takes no part in training.
         is_compared = name not in random and expected[name].dtype.kind == "f"
-        error = _error(expected[name], actual) if is_compared or actual.shape != expected[name].shape else 0
-        if not error <= allowed:
+        gap = _error(expected[name], actual) if is_compared or actual.shape != expected[name].shape else 0
+        if not gap <= allowed:
             raise WorkbenchError(
                 f"PyTorch does not compute the output '{name}' as the reference does, so the network was not trained. "
-                + (f"They differ by {error:.2%}." if np.isfinite(error) else "Their shapes or their NaNs differ."),
+                + (
+                    f"They differ by {difference:.2%}."
+                    if np.isfinite(difference)
+                    else "Their shapes or their NaNs differ."
+                ),
                 "This is a bug. Please report it with the network. Cutting the network earlier may avoid it.",
             )
 

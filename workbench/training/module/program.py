@@ -172,7 +172,7 @@ class Program:
                 # What the plan keeps must be usable by any later call.
                 with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
                     if node in self._on_host:
-                        given = [v and (slots[slot_of[v]] if v in slot_of else on_host(v)) for v in operands]
+                        given: list[Any] = [v and (slots[slot_of[v]] if v in slot_of else on_host(v)) for v in operands]
                         given = [_numbers(x) if _takes_numbers(node.op_type, i) else x for i, x in enumerate(given)]
                         results = function(self._layer(node, _ON_HOST), *given)
                         host.update(zip(node.outputs, _as_tuple(results), strict=False))

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 
-@torch.compiler.assume_constant_result
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def rehearse(module: Any, inputs: tuple[tuple[tuple[int, ...], torch.dtype], ...]) -> None:
     """Run a GraphModule on zeros of these shapes and types. Its statistics and the random numbers stay as they are."""
     device = module.store.anchor.device

@@ -134,8 +134,16 @@ def _concat_from_sequence(layer: Layer, items: list[Tensor]) -> Tensor:
     return torch.stack(items, layer.get("axis")) if layer.get("new_axis") else torch.cat(items, layer.get("axis"))
 
 
+def _concat(layer: Layer, *operands: Tensor) -> Tensor:
+    return torch.cat(operands, layer.get("axis", 1))
+
+
+def _sequence_construct(layer: Layer, *items: Tensor) -> list[Tensor]:
+    return list(items)
+
+
 OPERATORS: dict[str, Operator] = {
-    "Concat": lambda layer, *operands: torch.cat(operands, layer.get("axis", 1)),
+    "Concat": _concat,
     "ConcatFromSequence": _concat_from_sequence,
     "ConstantOfShape": _constant_of_shape,
     "DepthToSpace": _depth_to_space,
@@ -146,7 +154,7 @@ OPERATORS: dict[str, Operator] = {
     "Range": _range,
     "Reshape": _reshape,
     "SequenceAt": lambda layer, items, at: items[at],
-    "SequenceConstruct": lambda layer, *items: list(items),
+    "SequenceConstruct": _sequence_construct,
     "SequenceEmpty": lambda layer: [],
     "SequenceInsert": _sequence_insert,
     "SequenceLength": lambda layer, items: torch.tensor(len(items), device=layer.device),

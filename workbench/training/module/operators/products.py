@@ -18,8 +18,12 @@ def _gemm(layer: Layer, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor
     return product if c is None or not beta else product + beta * c
 
 
+def _einsum(layer: Layer, *operands: Tensor) -> Tensor:
+    return torch.einsum(layer.get("equation").replace(" ", ""), *operands)
+
+
 OPERATORS: dict[str, Operator] = {
-    "Einsum": lambda layer, *operands: torch.einsum(layer.get("equation").replace(" ", ""), *operands),
+    "Einsum": _einsum,
     "Gemm": _gemm,
     "MatMul": lambda layer, a, b: torch.matmul(a, b),
 }

@@ -80,7 +80,7 @@ def _fused(
             kernel = torch.gru if layer.op == "GRU" else torch.rnn_relu if name == "Relu" else torch.rnn_tanh
             y, *states = kernel(x, states[0], *settings)
     y = y.flip(0) if is_reversed else y
-    return y.unflatten(2, (len(weight), -1)).transpose(1, 2), states
+    return torch.unflatten(y, 2, (len(weight), -1)).transpose(1, 2), states
 
 
 def _activations(layer: Layer, names: list[str]) -> list[_Activation]:

@@ -38,7 +38,7 @@ def _position(function: Callable[..., Tensor]) -> Operator:
     def apply(layer: Layer, x: Tensor) -> Tensor:
         axis, keeps = layer.get("axis", 0), bool(layer.get("keepdims", 1))
         if layer.get("select_last_index"):
-            return x.size(axis) - 1 - function(x.flip(axis), axis, keeps)
+            return torch.rsub(function(x.flip(axis), axis, keeps), x.size(axis) - 1)
         return function(x, axis, keeps)
 
     return apply

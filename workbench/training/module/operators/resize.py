@@ -61,11 +61,11 @@ def _interpolated(
     if mode == "nearest" and all(factor == int(factor) for factor in factors):
         rounding = _rounding(layer, 2)
         if (transform, rounding) == ("asymmetric", "floor") or (transform == "half_pixel" and "round" in rounding):
-            return functional.interpolate(x, shape[2:], mode="nearest")  # type: ignore[no-any-return]
+            return functional.interpolate(x, shape[2:], mode="nearest")
     is_centred = transform in ("half_pixel", "pytorch_half_pixel", "align_corners") and min(shape[2:]) > 1
     if mode == "linear" and is_centred and not layer.get("antialias"):
         corners = transform == "align_corners"
-        return functional.interpolate(x, shape[2:], mode=_LINEAR[x.ndim], align_corners=corners)  # type: ignore[no-any-return]
+        return functional.interpolate(x, shape[2:], mode=_LINEAR[x.ndim], align_corners=corners)
     return None
 
 
