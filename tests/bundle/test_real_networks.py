@@ -97,7 +97,9 @@ def test_a_face_is_found_at_the_same_place_in_a_larger_photo(workspace, tmp_path
     )
 
 
-def test_segnet_passes_at_its_full_size_with_every_value_compared(workspace, tmp_path):
-    workspace.set_source(real_file("matlab/segnet_mathworks_maxunpool.onnx")).result()
+@pytest.mark.sweep(1)
+@pytest.mark.parametrize("shapes", [{}, {"inputImage": (1, 3, 64, 96)}], ids=["full size", "small"])
+def test_segnet_passes_with_every_value_compared(workspace, tmp_path, shapes):
+    workspace.set_source(real_file("matlab/segnet_mathworks_maxunpool.onnx"), shapes).result()
     bundle = moved(workspace, "c", tmp_path)
     assert np.isfinite(np.load(bundle / "vectors" / "allowed_0.npy")).all()
