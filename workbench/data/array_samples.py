@@ -1,5 +1,6 @@
 """A file of arrays as samples."""
 
+import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -19,6 +20,9 @@ from workbench.network.tensors import Array, Arrays, TensorInfo, shape_text
 from workbench_resources.bundle.pictures import image_of
 
 LABELS = "labels"
+# The names of arrays that say what the network should give: classes, and either classes or values.
+CLASS_ARRAY = re.compile(r"(labels?|class(es)?)(_?train)?", re.IGNORECASE)
+TARGET_ARRAY = re.compile(r"(targets?|y|outputs?|actions?|responses?)(_?train)?", re.IGNORECASE)
 
 
 class ArraySamples(Samples):
@@ -34,7 +38,9 @@ class ArraySamples(Samples):
         names = [tensor.name for tensor in signature.inputs]
         stored = dict(read_numpy_or_mat(path, names[0] if names else "") if stored is None else stored)
         labels = None if LABELS in names else stored.pop(LABELS, None)
-        stored = by_input(stored, names, path)
+        if labels is not None and labels.dtype.kind in "biuf" and labels.ndim == 2 and is_one_hot(labels):
+            labels = labels.argmax(axis=1) if len(labels) > 1 else labels  # MATLAB saves a list as one row.
+        stored = by_input(_without_targets(stored, signature), names, path)
         self._image = ImageInput.of(signature, preprocessing)
         self._pictures = self._picture_rows(stored[names[0]])
         self.has_pictures = self._pictures is not None
@@ -50,7 +56,10 @@ class ArraySamples(Samples):
             )
         self.count = counts.pop()
         limits.SAMPLES.check(self.count, f"{path} holds")
-        if labels is not None:
+        if labels is not None and labels.dtype.kind in "SU":
+            words, self.labels = np.unique(label_texts(labels), return_inverse=True)
+            self.label_words = dict(enumerate(words.tolist()))
+        elif labels is not None:
             numbers = labels.ravel() if labels.dtype.kind in "biuf" else np.full(labels.size, -1)
             if not (are_classes := (numbers >= 0) & (numbers < 2**31) & (np.floor(numbers) == numbers)).all():
                 name = self.name_of(int(are_classes.argmin()))
@@ -116,6 +125,24 @@ class ArraySamples(Samples):
             f"network needs {shape_text(('samples', *wanted))}.",
             "Save it with one row per sample, and at least one row.",
         )
+
+
+def is_one_hot(rows: Array) -> bool:
+    return rows.shape[1] > 1 and bool(np.isin(rows, (0, 1)).all() and (rows.sum(axis=1) == 1).all())
+
+
+def label_texts(words: Array) -> list[str]:
+    return [(word.decode(errors="replace") if isinstance(word, bytes) else word).strip() for word in words.ravel()]
+
+
+def _without_targets(stored: Arrays, signature: Signature) -> Arrays:
+    """A file for training also holds what the network should give. The one other array is then the only input's."""
+    outputs = {tensor.name for tensor in signature.outputs}
+    others = [
+        name for name in stored if not (name in outputs or CLASS_ARRAY.fullmatch(name) or TARGET_ARRAY.fullmatch(name))
+    ]
+    is_clear = len(others) == len(signature.inputs) == 1 and signature.inputs[0].name not in stored
+    return {others[0]: stored[others[0]]} if is_clear else stored
 
 
 def by_input(stored: Arrays, names: list[str], path: Path) -> Arrays:
