@@ -78,11 +78,7 @@ def _check_forward(network: TrainableNetwork, samples: Arrays, outputs: tuple[to
         if not gap <= allowed:
             raise WorkbenchError(
                 f"PyTorch does not compute the output '{name}' as the reference does, so the network was not trained. "
-                + (
-                    f"They differ by {difference:.2%}."
-                    if np.isfinite(difference)
-                    else "Their shapes or their NaNs differ."
-                ),
+                + (f"They differ by {gap:.2%}." if np.isfinite(gap) else "Their shapes or their NaNs differ."),
                 "This is a bug. Please report it with the network. Cutting the network earlier may avoid it.",
             )
 
