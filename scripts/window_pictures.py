@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 from PySide6.QtWidgets import QAbstractButton, QApplication
 
 from workbench import Workspace
@@ -116,10 +116,22 @@ def take(window: Window, folder: Path, measured: Path | None, photo: list[Path] 
     window.document.select_layers(["conv2", "bn2", "relu2"])
     settle()
     shoot("layers")
+    window.document.take(Workspace())
+    settle()
+    click("Digit classifier")
+    window.show_page("Train")
+    page = window.page
+    page.take(_stars())
+    page.form.numbers["epochs"].setText("30")
+    settle()
+    click("Train")
+    shoot("train")
     if measured is not None:
         window.document.open(str(measured), window.show_error)
         settle()
         window.show_page("Measure")
+        page = window.page
+        page.show_tab("Speed")  # Accuracy would show the project's photos.
         settle()
         shoot("measure")
 
@@ -129,6 +141,20 @@ def _states(name: str, seed: int) -> Path:
     path = Path(f"{name}.npy")
     np.save(path, np.random.default_rng(seed).normal(scale=(1, 3, 0.05, 0.5), size=(300, 4)).astype(np.float32))
     return path
+
+
+def _stars() -> Path:
+    """A folder for each number of arms."""
+    generator = np.random.default_rng(0)
+    for arms, name in enumerate(("three", "four", "five", "six"), 3):
+        Path("stars", name).mkdir(parents=True)
+        for number in range(50):
+            picture, centre = Image.new("L", (56, 56)), generator.uniform(25, 31, 2)
+            for angle in 2 * np.pi * (np.arange(arms) / arms + generator.random()):
+                tip = centre + generator.uniform(15, 21) * np.array([np.sin(angle), np.cos(angle)])
+                ImageDraw.Draw(picture).line([*centre, *tip], 255, 4)
+            picture.save(f"stars/{name}/{number}.png")
+    return Path("stars")
 
 
 def main() -> None:

@@ -129,7 +129,7 @@ def test_boxes_lie_on_the_whole_picture_and_unknown_preprocessing_is_asked(works
     with pytest.raises(Question) as asked:
         workspace.predict(picture).result()
     assert "--preprocess unit" in asked.value.fix
-    assert any(each.title.startswith("unit gives 1 box: ") for each in asked.value.choices)
+    assert any(each.title.startswith("'unit' gives 1 box: ") for each in asked.value.choices)
 
     def corners(**settings):
         (found,) = workspace.predict(picture, preprocess="unit", **settings).result()

@@ -61,6 +61,7 @@ def test_a_policy_from_typing_to_int8_beside_it(user, tmp_path):
     both = answered(user)
     assert both.engine_name == page.beside.combo.currentText() == "ort-cpu-int8"
     np.testing.assert_allclose(both.engine.output, both.network.output, atol=0.3)
+    assert "on made-up data" in user.text_in(page.beside)
     assert "ort-cpu-int8 differs from the network by at most" in page.headline.text()
     user.click("Copy the command that gives this answer")
     assert parsed(QApplication.clipboard().text().split()[1:])["values"] == ["-1,2,3"]
@@ -68,6 +69,7 @@ def test_a_policy_from_typing_to_int8_beside_it(user, tmp_path):
     user.type(page.fields.rows[0].field, "50")
     assert answered(user).engine.output[0] < 10
     assert "x[0] is outside the calibration data" in page.banner.text
+    assert page.view.sweep.second.findText("x[0]") == -1
     user.choose(page.view.sweep.second, "x[2]")
     answered(user)
     assert page.banner.isVisible() and page.view.sweep.maps[1].isVisible()

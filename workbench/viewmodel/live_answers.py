@@ -33,7 +33,8 @@ def engine_in_words(engine: Engine) -> str:
     quality = engine.grade.quality
     if engine.build is None:
         return "stale"
-    return f"runs in {engine.build.outcome.ran_in}" + f" · {quality}" * (quality != "unchecked")
+    graded = f" · {quality}" + " on made-up data" * engine.grade.is_made_up
+    return f"runs in {engine.build.outcome.ran_in}" + graded * (quality != "unchecked")
 
 
 def is_wholly_raised(engine: Engine) -> bool:

@@ -253,7 +253,8 @@ def _worked_out(
         with suppress(WorkbenchError):
             (outputs,) = run_network(reporter, network, [loaded.rows])
             answer = in_a_few_words(reader(reporter, network, data, outputs).read("", outputs, None, None))
-        choices.append(choice.changed(title=choice.title.replace(":", f" gives {answer}:", 1)) if answer else choice)
+        title = f"'{name}' gives {answer}:{choice.title.partition(':')[2]}"
+        choices.append(choice.changed(title=title) if answer else choice)
     raise Question.of(
         "How were the pictures prepared in training?",
         "The network does not say which preprocessing its pictures need, and a wrong one gives wrong answers.",

@@ -143,7 +143,7 @@ class MeasurePage(Page):
         why_not = BUSY if self.is_busy else missing
         devices = dict.fromkeys(engine.latency.device for engine in subject.engines if engine.latency)
         timed = [f"Timed on {' and '.join(devices)}.", *subject.advice.warnings] if devices else []
-        self.subtitle.setText(" ".join(timed))
+        self.subtitle.setText(" ".join(timed) or "See how accurate and how fast each engine is, and which to ship.")
         self._show_actions(why_not)
         self.answer.setVisible(bool(subject.engines or self._search))
         if self._search is not None:

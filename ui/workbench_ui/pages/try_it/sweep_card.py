@@ -29,15 +29,16 @@ class SweepCard(Card):
         self._shown: tuple[Sweep, SideBySide] | None = None
         # By output value, all that its sweeps have reached. The axis takes that in, and so keeps still.
         self._reached: dict[int, tuple[float, ...]] = {}
-        self.output, self.first = narrow_combo("The output to draw", 14), narrow_combo("The input to sweep", 12)
+        self.output, self.first = narrow_combo("The output to draw", 8), narrow_combo("The input to sweep", 12)
         self.second = narrow_combo("A second input, for a map", 12)
         self.output.currentIndexChanged.connect(self.draw)
+        self.first.currentIndexChanged.connect(self._offer_the_others)
         self.first.currentIndexChanged.connect(self.changed)
         self.second.currentIndexChanged.connect(self.changed)
         self._and = label("and", tone="muted")
         heading = row(
-            *(label("Sweep", "strong"), Grow(self.first), self._and, Grow(self.second)),
-            *(label("to see", tone="muted"), Grow(self.output)),
+            *(label("Sweep", "strong"), Grow(self.first, 3), self._and, Grow(self.second, 3)),
+            *(label("to see", tone="muted"), Grow(self.output, 2)),
             gap=8,
         )
         self.plot, self.scale, self._problem = Plot(), ColourScale(), label(tone="muted", wrap=True)
@@ -63,7 +64,7 @@ class SweepCard(Card):
         self._sliders, self._outputs, self._shown, self._reached = sliders, outputs, None, {}
         inputs = {each.label: str(place) for place, each in enumerate(sliders)}
         set_items(self.first, inputs, self.first.currentData())
-        set_items(self.second, {"no other": ""} | inputs, self.second.currentData())
+        self._offer_the_others()
         set_items(self.output, {name: str(place) for place, name in enumerate(outputs)}, self.output.currentData())
         for part in (self._and, self.second):
             part.setVisible(len(sliders) > 1)
@@ -99,6 +100,11 @@ class SweepCard(Card):
             view.show_map(title, coloured(table, *ends), sides, (across, up))
         self.maps[1].setVisible(len(tables) > 1)
         self.scale.show_ends(*ends)
+
+    def _offer_the_others(self) -> None:
+        first = self.first.currentData()
+        others = {each.label: str(place) for place, each in enumerate(self._sliders) if str(place) != first}
+        set_items(self.second, {"no other": ""} | others, self.second.currentData())
 
     def _pick_on_map(self, *shares: float) -> None:
         if self._shown is not None:

@@ -14,6 +14,8 @@ from workbench_ui.widgets.controls import ElidedLabel, button, label, named, res
 from workbench_ui.widgets.layout import Card, Grow, ScrollArea, clear, column, row
 
 WIDTH = 340
+# The card grows with the names of its values, up to a point.
+_NAME_WIDTH, _WIDEST_NAME = 104, 160
 _STEPS, _ROWS_AT_ONCE, _LONGEST_LINE = 1000, 12, 2_000_000
 # What may yet become a number, and so is not marked while it is being typed.
 _UNFINISHED = re.compile(r"\s*[-+−]?([.,]?|[\d.,]+[eE][-+]?)")
@@ -48,8 +50,7 @@ class ValueRow(QWidget):
         """`check` raises an error for a value that the network cannot take. `count` is that of all the values."""
         super().__init__()
         self.spec, self._check, self._count = spec, check, count
-        name = ElidedLabel(spec.label, middle=True)
-        name.setFixedWidth(104)
+        self.name = ElidedLabel(spec.label, middle=True)
         self.slider = named(_Slider(Qt.Orientation.Horizontal), f"Slider of {spec.label}")
         self.slider.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.slider.valueChanged.connect(self._slide)
@@ -58,7 +59,7 @@ class ValueRow(QWidget):
         self.field.textEdited.connect(lambda: self._read(is_finished=False))
         self.field.editingFinished.connect(lambda: self._read(is_finished=True) if self.field.isModified() else None)
         self.error = label(look="small", tone="bad", wrap=True)
-        self.setLayout(column(row(name, Grow(self.slider), self.field, gap=6), self.error, gap=2))
+        self.setLayout(column(row(self.name, Grow(self.slider), self.field, gap=6), self.error, gap=2))
         self.show_value(value)
 
     def show_value(self, value: float) -> None:
@@ -117,6 +118,7 @@ class ValueFields(Card):
     def __init__(self) -> None:
         super().__init__()
         self.setFixedWidth(WIDTH)
+        self._name_width = _NAME_WIDTH
         self.form: InputForm | None = None
         self.values: tuple[float, ...] = ()
         self.rows: list[ValueRow] = []
@@ -145,6 +147,9 @@ class ValueFields(Card):
         if form == self.form:
             return
         self.form, count = form, value_count(form.signature)
+        widths = (self.fontMetrics().horizontalAdvance(each.label) + 2 for each in form.sliders)
+        self._name_width = min(max([_NAME_WIDTH, *widths]), _WIDEST_NAME)
+        self.setFixedWidth(WIDTH + self._name_width - _NAME_WIDTH)
         self._title.setText(live_samples.inputs_in_words(form))
         self.line.setPlaceholderText(f"Type or paste {'the' if count is None else f'{count:,}'} values")
         self._ranges.setText(live_samples.ranges_in_words(form))
@@ -199,6 +204,7 @@ class ValueFields(Card):
         assert self.form is not None
         for spec in self.form.sliders[len(self.rows) : len(self.rows) + _ROWS_AT_ONCE]:
             added = ValueRow(spec, self.values[len(self.rows)], self._check, len(self.values))
+            added.name.setFixedWidth(self._name_width)
             added.edited.connect(self._follow_rows)
             added.list_pasted.connect(self.take_text)
             self._list.addWidget(added)
