@@ -75,8 +75,7 @@ def test_what_a_real_build_refuses_is_a_blocker_with_replacements(user, tmp_path
     assert "dense (Gemm): TensorRT-RTX refuses it: Cannot compile" in user.page.banner.text
     assert user.status("Repair") == ("attention", "TensorRT-RTX blocked")
     user.click("Show on the Repair page")
-    ((layer, op, *support, offer),) = user.cells(user.page.table)
-    assert (layer, op, support.count("✕"), offer) == ("dense", "Gemm", 1, "You choose")
+    assert user.cells(user.page.table) == [["dense", "Gemm", "TensorRT-RTX", "You choose"]]
     assert "Replacement" in user.text_in(user.page.details)
 
 

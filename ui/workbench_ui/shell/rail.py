@@ -27,7 +27,7 @@ class PageButton(Tile):
     def __init__(self, name: str, action: Action) -> None:
         self._mark, self.caption = IconLabel("circle-outline", size=15), ElidedLabel(look="small")
         content = row(
-            column(1, self._mark, None, gap=0), Grow(column(label(name), self.caption, gap=1)), gap=9, pad=(10, 8)
+            column(1, self._mark, None, gap=0), Grow(column(label(name), self.caption, gap=1)), gap=9, pad=(10, 6)
         )
         super().__init__(name, content, "flat")
         self.clicked.connect(lambda: action.run())
@@ -66,7 +66,7 @@ class Rail(QFrame):
         self.setFixedWidth(theme.RAIL_WIDTH)
         self.buttons = {name: PageButton(name, actions[name]) for name in PAGES}
         self.export = ExportButton(actions["Export"])
-        self.setLayout(column(*self.buttons.values(), 10, self.export, None, gap=2, pad=(8, 10)))
+        self.setLayout(column(*self.buttons.values(), 10, self.export, None, gap=2, pad=(8, 8)))
 
     def refresh(self) -> None:
         for name, page in PAGES.items():
