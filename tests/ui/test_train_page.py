@@ -143,8 +143,8 @@ def test_a_run_is_stopped_resumed_looked_into_saved_undone_and_taken_up_again(us
     user.go_to("Train")
     user.will_answer(tmp_path / "trained.onnx")
     user.click("Save as ONNX…")
-    names = {each.key: each.value for each in onnx.load(tmp_path / "trained.onnx").metadata_props}["class_names"]
-    assert json.loads(names)[1:] == ["daisy", "tulip"]
+    names = {each.key: each.value for each in onnx.load(tmp_path / "trained.onnx").metadata_props}["names"]
+    assert list(json.loads(names).values())[1:] == ["daisy", "tulip"]
     user.click("Undo", page)
     show_tab(user, "Runs")
     assert (user.status("Train"), user.cells(page.runs.table)[0][-1]) == (("to do", "optional"), "undone")

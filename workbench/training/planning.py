@@ -18,7 +18,8 @@ from workbench.data.samples import Samples
 from workbench.jobs.reporter import Reporter
 from workbench.network.graph import name_of, scores_of, signature_of
 from workbench.network.reference.evaluator import Reference
-from workbench.network.tensors import Array, Arrays
+from workbench.network.tensors import Array, Arrays, channel_axis
+from workbench.training.data.records import IGNORED
 from workbench.training.data.scanning import scan
 from workbench.training.data.split import Split
 from workbench.training.plan import Plan
@@ -28,6 +29,8 @@ from workbench.training.untrained import has_general_features, is_untrained
 _COMPARED_SAMPLES, _COMPARED_CLASSES = 60, 10
 # By how much a preset has to beat the commonest one, as a share of the samples. Less is noise.
 _CLEAR_GAIN = 0.1
+_COMPARED_MASKS = 8
+_GIVE_NAMES = "Give theirs with --class-names, or on the Data page."
 
 
 @dataclass
@@ -58,6 +61,11 @@ class Planner:
         split = self._judged_on_unseen(split)
         summary, seen = split.summary, np.concatenate([self.seen, split.training.digests[split.training.used]])
         keeps_names = self.request.goal != "train" or (summary.keeps_classes and summary.task != "classes")
+        is_renamed = summary.task == "masks" and self.class_names and tuple(self.class_names) != summary.classes
+        if self.request.goal == "train" and keeps_names and is_renamed and not self._gives_the_masks(split):
+            note = "The masks do not show the network's own classes, so they get none of its names."
+            split = replace(split, summary=summary.changed(notes=(*summary.notes, f"{note} {_GIVE_NAMES}")))
+            keeps_names = False
         names = tuple(self.class_names) if keeps_names and self.class_names else summary.classes
         assert self.request.data is not None
         return Plan(self.request, split, self.request.data.title, names, origin, tuple(frozen), seen)
@@ -115,14 +123,33 @@ class Planner:
                 break
         return presets[int(np.argmax(shares))] if max(shares) > shares[0] + _CLEAR_GAIN else presets[0]
 
+    def _gives_the_masks(self, split: Split) -> bool:
+        """As many classes need not be the same ones. Its answers have to come half of the way from chance to right."""
+        samples, width = split.open()[0], len(split.summary.classes)
+        counts = np.zeros((width, width))
+        for done, index in enumerate(spread_order(samples.count)[:_COMPARED_MASKS].tolist()):
+            self.reporter.progress("Trying the network on the masks", done, _COMPARED_MASKS)
+            scores, masks = self._output(samples.inputs_of([index])), samples.rows([index]).targets
+            assert masks is not None
+            best, mask = scores.argmax(channel_axis(scores.shape) or 1)[0], masks[0]
+            places = (np.arange(size) * own // size for size, own in zip(mask.shape, best.shape, strict=True))
+            is_known = mask != IGNORED
+            np.add.at(counts, (mask[is_known], best[np.ix_(*places)][is_known]), 1)
+        shares = counts / max(counts.sum(), 1)
+        chance = shares.sum(0) @ shares.sum(1)
+        return bool(np.trace(shares) - chance > (1 - chance) / 2)
+
     @cached_property
     def _reference(self) -> Reference:
         return Reference(self.model, optimized=True)
 
-    def _scores(self, rows: Arrays) -> Array:
+    def _output(self, rows: Arrays) -> Array:
         signature = signature_of(self.model)
         outputs = signature.run_samples(self._reference.run, rows, signature.fixed_batch or 1)
-        return outputs[name_of(scores_of(self.model.graph))].reshape(1, -1).astype(np.float64)
+        return outputs[name_of(scores_of(self.model.graph))]
+
+    def _scores(self, rows: Arrays) -> Array:
+        return self._output(rows).reshape(1, -1).astype(np.float64)
 
     def _best_classes(self, samples: Samples, indices: Sequence[int]) -> Array:
         best = []

@@ -12,14 +12,13 @@ pytest.importorskip("torch")
 from tests.cluster import DaskCluster
 from tests.support import ROOT
 from tests.training.devices import ranks
+from tests.training.forks import IMPORTS, forks_with_pytorch  # noqa: F401
 from workbench import InputError, WorkbenchError
 from workbench.jobs.cluster.cluster import Cluster
 from workbench.jobs.cluster.connection import Worker
 from workbench.jobs.scheduler import Scheduler
 from workbench.training.devices.choice import choose_places
 from workbench.training.devices.launch import run_group
-
-_IMPORTS = ["tests.training.devices.ranks", "torch._dynamo"]  # An optimizer imports the latter.
 
 
 @pytest.mark.sweep(1)
@@ -37,11 +36,11 @@ def test_two_processes_give_the_weights_of_plain_pytorch_and_a_killed_one_is_nam
         return scheduler.submit("Train", work, long=True).result(600)
 
     with ExitStack() as stack:
-        scheduler = stack.enter_context(closing(Scheduler(_IMPORTS)))
+        scheduler = stack.enter_context(closing(Scheduler(IMPORTS)))
         if "@" in devices:
             cluster = stack.enter_context(closing(DaskCluster(tmp_path)))
             cluster.start_workers("a")
-            scheduler.use(Cluster(cluster.address, lambda record: None, _IMPORTS))
+            scheduler.use(Cluster(cluster.address, lambda record: None, IMPORTS))
         weights, listening, gathered = train()
         for name, expected in ranks.plain_weights().items():
             np.testing.assert_allclose(weights[name], expected, rtol=0, atol=1e-13, err_msg=name)

@@ -171,7 +171,8 @@ class TrainPage(Page):
         workspace = self.document.workspace
         if self._job is not None:
             return workspace.training_progress
-        return workspace.stopped_training.progress if workspace.stopped_training else None
+        stopped = workspace.stopped_training  # A job may be discarding it, so it is read only once.
+        return stopped and stopped.progress
 
     def _show_headline(self, run: TrainingRun | None) -> None:
         progress = self._progress
