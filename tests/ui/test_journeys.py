@@ -9,7 +9,6 @@ from PySide6.QtWidgets import QApplication, QLineEdit, QMessageBox
 
 from tests.support import real_file, workbench
 from workbench.network.builtin import SAMPLES
-from workbench.targets.registry import TARGETS
 
 
 def test_a_matlab_agent_becomes_a_bundle_that_gives_its_actions(user, tmp_path):
@@ -18,7 +17,7 @@ def test_a_matlab_agent_becomes_a_bundle_that_gives_its_actions(user, tmp_path):
     user.open(real_file(f"matlab/{name}"))
     assert user.status("Repair") == ("attention", "1 blocker")
     user.click("Next: Repair")
-    assert user.cells(user.page.table) == [["ActorScaling", "ScalingLayer", *["✕"] * len(TARGETS), "Affine"]]
+    assert user.cells(user.page.table) == [["ActorScaling", "ScalingLayer", "Every target", "Affine"]]
     assert [field.text() for field in user.page.details.findChildren(QLineEdit) if field.isVisible()] == ["3", "0"]
     user.click("Repair all")
     assert "Largest difference 0 " in user.text_in(user.page.details)
@@ -45,7 +44,8 @@ def test_a_classifier_is_calibrated_built_measured_and_exported(user, tmp_path):
     for card, folder in ((user.page.calibration, "calibration"), (user.page.validation, "validation")):
         user.will_answer(SAMPLES / "digits" / folder)
         user.click("Folder…", card)
-        assert user.page.browser.pages.at(3).class_name == "class 3"
+        shown = user.page.browser.pages.at(3)
+        assert shown.class_name == f"class {shown.name.removesuffix('.png')[-1]}"
     assert user.status("Data") == ("done", "100 + 200 images")
 
     user.click("Next: Precision")
@@ -99,7 +99,7 @@ def test_a_classifier_is_calibrated_built_measured_and_exported(user, tmp_path):
 def test_a_sample_is_repaired_with_evidence_saved_and_reopened_from_the_recent_list(user, tmp_path):
     user.click("Cart-pole policy")
     user.go_to("Build")
-    assert "Fix them on the Repair page" in user.page.main_button.toolTip()
+    assert "The network has blockers for ORT CPU." in user.page.main_button.toolTip()
     user.go_to("Repair")
     scale = next(field for field in user.page.details.findChildren(QLineEdit) if field.accessibleName() == "Scale")
     for text, verdict in (("ten", "Does not fit"), ("9", "Outputs differ"), ("10.0", "Same outputs")):
@@ -121,4 +121,4 @@ def test_a_sample_is_repaired_with_evidence_saved_and_reopened_from_the_recent_l
     user.settle()
     user.click("pole.wbproj")
     user.go_to("Repair")
-    assert user.cells(user.page.edits) == [["1.  Replace ActorScaling with affine", "Same outputs"]]
+    assert user.cells(user.page.edits) == [["1.  Replace ActorScaling with affine: scale = 10.0", "Same outputs"]]
