@@ -172,7 +172,7 @@ class TrainPage(Page):
         if self._job is not None:
             return workspace.training_progress
         stopped = workspace.stopped_training  # A job may be discarding it, so it is read only once.
-        return stopped and stopped.progress
+        return stopped.progress if stopped else None
 
     def _show_headline(self, run: TrainingRun | None) -> None:
         progress = self._progress
