@@ -66,7 +66,8 @@ def test_a_poor_engine_is_not_ticked_ringed_or_preselected_anywhere(user, graded
     user.settle()
     assert qualities(user, user.page.tab.table) == {POOR: "✕ Poor"}
     assert card_in(user.page.details) == ("✕ Poor", reason)
-    assert [user.status(name)[0] for name in ABOUT_ENGINES] == ["done"] * 3
+    # The project reopened in int8, which no engine bears out any longer.
+    assert [user.status(name)[0] for name in ABOUT_ENGINES] == ["to do", "done", "done"]
 
 
 def test_a_fair_engine_is_ticked_with_its_word(user, graded):

@@ -63,7 +63,9 @@ def test_a_bad_file_shows_its_error_and_keeps_the_open_project(user, tmp_path):
     assert "<b>junk.onnx cannot be read" in user.text_in(user.page.banner)
     user.click("Cart-pole policy")
     user.open(tmp_path / "<b>junk.onnx")
+    user.click("More", user.page.banner)
     user.click("Copy this message")
+    QApplication.activePopupWidget().close()
     assert "Export or copy the network again" in QApplication.clipboard().text()
     assert user.status("Network") == ("done", "7 layers")
 
