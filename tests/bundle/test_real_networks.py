@@ -37,7 +37,8 @@ def some_photos(folder, count):
     return sorted((folder / "photos").iterdir())
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.sweep(1)
+@pytest.mark.parametrize("target", TARGETS[::-1])
 def test_the_agent_gives_its_actions(workspace, tmp_path, target):
     name = "yaw_ddpg_agent_scaling3.mat"
     cases = json.loads(real_file("matlab/expected.json").read_text())[name]
@@ -51,7 +52,8 @@ def test_the_agent_gives_its_actions(workspace, tmp_path, target):
         np.testing.assert_allclose(left["actions"], actions.T, atol=1e-5)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.sweep(1)
+@pytest.mark.parametrize("target", TARGETS[::-1])
 def test_resnet18_gives_a_photo_the_class_that_the_workbench_does(workspace, tmp_path, target):
     try:
         weights_file("pretrained:resnet18", Reporter(), may_download=False)

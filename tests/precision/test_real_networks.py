@@ -49,7 +49,7 @@ def test_the_biped_agent_keeps_its_small_observations(workspace, tmp_path):
 
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize("target", CPU_TARGETS)
-@pytest.mark.parametrize("name", ["mobilenetv3-small", "efficientnet-b0"])
+@pytest.mark.parametrize("name", ["efficientnet-b0", "mobilenetv3-small"])
 def test_a_mobile_network_agrees_with_fp32(workspace, name, target):
     photos = {purpose: real_file(f"photos/{purpose}/labels.csv").parent for purpose in ("calibration", "validation")}
     try:

@@ -14,7 +14,8 @@ from workbench.viewmodel.command_lines import COMMANDS, shell_line
 WITHOUT_A_COMMAND = {
     *("close", "save", "start_saving", "subscribe", "undo", "redo", "use_cluster", "machines", "doctor", "gpus"),
     *("inspect", "check", "replacements", "preview_data", "calibration", "changed_samples", "explanation", "estimate"),
-    *("thumbnails", "differing_samples"),
+    *("thumbnails", "differing_samples", "training_samples", "preview_training", "predict", "live_predictor"),
+    *("input_limits", "list_samples", "table_columns", "count_classes"),
     *("run", "reload", "unsaved", "weights", "generated_source", "machine_label"),
 }
 
@@ -55,6 +56,15 @@ CALLS = [
     ("compare", [FILE], {"part": "critic", "data": FILE}, {"other": "a file", "part": "critic", "data": "a file"}),
     ("save_baseline", [FILE], {"threads": 2}, {"baseline": FILE, "save": True, "threads": 2}),
     ("gate", [FILE], {"latency_tolerance": 0, "strict": True}, {"latency_tolerance": 0, "strict": True}),
+    ("make_up_data", [{"x": (-1, 2)}], {"count": 50}, {"make_up": True, "count": 50}),
+    ("train", [FILE, None, {"epochs": 3, "layers": "head"}], {}, {"epochs": 3, "layers": "head"}),
+    ("train", [], {"resume": True}, {"resume": True}),
+    ("prune", [0.25], {"settings": {"seed": 2}}, {"keep": 0.25, "seed": 2}),
+    ("freeze", ["-a"], {"frozen": False}, {"layers": ["-a"], "undo": True}),
+    ("undo_training", [], {}, {"undo": True}),
+    ("use_run", [2], {}, {"use": 2}),
+    ("discard_stopped_training", [], {}, {"discard": True}),
+    ("time_precisions", ["cuda:1"], {"batch_size": 4}, {"device": "cuda:1", "batch": 4}),
     ("report", [FILE], {}, {"output": FILE}),
     ("save_chart", ["trace", FILE], {"engines": ["e"], "history": True}, {"engine": ["e"], "history": True}),
     ("import_results", [FILE], {}, {"results": FILE}),

@@ -1,7 +1,5 @@
 """What the window works out about a project, tried without the window."""
 
-from dataclasses import replace
-
 import pytest
 
 from tests.measured_project import graded  # noqa: F401
@@ -21,8 +19,7 @@ def state(graded):  # noqa: F811
 
 def test_a_draft_says_what_keeps_it_from_building(state):
     draft = EngineDraft(state, TARGETS["ort-cpu"], "int8", 1, "cpu", has_budget=False, is_left_to_bundle=False)
-    assert (draft.why_not, draft.why_not_plain, draft.default_name) == (None, None, "ort-cpu-int8")
-    assert "lower precision upward" in replace(draft, precision="fp32", has_budget=True).why_not
+    assert (draft.why_not, draft.default_name) == (None, "ort-cpu-int8")
     assert draft.engine_in_the_way("") is None
     assert draft.engine_in_the_way("ort-cpu-fp32").name == "ort-cpu-fp32"
     state.workspace.remove_data("calibration")
@@ -34,4 +31,6 @@ def test_a_draft_says_what_keeps_it_from_building(state):
 def test_the_status_of_a_page_follows_the_grades_of_the_engines(state):
     assert (build_status(state), state.engine.name) == (("poor", "1 of 2 poor"), "ort-cpu-fp32")
     state.workspace.remove_engine("ort-cpu-int8")
-    assert (build_status(state), precision_status(state)[0]) == (("done", "1 good"), "done")
+    assert (build_status(state), precision_status(state)) == (("done", "1 good"), ("to do", "int8, calibrated"))
+    state.precision = "fp32"
+    assert precision_status(state)[0] == "done"

@@ -6,7 +6,7 @@ import pytest
 from tests.support import workbench, write_network
 from workbench import Cancelled, InputError, WorkbenchError, Workspace
 from workbench.project import trust
-from workbench.workspace.operations import bulk
+from workbench.workspace.operations import best
 
 # One direction is made twelve times the others, spread over all channels, and then brought back.
 # In int8 the others are coarse between.
@@ -75,8 +75,8 @@ def test_a_cancel_adds_no_engine_and_keeps_what_was_built(fragile):
 
 
 def test_an_engine_that_does_not_load_takes_no_other_with_it(fragile, monkeypatch):
-    def build_and_damage(state, job, recipe, specs):
-        failures = build_each(state, job, recipe, specs)
+    def build_and_damage(state, job, recipe, specs, *more, **named):
+        failures = build_each(state, job, recipe, specs, *more, **named)
         for spec in (spec for spec in specs if spec.precision == "int8"):
             folder = state.cache.engine(key := recipe.engine_key(spec))
             for file in folder.glob("*.onnx"):
@@ -85,8 +85,8 @@ def test_an_engine_that_does_not_load_takes_no_other_with_it(fragile, monkeypatc
             trust.add(trust.digest_of(key, folder), *(build.build_id for build in state.project.results.builds))
         return failures
 
-    build_each = bulk.build_each
-    monkeypatch.setattr(bulk, "build_each", build_and_damage)
+    build_each = best.build_each
+    monkeypatch.setattr(best, "build_each", build_and_damage)
     found = fragile.best(targets="ort-cpu", threads=1).result()
     assert (found.engine, names(fragile)) == ("ort-cpu-fp32", ["ort-cpu-fp32"])
     assert [each.candidate for each in found.left_out] == ["ort-cpu-int8"]

@@ -34,7 +34,7 @@ UNKNOWN = {
 }
 
 
-@pytest.mark.sweep(6)
+@pytest.mark.sweep(3)
 @pytest.mark.parametrize("name", RUNNABLE.split())
 def test_it_runs_after_repair(workspace, name):
     workspace.set_source(real_file(name), SHAPES.get(name)).result()
