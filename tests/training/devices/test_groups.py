@@ -22,7 +22,7 @@ from workbench.training.devices.launch import run_group
 
 
 @pytest.mark.sweep(1)
-@pytest.mark.parametrize("devices", ["cpu@a,cpu@local", "cpu,cpu"])
+@pytest.mark.parametrize("devices", ["cpu,cpu", "cpu@a,cpu@local"])
 def test_two_processes_give_the_weights_of_plain_pytorch_and_a_killed_one_is_named(devices, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep if "PYTHONPATH" in os.environ else None)
     folder, published = tmp_path / "run", []

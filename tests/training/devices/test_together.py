@@ -73,7 +73,7 @@ def members_of_a_group(root):
 
 
 @pytest.mark.sweep(1)
-@pytest.mark.parametrize("where", ["this machine", "two Dask workers"])
+@pytest.mark.parametrize("where", ["two Dask workers", "this machine"])
 def test_two_processes_survive_a_kill_and_give_the_weights_of_one(alone, where, tmp_path):
     folder, expected_run, expected = alone
     with ExitStack() as stack:
