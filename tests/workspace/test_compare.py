@@ -31,7 +31,7 @@ def test_a_project_with_another_class_order_and_preprocessing_is_compared_rightl
     # It takes BGR, has its classes backwards, and calls dark blue pictures green.
     network = colour_network(tmp_path / "b.onnx", COLOURS[::-1], is_bgr=True, bias={"green": 0.5})
     theirs = project_of(tmp_path / "b.wbproj", network, preprocess="unit", steps={"order": "bgr"})
-    stored = ours.read_bytes(), theirs.read_bytes()
+    stored = ours.read_bytes(), theirs.read_bytes(), Workspace.unsaved()
     found = workbench("compare", ours, theirs, "--gallery", tmp_path / "differ.html", "--json")
     assert (found["project"]["top1"], found["other"]["top1"], found["agreement"]) == (100, 75, 75)
     assert {each["change"] for each in found["changed_samples"]} == {"green → blue"}
@@ -39,7 +39,7 @@ def test_a_project_with_another_class_order_and_preprocessing_is_compared_rightl
     assert "BGR" in found["other"]["preprocessing"] and found["other"]["latency"]["p50_ms"] > 0
     assert found["project"]["parameters"] == 12 and found["project"]["size_bytes"] > 0
     assert (tmp_path / "differ.html").read_text("utf-8").count("<img") == found["changed_count"] == 6
-    assert (ours.read_bytes(), theirs.read_bytes()) == stored and not Workspace.unsaved()
+    assert (ours.read_bytes(), theirs.read_bytes(), Workspace.unsaved()) == stored
     assert str(tmp_path) not in json.dumps(found)
 
 
