@@ -15,6 +15,7 @@ from workbench.measure.accuracy import AccuracyAccumulator, Evaluation
 from workbench.measure.confidence import interval_of
 from workbench.measure.detail import decoded_mask
 from workbench.measure.gallery import marked
+from workbench.measure.judges import PixelJudge
 from workbench.measure.judging import Judging
 from workbench.network.source import Attachment
 from workbench.workspace.report.differences import Differences
@@ -222,3 +223,9 @@ def test_the_worst_values_are_kept_however_many_samples_follow(monkeypatch):
     found = values.result(str)
     assert [each.index for each in found.worst[:2]] == [3, 777]
     assert 24 < len(found.points.indices) <= 151 and max(found.points.indices) > 900
+
+
+@pytest.mark.parametrize(("example", "expected"), [([0.1, 0.9], [False, True]), ([2.0, 7.0], [True, True])])
+def test_a_mask_of_logits_is_cut_at_zero_even_if_its_first_sample_is_all_positive(example, expected):
+    judge = PixelJudge("mask", np.array([example], np.float32), is_presumed=False)
+    assert judge.classes_in({"mask": np.array([[0.2, 0.8]], np.float32)}).tolist() == expected

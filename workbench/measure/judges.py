@@ -94,7 +94,7 @@ class PixelJudge(Judge):
 
     def __init__(self, output: str, example: Array, *, is_presumed: bool) -> None:
         self.output, self.judged, self.is_presumed = output, (output,), is_presumed
-        self._threshold = 0.5 if example.min() >= 0 else 0.0
+        self._threshold = 0.5 if example.min() >= 0 and example.max() <= 1 else 0.0  # Probabilities, or logits.
 
     def compare(self, expected: Arrays, actual: Arrays) -> Verdict:
         was, now = self.classes_in(expected), self.classes_in(actual)
