@@ -64,6 +64,13 @@ class Stopwatch(QObject):
         return 1000 * (time.perf_counter() - start)
 
 
+def make_photos(folder):
+    folder.mkdir()
+    for seed in range(2):
+        noise = np.random.default_rng(seed).integers(0, 256, (60, 80, 3), np.uint8)
+        Image.fromarray(noise).resize(PHOTO, Image.Resampling.BICUBIC).save(folder / f"{seed}.jpg")
+
+
 class TryTour(Tour):
     @property
     def is_idle(self):
@@ -107,10 +114,7 @@ class TryTour(Tour):
         return max(slowest)
 
     def pictures(self):
-        (folder := self.scratch / "photos").mkdir()
-        for seed in range(2):
-            noise = np.random.default_rng(seed).integers(0, 256, (60, 80, 3), np.uint8)
-            Image.fromarray(noise).resize(PHOTO, Image.Resampling.BICUBIC).save(folder / f"{seed}.jpg")
+        folder = self.scratch / "photos"
         for network, preset in (("pretrained:resnet18", None), (segmenter(self.scratch), "unit")):
 
             def prepare(workspace, preset=preset):
@@ -146,6 +150,7 @@ def main():
         return int(status or slowest > LIMIT_MS)
 
     with tempfile.TemporaryDirectory() as scratch:
+        make_photos(Path(scratch) / "photos")  # Before the window, whose thread would be charged for it.
         os.environ["WORKBENCH_SETTINGS"] = str(Path(scratch) / "window.json")
         os.environ["WORKBENCH_STATE"] = str(Path(scratch) / "state")  # Apart from the user's unsaved work.
         QApplication.exec = in_place_of_the_user
