@@ -346,6 +346,7 @@ def test_a_project_of_format_3_opens_with_its_training(tmp_path):
 def test_it_is_compared_with_the_network_before_whose_classes_were_others(project, monkeypatch):
     monkeypatch.setenv("WORKBENCH_MAX_TIMING_S", "0.1")
     found = workbench("compare", project, "--json")
-    assert found["sentence"].startswith("Against the network before training, the trained network has 100.0% top-1")
+    assert found["sentence"].startswith("Against the network before training, the trained network is ")
+    assert "It has 100.0% top-1" in found["sentence"]
     assert (found["samples"], found["project"]["classes"], found["other"]["top1"]) == (9, 3, None)
     assert found["agreement"] is None and found["other"]["parameters"] != found["project"]["parameters"]
