@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -14,6 +16,8 @@ from workbench.targets.registry import target_named
 from workbench.training.module.network import TrainableNetwork
 from workbench.training.qat.rounding import HeldSamples, find_rounding
 from workbench.training.qat.simulation import Int8Simulation
+from workbench.training.qat.student import prepare
+from workbench.training.settings import TrainingSettings
 
 MOBILE = """
 mobile (float[N, 8, 6, 6] x) => (float[N, 4] y) {
@@ -94,6 +98,24 @@ def test_the_mark_leaves_the_predicted_exclusions_out_until_the_network_is_train
     model.metadata_props[TRAINED_FOR] = "int8"
     assert set(usual.int8_layers) < set(in_int8(model, samples, plain=False)[1].int8_layers)
     assert TRAINED_FOR not in TrainableNetwork(model).to_onnx().metadata_props
+
+
+def test_only_changed_weights_earn_the_mark(mobile):
+    model, _, samples = mobile
+    student = prepare(
+        model,
+        SimpleNamespace(
+            settings=TrainingSettings(),
+            read_samples=lambda count: {"x": samples["x"][:count]},
+            frozen=(),
+            reporter=Reporter(),
+            summary=SimpleNamespace(training_count=64),
+        ),
+    )
+    assert TRAINED_FOR not in student.to_onnx().metadata_props
+    with torch.no_grad():
+        next(student.module.parameters()).mul_(1.01)
+    assert student.to_onnx().metadata_props[TRAINED_FOR] == "int8"
 
 
 def test_training_needs_no_labels_and_lowers_the_engines_error(tmp_path):

@@ -60,7 +60,11 @@ def prepare(model: ir.Model, preparation: Preparation) -> Student:
 
     def to_onnx() -> ir.Model:
         trained = simulation.to_onnx()
-        trained.metadata_props[TRAINED_FOR] = "int8"
+        # A run that keeps its start has taught nothing, so builds must stay as careful as they were.
+        if not all(map(torch.equal, network.parameters(), teacher.parameters())):
+            trained.metadata_props[TRAINED_FOR] = "int8"
+        elif mark := model.metadata_props.get(TRAINED_FOR):
+            trained.metadata_props[TRAINED_FOR] = mark
         return trained
 
     steps_of_an_epoch = max(preparation.summary.training_count // (settings.batch_size or _USUAL_BATCH), 1)
