@@ -1,6 +1,4 @@
 import os
-import random
-from collections import defaultdict
 from functools import cache
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -9,6 +7,7 @@ os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 import pytest
 
 from tests.measured_project import measured  # noqa: F401
+from tests.sampling import left_out_of_pools, left_out_of_sweeps
 from workbench import Workspace
 from workbench.jobs.forking import FORK_SERVERS
 from workbench.targets.backend import load_backend
@@ -68,15 +67,10 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    """A test marked `sweep(n)` runs a seeded sample of n of its cases."""
-    sweeps = defaultdict(list)
     for item in items:
         if (mark := item.get_closest_marker("sweep")) and mark.args[0] < 1:
             raise pytest.UsageError(f"{item.nodeid} would never run in CI. Give sweep at least one case.")
-        if mark and not config.getoption("--whole-sweeps"):
-            sweeps[item.path, item.originalname, mark.args[0]].append(item)
-    left_out = set()
-    for (*_, size), cases in sweeps.items():
-        left_out |= set(cases) - set(random.Random(0).sample(cases, min(size, len(cases))))
-    config.hook.pytest_deselected(items=list(left_out))
-    items[:] = [item for item in items if item not in left_out]
+    if not config.getoption("--whole-sweeps"):
+        left_out = left_out_of_sweeps(items) | left_out_of_pools(items)
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]

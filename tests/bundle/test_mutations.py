@@ -103,6 +103,7 @@ def test_a_change_that_is_just_enough_fails_in_each_layer(tmp_path, kind, precis
     assert len(outcomes) == len(victim.layers) >= 3 or how is not noisy
 
 
+@pytest.mark.pool("real networks")
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize(
     ("kind", "precision"),

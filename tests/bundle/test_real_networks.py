@@ -39,6 +39,7 @@ def some_photos(folder, count):
     return sorted((folder / "photos").iterdir())
 
 
+@pytest.mark.pool("real networks")
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize("target", TARGETS[::-1])
 def test_the_agent_gives_its_actions(workspace, tmp_path, target):
@@ -54,6 +55,7 @@ def test_the_agent_gives_its_actions(workspace, tmp_path, target):
         np.testing.assert_allclose(left["actions"], actions.T, atol=1e-5)
 
 
+@pytest.mark.pool("real networks")
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize("target", TARGETS[::-1])
 def test_resnet18_gives_a_photo_the_class_that_the_workbench_does(workspace, tmp_path, target):
@@ -85,6 +87,7 @@ def test_resnet18_gives_a_photo_the_class_that_the_workbench_does(workspace, tmp
     assert "has changed" in run(sys.executable, "run.py", "--self-test", cwd=bundle, status=1)
 
 
+@pytest.mark.pool("real networks")
 def test_a_face_is_found_at_the_same_place_in_a_larger_photo(workspace, tmp_path):
     some_photos(tmp_path, 2)
     workspace.set_source(real_file("onnx/ultraface_pytorch12.onnx")).result()
@@ -101,6 +104,7 @@ def test_a_face_is_found_at_the_same_place_in_a_larger_photo(workspace, tmp_path
     )
 
 
+@pytest.mark.pool("real networks")
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize("shapes", [{}, {"inputImage": (1, 3, 64, 96)}], ids=["full size", "small"])
 def test_segnet_passes_with_every_value_compared(workspace, tmp_path, shapes):

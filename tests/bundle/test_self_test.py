@@ -271,6 +271,7 @@ def test_layers_that_magnify_rounding_do_not_fail_a_right_engine(tmp_path, targe
     assert lines[-1] == PASSED
 
 
+@pytest.mark.pool("real networks")
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize("kind", REAL_KINDS)
 @pytest.mark.parametrize("target", ["c", "ort-cpu"])

@@ -47,6 +47,7 @@ def test_the_biped_agent_keeps_its_small_observations(workspace, tmp_path):
     assert np.mean(np.abs(rounded - exact) < 3) > 0.95
 
 
+@pytest.mark.pool("real networks")
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize("target", CPU_TARGETS)
 @pytest.mark.parametrize("name", ["efficientnet-b0", "mobilenetv3-small"])

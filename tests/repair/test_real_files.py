@@ -38,6 +38,7 @@ def silero(workspace, run):
 FILES = {"sklearn_zipmap": sklearn, "unity_sampled_action": unity, "silero_vad_if_lstm": silero}
 
 
+@pytest.mark.pool("real networks")
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize("target", ["ort-cpu", "c"])
 @pytest.mark.parametrize("name", FILES)

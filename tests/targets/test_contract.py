@@ -102,13 +102,14 @@ def test_an_engine_gives_the_networks_outputs_here_and_from_its_bundle(target, p
         assert min(times) > 0
         check_profile(runner.profile(inputs, 2))
     built.export(tmp_path / "bundle")
-    command = [sys.executable, "run.py", "--measure", tmp_path / "results.json"]
+    is_timed = precision == "fp32"  # Timing takes two seconds, and runs the self-test first.
+    command = [sys.executable, "run.py", *(("--measure", tmp_path / "results.json") if is_timed else ("--self-test",))]
     done = subprocess.run(command, cwd=tmp_path / "bundle", capture_output=True, text=True)
     # This network's scores vary so little that the rounding of a GPU's int8 could hide wrong weights.
     is_blind = precision == "int8" and device != "cpu" and "Self-test: not checked." in done.stdout
     assert "Self-test passed." in done.stdout or is_blind, done.stdout + done.stderr
     assert_valid(done.stdout)
-    assert min(read_results(tmp_path / "results.json").times_ms) > 0
+    assert not is_timed or min(read_results(tmp_path / "results.json").times_ms) > 0
 
 
 @every_target

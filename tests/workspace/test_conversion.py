@@ -133,6 +133,7 @@ def test_with_the_framework_in_a_worker(project, case):
     case(project)
 
 
+@pytest.mark.pool("real networks")
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize("target", ["ort-cpu", "c"])
 @pytest.mark.parametrize("name", ["digits.keras", "tiny_resnet8.h5", "g1_policy_torchscript.pt"])

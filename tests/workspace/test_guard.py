@@ -102,6 +102,7 @@ def test_an_engine_that_cannot_run_here_is_guarded_and_graded_by_emulation(works
     assert workspace.build("tensorrt-rtx", "fp16", name="plain", plain=True).result().grade.quality == "poor"
 
 
+@pytest.mark.pool("real networks")
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize("target", ["ort-cpu", "c"])
 def test_the_biped_agent_is_fair_or_better_in_int8(workspace, tmp_path, target):

@@ -57,6 +57,7 @@ def test_a_threshold_as_an_input_needs_no_data(tmp_path, workspace):
     builds_validates_and_exports(workspace, tmp_path)
 
 
+@pytest.mark.pool("real networks")
 def test_silero_needs_no_data(tmp_path, workspace):
     shapes = {"input": (1, 512), "state": (2, 1, 128)}
     workspace.set_source(real_file("onnx/silero_vad_if_lstm.onnx"), shapes=shapes).result()

@@ -190,6 +190,7 @@ def check_that_it_compiles(name, precision, capability, folder):
     assert built.outcome.ran_in.startswith(precision)
 
 
+@pytest.mark.pool("cuda kernels")
 @needs_nvcc
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize(("name", "precision"), [("transformer", "fp16"), ("wide_windows", "int8")])
@@ -197,6 +198,7 @@ def test_the_other_families_of_kernels_compile(name, precision, tmp_path):
     check_that_it_compiles(name, precision, "9.0", tmp_path)
 
 
+@pytest.mark.pool("cuda kernels")
 @needs_nvcc
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize(
@@ -212,6 +214,7 @@ def test_other_generations_compile(name, precision, capability, tmp_path):
     check_that_it_compiles(name, precision, capability, tmp_path)
 
 
+@pytest.mark.pool("cuda kernels")
 @needs_nvcc
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize("capability", ["7.5", "8.6", "8.7", "12.0", "8.9"])

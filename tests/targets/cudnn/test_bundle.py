@@ -21,9 +21,10 @@ def run(*command, cwd):
 
 
 @pytest.fixture(scope="module")
-def bundle(tmp_path_factory):
-    """Exported, moved, and built with CMake for the oldest GPU generation."""
-    root, model = tmp_path_factory.mktemp("bundle"), NETWORKS["byte_image"]()
+def bundle(tmp_path_factory, pytestconfig):
+    """Exported, moved, and built with CMake for the oldest GPU generation. A policy needs the fewest kernels."""
+    name = "byte_image" if pytestconfig.getoption("--whole-sweeps") else "policy"
+    root, model = tmp_path_factory.mktemp("bundle"), NETWORKS[name]()
     built = Built(model, root / "engine", "fp16", 2, compute_capability="9.0")
     built.export(root / "exported", [example_of(model, 2, seed) for seed in range(3)], tolerance=5e-3)
     bundle = (root / "exported").rename(root / "another place")
