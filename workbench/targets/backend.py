@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -196,6 +196,12 @@ class Backend(ABC):
         the network's order, each with one more leading axis for the cases. Each output also has `allowed_<i>.npy`
         and `typical_<i>.npy`: its errors may be up to the first, and their mean up to `tolerance` times the second.
         """
+
+
+def copy_scripts(scripts: Iterable[Path], bundle: Path) -> None:
+    """A bundle is flat, so `from ..` becomes `from .`."""
+    for path in scripts:
+        (bundle / path.name).write_bytes(path.read_bytes().replace(b"\nfrom ..", b"\nfrom ."))
 
 
 def load_backend(target: Target) -> Backend:

@@ -11,7 +11,7 @@ from workbench.network.graph import name_of, operand, source_layers
 from workbench.network.serialization import write_onnx
 from workbench.precision.formats import Precision
 from workbench.precision.retype import FLOAT_NAMES
-from workbench.targets.backend import MODEL_FILE
+from workbench.targets.backend import MODEL_FILE, copy_scripts
 from workbench_resources import RESOURCES
 from workbench_resources.tensorrt.layers import arithmetic
 
@@ -67,8 +67,7 @@ def _precision_of(node: ir.Node, asked: Precision) -> str:
 
 
 def copy_to_bundle(code: Iterable[Path], folder: Path, patterns: Iterable[str], bundle: Path) -> None:
-    """An engine's code, and the files of its `folder` that match. A bundle is flat, so `from ..` becomes `from .`."""
-    for path in (*code, RESOURCES / "indices.py"):
-        (bundle / path.name).write_bytes(path.read_bytes().replace(b"\nfrom ..", b"\nfrom ."))
+    """An engine's code, and the files of its `folder` that match."""
+    copy_scripts((*code, RESOURCES / "indices.py"), bundle)
     for path in (path for pattern in (*patterns, f"{FIXED_FILE}*") for path in folder.glob(pattern)):
         shutil.copyfile(path, bundle / path.name)

@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from ..native import Array, checked_inputs, empty_arrays, load_library, pointers
 
 DESCRIPTION_FILE = "engine.json"
 WEIGHTS_FILE = "weights.bin"
@@ -27,30 +28,21 @@ _BAD_INDEX = 6  # As the header numbers its statuses.
 _SHORTEST_TIMED_MS = 0.005
 _SHORT_RUN_MS, _MORE_SHORT_RUNS = 0.5, 20
 
-Array = NDArray[Any]
-
 
 def aligned_bytes(size: int) -> Array:
     memory = np.zeros(size + _ALIGNMENT, np.uint8)
     return memory[-memory.ctypes.data % _ALIGNMENT :][:size]
 
 
-def _load(folder: Path, name: str) -> ctypes.CDLL:
-    advice = "Build it in the bundle's folder: cmake -S . -B build && cmake --build build"
-    path = next((path for path in (folder / "build" / f"{name}.so", folder / f"{name}.so") if path.is_file()), None)
-    if path is None:
-        raise RuntimeError(f"The network has not been compiled for this machine. {advice}")
-    try:
-        if sys.platform == "win32":
-            return _load_on_windows(path)
-        # The loader knows a library by its path, and would hand back an older one that lay there.
-        with tempfile.TemporaryDirectory() as scratch:
-            try:
-                return ctypes.CDLL(str(shutil.copy(path, scratch)))
-            except OSError:  # Some systems run nothing from their temporary folder.
-                return ctypes.CDLL(str(path.resolve()))
-    except OSError as error:
-        raise RuntimeError(f"{path.name} was compiled for another kind of machine. {advice}") from error
+def _load(path: Path) -> ctypes.CDLL:
+    if sys.platform == "win32":
+        return _load_on_windows(path)
+    # The loader knows a library by its path, and would hand back an older one that lay there.
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            return ctypes.CDLL(str(shutil.copy(path, scratch)))
+        except OSError:  # Some systems run nothing from their temporary folder.
+            return ctypes.CDLL(str(path.resolve()))
 
 
 def _load_on_windows(path: Path) -> ctypes.CDLL:
@@ -64,10 +56,6 @@ def _load_on_windows(path: Path) -> ctypes.CDLL:
         return ctypes.CDLL(str(path.resolve()))
 
 
-def _pointers(arrays: Sequence[Array]) -> ctypes.Array[c_void_p]:
-    return (c_void_p * max(1, len(arrays)))(*(array.ctypes.data for array in arrays))
-
-
 class Engine:
     """One arena. Threads that share an Engine take turns, so give each its own to run them side by side."""
 
@@ -79,7 +67,7 @@ class Engine:
         self.step_count = len(self.description.pop("steps"))
         # The outputs whose size depends on the data.
         self._counted = [each for each in enumerate(self.description["outputs"]) if "counted_axis" in each[1]]
-        self._library = _load(folder, self.description["name"])
+        self._library = load_library(folder, f"{self.description['name']}.so", "network", _load)
         self._run = self._function("run_steps", c_int, c_void_p, c_void_p, c_void_p, c_int, c_int)
         self._arena, self._weights = aligned_bytes(self.description["arena_bytes"]), aligned_bytes(0)
         if self.description["weight_file_bytes"]:
@@ -101,9 +89,9 @@ class Engine:
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """One batch in, one batch out, both by name. Raises ValueError for inputs that the network cannot take."""
-        given, outputs = self._checked(inputs), self._empty_outputs()
+        given, outputs = self._arrays(inputs)
         with self._lock:
-            self._check(self._run(self._arena.ctypes.data, _pointers(given), _pointers(outputs), 0, self.step_count))
+            self._check(self._run(self._arena.ctypes.data, pointers(given), pointers(outputs), 0, self.step_count))
             for number, port in self._counted:
                 shape = [-1 if axis == port["counted_axis"] else size for axis, size in enumerate(port["shape"])]
                 count = self._function("output_count", c_size_t, c_void_p, c_int)(self._arena.ctypes.data, number)
@@ -112,7 +100,7 @@ class Engine:
 
     def time(self, inputs: Mapping[str, Array], runs: int) -> list[float]:
         """The milliseconds of each of `runs` runs, called from C."""
-        tensors, steps = (self._checked(inputs), self._empty_outputs()), range(self.step_count)
+        tensors, steps = self._arrays(inputs), range(self.step_count)
         times = self.time_steps(*tensors, steps, runs)
         if times and min(times) < _SHORTEST_TIMED_MS:
             return self.time_steps(*tensors, steps, runs, repeats=int(_SHORTEST_TIMED_MS / max(min(times), 1e-4)) + 1)
@@ -120,11 +108,11 @@ class Engine:
 
     def profile(self, inputs: Mapping[str, Array], runs: int) -> list[float]:
         """The usual milliseconds of each step, with the caches as a whole run leaves them."""
-        given, outputs, steps = self._checked(inputs), self._empty_outputs(), self.step_count
+        (given, outputs), steps = self._arrays(inputs), self.step_count
         if self.time_steps(given, outputs, range(steps), 1)[0] < _SHORT_RUN_MS:
             runs *= _MORE_SHORT_RUNS
         times = np.zeros((runs, steps))
-        tensors = c_void_p(self._arena.ctypes.data), _pointers(given), _pointers(outputs)
+        tensors = c_void_p(self._arena.ctypes.data), pointers(given), pointers(outputs)
         with self._lock:
             self._library.wb_time_each(self._run, *tensors, steps, runs, c_void_p(times.ctypes.data))
         # The mean of the middle half, since a short step lasts only a few of the clock's ticks.
@@ -140,7 +128,7 @@ class Engine:
     ) -> list[float]:
         """Nothing is checked: the arrays must have the sizes that the header gives."""
         times = (ctypes.c_double * runs)()
-        tensors = c_void_p(self._arena.ctypes.data), _pointers(inputs), _pointers(outputs)
+        tensors = c_void_p(self._arena.ctypes.data), pointers(inputs), pointers(outputs)
         with self._lock:
             self._library.wb_time(self._run, *tensors, steps.start, steps.stop, repeats, runs, times)
         return list(times)
@@ -168,16 +156,5 @@ class Engine:
         if status:
             raise RuntimeError(self._function("status_text", c_char_p, c_int)(status).decode())
 
-    def _empty_outputs(self) -> list[Array]:
-        return [np.empty(port["shape"], port["dtype"]) for port in self.description["outputs"]]
-
-    def _checked(self, inputs: Mapping[str, Array]) -> list[Array]:
-        arrays = []
-        for port in self.description["inputs"]:
-            name = port["name"]
-            if name not in inputs:
-                raise ValueError(f"The input '{name}' is missing.")
-            arrays.append(np.require(inputs[name], port["dtype"], ["C", "A"]))
-            if list(arrays[-1].shape) != port["shape"]:
-                raise ValueError(f"The input '{name}' has shape {list(arrays[-1].shape)}, but must be {port['shape']}.")
-        return arrays
+    def _arrays(self, inputs: Mapping[str, Array]) -> tuple[list[Array], list[Array]]:
+        return checked_inputs(self.description["inputs"], inputs), empty_arrays(self.description["outputs"])

@@ -6,14 +6,15 @@ import ctypes
 import json
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from ..native import Array, checked_inputs, empty_arrays, load_library, pointers
 
 DESCRIPTION_FILE = "engine.json"
 PLAN_FILE = "plan.bin"
@@ -41,8 +42,6 @@ _FUNCTIONS: dict[str, list[Any]] = {
     "write": [c_uint64, c_void_p, c_size_t],
     "read": [c_uint64, c_void_p, c_size_t],
 }
-
-Array = NDArray[Any]
 
 
 def cores() -> int:
@@ -130,14 +129,7 @@ class Runtime:
 
 
 def _runtime_in(folder: Path) -> Runtime:
-    advice = "Build it in the bundle's folder: cmake -S . -B build && cmake --build build"
-    path = next((path for path in (folder / "build" / LIBRARY_FILE, folder / LIBRARY_FILE) if path.is_file()), None)
-    if path is None:
-        raise RuntimeError(f"The runtime has not been compiled for this machine. {advice}")
-    try:
-        return Runtime(path)
-    except OSError as error:
-        raise RuntimeError(f"{path.name} was compiled for another kind of machine. {advice}") from error
+    return load_library(folder, LIBRARY_FILE, "runtime", Runtime)
 
 
 def _read(path: Path) -> bytes:
@@ -145,10 +137,6 @@ def _read(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise RuntimeError(f"Cannot read {path.name}: {error.strerror}.") from error
-
-
-def _pointers(arrays: Sequence[Array]) -> ctypes.Array[c_void_p]:
-    return (c_void_p * max(1, len(arrays)))(*[array.ctypes.data for array in arrays])
 
 
 def device_problems(folder: Path, device: int = 0) -> list[str]:
@@ -182,8 +170,8 @@ class Engine:
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """One batch in, one batch out, both by name. Raises ValueError for inputs that the network cannot take."""
-        given, outputs = self._checked(inputs), self._empty_outputs()
-        self._runtime.call("run", _pointers(given), _pointers(outputs))
+        given, outputs = self._arrays(inputs)
+        self._runtime.call("run", pointers(given), pointers(outputs))
         return {port["name"]: array for port, array in zip(self.description["outputs"], outputs, strict=True)}
 
     def time(self, inputs: Mapping[str, Array], runs: int) -> list[float]:
@@ -194,8 +182,8 @@ class Engine:
 
     def time_with_copies(self, inputs: Mapping[str, Array], runs: int) -> list[float]:
         """The same from host memory to host memory, called from C."""
-        given, outputs, times = self._checked(inputs), self._empty_outputs(), (ctypes.c_double * runs)()
-        self._runtime.call("time_runs", _pointers(given), _pointers(outputs), runs, times)
+        (given, outputs), times = self._arrays(inputs), (ctypes.c_double * runs)()
+        self._runtime.call("time_runs", pointers(given), pointers(outputs), runs, times)
         return list(times)
 
     def layer_times(self, inputs: Mapping[str, Array], runs: int) -> list[dict[str, Any]]:
@@ -214,16 +202,5 @@ class Engine:
     def close(self) -> None:
         self._runtime.close()
 
-    def _empty_outputs(self) -> list[Array]:
-        return [np.empty(port["shape"], port["dtype"]) for port in self.description["outputs"]]
-
-    def _checked(self, inputs: Mapping[str, Array]) -> list[Array]:
-        arrays = []
-        for port in self.description["inputs"]:
-            name = port["name"]
-            if name not in inputs:
-                raise ValueError(f"The input '{name}' is missing.")
-            arrays.append(np.asarray(inputs[name], port["dtype"], order="C"))
-            if list(arrays[-1].shape) != port["shape"]:
-                raise ValueError(f"The input '{name}' has shape {list(arrays[-1].shape)}, but must be {port['shape']}.")
-        return arrays
+    def _arrays(self, inputs: Mapping[str, Array]) -> tuple[list[Array], list[Array]]:
+        return checked_inputs(self.description["inputs"], inputs), empty_arrays(self.description["outputs"])

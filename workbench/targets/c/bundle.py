@@ -6,6 +6,7 @@ from pathlib import Path
 
 from workbench.compiler.report import REPORT_FILE
 from workbench.network.tensors import TensorInfo
+from workbench.targets.backend import copy_scripts
 from workbench.targets.c.functions import RESOURCES, TEMPLATES
 from workbench.targets.c.generate import KERNELS, ports_of
 from workbench.targets.c.instructions import INSTRUCTIONS
@@ -31,7 +32,7 @@ def fill_bundle(folder: Path, bundle: Path, tolerance: float) -> BundleNeeds:
             shutil.copyfile(folder / file, bundle / file)
     for source in (folder / KERNELS, HOST):
         shutil.copytree(source, bundle / source.name, copy_function=shutil.copyfile)
-    shutil.copyfile(RESOURCES / "engine.py", bundle / "engine.py")
+    copy_scripts((RESOURCES / "engine.py", RESOURCES.parent / "native.py"), bundle)
     values = description | {
         "instructions": instructions,
         "ports": ports_of(description),

@@ -1,25 +1,13 @@
 """What the `c` target declares."""
 
-import re
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from workbench.base.records import Record
 from workbench.precision.settings import QuantizationScheme
+from workbench.targets.c_name import C_NAME, TAKEN_NAMES, free_identifier
 from workbench.targets.spec import Target
-
-# The headers that generated code includes, the libraries that it is linked with, and the bundle's own names.
-TAKEN_NAMES = """all arm_neon c clean cpuid example features float help host immintrin install kernels limits m math
-predict pthread sched self_test session stdarg stddef stdint stdio stdlib string strings test time wb windows"""
-
-
-def free_identifier(text: str, also_taken: tuple[str, ...] = ()) -> str:
-    if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", text) or len(text) > 40:
-        raise ValueError("it must be a C identifier of up to 40 characters, such as lane_keeper")
-    if text in (*TAKEN_NAMES.split(), *also_taken) or text.startswith("wb_"):
-        raise ValueError("a header, a library or a program of the bundle has that name")
-    return text
 
 
 class COptions(Record):
@@ -58,17 +46,7 @@ class COptions(Record):
         description="The most results that a NonMaxSuppression, a NonZero or a loop can give. A run that finds more "
         "fails. With 0 there is room for as many as there can be, and a smaller number saves memory and time.",
     )
-    c_name: str = Field(
-        default="network",
-        title="C name",
-        description="Names the generated files and starts each C function's name, so that one program can "
-        "hold several networks. Lower-case letters, digits and underscores.",
-    )
-
-    @field_validator("c_name")
-    @classmethod
-    def _free_identifier(cls, text: str) -> str:
-        return free_identifier(text)
+    c_name: Annotated[str, free_identifier(TAKEN_NAMES.split(), ("wb_",))] = C_NAME
 
 
 TARGET = Target(

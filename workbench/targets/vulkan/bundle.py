@@ -6,10 +6,12 @@ from pathlib import Path
 
 from workbench.compiler.report import REPORT_FILE
 from workbench.network.tensors import TensorInfo
+from workbench.targets.backend import copy_scripts
 from workbench.targets.library import Session, write_library
 from workbench.targets.spec import BundleNeeds
 from workbench.targets.vulkan.generate import TEMPLATES
 from workbench.targets.vulkan.toolchain import RUNTIME, RUNTIME_FILES, RUNTIME_SOURCES
+from workbench_resources import RESOURCES
 from workbench_resources.vulkan.engine import DESCRIPTION_FILE, LIBRARY_FILE, PLAN_FILE, WEIGHTS_FILE
 
 _PLAN_START_BYTES = 24
@@ -23,7 +25,7 @@ def fill_bundle(folder: Path, bundle: Path, tolerance: float) -> BundleNeeds:
     (bundle / RUNTIME.name).mkdir()
     for source in RUNTIME_FILES:
         shutil.copyfile(source, bundle / RUNTIME.name / source.name)
-    shutil.copyfile(RUNTIME.parent / "engine.py", bundle / "engine.py")
+    copy_scripts((RUNTIME.parent / "engine.py", RESOURCES / "native.py"), bundle)
     TEMPLATES.write("CMakeLists.txt", bundle / "CMakeLists.txt", name=name, sources=sources)
     inputs, outputs = ([TensorInfo(**port) for port in description[side]] for side in ("inputs", "outputs"))
     # The runtime checks both files against the plan's checksums, and the session knows the plan by its own checksum.

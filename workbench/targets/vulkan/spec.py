@@ -1,11 +1,13 @@
 """What the `vulkan` target declares."""
 
-from pydantic import Field, field_validator
+from typing import Annotated
+
+from pydantic import Field
 
 from workbench.base.records import Record
 from workbench.jobs.devices import VULKAN_KIND
 from workbench.precision.settings import QuantizationScheme
-from workbench.targets.c.spec import free_identifier
+from workbench.targets.c_name import C_NAME, TAKEN_NAMES, free_identifier
 from workbench.targets.spec import Target
 
 
@@ -27,17 +29,7 @@ class VulkanOptions(Record):
         description="Use only what every device with Vulkan 1.1 has, so that the bundle runs on the GPU of any maker. "
         "When off, the shaders use all that the chosen device has, which is faster.",
     )
-    c_name: str = Field(
-        default="network",
-        title="C name",
-        description="Names the generated files and starts each C function's name, so that one program can "
-        "hold several networks. Lower-case letters, digits and underscores.",
-    )
-
-    @field_validator("c_name")
-    @classmethod
-    def _free_identifier(cls, text: str) -> str:
-        return free_identifier(text, ("dl", "vulkan", "wbvk"))
+    c_name: Annotated[str, free_identifier((*TAKEN_NAMES.split(), "dl", "vulkan", "wbvk"), ("wb_",))] = C_NAME
 
 
 TARGET = Target(

@@ -93,6 +93,41 @@ struct wbvk_engine {
 /* Calls a function of Vulkan, and returns from the caller if it fails. */
 #define WBVK_CALL(name, ...) WBVK_TRY(wbvk_check(engine, engine->vk.name(__VA_ARGS__), "vk" #name))
 
+/* The stages that a barrier stands between. */
+enum {
+  WBVK_SHADERS = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+  WBVK_COPIES = VK_PIPELINE_STAGE_TRANSFER_BIT,
+  WBVK_HOST = VK_PIPELINE_STAGE_HOST_BIT
+};
+
+static inline uint64_t wbvk_port_count(const wbvk_header *header) {
+  return header->inputs + header->outputs + !!header->faults;
+}
+/* The room that a port takes in the staging buffer. */
+static inline uint64_t wbvk_staged_size(wbvk_span port) { return (port.size + 255) / 256 * 256; }
+
+/* plan.c */
+wbvk_status wbvk_check_weights(wbvk_engine *engine, const void *weights, size_t size);
+
+/* buffers.c */
+wbvk_status wbvk_create_buffer(wbvk_engine *engine, wbvk_buffer *buffer, uint64_t size, int is_on_host);
+void wbvk_destroy_buffer(wbvk_engine *engine, const wbvk_buffer *buffer);
+/* Copies `given` into the buffer, or else the buffer into `wanted`. */
+wbvk_status wbvk_transfer(wbvk_engine *engine, const wbvk_buffer *buffer, uint64_t offset, const char *given, char *wanted,
+                          size_t size);
+
+/* commands.c */
+void wbvk_barrier(wbvk_engine *engine, VkCommandBuffer commands, uint32_t before, uint32_t after);
+wbvk_status wbvk_begin(wbvk_engine *engine, VkCommandBuffer commands);
+wbvk_status wbvk_submit(wbvk_engine *engine, VkCommandBuffer commands, VkFence fence);
+wbvk_status wbvk_wait_for(wbvk_engine *engine, VkFence fence);
+wbvk_status wbvk_end_scratch(wbvk_engine *engine);
+wbvk_status wbvk_run_scratch(wbvk_engine *engine);
+
+/* pipelines.c */
+wbvk_status wbvk_bind_steps(wbvk_engine *engine);
+wbvk_status wbvk_record_steps(wbvk_engine *engine, VkCommandBuffer commands, uint32_t first, uint32_t end);
+
 /* device.c */
 wbvk_status wbvk_fail(wbvk_engine *engine, wbvk_status status, const char *format, ...);
 wbvk_status wbvk_check(wbvk_engine *engine, VkResult result, const char *function);
