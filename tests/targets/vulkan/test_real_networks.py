@@ -29,6 +29,7 @@ def test_resnet_18_in_fp16_agrees_with_fp32_on_the_photos(workspace):
     assert engine.accuracy.samples == 400 and engine.accuracy.agreement >= 99
 
 
+@pytest.mark.pool("real networks")
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize(
     "name", ["onnx/mnist_cntk.onnx", "matlab/yaw_ddpg_agent_scaling3.mat", "matlab/traffic_cnn.onnx"]
