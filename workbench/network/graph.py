@@ -8,6 +8,7 @@ from typing import Any
 import onnx_ir as ir
 
 from workbench.network.signature import Signature
+from workbench.network.state import State
 from workbench.network.tensors import Array, Dimension, TensorInfo
 from workbench.network.traversal import reachable
 
@@ -16,6 +17,8 @@ OWN_DOMAIN = "workbench"
 # Keys of the metadata that the workbench keeps in a model. Engines' files hold them, so they never change.
 MIXES_ROWS = "workbench.mixes_rows"
 SETTINGS = "workbench.settings"
+STATE = "workbench.state"
+INITIAL_STATE = "workbench.initial_state"
 _PINNED = "workbench.shape"
 _ONCE_OPEN = "workbench.once_open"
 SOURCES = "workbench.sources"
@@ -38,7 +41,7 @@ def set_source_layers(node: ir.Node, layers: Iterable[str]) -> None:
 
 def check_metadata(item: ir.Node | ir.Value) -> None:
     """Raise a ValueError unless what the workbench notes in a file's metadata is as it writes it."""
-    for key, kinds in ((SOURCES, (str,)), (_PINNED, (int, str)), (_ONCE_OPEN, (int,))):
+    for key, kinds in ((SOURCES, (str,)), (_PINNED, (int, str)), (_ONCE_OPEN, (int,)), (INITIAL_STATE, (float,))):
         if key in item.metadata_props:
             stored = json.loads(item.metadata_props[key])
             if not isinstance(stored, list) or not all(type(each) in kinds for each in stored):
@@ -194,11 +197,17 @@ def scores_of(graph: ir.Graph) -> ir.Value:
     return next(shares, graph.outputs[0])
 
 
+def state_of(model: ir.Model) -> State | None:
+    return State.model_validate_json(model.metadata_props[STATE]) if STATE in model.metadata_props else None
+
+
 def signature_of(model: ir.Model) -> Signature:
+    hidden = state.names if (state := state_of(model)) else set()
     noted = (value for value in model.graph.inputs if _ONCE_OPEN in value.metadata_props)
     return Signature(
-        inputs=inputs_of(model),
-        outputs=outputs_of(model),
+        inputs=tuple(tensor for tensor in inputs_of(model) if tensor.name not in hidden),
+        outputs=tuple(tensor for tensor in outputs_of(model) if tensor.name not in hidden),
+        state=state,
         mixes_rows=MIXES_ROWS in model.metadata_props,
         settings=json.loads(model.metadata_props.get(SETTINGS, "{}")),
         once_open={name_of(value): json.loads(value.metadata_props[_ONCE_OPEN]) for value in noted},

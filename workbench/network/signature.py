@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from workbench.base.errors import InputError
 from workbench.base.records import Record
+from workbench.network.state import State
 from workbench.network.tensors import Array, Arrays, TensorInfo, random_inputs, shape_text
 
 # By input, a value for each element of one sample. None where any will do.
@@ -22,6 +23,8 @@ class Signature(Record):
     once_open: dict[str, tuple[int, ...]] = {}
     # For the inputs that take only certain values, such as a sample rate or a threshold: those to use with no data.
     settings: Settings = {}
+    # What an engine keeps between steps. Those tensors are not among the inputs and outputs above.
+    state: State | None = None
 
     @property
     def is_batched(self) -> bool:
@@ -56,7 +59,14 @@ class Signature(Record):
             return tensor.changed(shape=(batch, *tensor.shape[1:])) if tensor.shape and self.is_batched else tensor
 
         inputs = tuple(tensor.changed(shape=tensor.sized(batch)) for tensor in self.inputs)
-        return self.changed(inputs=inputs, outputs=tuple(map(sized, self.outputs)))
+        state = self.state and self.state.at_batch(batch, is_batched=self.is_batched)
+        return self.changed(inputs=inputs, outputs=tuple(map(sized, self.outputs)), state=state)
+
+    def with_first_state(self, inputs: Arrays) -> Arrays:
+        """The inputs of a run, with any state that they lack as a sequence starts it."""
+        if self.state is None:
+            return inputs
+        return self.state.zeros(len(inputs[self.inputs[0].name]) if self.is_batched else 1) | inputs
 
     def synthetic_inputs(self, batch: int, seed: int = 0) -> Arrays:
         """Seeded inputs for one run."""

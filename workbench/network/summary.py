@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from workbench.base.records import Record
+from workbench.network.state import Tie
 from workbench.network.tensors import TensorInfo
 
 Family = Literal["weighted", "activation", "normalization", "pooling", "arithmetic", "shape", "other"]
@@ -107,6 +108,9 @@ class NetworkSummary(GraphSummary):
     # The networks that its file holds, if there are several. The first is the default.
     parts: tuple[str, ...]
     classes: tuple[str, ...]
+    # The outputs that are fed back as state, and those whose names, shapes or layers suggest that they could be.
+    ties: tuple[Tie, ...] = ()
+    suggested_ties: tuple[Tie, ...] = ()
 
     @property
     def parameters(self) -> int:

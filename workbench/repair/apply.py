@@ -20,7 +20,7 @@ from workbench.network.reference.evaluator import CannotEvaluate, session_of, un
 from workbench.network.shapes.inference import reinfer_shapes, set_input_shape
 from workbench.repair.add_suppression import add_suppression
 from workbench.repair.constant_input import make_constant
-from workbench.repair.edits import AddSuppression, Cut, Edit, MakeConstant, Rename, SetShape
+from workbench.repair.edits import AddSuppression, Cut, Edit, KeepState, MakeConstant, Rename, SetShape
 from workbench.repair.replace import replace
 
 
@@ -33,7 +33,7 @@ def apply_edit(model: ir.Model, edit: Edit) -> ir.Model:
         return _with_shape(model, edit)
     if isinstance(edit, Rename):
         _rename(model.graph, edit)
-    else:
+    elif not isinstance(edit, KeepState):  # That comes after all other edits: see `repair/state/`.
         if isinstance(edit, Cut):
             _cut(model.graph, edit)
         elif isinstance(edit, MakeConstant):

@@ -7,6 +7,7 @@ from pydantic import Field, FiniteFloat, JsonValue
 from workbench.base.formatting import count
 from workbench.base.records import Record
 from workbench.network.source import Attachment
+from workbench.network.state import Tie
 from workbench.network.tensors import shape_text
 
 # The replacements that change the whole network at once, and not only the layer that they are asked for.
@@ -106,7 +107,25 @@ class AddSuppression(SuppressionSettings):
         return f"Add decoding and suppression ({limits})"
 
 
-Edit = Annotated[Replace | SetShape | Cut | Rename | MakeConstant | AddSuppression, Field(discriminator="kind")]
+class KeepState(Record):
+    """Have engines feed outputs back to inputs. The graph stays as it is until it is run or built."""
+
+    kind: Literal["state"] = "state"
+    ties: Annotated[tuple[Tie, ...], Field(min_length=1)]
+    # The most positions that a key-value cache holds. None for state of a fixed size.
+    limit: int | None = Field(default=None, gt=0)
+    # Tied outputs that the caller still gets.
+    shown: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        named = [f"{tie.output} to {tie.input}" for tie in self.ties]
+        listed = ", ".join(named) if len(named) <= 3 else f"{named[0]} and {len(named) - 1} more"
+        return f"Tie {listed}" + (f", as a cache of up to {count(self.limit, 'position')}" if self.limit else "")
+
+
+Edit = Annotated[
+    Replace | SetShape | Cut | Rename | MakeConstant | AddSuppression | KeepState, Field(discriminator="kind")
+]
 
 
 def in_full(edit: Edit) -> str:

@@ -16,6 +16,7 @@ import onnx_ir as ir
 import onnxruntime as ort
 
 from workbench.base.errors import WorkbenchError
+from workbench.network.graph import STATE, signature_of
 from workbench.network.reference.workarounds import apply_workarounds
 from workbench.network.serialization import fits_one_message, write_onnx
 from workbench.network.tensors import Array, Arrays
@@ -32,10 +33,12 @@ class Reference:
     """The whole network in ONNX Runtime on the CPU, each layer by its own kernel.
 
     With `optimized`, the runtime may fuse layers. That is faster, and only for callers that judge nothing by it.
+    It keeps no state: a run that is given none is the first step of a sequence, and gives the state too.
     """
 
     def __init__(self, model: ir.Model, options: ort.SessionOptions | None = None, *, optimized: bool = False) -> None:
         model, options = model.clone(), options or ort.SessionOptions()
+        self._stateful = signature_of(model) if STATE in model.metadata_props else None
         apply_workarounds(model)
         _forget_inner_shapes(model)
         # From its second run on, the runtime would set aside the memory of a whole run a second time.
@@ -46,7 +49,7 @@ class Reference:
         self._session = session_of(model, options, ["session.disable_quant_qdq"])
 
     def run(self, inputs: Arrays) -> Arrays:
-        return run_session(self._session, inputs)
+        return run_session(self._session, self._stateful.with_first_state(inputs) if self._stateful else inputs)
 
 
 def run_session(session: ort.InferenceSession, inputs: Arrays) -> Arrays:
