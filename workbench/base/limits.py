@@ -78,6 +78,7 @@ PREDICTED_VALUES = Limit(2**28, "values", "Give fewer samples at a time.")
 TRAINING_DEVICES = Limit(64, "devices", "Name fewer devices.")
 
 CONSTANT = Limit(65_536, "values", "Export the network with that tensor as a weight.")
+CACHE = Limit(2**20, "positions", "Give a smaller limit.")
 FORMULA = Limit(4000, "characters", "Supply the layer as an ONNX file.")
 FORMULA_NESTING = Limit(100, "levels", FORMULA.fix)
 
