@@ -10,7 +10,7 @@ from workbench.base.errors import InputError, unknown_name
 from workbench.bundle.jdk import OLDEST_JDK
 from workbench.network.signature import Signature
 from workbench.network.tensors import shape_text
-from workbench.targets.c.spec import TAKEN_NAMES
+from workbench.targets.c_name import TAKEN_NAMES
 from workbench.targets.registry import TARGETS
 
 FormName = Literal["python", "library", "mex", "triton", "java"]
