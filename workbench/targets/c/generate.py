@@ -3,8 +3,9 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, cast
@@ -15,7 +16,7 @@ from workbench.compiler.ir.control_flow import ControlFlow
 from workbench.compiler.ir.expressions import Buffer, Load, kind_for
 from workbench.compiler.ir.index import Shape
 from workbench.compiler.ir.program import Loop, Operation, Program
-from workbench.compiler.passes.plan_memory import plan_arena
+from workbench.compiler.passes.plan_memory import Placement, plan_arena
 from workbench.compiler.render.c import C
 from workbench.compiler.render.dialect import literal
 from workbench.compiler.render.names import identifier
@@ -33,6 +34,7 @@ from workbench_resources.c.engine import DESCRIPTION_FILE, WEIGHTS_FILE
 KERNELS = "kernels"
 _MOST_EMBEDDED_BYTES = 2_000_000
 _NUMBERS_A_LINE = 8
+_PLAN = partial(plan_arena, with_ports=False)
 
 
 @dataclass(frozen=True)
@@ -76,9 +78,16 @@ def ports_of(description: dict[str, Any]) -> list[PortSource]:
     ]
 
 
-def generate(program: Program, folder: Path, options: COptions, cpu: Cpu) -> Generated:
-    """Each If and While of the program is replaced by its step."""
-    name = options.c_name
+def generate(
+    program: Program,
+    folder: Path,
+    options: COptions,
+    cpu: Cpu,
+    plan: Callable[[Program, int], Placement] = _PLAN,
+    header_lines: Sequence[str] = (),
+) -> Generated:
+    """Each If and While of the program is replaced by its step. `plan` lays out the arena, at an alignment."""
+    name, alignment = options.c_name, cpu.instructions.alignment
 
     def step_of(operation: Operation) -> Step:
         if isinstance(operation, ControlFlow):
@@ -90,7 +99,7 @@ def generate(program: Program, folder: Path, options: COptions, cpu: Cpu) -> Gen
     controls = [step for step in numbers if isinstance(step, ControlCall)]
     pairs = zip(program.operations, steps, strict=True)
     program.operations = [step if isinstance(step, ControlCall) else operation for operation, step in pairs]
-    arena, weights = plan_arena(program, ALIGNMENT, with_ports=False), plan_weights(program, ALIGNMENT)
+    arena, weights = plan(program, alignment), plan_weights(program, alignment)
     embeds = not weights.offsets or {"embedded": True, "file": False}.get(
         options.weights, weights.size_bytes <= _MOST_EMBEDDED_BYTES
     )
@@ -131,7 +140,7 @@ def generate(program: Program, folder: Path, options: COptions, cpu: Cpu) -> Gen
         "instructions": cpu.instructions.name,
         "threads": cpu.threads,
         # The state comes first, at the next multiple of the alignment.
-        "arena_bytes": arena.size_bytes + 2 * ALIGNMENT,
+        "arena_bytes": arena.size_bytes + 2 * alignment,
         "weight_file_bytes": 0 if embeds else ALIGNMENT + weights.size_bytes,
         "inputs": [{"name": x.name, "dtype": x.buffer.dtype.name, "shape": x.shape} for x in program.inputs],
         "outputs": [
@@ -161,7 +170,8 @@ def generate(program: Program, folder: Path, options: COptions, cpu: Cpu) -> Gen
         "spans": (spans := Spans()),
         "headers": sorted(functions.headers),
         "embedded": [_embedded(buffer, variable) for buffer, variable in arrays.items() if buffer in used],
-        "alignment": ALIGNMENT,
+        "alignment": alignment,
+        "header_lines": header_lines,
         "index_faults": program.index_faults,
         "status_offset": program.status and arena.offsets[program.status],
         "weights_header": MAGIC.decode() + fingerprint,

@@ -24,11 +24,13 @@ class Instructions:
     lanes: int
     # The vectors of filters that a tile of the matrix product can have, the most efficient first.
     vectors: tuple[int, ...]
-    family: Literal["", "x86_64", "aarch64"] = ""
+    family: Literal["", "x86_64", "aarch64", "cortex-m"] = ""
     # As Linux names them, without underscores.
     features: frozenset[str] = frozenset()
     # Whether it has a dot product of four bytes.
     has_dot: bool = False
+    # Of each tensor in the arena.
+    alignment: int = ALIGNMENT
 
     @property
     def runs_here(self) -> bool:
