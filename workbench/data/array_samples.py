@@ -15,6 +15,7 @@ from workbench.data.dataset import Thumbnail
 from workbench.data.images import ImageInput
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.samples import BadSample, Samples
+from workbench.data.sequences import as_steps
 from workbench.network.signature import Signature, as_type_of
 from workbench.network.tensors import Array, Arrays, TensorInfo, shape_text
 from workbench_resources.bundle.pictures import image_of
@@ -37,6 +38,7 @@ class ArraySamples(Samples):
         self._path, self._signature = path, signature
         names = [tensor.name for tensor in signature.inputs]
         stored = dict(read_numpy_or_mat(path, names[0] if names else "") if stored is None else stored)
+        stored, starts = as_steps(stored, signature) if signature.state else (stored, [])
         labels = None if LABELS in names else stored.pop(LABELS, None)
         if labels is not None and labels.dtype.kind in "biuf" and labels.ndim == 2 and is_one_hot(labels):
             labels = labels.argmax(axis=1) if len(labels) > 1 else labels  # MATLAB saves a list as one row.
@@ -56,6 +58,7 @@ class ArraySamples(Samples):
             )
         self.count = counts.pop()
         limits.SAMPLES.check(self.count, f"{path} holds")
+        self.set_sequences(signature, (start for start in starts if start < self.count))
         if labels is not None and labels.dtype.kind in "SU":
             words, self.labels = np.unique(label_texts(labels), return_inverse=True)
             self.label_words = dict(enumerate(words.tolist()))

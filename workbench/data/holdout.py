@@ -6,7 +6,7 @@ validation. Where that leaves none, or no validation data was given, a part of t
 Where there are labels, each class gives its share of that part, to within one sample.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from workbench.network.tensors import Array
 
 FEWEST_TO_DIVIDE = 10
 _ENOUGH_TO_CALIBRATE, _MOST_HELD_OUT = 100, 10_000
+_SHARE_OF_STEPS = 0.25
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -59,6 +60,40 @@ def separated(
             held_out=validation is None, share_held_out=None
         ),
     )
+
+
+def separated_sequences(
+    calibration: Dataset,
+    validation: Dataset | None,
+    digests_of: Callable[[Dataset], Array],
+    starts_of: Callable[[Dataset], Sequence[int]],
+) -> tuple[Dataset, Dataset | None]:
+    """The same for a network with state. Steps repeat, as silence does, so only whole sequences are compared.
+
+    The last sequences are held out, or the last steps of the only one.
+    """
+
+    def sequences_of(dataset: Dataset) -> list[tuple[Array, bytes]]:
+        used = dataset.indices(len(digests := digests_of(dataset)))
+        parts = np.split(used, np.searchsorted(used, starts_of(dataset)))
+        return [(part, digests[part].tobytes()) for part in parts if part.size]
+
+    if validation is not None:
+        validation, known = validation.whole, {digest for _, digest in sequences_of(calibration)}
+        shared = [index for part, digest in sequences_of(validation) if digest in known for index in part.tolist()]
+        if len(shared) < validation.count:
+            return calibration, validation.without(shared)
+    elif calibration.left_out:
+        return separated(calibration, None, digests_of)
+    calibration, share = calibration.whole, calibration.share_held_out
+    if share is None and calibration.count < FEWEST_TO_DIVIDE:
+        return calibration, None
+    parts = [part for part, _ in sequences_of(calibration)]
+    used, ends = np.concatenate(parts), np.cumsum(list(map(len, parts)))[:-1]
+    kept = len(used) - _held_out_of(len(used), share or _SHARE_OF_STEPS)
+    kept = int(ends[np.abs(ends - kept).argmin()]) if ends.size else kept
+    held_out = calibration.without(used[:kept].tolist()).changed(held_out=True, share_held_out=None)
+    return calibration.without(used[kept:].tolist()), held_out
 
 
 def spread_order(length: int) -> Array:

@@ -2,6 +2,8 @@
 
 import hashlib
 from copy import copy
+from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 
@@ -26,6 +28,7 @@ from workbench.data.images import ImageSamples
 from workbench.data.made_up import MadeUpSamples
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.samples import BadSample, Samples, SomeSamples
+from workbench.data.sequence_files import SequenceFiles, holds_one_step
 from workbench.data.table_samples import TableSamples
 from workbench.jobs.reporter import Reporter
 from workbench.network.signature import Signature
@@ -45,6 +48,7 @@ def open_samples(
     crop: bool = False,
 ) -> Samples:
     """All of them, the bad ones too."""
+    signature = signature.for_steps
     if location.startswith(MADE_UP):
         return MadeUpSamples(location, signature)
     path = existing_path(location)
@@ -57,12 +61,21 @@ def open_samples(
     if not (files := sample_files(path)):
         raise InputError(f"There are no images or arrays in {path}.", f"Give {PLACES}.")
     if files[0].suffix.lower() in IMAGE_SUFFIXES:
-        return ImageSamples(path, files, signature, preprocessing)
+        return _by_folder(ImageSamples(path, files, signature, preprocessing), files, signature)
     names = {tensor.name for tensor in signature.inputs}
     if {file.name for file in files} - {f"{LABELS}.npy"} == {f"{name}.npy" for name in names}:
         stored = {file.stem: read_arrays(file, "")[""] for file in files}
         return ArraySamples(path, signature, preprocessing, stored)
-    return FileSamples(path, files, signature, crop=crop)
+    if signature.state and not all(holds_one_step(file, signature) for file in files):
+        return SequenceFiles(path, files, signature, preprocessing)
+    return _by_folder(FileSamples(path, files, signature, crop=crop), files, signature)
+
+
+def _by_folder(samples: Samples, files: list[Path], signature: Signature) -> Samples:
+    """For a network with state, the files of each folder are the steps of a sequence."""
+    starts = (index for index, (before, file) in enumerate(pairwise(files), 1) if file.parent != before.parent)
+    samples.set_sequences(signature, starts)
+    return samples
 
 
 def open_dataset(dataset: Dataset, signature: Signature, preprocessing: Preprocessing) -> Samples:

@@ -18,7 +18,7 @@ from workbench.base.records import Record
 from workbench.data.dataset import MADE_UP
 from workbench.data.holdout import FEWEST_TO_DIVIDE
 from workbench.data.number_parsing import decimal_mark, parse_number
-from workbench.data.samples import Samples
+from workbench.data.samples import MADE_UP_STEPS, Samples
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array, Arrays, TensorInfo
 
@@ -148,6 +148,7 @@ class MadeUpSamples(Samples):
             )
         self.count, self._ranges = made_up.count, np.array(made_up.ranges)
         columns = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+        self.set_sequences(signature, range(0, self.count, MADE_UP_STEPS))
         self._inputs = list(zip(signature.inputs, shapes, columns, strict=True))
 
     def name_of(self, index: int) -> str:

@@ -1,8 +1,10 @@
 """Samples in the form that a network takes them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,9 @@ from workbench.base.errors import InputError
 from workbench.data.dataset import Thumbnail
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array, Arrays, random_inputs
+
+# Of the sequences that are made up for a network with state.
+MADE_UP_STEPS = 128
 
 
 class BadSample(InputError):
@@ -36,6 +41,10 @@ class Samples(ABC):
     headings: tuple[str, ...] = ()
     # Whether they go through the preprocessing.
     has_pictures = False
+    # For a network with state, the samples are steps, and these are the indices at which a sequence starts.
+    starts: Sequence[int] = ()
+    # Whether each step comes with the state that the network has before it.
+    has_state = False
 
     @abstractmethod
     def read(self, start: int, stop: int) -> Arrays:
@@ -73,6 +82,23 @@ class Samples(ABC):
         numbers = np.concatenate([array.ravel()[:12] for array in self.read(index, index + 1).values()])
         return Thumbnail(name=self.name_of(index), label=self.label_of(index), numbers=tuple(map(float, numbers)))
 
+    def step_of(self, index: int) -> int:
+        """How many steps of its sequence come before it."""
+        return index - self.starts[bisect_right(self.starts, index) - 1] if self.starts else 0
+
+    def set_sequences(self, signature: Signature, starts: Iterable[int]) -> None:
+        """A sequence that is longer than the network's cache goes on as a new one."""
+        if signature.state is not None:
+            longest, ends = max(self.count, 1), sorted({0, *starts, self.count})
+            if cache := signature.state.cache:
+                sizes = {
+                    each.name: (1,) * signature.is_batched + signature.sample_sizes(each) for each in signature.inputs
+                }
+                longest = max(
+                    1, cache.limit // ((sizes[cache.input][cache.axis] or 1) if cache.input else cache.growth)
+                )
+            self.starts = [index for start, end in pairwise(ends) for index in range(start, end, longest)]
+
     def label_of(self, index: int) -> int | None:
         return None if self.labels is None else int(self.labels[index])
 
@@ -86,7 +112,9 @@ class RandomSamples(Samples):
     """Seeded stand-ins for data. They serve for timing and comparing, never for calibration."""
 
     def __init__(self, signature: Signature, count: int) -> None:
+        signature = signature.for_steps
         self.count, self._signature = count, signature
+        self.set_sequences(signature, range(0, count, MADE_UP_STEPS))
         self._tensors = [tensor.changed(shape=signature.sample_shape(tensor)) for tensor in signature.inputs]
 
     def read(self, start: int, stop: int) -> Arrays:
@@ -102,7 +130,10 @@ class SomeSamples(Samples):
         self._whole, self._indices = whole, indices
         self.count, self.notes, self.headings = len(indices), whole.notes, whole.headings
         self.label_words, self.labels_are_names = whole.label_words, whole.labels_are_names
-        self.has_pictures = whole.has_pictures
+        self.has_pictures, self.has_state = whole.has_pictures, whole.has_state
+        if whole.starts:  # A gap ends a sequence.
+            pairs = enumerate(pairwise((-2, *indices)))
+            self.starts = [at for at, (before, index) in pairs if index != before + 1 or not whole.step_of(index)]
         self.labels = None if whole.labels is None else whole.labels[list(indices)]
 
     def read(self, start: int, stop: int) -> Arrays:

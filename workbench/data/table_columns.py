@@ -26,7 +26,7 @@ from workbench.data.questions import Choice, Question
 
 _ENDING = r"( ?(s|ms|us|ns|sec|seconds|id|idx|index|no|nr|num|number|count|stamp|steps?))*( ?[(\[].*)?"
 _BOOKKEEPING = re.compile(
-    r"#|unnamed.*|(row|index|idx|sample|step|episode|epoch|iteration|frame|trial|(sim |elapsed )?time|date|datetime|"
+    r"#|unnamed.*|(row|index|idx|sample|step|episode|sequence|epoch|iteration|frame|trial|(sim |elapsed )?time|date|datetime|"
     rf"rewards?|done|terminated|truncated){_ENDING}",
     re.IGNORECASE,
 )

@@ -15,6 +15,7 @@ from workbench.data.number_parsing import decimal_mark, is_number, parse_number
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.questions import Choice, Question
 from workbench.data.samples import Samples
+from workbench.data.sequences import marks_sequences, starts_marked_by
 from workbench.data.table_columns import Table
 from workbench.data.table_rows import find_rows
 from workbench.network.signature import Signature
@@ -51,8 +52,11 @@ class TableSamples(ArraySamples):
         if label is not None and not labels and all(words := [line.cells[label] for line in self._lines]):
             found = numbered(words, set(words)).checked_for_spelling(words, path)
             self.labels, self.notes, self.label_words, self.labels_are_names = found
+        marks = [i for i, heading in enumerate(table.headings) if i not in columns and marks_sequences(heading)]
+        cells = {table.headings[index]: [line.cells[index] for line in self._lines] for index in marks}
+        self.set_sequences(signature, (start for item in cells.items() for start in starts_marked_by(*item)))
         self.headings = tuple(table.headings[index] for index in columns)
-        unused = sorted(set(table.numeric).difference(columns, labels))
+        unused = sorted(set(table.numeric).difference(columns, labels, marks if signature.state else ()))
         if not chosen and (left_out := [f"'{table.headings[index]}'" for index in unused if table.headings[index]]):
             self.notes += (f"These columns of {path.name} are left out: {', '.join(left_out)}.",)
 

@@ -18,6 +18,7 @@ from workbench.jobs.reporter import Reporter
 from workbench.measure.confidence import interval_of
 from workbench.measure.detail import Detail
 from workbench.measure.detail_collectors import MOST_CHANGED, AnswerCollector, ValueCollector
+from workbench.measure.drift import DriftCollector
 from workbench.measure.embeddings import unmasked
 from workbench.measure.judges import MANY_SCORES, ClassJudge, Judge, Verdict, judge_for
 from workbench.measure.judging import Judging
@@ -25,6 +26,7 @@ from workbench.measure.output_errors import ErrorSums
 from workbench.measure.results import Accuracy, BoxCounts, ChangedSample, DataUsed, OutputError
 from workbench.network.graph import signature_of
 from workbench.network.reference.evaluator import Reference
+from workbench.network.reference.stepping import Stepper
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array, Arrays
 from workbench.targets.backend import Runner
@@ -61,15 +63,16 @@ def measure_accuracy(
 ) -> list[Accuracy]:
     """One pass over the samples serves all the engines."""
     signature, reference, samples = signature_of(network), Reference(network), evaluation.samples
+    stepper = Stepper(signature, reference.run)
     accumulators: list[AccuracyAccumulator] = []
     for start, chunk in samples.chunks(max(8, *(candidate.batch for candidate in candidates))):
         reporter.progress("Comparing with fp32", start, samples.count)
-        expected = run_each(signature, reference.run, chunk, signature.fixed_batch or 1)
+        expected = run_in_order(signature, stepper, samples, start, chunk, signature.fixed_batch or 1)
         if not accumulators:
             judge = evaluation.judge(network, expected[0])
             accumulators = [AccuracyAccumulator(judge, evaluation) for _ in candidates]
         for candidate, accumulator in zip(candidates, accumulators, strict=True):
-            actual = run_each(signature, candidate.runner.run, chunk, candidate.batch)
+            actual = run_in_order(signature, candidate.runner, samples, start, chunk, candidate.batch)
             for index, pair in enumerate(zip(expected, actual, strict=True), start):
                 accumulator.add(index, *pair)
     return [
@@ -77,12 +80,30 @@ def measure_accuracy(
     ]
 
 
+def run_in_order(
+    signature: Signature, runner: Runner | Stepper, samples: Samples, start: int, rows: Arrays, batch: int
+) -> list[Arrays]:
+    """As `run_each`, for the `rows` of `samples` from `start` on. With state, the rows before them have just run.
+
+    Every stream of a batch then gets the same sequence.
+    """
+    if signature.state is None:
+        return run_each(signature, runner.run, rows, batch)
+    results = []
+    for row in range(min(map(len, rows.values()))):
+        if not samples.step_of(start + row):
+            runner.reset()
+        results += run_each(signature, runner.run, {name: array[row : row + 1] for name, array in rows.items()}, batch)
+    return results
+
+
 def run_each(signature: Signature, run: Callable[[Arrays], Arrays], rows: Arrays, batch: int) -> list[Arrays]:
     """Each sample's outputs, as a run on it alone would give them."""
     count, results = min(map(len, rows.values()), default=1), []
+    hidden = signature.state.names if signature.state else ()
     for start in range(0, count, batch):
         outputs = run(signature.one_batch({name: array[start : start + batch] for name, array in rows.items()}, batch))
-        rows_of = {name: _by_sample(item, batch) for name, item in outputs.items()}
+        rows_of = {name: _by_sample(item, batch) for name, item in outputs.items() if name not in hidden}
         for row in range(min(batch, count - start)):
             results.append({name: np.array(pieces[row]) for name, pieces in rows_of.items()})
     return results
@@ -110,6 +131,7 @@ class AccuracyAccumulator:
             for name, kind in judge.kinds.items()
             if keeps_detail and (kind not in ("answers", "choices") or judge.is_presumed)
         }
+        self._drift = DriftCollector(self._samples) if keeps_detail and self._samples.starts else None
         self._changed_count = self._classes = self._scores = 0
         self._answered: Counter[int] = Counter()  # How often the fp32 network gave each class, where unlabelled.
         # For the engine and for the fp32 network: how often the label was the best class, and among the best five.
@@ -124,6 +146,8 @@ class AccuracyAccumulator:
         inputs = self._samples.read(index, index + 1) if self._has_masks else None
         for name, array in expected.items():
             self._errors.setdefault(name, ErrorSums(name, kinds.get(name, "values"))).add(array, actual[name], inputs)
+        if self._drift is not None:
+            self._drift.add(index, expected, actual)
         verdict = self._judge.compare(expected, actual)
         if self._answers is not None:
             self._answers.add(index, verdict, self._samples.label_of(index))
@@ -196,6 +220,7 @@ class AccuracyAccumulator:
             warnings=warnings,
             answers_vary=answers_vary,
             detail=self._detail(outputs),
+            drift=self._drift and self._drift.result(),
         )
 
     def _detail(self, outputs: Sequence[OutputError]) -> Detail | None:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from workbench.base.formatting import duration
+from workbench.base.formatting import count, duration, error_size
 from workbench.base.records import Record
 from workbench.measure.detail import Detail
 from workbench.measure.judging import Answers
@@ -81,6 +81,26 @@ class BoxCounts(Record):
     added: int
 
 
+class Drift(Record):
+    """How the error goes along the sequences, in the output where it is largest for that output's size."""
+
+    sequences: int
+    longest: int
+    output: str
+    # For even stretches of the steps: the last step of each, counted from 1, and the mean and the largest error there.
+    steps: tuple[int, ...]
+    mean: tuple[float, ...]
+    largest: tuple[float, ...]
+
+    def __str__(self) -> str:
+        ran = f"{count(self.sequences, 'sequence')} of {'up to ' * (self.sequences > 1)}{count(self.longest, 'step')}"
+        if len(self.steps) < 2:
+            return f"It ran {ran}, which is too short to show drift."
+        part = max(1, len(self.steps) // 10)
+        first, last = (error_size(sum(some) / part) for some in (self.mean[:part], self.mean[-part:]))
+        return f"Over {ran}, the mean error of '{self.output}' goes from {first} at the start to {last} at the end."
+
+
 class Accuracy(Record):
     device: str
     data: DataUsed
@@ -102,6 +122,7 @@ class Accuracy(Record):
     is_emulated: bool = False  # The engine cannot run here, so its graph was evaluated on the CPU.
     # Only a project holds it. None in a result from before format version 3.
     detail: Detail | None = Field(default=None, exclude_if=lambda detail: detail is None)
+    drift: Drift | None = Field(default=None, exclude_if=lambda drift: drift is None)  # Of a network with state.
 
     @property
     def grade(self) -> Grade:

@@ -1,5 +1,6 @@
 """What a network takes and gives, and how samples are cut into the batches that it runs on."""
 
+import re
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -61,6 +62,23 @@ class Signature(Record):
         inputs = tuple(tensor.changed(shape=tensor.sized(batch)) for tensor in self.inputs)
         state = self.state and self.state.at_batch(batch, is_batched=self.is_batched)
         return self.changed(inputs=inputs, outputs=tuple(map(sized, self.outputs)), state=state)
+
+    @property
+    def for_steps(self) -> "Signature":
+        """As data is read for it: a step that may add any number of positions to a cache adds the fewest."""
+        cache = self.state and self.state.cache
+        leader = next((tensor for tensor in self.inputs if cache and tensor.name == cache.input), None)
+        if not cache or leader is None or isinstance(size := (leader.shape or ())[cache.axis], int):
+            return self
+        fewest = max(1, int(found[1])) if (found := re.search(r"(\d+):\d+$", size or "")) else 1
+
+        def sized(tensor: TensorInfo) -> TensorInfo:
+            shape = [fewest if size and own == size else own for own in tensor.shape or ()]
+            if tensor is leader:
+                shape[cache.axis] = fewest
+            return tensor.changed(shape=tuple(shape)) if tensor.shape else tensor
+
+        return self.changed(inputs=tuple(map(sized, self.inputs)))
 
     def with_first_state(self, inputs: Arrays) -> Arrays:
         """The inputs of a run, with any state that they lack as a sequence starts it."""

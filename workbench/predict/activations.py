@@ -7,6 +7,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from workbench.base.errors import InputError, unknown_name
+from workbench.network.graph import state_of
 from workbench.network.tensors import Array, channel_axis
 from workbench.predict.results import Activations
 
@@ -14,7 +15,7 @@ _MOST_MAPS, _MOST_CELLS = 2048, 2**20
 
 
 def ending_at(model: ir.Model, layer: str) -> ir.Model:
-    """A copy whose one output is the layer's first."""
+    """A copy whose one output, beside any state, is the layer's first."""
     copy = model.clone()
     if (node := next((node for node in copy.graph if node.name == layer), None)) is None:
         if any(node.name == layer for node in model.graph.all_nodes()):
@@ -22,7 +23,11 @@ def ending_at(model: ir.Model, layer: str) -> ir.Model:
                 f"'{layer}' lies within a branch or a loop, so it has no one result.", "Choose the layer that holds it."
             )
         raise unknown_name("layer", layer, (node.name for node in model.graph if node.name))
-    copy.graph.outputs[:] = [next(value for value in node.outputs if value.name)]
+    result, kept = (
+        next(value for value in node.outputs if value.name),
+        state.names if (state := state_of(model)) else (),
+    )
+    copy.graph.outputs[:] = [result, *(value for value in copy.graph.outputs if value.name in kept)]
     RemoveUnusedNodesPass()(copy)
     return copy
 

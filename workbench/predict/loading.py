@@ -107,6 +107,8 @@ def open_arrays(stored: Arrays, signature: Signature, steps: Preprocessing, path
     """They may hold a row for each sample, or be one sample."""
     names = [tensor.name for tensor in signature.inputs]
     labels = {LABELS: stored[LABELS]} if LABELS in stored and LABELS not in names else {}
+    if signature.state and len(stored) > len(names):  # The others may say where each sequence starts.
+        return ArraySamples(path, signature, steps, stored)
     arrays = by_input({name: array for name, array in stored.items() if name not in labels}, names, path)
     image, first = ImageInput.of(signature, steps), arrays[names[0]]
     if image is not None and first.dtype == np.uint8 and (is_one := image.picture.is_one(first)) | (first.ndim > 2):
@@ -137,7 +139,7 @@ def _shape_as_one(shape: tuple[int, ...], sizes: Sizes) -> tuple[int, ...] | Non
 
 def _joined_in_time(samples: Samples, signature: Signature) -> Samples:
     """Where the network's first axis counts time steps, the rows of a file are one sequence."""
-    if not (signature.mixes_rows and all(tensor.has_open_batch for tensor in signature.inputs)):
+    if signature.state or not (signature.mixes_rows and all(tensor.has_open_batch for tensor in signature.inputs)):
         return samples
     steps = samples.read(0, samples.count)
     return OneSample({name: array.reshape(1, -1, *array.shape[2:]) for name, array in steps.items()})

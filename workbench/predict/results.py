@@ -40,6 +40,9 @@ class LoadedSample:
     picture: Array | None = None
     label: int | None = None
     notes: tuple[str, ...] = ()
+    # For a network with state: how many steps of its sequence come before it, and those steps if it is to be shown.
+    step: int = 0
+    earlier: tuple[Arrays, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,8 @@ class TypedSample:
     """The values of every input, one input after another."""
 
     values: tuple[float, ...]
+    # For a network with state, those of each step before it.
+    earlier: tuple[tuple[float, ...], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The edits that turn a source into the working network, and the records of their evidence and of what is on offer."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from pydantic import Field, FiniteFloat, JsonValue
@@ -126,6 +127,21 @@ class KeepState(Record):
 Edit = Annotated[
     Replace | SetShape | Cut | Rename | MakeConstant | AddSuppression | KeepState, Field(discriminator="kind")
 ]
+
+
+def state_in(edits: Iterable[Edit]) -> KeepState | None:
+    """All the ties that these edits make, under the names that the tensors have after the last edit."""
+    ties: list[Tie] = []
+    shown: list[str] = []
+    limit = None
+    for edit in edits:
+        if isinstance(edit, KeepState):
+            ties, shown, limit = [*ties, *edit.ties], [*shown, *edit.shown], edit.limit or limit
+        elif isinstance(edit, Rename):
+            new = {edit.old: edit.new}
+            ties = [Tie(**{side: new.get(name, name) for side, name in tie}) for tie in ties]
+            shown = [new.get(name, name) for name in shown]
+    return KeepState(ties=tuple(ties), limit=limit, shown=tuple(shown)) if ties else None
 
 
 def in_full(edit: Edit) -> str:

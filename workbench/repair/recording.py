@@ -11,6 +11,7 @@ from workbench.data.arrays import read_numpy_or_mat
 from workbench.network.graph import name_of, signature_of, upstream_nodes
 from workbench.network.reference.evaluator import CannotEvaluate
 from workbench.network.reference.interpreter import NodeInterpreter
+from workbench.network.reference.stepping import Stepper
 from workbench.network.signature import Signature, as_type_of
 from workbench.network.tensors import Array, Arrays, TensorInfo, shape_text
 from workbench.repair.comparison import compare, unverified
@@ -63,7 +64,8 @@ def read_recording(path: Path, signature: Signature, edits: Sequence[Edit]) -> R
 def check_recording(model: ir.Model, recording: Recording) -> Evidence:
     signature = signature_of(model)
     try:
-        actual = signature.run_samples(NodeInterpreter(model).run, recording.inputs, signature.fixed_batch or 1)
+        run = Stepper(signature, NodeInterpreter(model).run).run
+        actual = signature.run_samples(run, recording.inputs, signature.fixed_batch or 1)
     except CannotEvaluate as error:
         return unverified(f"{error.problem} So the recorded outputs cannot be checked yet.")
     pairs = ((expected.squeeze(), actual[name].squeeze()) for name, expected in recording.outputs.items())

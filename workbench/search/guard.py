@@ -20,6 +20,7 @@ from functools import cached_property, lru_cache
 
 import onnx_ir as ir
 
+from workbench.data.fed_samples import fed_with_state
 from workbench.data.holdout import spread_order
 from workbench.data.samples import Samples, SomeSamples
 from workbench.jobs.reporter import Reporter
@@ -134,7 +135,8 @@ class Guard:
     @cached_property
     def _extremes(self) -> list[Extremes]:
         count = max(cheap_samples(self._work), _FEWEST_FOR_RANGES)
-        some = (SomeSamples(samples, spread_order(samples.count)[:count].tolist()) for samples in self._uncalibrated)
+        fed = (fed_with_state(samples, self._network) for samples in self._uncalibrated)
+        some = (SomeSamples(samples, spread_order(samples.count)[:count].tolist()) for samples in fed)
         return [measure_extremes(self._network, samples, self._reporter) for samples in some]
 
     def _beyond_the_format(self, mix: Mix, known: Sequence[Kept]) -> list[Kept]:
@@ -147,7 +149,7 @@ class Guard:
     def _search(self, mix: Mix, failed: _Candidate, failed_on: Evaluation, test: _Test) -> _Candidate:
         """The candidate with the fewest layers raised that is found to pass, or else the one with them all."""
         worst = sorted(failed.screening.errors, key=lambda index: -failed.screening.errors[index])[:_RANKED_ON]
-        samples = SomeSamples(failed_on.samples, sorted(worst))
+        samples = SomeSamples(fed_with_state(failed_on.samples, self._network), sorted(worst))
         found = self._raise(mix, failed, mix.precision, samples, test)
         if found.passes or (fallback := mix.fallback_of(mix.precision)) == "fp32":
             return found

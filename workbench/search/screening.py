@@ -51,7 +51,7 @@ class Screening:
 
     def __init__(self, run: Run, outputs: ReferenceOutputs, judge: Judge, work: int, reporter: Reporter) -> None:
         self._run, self._outputs, self._judge, self._reporter = run, outputs, judge, reporter
-        self._cheap = cheap_samples(work)
+        self._cheap, self._replay = cheap_samples(work), outputs.replay_of(run)
         self._near_misses = NearMisses()
         self.accuracies: list[Accuracy] = []  # On the samples that it got to, for each dataset.
         self.errors: dict[int, float] = {}  # The largest of each sample, in the last dataset.
@@ -142,7 +142,10 @@ class Screening:
             self._reporter.progress(title, done - 1, count)
             inputs, expected = self._outputs.of(evaluation.samples, index)
             is_skipped = self._can_skip(expected)
-            (actual,) = [expected] if is_skipped else run_each(signature, self._run, inputs, signature.fixed_batch or 1)
+            if is_skipped or self._replay is not None:
+                actual = self._replay.of(evaluation.samples, index) if self._replay else expected
+            else:
+                (actual,) = run_each(signature, self._run, inputs, signature.fixed_batch or 1)
             verdict = accumulator.add(index, expected, actual)
             self.errors[index] = _largest_error(expected, actual)
             if isinstance(self._judge, ClassJudge):

@@ -22,6 +22,7 @@ from workbench.search.confidence_bounds import (
 )
 from workbench.search.near_misses import NearMisses
 from workbench.search.reference_outputs import ReferenceOutputs
+from workbench.search.replay import Replay
 from workbench.targets.engine_spec import Budget
 
 
@@ -80,12 +81,17 @@ class Trials:
         # What the counts would come to if every sample that is still to run agreed.
         agreed = total = float(self._totals.sum())
         near_misses, may_give_up = NearMisses(), not to_the_end and not is_exact(ran_in)
+        signature = self._outputs.signature
+        replay = signature.state and Replay(signature, candidate.runner, candidate.batch)
         for start in range(0, len(order), candidate.batch):
             self._reporter.progress(title, start, len(order))
             indices = order[start : start + candidate.batch].tolist()
             inputs, expected = zip(*map(self.sample, indices), strict=True)
             rows = {name: np.concatenate([row[name] for row in inputs]) for name in inputs[0]}
-            actual = run_each(self._outputs.signature, candidate.runner.run, rows, candidate.batch)
+            if replay is not None:
+                actual = [replay.of(self._evaluation.samples, index) for index in indices]
+            else:
+                actual = run_each(signature, candidate.runner.run, rows, candidate.batch)
             for index, wanted, found in zip(indices, expected, actual, strict=True):
                 verdict = accumulator.add(index, wanted, found)
                 agreed += verdict.agreed - self._totals[index]

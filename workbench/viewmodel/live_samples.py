@@ -77,6 +77,15 @@ def values_of(sample: LoadedSample) -> tuple[float, ...]:
     return flat_values(sample.rows) if sum(array.size for array in sample.rows.values()) <= _MOST_WRITTEN else ()
 
 
+def earlier_values(sample: LoadedSample | None) -> tuple[tuple[float, ...], ...]:
+    """Of the steps before it, so that typed values go on from the same state."""
+    return tuple(map(flat_values, sample.earlier)) if sample else ()
+
+
+def step_in_words(sample: LoadedSample) -> str:
+    return f"Step {sample.step + 1:,}, " + (f"after {count(sample.step, 'step')}" if sample.step else "from a reset")
+
+
 def values_as_text(values: Sequence[float], between: str) -> str:
     return between.join(repr(float(value)).removesuffix(".0") for value in values)
 
@@ -96,7 +105,7 @@ def along(low: float, high: float, part: float, slider: Slider) -> float:
 
 def has_a_command(sample: Sample | None, both: SideBySide) -> bool:
     """Whether `workbench predict` can name the sample."""
-    size = sum(array.size for array in both.sample.rows.values())
+    size = sum(array.size for array in both.sample.rows.values()) * (1 + both.sample.step)
     return isinstance(sample, FileSample) or (both.sample.placement is None and size <= _MOST_WRITTEN)
 
 
@@ -105,7 +114,8 @@ def predict_command(sample: Sample, settings: Mapping[str, object], both: SideBy
     if isinstance(sample, FileSample):
         chosen = {"set" if name == "steps" else name: value for name, value in settings.items()}
         return command("predict", sample.path, engine=engine, threshold=both.threshold, **chosen)
-    return command("predict", engine=engine, values=values_as_text(values_of(both.sample), ","))
+    values = [value for step in (*both.sample.earlier, both.sample.rows) for value in flat_values(step)]
+    return command("predict", engine=engine, values=values_as_text(values, ","))
 
 
 def inputs_in_words(form: InputForm) -> str:

@@ -75,7 +75,9 @@ class LivePredictor:
     def activations(self, sample: LoadedSample, layer: str) -> Job[Activations]:
         return self._jobs.submit_interactive(
             "Run a layer",
-            lambda job: job.predict(tasks.predict.activations, self._recipe(job).network, layer, sample.rows),
+            lambda job: job.predict(
+                tasks.predict.activations, self._recipe(job).network, layer, sample.rows, sample.earlier
+            ),
         )
 
     def _remembered(self, step: str, key: object, work: Callable[[], Result]) -> Result:
@@ -116,7 +118,7 @@ class LivePredictor:
             lambda: job.predict(tasks.predict.load, network, data, sample, settings, to_show=True),
         )
         (expected,) = self._remembered(
-            "network", loaded, lambda: job.predict(tasks.predict.run_network, network, [loaded.rows])
+            "network", loaded, lambda: job.predict(tasks.predict.run_network, network, [loaded.rows], loaded.earlier)
         )
         reader = self._remembered(
             "reader",
@@ -133,7 +135,9 @@ class LivePredictor:
         try:
             if name:
                 engine = self._engine(job, recipe, name)
-                (actual,) = self._remembered("engine", (loaded, engine), lambda: engine.run(job, [loaded.rows]))
+                (actual,) = self._remembered(
+                    "engine", (loaded, engine), lambda: engine.run(job, [loaded.rows], loaded.earlier)
+                )
                 both = replace(both, engine=reader.read(loaded.name, actual, placement, threshold))
         except Cancelled:
             raise
@@ -161,11 +165,18 @@ class LivePredictor:
             )
 
         def both() -> Sweep:
-            expected = through(lambda some: job.predict(tasks.predict.run_network, recipe.network, some))
-            return Sweep(swept, positions, expected, through(lambda some: engine.run(job, some)) if engine else None)
+            expected = through(
+                lambda some: job.predict(tasks.predict.run_network, recipe.network, some, sample.earlier)
+            )
+            return Sweep(
+                swept,
+                positions,
+                expected,
+                through(lambda some: engine.run(job, some, sample.earlier)) if engine else None,
+            )
 
         # Moving a swept value leaves the sweep as it is.
-        first = [array[0].tobytes() for array in rows.values()]
+        first = [array[0].tobytes() for step in (rows, *sample.earlier) for array in step.values()]
         return self._remembered("sweep", (recipe.network, engine, swept, first), both)
 
 

@@ -9,7 +9,7 @@ from workbench import Workspace
 from workbench.base import formatting
 from workbench.base.errors import InputError
 from workbench.cli.commands.common import ProjectPath, opened, parse_shapes
-from workbench.cli.commands.repair import show_edits, verdict_line
+from workbench.cli.commands.repair import show_edits, show_offered_ties, verdict_line
 from workbench.cli.declarations import argument, command, option
 from workbench.cli.terminal import Terminal
 from workbench.viewmodel import (
@@ -57,6 +57,7 @@ def new(
         workspace.save(output, force=force)
     terminal.say(f"Made {output}.")
     _outline(terminal, summary, workspace)
+    show_offered_ties(terminal, output, summary.suggested_ties)
     terminal.say(f"Next: workbench check {quoted(output)} --target ort-cpu")
     terminal.result({"project": str(output), **_described(summary, workspace)})
 
@@ -79,6 +80,7 @@ def inspect(
         summary = terminal.wait(job)
         edits, engines = workspace.edits, workspace.engines
     _outline(terminal, summary, workspace)
+    show_offered_ties(terminal, file if is_project else "PROJECT", summary.suggested_ties)
     terminal.say()
     terminal.table(["Layer", "Type", "Detail", "Output", "Parameters"], map(_row, summary.layers), numbers_from=4)
     if edits:
@@ -161,7 +163,8 @@ def _outline(terminal: Terminal, summary: NetworkSummary, workspace: Workspace) 
     )
     for role, tensors in (("Input ", summary.inputs), ("Output", summary.outputs)):
         for tensor in tensors:
-            terminal.say(f"{role} {tensor.name}: {tensor.dtype}, {shape_text(tensor.shape)}")
+            tied = ", kept as state" * any(tensor.name in (tie.output, tie.input) for tie in summary.ties)
+            terminal.say(f"{role} {tensor.name}: {tensor.dtype}, {shape_text(tensor.shape)}{tied}")
     if summary.parts and workspace.project:
         taken = workspace.project.recipe.network.source.part or summary.parts[0]
         others = ", ".join(name for name in summary.parts if name != taken)
@@ -183,6 +186,8 @@ def _described(summary: NetworkSummary, workspace: Workspace) -> dict[str, objec
         "networks": summary.parts,
         "classes": summary.classes,
         "notes": summary.notes,
+        "ties": summary.ties,
+        "suggested_ties": summary.suggested_ties,
         "conversion": workspace.project and workspace.project.recipe.network.source.conversion,
         "recorded": workspace.recorded,
     }

@@ -12,7 +12,8 @@ from workbench.base.errors import InputError
 from workbench.cli.commands.common import ProjectPath, Settings, TargetName, opened, parse_pairs
 from workbench.cli.declarations import argument, command, option
 from workbench.cli.terminal import Terminal
-from workbench.viewmodel import Evidence, Finding, Offer, ProvedEdit
+from workbench.viewmodel import Evidence, Finding, Offer, ProvedEdit, quoted
+from workbench.viewmodel.ties import Tie, offer_in_words, tie_arguments
 
 _Tensors = list[str] | None
 
@@ -23,12 +24,14 @@ def check(terminal: Terminal, project: ProjectPath, target: TargetName) -> None:
     with Workspace(project) as workspace:
         blockers = terminal.wait(workspace.check(target))
         slow = terminal.wait(workspace.slow_layers(target))
+        offered = terminal.wait(workspace.suggested_ties())
     show_blockers(terminal, blockers, target)
     if slow:
         terminal.say(f"{formatting.count(len(slow), 'layer')} will be slow:")
     for finding in slow:
         terminal.say(f"  {finding.layer} ({finding.op}): {finding.reason}")
-    terminal.result({"target": target, "blockers": blockers, "slow_layers": slow})
+    show_offered_ties(terminal, project, offered)
+    terminal.result({"target": target, "blockers": blockers, "slow_layers": slow, "suggested_ties": offered})
     raise Exit(1 if blockers else 0)
 
 
@@ -41,6 +44,12 @@ def repair(terminal: Terminal, project: ProjectPath, target: TargetName) -> None
     show_blockers(terminal, report.blockers, target)
     terminal.result({"target": target, "applied": report.applied, "blockers": report.blockers})
     raise Exit(1 if report.blockers else 0)
+
+
+def show_offered_ties(terminal: Terminal, project: Path | str, ties: Sequence[Tie]) -> None:
+    if ties:
+        terminal.say(f"{offer_in_words(ties)} To have engines keep that:")
+        terminal.say(f"  workbench state {quoted(project)} {' '.join(map(quoted, tie_arguments(ties)))}")
 
 
 def show_blockers(terminal: Terminal, blockers: Sequence[Finding], target: str) -> None:

@@ -81,6 +81,8 @@ def show_accuracy(terminal: Terminal, engines: Sequence[Engine]) -> None:
 
 def _details(accuracy: Accuracy) -> list[str]:
     lines = []
+    if accuracy.drift:
+        lines.append(str(accuracy.drift))
     if boxes := accuracy.boxes:
         lines.append(
             f"Keeps {boxes.kept:,} of {formatting.count(boxes.reference, 'box', 'boxes')}, and adds {boxes.added:,}."

@@ -20,7 +20,7 @@ import numpy as np
 import onnx_ir as ir
 
 from workbench.base.errors import InputError
-from workbench.network.graph import constant_of, downstream_values, is_random, name_of, operand, signature_of
+from workbench.network.graph import STATE, constant_of, downstream_values, is_random, name_of, operand, signature_of
 from workbench.network.operation_counts import multiply_adds, sizes_or_ones
 from workbench.network.reference.evaluator import CannotEvaluate, Reference
 from workbench.network.reference.input_range import scaled_to_input_range
@@ -106,13 +106,21 @@ class EquivalenceCheck:
     def _run_cases(self, reference: Reference, batch: int) -> list[tuple[Arrays, Arrays]]:
         """A costly network has one case, which is then a real sample if there is one."""
         count = int(np.clip(_MOST_WORK / (work_of(self._model) * batch or 1), 1, _MOST_CASES))
+        count = max(count, 2) if STATE in self._model.metadata_props else count
         cases: list[tuple[Arrays, Arrays]] = []
         for inputs in chain(islice(self._real_inputs(batch), (count + 1) // 2), self._synthetic_inputs(batch, count)):
             with suppress(CannotEvaluate):
-                cases.append((inputs, reference.run(inputs)))
+                cases.append((given := self._with_state(inputs, cases), reference.run(given)))
             if len(cases) == count:
                 break
         return cases
+
+    def _with_state(self, inputs: Arrays, earlier: list[tuple[Arrays, Arrays]]) -> Arrays:
+        """The cases are the steps of a sequence, since state that is still zero would hide what reads it."""
+        signature = signature_of(self._model)
+        held = signature.state.after(earlier[-1][1]) if signature.state and earlier else {}
+        has_room = signature.state is not None and signature.state.has_room(held, inputs)
+        return signature.with_first_state(held | inputs if has_room else inputs)
 
     def _real_inputs(self, batch: int) -> Iterator[Arrays]:
         samples, signature = _SAMPLES.get() or {}, signature_of(self._model)

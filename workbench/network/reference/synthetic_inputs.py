@@ -51,7 +51,7 @@ _TAKEN = {
 
 
 def synthetic_inputs(model: ir.Model, batch: int, seed: int = 0) -> Arrays:
-    signature = signature_of(model)
+    signature = signature_of(model).for_steps
     if SETTINGS not in model.metadata_props:
         signature = signature.changed(settings=_settings_of(model))
     return signature.synthetic_inputs(batch, seed)

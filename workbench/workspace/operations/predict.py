@@ -15,12 +15,14 @@ from workbench.data.dataset import sample_files
 from workbench.data.questions import Question
 from workbench.jobs.devices import kind_of, split_device
 from workbench.jobs.scheduler import JobContext
+from workbench.network.signature import Signature
 from workbench.network.tensors import Array, Arrays
 from workbench.predict.reading import OutputReader, check_threshold
 from workbench.predict.results import LoadedSample, Prediction
 from workbench.predict.samples import FileSample, GivenArrays, Sample, TypedSample
 from workbench.predict.typed_values import as_rows, parse_values, value_count
 from workbench.project.recipe import Recipe
+from workbench.repair.edits import state_in
 from workbench.workspace.operations.build import built_engine
 from workbench.workspace.operations.data import current_recipe
 from workbench.workspace.operations.network import current_network
@@ -47,11 +49,11 @@ class PlacedEngine:
         engine, place = built_engine(state, job, recipe, spec), place_to_run(state, job, recipe, spec)
         return cls(engine, build_id_of(state.project.results, recipe.engine_key(spec)), place)
 
-    def run(self, job: JobContext, samples: Sequence[Arrays]) -> list[Arrays]:
+    def run(self, job: JobContext, samples: Sequence[Arrays], earlier: Sequence[Arrays] | None = None) -> list[Arrays]:
         """On a cluster, no worker stays warm."""
         if split_device(self.place)[1]:
-            return job.run_on([self.place], tasks.predict.run_engine, self.engine, self.build_id, samples)
-        return job.predict(tasks.predict.run_engine, self.engine, self.build_id, samples)
+            return job.run_on([self.place], tasks.predict.run_engine, self.engine, self.build_id, samples, earlier)
+        return job.predict(tasks.predict.run_engine, self.engine, self.build_id, samples, earlier)
 
 
 def predict(
@@ -81,7 +83,7 @@ def predict(
     samples, found, size = _loaded(job, recipe, sources, settings), list[Prediction](), 0
     reader: OutputReader | None = None
     with job.one_of([engine.place]) if engine and kind_of(engine.place).is_gpu else nullcontext():
-        while some := list(islice(samples, _SAMPLES_AT_ONCE)):
+        for some in _sequences(samples) if state_in(network.edits) else _some_at_a_time(samples):
             rows = [sample.rows for sample in some]
             if layer is not None:
                 outputs = job.predict(tasks.predict.run_layer, network, layer, rows)
@@ -99,6 +101,22 @@ def predict(
                 size += sum(array.size for array in (*each.values(), found[-1].mask) if array is not None)
                 PREDICTED_VALUES.check(size, "The answers would hold")
     return tuple(found)
+
+
+def _some_at_a_time(samples: Iterator[LoadedSample]) -> Iterator[list[LoadedSample]]:
+    while some := list(islice(samples, _SAMPLES_AT_ONCE)):
+        yield some
+
+
+def _sequences(samples: Iterator[LoadedSample]) -> Iterator[list[LoadedSample]]:
+    """A file of several steps starts a sequence. Files of one step each follow each other, as frames do."""
+    sequence: list[LoadedSample] = []
+    for sample in samples:
+        if sequence and not sample.step and max(sample.count, sequence[-1].count) > 1:
+            yield sequence
+            sequence = []
+        sequence.append(sample)
+    yield sequence
 
 
 def _files_in(paths: Sequence[Path]) -> Iterator[tuple[Sample, str]]:
@@ -142,13 +160,13 @@ def _asked_by_predict(question: Question) -> Question:
 def _sample_of(job: JobContext, recipe: Recipe, values: Values) -> Sample:
     signature = job.predict(tasks.predict.signature_for, recipe.network)
     if isinstance(values, str):
-        return TypedSample(parse_values(values, value_count(signature)))
+        return _typed(parse_values(values, value_count(signature)), signature)
     if not isinstance(values, Mapping):
         array = _as_array(values)
         is_flat = array.ndim < 2 and not (array.size > 1 and value_count(signature) == 1)
         if not is_flat and len(signature.inputs) > 1:
             raise InputError("The network has several inputs.", "Give a dict with an array for each, or a flat list.")
-        return TypedSample(tuple(array.astype(float).flat)) if is_flat else GivenArrays({"": array})
+        return _typed(tuple(array.astype(float).flat), signature) if is_flat else GivenArrays({"": array})
     names = [tensor.name for tensor in signature.inputs]
     for name in values:
         if name not in names:
@@ -166,6 +184,15 @@ def _sample_of(job: JobContext, recipe: Recipe, values: Values) -> Sample:
                 raise InputError(f"For '{tensor.name}': {problem}", error.fix) from error
         arrays[tensor.name] = _as_array(given)
     return GivenArrays(arrays)
+
+
+def _typed(values: tuple[float, ...], signature: Signature) -> Sample:
+    """For a network with state, they may be those of several steps, one after the other."""
+    size = value_count(signature) or len(values)
+    if signature.state is None or len(values) <= size or len(values) % size:
+        return TypedSample(values)
+    steps = [as_rows(values[start : start + size], signature) for start in range(0, len(values), size)]
+    return GivenArrays({name: np.concatenate([step[name] for step in steps]) for name in steps[0]})
 
 
 def _as_array(given: ArrayLike) -> Array:

@@ -26,6 +26,7 @@ from workbench.training.results import Checkpointed, Diverged, TrainingProgress,
 from workbench.training.settings import TrainingSettings
 from workbench.workspace.operations.network import current_network, location_of
 from workbench.workspace.operations.runs import put_in_force
+from workbench.workspace.operations.ties import without_ties
 from workbench.workspace.requests import tasks
 from workbench.workspace.state import State
 
@@ -77,7 +78,7 @@ def discard_stopped(state: State, job: JobContext) -> None:
 def train(state: State, job: JobContext, request: TrainingRequest) -> TrainingRun:
     if job.cluster is None:
         job.ask(tasks.training.require_torch)
-    network, stages = current_network(state, job), state.stages
+    network, stages = without_ties(current_network(state, job)), state.stages
     recipe = state.recipe.changed(network=network)
     stopped = _run_to_resume(state, job, request) if request.resume else None
     request = _resumed(stopped, request) if stopped else with_data(state, recipe, request.changed(resume=False))

@@ -10,6 +10,7 @@ from workbench.training.devices.results import PrecisionTimes
 from workbench.training.settings import TrainingSettings
 from workbench.workspace.operations.network import current_network
 from workbench.workspace.operations.placement import device_label
+from workbench.workspace.operations.ties import without_ties
 from workbench.workspace.requests import tasks
 from workbench.workspace.state import State
 
@@ -24,7 +25,7 @@ def time_precisions(
     times = job.time_on(
         [place],
         tasks.training_speed.time_each_precision,
-        current_network(state, job),
+        without_ties(current_network(state, job)),
         split_device(place)[0],
         settings.batch_size or TRAINING_BATCH,
         settings.batch_size is not None,

@@ -17,7 +17,8 @@ from workbench.precision.pipeline import Mix
 from workbench.precision.settings import ConversionReport, Effects
 from workbench.project.recipe import Data, WorkingNetwork
 from workbench.repair.apply import apply_edit, tensor_named
-from workbench.repair.edits import SetShape
+from workbench.repair.edits import SetShape, state_in
+from workbench.repair.state.rewrite import with_state
 from workbench.search.report import SearchResult
 from workbench.targets.backend import LayersRefused
 from workbench.targets.blockers import with_replacements
@@ -88,6 +89,7 @@ def _network_to_build(network: WorkingNetwork, open_inputs: Collection[str], rep
             pin_shape(tensor_named(model.graph, edit.input), edit.shape)
         else:
             model = apply_edit(model, edit)
+    model = with_state(model, state) if (state := state_in(network.edits)) else model
     mark_row_mixing(model)
     return model
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 from workbench.data.images import ImageInput
 from workbench.jobs.reporter import Reporter
-from workbench.measure.accuracy import run_each
+from workbench.measure.accuracy import run_in_order
 from workbench.measure.results import Latency
 from workbench.measure.two_networks.answers import Compared, Side, compare_answers
 from workbench.measure.two_networks.class_matching import Classes
@@ -57,8 +57,8 @@ def _side(contender: Contender, runner: Runner, reporter: Reporter) -> Side:
     evaluation = evaluation_of(data, signature)
 
     def outputs() -> Iterator[Arrays]:
-        for _, chunk in evaluation.samples.chunks(batch):
-            yield from run_each(signature, runner.run, chunk, batch)
+        for start, chunk in evaluation.samples.chunks(batch):
+            yield from run_in_order(signature, runner, evaluation.samples, start, chunk, batch)
 
     example = next(outputs())
     judge = evaluation.judge(model, example)

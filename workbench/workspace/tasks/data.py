@@ -5,7 +5,7 @@ import numpy as np
 from workbench.base.errors import InputError
 from workbench.base.records import key_of
 from workbench.data.dataset import Dataset, Preview, Purpose
-from workbench.data.holdout import separated
+from workbench.data.holdout import separated, separated_sequences
 from workbench.data.input_ranges import disagreements, ranges_of
 from workbench.data.loading import in_use, open_dataset, scan_dataset, stored_samples
 from workbench.data.preprocessing import Preprocessing
@@ -87,12 +87,14 @@ def split(reporter: Reporter, network: WorkingNetwork, data: Data) -> Data:
             raise InputError(f"{dataset.location} has changed since it was read.", "Choose it again.")
         return _digests[key]
 
-    calibration, validation = separated(
-        data.calibration,
-        data.validation,
-        digests_of,
-        lambda dataset: stored_samples(dataset, signature, data.preprocessing).labels,
-    )
+    def stored(dataset: Dataset) -> Samples:
+        return stored_samples(dataset, signature, data.preprocessing)
+
+    both = data.calibration, data.validation
+    if signature.state:
+        calibration, validation = separated_sequences(*both, digests_of, lambda dataset: stored(dataset).starts)
+    else:
+        calibration, validation = separated(*both, digests_of, lambda dataset: stored(dataset).labels)
     return without_seen(reporter, network, data.changed(calibration=calibration, validation=validation))
 
 
@@ -146,7 +148,7 @@ def samples_for_measuring(data: Data, signature: Signature) -> Samples:
     dataset, _ = data.for_measuring
     if dataset is not None:
         return open_dataset(dataset, signature, data.preprocessing)
-    values = sum(int(np.prod(signature.sample_shape(tensor))) for tensor in signature.inputs)
+    values = sum(int(np.prod(signature.sample_shape(tensor))) for tensor in signature.for_steps.inputs)
     count = np.clip(_MOST_RANDOM_VALUES // max(values, 1), _FEWEST_RANDOM_SAMPLES, _MOST_RANDOM_SAMPLES)
     return RandomSamples(signature, int(count))
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
+from workbench.base.errors import InputError
 from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import Candidate, measure_accuracy
 from workbench.measure.results import Accuracy
@@ -33,6 +34,11 @@ def run(reporter: Reporter, engine: BuiltEngine, inputs: Arrays) -> Arrays:
         reporter.progress(f"Running {engine.spec.name}")
         if not engine.signature.is_batched:
             return runner.run(inputs)
+        if engine.signature.state and len(next(iter(inputs.values()))) % (batch := engine.spec.batch):
+            raise InputError(
+                f"The engine keeps the state of {batch} streams, so each step takes {batch} rows.",
+                f"Give a multiple of {batch} rows: one for each stream, a step after another.",
+            )
         return engine.signature.run_samples(runner.run, inputs, engine.spec.batch)
 
 

@@ -9,10 +9,11 @@ import onnx_ir as ir
 from workbench.base.errors import Cancelled, WorkbenchError
 from workbench.data.samples import BadSample
 from workbench.jobs.reporter import Reporter
-from workbench.measure.accuracy import AccuracyAccumulator, run_each
+from workbench.measure.accuracy import AccuracyAccumulator, run_in_order
 from workbench.measure.results import Accuracy
 from workbench.network.graph import signature_of
 from workbench.network.reference.evaluator import CannotEvaluate, Reference
+from workbench.network.reference.stepping import Stepper
 from workbench.precision.emulation import Emulator
 from workbench.precision.formats import Precision
 from workbench.precision.pipeline import Mix
@@ -64,9 +65,12 @@ def emulate(reporter: Reporter, network: WorkingNetwork, data: Data, folder: Pat
     evaluation, batch = evaluation_of(data, signature), signature.fixed_batch or 1
     try:
         runs, tally = (Reference(model).run, Emulator(written_network(folder).model).run), None
+        steppers = [Stepper(signature, run) for run in runs]
         for index, inputs in evaluation.samples.chunks(1):
             reporter.progress("Emulating the engine on the CPU", index, evaluation.samples.count)
-            (expected,), (actual,) = (run_each(signature, run, inputs, batch) for run in runs)
+            (expected,), (actual,) = (
+                run_in_order(signature, each, evaluation.samples, index, inputs, batch) for each in steppers
+            )
             tally = tally or AccuracyAccumulator(evaluation.judge(model, expected), evaluation)
             tally.add(index, expected, actual)
     except CannotEvaluate:

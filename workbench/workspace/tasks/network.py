@@ -6,26 +6,33 @@ from workbench.base.errors import InputError
 from workbench.jobs.reporter import Reporter
 from workbench.network.batch_axis.row_mixing import mark_row_mixing
 from workbench.network.describe.summarize import summarize
-from workbench.network.graph import signature_of
+from workbench.network.graph import STATE, signature_of
 from workbench.network.importers.reading import read_network
 from workbench.network.reference.synthetic_inputs import mark_settings
 from workbench.network.signature import Signature
 from workbench.network.source import Source
+from workbench.network.state import Tie
 from workbench.network.summary import NetworkSummary
 from workbench.project.recipe import WorkingNetwork
 from workbench.project.stages import check_converted, check_trained
 from workbench.repair.apply import apply_edit
+from workbench.repair.edits import state_in
+from workbench.repair.state.rewrite import with_state
+from workbench.repair.state.suggestions import suggested_ties
 from workbench.training.seen_samples import set_aside
 
 # By key, oldest first. Edits of one source share its weights, so holding several costs little.
 _held: dict[str, ir.Model] = {}
 _marked: set[str] = set()
+_tied: dict[str, ir.Model] = {}
 _MOST_HELD = 8
 
 
 def model_of(network: WorkingNetwork, reporter: Reporter) -> ir.Model:
     """The working network, ready to be fed. Callers share it, and must clone it to change it."""
     model = edited(network, reporter)
+    if state := state_in(network.edits):
+        model = _tied[network.key] = _tied[network.key] if network.key in _tied else with_state(model, state)
     if network.key not in _marked:
         mark_row_mixing(model)
         mark_settings(model)
@@ -59,7 +66,9 @@ def read_source(
 ) -> Source:
     model, source = read_network(location, reporter, part=part, may_download=may_download, revision=revision)
     set_aside(model)
+    model.metadata_props.pop(STATE, None)  # Only the recipe ties.
     _held.clear()
+    _tied.clear()
     _hold(WorkingNetwork(source=source), model)
     return source
 
@@ -68,7 +77,17 @@ def describe(reporter: Reporter, network: WorkingNetwork) -> NetworkSummary:
     model = edited(network, reporter)
     reporter.progress("Laying out the graph")
     summary, conversion = summarize(model), network.source.conversion
+    ties = state.ties if (state := state_in(network.edits)) else ()
+    offered = offered_ties(reporter, network)
+    # An importer says how to feed the state back by hand, which the engine now does.
+    notes = tuple(note for note in summary.notes if offered or not ties or "_next" not in note)
+    summary = summary.changed(ties=ties, suggested_ties=offered, notes=notes)
     return summary.changed(notes=(*conversion.notes, *summary.notes)) if conversion else summary
+
+
+def offered_ties(reporter: Reporter, network: WorkingNetwork) -> tuple[Tie, ...]:
+    tied = {tie.input for tie in state.ties} if (state := state_in(network.edits)) else set()
+    return tuple(tie for tie in suggested_ties(edited(network, reporter).graph) if tie.input not in tied)
 
 
 def signature(reporter: Reporter, network: WorkingNetwork) -> Signature:
@@ -78,5 +97,8 @@ def signature(reporter: Reporter, network: WorkingNetwork) -> Signature:
 def _hold(network: WorkingNetwork, model: ir.Model) -> None:
     _held[network.key] = model
     _marked.discard(network.key)
+    _tied.pop(network.key, None)
     if len(_held) > _MOST_HELD:
-        del _held[list(_held)[1]]  # The first is the source itself, which is slow to read again.
+        oldest = list(_held)[1]  # The first is the source itself, which is slow to read again.
+        del _held[oldest]
+        _tied.pop(oldest, None)

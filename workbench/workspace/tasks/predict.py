@@ -26,6 +26,7 @@ from workbench.measure.detectors import layout_of
 from workbench.measure.results import purpose_of
 from workbench.network.graph import signature_of
 from workbench.network.reference.evaluator import CannotEvaluate
+from workbench.network.reference.stepping import Stepper
 from workbench.network.signature import Signature
 from workbench.network.tensors import Arrays
 from workbench.predict import loading
@@ -42,6 +43,7 @@ from workbench.predict.samples import (
     TypedSample,
 )
 from workbench.predict.sliders import sliders_for
+from workbench.predict.stepping import Steps
 from workbench.predict.typed_values import as_rows, sizes_of, value_count
 from workbench.predict.wording import in_a_few_words
 from workbench.project.recipe import Data, WorkingNetwork
@@ -52,6 +54,7 @@ from workbench.workspace.tasks.data_inference import own_class_names
 from workbench.workspace.tasks.engines import open_engine
 from workbench.workspace.tasks.network import model_of
 
+Earlier = Sequence[Arrays] | None
 Held = TypeVar("Held")
 # By its role: what it was made from, and the thing itself.
 _held: dict[str, tuple[Hashable, Any]] = {}
@@ -90,6 +93,12 @@ def load(
 
     def at(index: int, steps: Preprocessing) -> LoadedSample:
         loaded = loading.load(samples, index, signature, steps, is_surveyed=is_own, to_show=to_show)
+        if signature.state:
+            before = range(index - samples.step_of(index), index)
+            earlier = [samples.read(each, each + 1) for each in before if to_show]
+            if isinstance(sample, TypedSample):
+                earlier = [as_rows(values, signature) for values in sample.earlier]
+            loaded = replace(loaded, step=len(earlier) or len(before), earlier=tuple(earlier))
         return replace(loaded, name=loaded.name if is_own else ", ".join(filter(None, (title, loaded.name))))
 
     edits = settings.get("steps")
@@ -99,8 +108,13 @@ def load(
     return [at(index, steps) for index in range(start, min(start + most, samples.count))]
 
 
-def run_network(reporter: Reporter, network: WorkingNetwork, samples: Sequence[Arrays]) -> list[Arrays]:
-    """Each of `samples` has one row or more, and the result has the outputs for each row."""
+def run_network(
+    reporter: Reporter, network: WorkingNetwork, samples: Sequence[Arrays], earlier: Earlier = None
+) -> list[Arrays]:
+    """Each of `samples` has one row or more, and the result has the outputs for each row.
+
+    With state, the rows are one sequence. If the `earlier` steps are given, each row is a choice for the next one.
+    """
     signature = signature_for(reporter, network)
     try:
         run = _hold("network", network.key, lambda: reference_for(model_of(network, reporter)))
@@ -109,26 +123,39 @@ def run_network(reporter: Reporter, network: WorkingNetwork, samples: Sequence[A
             f"The network cannot be run as it is. {error.problem}",
             "Repair it first: on the Repair page, or with `workbench repair PROJECT --target ort-cpu`.",
         ) from error
+    if signature.state:
+        return _stepped("network", network.key, signature, run).run(samples, earlier)
     # Only small samples share a run. Large ones would multiply the memory, and a detector's list has no row for each.
     is_by_row = all(tensor.has_open_batch for tensor in signature.outputs)
     return _run(signature, run, samples, signature.fixed_batch or (None if _is_small(signature) and is_by_row else 1))
 
 
-def run_engine(reporter: Reporter, engine: BuiltEngine, build_id: str, samples: Sequence[Arrays]) -> list[Arrays]:
+def run_engine(
+    reporter: Reporter, engine: BuiltEngine, build_id: str, samples: Sequence[Arrays], earlier: Earlier = None
+) -> list[Arrays]:
     # More threads gain a policy nothing, and their spinning after each run would take a core from the window.
     threads = 1 if _is_small(engine.signature) else None
     runner = _hold("engine", (engine.folder, build_id), lambda: open_engine(engine, reporter, threads))
+    if engine.signature.state:
+        steps = _hold("engine's steps", runner, lambda: Steps(engine.signature, runner, engine.spec.batch))
+        return steps.run(samples, earlier)
     return _run(engine.signature, runner.run, samples, engine.spec.batch)
 
 
-def run_layer(reporter: Reporter, network: WorkingNetwork, layer: str, samples: Sequence[Arrays]) -> list[Arrays]:
+def run_layer(
+    reporter: Reporter, network: WorkingNetwork, layer: str, samples: Sequence[Arrays], earlier: Earlier = None
+) -> list[Arrays]:
     run = _hold("layer", (network.key, layer), lambda: reference_for(ending_at(model_of(network, reporter), layer)))
     signature = signature_for(reporter, network)
+    if signature.state:
+        return _stepped("layer", (network.key, layer), signature, run).run(samples, earlier)
     return _run(signature, run, samples, signature.fixed_batch or 1)
 
 
-def activations(reporter: Reporter, network: WorkingNetwork, layer: str, rows: Arrays) -> Activations:
-    (outputs,) = run_layer(reporter, network, layer, [rows])
+def activations(
+    reporter: Reporter, network: WorkingNetwork, layer: str, rows: Arrays, earlier: Earlier = None
+) -> Activations:
+    (outputs,) = run_layer(reporter, network, layer, [rows], earlier)
     return summarized(layer, *outputs.values())
 
 
@@ -146,6 +173,10 @@ def reader(reporter: Reporter, network: WorkingNetwork, data: Data, example: Arr
     found = Postprocessing(model, evaluation, data.class_names, *guesses, samples.class_names)
     reading = found.settle(example)
     return OutputReader(reading, found.anchors, found.class_names, signature.is_batched, tuple(found.warnings))
+
+
+def _stepped(role: str, key: Hashable, signature: Signature, run: Callable[[Arrays], Arrays]) -> Steps:
+    return _hold(f"{role}'s steps", key, lambda: Steps(signature, Stepper(signature, run), signature.fixed_batch or 1))
 
 
 def _is_small(signature: Signature) -> bool:
@@ -167,7 +198,7 @@ def signature_for(reporter: Reporter, network: WorkingNetwork) -> Signature:
         reporter.progress("Loading the network")
         if not (found := signature_of(model_of(network, reporter))).inputs:
             raise InputError("The network has no inputs, so it takes no sample.", "Cut it to start at a tensor.")
-        return found
+        return found.for_steps
 
     return _hold("signature", network.key, read)
 

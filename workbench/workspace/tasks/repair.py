@@ -1,5 +1,6 @@
 """Finding blockers, and trying edits."""
 
+from contextlib import suppress
 from dataclasses import asdict
 
 from pydantic import JsonValue
@@ -19,9 +20,11 @@ from workbench.precision.weights import Weights
 from workbench.project.recipe import Data, WorkingNetwork
 from workbench.repair.catalogue import layer_named, offers_for
 from workbench.repair.comparison import unverified
-from workbench.repair.edits import Evidence, Offer
+from workbench.repair.edits import Evidence, KeepState, Offer, SetShape, state_in
 from workbench.repair.evidence import evidence_for
 from workbench.repair.recording import Recording, check_recording, read_recording
+from workbench.repair.state.evidence import compare_sequences, with_limit
+from workbench.repair.state.rewrite import with_state
 from workbench.targets.blockers import find_blockers, find_slow_layers
 from workbench.targets.registry import target_named
 from workbench.workspace.tasks.data import evaluation_of
@@ -56,7 +59,23 @@ def try_last_edit(reporter: Reporter, network: WorkingNetwork) -> Evidence | Non
     before = edited(network.first(len(earlier)), reporter)
     after = edited(network, reporter)
     reporter.progress(f"Comparing before and after: {edit}")
+    state = state_in(network.edits)
+    if state and isinstance(edit, KeepState):
+        return compare_sequences(after, state)
+    if state:
+        try:
+            compare_sequences(after, state) if isinstance(edit, SetShape) else with_state(after, state)
+        except InputError as error:
+            fix = "Untie it first, on the Network page or with `workbench state PROJECT --remove`."
+            raise InputError(f"The edit '{edit}' does not fit the network's state. {error.problem}", fix) from error
     return evidence_for(before, after, edit, reporter)
+
+
+def state_with_limit(reporter: Reporter, network: WorkingNetwork, edit: KeepState) -> KeepState:
+    reporter.progress("Checking the state")
+    whole = state_in([*network.edits, edit])
+    assert whole is not None
+    return edit.changed(limit=with_limit(edited(network, reporter), whole).limit)
 
 
 def detector_layout(reporter: Reporter, network: WorkingNetwork, data: Data) -> dict[str, JsonValue]:
@@ -90,6 +109,10 @@ def check_recorded(reporter: Reporter, network: WorkingNetwork, must_fit: bool) 
     """Arrays that do not fit the network are an error if they `must_fit`, and otherwise leave it unverified."""
     model = model_of(network, reporter)
     reporter.progress("Comparing with the recorded outputs")
+    if state_in(network.edits):
+        with suppress(InputError):  # It may have the state of each step too, as a framework's own outputs do.
+            untied = edited(network, reporter)
+            return check_recording(untied, recording_of(network, signature_of(untied)))
     try:
         recording = recording_of(network, signature_of(model))
     except InputError as error:

@@ -1,10 +1,12 @@
 """LSTM, BiLSTM and GRU layers: over a whole sequence, or one step a call where the input has no time."""
 
+import json
 from dataclasses import dataclass
 
 import numpy as np
 import onnx_ir as ir
 
+from workbench.network.graph import INITIAL_STATE
 from workbench.network.importers.matlab.activation import Activation, Translation, size_text
 from workbench.network.importers.matlab.layer_graph import Layer, Unreadable
 from workbench.network.importers.matlab.matfile import fields_of
@@ -173,9 +175,11 @@ def _one_time_step(net: Translation, layer: Layer, cell: _Cell, x: Activation) -
         kept = add("Mul", "keep", gate("update_gate", 1, hidden), add("Sub", "change", hidden, candidate))
         results = [net.append("Add", layer.name, [candidate, kept])]
 
-    for state, value in zip(_STATES[cell.op], results, strict=True):
+    for state, given, value in zip(_STATES[cell.op], (hidden, *rest), results, strict=True):
         net.states.append((f"{layer.name}_{state}_next", value))
         start = layer.optional(f"Initial{state.title()}State")
+        if start is not None and start.any() and start.size == cell.units:
+            given.metadata_props[INITIAL_STATE] = json.dumps(start.astype(float).ravel().tolist())
         first = "zeros" if start is None or not start.any() else f"MATLAB's Initial{state.title()}State"
         net.notes.append(
             f"Give '{layer.name}_{state}' {first} at the first step, "
