@@ -98,14 +98,14 @@ def main():
             paths = list(pool.map(lambda number: draw(Path(folder), number), range(arguments.files)))
         kilobytes = sum(path.stat().st_size for path in paths) / len(paths) / 1000
         print(f"On {device_name(device)} with {cores} cores, from {len(paths)} files of {kilobytes:.0f} kB")
-        peers = {}
+        module, peers = network_named("resnet50", size, CLASSES), {}
         for workers in arguments.workers or sorted({max(cores // 2, 1), max(cores - 1, 1), cores}):
             watch = Stopwatch(peer_batches(paths, device, workers, arguments), device, arguments.steps)
-            run_peer(network_named("resnet50", size, CLASSES), arguments.precision, watch, is_tuned=True)
+            run_peer(module, arguments.precision, watch, is_tuned=True)
             watch.batches.close()
             peers[workers] = watch.steps_per_second * arguments.batch
-            print(f"DataLoader with {workers} workers: {peers[workers]:.4g} pictures/s", flush=True)
-        model = exported(network_named("resnet50", size, CLASSES), size)
+            print(f"DataLoader with {workers} workers: {peers[workers]:.4g} pictures/s {watch.spread}", flush=True)
+        model = exported(module, size)
         training, _ = scan(TrainingData(location=folder), None, signature_of(model), STEPS, (), Reporter()).open()
         for title, planned in (("A short run", 500), ("A long run", LONG_RUN))[: 2 - arguments.only_short]:
             with Loader(training, arguments.batch, device=device, shuffle=True, augmentation="photos") as loader:
@@ -113,7 +113,7 @@ def main():
                 held_out, watch = next(batches), Stopwatch(batches, device, arguments.steps)
                 rate = run_workbench(model, arguments.precision, watch, held_out, planned).steps_per_second
             rate *= held_out.total
-            print(f"{title} of the workbench: {rate:.4g} pictures/s, {rate / max(peers.values()):.2f}x", flush=True)
+            print(f"{title}: {rate:.4g} pictures/s {watch.spread}, {rate / max(peers.values()):.2f}x", flush=True)
 
 
 if __name__ == "__main__":

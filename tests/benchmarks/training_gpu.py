@@ -5,15 +5,19 @@
 
 The weights are random, and one batch stays on the device. The workbench's side is its own training loop, on the peer's
 module exported to ONNX, with its gradient clipping and its bookkeeping. It is timed as a short run, which replays a
-CUDA graph, and as a long one, which also compiles. The peer is AdamW with cuDNN's benchmark mode, as it is usually
-written. The tuned peer adds channels-last tensors and the fused optimizer. The second command only checks that the
-benchmark works.
+CUDA graph, and on tensor cores also as a long one, which compiles.
+
+There are two peers, both eager and both with cuDNN's benchmark mode. The plain one has PyTorch's default layout and
+AdamW. The tuned one has fused AdamW, and channels-last tensors in tf32, fp16 and bf16. The second command only checks
+that the benchmark works.
 """
 
 import argparse
 import gc
 import time
 from contextlib import suppress
+from copy import deepcopy
+from functools import cache
 from itertools import repeat
 from statistics import median
 
@@ -37,6 +41,8 @@ from workbench.training.student import Student
 
 ROWS = [f"{network}:{precision}" for network in ("resnet50", "alexnet") for precision in POLICIES]
 ROUNDS, RATE, LONG_RUN = 3, 1e-4, 10**7
+FEWEST_STEPS, ROUND_S = 3, 0.3
+ON_TENSOR_CORES = ("tf32", "fp16", "bf16")
 
 
 class Timed(Exception):
@@ -52,13 +58,19 @@ class Stopwatch:
         self.warm_steps = 10 if device.type == "cuda" else 1
 
     def __iter__(self):
-        began = self._now()
-        for count in (self.warm_steps, *[self.timed_steps] * ROUNDS):
-            for _ in range(count):
-                yield next(self.batches)
-            self.rounds.append((now := self._now()) - began)
-            began = now
+        self.warming_s = yield from self._round(self.warm_steps)
+        if self.timed_steps is None:
+            step_s = yield from self._round(1)
+            self.timed_steps = max(round(ROUND_S / step_s), FEWEST_STEPS)
+        for _ in range(ROUNDS):
+            self.rounds.append((yield from self._round(self.timed_steps)))
         raise Timed
+
+    def _round(self, steps):
+        began = self._now()
+        for _ in range(steps):
+            yield next(self.batches)
+        return self._now() - began
 
     def _now(self):
         if self.device.type == "cuda":
@@ -67,7 +79,11 @@ class Stopwatch:
 
     @property
     def steps_per_second(self):
-        return self.timed_steps / median(self.rounds[1:])
+        return self.timed_steps / median(self.rounds)
+
+    @property
+    def spread(self):
+        return f"±{(max(self.rounds) - min(self.rounds)) / 2 / median(self.rounds):.1%}"
 
 
 class Epoch:
@@ -95,10 +111,11 @@ def run_workbench(model, precision, watch, held_out, planned_steps):
 
 
 def run_peer(module, precision, watch, is_tuned):
+    module = deepcopy(module)
     device, half = watch.device, {"fp16": torch.float16, "bf16": torch.bfloat16}.get(precision)
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = precision == "tf32"
     torch.backends.cudnn.benchmark = True
-    layout = torch.channels_last if is_tuned else torch.contiguous_format
+    layout = torch.channels_last if is_tuned and precision in ON_TENSOR_CORES else torch.contiguous_format
     dtype = torch.float64 if precision == "fp64" else torch.float32
     module.to(device, dtype, memory_format=layout).train()
     optimizer = torch.optim.AdamW(module.parameters(), lr=RATE, fused=True if is_tuned else None)
@@ -139,28 +156,35 @@ def estimate_of(model, precision, device, batch, short):
     return f"; estimated {ms:.3g} ms, {ms * short.steps_per_second / 1000:.2f} of the short run's"
 
 
+@cache
+def both_networks(name, size):
+    module = network_named(name, size)
+    check_same_network(module, model := exported(module, size), torch.randn(2, 3, size, size))
+    return module, model
+
+
 def measure(name, precision, device, arguments):
-    module, size = network_named(name, arguments.size), arguments.size
-    model, images = exported(module, size), torch.randn(arguments.batch, 3, size, size)
-    check_same_network(module, model, images[:2])
-    images, labels = images.to(device), torch.randint(1000, (len(images),)).to(device)
+    module, model = both_networks(name, size := arguments.size)
+    images = torch.randn(arguments.batch, 3, size, size, device=device)
+    labels = torch.randint(1000, (len(images),), device=device)
     batch = Batch({"x": images}, labels, np.arange(len(images)), len(images))
 
     def watch_of(batch):
         return Stopwatch(repeat(batch), device, arguments.steps)
 
-    peer, tuned = (
-        run_peer(network_named(name, size), precision, watch_of((images, labels)), is_tuned).steps_per_second
-        for is_tuned in (False, True)
-    )
-    short, long = (run_workbench(model, precision, watch_of(batch), batch, steps) for steps in (200, LONG_RUN))
-    print(
-        f"{name}, {precision}: eager PyTorch {peer:.3g} steps/s, tuned {tuned:.3g}; "
-        f"a short run {short.steps_per_second:.3g} ({short.steps_per_second / peer:.2f}x), "
-        f"a long run {long.steps_per_second:.3g} ({long.steps_per_second / peer:.2f}x) "
-        f"after {long.rounds[0]:.0f} s of warming up" + estimate_of(model, precision, device, arguments.batch, short),
-        flush=True,
-    )
+    def show(title, watch, more=""):
+        print(f"{name}, {precision}, {title}: {1000 / watch.steps_per_second:.3g} ms {watch.spread}{more}", flush=True)
+
+    def over_peers(watch):
+        over_plain, over_tuned = (watch.steps_per_second / peer.steps_per_second for peer in (plain, tuned))
+        return f", {over_plain:.2f}x the plain peer and {over_tuned:.2f}x the tuned, after {watch.warming_s:.0f} s"
+
+    show("plain peer", plain := run_peer(module, precision, watch_of((images, labels)), is_tuned=False))
+    show("tuned peer", tuned := run_peer(module, precision, watch_of((images, labels)), is_tuned=True))
+    short = run_workbench(model, precision, watch_of(batch), batch, 200)
+    show("a short run", short, over_peers(short) + estimate_of(model, precision, device, arguments.batch, short))
+    if precision in arguments.long:
+        show("a long run", long := run_workbench(model, precision, watch_of(batch), batch, LONG_RUN), over_peers(long))
 
 
 def parser_of(description):
@@ -168,13 +192,16 @@ def parser_of(description):
     parser.add_argument("--device", default="cuda:0")
     parser.add_argument("--batch", type=int, default=128)
     parser.add_argument("--size", type=int, default=224, help="the side of the network's input")
-    parser.add_argument("--steps", type=int, default=20, help=f"in each of {ROUNDS} timed rounds")
+    parser.add_argument("--steps", type=int, help=f"in each of {ROUNDS} timed rounds")
     return parser
 
 
 def main():
     parser = parser_of(__doc__)
     parser.add_argument("--rows", nargs="+", default=ROWS, choices=ROWS, metavar="NETWORK:PRECISION")
+    parser.add_argument(
+        "--long", nargs="*", default=ON_TENSOR_CORES, choices=ON_TENSOR_CORES, help="the precisions with a long run"
+    )
     arguments = parser.parse_args()
     device = open_device(arguments.device)
     print(f"On {device_name(device)}, with PyTorch {torch.__version__} and a batch of {arguments.batch}")

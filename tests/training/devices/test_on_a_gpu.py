@@ -11,7 +11,7 @@ pytest.importorskip("torch")
 import torch
 from torch import nn
 
-from tests.benchmarks.networks_training import exported
+from tests.benchmarks.networks_training import Bottleneck, exported
 from tests.training.devices import ranks
 from tests.training.runs import classifier, colours, drawn_shapes, segnet, trained_here, weights_of
 from tests.training.test_loop import Listener
@@ -26,6 +26,7 @@ from workbench.training.devices.memory import fit_batch_size
 from workbench.training.devices.placement import Placement
 from workbench.training.devices.precisions import POLICIES
 from workbench.training.devices.timing import time_precisions
+from workbench.training.module import fused_batch_norm
 from workbench.training.module.network import TrainableNetwork
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU, and PyTorch with CUDA")
@@ -122,6 +123,37 @@ def test_a_long_run_compiles_a_strided_stem_and_gets_pytorchs_gradients(monkeypa
         for one, other in zip(given, expected, strict=True):
             assert (one - other).norm() < 0.01 * other.norm()
     assert log.lines[0].startswith("Compiled the network.")
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(1, 32, 2, 3), (5, 144, 17, 9), (40, 64, 112, 112)])
+def test_the_fused_batch_norm_gives_pytorchs_results(dtype, shape):
+    assert fused_batch_norm.kernels_work(torch.device(GPU), dtype)
+    for form in ((False, False), (False, True), (True, True)):
+        error = fused_batch_norm.kernel_error(torch.device(GPU), dtype, *form, shape)
+        assert error < max(torch.finfo(dtype).eps, 1e-3)
+
+
+def test_a_residual_network_trains_through_the_fused_kernels_with_pytorchs_gradients(monkeypatch):
+    from workbench.training.module import batch_norm_kernels
+
+    forms, real = [], batch_norm_kernels.normalized
+    own = nn.Sequential(nn.Conv2d(3, 32, 3), Bottleneck(32, 32, 2), Bottleneck(128, 32, 1))
+    accelerator = Accelerator(torch.device(GPU), POLICIES["fp32"])
+    network = accelerator.place(TrainableNetwork(exported(own, 34))).to(memory_format=torch.channels_last).train()
+    images = torch.randn(8, 3, 34, 34, device=GPU).to(memory_format=torch.channels_last)
+    assert fused_batch_norm.kernels_work(images.device, images.dtype)
+    monkeypatch.setattr(fused_batch_norm, "FEWEST_VALUES", 0)
+    monkeypatch.setattr(batch_norm_kernels, "normalized", lambda *given: forms.append(given[6]) or real(*given))
+    network(images)  # The first call makes the plan.
+    right, (result,) = own.to(GPU)(images), network(images)
+    direction = torch.randn_like(right)
+    expected = torch.autograd.grad(right, list(own.parameters()), direction)
+    given = torch.autograd.grad(result, [network.weights[name] for name, _ in own.named_parameters()], direction)
+    assert sorted(forms) == [False] + [True] * 6
+    torch.testing.assert_close(result, right, rtol=1e-4, atol=1e-4)
+    given, expected = (torch.cat([each.flatten() for each in gradients]) for gradients in (given, expected))
+    assert (given - expected).norm() < 5e-3 * expected.norm()  # A Relu's input may round to the other side of zero.
 
 
 def test_tensor_cores_are_found_in_the_precisions_that_have_them():

@@ -4,14 +4,16 @@ Pillow decodes and resizes without Python's lock, so threads keep up with a CPU 
 pictures a second, and its loop needs that lock to launch kernels. Then PyTorch's DataLoader decodes in processes.
 """
 
-import shutil
-import sys
+import math
+import mmap
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import NamedTuple, Protocol
 
+import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
@@ -20,6 +22,7 @@ from workbench.network.tensors import Array
 from workbench.training.data.training_set import Rows
 
 _PARTS_AHEAD = 4  # For each thread or process.
+_NICENESS = 5
 
 
 class Part(NamedTuple):
@@ -29,7 +32,6 @@ class Part(NamedTuple):
 
 class Decoded(NamedTuple):
     inputs: dict[str, torch.Tensor]
-    # These are small, and each tensor from another process would cost a file in shared memory.
     targets: Array | None
     light: Array | None
 
@@ -60,15 +62,44 @@ class ThreadDecoder:
         self._pool.shutdown(cancel_futures=True)
 
 
-class _Parts(Dataset[Decoded | WorkbenchError]):
-    def __init__(self, read: Callable[[Part], Rows]) -> None:
-        self._read = read
+class _Slots:
+    """Memory that the forked processes share, in which they hand their pictures over. The slots are used in turn.
 
-    def __getitem__(self, part: Part) -> Decoded | WorkbenchError:
+    A DataLoader would make a file in shared memory for each part, whose pages the system clears, maps and frees.
+    """
+
+    def __init__(self, count: int, size: int) -> None:
+        self._memory = np.frombuffer(mmap.mmap(-1, count * size), np.uint8).reshape(count, size)
+
+    def put(self, number: int, pictures: Array) -> Array | tuple[int, ...]:
+        """Gives their shape, or the pictures themselves if they do not fit."""
+        if pictures.dtype != np.uint8 or pictures.size > self._memory.shape[1]:
+            return pictures
+        self.view(number, pictures.shape)[...] = pictures
+        return pictures.shape
+
+    def view(self, number: int, shape: tuple[int, ...]) -> Array:
+        return self._memory[number % len(self._memory), : math.prod(shape)].reshape(shape)
+
+
+class _Sent(NamedTuple):
+    inputs: dict[str, Array | tuple[int, ...]]
+    targets: Array | None
+    light: Array | None
+
+
+class _Parts(Dataset[_Sent | WorkbenchError]):
+    def __init__(self, read: Callable[[Part], Rows], slots: _Slots) -> None:
+        self._read, self._slots = read, slots
+
+    def __getitem__(self, numbered: tuple[int, Part]) -> _Sent | WorkbenchError:
+        number, part = numbered
         try:
-            return Decoded.of(self._read(part))
+            rows = self._read(part)
         except WorkbenchError as error:  # If it were raised, the DataLoader would put a traceback into its message.
             return portable(error)
+        ((name, pictures),) = rows.inputs.items()
+        return _Sent({name: self._slots.put(number, pictures)}, rows.targets, rows.light)
 
 
 class _Sampler:
@@ -76,40 +107,50 @@ class _Sampler:
 
     parts: Iterable[Part] = ()
 
-    def __iter__(self) -> Iterator[Part]:
-        return iter(self.parts)
+    def __iter__(self) -> Iterator[tuple[int, Part]]:
+        return enumerate(self.parts)
 
 
 class ProcessDecoder:
-    def __init__(self, read: Callable[[Part], Rows], processes: int, *, pins_memory: bool) -> None:
-        self._sampler = _Sampler()
-        self._loader: DataLoader[Decoded | WorkbenchError] | None = DataLoader(
-            _Parts(read),
+    """For pictures. `part_bytes` is the usual size of a part's, and larger ones only come back more slowly."""
+
+    def __init__(self, read: Callable[[Part], Rows], processes: int, part_bytes: int, *, pins_memory: bool) -> None:
+        # The DataLoader asks for another part just before it hands one out, which takes one slot more.
+        self._slots = _Slots(_PARTS_AHEAD * processes + 1, part_bytes)
+        self._sampler, self._pins_memory = _Sampler(), pins_memory
+        self._loader: DataLoader[_Sent | WorkbenchError] | None = DataLoader(
+            _Parts(read, self._slots),
             batch_size=None,
-            collate_fn=lambda decoded: decoded,  # The usual one makes tensors of all arrays.
+            collate_fn=lambda sent: sent,  # The usual one makes tensors of all arrays.
             sampler=self._sampler,
             num_workers=processes,
-            pin_memory=pins_memory,
+            worker_init_fn=_yield_to_the_loop,
             prefetch_factor=_PARTS_AHEAD,
             persistent_workers=True,
             multiprocessing_context="fork",
             generator=torch.Generator(),  # Or it would draw from the one that dropout uses.
         )
 
-    @staticmethod
-    def can_run(processes: int, part_bytes: int) -> bool:
-        """The parts come back through shared memory, of which a container may have only 64 MB."""
-        return (
-            sys.platform == "linux" and shutil.disk_usage("/dev/shm").free > 2 * _PARTS_AHEAD * processes * part_bytes
-        )
-
     def decoded(self, parts: Iterable[Part]) -> Iterator[Decoded]:
         assert self._loader is not None
         self._sampler.parts = parts
-        for result in self._loader:
-            if isinstance(result, WorkbenchError):
-                raise result
-            yield result
+        for number, sent in enumerate(self._loader):
+            if isinstance(sent, WorkbenchError):
+                raise sent
+            yield Decoded({name: self._own(number, each) for name, each in sent.inputs.items()}, *sent[1:])
+
+    def _own(self, number: int, sent: Array | tuple[int, ...]) -> torch.Tensor:
+        if not isinstance(sent, tuple):
+            return torch.from_numpy(sent)
+        pictures = torch.empty(sent, dtype=torch.uint8, pin_memory=self._pins_memory)
+        # PyTorch's own copy would wake a thread on every core, and wait for those that are decoding.
+        np.copyto(pictures.numpy(), self._slots.view(number, sent))
+        return pictures
 
     def close(self) -> None:
         self._loader = None  # Its processes end with it.
+
+
+def _yield_to_the_loop(_: int) -> None:
+    """Every core decodes, and the GPU must not wait while the process that feeds it waits for one."""
+    os.nice(_NICENESS)

@@ -5,6 +5,7 @@ operations as in the preprocessing. The values are the same to the last bit.
 """
 
 import math
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -24,6 +25,7 @@ from workbench.training.data.resizing import resized_quickly
 from workbench.training.data.training_set import Rows, TrainingSet
 
 _PICTURES_OF_A_PART, _MOST_DECODERS = 16, 32
+_USUAL_SIDE = 640  # Of pictures for a network that takes any size.
 
 
 @dataclass(frozen=True)
@@ -63,9 +65,9 @@ class Loader:
             return samples.rows(part.indices, augmentation, seed, part.epoch, resize)
 
         if processes is None:
-            processes = cores if self._needs_processes(cores, world) else 0
+            processes = cores if self._needs_processes(cores) else 0
         self._decoder: Decoder = (
-            ProcessDecoder(read, processes, pins_memory=self._device.type == "cuda")
+            ProcessDecoder(read, processes, self._part_bytes(), pins_memory=self._device.type == "cuda")
             if processes
             else ThreadDecoder(read, cores)
         )
@@ -100,13 +102,15 @@ class Loader:
             for at in range(0, len(indices), size)
         )
 
-    def _needs_processes(self, cores: int, world: int) -> bool:
+    def _needs_processes(self, cores: int) -> bool:
         """A few pictures are decoded before the processes would have started."""
-        image = self._set.image
-        if self._device.type != "cuda" or image is None or cores < 4 or self._set.count < 4 * cores * self._part_size:
-            return False
-        pixels = (image.picture.height or 1024) * (image.picture.width or 1024)
-        return ProcessDecoder.can_run(cores * world, self._part_size * pixels * 5)
+        is_long = self._set.image is not None and self._set.count >= 4 * cores * self._part_size
+        return self._device.type == "cuda" and sys.platform == "linux" and cores >= 4 and is_long
+
+    def _part_bytes(self) -> int:
+        assert self._set.image is not None
+        picture = self._set.image.picture
+        return self._part_size * picture.channels * (picture.height or _USUAL_SIDE) * (picture.width or _USUAL_SIDE)
 
     def _batch(self, parts: list[Decoded], indices: Array, total: int) -> Batch:
         inputs = {name: self._joined([part.inputs[name] for part in parts]) for name in parts[0].inputs}
@@ -131,7 +135,7 @@ def _lit(pixels: torch.Tensor, light: torch.Tensor) -> torch.Tensor:
     brightness, contrast = light[:, :, None, None, None].unbind(1)
     some = pixels[:, ::4, ::4]
     means = some.sum((1, 2, 3), keepdim=True) / some[0].numel()
-    return torch.addcmul(means * brightness * (1 - contrast), pixels.float(), brightness * contrast).clamp_(0, 255)
+    return torch.addcmul(means * brightness * (1 - contrast), pixels, brightness * contrast).clamp_(0, 255)
 
 
 def normalized(pixels: torch.Tensor, image: ImageInput) -> torch.Tensor:

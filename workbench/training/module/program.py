@@ -29,11 +29,11 @@ from workbench.network.graph import (
     subgraphs_of,
 )
 from workbench.network.traversal import reachable
+from workbench.training.module.fusion import fused
 from workbench.training.module.layer import Layer, Operator, as_tensor
 from workbench.training.module.operators.table import DATA_DEPENDENT_SIZES, HOST_OPERANDS, SCALAR_OPERANDS
+from workbench.training.module.steps import NOTHING, UNUSED, Step
 
-_NOTHING = 0  # The slot of an operand that is left out.
-_UNUSED = 1  # The slot of a result that nothing reads.
 _AT_LAYER = "In the layer "
 
 
@@ -56,18 +56,9 @@ class Setup:
     held: Container[ir.Node] = ()  # Layers that behave in training as they do in inference.
 
 
-class _Step(NamedTuple):
-    operator: Operator
-    layer: Layer
-    operands: tuple[int, ...]
-    to_read: tuple[int, ...]  # The positions of computed operands that the operator takes as Python numbers.
-    results: tuple[int, ...]
-    dead: tuple[int, ...]
-
-
 class _Plan(NamedTuple):
     slots: tuple[Any, ...]
-    steps: tuple[_Step, ...]
+    steps: tuple[Step, ...]
     outputs: tuple[int, ...]
 
 
@@ -153,7 +144,7 @@ class Program:
 
         def slot_for(value: ir.Value | None, op: str = "", position: int = 0) -> int:
             if value is None or value in slot_of:
-                return _NOTHING if value is None else slot_of[value]
+                return NOTHING if value is None else slot_of[value]
             if _takes_numbers(op, position) or (position in SCALAR_OPERANDS.get(op, ()) and not on_host(value).ndim):
                 content = on_host(value).tolist()
             elif value in host:
@@ -180,19 +171,20 @@ class Program:
                     read = tuple(slot_for(value, node.op_type, index) for index, value in enumerate(operands))
                 to_read = tuple(i for i, v in enumerate(operands) if v in slot_of and _takes_numbers(node.op_type, i))
                 for value in node.outputs:
-                    slot_of[value] = len(slots) if value in last_use or value in self._outputs else _UNUSED
+                    slot_of[value] = len(slots) if value in last_use or value in self._outputs else UNUSED
                     slots.append(None)
                 ended = (v for v in operands if v in slot_of and last_use[v] is node and v not in self._outputs)
-                dead = (_UNUSED, *{slot_of[value] for value in ended if value is not None})
+                dead = (UNUSED, *{slot_of[value] for value in ended if value is not None})
                 written = tuple(slot_of[value] for value in node.outputs)
-                steps.append(_Step(function, self._layer(node, mode), read, to_read, written, dead))
+                steps.append(Step(function, self._layer(node, mode), read, to_read, written, dead))
                 _run(steps[-1], slots)
             except Exception as error:
                 error.add_note(_AT_LAYER + source_layers(node)[0])
                 raise
         with torch.inference_mode(False):
             outputs = tuple(map(slot_for, self._outputs))
-        self._plans[key] = _Plan(tuple(map(kept.get, range(2 + len(inputs), len(slots)))), tuple(steps), outputs)
+        filled = tuple(map(kept.get, range(2 + len(inputs), len(slots))))
+        self._plans[key] = _Plan(filled, fused(steps, outputs) if mode.training else tuple(steps), outputs)
         return tuple(slots[slot] for slot in outputs)
 
     def _layer(self, node: ir.Node, mode: Mode) -> Layer:
@@ -228,7 +220,7 @@ def failed_layer(error: BaseException) -> str | None:
     return next((note.removeprefix(_AT_LAYER) for note in notes), None)
 
 
-def _run(step: _Step, slots: list[Any]) -> None:
+def _run(step: Step, slots: list[Any]) -> None:
     operands = [slots[slot] for slot in step.operands]
     for position in step.to_read:
         operands[position] = operands[position].tolist()
