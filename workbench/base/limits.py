@@ -79,6 +79,7 @@ TRAINING_DEVICES = Limit(64, "devices", "Name fewer devices.")
 
 CONSTANT = Limit(65_536, "values", "Export the network with that tensor as a weight.")
 CACHE = Limit(2**20, "positions", "Give a smaller limit.")
+STATE = Limit(4 * _GB, "bytes", "Give the cache a smaller limit.")
 FORMULA = Limit(4000, "characters", "Supply the layer as an ONNX file.")
 FORMULA_NESTING = Limit(100, "levels", FORMULA.fix)
 

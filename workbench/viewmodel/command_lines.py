@@ -115,6 +115,8 @@ COMMANDS: dict[str, Callable[..., Argv]] = {
     "cut": lambda inputs=(), outputs=(): command("cut", from_=list(inputs), to=list(outputs)),
     "rename": lambda old, new: command("rename", old, new),
     "set_constants": lambda values: command("constant", *(f"{name}={value}" for name, value in values.items())),
+    "set_state": lambda ties, limit=None, shown=(): command("state", *ties, limit=limit, show=list(shown)),
+    "remove_state": lambda: command("state", remove=True),
     "add_suppression": lambda **settings: command("suppress", **settings),
     "remove_edit": lambda number=None: command("undo", edit=number),
     "set_recording": lambda path: command("record", remove=True) if path is None else command("record", path),

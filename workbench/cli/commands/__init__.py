@@ -32,6 +32,7 @@ GROUPS = {
         "cut": Listing("repair", "Start or end the network at inner tensors."),
         "rename": Listing("repair", "Rename an input or an output."),
         "constant": Listing("repair", "Make inputs constants."),
+        "state": Listing("state", "Tie outputs to inputs, so that engines keep state."),
         "suppress": Listing("repair", "Add a detector's decoding and suppression to its graph."),
         "undo": Listing("repair", "Take an edit out."),
         "record": Listing("repair", "Check the network against outputs recorded in training."),
