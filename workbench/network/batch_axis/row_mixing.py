@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from workbench.base.errors import WorkbenchError
 from workbench.network.batch_axis.propagation import RULES, keeps_rows_apart
-from workbench.network.graph import MIXES_ROWS, signature_of
+from workbench.network.graph import MIXES_ROWS, STATE, signature_of
 from workbench.network.operators import is_runtime_operator
 from workbench.network.opsets import schema_of
 from workbench.network.reference.evaluator import CannotEvaluate, Reference
@@ -19,7 +19,8 @@ from workbench.network.reference.synthetic_inputs import synthetic_inputs
 
 def mark_row_mixing(model: ir.Model) -> None:
     """Note in the network whether its rows affect each other, so that its inputs are never split into batches."""
-    model.metadata_props.pop(MIXES_ROWS, None)
+    if STATE not in model.metadata_props:  # Tying has marked rows that share their state.
+        model.metadata_props.pop(MIXES_ROWS, None)
     batch = signature_of(model).fixed_batch
     with suppress(WorkbenchError):  # It has blockers, and is looked at again once they are mended.
         if batch != 1 and _is_known(model) and not keeps_rows_apart(model, batch) and _takes_several(model, batch):
