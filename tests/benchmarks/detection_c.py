@@ -6,6 +6,7 @@ python -m tests.benchmarks.detection_c [NAME...] [--steps]
 import argparse
 import os
 import tempfile
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -20,9 +21,12 @@ from tests.compiler.networks import Net, assert_close
 from tests.targets.c.helpers import Built
 from workbench.base.formatting import duration
 from workbench.network.reference.evaluator import Reference
+from workbench.repair.apply import apply_edit
+from workbench.repair.edits import AddSuppression, Cut
 from workbench.targets.backend import MODEL_FILE
 from workbench.targets.c.instructions import instructions_named
 from workbench.targets.host import cpu_name
+from workbench_resources.bundle.boxes import Layout
 
 BOXES, CLASSES, KEPT = 8400, 80, 300
 
@@ -63,8 +67,18 @@ def suppression():
     return net.finish(kept), {"boxes": sized.astype(np.float32), "scores": scores(1, CLASSES, BOXES)}
 
 
+def added_suppression():
+    """What `workbench suppress` adds to YOLOv8: the best 100 boxes that survive, however low they score."""
+    net, x = Net(), scores(1, 4 + CLASSES, BOXES)
+    x[0, :4] = np.random.default_rng(1).uniform([0, 0, 20, 20], [640, 640, 300, 300], (BOXES, 4)).T
+    model = net.finish(net.Identity(net.input("x", [4 + CLASSES, BOXES])))
+    layout = Layout("yolo", model.graph.outputs[0].name, end=4 + CLASSES)
+    model = apply_edit(model, AddSuppression(layout=asdict(layout), min_score=0.25, overlap=0.45))
+    return apply_edit(model, Cut(outputs=("found_boxes",))), {"x": x}
+
+
 NETWORKS = {"top-300-of-8400": partial(top_k, BOXES), "top-300-of-24000": partial(top_k, KEPT * CLASSES)}
-NETWORKS |= {"yolov10-head": yolov10_head, "suppression": suppression}
+NETWORKS |= {"yolov10-head": yolov10_head, "suppression": suppression, "added-suppression": added_suppression}
 
 
 def compare(name, shows_steps, folder):

@@ -28,9 +28,7 @@ def test_a_target_with_control_flow_takes_it_and_any_other_agrees_or_names_the_l
     case = CASES[name]
     sequential, plain = compile_network(case.prepared(), SEQUENTIAL), compiled(case.prepared())
     assert sequential.blockers() == []
-    assert ["only the target c" in finding.reason for finding in plain.blockers()][:1] == [True] * (
-        not case.is_portable
-    )
+    assert ["only the target" in finding.reason for finding in plain.blockers()][:1] == [True] * (not case.is_portable)
     for inputs, expected in case.examples():
         for compilation in (sequential, plain)[: 1 + case.is_portable]:
             assert_close(interpret(compilation.program, inputs), expected, 2e-5)

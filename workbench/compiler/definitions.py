@@ -9,6 +9,7 @@ import numpy as np
 from workbench.compiler.ir.operations import TensorOperation
 from workbench.compiler.ir.roi_align import RoiAlign
 from workbench.compiler.ir.sequential import NonMaxSuppression, NonZero, Scatter
+from workbench.compiler.ir.suppress import Suppress
 from workbench.network.tensors import Array
 
 _COMBINED: dict[str | None, Callable[[Array, Array], Array]] = {
@@ -43,22 +44,32 @@ def _suppress(
     overlap: Array,
     least_score: Array | None = None,
 ) -> list[Array]:
-    first, second = boxes[..., :2], boxes[..., 2:]
     if operation.is_centered:
-        lows, highs = first - second / 2, first + second / 2
-    else:
-        lows, highs = np.minimum(first, second), np.maximum(first, second)
+        boxes = np.concatenate([boxes[..., :2] - boxes[..., 2:] / 2, boxes[..., :2] + boxes[..., 2:] / 2], -1)
     found = []
     for sample, kind in np.ndindex(scores.shape[:2]):
-        own, low, high = scores[sample, kind, : int(used)], lows[sample], highs[sample]
-        areas, kept = (high - low).prod(-1), list[int]()
-        for box in np.argsort(-own, kind="stable"):
-            shared = (np.minimum(high[kept], high[box]) - np.maximum(low[kept], low[box])).clip(0).prod(-1)
-            is_covered = (shared / (areas[kept] + areas[box] - shared) > overlap).any()
-            if len(kept) < most and not is_covered and (least_score is None or own[box] > least_score):
-                kept.append(box)
-        found += [(sample, kind, box) for box in kept]
+        own = scores[sample, kind, : int(used)]
+        kept = _survivors(boxes[sample], own, np.zeros(len(own)), overlap)[: max(0, int(most))]
+        found += [(sample, kind, box) for box in kept if least_score is None or own[box] > least_score]
     return _listed(operation, np.reshape(found, (-1, 3)))
+
+
+def _best_boxes(operation: Suppress, corners: Array, scores: Array, classes: Array, overlap: Array) -> list[Array]:
+    places = np.full(operation.output.shape, -1)
+    for row, *sample in zip(places, corners, scores, classes, strict=True):
+        kept = [box for box in _survivors(sample[0], sample[1], sample[2], overlap) if sample[1][box] > 0]
+        row[: len(kept)] = kept[: len(row)]
+    return [places]
+
+
+def _survivors(corners: Array, scores: Array, classes: Array, overlap: Array) -> list[int]:
+    low, high = np.minimum(corners[:, :2], corners[:, 2:]), np.maximum(corners[:, :2], corners[:, 2:])
+    areas, kept = (high - low).prod(-1), list[int]()
+    for box in np.argsort(-scores, kind="stable"):
+        shared = (np.minimum(high[kept], high[box]) - np.maximum(low[kept], low[box])).clip(0).prod(-1)
+        if not ((shared / (areas[kept] + areas[box] - shared) > overlap) & (classes[kept] == classes[box])).any():
+            kept.append(box)
+    return kept
 
 
 def _roi_align(operation: RoiAlign, x: Array, boxes: Array, images: Array) -> list[Array]:
@@ -88,4 +99,5 @@ DEFINITIONS: dict[type[TensorOperation], Callable[..., list[Array]]] = {
     NonZero: lambda operation, x: _listed(operation, np.flatnonzero(x)),
     RoiAlign: _roi_align,
     Scatter: _scatter,
+    Suppress: _best_boxes,
 }

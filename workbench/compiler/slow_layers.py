@@ -15,7 +15,7 @@ _LEAST_ITERATIONS, _LEAST_REUSE = 10**8, 32
 _ADVICE = {
     "Conv": "The kernels take float32 convolutions over one or two axes, with constant weights.",
     "Einsum": "Write it as a MatMul.",
-    "TopK": "It compares all pairs of elements. Only the target c selects.",
+    "TopK": "It compares all pairs of elements. Only the targets c and cudnn select.",
     **dict.fromkeys(
         ("ScatterElements", "ScatterND"), "It compares each update with each place, except on the target c."
     ),

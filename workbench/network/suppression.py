@@ -65,12 +65,19 @@ def suppressed_classes(model: ir.Model) -> tuple[int, bool] | None:
     return None
 
 
+def _producer(value: ir.Value | None) -> ir.Node | None:
+    """In 16 bits, a Cast widens what NonMaxSuppression reads."""
+    node = value.producer() if value else None
+    is_widening = node is not None and node.op_type == "Cast" and node.outputs[0].dtype == ir.DataType.FLOAT
+    return _producer(node.inputs[0]) if node is not None and is_widening else node
+
+
 def inlined_suppressions(graph: ir.Graph) -> Iterator[Suppression]:
     """They are found by their structure, so also in a network that was saved as plain ONNX."""
     for top in [node for node in graph if node.op_type == "TopK" and node.attributes.get_int("axis") == 1]:
         chain = [top]
         for op, index in _CHAIN:
-            source = value.producer() if (value := operand(chain[-1], index)) else None
+            source = _producer(operand(chain[-1], index))
             chain += [source] if source is not None and source.op_type == op else []
         if len(chain) <= len(_CHAIN) or len(chain[3].inputs) < 5 or chain[3].attributes.get_int("center_point_box"):
             continue

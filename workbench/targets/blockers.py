@@ -19,7 +19,7 @@ from workbench.network.reference.definitions import definition_of
 from workbench.network.shapes.inference import fix_batch, set_input_shape
 from workbench.repair.catalogue import REPLACEMENTS, entries_for
 from workbench.targets.backend import LayersRefused, load_backend
-from workbench.targets.legalization import legalize_quantization, legalize_sizes
+from workbench.targets.legalization import legalize_quantization
 from workbench.targets.spec import Blocked, Target
 
 # What an open size is taken to be, to tell the layers that wait for a size from those that no size would help.
@@ -74,7 +74,6 @@ class _Examined:
 
 def _legalized(model: ir.Model, target: Target) -> ir.Model:
     legalize_quantization(model := model.clone(), target)
-    legalize_sizes(model, target, only_to_check=True)
     return model
 
 

@@ -16,7 +16,7 @@ from workbench.precision.pipeline import Mix, write_mix
 from workbench.precision.settings import Calibration, ConversionReport, notes_on
 from workbench.targets.backend import MODEL_FILE, load_backend
 from workbench.targets.engine_spec import EngineSpec
-from workbench.targets.legalization import legalize_quantization, legalize_sizes
+from workbench.targets.legalization import legalize_quantization
 from workbench.targets.spec import BuildOutcome, Target
 
 
@@ -49,7 +49,6 @@ def build_engine(
 
     model = fold_at_batch(model, spec.batch)
     outputs = sized_outputs(signature.at_batch(spec.batch).outputs, model)
-    legalize_sizes(model, target)
     outcome = load_backend(target).build(model, spec, folder, reporter)
     notes = (*passes_left_out(model), *notes_on(written.kept), *outcome.notes)
     return outcome.changed(notes=notes, outputs=outputs), written

@@ -1,13 +1,11 @@
 """Rewrites that give a target the form that it takes, where that differs between targets and so cannot be an edit."""
 
 from collections.abc import Callable
-from functools import partial
 
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from workbench.network.passes.integer_to_qdq import integer_operators_to_qdq
-from workbench.network.passes.unroll_suppression import unroll_suppressions
 from workbench.network.shapes.inference import infer_shapes
 from workbench.precision.passes.symmetric_qdq import write_symmetric_qdq
 from workbench.precision.passes.unsigned_activations import store_activations_unsigned
@@ -19,12 +17,6 @@ def legalize_quantization(model: ir.Model, target: Target) -> None:
     is_symmetric = target.scheme is not None and target.scheme.activations == "int8"
     if is_symmetric or target.generates_code:
         _in_turn(model, integer_operators_to_qdq, write_symmetric_qdq if is_symmetric else store_activations_unsigned)
-
-
-def legalize_sizes(model: ir.Model, target: Target, *, only_to_check: bool = False) -> None:
-    """The bundle's own network is written before this, so its self-test compares the two forms."""
-    if target.generates_code:
-        _in_turn(model, partial(unroll_suppressions, first_step_only=only_to_check))
 
 
 def _in_turn(model: ir.Model, *passes: Callable[[ir.Model], None]) -> None:

@@ -8,10 +8,12 @@ from workbench.compiler.decompose.contractions import convolution, matrix_produc
 from workbench.compiler.decompose.recurrent import unrolled
 from workbench.compiler.decompose.roi_align import by_samples
 from workbench.compiler.decompose.sort import by_rank
+from workbench.compiler.decompose.suppress import by_steps
 from workbench.compiler.ir.builder import Scope, Unsupported
 from workbench.compiler.ir.expressions import call
 from workbench.compiler.ir.operations import Conv, Dequantize, MatMul, Norm, Quantize, Recurrent, Sort, TensorOperation
 from workbench.compiler.ir.roi_align import RoiAlign
+from workbench.compiler.ir.suppress import Suppress
 from workbench.compiler.ir.tensor import Tensor
 from workbench.compiler.lower.operators.normalization import moments, normalized
 from workbench.compiler.lower.operators.reductions import over
@@ -44,6 +46,7 @@ _DECOMPOSITIONS: dict[type[TensorOperation], Callable[[Any, Scope], list[Tensor]
     Recurrent: unrolled,
     RoiAlign: by_samples,
     Sort: by_rank,
+    Suppress: by_steps,
 }
 
 

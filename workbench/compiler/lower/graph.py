@@ -40,6 +40,7 @@ from workbench.compiler.lower.operators import (
     reductions,
     regions,
     resampling,
+    suppression,
     unpooling,
 )
 from workbench.compiler.lower.preparation import Preparer
@@ -64,6 +65,7 @@ RULES: dict[str, Rule] = {
     **reductions.RULES,
     **regions.RULES,
     **resampling.RULES,
+    **suppression.RULES,
     **unpooling.RULES,
 }
 _KNOWN = {*RULES, *OWN_OPERATORS, *sequences.OPERATORS}
@@ -98,6 +100,7 @@ def lower_graph(model: ir.Model, table: KernelTable | None = None) -> Compilatio
     result = Compilation(Program(held_as=dict(table.held_as)))
     preparer = Preparer(_KNOWN, keeps_loops=table.has_control_flow)
     preparer.prepare(model)
+    suppression.fuse_suppressions(model)
     _Lowering(model, Builder(result.program), result, table, preparer).walk()
     return result
 

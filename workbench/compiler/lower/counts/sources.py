@@ -23,7 +23,7 @@ from workbench.compiler.lower.operators.selection import gather
 def _room(site: Site, kind: type[TensorOperation], largest: int, row: Shape = ()) -> tuple[Tensor, ...]:
     layer = site.layer
     if not layer.table.has(kind):
-        raise Unsupported("The size of its output depends on the data, which only the target c takes.")
+        raise Unsupported("The size of its output depends on the data, which only the targets c and cudnn take.")
     shape = min(largest, layer.table.max_count or largest), *row
     return layer.builder.allocate(layer.names, shape, INT64), layer.builder.allocate(layer.names, (), INT64)
 

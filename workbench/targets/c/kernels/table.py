@@ -8,6 +8,7 @@ from workbench.compiler.ir.expressions import BFLOAT16, FLOAT16, FLOAT32
 from workbench.compiler.ir.operations import Attention, Conv, MatMul, Norm, Quantize, Recurrent, Sort
 from workbench.compiler.ir.roi_align import RoiAlign
 from workbench.compiler.ir.sequential import NonMaxSuppression, NonZero, Scatter
+from workbench.compiler.ir.suppress import Suppress
 from workbench.compiler.ir.tensor import Tensor
 from workbench.compiler.kernels import Kernel, KernelTable
 from workbench.targets.c.instructions import Cpu
@@ -28,6 +29,7 @@ def kernel_table(cpu: Cpu, max_count: int = 0) -> KernelTable:
             Kernel(Scatter, lambda _: True, scatter.emit),
             Kernel(NonZero, lambda _: True, counting.emit_non_zero),
             Kernel(NonMaxSuppression, lambda _: True, counting.emit_suppression),
+            Kernel(Suppress, lambda _: True, counting.emit_best_boxes),
             Kernel(RoiAlign, roi_align.accepts, partial(roi_align.emit, cpu)),
             Kernel(Quantize, lambda _: True, _quantize_in_memory_order),
         ],
