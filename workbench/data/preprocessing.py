@@ -27,6 +27,7 @@ ORIGINS: dict[Origin | None, str] = {
 }
 # These say how the files hold their pictures, and not what the network takes, so they are no part of a preset.
 DECODING = ("black_level", "white_level", "transparency")
+_NORMALIZING = ("order", "layout", "divisor", "mean", "deviation")
 _FLATTENING = {"on-white": "Put on white", "on-black": "Put on black", "as-picture": "Take the opacity as the picture"}
 
 
@@ -80,6 +81,16 @@ class Preprocessing(Record):
     @property
     def preset(self) -> str:
         return next((name for name in PRESETS if self.with_preset(name) == self), "custom")
+
+    @property
+    def normalization(self) -> "Preprocessing":
+        """Only the steps that follow the resizing, which an engine can do itself."""
+        return Preprocessing().changed(**{field: getattr(self, field) for field in _NORMALIZING})
+
+    @property
+    def for_bytes(self) -> "Preprocessing":
+        """The steps that are left to the caller of such an engine."""
+        return self.changed(**{field: getattr(Preprocessing(layout="hwc"), field) for field in _NORMALIZING})
 
     def with_preset(self, name: str) -> "Preprocessing":
         return preset_named(name).changed(**{field: getattr(self, field) for field in DECODING})

@@ -46,11 +46,18 @@ class EngineSpec(Record):
     machine: str = ""
     # Keeps no layer in float for accuracy's sake.
     plain: bool = False
+    # Takes pictures as uint8 in height × width × channels, and does the project's normalization itself.
+    byte_input: bool = Field(default=False, exclude_if=lambda takes_bytes: not takes_bytes)
 
     @property
     def as_requested(self) -> "EngineSpec":
         """The search for a budget may end in a wider precision than it starts from."""
         return self.changed(precision=self.budget.lowest) if self.budget else self
+
+    @property
+    def kind(self) -> tuple[str, str, int, bool]:
+        """Engines that differ in this are different engines, and one does not replace the other under its name."""
+        return self.target, self.precision, self.batch, self.byte_input
 
     @property
     def local_device(self) -> str:
@@ -59,7 +66,8 @@ class EngineSpec(Record):
 
     def is_comparable_to(self, other: "EngineSpec") -> bool:
         """Whether a difference between their times says something of their precisions."""
-        return (self.target, self.device, self.batch) == (other.target, other.device, other.batch)
+        mine, others = ((each.target, each.device, each.batch, each.byte_input) for each in (self, other))
+        return mine == others
 
     def options_as(self, model: type[R]) -> R:
         """The options, checked against the target's model of them."""

@@ -35,6 +35,7 @@ _FUNCTIONS: dict[str, list[Any]] = {
     "create_pipeline": [c_uint32],
     "record": [],
     "run": [c_void_p, c_void_p],
+    "run_batches": [c_size_t, c_void_p, c_void_p],
     "time_runs": [c_void_p, c_void_p, c_uint32, c_void_p],
     "time_steps": [c_uint32, c_uint32, c_uint32, c_uint32, c_void_p],
     "profile": [c_uint32, c_void_p],
@@ -173,6 +174,16 @@ class Engine:
         given, outputs = self._arrays(inputs)
         self._runtime.call("run", pointers(given), pointers(outputs))
         return {port["name"]: array for port, array in zip(self.description["outputs"], outputs, strict=True)}
+
+    def run_batches(self, inputs: Mapping[str, Array], count: int) -> dict[str, Array]:
+        """Each array has a further first axis of `count` batches. One is copied while another is computed."""
+        taken, made = (
+            [port | {"shape": [count, *port["shape"]]} for port in self.description[side]]
+            for side in ("inputs", "outputs")
+        )
+        given, outputs = checked_inputs(taken, inputs), empty_arrays(made)
+        self._runtime.call("run_batches", count, pointers(given), pointers(outputs))
+        return {port["name"]: array for port, array in zip(made, outputs, strict=True)}
 
     def time(self, inputs: Mapping[str, Array], runs: int) -> list[float]:
         """The milliseconds of each of `runs` runs on the device, without the copies."""

@@ -2,11 +2,13 @@
 
    STANDIN_LOADER is the real loader's path. STANDIN holds any of these words:
      gpu      the devices are discrete GPUs
+     copier   they have a second family of queues, for copies alone, whose work the first one does
      bare     they have only what Vulkan 1.1 promises, and no timestamps
      full     no memory can be allocated
      lost     the device is lost as soon as a shader has been dispatched
      none     there is no driver */
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -55,6 +57,29 @@ static VkResult EnumerateDeviceExtensionProperties(VkPhysicalDevice device, cons
 static void GetPhysicalDeviceQueueFamilyProperties(VkPhysicalDevice device, uint32_t *count, VkQueueFamilyProperties *found) {
   real_GetPhysicalDeviceQueueFamilyProperties(device, count, found);
   for (uint32_t n = 0; is("bare") && n < *count; ++n) found[n].timestampValidBits = 0;
+  if (is("copier")) found[(*count)++].queueFlags = VK_QUEUE_TRANSFER_BIT;
+}
+
+static VkResult CreateDevice(VkPhysicalDevice device, const VkDeviceCreateInfo *info, const void *allocator, VkDevice *made) {
+  VkDeviceCreateInfo own = *info;
+  if (is("copier")) own.queueCreateInfoCount = 1;
+  return real_CreateDevice(device, &own, allocator, made);
+}
+
+static void GetDeviceQueue(VkDevice device, uint32_t family, uint32_t index, VkQueue *queue) {
+  real_GetDeviceQueue(device, is("copier") ? 0 : family, index, queue);
+}
+
+static VkResult CreateCommandPool(VkDevice device, const VkCommandPoolCreateInfo *info, const void *allocator, VkCommandPool *made) {
+  VkCommandPoolCreateInfo own = *info;
+  if (is("copier")) own.queueFamilyIndex = 0;
+  return real_CreateCommandPool(device, &own, allocator, made);
+}
+
+static VkResult CreateBuffer(VkDevice device, const VkBufferCreateInfo *info, const void *allocator, VkBuffer *made) {
+  VkBufferCreateInfo own = *info;
+  if (is("copier") && own.sharingMode) puts("A buffer is for both queues."), own.sharingMode = 0;
+  return real_CreateBuffer(device, &own, allocator, made);
 }
 
 static VkResult AllocateMemory(VkDevice device, const VkMemoryAllocateInfo *info, const void *allocator, VkDeviceMemory *made) {
@@ -80,6 +105,7 @@ void *vkGetInstanceProcAddr(VkInstance instance, const char *wanted) {
 #define OWN(name) if (!strcmp(wanted, "vk" #name)) return real_##name = find(instance, wanted), (void *)name;
   OWN(GetPhysicalDeviceProperties) OWN(GetPhysicalDeviceProperties2) OWN(GetPhysicalDeviceFeatures2)
   OWN(EnumerateDeviceExtensionProperties) OWN(GetPhysicalDeviceQueueFamilyProperties) OWN(AllocateMemory)
-  OWN(CmdDispatch) OWN(QueueSubmit) OWN(CreateInstance)
+  OWN(CmdDispatch) OWN(QueueSubmit) OWN(CreateInstance) OWN(CreateDevice) OWN(GetDeviceQueue)
+  OWN(CreateCommandPool) OWN(CreateBuffer)
   return find(instance, wanted);
 }

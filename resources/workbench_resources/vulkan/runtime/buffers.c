@@ -5,14 +5,18 @@
 
 enum { TRANSFER_BYTES = 1 << 24 };
 
-wbvk_status wbvk_create_buffer(wbvk_engine *engine, wbvk_buffer *buffer, uint64_t size, int is_on_host) {
+wbvk_status wbvk_create_buffer(wbvk_engine *engine, wbvk_buffer *buffer, uint64_t size, wbvk_place place) {
+  const int is_on_host = place == WBVK_ON_HOST, is_shared = place == WBVK_FOR_BOTH_QUEUES;
+  const uint32_t families[] = {engine->family, engine->copying_family};
   const uint32_t mappable = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
   /* The best first. Reading memory that the host does not cache is many times slower. */
   const uint32_t wishes[] = {is_on_host ? mappable | VK_MEMORY_PROPERTY_HOST_CACHED_BIT : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,
                              is_on_host ? mappable : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT};
   const VkBufferCreateInfo info = {.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .size = buffer->size = size ? size : 4,
                                    .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
-                                            VK_BUFFER_USAGE_STORAGE_BUFFER_BIT};
+                                            VK_BUFFER_USAGE_STORAGE_BUFFER_BIT,
+                                   .sharingMode = is_shared ? VK_SHARING_MODE_CONCURRENT : 0,
+                                   .queueFamilyIndexCount = is_shared ? 2 : 0, .pQueueFamilyIndices = families};
   VkPhysicalDeviceMemoryProperties memory;
   VkMemoryRequirements needs;
   VkResult result = VK_ERROR_OUT_OF_DEVICE_MEMORY;
@@ -67,7 +71,7 @@ wbvk_status wbvk_transfer(wbvk_engine *engine, const wbvk_buffer *buffer, uint64
   wbvk_status status;
   if (offset > buffer->size || size > buffer->size - offset)
     return wbvk_fail(engine, WBVK_FAILED, "The copy reaches beyond its buffer.");
-  status = wbvk_create_buffer(engine, &staging, size < TRANSFER_BYTES ? size : TRANSFER_BYTES, 1);
+  status = wbvk_create_buffer(engine, &staging, size < TRANSFER_BYTES ? size : TRANSFER_BYTES, WBVK_ON_HOST);
   if (!status) status = transfer_through(engine, &staging, buffer, offset, given, wanted, size);
   wbvk_destroy_buffer(engine, &staging);
   return status;

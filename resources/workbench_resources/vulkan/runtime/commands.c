@@ -34,10 +34,14 @@ static wbvk_status or_lost(wbvk_engine *engine, VkResult result, const char *fun
   return wbvk_check(engine, result, function);
 }
 
-wbvk_status wbvk_submit(wbvk_engine *engine, VkCommandBuffer commands, VkFence fence) {
+wbvk_status wbvk_submit_to(wbvk_engine *engine, VkQueue queue, VkCommandBuffer commands, VkFence fence) {
   const VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = 1, .pCommandBuffers = &commands};
   if (engine->is_lost) return wbvk_check(engine, VK_ERROR_DEVICE_LOST, "");
-  return or_lost(engine, engine->vk.QueueSubmit(engine->queue, 1, &info, fence), "vkQueueSubmit");
+  return or_lost(engine, engine->vk.QueueSubmit(queue, 1, &info, fence), "vkQueueSubmit");
+}
+
+wbvk_status wbvk_submit(wbvk_engine *engine, VkCommandBuffer commands, VkFence fence) {
+  return wbvk_submit_to(engine, engine->queue, commands, fence);
 }
 
 wbvk_status wbvk_wait_for(wbvk_engine *engine, VkFence fence) {

@@ -378,13 +378,23 @@ wbvk_status wbvk_choose_device(wbvk_engine *engine, int index) {
   return check_needs(engine);
 }
 
+/* Whether it has a family of queues for copies alone. Only those of a discrete GPU work beside its shaders. */
+static int find_copying_family(wbvk_engine *engine) {
+  VkQueueFamilyProperties families[MOST_FAMILIES];
+  uint32_t count = MOST_FAMILIES, *family = &engine->copying_family;
+  engine->vk.GetPhysicalDeviceQueueFamilyProperties(engine->physical, &count, families);
+  while (*family < count && (families[*family].queueFlags & ~VK_QUEUE_SPARSE_BINDING_BIT) != VK_QUEUE_TRANSFER_BIT) ++*family;
+  return *family < count && engine->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+}
+
 wbvk_status wbvk_create_device(wbvk_engine *engine) {
   const float priority = 1;
-  const VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
-                                         .queueFamilyIndex = engine->family, .queueCount = 1,
-                                         .pQueuePriorities = &priority};
-  VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO, .queueCreateInfoCount = 1,
-                             .pQueueCreateInfos = &queue};
+  const int can_copy_apart = find_copying_family(engine);
+  const VkDeviceQueueCreateInfo queues[] = {
+      {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, NULL, 0, engine->family, 1, &priority},
+      {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, NULL, 0, engine->copying_family, 1, &priority}};
+  VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO, .queueCreateInfoCount = 1u + can_copy_apart,
+                             .pQueueCreateInfos = queues};
   VkDevice device;
   feature_set set;
   WBVK_TRY(find_features(engine, engine->physical, &set));
@@ -393,6 +403,7 @@ wbvk_status wbvk_create_device(wbvk_engine *engine) {
   info.ppEnabledExtensionNames = set.extensions;
   WBVK_CALL(CreateDevice, engine->physical, &info, NULL, &device);
   engine->vk.GetDeviceQueue(engine->device = device, engine->family, 0, &engine->queue);
+  if (can_copy_apart) engine->vk.GetDeviceQueue(device, engine->copying_family, 0, &engine->copying_queue);
   engine->has_budget = set.has_budget;
   return WBVK_OK;
 }

@@ -26,9 +26,9 @@ wbvk_status wbvk_load(wbvk_engine *engine, const void *weights, size_t size) {
 
   for (uint64_t n = 0; n < wbvk_port_count(header); ++n) staged += wbvk_staged_size(engine->plan.inputs[n]);
   size -= (size_t)header->weights_start;
-  WBVK_TRY(wbvk_create_buffer(engine, &engine->arena, header->arena_bytes, 0));
-  WBVK_TRY(wbvk_create_buffer(engine, &engine->weights, size, 0));
-  WBVK_TRY(wbvk_create_buffer(engine, &engine->staging, staged, 1));
+  WBVK_TRY(wbvk_create_buffer(engine, &engine->arena, header->arena_bytes, WBVK_ON_DEVICE));
+  WBVK_TRY(wbvk_create_buffer(engine, &engine->weights, size, WBVK_ON_DEVICE));
+  WBVK_TRY(wbvk_create_buffer(engine, &engine->staging, staged, WBVK_ON_HOST));
   WBVK_TRY(wbvk_transfer(engine, &engine->weights, 0, (const char *)weights + header->weights_start, NULL, size));
   WBVK_TRY(wbvk_begin(engine, engine->scratch));
   engine->vk.CmdFillBuffer(engine->scratch, engine->arena.buffer, 0, engine->arena.size, 0);
@@ -42,6 +42,8 @@ void wbvk_close(wbvk_engine *engine) {
   if (engine->device) {
     engine->vk.DeviceWaitIdle(engine->device);
     engine->vk.DestroyCommandPool(engine->device, engine->commands, NULL);
+    engine->vk.DestroyCommandPool(engine->device, engine->copying_commands, NULL);
+    for (int n = 0; n < 2; ++n) wbvk_destroy_slot(engine, &engine->slots[n]);
     engine->vk.DestroyDescriptorPool(engine->device, engine->descriptors, NULL);
     for (uint64_t n = 0; engine->compiled && n < engine->plan.header->pipelines; ++n) {
       engine->vk.DestroyPipeline(engine->device, engine->compiled[n].pipeline, NULL);

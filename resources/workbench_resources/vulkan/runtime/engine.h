@@ -57,6 +57,14 @@ typedef struct {
   VkFence fence;
 } wbvk_piece;
 
+/* The inputs and then the outputs of one of two batches that are under way at once. */
+typedef struct {
+  wbvk_buffer host, twin;
+  VkCommandBuffer upload, compute, download;
+  VkFence computed;
+  int is_ready;
+} wbvk_slot;
+
 struct wbvk_engine {
   char error[1024];
   struct {
@@ -70,6 +78,9 @@ struct wbvk_engine {
   uint32_t family, timestamp_bits;
   VkDevice device;
   VkQueue queue;
+  /* A queue for copies alone, where a discrete GPU has one. */
+  uint32_t copying_family;
+  VkQueue copying_queue;
   int is_lost, has_budget, keeps_instance;
 
   wbvk_plan plan;
@@ -78,11 +89,12 @@ struct wbvk_engine {
   wbvk_compiled *compiled;
   VkDescriptorPool descriptors;
   VkDescriptorSet *sets;
-  VkCommandPool commands;
+  VkCommandPool commands, copying_commands;
   /* The one that every run submits, and one for uploads and measurements. */
   VkCommandBuffer whole, scratch;
   wbvk_piece *pieces;
   size_t piece_count;
+  wbvk_slot slots[2];
   int is_recorded;
   VkFence fence;
   VkQueryPool timestamps;
@@ -110,7 +122,8 @@ static inline uint64_t wbvk_staged_size(wbvk_span port) { return (port.size + 25
 wbvk_status wbvk_check_weights(wbvk_engine *engine, const void *weights, size_t size);
 
 /* buffers.c */
-wbvk_status wbvk_create_buffer(wbvk_engine *engine, wbvk_buffer *buffer, uint64_t size, int is_on_host);
+typedef enum { WBVK_ON_DEVICE, WBVK_ON_HOST, WBVK_FOR_BOTH_QUEUES } wbvk_place;
+wbvk_status wbvk_create_buffer(wbvk_engine *engine, wbvk_buffer *buffer, uint64_t size, wbvk_place place);
 void wbvk_destroy_buffer(wbvk_engine *engine, const wbvk_buffer *buffer);
 /* Copies `given` into the buffer, or else the buffer into `wanted`. */
 wbvk_status wbvk_transfer(wbvk_engine *engine, const wbvk_buffer *buffer, uint64_t offset, const char *given, char *wanted,
@@ -120,6 +133,7 @@ wbvk_status wbvk_transfer(wbvk_engine *engine, const wbvk_buffer *buffer, uint64
 void wbvk_barrier(wbvk_engine *engine, VkCommandBuffer commands, uint32_t before, uint32_t after);
 wbvk_status wbvk_begin(wbvk_engine *engine, VkCommandBuffer commands);
 wbvk_status wbvk_submit(wbvk_engine *engine, VkCommandBuffer commands, VkFence fence);
+wbvk_status wbvk_submit_to(wbvk_engine *engine, VkQueue queue, VkCommandBuffer commands, VkFence fence);
 wbvk_status wbvk_wait_for(wbvk_engine *engine, VkFence fence);
 wbvk_status wbvk_end_scratch(wbvk_engine *engine);
 wbvk_status wbvk_run_scratch(wbvk_engine *engine);
@@ -127,6 +141,19 @@ wbvk_status wbvk_run_scratch(wbvk_engine *engine);
 /* pipelines.c */
 wbvk_status wbvk_bind_steps(wbvk_engine *engine);
 wbvk_status wbvk_record_steps(wbvk_engine *engine, VkCommandBuffer commands, uint32_t first, uint32_t end);
+
+/* run.c */
+/* Between a place in the arena and `staged` bytes into `buffer`. */
+void wbvk_record_copy(wbvk_engine *engine, VkCommandBuffer commands, VkBuffer buffer, int is_input, uint64_t staged,
+                      wbvk_span place);
+/* All the steps, after the copies of the inputs and before those of the outputs. */
+wbvk_status wbvk_record_network(wbvk_engine *engine, VkCommandBuffer commands);
+void wbvk_copy_on_host(wbvk_engine *engine, char *to, const char *from, uint64_t size);
+/* `staged` is where the port after the network's outputs lies. */
+wbvk_status wbvk_check_fault(wbvk_engine *engine, const char *staged);
+
+/* overlap.c */
+void wbvk_destroy_slot(wbvk_engine *engine, wbvk_slot *slot);
 
 /* device.c */
 wbvk_status wbvk_fail(wbvk_engine *engine, wbvk_status status, const char *format, ...);

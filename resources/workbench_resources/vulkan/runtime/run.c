@@ -16,10 +16,18 @@ enum { LEAST_PIECE_BYTES = 1 << 20, MOST_PIECES = 8, COPYING_THREADS = 4, COPIED
 
 static int is_large(wbvk_span port) { return port.size >= 2 * LEAST_PIECE_BYTES; }
 
-static void record_copy(wbvk_engine *engine, VkCommandBuffer commands, int is_input, uint64_t staged, wbvk_span place) {
+void wbvk_record_copy(wbvk_engine *engine, VkCommandBuffer commands, VkBuffer buffer, int is_input, uint64_t staged,
+                      wbvk_span place) {
   const VkBufferCopy region = {is_input ? staged : place.offset, is_input ? place.offset : staged, place.size};
-  const VkBuffer host = engine->staging.buffer, device = engine->arena.buffer;
-  engine->vk.CmdCopyBuffer(commands, is_input ? host : device, is_input ? device : host, 1, &region);
+  const VkBuffer arena = engine->arena.buffer;
+  if (place.size) engine->vk.CmdCopyBuffer(commands, is_input ? buffer : arena, is_input ? arena : buffer, 1, &region);
+}
+
+wbvk_status wbvk_record_network(wbvk_engine *engine, VkCommandBuffer commands) {
+  wbvk_barrier(engine, commands, WBVK_SHADERS | WBVK_COPIES, WBVK_SHADERS | WBVK_COPIES);
+  WBVK_TRY(wbvk_record_steps(engine, commands, 0, (uint32_t)engine->plan.header->steps));
+  wbvk_barrier(engine, commands, WBVK_SHADERS, WBVK_COPIES);
+  return WBVK_OK;
 }
 
 static wbvk_status record_pieces(wbvk_engine *engine, uint64_t port, uint64_t staged) {
@@ -36,7 +44,7 @@ static wbvk_status record_pieces(wbvk_engine *engine, uint64_t port, uint64_t st
     if (!is_input) WBVK_CALL(CreateFence, engine->device, &fence, NULL, &piece->fence);
     WBVK_CALL(AllocateCommandBuffers, engine->device, &one, &piece->commands);
     WBVK_TRY(wbvk_begin(engine, piece->commands));
-    record_copy(engine, piece->commands, is_input, staged + start, place);
+    wbvk_record_copy(engine, piece->commands, engine->staging.buffer, is_input, staged + start, place);
     if (!is_input) wbvk_barrier(engine, piece->commands, WBVK_COPIES, WBVK_HOST);
     WBVK_CALL(EndCommandBuffer, piece->commands);
   }
@@ -49,8 +57,9 @@ static wbvk_status record_ports(wbvk_engine *engine, uint64_t first, uint64_t en
   for (const wbvk_span *ports = engine->plan.inputs; first < end; *staged += wbvk_staged_size(ports[first++])) {
     if (is_large(ports[first]))
       WBVK_TRY(record_pieces(engine, first, *staged));
-    else if (ports[first].size)
-      record_copy(engine, engine->whole, first < engine->plan.header->inputs, *staged, ports[first]);
+    else
+      wbvk_record_copy(engine, engine->whole, engine->staging.buffer, first < engine->plan.header->inputs, *staged,
+                       ports[first]);
   }
   return WBVK_OK;
 }
@@ -62,9 +71,7 @@ wbvk_status wbvk_record(wbvk_engine *engine) {
   if (!engine->pieces) return wbvk_check(engine, VK_ERROR_OUT_OF_HOST_MEMORY, "the copies");
   WBVK_TRY(wbvk_begin(engine, engine->whole));
   WBVK_TRY(record_ports(engine, 0, header->inputs, &staged));
-  wbvk_barrier(engine, engine->whole, WBVK_SHADERS | WBVK_COPIES, WBVK_SHADERS | WBVK_COPIES);
-  WBVK_TRY(wbvk_record_steps(engine, engine->whole, 0, (uint32_t)header->steps));
-  wbvk_barrier(engine, engine->whole, WBVK_SHADERS, WBVK_COPIES);
+  WBVK_TRY(wbvk_record_network(engine, engine->whole));
   WBVK_TRY(record_ports(engine, header->inputs, wbvk_port_count(header), &staged));
   wbvk_barrier(engine, engine->whole, WBVK_COPIES, WBVK_HOST);
   WBVK_CALL(EndCommandBuffer, engine->whole);
@@ -84,19 +91,29 @@ static void copy_part(const void *job, int part) {
   memcpy(copy->to + start, copy->from + start, left < COPIED_PART_BYTES ? left : COPIED_PART_BYTES);
 }
 
-static void copy_with_threads(wbvk_engine *engine, char *to, const char *from, uint64_t size) {
+void wbvk_copy_on_host(wbvk_engine *engine, char *to, const char *from, uint64_t size) {
   const host_copy copy = {to, from, (size_t)size};
-  wb_workers_spread(engine->workers, copy_part, &copy, (int)((size + COPIED_PART_BYTES - 1) / COPIED_PART_BYTES));
+  if (engine->workers && size > COPIED_PART_BYTES)
+    wb_workers_spread(engine->workers, copy_part, &copy, (int)((size + COPIED_PART_BYTES - 1) / COPIED_PART_BYTES));
+  else
+    memcpy(to, from, (size_t)size);
+}
+
+wbvk_status wbvk_check_fault(wbvk_engine *engine, const char *staged) {
+  const wbvk_plan *plan = &engine->plan;
+  uint64_t fault = 0;
+  if (plan->header->faults) memcpy(&fault, staged, sizeof fault);
+  if (fault > plan->header->faults) return wbvk_fail(engine, WBVK_FAILED, "The device has given a wrong result.");
+  return fault ? wbvk_fail(engine, WBVK_BAD_INDEX, "%s", plan->data + plan->faults[fault - 1].offset) : WBVK_OK;
 }
 
 wbvk_status wbvk_run(wbvk_engine *engine, const void *const *inputs, void *const *outputs) {
   const wbvk_plan *plan = &engine->plan;
   const wbvk_piece *piece = engine->pieces, *end;
   char *staged = engine->staging.mapped;
-  uint64_t fault = 0;
   if (!engine->is_recorded) return wbvk_fail(engine, WBVK_FAILED, "The engine has not been loaded.");
   for (end = piece + engine->piece_count; piece < end && piece->port < plan->header->inputs; ++piece) {
-    copy_with_threads(engine, piece->staged, (const char *)inputs[piece->port] + piece->start, piece->size);
+    wbvk_copy_on_host(engine, piece->staged, (const char *)inputs[piece->port] + piece->start, piece->size);
     WBVK_TRY(wbvk_submit(engine, piece->commands, 0));
   }
   for (uint64_t n = 0; n < plan->header->inputs; staged += wbvk_staged_size(plan->inputs[n++]))
@@ -109,9 +126,7 @@ wbvk_status wbvk_run(wbvk_engine *engine, const void *const *inputs, void *const
     if (!is_large(plan->outputs[n])) memcpy(outputs[n], staged, (size_t)plan->outputs[n].size);
   for (; piece < end; ++piece) {
     WBVK_TRY(wbvk_wait_for(engine, piece->fence));
-    copy_with_threads(engine, (char *)outputs[piece->port - plan->header->inputs] + piece->start, piece->staged, piece->size);
+    wbvk_copy_on_host(engine, (char *)outputs[piece->port - plan->header->inputs] + piece->start, piece->staged, piece->size);
   }
-  if (plan->header->faults) memcpy(&fault, staged, sizeof fault);
-  if (fault > plan->header->faults) return wbvk_fail(engine, WBVK_FAILED, "The device has given a wrong result.");
-  return fault ? wbvk_fail(engine, WBVK_BAD_INDEX, "%s", plan->data + plan->faults[fault - 1].offset) : WBVK_OK;
+  return wbvk_check_fault(engine, staged);
 }

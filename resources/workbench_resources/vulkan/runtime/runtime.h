@@ -49,6 +49,9 @@ WBVK_API wbvk_status wbvk_load(wbvk_engine *engine, const void *weights, size_t 
 WBVK_API wbvk_status wbvk_record(wbvk_engine *engine);
 /* Runs one batch from host memory to host memory, and waits for it. */
 WBVK_API wbvk_status wbvk_run(wbvk_engine *engine, const void *const *inputs, void *const *outputs);
+/* Runs `count` batches that follow one another in each array, and copies one while it computes another. The first call
+   sets memory aside for the inputs and outputs of two. It stops at the first batch that fails. */
+WBVK_API wbvk_status wbvk_run_batches(wbvk_engine *engine, size_t count, const void *const *inputs, void *const *outputs);
 
 /* Before `wbvk_record`, threads may compile different pipelines side by side. It gives a VkResult. */
 WBVK_API int wbvk_create_pipeline(wbvk_engine *engine, uint32_t pipeline);
