@@ -7,8 +7,9 @@ start as zeros. Where there are several `streams`, the first axis counts them. `
 from __future__ import annotations
 
 import operator
+import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,10 @@ Arrays = dict[str, NDArray[Any]]
 TIMED_POSITIONS = 64
 
 
-def checked_stream(state: Mapping[str, Any], stream: int | None) -> int | None:
+def checked_stream(state: Mapping[str, Any] | None, stream: int | None) -> int | None:
     """None stands for all of them."""
+    if not state:
+        raise ValueError("The engine keeps no state, so there is nothing to reset.")
     streams = state["streams"]
     if stream is not None and not (hasattr(stream, "__index__") and 0 <= operator.index(stream) < streams):
         raise ValueError(f"The engine has no stream {stream!r}. It has {streams}, which are numbered from 0.")
@@ -74,3 +77,33 @@ def time_sequences(engine: Any, inputs: Arrays, runs: int) -> list[float]:
         engine.run(inputs)
         times.append((time.perf_counter() - start) * 1000)
     return times
+
+
+class HostState:
+    """The state of an engine that takes and gives it as arrays. A step that fails leaves it as it was."""
+
+    def __init__(self, state: Mapping[str, Any]) -> None:
+        self._state, self._lock = state, threading.Lock()
+        self.arrays: Arrays = {}
+        self.length = 0  # Of the cache.
+        self.reset()
+
+    def step(self, run: Callable[[Arrays], Arrays], inputs: Arrays) -> Arrays:
+        """One step's outputs are the next one's inputs, with no copy."""
+        with self._lock:
+            length = length_after(self._state, self.length, inputs)
+            outputs = run({**inputs, **self.arrays})
+            for tensor in self._state["tensors"]:
+                check_shape(tensor, outputs[tensor["output"]].shape, length)
+            self.arrays = {tensor["input"]: outputs.pop(tensor["output"]) for tensor in self._state["tensors"]}
+            self.length = length
+            return outputs
+
+    def reset(self, stream: int | None = None) -> None:
+        with self._lock:
+            if (stream := checked_stream(self._state, stream)) is not None:
+                for array in self.arrays.values():
+                    array[stream] = 0
+                return
+            self.arrays = {each["input"]: np.zeros(each["shape"], each["dtype"]) for each in self._state["tensors"]}
+            self.length = 0

@@ -4,7 +4,7 @@ A few cases are run from each distribution of `synthetic_inputs.py`, until one m
 leave a network for pixels of 0 to 255 near its bias, so 128 ± 48 is taken. One that takes pictures gets pictures.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
@@ -16,7 +16,7 @@ from PIL import Image
 from workbench.bundle.synthetic_inputs import Distribution, distribution_of_data, distributions_without_data, picture
 from workbench.data.images import ImageInput
 from workbench.data.samples import RandomSamples
-from workbench.network.graph import signature_of
+from workbench.network.graph import signature_of, state_of
 from workbench.network.reference.evaluator import CannotEvaluate
 from workbench.network.tensors import Arrays
 
@@ -76,9 +76,10 @@ class CaseMaker:
         ]
         tried = max(1, min(_TRIED_CASES, _USUAL_VALUES // max(1, sum(map(prod, shapes.values())))))
         best, most = distributions[0], -1.0
+        hidden = state.names if (state := state_of(self.model)) else set()
         for distribution in distributions:
             cases = list(self._drawn(distribution, shapes, tried))
-            if cases and (found := _variety(cases)) > 1.5 * most:
+            if cases and (found := _variety(cases, hidden)) > 1.5 * most:
                 best, most = distribution, found
             # The data's own range is where the engine was checked, and where int8 and fp16 hold their values.
             if most >= (_VARIED_WITH_DATA if self.data and distribution is distributions[0] else _VARIED):
@@ -120,12 +121,12 @@ class CaseMaker:
         return Case(inputs, self.evaluate(inputs), (pictures[0], fitted[0]))
 
 
-def _variety(cases: list[Case]) -> float:
+def _variety(cases: list[Case], hidden: Container[str]) -> float:
     """The share of the outputs' values that differ in their first digits, or 0 if most cases are not finite."""
     finite, shares = [case for case in cases if case.is_finite], []
     if 2 * len(finite) < len(cases):
         return 0
-    for name in finite[0].outputs:
+    for name in (name for name in finite[0].outputs if name not in hidden):
         values = np.concatenate([case.outputs[name].ravel() for case in finite])
         values = np.random.default_rng(0).choice(values, min(len(values), _TRIED_VALUES), replace=False)
         if values.dtype.kind == "f":

@@ -10,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from workbench.bundle.tolerances import TOLERANCE, Tolerances
-from workbench.network.graph import is_random, name_of, outer_operands, subgraphs_of
+from workbench.network.graph import is_random, name_of, outer_operands, state_of, subgraphs_of
 from workbench.network.tensors import Array
 from workbench.network.traversal import reachable
 
@@ -25,7 +25,10 @@ _FEWEST_CHOICES = 100
 def random_outputs(model: ir.Model) -> set[str]:
     """Those that follow a random operator. No two runtimes draw the same numbers."""
     drawing = {node for node in model.graph if is_random(node)}
-    return {name_of(value) for value in model.graph.outputs if drawing & _layers_before([value])}
+    found = {name_of(value) for value in model.graph.outputs if drawing & _layers_before([value])}
+    if (state := state_of(model)) and found & state.names:  # From there it can reach any output.
+        return set(map(name_of, model.graph.outputs)) - state.names
+    return found
 
 
 def why_not_checked(model: ir.Model, expected: Mapping[str, Array], limits: Mapping[str, Tolerances]) -> str:
@@ -33,11 +36,12 @@ def why_not_checked(model: ir.Model, expected: Mapping[str, Array], limits: Mapp
     if drawn := sorted(random_outputs(model)):
         return f"The network draws random numbers for '{drawn[0]}', so no test can compare that output."
     inputs, reasons = set(model.graph.inputs), {}
-    for value in model.graph.outputs:
+    shown = [value for value in model.graph.outputs if value.name in expected]
+    for value in shown:
         reads = (operand for node in _layers_before([value]) for operand in outer_operands(node))
         if not inputs.isdisjoint(reads):
             reasons[value] = _why_blind(name_of(value), expected[name_of(value)], limits[name_of(value)])
-    covered = _layers_before(value for value in model.graph.outputs if not reasons.get(value))
+    covered = _layers_before(value for value in shown if not reasons.get(value))
     for value, reason in reasons.items():
         if reason and any(map(_has_weights, _layers_before([value]) - covered)):
             return reason

@@ -26,7 +26,7 @@ from workbench.targets.backend import MODEL_FILE, load_backend
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.ort_cpu.spec import TARGET as ORT_CPU
 from workbench.targets.registry import target_named
-from workbench_resources import label
+from workbench_resources import label, state
 
 # The steps of each form, which each give their section of the README. Unused code goes once the form has added its
 # own, and before it lists or copies the bundle's files.
@@ -97,7 +97,7 @@ def write_folder(
     packages = ("numpy", *for_images, *needs.python_packages)
     requires = Requirements(python_packages=packages, system=needs.system, machine=needs.machine)
     (bundle / "requirements.txt").write_text("\n".join(packages) + "\n", "utf-8", newline="\n")
-    for script in (*FILES.glob("[!_]*.py"), Path(label.__file__)):
+    for script in (*FILES.glob("[!_]*.py"), Path(label.__file__), Path(state.__file__)):
         shutil.copyfile(script, bundle / script.name)
     library = needs.library
     if library is None and facts.form in LIBRARY_FORMS:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from workbench.base.records import Record
 from workbench.base.stored_formats import Format, only_adds_fields
@@ -13,6 +13,7 @@ from workbench.data.preprocessing import Preprocessing
 from workbench.measure.judging import Answers
 from workbench.measure.quality import Quality
 from workbench.measure.results import Accuracy, Latency
+from workbench.network.state import State
 from workbench.network.tensors import TensorInfo
 from workbench.precision.formats import Precision
 from workbench.repair.edits import Edit, Evidence
@@ -52,6 +53,8 @@ class EngineFacts(Record):
     outputs: tuple[TensorInfo, ...]
     # Whether the first axis of every input and output counts samples.
     batched: bool
+    # What the engine keeps between steps. Those tensors are not among the inputs and outputs.
+    state: State | None = Field(default=None, exclude_if=lambda state: state is None)
     preprocessing: Preprocessing | None
     edits: tuple[ProvedEdit, ...]
     # The network against the outputs that were recorded where it was trained.

@@ -20,12 +20,15 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from workbench.bundle.sequences import runner_after
 from workbench.network.editor import GraphEditor
 from workbench.network.graph import constant_of, name_of, outer_operands, signature_of, subgraphs_of
 from workbench.network.reference.evaluator import CannotEvaluate
+from workbench.network.reference.stepping import Stepper
 from workbench.network.tensors import Array, Arrays
 from workbench.precision.emulation import Emulator
 from workbench.precision.retype import HALF_TYPES, retype_all
+from workbench_resources.bundle.checking import GOES_ON
 
 _PAIRS, _WIDE_RUNS, _WIDE_GAIN = 4, 8, 8.0
 # In units of a quantizer's scale. On a CPU only values very near a tie go the other way. A GPU's runtime may compute
@@ -97,11 +100,18 @@ class Deviations:
 
 
 def deviations(
-    model: ir.Model, inputs: Sequence[Arrays], expected: Sequence[Arrays], hardware: Hardware
+    model: ir.Model,
+    inputs: Sequence[Arrays],
+    expected: Sequence[Arrays],
+    hardware: Hardware,
+    resets: Sequence[int] = (),
 ) -> dict[str, Deviations]:
-    """By output. `expected` are the reference's outputs for `inputs`."""
+    """By output. `expected` are the reference's outputs for `inputs`.
+
+    With state, each noisy run keeps its own through the `resets`, so that its noise adds up as an engine's does.
+    """
     retype_all(model := model.clone(), ir.DataType.DOUBLE, ir.DataType.FLOAT)  # The runtime has few kernels for double.
-    noisy = _NoisyNetwork(model, hardware)
+    signature, noisy = signature_of(model), _NoisyNetwork(model, hardware)
     shapes = {name: (len(expected), *array.shape) for name, array in expected[0].items()}
     typical = {name: np.zeros((_PAIRS, *shape), np.float32) for name, shape in shapes.items()}
     widest = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
@@ -109,11 +119,13 @@ def deviations(
     emulator, generator = Emulator(noisy.model), np.random.default_rng(0)
 
     def run(gains: Sequence[float], dither: float, into: Arrays) -> None:
+        steppers = [Stepper(signature, emulator.run) for _ in gains]
         for case, (given, known) in enumerate(zip(inputs, expected, strict=True)):
             drawn = generator.uniform(-1, 1, _POOL)
-            for gain in gains:
+            for gain, stepper in zip(gains, steppers, strict=True):
                 with suppress(CannotEvaluate):  # An index has left its range, which it does in no working engine.
-                    found = emulator.run(given | noisy.controls(drawn, gain, dither))
+                    step = runner_after(stepper, resets[case] if resets else GOES_ON)
+                    found = step(given | noisy.controls(drawn, gain, dither))
                     for name, moved in into.items():
                         moved[case] = np.maximum(moved[case], _distance(found[name], known[name]))
 

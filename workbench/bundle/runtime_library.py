@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -52,4 +53,4 @@ def add_runtime_library(bundle: Path, facts: EngineFacts, tolerance: float) -> L
     data = tuple(path.name for pattern in (f"{network}*", PLAN_FILE) for path in sorted(bundle.glob(pattern)))
     on_gpu = target_named(facts.target).device_kind.is_gpu
     session = Session(facts.package, adapter, facts.inputs, facts.outputs, settings(stored), on_gpu, data, checked=data)
-    return write_library(bundle, session, tolerance)
+    return write_library(bundle, replace(session, state=stored.get("state")), tolerance)

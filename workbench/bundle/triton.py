@@ -99,12 +99,14 @@ def _config(draft: Draft) -> Config:
     # Triton cuts a batch's outputs by rows, which it cannot do where those count the things found.
     has_rows = all(tensor.shape and tensor.shape[0] == facts.batch for tensor in facts.outputs)
     config = Config("python", draft.requires.machine.gpu, facts.batch if facts.batched and has_rows else 0)
+    if facts.state:  # An instance holds one sequence, and a request is one step of all its streams.
+        config = replace(config, max_batch=0)
     has_scalars = any(tensor.shape == () for tensor in (*facts.inputs, *facts.outputs))
     has_doubles = any(tensor.dtype == "float64" for tensor in (*facts.inputs, *facts.outputs))
     ranges = stored.get("shapes", {})  # The smallest, the usual and the largest, of an engine that takes several.
     varying = {axis for low, _, high in ranges.values() for axis in range(len(low)) if low[axis] != high[axis]}
     varies_within = bool(varying - ({0} if facts.batched else set()))
-    backend = target_named(facts.target).triton_backend
+    backend = "python" if facts.state else target_named(facts.target).triton_backend
     # TensorRT renames an input that is also an output.
     passes_through = not {tensor.name for tensor in facts.inputs}.isdisjoint(tensor.name for tensor in facts.outputs)
     fits_tensorrt = PLAN_FILE in draft.files and not (has_scalars or has_doubles or varies_within or passes_through)

@@ -4,7 +4,7 @@ Targets and forms copy whole folders of kernels and scripts. What stays is what 
 points, through `#include`, the files that CMake names, Python's relative imports and `run.py`'s `own_module`.
 
 Python has no `#if`, so a script marks an import that only some networks come to with `# Only for: boxes`. The word is
-the kind of the network's answers, or `pictures` for one that takes them.
+the kind of the network's answers, `pictures` for one that takes them, or `state` for one that keeps any.
 """
 
 import ast
@@ -23,7 +23,8 @@ _ONLY_FOR = re.compile(r"# Only for: (\w+)$")
 
 def remove_unused(draft: Draft) -> str:
     """As the other steps of a form, it gives its section of the README, which is empty."""
-    remove_unreached(draft.folder, {draft.answers.kind, *["pictures"] * bool(draft.facts.preprocessing)})
+    state = ["state"] * bool(draft.facts.state)
+    remove_unreached(draft.folder, {draft.answers.kind, *["pictures"] * bool(draft.facts.preprocessing), *state})
     return ""
 
 

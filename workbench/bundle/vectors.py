@@ -1,6 +1,6 @@
 """A bundle's test vectors. No engine is its own judge: the expected outputs are the reference's for `model.onnx`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import ceil, prod
@@ -15,6 +15,7 @@ from workbench.bundle.cases import MOST_VALUES, TIME_STEPS, Case, CaseMaker, sam
 from workbench.bundle.coverage import random_outputs, why_not_checked
 from workbench.bundle.manifest import EngineFacts, SelfTest
 from workbench.bundle.rounding_noise import Hardware, deviations
+from workbench.bundle.sequences import FEWEST_STEPS, resets_for, stepped
 from workbench.bundle.synthetic_inputs import distributions_within_quantizers
 from workbench.bundle.tolerances import TOLERANCE, Tolerances, tolerances_of, uncompared
 from workbench.data.images import ImageInput
@@ -23,6 +24,7 @@ from workbench.network.graph import is_random, signature_of
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.reference.evaluator import CannotEvaluate, Reference
 from workbench.network.reference.exact_fourier import transform_in_double
+from workbench.network.reference.stepping import Stepper
 from workbench.network.reference.synthetic_inputs import mark_settings
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array, Arrays
@@ -31,7 +33,7 @@ from workbench.precision.retype import retype_all
 from workbench.repair.recording import Recording
 from workbench.targets.backend import MODEL_FILE
 from workbench.targets.registry import target_named
-from workbench_resources.bundle.checking import NOT_CHECKED_FILE, PICTURE_FILE
+from workbench_resources.bundle.checking import NOT_CHECKED_FILE, PICTURE_FILE, RESETS_FILE
 
 _MOST_OWN_CASES, _SAMPLES_FOR_STATISTICS = 8, 128
 
@@ -57,7 +59,7 @@ def write_vectors(bundle: Path, sources: VectorSources, facts: EngineFacts, *, t
     mark_settings(model := read_onnx(bundle / MODEL_FILE))
     if target_named(facts.target).generates_code:
         transform_in_double(model)
-    signature = signature_of(model)
+    signature = signature_of(model).for_steps
     for kind, tensors in (("input", signature.inputs), ("output", signature.outputs)):
         for tensor in (tensor for tensor in tensors if tensor.dtype in ("object", "str", "string")):
             raise InputError(f"The {kind} '{tensor.name}' is not a tensor of numbers, which a bundle needs.")
@@ -70,7 +72,7 @@ def write_vectors(bundle: Path, sources: VectorSources, facts: EngineFacts, *, t
         others = (replace(maker, distribution=each) for each in distributions_within_quantizers(model))
         tries = (_choose_cases(other, sources, facts, takes_any_length) for other in others)
         chosen = next((each for each in tries if not each.not_checked), chosen)
-    cases, recorded, own, rows, inputs, expected, limits, not_checked = chosen
+    cases, recorded, own, rows, inputs, expected, limits, not_checked, resets = chosen
     # Below fp32, an engine is meant to differ from the trained network by as much as its grade says.
     recording = sources.recording if not FORMATS[facts.precision].is_lower else None
     for number, (_, known) in enumerate(recorded if recording else ()):
@@ -88,6 +90,8 @@ def write_vectors(bundle: Path, sources: VectorSources, facts: EngineFacts, *, t
         _save(folder / f"output_{number}.npy", whole(expected[name]), name)
         _save(folder / f"allowed_{number}.npy", whole(limits[name].allowed), name)
         _save(folder / f"typical_{number}.npy", limits[name].typical, name)
+    if resets is not None:
+        np.save(folder / RESETS_FILE, np.array(resets, np.int32))
     if not_checked:
         (folder / NOT_CHECKED_FILE).write_text(f"{not_checked}\n", "utf-8", errors="replace", newline="\n")
     picture_case = next((number for number, case in enumerate(cases) if case.pictures), None)
@@ -116,10 +120,13 @@ class _Chosen(NamedTuple):
     expected: Arrays
     limits: dict[str, Tolerances]
     not_checked: str
+    resets: list[int] | None = None
 
 
 def _choose_cases(maker: CaseMaker, sources: VectorSources, facts: EngineFacts, takes_any_length: bool) -> _Chosen:
     model, signature = maker.model, signature_of(maker.model)
+    if signature.state:
+        return _choose_steps(maker, sources, facts)
     made_up, rows = _made_up_cases(maker, signature, facts.batch, takes_any_length)
     recorded, own = _own_cases(maker, sources, made_up[0], rows) if sources.with_samples else ([], [])
     cases = [case for case, _ in recorded] + own + made_up
@@ -134,12 +141,41 @@ def _choose_cases(maker: CaseMaker, sources: VectorSources, facts: EngineFacts, 
     return _Chosen(cases, recorded, own, rows, inputs, expected, limits, why_not_checked(model, expected, limits))
 
 
+def _choose_steps(maker: CaseMaker, sources: VectorSources, facts: EngineFacts) -> _Chosen:
+    model, signature = maker.model, signature_of(maker.model).for_steps
+    assert facts.state is not None
+    shapes = {tensor.name: tensor.sized(facts.batch) for tensor in signature.inputs}
+    (first,) = maker.cases(shapes, 1)
+    values = max(
+        1,
+        *(
+            sum(x.size for name, x in side.items() if name not in facts.state.names)
+            for side in (first.inputs, first.outputs)
+        ),
+    )
+    made_up = maker.cases(shapes, max(FEWEST_STEPS, sample_count(model, values)))
+    own = _own_cases(maker, replace(sources, recording=None), first, facts.batch)[1] if sources.with_samples else []
+    steps = [case.inputs for case in (*own, *made_up)]
+    resets = resets_for(facts.state, steps)
+    outputs = stepped(Stepper(signature, maker.evaluate), steps, resets)
+    cases = [replace(case, outputs=found) for case, found in zip((*own, *made_up), outputs, strict=True)]
+    if any(array.shape != cases[0].outputs[name].shape for case in cases for name, array in case.outputs.items()):
+        raise InputError(
+            "An output changes its size from step to step, so a self-test cannot hold a sequence of it.",
+            "Cut the network to outputs of one size, or tie that output as a cache without showing it.",
+        )
+    inputs, expected = _stacked(steps), _stacked([case.outputs for case in cases])
+    limits = _limits(model, cases, expected, facts, facts.batch if signature.is_batched else None, resets)
+    not_checked = why_not_checked(model, expected, limits)
+    return _Chosen(cases, [], own, facts.batch, inputs, expected, limits, not_checked, resets)
+
+
 def reference_for(model: ir.Model) -> Callable[[Arrays], Arrays]:
     """ONNX Runtime has few kernels for bf16 and double. Where it lacks one, the same weights run in fp32."""
     rare = {value.dtype for node in model.graph for value in node.outputs} & {ir.DataType.BFLOAT16, ir.DataType.DOUBLE}
     if rare:
         with suppress(CannotEvaluate):  # Some kernels refuse their type only when they run.
-            (reference := Reference(model)).run(signature_of(model).synthetic_inputs(1))
+            (reference := Reference(model)).run(signature_of(model).for_steps.synthetic_inputs(1))
             return reference.run
         model = model.clone()
     for dtype in sorted(filter(None, rare)):
@@ -218,13 +254,18 @@ def _own_cases(
 
 
 def _limits(
-    model: ir.Model, cases: list[Case], expected: Arrays, facts: EngineFacts, rows: int | None
+    model: ir.Model,
+    cases: list[Case],
+    expected: Arrays,
+    facts: EngineFacts,
+    rows: int | None,
+    resets: Sequence[int] = (),
 ) -> dict[str, Tolerances]:
     hardware = Hardware(target_named(facts.target).device_kind.is_gpu, facts.precision == "tf32")
     drawn = random_outputs(model)
     if drawn == set(expected):
         return {name: uncompared(array) for name, array in expected.items()}
-    found = deviations(model, [case.inputs for case in cases], [case.outputs for case in cases], hardware)
+    found = deviations(model, [case.inputs for case in cases], [case.outputs for case in cases], hardware, resets)
     return {
         name: uncompared(array)
         if name in drawn

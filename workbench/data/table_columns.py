@@ -26,8 +26,8 @@ from workbench.data.questions import Choice, Question
 
 _ENDING = r"( ?(s|ms|us|ns|sec|seconds|id|idx|index|no|nr|num|number|count|stamp|steps?))*( ?[(\[].*)?"
 _BOOKKEEPING = re.compile(
-    r"#|unnamed.*|(row|index|idx|sample|step|episode|sequence|epoch|iteration|frame|trial|(sim |elapsed )?time|date|datetime|"
-    rf"rewards?|done|terminated|truncated){_ENDING}",
+    r"#|unnamed.*|(row|index|idx|sample|step|episode|sequence|epoch|iteration|frame|trial|(sim |elapsed )?time|"
+    rf"date|datetime|rewards?|done|terminated|truncated){_ENDING}",
     re.IGNORECASE,
 )
 _RESULT = re.compile(r"(act|action|output|outcome|prediction|pred)s?[\W\d]*([(\[].*)?", re.IGNORECASE)

@@ -201,6 +201,16 @@ def state_of(model: ir.Model) -> State | None:
     return State.model_validate_json(model.metadata_props[STATE]) if STATE in model.metadata_props else None
 
 
+def sized_state(model: ir.Model) -> State | None:
+    """For a network whose batch has been fixed, as its engine describes it."""
+    if (state := state_of(model)) is None:
+        return None
+    shapes = {name_of(value): shape_of(value) or () for value in model.graph.inputs}
+    first = next((shapes[each.input][0] for each in state.tensors if state.has_rows or None in each.shape), 1)
+    is_batched = state.has_rows and MIXES_ROWS not in model.metadata_props
+    return state.at_batch(first if isinstance(first, int) else 1, is_batched=is_batched)
+
+
 def signature_of(model: ir.Model) -> Signature:
     hidden = state.names if (state := state_of(model)) else set()
     noted = (value for value in model.graph.inputs if _ONCE_OPEN in value.metadata_props)

@@ -51,6 +51,8 @@ class Cache(Record):
 class State(Record):
     tensors: tuple[StateTensor, ...]
     cache: Cache | None = None
+    # Whether the network's inputs have a row for each stream, unless its layers mix those rows.
+    has_rows: bool = False
     # How many independent streams an engine runs, once its batch is known.
     streams: int = 1
 

@@ -1,5 +1,6 @@
 """The one interface that every target implements. It runs in workers only."""
 
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,6 +21,7 @@ from workbench.network.tensors import Arrays
 from workbench.targets.cuda_driver import ask_driver, bus_id
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, EngineLayer, Target
+from workbench_resources.state import time_sequences
 
 # The network in its precision. It is in an engine's folder before the backend builds.
 MODEL_FILE = "model.onnx"
@@ -105,14 +107,28 @@ class Runner(ABC):
         with self.user_errors():
             return cast(Arrays, self.engine.run(inputs))
 
+    def reset(self, stream: int | None = None) -> None:
+        """Of an engine with state: start a new sequence, in every stream or in one."""
+        with self.user_errors():
+            self.engine.reset(stream)
+
+    @property
+    def has_cache(self) -> bool:
+        """Such an engine cannot repeat a step, so whole calls are timed in short sequences."""
+        return bool((state := getattr(self.engine, "state", None)) and state["cache"])
+
     def time(self, inputs: Arrays, runs: int) -> list[float]:
         """The milliseconds of each of `runs` runs, with inputs and outputs already on the device."""
+        if self.has_cache:
+            return self.time_calls(inputs, runs)
         with self.user_errors():
             return cast(list[float], self.engine.time(inputs, runs))
 
     def time_calls(self, inputs: Arrays, runs: int) -> list[float]:
         """The same for whole calls from Python, from arrays on the host to arrays on the host."""
         with self.user_errors():
+            if self.has_cache:
+                return time_sequences(self.engine, inputs, runs)
             return time_each(self.engine.run, inputs, runs)
 
     def time_with_copies(self, inputs: Arrays, runs: int) -> list[float]:
@@ -201,7 +217,7 @@ class Backend(ABC):
 def copy_scripts(scripts: Iterable[Path], bundle: Path) -> None:
     """A bundle is flat, so `from ..` becomes `from .`."""
     for path in scripts:
-        (bundle / path.name).write_bytes(path.read_bytes().replace(b"\nfrom ..", b"\nfrom ."))
+        (bundle / path.name).write_bytes(re.sub(rb"(\n *from \.)\.", rb"\1", path.read_bytes()))
 
 
 def load_backend(target: Target) -> Backend:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from workbench.compiler.render.templates import Templates
 from workbench.network.tensors import TensorInfo
 from workbench.targets.spec import Library
 from workbench_resources import RESOURCES
+from workbench_resources.bundle.checking import RESETS_FILE
+from workbench_resources.state import growth_of
 
 _FILES = RESOURCES / "library"
 _TEMPLATES = Templates(_FILES / "templates")
@@ -58,6 +60,8 @@ class Session:
     checked: tuple[str, ...] = ()
     # By their numbers, the outputs with an axis whose size depends on the data, which is given at its largest.
     counted_axes: Mapping[int, int] = field(default_factory=dict)
+    # What the engine keeps between steps, as the resources' `state.py` describes it.
+    state: Mapping[str, Any] | None = None
 
 
 def ports_of(side: str, tensors: Sequence[TensorInfo]) -> list[Port]:
@@ -81,6 +85,11 @@ def write_library(bundle: Path, session: Session, tolerance: float) -> Library:
         "channels": {port.label: _channels_of(bundle, number, port) for number, port in enumerate(tested)},
         "checksums": {file: _length_and_checksum(bundle / file) for file in session.checked},
         "has_core": has_core,
+        "kept": _kept_ports(session.state) if session.state else [],
+        "growth": growth_of(session.state, {x.name: np.broadcast_to(0, x.shape) for x in inputs})
+        if session.state
+        else 0,
+        "resets": np.load(bundle / "vectors" / RESETS_FILE).tolist() if session.state else [],
         "source": source,
         "tolerance": tolerance,
     }
@@ -96,6 +105,16 @@ def write_library(bundle: Path, session: Session, tolerance: float) -> Library:
         sources=(f"{name}.c", source, *threads) if session.adapter == "c" else (),
         counted={number: (axis, outputs[number].shape) for number, axis in session.counted_axes.items()},
     )
+
+
+def _kept_ports(state: Mapping[str, Any]) -> list[tuple[Port, str, int]]:
+    """Each input of the state at its largest, with its output, and with the axis that grows or -1."""
+    found = []
+    for tensor in state["tensors"]:
+        shape, axis = tensor["shape"], tensor["shape"].index(0) if 0 in tensor["shape"] else -1
+        largest = tuple(size or state["cache"]["limit"] for size in shape)
+        found.append((Port("", tensor["input"], tensor["dtype"], largest), tensor["output"], axis))
+    return found
 
 
 def _channels_of(bundle: Path, number: int, port: Port) -> tuple[int, int]:

@@ -153,6 +153,10 @@ class Predictor(Reader):
         found = [self.read(outputs, None) for outputs in self._each_sample(arrays, count)]
         return found[0] if is_one else found
 
+    def reset(self, stream: int | None = None) -> None:
+        """For a network with state: start a new sequence, in every stream or in one."""
+        self.network.reset(stream)
+
     def _pictures_in(self, given: Any) -> tuple[list[Any], bool] | None:
         """With whether it is a single one. None for what is not pictures."""
         if isinstance(given, str | os.PathLike) or hasattr(given, "getbands"):
@@ -176,6 +180,9 @@ class Predictor(Reader):
         outputs = self.network.predict(inputs)
         if all(array.ndim and len(array) == count for array in outputs.values()):
             return [{name: array[row] for name, array in outputs.items()} for row in range(count)]
+        if self._manifest.get("state") and count > 1:  # Running a step again would change the state.
+            parts = {name: np.array_split(np.atleast_1d(array), count) for name, array in outputs.items()}
+            return [{name: pieces[row] for name, pieces in parts.items()} for row in range(count)]
         # An output has a row for each thing found, and not for each sample.
         rows = ({name: array[row : row + 1] for name, array in inputs.items()} for row in range(count))
         return [outputs] if count == 1 else list(map(self.network.predict, rows))

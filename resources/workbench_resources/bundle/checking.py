@@ -2,6 +2,8 @@
 
 For each output, `vectors/allowed_N.npy` has the error that each value may have, and inf where it is not compared.
 `vectors/typical_N.npy` has, for each channel, the mean share of that which rounding explains.
+With state, the cases are steps, and `vectors/resets.npy` says what comes before each: -2 for nothing, -1 for a reset,
+and otherwise the number of the one stream to reset.
 """
 
 from __future__ import annotations
@@ -15,6 +17,8 @@ from numpy.typing import NDArray
 
 NOT_CHECKED_FILE = "not_checked.txt"
 PICTURE_FILE = "picture.png"
+RESETS_FILE = "resets.npy"
+GOES_ON, RESETS_ALL = -2, -1
 
 Array = NDArray[Any]
 
@@ -24,8 +28,13 @@ def self_test(network: Any, vectors: Path) -> tuple[bool, list[str]]:
     manifest, settings = network.manifest, network.manifest["self_test"]
     inputs = {each["name"]: np.load(vectors / f"input_{i}.npy") for i, each in enumerate(manifest["inputs"])}
     cases = ({name: np.asarray(array[i]) for name, array in inputs.items()} for i in range(settings["cases"]))
+    resets = np.load(vectors / RESETS_FILE).tolist() if manifest.get("state") else [GOES_ON] * settings["cases"]
     try:
-        results = list(map(network.run_batch, cases))
+        results = []
+        for case, reset in zip(cases, resets, strict=True):
+            if reset != GOES_ON:
+                network.reset(None if reset == RESETS_ALL else reset)
+            results.append(network.run_batch(case))
     except ValueError as error:
         return False, [str(error)]
     passed, lines = True, []
@@ -37,6 +46,12 @@ def self_test(network: Any, vectors: Path) -> tuple[bool, list[str]]:
         found = f"largest error {error_size:.3g} in {len(results)} cases, {100 * used:.3g}% of what is allowed"
         is_compared = used > 0 or np.isfinite(np.load(vectors / f"allowed_{number}.npy")).any()
         lines.append(f"{name}: {found if is_compared else 'not compared'}")
+    if manifest.get("state"):
+        alone = sum(reset >= 0 for reset in resets)
+        lines.append(
+            f"State: {len(resets)} steps in {resets.count(RESETS_ALL) + 1} sequences"
+            + ", and one stream reset alone" * alone
+        )
     if settings["picture_case"] is None:
         return passed, lines
     if importlib.util.find_spec("PIL") is None:

@@ -43,7 +43,11 @@ def _timed(engine: Any, inputs: dict[str, Any], seconds: float, most_runs: int) 
     times: list[float] = []
     end = time.perf_counter() + seconds
     while len(times) < 10 or (time.perf_counter() < end and len(times) < most_runs):
-        if hasattr(engine, "time"):
+        if (getattr(engine, "state", None) or {}).get("cache"):
+            from .state import time_sequences  # type: ignore[import-not-found]  # Only for: state
+
+            times += time_sequences(engine, inputs, 10)
+        elif hasattr(engine, "time"):
             times += engine.time(inputs, 10)
         else:
             start = time.perf_counter()

@@ -45,11 +45,15 @@ _loading = threading.RLock()
 
 
 class Network:
-    """The engine, for any number of samples: `Network().predict({"input name": array})`. Threads take it in turns."""
+    """The engine, for any number of samples: `Network().predict({"input name": array})`. Threads take it in turns.
+
+    If it keeps state, it follows one sequence, whichever thread calls it. Give each sequence a Network of its own.
+    """
 
     def __init__(self, device: int | str | None = None) -> None:
         """`device` chooses the GPU of an engine that runs on one, as 1 or "cuda:1"."""
-        self.manifest, self._turn = read_manifest(), threading.Lock()
+        self.manifest, self._turn = read_manifest(), threading.RLock()
+        self.state = self.manifest.get("state")
         chosen, requires = check_machine(device), self.manifest["requires"]
         try:
             self.engine = own_module("engine").Engine(FOLDER, **chosen)
@@ -67,6 +71,8 @@ class Network:
                 raise ValueError(f"The network takes one picture at a time, and the array holds {len(samples)}.")
             inputs = {next(iter(inputs)): np.stack(samples) if self.manifest["batched"] else samples[0]}
         inputs = self._checked(inputs)
+        if self.state and self.manifest["batched"]:
+            return self._steps(inputs)
         if not self.manifest["batched"]:
             return self.run_batch(inputs)
         batch, count = self.manifest["batch"], len(next(iter(inputs.values())))
@@ -77,6 +83,29 @@ class Network:
             used = min(batch, count - start)  # An output may hold several rows for each sample.
             pieces.append({name: array[: len(array) * used // batch] for name, array in outputs.items()})
         return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+    def reset(self, stream: int | None = None) -> None:
+        """Start a new sequence: in every stream, or in the one that this row of a batch has."""
+        if not self.state:
+            raise ValueError("The network keeps no state, so there is nothing to reset.")
+        with self._turn:
+            self.engine.reset(stream)
+
+    @property
+    def cache_length(self) -> int:
+        """How many positions the key-value cache holds. It is 0 if there is none."""
+        return int(self.engine.cache_length) if self.state and self.state["cache"] else 0
+
+    def _steps(self, inputs: Arrays) -> Arrays:
+        """Each batch of rows is a step. No other thread's comes between them."""
+        batch, count = self.manifest["batch"], len(next(iter(inputs.values())))
+        if count % batch:
+            raise ValueError(f"Each step takes a row for each of the {batch} streams, and {count} rows were given.")
+        with self._turn:
+            own_module("state").length_after(self.state, self.cache_length, inputs, count // batch)  # Only for: state
+            steps = [{name: array[at : at + batch] for name, array in inputs.items()} for at in range(0, count, batch)]
+            pieces = list(map(self.run_batch, steps))
+        return pieces[0] if count == batch else {name: np.concatenate([x[name] for x in pieces]) for name in pieces[0]}
 
     def run_batch(self, inputs: Arrays) -> Arrays:
         """Raises ValueError for inputs that the network refuses, such as an index out of range."""
@@ -285,6 +314,8 @@ def run_images(paths: list[Path], destination: Path | None, device: str | None) 
                 print(f"  {box.name} {box.score:.2f} from {corners}")
         else:
             print(f"{path}: {next(iter(found.outputs))} of shape {list(found.output.shape)}")
+    if destination and network.state:
+        network.reset()
     if destination:
         own_module("saving").write_arrays(destination, network.predict_images(paths))
 

@@ -20,6 +20,8 @@ class TritonPythonModel:
 
     def execute(self, requests: list[Any]) -> list[Any]:
         """Requests that Triton has batched share their runs. If that fails, each gets its own answer or error."""
+        if self._manifest.get("state"):
+            return list(map(self._step, requests))
         inputs = [self._inputs_of(request) for request in requests]
         if self._manifest["batched"] and len(inputs) > 1:
             ends = np.cumsum([len(next(iter(each.values()))) for each in inputs])
@@ -31,6 +33,12 @@ class TritonPythonModel:
                 parts = zip(*(np.split(array, ends[:-1]) for array in joined.values()), strict=True)
                 return [self._response(dict(zip(joined, part, strict=True))) for part in parts]
         return [self._answer(each) for each in inputs]
+
+    def _step(self, request: Any) -> Any:
+        """The sequence batcher gives this instance one sequence at a time, and says when one starts."""
+        if triton.get_input_tensor_by_name(request, "workbench.start").as_numpy().any():
+            self._network.reset()
+        return self._answer(self._inputs_of(request))
 
     def _inputs_of(self, request: Any) -> Arrays:
         """Triton has no scalars, so those have an axis of one more."""

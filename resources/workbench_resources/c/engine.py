@@ -65,6 +65,7 @@ class Engine:
         self.description = json.loads(self._description_file.read_bytes())
         # Only a profile needs the steps' descriptions, which can take more memory than a small network does.
         self.step_count = len(self.description.pop("steps"))
+        self.state = self.description.get("state")
         # The outputs whose size depends on the data.
         self._counted = [each for each in enumerate(self.description["outputs"]) if "counted_axis" in each[1]]
         self._library = load_library(folder, f"{self.description['name']}.so", "network", _load)
@@ -97,6 +98,16 @@ class Engine:
                 count = self._function("output_count", c_size_t, c_void_p, c_int)(self._arena.ctypes.data, number)
                 outputs[number] = outputs[number].ravel()[:count].reshape(shape).copy()
         return {port["name"]: array for port, array in zip(self.description["outputs"], outputs, strict=True)}
+
+    def reset(self, stream: int | None = None) -> None:
+        """Start a new sequence, in every stream or in one."""
+        from ..state import checked_stream  # Only for: state
+
+        with self._lock:
+            if (stream := checked_stream(self.state, stream)) is None:
+                self._function("clear_state", None, c_void_p)(self._arena.ctypes.data)
+            else:
+                self._check(self._function("clear_stream", c_int, c_void_p, c_int)(self._arena.ctypes.data, stream))
 
     def time(self, inputs: Mapping[str, Array], runs: int) -> list[float]:
         """The milliseconds of each of `runs` runs, called from C."""

@@ -37,7 +37,23 @@ class Engine:
             disabled_optimizers=self.disabled_optimizers,
         )
         self._outputs = [output.name for output in self.session.get_outputs()]
+        self.state = stored.get("state")
+        if self.state:
+            from ..state import HostState  # Only for: state
+
+            self.held = HostState(self.state)
 
     def run(self, inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         """One batch in, one batch out, both by name."""
+        return self.held.step(self._run, inputs) if self.state else self._run(inputs)
+
+    def reset(self, stream: int | None = None) -> None:
+        """Start a new sequence, in every stream or in one."""
+        self.held.reset(stream)
+
+    @property
+    def cache_length(self) -> int:
+        return self.held.length
+
+    def _run(self, inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         return dict(zip(self._outputs, self.session.run(None, inputs), strict=True))

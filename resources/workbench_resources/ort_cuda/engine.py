@@ -42,6 +42,8 @@ class Settings:
     sources: dict[str, list[str]] = field(default_factory=dict)
     # The runtime's graph optimizations that get this network wrong, and so are off.
     wrong_rewrites: list[str] = field(default_factory=list)
+    # What it keeps between steps, as `state.py` describes it.
+    state: dict[str, Any] | None = None
 
     @property
     def kernel_options(self) -> dict[str, str]:
@@ -54,7 +56,9 @@ class Settings:
         }
 
     def write(self, folder: Path) -> None:
-        lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in asdict(self).items()]
+        lines = [
+            f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in asdict(self).items() if value is not None
+        ]
         (folder / SETTINGS_FILE).write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
 
@@ -93,6 +97,12 @@ class Engine:
         self._outputs = list(settings.outputs) or [output.name for output in self._session.get_outputs()]
         self._binding: Any = None
         self._inputs: dict[str, Any] = {}
+        self.state, self._held = settings.state, None
+        if self.state:
+            from .gpu_state import GpuState  # Only for: state
+
+            self._held = GpuState(self.state, self._on_device, MEMORY, device)
+            self._outputs = [x for x in self._outputs if all(x != each["output"] for each in self.state["tensors"])]
 
     @property
     def device_name(self) -> str:
@@ -116,6 +126,8 @@ class Engine:
     def run(self, inputs: Arrays) -> Arrays:
         """One batch in, one batch out, both by name."""
         check_indices(inputs, self.settings.index_ranges)
+        if self._held is not None:
+            self._held.check_room(inputs)
         inputs = {name: np.asarray(array, order="C") for name, array in inputs.items()}
         try:
             if self._binding is not None and all(list(a.shape) == self._inputs[n].shape() for n, a in inputs.items()):
@@ -124,14 +136,30 @@ class Engine:
             else:
                 self._bind(inputs)
             self._execute()
-            arrays = self._binding.copy_outputs_to_cpu()
+            if self._held is None:
+                arrays = self._binding.copy_outputs_to_cpu()
+            else:
+                arrays = [value.numpy() for value in self._binding.get_outputs()[: len(self._outputs)]]
         except Exception as error:  # The runtime's errors have no base class of their own.
             self._binding = None
             raise RuntimeError(f"ONNX Runtime fails on the inputs: {_plain(error)}") from error
         return {name: np.array(array) for name, array in zip(self._outputs, arrays, strict=True)}
 
+    def reset(self, stream: int | None = None) -> None:
+        """Start a new sequence, in every stream or in one."""
+        assert self._held is not None
+        self._held.reset(stream)
+
+    @property
+    def cache_length(self) -> int:
+        return self._held.length if self._held else 0
+
     def time(self, inputs: Arrays, runs: int) -> list[float]:
         """The milliseconds of each run, with inputs and outputs staying on the GPU. A run waits for its end."""
+        if self.state and self.state["cache"]:
+            from ..state import time_sequences  # Only for: state
+
+            return time_sequences(self, inputs, runs)
         self.run(inputs)
         times = []
         for _ in range(runs):
@@ -165,7 +193,7 @@ class Engine:
         ]
 
     def close(self) -> None:
-        self._binding = self._session = None
+        self._binding = self._session = self._held = None
         self._inputs = {}
 
     def _precision_of(self, node: dict[str, Any]) -> str:
@@ -209,19 +237,24 @@ class Engine:
     def _bind(self, inputs: Arrays) -> None:
         if self.settings.cuda_graph and self._inputs:  # A session's graph holds the addresses that it first saw.
             self._session = self._new_session()
-        on_device = self._ort.OrtValue.ortvalue_from_numpy
         self._binding = binding = self._session.io_binding()
-        self._inputs = {name: on_device(array, MEMORY, self._device) for name, array in inputs.items()}
+        self._inputs = {name: self._on_device(array) for name, array in inputs.items()}
         for name, value in self._inputs.items():
             binding.bind_ortvalue_input(name, value)
         for name, (shape, dtype) in self.settings.outputs.items():
-            binding.bind_ortvalue_output(name, on_device(np.zeros(shape, dtype), MEMORY, self._device))
+            binding.bind_ortvalue_output(name, self._on_device(np.zeros(shape, dtype)))
+
+    def _on_device(self, array: NDArray[Any]) -> Any:
+        return self._ort.OrtValue.ortvalue_from_numpy(array, MEMORY, self._device)
 
     def _execute(self) -> None:
         if not self.settings.outputs:
             for name in self._outputs:
                 self._binding.bind_output(name, MEMORY, self._device)
-        self._session.run_with_iobinding(self._binding)
+        if self._held is None:
+            self._session.run_with_iobinding(self._binding)
+        else:
+            self._held.step(self._binding, lambda: self._session.run_with_iobinding(self._binding))
 
 
 _NEEDS = "It needs an NVIDIA GPU and driver, CUDA 13 and cuDNN 9: pip install -r requirements.txt"

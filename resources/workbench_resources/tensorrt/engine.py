@@ -97,6 +97,8 @@ class Engine:
         self._allocators: dict[str, Any] = {}
         self._graph: Graph | None = None
         self._may_capture = False
+        self.state = settings.state
+        self._held: Any = None
         self._runtime: Any = None
         self._engine: Any = None
         self._context: Any = None
@@ -120,16 +122,27 @@ class Engine:
         self._enqueue()
         if self._allocators:
             self._gpu.wait()
-        pinned = {name: self._download(name) for name in self._settings.outputs}
+        pinned = {name: self._download(name) for name in self._outputs}
         self._gpu.wait()
         outputs = {name: array.astype(self._settings.outputs[name]) for name, array in pinned.items()}
-        if self._kernel_cache is not None:
+        if self.state and self.state["cache"]:
+            self._held.end_step()
+            self._forget_shapes()
+        elif self._kernel_cache is not None:
             self._kernel_cache.keep([self._shapes[name] for name in self._inputs])
         if self._may_capture:  # The first run at a shape has allocated and compiled, which a graph cannot record.
             self._may_capture = False
-            self._graph = self._gpu.capture(lambda: bool(self._context.execute_async_v3(int(self._gpu.stream))))
+            self._graph = self._gpu.capture(self._execute)
             self._library.errors.clear()
         return outputs
+
+    def reset(self, stream: int | None = None) -> None:
+        """Start a new sequence, in every stream or in one."""
+        self._held.reset(stream)
+
+    @property
+    def cache_length(self) -> int:
+        return int(self._held.length)
 
     def time(self, inputs: Arrays, runs: int) -> list[float]:
         """The milliseconds of each run, with inputs and outputs staying on the GPU."""
@@ -165,6 +178,8 @@ class Engine:
 
         self._gpu.activate()
         self._new_context()
+        if self._held:
+            self._held.reset(None)
         try:
             profiler = self._context.profiler = Profiler()
             self._feed(inputs)
@@ -204,6 +219,14 @@ class Engine:
         # Tensors go by their names in the plan. For an input, this gives the name that callers know.
         self._inputs = {name: self._settings.inputs_in_plan[name] for name in inputs}
         self._types = {name: np.dtype(trt.nptype(engine.get_tensor_dtype(name))) for name in names}
+        self._outputs = list(self._settings.outputs)
+        if self.state:
+            from .gpu_state import GpuState  # Only for: state
+
+            self._held = GpuState(self.state, self._gpu, self._buffers, self._types)
+            for tensor in self.state["tensors"]:
+                del self._inputs[tensor["input"]]
+                self._outputs.remove(tensor["output"])
         if self._settings.module == RTX:
             self._kernel_cache = KernelCache(trt, engine, kernels)
         self._new_context()
@@ -227,6 +250,7 @@ class Engine:
             raise ValueError(f"The input '{missing[0]}' is missing.")
         check_indices(inputs, self._settings.index_ranges)
         shapes = {name: tuple(np.shape(inputs[own])) for name, own in self._inputs.items()}
+        shapes |= self._held.shapes_for(inputs) if self._held else {}
         if not self._shapes or any(self._shapes[name] != shape for name, shape in shapes.items()):
             self._bind(shapes)
         for name, own in self._inputs.items():
@@ -235,7 +259,7 @@ class Engine:
     def _bind(self, shapes: dict[str, tuple[int, ...]]) -> None:
         self._forget_shapes()
         for name, shape in shapes.items():
-            least, _, most = self._settings.shapes[own := self._inputs[name]]
+            least, _, most = self._settings.shapes[own := self._inputs.get(name, name)]
             if len(shape) != len(least) or not all(a <= n <= b for a, n, b in zip(least, shape, most, strict=True)):
                 takes = f"only {least}" if least == most else f"from {least} to {most}"
                 raise WrongShape(f"The input '{own}' has shape {list(shape)}, but the plan takes {takes}.")
@@ -243,6 +267,8 @@ class Engine:
                 raise WrongShape(f"The plan cannot take '{own}' at {list(shape)}. {self._library.reason()}")
         shapes = shapes | {name: tuple(self._context.get_tensor_shape(name)) for name in self._settings.outputs}
         self._allocators = {}
+        if self._held:
+            self._held.check(shapes)
         for name, shape in shapes.items():
             if -1 in shape:  # Its size follows the data, and is known only during a run.
                 self._allocators[name] = self._allocator(name)
@@ -281,8 +307,14 @@ class Engine:
     def _enqueue(self) -> None:
         if self._graph is not None:
             self._graph.launch()
-        elif not self._context.execute_async_v3(int(self._gpu.stream)):
+        elif not self._execute():
             raise RuntimeError(f"{self._settings.title} failed to run the plan. {self._library.reason()}")
+
+    def _execute(self) -> bool:
+        is_queued = bool(self._context.execute_async_v3(int(self._gpu.stream)))
+        if is_queued and self._held:
+            self._held.enqueue_copies()
+        return is_queued
 
     def _download(self, name: str) -> NDArray[Any]:
         return self._buffers[name].download(self._shapes[name], self._types[name])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 SETTINGS_FILE = "engine.json"
 RTX = "tensorrt_rtx"
@@ -31,6 +32,8 @@ class Settings:
     # The user's layers behind each node, and the nodes that multiply by weights.
     sources: dict[str, list[str]] = field(default_factory=dict)
     weighted: list[str] = field(default_factory=list)
+    # What it keeps between steps, as `state.py` describes it.
+    state: dict[str, Any] | None = None
 
     @property
     def title(self) -> str:
@@ -46,5 +49,7 @@ class Settings:
         return cls(**json.loads((folder / SETTINGS_FILE).read_bytes()))
 
     def write(self, folder: Path) -> None:
-        lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in asdict(self).items()]
+        lines = [
+            f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in asdict(self).items() if value is not None
+        ]
         (folder / SETTINGS_FILE).write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")

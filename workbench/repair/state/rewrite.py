@@ -100,7 +100,7 @@ class _Rewrite:
         if cache is not None:
             self._supply(supplied, cache)
         graph.insert_before(graph[0], self._prologue)
-        state = State(tensors=tuple(self._tensors), cache=cache)
+        state = State(tensors=tuple(self._tensors), cache=cache, has_rows=self._is_batched)
         size = sum(prod(each.sized(1, self._limit)) * np.dtype(each.dtype).itemsize for each in state.tensors)
         limits.STATE.check(size, "The state would take")
         model.metadata_props[STATE] = state.model_dump_json()

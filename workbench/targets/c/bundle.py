@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from workbench.compiler.report import REPORT_FILE
@@ -47,6 +48,7 @@ def fill_bundle(folder: Path, bundle: Path, tolerance: float) -> BundleNeeds:
     # The network's own `init` checks its weights.
     data = (WEIGHTS_FILE,) if description["weight_file_bytes"] else ()
     session = Session(name, "c", inputs, outputs, {"threads": description["threads"]}, data=data, counted_axes=counted)
+    session = replace(session, state=description.get("state"))
     cpu = [f"An {instructions.family} CPU that has {instructions.title}"] if instructions.family else []
     compiler = "GCC or Clang" if instructions.family else "a C99 compiler"
     return BundleNeeds(

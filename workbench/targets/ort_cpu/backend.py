@@ -17,11 +17,11 @@ from workbench.base.formatting import count
 from workbench.jobs.devices import CPU, CPU_KIND
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
-from workbench.network.graph import signature_of
+from workbench.network.graph import signature_of, sized_state
 from workbench.network.reference.evaluator import cpu_session, plain_reason
 from workbench.network.reference.synthetic_inputs import synthetic_inputs
 from workbench.precision.formats import QUANTIZED
-from workbench.targets.backend import MODEL_FILE, Backend, Runner
+from workbench.targets.backend import MODEL_FILE, Backend, Runner, copy_scripts
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.host import cpu_name
 from workbench.targets.ort_cpu.check import refused_layers
@@ -64,6 +64,7 @@ class OrtCpuBackend(Backend):
             "disabled_optimizers": disabled,
             "wrong_rewrites": wrong,
         }
+        stored |= {"state": state.model_dump(mode="json")} if (state := sized_state(model)) else {}
         (folder / engine.OPTIONS_FILE).write_text(json.dumps(stored) + "\n")
         reporter.progress("Loading in ONNX Runtime")
         outcome = BuildOutcome(
@@ -89,7 +90,7 @@ class OrtCpuBackend(Backend):
         return OrtCpuRunner(folder, threads)
 
     def add_to_bundle(self, folder: Path, spec: EngineSpec, bundle: Path, tolerance: float) -> BundleNeeds:
-        shutil.copyfile(engine.__file__, bundle / "engine.py")
+        copy_scripts([Path(engine.__file__)], bundle)
         shutil.copyfile(folder / engine.OPTIONS_FILE, bundle / engine.OPTIONS_FILE)
         release = ".".join(ort.__version__.split(".")[:2])
         return BundleNeeds(python_packages=(f"onnxruntime>={release}",), shape_ranges=_open_lengths(folder))

@@ -16,6 +16,7 @@ from workbench.targets.host import cpu_name
 from workbench.targets.ort_cpu.profile import timed_steps
 from workbench.targets.spec import EngineLayer
 from workbench_resources.ort_cpu.engine import Engine
+from workbench_resources.state import timed_steps as timed_steps_of
 
 
 class OrtCpuRunner(Runner):
@@ -39,6 +40,8 @@ class OrtCpuRunner(Runner):
         try:
             yield
         except Exception as error:  # The runtime's errors have no base class of their own.
+            if type(error) is ValueError and getattr(self, "engine", None) and self.engine.state:
+                raise InputError(str(error)) from error
             if not hasattr(self, "engine"):
                 raise WorkbenchError(f"ONNX Runtime cannot load the network: {plain_reason(error)}") from error
             raise WorkbenchError(
@@ -48,6 +51,8 @@ class OrtCpuRunner(Runner):
 
     def time(self, inputs: Arrays, runs: int) -> list[float]:
         """The arrays are bound once, so that Python converts none of them while the clock runs."""
+        if self.engine.state:
+            return self.time_calls(inputs, runs)
         session = self.engine.session
         # A bound output cannot change its size from run to run. Plain calls can, and they explain any other failure.
         with suppress(RuntimeError):
@@ -61,20 +66,20 @@ class OrtCpuRunner(Runner):
 
     def profile(self, inputs: Arrays, runs: int) -> tuple[EngineLayer, ...]:
         """Each step's best time, which a busy machine disturbs least."""
-        steps = self._timed_steps(lambda session: _repeat(session, inputs, runs + 1))
+        steps = self._timed_steps(lambda session: _repeat(session, self._with_state(inputs), runs + 1))
         return tuple(step.changed(ms=min(times)) for step, times in steps)
 
     def profile_in_turns(self, inputs: Arrays, runs: int, turns: int) -> list[ProfiledTurn]:
         """A profiler needs a session of its own, which is slow to make. One serves all the turns."""
-        wholes = []
+        wholes, fed = [], self._with_state(inputs)
 
         def drive(session: ort.InferenceSession) -> None:
-            _repeat(session, inputs, 1)
+            _repeat(session, fed, 1)
             for _ in range(turns):
                 time.sleep(SPINNING_S)
                 wholes.append(median(self.time(inputs, runs + 1)[1:]))
                 time.sleep(SPINNING_S)
-                _repeat(session, inputs, runs + 1)
+                _repeat(session, fed, runs + 1)
 
         steps = self._timed_steps(drive)
         counted = (slice(first, first + runs) for first in range(2, turns * (runs + 1) + 1, runs + 1))
@@ -85,6 +90,13 @@ class OrtCpuRunner(Runner):
 
     def close(self) -> None:
         del self.engine
+
+    def _with_state(self, inputs: Arrays) -> Arrays:
+        """A cache is profiled in the middle of a timed sequence."""
+        if self.has_cache:
+            self.reset()
+            self.time_calls(inputs, timed_steps_of(self.engine.state, inputs) // 2)
+        return inputs | self.engine.held.arrays if self.engine.state else inputs
 
     def _timed_steps(self, drive: Callable[[ort.InferenceSession], None]) -> list[tuple[EngineLayer, list[float]]]:
         return timed_steps(self.loader.folder / MODEL_FILE, self.engine, drive)

@@ -13,7 +13,7 @@ from workbench.base.formatting import count
 from workbench.jobs.devices import CUDA_KIND
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
-from workbench.network.graph import name_of, signature_of, static_shape, subgraphs_of, tensor_info
+from workbench.network.graph import name_of, signature_of, sized_state, static_shape, subgraphs_of, tensor_info
 from workbench.network.reference.synthetic_inputs import synthetic_inputs
 from workbench.network.tensors import Arrays
 from workbench.targets.backend import Backend, LayersRefused, Runner
@@ -90,7 +90,8 @@ class OrtCudaBackend(Backend):
         return OrtCudaRunner(folder, self._device(spec))
 
     def add_to_bundle(self, folder: Path, spec: EngineSpec, bundle: Path, tolerance: float) -> BundleNeeds:
-        copy_to_bundle([Path(engine.__file__)], folder, [engine.SETTINGS_FILE], bundle)
+        scripts = [Path(engine.__file__).with_name(name) for name in ("engine.py", "gpu_state.py")]
+        copy_to_bundle(scripts, folder, [engine.SETTINGS_FILE], bundle)
         release = ".".join(ort.__version__.split(".")[:2])
         return BundleNeeds(
             python_packages=(f"{REQUIREMENT}>={release}",),
@@ -114,11 +115,12 @@ class OrtCudaBackend(Backend):
 def _describe(model: ir.Model, spec: EngineSpec, folder: Path) -> tuple[RuntimeModel, engine.Settings]:
     """The engine with none of the fast settings, and free to use the CPU, so that the runtime says where it would."""
     network, outputs = written_network(folder), {}
-    signature = signature_of(network.model)
+    signature, state = signature_of(network.model), sized_state(model)
+    kept = state.names if state else set()
     # An open first axis that is no batch, such as time, is run at any length.
     if signature.is_batched or not any(tensor.has_open_batch for tensor in signature.inputs):
         network = at_one_shape(network, model, folder)
-        shapes = {value: static_shape(value) for value in model.graph.outputs}
+        shapes = {value: static_shape(value) for value in model.graph.outputs if value.name not in kept}
         # A shape that the file declares past a branch or a loop may hold for only some inputs.
         if None not in shapes.values() and not any(map(subgraphs_of, model.graph)):
             outputs = {name_of(value): (list(shape or ()), tensor_info(value).dtype) for value, shape in shapes.items()}
@@ -130,6 +132,7 @@ def _describe(model: ir.Model, spec: EngineSpec, folder: Path) -> tuple[RuntimeM
         outputs=outputs,
         index_ranges=index_ranges(network.model),
         sources=network.sources,
+        state=state and state.model_dump(mode="json"),
     )
 
 
@@ -142,6 +145,8 @@ def _cpu_error(on_cpu: dict[str, tuple[str, list[str]]]) -> WorkbenchError:
 
 
 def _why_no_graph(network: RuntimeModel, plain: engine.Settings) -> str:
+    if plain.state:
+        return "the state changes its place at each step."
     if plain.uses_cpu:
         return "some layers run on the CPU."
     if any(map(subgraphs_of, network.model.graph)):
@@ -160,6 +165,8 @@ def _fault(folder: Path, device: int, settings: engine.Settings, inputs: Arrays,
         with OrtCudaRunner(folder, device, settings) as runner:
             # A graph that replays the wrong memory shows only once the inputs change.
             runner.run({name: array * 0 if array.dtype.kind == "f" else array for name, array in inputs.items()})
+            if settings.state:
+                runner.reset()
             actual = runner.run(inputs)
     except WorkbenchError as error:
         return error.problem

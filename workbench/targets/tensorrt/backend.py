@@ -13,7 +13,7 @@ from workbench.base.records import key_of
 from workbench.jobs.devices import CUDA_KIND
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
-from workbench.network.graph import outputs_of
+from workbench.network.graph import outputs_of, sized_state
 from workbench.network.reference.synthetic_inputs import synthetic_inputs
 from workbench.targets.backend import Backend, LayersRefused, Runner
 from workbench.targets.cuda_driver import ask_driver, chosen_device, why_not_in
@@ -77,6 +77,8 @@ class _PlanBackend(Backend):
 
     def _describe(self, model: ir.Model, spec: EngineSpec, folder: Path) -> tuple[RuntimeModel, Settings]:
         options, network = spec.options_as(self.options), written_network(folder)
+        if options.max_batch and sized_state(model):
+            raise InputError("An engine with state has one number of streams.", "Leave max_batch out.")
         shapes = shape_ranges(network.model, spec.batch, options)
         if all(least == most for least, _, most in shapes.values()):
             network = at_one_shape(network, model, folder)
@@ -92,6 +94,7 @@ class _PlanBackend(Backend):
             cuda_graph=options.cuda_graph,
             sources=network.sources,
             weighted=network.weighted,
+            state=state.model_dump(mode="json") if (state := sized_state(model)) else None,
         )
 
     def _build_plan(
@@ -126,7 +129,7 @@ class _PlanBackend(Backend):
         with TensorRtRunner(folder, CUDA_KIND.index(spec.local_device)) as runner:
             runner.run(synthetic_inputs(model, spec.batch))
             engine, notes = runner.engine, []
-            if spec.options_as(self.options).cuda_graph and not engine.uses_graph:
+            if spec.options_as(self.options).cuda_graph and not (engine.uses_graph or runner.has_cache):
                 notes.append("It runs without a CUDA graph, since the plan waits for the GPU in mid-run.")
             if not (ran_in := engine.ran_in):
                 notes.append("The inspector does not give the layers' types, so those of the graph are shown.")

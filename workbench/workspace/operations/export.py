@@ -165,6 +165,7 @@ def _facts(project: Project, built: BuiltEngine, choices: ExportChoices, *, with
         inputs=signature.inputs,
         outputs=signature.outputs,
         batched=built.signature.is_batched,
+        state=signature.state,
         preprocessing=data.preprocessing if data.knows_preprocessing else None,
         edits=proved_edits(project),
         recorded=recorded_evidence(project),

@@ -48,7 +48,7 @@ def without_ties(network: WorkingNetwork) -> WorkingNetwork:
     if state_in(network.edits):
         raise InputError(
             "A network that keeps state cannot be trained, since training does not run sequences.",
-            "Untie it with `workbench state PROJECT --remove`, train it with the state among its data, and tie it again.",
+            "Untie it with `workbench state PROJECT --remove`, train it with its state as data, and tie it again.",
         )
     return network
 

@@ -39,7 +39,7 @@ def export(
     evaluation = evaluation_of(data, engine.signature, engine.spec)
     guesses = *own_class_names(network, model), evaluation.samples.class_names
     has_recorded = facts.recorded is not None and facts.recorded.verdict == "same"
-    recording = recording_of(network, engine.signature) if has_recorded else None
+    recording = recording_of(network, engine.signature) if has_recorded and not engine.signature.state else None
     write = write_archive if as_zip else write_folder
     try:
         return write(

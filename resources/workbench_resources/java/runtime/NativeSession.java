@@ -21,7 +21,9 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.locks.ReentrantLock;
 
@@ -46,7 +48,10 @@ final class NativeSession implements AutoCloseable {
     private final Arena memory = Arena.ofAuto();
     private final MemorySegment session, pointers, counts;
     private final MemorySegment[] staged;
+    private final SymbolLookup symbols;
+    private final boolean keepsState;
     private final MethodHandle run, error;
+    private final Map<String, MethodHandle> seldomCalled = new HashMap<>();
     private final Cleaner.Cleanable closing;
     private boolean isClosed;
 
@@ -60,7 +65,8 @@ final class NativeSession implements AutoCloseable {
         counts = memory.allocate(JAVA_LONG, signature.outputs().size());
         pointers.setAtIndex(ADDRESS, tensors.size(), counts);
 
-        SymbolLookup symbols = load(library);
+        symbols = load(library);
+        keepsState = symbols.find(signature.prefix() + "_reset").isPresent();
         MemorySegment runner = symbols.find(signature.runner()).orElseThrow(() -> new EngineException(
                 EngineException.Status.BAD_FILES,
                 library + " was built from another bundle. Build it again from the one that these classes came from.", null));
@@ -92,6 +98,9 @@ final class NativeSession implements AutoCloseable {
         int inputs = arrays.length, batch = Math.max(1, signature.batch()), samples = samplesIn(arrays);
         if (signature.isCounted() && samples != batch) {
             throw new IllegalArgumentException("The number of results depends on the data, so give one batch of " + batch + ".");
+        }
+        if (keepsState && samples % batch != 0) {
+            throw new IllegalArgumentException("Each step takes a sample for each of the " + batch + " streams, and " + samples + " were given.");
         }
         Object[] results = new Object[signature.outputs().size()];
         for (int n = 0; n < results.length && !signature.isCounted(); n++) {
@@ -146,6 +155,31 @@ final class NativeSession implements AutoCloseable {
             runBatch(places);
             for (int n = inputs; n < places.length; n++) if (isCopied[n]) segments[n].copyFrom(places[n]);
             return signature.isCounted() ? counts.toArray(JAVA_LONG) : null;
+        } finally {
+            lock.unlock();
+        }
+    }
+
+    void reset() {
+        inTurn("reset", FunctionDescriptor.of(JAVA_INT, ADDRESS), session);
+    }
+
+    void reset(int stream) {
+        inTurn("reset_stream", FunctionDescriptor.of(JAVA_INT, ADDRESS, JAVA_INT), session, stream);
+    }
+
+    long cacheLength() {
+        return (long) inTurn("cache_length", FunctionDescriptor.of(JAVA_LONG, ADDRESS), session);
+    }
+
+    /** Calls a function of the library. A result of the type int is a status. */
+    private Object inTurn(String name, FunctionDescriptor descriptor, Object... arguments) {
+        lock.lock();
+        try {
+            checkOpen();
+            Object result = call(seldomCalled.computeIfAbsent(name, key -> function(symbols, name, descriptor)), arguments);
+            if (result instanceof Integer status && status != 0) throw failure(status);
+            return result;
         } finally {
             lock.unlock();
         }

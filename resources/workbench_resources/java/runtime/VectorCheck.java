@@ -48,7 +48,11 @@ final class VectorCheck {
         for (int n = 0; n < stored.length; n++) stored[n] = Npy.read(vectors.resolve("input_" + n + ".npy")).values();
         double[][] actual = new double[outputs.size()][];
         Arrays.setAll(actual, n -> new double[0]);
+        // With state, the cases are steps. Before each: -2 goes on, -1 resets every stream, and another number resets one.
+        double[] resets = Files.exists(vectors.resolve("resets.npy")) ? Npy.read(vectors.resolve("resets.npy")).numbers() : null;
         for (int row = 0; row < cases; row++) {
+            if (resets != null && resets[row] == -1) session.reset();
+            if (resets != null && resets[row] >= 0) session.reset((int) resets[row]);
             for (int n = 0; n < given.length; n++) {
                 int count = (int) inputs.get(n).elements();
                 given[n] = inputs.get(n).type().newArray(count);
