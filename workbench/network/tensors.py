@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.base import limits
 from workbench.base.errors import InputError
 from workbench.base.records import Record
+from workbench.network.ranges import range_of
 
 Array = NDArray[Any]
 Arrays = dict[str, Array]
@@ -20,14 +22,39 @@ class TensorInfo(Record):
     name: str
     dtype: str  # NumPy's name for it.
     shape: tuple[Dimension, ...] | None
+    # For an input with ranges or open axes, shapes that the network takes: the usual one first. 0 stands for the batch.
+    trials: tuple[tuple[int, ...], ...] = ()
 
     @property
     def has_open_batch(self) -> bool:
-        return bool(self.shape and not isinstance(self.shape[0], int))
+        if not self.shape or isinstance(self.shape[0], int):
+            return False
+        return not self.trials[0][0] if self.trials else (own := range_of(self.shape[0])) is None or own.low == 1
+
+    @property
+    def varying_axes(self) -> tuple[int, ...]:
+        """Those, apart from the batch, whose size can change from run to run."""
+        axes = (axis for axis, size in enumerate(self.shape or ()) if not isinstance(size, int))
+        return tuple(axis for axis in axes if axis or not self.has_open_batch)
+
+    def at_batch(self, batch: int) -> tuple[Dimension, ...]:
+        """The shape with its batch set, unless that has a range. Other open dimensions stay open."""
+        sized, usual = self.sized(batch), self.trials[0] if self.trials else (0, *self.sized()[1:])
+        sizes = zip(self.shape or (), sized, usual, strict=False)
+        return tuple(own if tried or range_of(own) else size for own, size, tried in sizes)
+
+    def at_trial(self, number: int) -> "TensorInfo":
+        return self.changed(trials=(self.trials[number % len(self.trials)],)) if self.trials else self
 
     def sized(self, batch: int = 1) -> tuple[int, ...]:
-        """The shape with an open first dimension set to `batch`. Any other open dimension is an error."""
-        shape = self.shape
+        """The shape with an open first dimension set to `batch`, and any other at its usual size.
+
+        An open dimension that has no usual size is an error.
+        """
+        if self.trials:
+            sizes = zip(self.trials[0], self.shape or (), strict=True)
+            return tuple(own if isinstance(own, int) else size or batch for size, own in sizes)
+        shape = self.shape and tuple(own.high if (own := range_of(size)) else size for size in self.shape)
         if shape and self.has_open_batch:
             shape = (batch, *shape[1:])
         if shape is None or not all(isinstance(size, int) for size in shape):
@@ -64,11 +91,27 @@ def by_channel(array: Array) -> Array:
 
 
 def parse_shape(text: str) -> tuple[int | str, ...]:
-    """Read `1x3x224x224` or `batch x 3 x 224 x 224`. A word leaves its dimension open."""
+    """Read `1x3x224x224` or `batch x 3 x 224 x 224`. A word leaves its dimension open, and `1:512` is a range."""
     parts = re.split(r"\s*[×,]\s*|\s+x\s+|(?<=\d)x|x(?=\d)", text.strip())
-    if not all(re.fullmatch(r"0*[1-9][0-9]{0,8}|[A-Za-z_]\w*", part) for part in parts):
-        raise InputError(f"'{text}' is not a shape.", "Write sizes of 1 or more with x between, such as 1x3x224x224.")
-    return tuple(int(part) if part.isdecimal() else part for part in parts)
+    if not all(re.fullmatch(r"0*[1-9][0-9]{0,8}|[A-Za-z_]\w*", part) or range_of(part) for part in parts):
+        raise InputError(
+            f"'{text}' is not a shape.",
+            "Write sizes of 1 or more, or ranges, with x between, such as 1x3x224x224 or 1x1:512.",
+        )
+    return tuple(int(part) if part.isdecimal() else checked_dimension(part) for part in parts)
+
+
+def checked_dimension(text: str) -> int | str:
+    """A range whose ends meet is a size."""
+    own = range_of(text)
+    if own is None and (":" in text or "=" in text):
+        raise InputError(f"'{text}' is not a range.", "Write the smallest size and the largest, such as 1:512.")
+    if own is None:
+        return text
+    if own.high < max(own.low, 1):
+        raise InputError(f"The range {text} holds no size.", "Write the smallest size first, such as 1:512.")
+    limits.RANGE.check(own.high, f"The range {text} ends at")
+    return own.high if own.low == own.high else str(own)
 
 
 def random_inputs(inputs: Iterable[TensorInfo], batch: int, seed: int = 0) -> Arrays:
