@@ -56,6 +56,8 @@ class EngineFacts(Record):
     # What the engine keeps between steps. Those tensors are not among the inputs and outputs.
     state: State | None = Field(default=None, exclude_if=lambda state: state is None)
     preprocessing: Preprocessing | None
+    # Of an engine that takes bytes: the steps that it does itself, after those of `preprocessing`.
+    normalization: Preprocessing | None = Field(default=None, exclude_if=lambda steps: steps is None)
     edits: tuple[ProvedEdit, ...]
     # The network against the outputs that were recorded where it was trained.
     recorded: Evidence | None

@@ -168,6 +168,8 @@ class Latency(Record):
     call_ms: float | None = None
     copies_ms: float | None = None
     python_ms: float | None = None
+    # What each of many batches takes from host to host, where one is copied while another is computed.
+    overlapped_ms: float | None = Field(default=None, exclude_if=lambda ms: ms is None)
     # The processor time that the calling thread spent on a run of 0.1 ms or more. Waiting for a core adds nothing.
     thread_ms: float | None = None
     # Both in a new process.
@@ -180,6 +182,10 @@ class Latency(Record):
     def per_second(self, batch: int) -> float:
         """Samples."""
         return 1000 * batch / max(self.p50_ms, 1e-9)
+
+    def overlapped_per_second(self, batch: int) -> float | None:
+        """Samples, with their copies."""
+        return self.overlapped_ms and 1000 * batch / self.overlapped_ms
 
     def for_a_sample(self, batch: int) -> "Latency":
         """With the times that a comparison goes by divided among a batch."""

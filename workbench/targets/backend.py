@@ -18,6 +18,7 @@ from workbench.jobs.devices import CUDA_KIND, kind_of
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
 from workbench.network.tensors import Arrays
+from workbench.targets.byte_input import read_byte_input
 from workbench.targets.cuda_driver import ask_driver, bus_id
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, EngineLayer, Target
@@ -85,7 +86,7 @@ class Runner(ABC):
 
     def __init__(self, make: Callable[..., Any], folder: Path, argument: int | None, *more: object) -> None:
         """`make` is the target's class `Engine`. Its `argument` is a number of threads or the index of a GPU."""
-        self.loader = Loader(make.__module__, folder, argument)
+        self.loader, self._byte_input = Loader(make.__module__, folder, argument), read_byte_input(folder)
         with self.user_errors():
             self.engine = make(folder, argument, *more)
 
@@ -103,9 +104,13 @@ class Runner(ABC):
         except RuntimeError as error:
             raise WorkbenchError(str(error)) from error
 
+    def taken(self, inputs: Arrays) -> Arrays:
+        """The network's inputs as the engine takes them. `run` does this itself, and what is timed is given them."""
+        return self._byte_input.as_bytes(inputs) if self._byte_input else inputs
+
     def run(self, inputs: Arrays) -> Arrays:
         with self.user_errors():
-            return cast(Arrays, self.engine.run(inputs))
+            return cast(Arrays, self.engine.run(self.taken(inputs)))
 
     def reset(self, stream: int | None = None) -> None:
         """Of an engine with state: start a new sequence, in every stream or in one."""

@@ -76,8 +76,8 @@ class Network:
         if not self.manifest["batched"]:
             return self.run_batch(inputs)
         batch, count = self.manifest["batch"], len(next(iter(inputs.values())))
-        pieces = []
-        for start in range(0, count, batch):
+        pieces, done = self._overlapped(inputs, batch, count // batch)
+        for start in range(done, count, batch):
             rows = np.arange(start, start + batch).clip(max=count - 1)  # A short last batch is padded.
             outputs = self.run_batch({name: array[rows] for name, array in inputs.items()})
             used = min(batch, count - start)  # An output may hold several rows for each sample.
@@ -106,6 +106,15 @@ class Network:
             steps = [{name: array[at : at + batch] for name, array in inputs.items()} for at in range(0, count, batch)]
             pieces = list(map(self.run_batch, steps))
         return pieces[0] if count == batch else {name: np.concatenate([x[name] for x in pieces]) for name in pieces[0]}
+
+    def _overlapped(self, inputs: Arrays, batch: int, batches: int) -> tuple[list[Arrays], int]:
+        """The outputs of the whole batches and their number of samples, if the engine can copy while it computes."""
+        if batches < 2 or not hasattr(self.engine, "run_batches") or self.manifest.get("shape_ranges"):
+            return [], 0
+        stacked = {name: x[: batches * batch].reshape(batches, batch, *x.shape[1:]) for name, x in inputs.items()}
+        with self._turn:
+            outputs = self.engine.run_batches(stacked, batches)
+        return [{name: x.reshape(batches * x.shape[1], *x.shape[2:]) for name, x in outputs.items()}], batches * batch
 
     def run_batch(self, inputs: Arrays) -> Arrays:
         """Raises ValueError for inputs that the network refuses, such as an index out of range."""

@@ -52,6 +52,11 @@ def checking_on(samples: Arrays | None) -> Iterator[None]:
         _SAMPLES.reset(token)
 
 
+def checked_samples() -> Arrays | None:
+    """Those of the `checking_on` that the caller is within."""
+    return _SAMPLES.get()
+
+
 def is_cheap(model: ir.Model, batch: int) -> bool:
     return work_of(model) * batch <= _MOST_WORK
 

@@ -54,7 +54,7 @@ def time(reporter: Reporter, other: Contender, project: Contender, threads: int 
 def _side(contender: Contender, runner: Runner, reporter: Reporter) -> Side:
     title, network, data, engine = contender
     model, signature, batch = model_of(network, reporter), engine.signature, engine.spec.batch
-    evaluation = evaluation_of(data, signature)
+    evaluation = evaluation_of(data, signature, engine.spec.changed(budget=None))
 
     def outputs() -> Iterator[Arrays]:
         for start, chunk in evaluation.samples.chunks(batch):

@@ -4,6 +4,7 @@ import numpy as np
 
 from workbench.base.errors import InputError
 from workbench.base.records import key_of
+from workbench.data.byte_input import ByteInput, RoundedSamples
 from workbench.data.dataset import Dataset, Preview, Purpose
 from workbench.data.holdout import separated, separated_sequences
 from workbench.data.input_ranges import disagreements, ranges_of
@@ -144,7 +145,15 @@ def read_samples(reporter: Reporter, signature: Signature, data: Data) -> Arrays
         return None
 
 
-def samples_for_measuring(data: Data, signature: Signature) -> Samples:
+def samples_for_measuring(data: Data, signature: Signature, *specs: EngineSpec) -> Samples:
+    """If one of the engines takes bytes, they are whole pixels."""
+    samples = _samples_for_measuring(data, signature)
+    if samples.has_pictures or not any(spec.byte_input for spec in specs):
+        return samples
+    return RoundedSamples(samples, ByteInput.of(signature, data.preprocessing))
+
+
+def _samples_for_measuring(data: Data, signature: Signature) -> Samples:
     dataset, _ = data.for_measuring
     if dataset is not None:
         return open_dataset(dataset, signature, data.preprocessing)
@@ -155,7 +164,7 @@ def samples_for_measuring(data: Data, signature: Signature) -> Samples:
 
 def evaluation_of(data: Data, signature: Signature, *specs: EngineSpec) -> Evaluation:
     expects_classes = any(spec.budget and spec.budget.min_agreement for spec in specs)
-    samples, (dataset, used) = samples_for_measuring(data, signature), data.for_measuring
+    samples, (dataset, used) = samples_for_measuring(data, signature, *specs), data.for_measuring
     if dataset is not None and dataset.is_made_up:
         used = "made-up validation" if used == "validation" else "made-up calibration"
     return Evaluation(samples, used, data.judging, expects_classes, bool(data.class_names))

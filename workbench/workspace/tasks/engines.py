@@ -45,6 +45,10 @@ def run(reporter: Reporter, engine: BuiltEngine, inputs: Arrays) -> Arrays:
 def validate(
     reporter: Reporter, network: WorkingNetwork, engines: Sequence[BuiltEngine], data: Data, expects_classes: bool
 ) -> list[Accuracy]:
+    dataset, _ = data.for_measuring
+    if len({engine.spec.byte_input for engine in engines}) > 1 and not (dataset and dataset.kind == "images"):
+        # Arrays are rounded to whole pixels for an engine that takes bytes, which must not change another's figures.
+        return [validate(reporter, network, [engine], data, expects_classes)[0] for engine in engines]
     model = model_of(network, reporter)
     evaluation = evaluation_of(data, signature_of(model), *(engine.spec for engine in engines))
     evaluation = replace(evaluation, expects_classes=evaluation.expects_classes or expects_classes)

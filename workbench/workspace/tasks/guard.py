@@ -1,12 +1,14 @@
 """Checking lower precisions on the CPU, with real rounding."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import onnx_ir as ir
 
 from workbench.base.errors import Cancelled, WorkbenchError
+from workbench.data.byte_input import RoundedSamples
 from workbench.data.samples import BadSample
 from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import AccuracyAccumulator, run_in_order
@@ -20,6 +22,7 @@ from workbench.precision.pipeline import Mix
 from workbench.project.recipe import Data, WorkingNetwork
 from workbench.search.guard import Guard
 from workbench.search.report import GuardReport
+from workbench.targets.byte_input import read_byte_input
 from workbench.targets.registry import target_named
 from workbench.targets.runtime_model import written_network
 from workbench.workspace.requests import StoredCalibration
@@ -63,8 +66,11 @@ def emulate(reporter: Reporter, network: WorkingNetwork, data: Data, folder: Pat
     model = model_of(network, reporter)
     signature = signature_of(model)
     evaluation, batch = evaluation_of(data, signature), signature.fixed_batch or 1
+    if byte_input := read_byte_input(folder):
+        evaluation = replace(evaluation, samples=RoundedSamples(evaluation.samples, byte_input))
     try:
-        runs, tally = (Reference(model).run, Emulator(written_network(folder).model).run), None
+        emulator, tally = Emulator(written_network(folder).model), None
+        runs = Reference(model).run, lambda given: emulator.run(byte_input.as_bytes(given) if byte_input else given)
         steppers = [Stepper(signature, run) for run in runs]
         for index, inputs in evaluation.samples.chunks(1):
             reporter.progress("Emulating the engine on the CPU", index, evaluation.samples.count)
