@@ -49,6 +49,8 @@ class Mix:
     calibration: Calibration | None = None
     # Whether to keep no layer in float for accuracy's sake.
     plain: bool = False
+    # Whether the inputs cannot hold a NaN, as those that are made of bytes cannot.
+    has_finite_inputs: bool = False
 
     @property
     def precisions(self) -> set[Precision]:
@@ -144,7 +146,7 @@ def _quantize(model: ir.Model, mix: Mix) -> tuple[set[ir.Node], ConversionReport
     """Also returns the nodes that no other precision may touch."""
     plan = prepare_quantization(model, mix)
     work, placement = sum(weights.work for node in model.graph if (weights := Weights.of(node))), plan.placement()
-    checks = plan_checks(model, placement)  # This follows NaN through the float graph.
+    checks = plan_checks(model, placement, mix.has_finite_inputs)  # This follows NaN through the float graph.
     insert_qdq(plan, placement)
     plan.added += write_checks(model.graph, checks)
     reasons = plan.excluded | dict.fromkeys(placement.heads, "its rounded result would be the network's output")

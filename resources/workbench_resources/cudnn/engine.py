@@ -49,6 +49,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "select_batch": (c_int, c_void_p, c_int),
     "run": (c_int, c_void_p, c_void_p),
     "run_host": (c_int, c_void_p, POINTER(c_void_p), POINTER(c_void_p)),
+    "run_batches": (c_int, c_void_p, c_size_t, POINTER(c_void_p), POINTER(c_void_p)),
     "time": (c_int, c_void_p, c_int, POINTER(c_float)),
     "profile": (c_int, c_void_p, POINTER(c_char_p)),
     "memory": (c_int, c_void_p, *[POINTER(c_size_t)] * 3),
@@ -241,6 +242,17 @@ class Engine:
         """Copy one batch to the GPU, run it, and copy the outputs back. The inputs' shapes select the batch size."""
         given, outputs = self._arrays(inputs)
         self._check(self._functions["run_host"](self._handle, _addresses(given), _addresses(outputs)))
+        return {port.name: array for port, array in zip(self.batch.outputs, outputs, strict=True)}
+
+    @_in_turn
+    def run_batches(self, inputs: Mapping[str, NDArray[Any]], count: int) -> dict[str, NDArray[Any]]:
+        """Each array has a further first axis of `count` batches. One is copied while another is computed."""
+        if count < 1 or any(len(array) != count for array in inputs.values()):
+            raise ValueError(f"Each input must hold {count} batches, and at least one.")
+        self._arrays({name: array[0] for name, array in inputs.items()})  # This selects the batch size.
+        given = [np.asarray(inputs[port.name], port.dtype, order="C") for port in self.batch.inputs]
+        outputs = [np.empty((count, *port.shape), port.dtype) for port in self.batch.outputs]
+        self._check(self._functions["run_batches"](self._handle, count, _addresses(given), _addresses(outputs)))
         return {port.name: array for port, array in zip(self.batch.outputs, outputs, strict=True)}
 
     @_in_turn

@@ -68,9 +68,12 @@ class NanChecks:
     rows: dict[ir.Value, int]
 
 
-def plan_checks(model: ir.Model, placement: Placement) -> NanChecks:
+def plan_checks(model: ir.Model, placement: Placement, has_finite_inputs: bool = False) -> NanChecks:
     """For a network that is about to be quantized as `placement` says."""
     by_output = _find_probes(model.graph, placement)
+    if has_finite_inputs:
+        inner = {y: {x: it for x, it in probes.items() if not x.is_graph_input()} for y, probes in by_output.items()}
+        by_output = {output: probes for output, probes in inner.items() if probes}
     tensors = {*by_output, *(probe for probes in by_output.values() for probe in probes)}
     return NanChecks(by_output, _rows_of_a_sample(model, tensors) if tensors else {})
 

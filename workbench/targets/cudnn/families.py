@@ -21,6 +21,7 @@ _CORE = (
     "core/device.cpp",
     "core/engine.cpp",
     "core/execution.cpp",
+    "core/overlap.cpp",
     "core/shapes.cpp",
     "tuning/validation.cu",
     "tuning/tuner.cpp",

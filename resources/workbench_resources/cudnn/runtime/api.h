@@ -27,6 +27,7 @@ void* output(Engine* engine, int index) noexcept;
 Status run(Engine* engine, cudaStream_t stream) noexcept;
 Status finish(Engine* engine, cudaStream_t stream) noexcept;
 Status run_host(Engine* engine, const void* const* inputs, void* const* outputs) noexcept;
+Status run_batches(Engine* engine, size_t count, const void* const* inputs, void* const* outputs) noexcept;
 Status time(Engine* engine, int runs, float* milliseconds) noexcept;
 Status profile(Engine* engine, const char** text) noexcept;
 Status memory(const Engine* engine, size_t* weights, size_t* tensors, size_t* workspace) noexcept;

@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "api.h"
+#include "core/overlap.h"
 #include "core/shapes.h"
 #include "tuning/tuner.h"
 
@@ -109,6 +110,10 @@ struct Engine {
             "copy the status");
     }
     check(cudaStreamSynchronize(stream), "run the network");
+    check_status(failed);
+  }
+
+  void check_status(std::int64_t failed) const {
     if (failed > 0 && failed <= batch().index_faults.count) {
       throw Error(kBadIndex, batch().index_faults.items[failed - 1]);
     }
@@ -122,6 +127,7 @@ struct Engine {
   std::string tuning, profile;
   std::vector<Graph> graphs;  // One for each batch size.
   int selected = 0;
+  std::unique_ptr<Overlap> overlap;  // Made when it is first needed.
 };
 
 Status create(const Network& network, const Options& options, Engine** engine) noexcept {
@@ -205,6 +211,23 @@ Status run_host(Engine* engine, const void* const* inputs, void* const* outputs)
             "copy an output");
     }
     engine->finish(stream);
+  });
+}
+
+Status run_batches(Engine* engine, size_t count, const void* const* inputs, void* const* outputs) noexcept {
+  if (count == 1) return run_host(engine, inputs, outputs);
+  return guarded([&] {
+    require(engine && inputs && outputs, "The engine or a list of arrays is null.");
+    const Batch& batch = engine->batch();
+    require(std::count(inputs, inputs + batch.inputs.count, nullptr) == 0, "An input array is null.");
+    require(std::count(outputs, outputs + batch.outputs.count, nullptr) == 0, "An output array is null.");
+    const DeviceScope scope(engine->device);
+    std::unique_ptr<Overlap>& overlap = engine->overlap;
+    if (!overlap || !overlap->is_of(batch)) {
+      overlap.reset();
+      overlap = std::make_unique<Overlap>(batch, engine->graph(), engine->arena.get(), engine->context.stream());
+    }
+    engine->check_status(overlap->run(count, inputs, outputs));
   });
 }
 
