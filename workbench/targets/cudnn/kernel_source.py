@@ -13,6 +13,7 @@ from workbench.compiler.render.gpu_loops import ThreadBody, render_gpu_loop
 from workbench.compiler.schedule.gpu import WIDEST_VECTOR, ThreadMapping
 from workbench.targets.cudnn.launches import Launch
 from workbench.targets.cudnn.norm import RowNorm
+from workbench.targets.cudnn.selection import BlockKernel
 
 # A kernel's parameters take up to 4 KB.
 _MOST_PLACES = 480
@@ -56,6 +57,8 @@ def sources_of(launch: Launch, places: Mapping[Buffer, str]) -> list[ThreadBody]
     registers = min(_BLOCK_REGISTERS // launch.threads, _THREAD_REGISTERS) - _WORKING_REGISTERS
     registers = registers if len(launch.parts) > 1 else 0
     for part in launch.parts:
+        if isinstance(part, BlockKernel):
+            return [ThreadBody([part.statement(addresses)])]
         prefetch = Prefetch(registers, takes_tensors=not sources)
         sources.append(
             _rows(part, addresses) if isinstance(part, RowNorm) else render_gpu_loop(CUDA, part, addresses, prefetch)
@@ -78,7 +81,7 @@ def _launch_shape(launch: Launch) -> tuple[object, ...]:
 
 
 def _buffers(launch: Launch) -> list[Buffer]:
-    every = (buffer for each in launch.operations for buffer in (*each.reads, each.writes))
+    every = (buffer for each in launch.operations for buffer in (*each.reads, *each.results))
     return [buffer for buffer in dict.fromkeys(every) if buffer not in launch.local]
 
 

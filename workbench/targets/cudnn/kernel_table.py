@@ -15,6 +15,7 @@ from workbench.targets.cudnn import (
     norm,
     products,
     recurrence,
+    selection,
     squeeze_excite,
 )
 
@@ -31,11 +32,13 @@ KERNELS = KernelTable(
         Kernel(Norm, norm.accepts, norm.emit),
         Kernel(Recurrent, recurrence.accepts, recurrence.emit),
         Kernel(SqueezeExcite, squeeze_excite.accepts, squeeze_excite.emit),
+        *selection.KERNELS,
     )
 )
 
 
 def compile_for_cudnn(model: ir.Model, dump: Dump | None = None) -> Compilation:
     compilation = compile_network(model, KERNELS, dump)
+    selection.refuse_counted_outputs(compilation)
     split_reductions(compilation.program)
     return compilation

@@ -10,6 +10,7 @@ from workbench.compiler.ir.program import Loop, Operation, Program
 from workbench.compiler.passes.plan_memory import round_up
 from workbench.compiler.schedule.gpu import SUBGROUP_SIZE, ThreadMapping, map_threads, workgroup_size
 from workbench.targets.cudnn.norm import RowNorm
+from workbench.targets.cudnn.selection import BlockKernel
 
 _CHAIN_BLOCK = 256
 # A large cluster fetches weights sooner, but its kernel is compiled twice: not every GPU can run it.
@@ -27,7 +28,7 @@ _MESSAGE_BYTES = 16
 class Launch:
     """One kernel. With several loops, its blocks form a cluster and run them in turn."""
 
-    parts: tuple[ThreadMapping | RowNorm, ...]
+    parts: tuple[ThreadMapping | RowNorm | BlockKernel, ...]
     blocks: int
     threads: int
     # The results that no other kernel reads, each with its offset in shared memory. Every block has a copy.
@@ -38,7 +39,7 @@ class Launch:
         return tuple(dict.fromkeys(layer for part in self.parts for layer in part.layers))
 
     @property
-    def operations(self) -> list[Loop | RowNorm]:
+    def operations(self) -> list[Loop | RowNorm | BlockKernel]:
         return [part.loop if isinstance(part, ThreadMapping) else part for part in self.parts]
 
     @property
@@ -59,7 +60,8 @@ def plan_launches(program: Program, has_clusters: bool) -> list[Launch | Operati
             runs = [mappings[at : at + length] for at in range(0, len(mappings), length)]
             launches.extend(_chain(run, readers) if len(run) > 1 else _single(run[0]) for run in runs)
         else:
-            launches.extend(_single(part) if isinstance(part, ThreadMapping | RowNorm) else part for part in parts)
+            generated = ThreadMapping | RowNorm | BlockKernel
+            launches.extend(_single(part) if isinstance(part, generated) else part for part in parts)
     return launches
 
 
@@ -73,8 +75,8 @@ def _chain_length(loops: Sequence[Loop]) -> int:
     return periods[-1] // period * period
 
 
-def _single(part: ThreadMapping | RowNorm) -> Launch:
-    threads = workgroup_size(part.threads)
+def _single(part: ThreadMapping | RowNorm | BlockKernel) -> Launch:
+    threads = part.block_threads if isinstance(part, BlockKernel) else workgroup_size(part.threads)
     return Launch((part,), -(-part.threads // threads), threads)
 
 

@@ -17,6 +17,7 @@ from workbench.targets.cudnn.convolution import Convolution
 from workbench.targets.cudnn.generate import Generated, arithmetic_of, type_name
 from workbench.targets.cudnn.launches import Launch
 from workbench.targets.cudnn.norm import RowNorm
+from workbench.targets.cudnn.selection import BlockKernel
 from workbench_resources.cudnn.engine import STEPS_FILE, StepTime
 
 # Timings closer than this are a tie.
@@ -110,7 +111,7 @@ def _generated_row(launch: Launch, milliseconds: float | None) -> Row:
     read = [type_name(buffer.dtype) for buffer in operations[0].reads if buffer.data is None]
     return Row(
         launch.layers,
-        f"generated {operations[0].function}" if isinstance(operations[0], RowNorm) else kernel,
+        f"generated {operations[0].function}" if isinstance(operations[0], RowNorm | BlockKernel) else kernel,
         " to ".join(dict.fromkeys([*read[:1], type_name(operations[-1].writes.dtype)])),
         sum(part.operations for part in parts),
         sum(part.weight_bytes for part in parts),
