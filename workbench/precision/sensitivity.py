@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from workbench.data.fed_samples import fed_with_state
 from workbench.data.samples import Samples
 from workbench.jobs.reporter import Reporter
 from workbench.network.graph import constant_of, name_of, scores_of, signature_of, source_layers
@@ -52,6 +53,7 @@ def measure_effects(network: ir.Model, mix: Mix, samples: Samples, classifies: b
     """Worst first. The scores of a network that `classifies` are judged together, and before any softmax."""
     reporter.progress("Preparing each layer")
     signature, model = signature_of(network), simplified_fp32(network)
+    samples = fed_with_state(samples, network)
     upgrade_for(model, mix)
     units = list(_quantized_units(model, mix) if mix.precision in QUANTIZED else _half_units(model, mix))
     last = (scores := scores_of(model.graph)).producer()

@@ -13,6 +13,7 @@ import numpy as np
 import onnx_ir as ir
 
 from workbench.base.errors import InputError
+from workbench.data.fed_samples import fed_with_state
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.samples import Samples
 from workbench.jobs.reporter import Reporter
@@ -81,7 +82,7 @@ def observe(
     signature, tensors = signature_of(network), float_tensors(model)
     model.graph.outputs.extend([each for each in tensors if not each.is_graph_input() and not each.is_graph_output()])
     reference, batch = Reference(model, optimized=optimized), signature.fixed_batch or 1
-    for start, chunk in samples.chunks(batch):
+    for start, chunk in fed_with_state(samples, network).chunks(batch):
         inputs = signature.one_batch(chunk, batch)
         arrays = list(map((inputs | reference.run(inputs)).__getitem__, map(name_of, tensors)))
         yield start, arrays
