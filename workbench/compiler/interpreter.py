@@ -37,7 +37,7 @@ from workbench.compiler.passes.plan_memory import plan_arena
 from workbench.network.tensors import Array
 
 # What a target's own call computes, as an operation of the IR on the call's packed buffers.
-Meaning = Callable[[Operation], Operation]
+Meaning = Callable[[Operation], Operation | list[Operation]]
 _REDUCTIONS: dict[str, Callable[..., Any]] = {"add": np.sum, "mul": np.prod, "max": np.max, "min": np.min}
 
 
@@ -51,6 +51,8 @@ class _Interpreter:
         self._program, self._meaning, self._placement = program, meaning, plan_arena(program, alignment=16)
         self._arena = np.full(self._placement.size_bytes, 0xFF, np.uint8)
         self._sizes: dict[int, int] = {}
+        # What passes between the operations that make up one call of a target.
+        self._registers: dict[Buffer, Array] = {}
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         for port, array in zip(self._program.inputs, inputs, strict=True):
@@ -78,9 +80,16 @@ class _Interpreter:
         for buffer in operation.results:
             if buffer not in self._program.parts and (host is None or offsets.get(host) != offsets[buffer]):
                 self._memory(buffer).view(np.uint8)[:] = 0xFF
+        parts: Operation | list[Operation] = operation
         if not isinstance(operation, Loop | TensorOperation):
             assert self._meaning is not None, f"Only its target knows what {type(operation).__name__} computes."
-            operation = self._meaning(operation)
+            parts = self._meaning(operation)
+        for part in parts if isinstance(parts, list) else [parts]:
+            if part.writes not in offsets:
+                self._registers[part.writes] = np.empty(part.writes.count, part.writes.dtype)
+            self._compute(part)
+
+    def _compute(self, operation: Operation) -> None:
         if isinstance(operation, Loop):
             self._write(view_of(operation.writes, operation.shape), self._loop(operation))
         else:
@@ -91,6 +100,8 @@ class _Interpreter:
     def _memory(self, buffer: Buffer) -> Array:
         if buffer.data is not None:
             return buffer.data.ravel()
+        if buffer in self._registers:
+            return self._registers[buffer]
         return self._arena[self._placement.offsets[buffer] :][: buffer.size_bytes].view(buffer.dtype)
 
     def _actual(self, shape: Shape) -> Shape:

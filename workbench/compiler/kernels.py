@@ -33,6 +33,8 @@ class KernelTable:
     held_as: Mapping[DType, DType] = field(default_factory=dict)
     # Whether it runs If and While.
     has_control_flow: bool = False
+    # Whether it quantizes to fp8, whose bits it holds in uint8 tensors.
+    has_fp8: bool = False
     # The user's bound on each count that depends on the data, or 0 for as many as there can be.
     max_count: int = 0
 
