@@ -71,10 +71,12 @@ class Built:
 
 
 def build(model, target, folder, precision="fp32", batch=1, reporter=None, device=None, samples=None, **options):
+    """With a Preprocessing as the option `bytes_by`, the engine takes bytes."""
+    steps = options.pop("bytes_by", None)
     calibration = None
     if precision == "int8":
         ranges = calibrate(model, samples or RandomSamples(signature_of(model), 32), Reporter())
         calibration = Calibration(ranges=ranges, method="minmax")
-    spec = target.engine_spec(precision, batch, device or "", **options)
-    outcome, _ = build_engine(simplify(model), target, spec, folder, reporter or Reporter(), calibration)
+    spec = target.engine_spec(precision, batch, device or "", **options).changed(byte_input=steps is not None)
+    outcome, _ = build_engine(simplify(model), target, spec, folder, reporter or Reporter(), calibration, None, steps)
     return Built(target, model, spec, folder, outcome)

@@ -46,6 +46,7 @@ GLOSSARY = {
     "Runs in": "The arithmetic that the built engine really uses.",
     "Quality": "How closely an engine follows the network on your data: good, fair, poor, or unchecked.",
     "Layers kept in float": "Those that stay in a wider type, since they have to or the engine would be poor.",
+    "Byte input": "The engine takes pictures as uint8, a quarter of the copy, and does the normalization itself.",
     "Plain": "Built with no layer kept in float for accuracy's sake, as a benchmark with random weights needs.",
     "Stale": "The network, data, calibration or pins have changed since it was made. Build it again.",
     # Measurements
@@ -58,6 +59,7 @@ GLOSSARY = {
     "Threads": "How many threads the engines on the CPU are timed with. Automatic leaves each as it was built.",
     "Top-1": "How often the highest score is that of the labelled class.",
     "Top-5": "How often the labelled class is among the five highest scores.",
+    "With copies overlapped": "Samples a second from host to host, if each batch is copied while another is computed.",
     "Copies": "The time that inputs and outputs take to reach the device and come back.",
     "Activations": "The values that pass between layers during a run.",
     "Workspace": "Scratch memory that layers need during a run.",

@@ -17,7 +17,7 @@ from workbench.data.images import ImageInput
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.samples import RandomSamples, Samples, SomeSamples
 from workbench.network.signature import Signature
-from workbench.network.tensors import Array, Arrays, shape_text
+from workbench.network.tensors import Array, Arrays, TensorInfo, shape_text
 
 Size = TypeVar("Size")
 # How far a value may lie from a pixel's, in levels, beside what its own type rounds.
@@ -28,12 +28,11 @@ _RANDOM_LEVEL, _RANDOM_CONTRAST = 128, 48
 
 
 class ByteInput(Record):
-    """`dtype`, `channels_first` and `has_channel_axis` describe the network's own input."""
+    """`dtype`, `has_channel_axis` and the layout of `normalization` describe the network's own input."""
 
     name: str
     dtype: str
     channels: int
-    channels_first: bool
     has_channel_axis: bool
     normalization: Preprocessing
 
@@ -55,10 +54,13 @@ class ByteInput(Record):
             name=image.name,
             dtype=picture.dtype,
             channels=picture.channels,
-            channels_first=picture.channels_first,
             has_channel_axis=image.rank > 2,
-            normalization=preprocessing.normalization,
+            normalization=preprocessing.normalization.changed(layout="chw" if picture.channels_first else "hwc"),
         )
+
+    @property
+    def channels_first(self) -> bool:
+        return self.normalization.layout == "chw"
 
     @property
     def is_reversed(self) -> bool:
@@ -82,9 +84,11 @@ class ByteInput(Record):
         return (*own[:-3], *own[-2:], own[-3]) if self.channels_first else tuple(own)
 
     def engine_signature(self, signature: Signature) -> Signature:
-        (tensor,) = signature.inputs
-        taken = tensor.changed(dtype="uint8", shape=self.axes_of_bytes(tensor.shape or (), 1))
-        return signature.changed(inputs=(taken,))
+        def taken(tensor: TensorInfo) -> TensorInfo:
+            return tensor.changed(dtype="uint8", shape=self.axes_of_bytes(tensor.shape or (), 1))
+
+        inputs = tuple(taken(tensor) if tensor.name == self.name else tensor for tensor in signature.inputs)
+        return signature.changed(inputs=inputs, mixes_rows=not signature.is_batched)
 
     def as_bytes(self, inputs: Arrays) -> Arrays:
         """The engine's inputs, for the network's or for its own. Values that no picture gives are an InputError."""
@@ -113,7 +117,7 @@ class ByteInput(Record):
             )
         made = np.rint(levels).clip(0, 255) * self.scales + self.offsets
         made = made[..., 0] if not self.has_channel_axis else np.moveaxis(made, -1, -3) if self.channels_first else made
-        return {self.name: np.ascontiguousarray(made, values.dtype)}
+        return {**inputs, self.name: np.ascontiguousarray(made, values.dtype)}
 
     def _levels(self, values: Array) -> Array:
         return np.asarray((self._channels_last(values) - self.offsets) / self.scales)

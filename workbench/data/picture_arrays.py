@@ -6,12 +6,32 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from workbench.base.errors import InputError
+from workbench.data.byte_input import ByteInput
 from workbench.data.images import ImageInput
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.preset_search import likely_presets, preset_choices
 from workbench.data.questions import Question
 from workbench.network.signature import Signature
+from workbench.network.tensors import Arrays
 from workbench_resources.bundle.pictures import decoded
+
+
+def inputs_for_engine(
+    inputs: Mapping[str, ArrayLike],
+    signature: Signature,
+    preprocessing: Preprocessing,
+    *,
+    are_known: bool,
+    as_bytes: bool,
+) -> Arrays:
+    """Prepared and checked. An engine that takes bytes gets those of its own shape as they are, as in its bundle."""
+    if as_bytes and isinstance(inputs, Mapping):
+        byte_input = ByteInput.of(signature, preprocessing)
+        if getattr(pixels := inputs.get(byte_input.name), "dtype", None) == np.uint8:
+            signature, preprocessing = byte_input.engine_signature(signature), preprocessing.for_bytes
+            if signature.is_batched and np.shape(pixels) == signature.sample_shape(signature.inputs[0]):
+                inputs = {**inputs, byte_input.name: np.asarray(pixels)[None]}
+    return signature.checked(prepared_inputs(inputs, signature, preprocessing, are_known=are_known))
 
 
 def prepared_inputs(

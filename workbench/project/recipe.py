@@ -245,7 +245,8 @@ class Recipe(Record):
         spec = spec.as_requested.changed(name="")
         method = self.calibration_method if any_quantized([spec.precision, *self.pins_for(spec).values()]) else None
         judged_on = spec.budget and self.data.measuring_key
-        return key_of(self.network.key, spec, self.calibration_key_for(spec), method, self.pins_for(spec), judged_on)
+        parts = self.network.key, spec, self.calibration_key_for(spec), method, self.pins_for(spec), judged_on
+        return key_of(*parts, *[self.data.preprocessing.normalization] * spec.byte_input)
 
     def accuracy_key(self, spec: EngineSpec) -> str:
         return key_of(self.engine_key(spec), self.data.measuring_key)

@@ -27,7 +27,8 @@ BYTE_INPUT_FILE = "byte_input.json"
 def take_bytes(model: ir.Model, byte_input: ByteInput) -> None:
     """The input keeps its name. The new layers count as work of the first layer that reads it."""
     graph, editor, name = model.graph, GraphEditor(model.graph), byte_input.name
-    (own,), opset = graph.inputs, graph.opset_imports[""]
+    place, opset = [value.name for value in graph.inputs].index(name), graph.opset_imports[""]
+    own = graph.inputs[place]
     assert own.shape is not None and own.dtype is not None
     if not signature_of(model).is_batched:  # The new first axis could have the size of an output's.
         model.metadata_props[MIXES_ROWS] = "1"
@@ -62,7 +63,7 @@ def take_bytes(model: ir.Model, byte_input: ByteInput) -> None:
         add("Cast", to=own.dtype, dtype=own.dtype)
 
     ir.convenience.replace_all_uses_with(own, nodes[-1].outputs[0], replace_graph_outputs=True)
-    graph.inputs[0] = pixels
+    graph.inputs[place] = pixels
     if len(graph):
         graph.insert_before(graph[0], nodes)
     else:

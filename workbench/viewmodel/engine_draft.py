@@ -11,6 +11,7 @@ from workbench.search.confidence_bounds import samples_needed, too_few_samples
 from workbench.targets.engine_spec import Budget
 from workbench.targets.registry import TARGETS
 from workbench.targets.spec import Target
+from workbench.viewmodel.data import takes_images
 from workbench.viewmodel.state import UNREADABLE, ViewState
 from workbench.workspace.operations.engine_specs import default_name
 from workbench.workspace.status import Engine
@@ -25,10 +26,18 @@ class EngineDraft:
     device: str
     has_budget: bool
     is_left_to_bundle: bool
+    byte_input: bool = False
 
     @property
     def default_name(self) -> str:
-        return default_name(self.target.name, self.precision, self.batch, self.device, has_budget=self.has_budget)
+        return default_name(
+            self.target.name,
+            self.precision,
+            self.batch,
+            self.device,
+            has_budget=self.has_budget,
+            byte_input=self.byte_input,
+        )
 
     @property
     def why_not(self) -> str | None:
@@ -42,6 +51,8 @@ class EngineDraft:
             return reason
         if self.needs_data:
             return f"{self.precision} needs calibration data."
+        if self.byte_input and not state.project.recipe.data.knows_preprocessing:
+            return "Byte input needs the project’s preprocessing, which is set on the Data page."
         return None
 
     @property
@@ -49,16 +60,22 @@ class EngineDraft:
         return self.precision in QUANTIZED and self.state.project.recipe.calibration_key is None
 
     def engine_in_the_way(self, name: str) -> Engine | None:
-        """One of the same name and another target, precision or batch, which the new one would replace."""
-        kind = self.target.name, self.precision, self.batch
+        """One of the same name and another target, precision, batch or input, which the new one would replace."""
+        kind = self.target.name, self.precision, self.batch, self.byte_input
         for spec, engine in zip(self.state.project.recipe.engines, self.state.workspace.engines, strict=False):
-            if spec.name == (name or self.default_name) and (spec.target, spec.precision, spec.batch) != kind:
+            if spec.name == (name or self.default_name) and spec.kind != kind:
                 return engine
         return None
 
 
 def fixed_batch(summary: NetworkSummary) -> int | None:
     return Signature(inputs=summary.inputs, outputs=summary.outputs).fixed_batch
+
+
+def can_take_bytes(state: ViewState) -> bool:
+    """Whether the network takes one picture of floats."""
+    summary = state.summary
+    return summary is not None and takes_images(summary) and summary.inputs[0].dtype.startswith("float")
 
 
 def must_defer(state: ViewState, target: Target) -> bool:

@@ -22,7 +22,8 @@ def target_title(engine: Engine) -> str:
 
 def engine_caption(engine: Engine) -> str:
     spec = engine.spec
-    return f"{target_title(engine)} · {spec.precision} · batch {spec.batch}" + " · plain" * spec.plain
+    marks = " · plain" * spec.plain + " · bytes" * spec.byte_input
+    return f"{target_title(engine)} · {spec.precision} · batch {spec.batch}{marks}"
 
 
 def size_text(engine: Engine) -> str:
@@ -49,6 +50,7 @@ def build_arguments(engine: Engine) -> dict[str, Any]:
         "min_agreement": budget and budget.min_agreement,
         "max_error": budget and budget.max_error,
         "plain": spec.plain,
+        "byte_input": spec.byte_input,
         "batch": spec.batch,
         "device": spec.device,
         "name": spec.name,
@@ -102,7 +104,7 @@ def _safer_build(state: ViewState, engine: Engine) -> Remedy | None:
     if has_unseen_data(state.project.recipe, spec, engine.build):
         return Remedy(_GUARD, tip, partial(workspace.rebuild, spec.name))
     specs = (each.spec for each in workspace.engines)
-    if any((each.target, each.precision, each.batch) == (spec.target, "fp32", spec.batch) for each in specs):
+    if any(each.kind == spec.changed(precision="fp32").kind for each in specs):
         return None
     arguments.update(precision="fp32", name=None)
     tip = "Build another engine for the same target, in the network’s own precision."

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from workbench.data.preprocessing import Preprocessing
 from workbench.jobs.forking import LATER
 from workbench.jobs.request import TaskName
 from workbench.network.signature import Signature
@@ -61,3 +62,4 @@ class BuildInputs:
     pins: dict[str, Precision]
     guard: GuardReport | None
     search: BudgetReport | None
+    preprocessing: Preprocessing

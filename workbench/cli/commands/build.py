@@ -36,6 +36,7 @@ _OPTIONS = "An option of the target. Can be repeated. " + " ".join(
 @command(
     "net.wbproj --target ort-cpu",
     "net.wbproj --target cudnn --precision fp16,int8 --batch 8",
+    "net.wbproj --target vulkan --precision fp16 --byte-input",
     "net.wbproj --target c --min-agreement 99 --set threads=2",
     "net.wbproj",
 )
@@ -62,6 +63,9 @@ def build(
     ] = None,
     settings: Annotated[list[str] | None, option("KEY=VALUE", _OPTIONS, "--set")] = None,
     plain: Annotated[bool, Option("--plain", help="Keep no layer in float for accuracy's sake.")] = False,
+    byte_input: Annotated[
+        bool, Option("--byte-input", help="Take pictures as uint8, and do the project's normalization in the engine.")
+    ] = False,
     force: Annotated[
         bool, Option("--force", help="Build even what the cache holds, and replace another engine of that name.")
     ] = False,
@@ -74,7 +78,7 @@ def build(
     """
     if target is None and any(
         given is not None
-        for given in (precision, name, batch, device, min_agreement, max_error, settings, plain or None)
+        for given in (precision, name, batch, device, min_agreement, max_error, settings, plain or byte_input or None)
     ):
         raise InputError("These options describe a new engine, which needs a target.", f"Add --target. {TARGET_HELP}")
     if target is not None and engine_name is not None:
@@ -89,7 +93,8 @@ def build(
         if calibration_file is not None:
             terminal.wait(workspace.load_calibration(calibration_file))
         if target is not None:
-            order = partial(workspace.build, name=name, batch=batch, options=options, plain=plain, force=force)
+            shared = partial(workspace.build, name=name, batch=batch, options=options, force=force)
+            order = partial(shared, plain=plain, byte_input=byte_input)
             jobs = [
                 order(runtime, each or None, device=place, min_agreement=min_agreement, max_error=max_error)
                 for runtime, each, place in wanted

@@ -82,4 +82,9 @@ def engine_keys(engine: Engine) -> dict[str, object]:
     """The keys that every command's JSON gives an engine."""
     ran_in = engine.build.outcome.ran_in if engine.build else None
     spec = engine.spec.model_dump(include={"name", "target", "precision", "batch", "device"})
-    return spec | {"ran_in": ran_in, "quality": engine.grade.quality, "quality_reason": engine.grade.reason}
+    return spec | {
+        "byte_input": engine.spec.byte_input,
+        "ran_in": ran_in,
+        "quality": engine.grade.quality,
+        "quality_reason": engine.grade.reason,
+    }

@@ -43,6 +43,13 @@ def bench(
         ],
         numbers_from=1,
     )
+    if rates := [(each, t, rate) for each, t, _ in timed if (rate := t.overlapped_per_second(each.spec.batch))]:
+        terminal.say()
+        terminal.table(
+            ["Engine", "Samples a second", "With copies overlapped"],
+            [[each.name, *map(formatting.scaled, (t.per_second(each.spec.batch), rate))] for each, t, rate in rates],
+            numbers_from=1,
+        )
     terminal.say()
     terminal.table(
         ["Engine", "Files", *_MEMORY_HEADINGS, "Largest batch"],
@@ -61,6 +68,7 @@ def bench(
         | latency_keys(latency)
         | {
             "slower": each.slower,
+            "overlapped_per_second": latency.overlapped_per_second(each.spec.batch),
             "against_fastest": _against_fastest(each, engines),
             "size_bytes": build.outcome.size_bytes,
         }

@@ -58,6 +58,7 @@ class BuildMethods(Methods):
         min_agreement: float | None = None,
         max_error: float | None = None,
         plain: bool = False,
+        byte_input: bool = False,
         force: bool = False,
     ) -> Job[status.Engine]:
         """Build an engine, calibrating first if needed. One that the cache holds is reused, unless `force`.
@@ -66,7 +67,9 @@ class BuildMethods(Methods):
         the fastest mix that meets it: from the precision named upward, or else among all of the target's. With no
         budget, a lower precision keeps as many layers in float as save it from being poor, or with `plain` none.
 
-        It takes `force` to replace an engine of that name which has another target, precision or batch size.
+        With `byte_input` it takes pictures as uint8 in height × width × channels, and normalizes them itself.
+
+        It takes `force` to replace an engine of that name which has another target, precision, batch size or input.
 
         `device` is such as "cuda:1", "cuda:1@NAME" or "any". Builds on different devices run side by side.
         """
@@ -74,7 +77,7 @@ class BuildMethods(Methods):
 
         def work(job: JobContext) -> status.Engine:
             spec = engine_specs.new_spec(
-                state, job, target, precision, name, batch, device, given, min_agreement, max_error, plain
+                state, job, target, precision, name, batch, device, given, min_agreement, max_error, plain, byte_input
             )
             return build.build(state, job, spec, force=force)
 

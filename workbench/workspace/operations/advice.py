@@ -86,6 +86,6 @@ def _apply(state: State, job: JobContext, remedy: Remedy, advice: Advice) -> Non
         # It may end with every layer in float, which settles the question where an error would leave it open.
         spec = as_in_project(state.recipe, mix_from(spec, advice.budget.changed(may_leave_it=True)))
     else:
-        name = default_name(spec.target, "fp32", spec.batch, spec.device)
+        name = default_name(spec.target, "fp32", spec.batch, spec.device, byte_input=spec.byte_input)
         spec = as_in_project(state.recipe, spec.changed(name=name, precision="fp32", budget=None, plain=False))
     build.build(state, job, spec, force=False)

@@ -27,7 +27,12 @@ from workbench.workspace.operations import budget, placement
 from workbench.workspace.operations.data import current_recipe
 from workbench.workspace.operations.guard import emulated_accuracy, guard_of, has_unseen_data, is_guarded, pins_on
 from workbench.workspace.operations.precision import calibration_for
-from workbench.workspace.operations.preflight import check_name_is_free, checked_signature, unless_already_quantized
+from workbench.workspace.operations.preflight import (
+    check_name_is_free,
+    check_takes_pictures,
+    checked_signature,
+    unless_already_quantized,
+)
 from workbench.workspace.requests import BuildInputs, BuiltEngine, tasks
 from workbench.workspace.state import State
 from workbench.workspace.status import Engine, as_built
@@ -155,6 +160,8 @@ def _prepare(
     target = target_named(spec.target)
     earlier = [each for each in state.project.results.builds if each.engine == spec.name]
     signature = checked_signature(job, recipe.network, spec, is_new=not earlier)
+    if spec.byte_input:
+        check_takes_pictures(signature, recipe.data)
 
     known = None if force else _last_build(state, recipe, spec)
     search = known.search if known else None  # What it found is built again as it is.
@@ -170,7 +177,9 @@ def _prepare(
     samples = job.ask(tasks.data.read_samples, signature, recipe.data) if recipe.data.datasets else None
     guard = guard_of(state, job, recipe, spec, target, calibration, force=force) if is_guarded(spec) else None
     raised = {item.layer: item.precision for item in (guard.raised if guard else search.raised if search else ())}
-    return BuildInputs(recipe.network, signature, calibration, samples, raised | pins, guard, search)
+    return BuildInputs(
+        recipe.network, signature, calibration, samples, raised | pins, guard, search, recipe.data.preprocessing
+    )
 
 
 def _build_on(

@@ -63,7 +63,9 @@ def as_in_project(recipe: Recipe, spec: EngineSpec) -> EngineSpec:
 
 def mix_from(spec: EngineSpec, budget: Budget) -> EngineSpec:
     """The engine that a search makes by keeping more and more of this one's layers in float."""
-    name = default_name(spec.target, spec.precision, spec.batch, spec.device, has_budget=True)
+    name = default_name(
+        spec.target, spec.precision, spec.batch, spec.device, has_budget=True, byte_input=spec.byte_input
+    )
     return spec.changed(name=name, budget=budget.changed(lowest=spec.precision), plain=False)
 
 

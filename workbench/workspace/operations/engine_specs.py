@@ -31,6 +31,7 @@ def new_spec(
     min_agreement: float | None,
     max_error: float | None,
     plain: bool,
+    byte_input: bool,
 ) -> EngineSpec:
     target = target_named(target_name)
     chosen = "fp32" if precision is None else _checked_precision(target, precision)
@@ -45,15 +46,26 @@ def new_spec(
         options=target.checked_options(options), budget=budget, plain=plain and chosen in LOWER_PRECISIONS
     )
     batch = int(batch or job.ask(tasks.network.signature, current_network(state, job)).fixed_batch or 1)
-    name = name or default_name(target.name, spec.precision, batch, device, has_budget=bool(budget))
-    return spec.changed(name=name, batch=batch)
+    name = name or default_name(
+        target.name, spec.precision, batch, device, has_budget=bool(budget), byte_input=byte_input
+    )
+    return spec.changed(name=name, batch=batch, byte_input=bool(byte_input))
 
 
-def default_name(target: str, precision: str, batch: int, device: str = "", *, has_budget: bool = False) -> str:
-    """Such as `cudnn-fp16-b8-cuda1-gpubox`. It leaves out a batch of 1 and the first device of a kind."""
+def default_name(
+    target: str, precision: str, batch: int, device: str = "", *, has_budget: bool = False, byte_input: bool = False
+) -> str:
+    """Such as `cudnn-fp16-bytes-b8-cuda1-gpubox`. It leaves out a batch of 1 and the first device of a kind."""
     local, _, machine = device.partition("@")
     gpu = "" if local in (ANY, *(kind.first_device for kind in DEVICE_KINDS.values())) else local.replace(":", "")
-    parts = target, "mixed" if has_budget else precision, f"b{batch}" * (batch > 1), gpu, machine
+    parts = (
+        target,
+        "mixed" if has_budget else precision,
+        "bytes" * bool(byte_input),
+        f"b{batch}" * (batch > 1),
+        gpu,
+        machine,
+    )
     return "-".join(filter(None, parts))
 
 

@@ -30,14 +30,17 @@ Names = str | Sequence[str] | None
 def run(state: State, job: JobContext, name: str, inputs: Mapping[str, ArrayLike]) -> Arrays:
     recipe = current_recipe(state, job)
     engine = built_engine(state, job, recipe, recipe.engine(name))
-    from workbench.data.picture_arrays import prepared_inputs  # Slow to import, and seldom needed.
+    from workbench.data.picture_arrays import inputs_for_engine  # Slow to import, and seldom needed.
 
-    inputs = prepared_inputs(
-        inputs, engine.signature, recipe.data.preprocessing, are_known=recipe.data.knows_preprocessing
+    data = recipe.data
+    arrays = inputs_for_engine(
+        inputs,
+        engine.signature,
+        data.preprocessing,
+        are_known=data.knows_preprocessing,
+        as_bytes=engine.spec.byte_input,
     )
-    return job.run_on(
-        [place_to_run(state, job, recipe, engine.spec)], tasks.engines.run, engine, engine.signature.checked(inputs)
-    )
+    return job.run_on([place_to_run(state, job, recipe, engine.spec)], tasks.engines.run, engine, arrays)
 
 
 def validate(state: State, job: JobContext, name: Names, *, expects_classes: bool = False) -> tuple[Engine, ...]:

@@ -4,7 +4,7 @@ from workbench.base.errors import InputError, WorkbenchError
 from workbench.jobs.scheduler import JobContext
 from workbench.network.signature import Signature
 from workbench.precision.formats import QUANTIZED
-from workbench.project.recipe import Recipe, WorkingNetwork
+from workbench.project.recipe import Data, Recipe, WorkingNetwork
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.registry import target_named
 from workbench.workspace.requests import tasks
@@ -14,12 +14,12 @@ _RECURRENT = ("LSTM", "GRU", "RNN", "Scan", "Loop")
 
 
 def check_name_is_free(recipe: Recipe, spec: EngineSpec) -> None:
-    """Other options or another budget make the same engine anew. Another target, precision or batch is another."""
+    """Other options or budgets make the same engine anew. Another target, precision, batch or input is another."""
     for other in (other for other in recipe.engines if other.name == spec.name):
-        if (other.target, other.precision, other.batch) != (spec.target, spec.precision, spec.batch):
+        if other.kind != spec.kind:
             raise InputError(
                 f"The project already has an engine named '{spec.name}': {other.target} in {other.precision}, "
-                f"at batch {other.batch}.",
+                f"at batch {other.batch}{', for bytes' * other.byte_input}.",
                 "Choose another name, or remove that engine. To replace it, add --force, or force=True in Python.",
             )
 
@@ -48,6 +48,18 @@ def checked_signature(job: JobContext, network: WorkingNetwork, spec: EngineSpec
     check_batch_fits(signature, spec.batch)
     _check_open_lengths(job, network, spec, signature, is_new=is_new)
     return signature
+
+
+def check_takes_pictures(signature: Signature, data: Data) -> None:
+    """For an engine that is to take bytes. Its normalization is never guessed."""
+    from workbench.data.byte_input import ByteInput  # Slow to import, and seldom needed.
+
+    ByteInput.of(signature, data.preprocessing)
+    if not data.knows_preprocessing:
+        raise InputError(
+            "An engine that takes bytes does the project's normalization, and the project has none yet.",
+            "Give it pictures on the Data page, or a preset with `workbench data PROJECT --preprocess NAME`.",
+        )
 
 
 def check_batch_fits(signature: Signature, batch: int) -> None:

@@ -100,6 +100,8 @@ def _latency_facts(latency: Latency, batch: int) -> Facts:
         facts += [("95% confidence", _interval_text(*latency.interval_ms))]
     facts += [("99% of runs within", formatting.duration(latency.p99_ms))]
     facts += [("Samples a second", formatting.scaled(latency.per_second(batch)))]
+    if overlapped := latency.overlapped_per_second(batch):
+        facts += [("With copies overlapped", formatting.scaled(overlapped))]
     facts += [("Runs", f"{latency.runs:,} after {latency.warm_up_runs:,} to warm up")]
     return facts + [("Threads", str(latency.threads))] * bool(latency.threads)
 

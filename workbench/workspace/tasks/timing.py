@@ -19,6 +19,7 @@ from workbench.measure.graph_memory import plan_from_graph
 from workbench.measure.latency import TimedEngine, measure_latency, summarize_times
 from workbench.measure.machine_load import LoadMonitor
 from workbench.measure.memory import ColdStart, cold_start, memory_of
+from workbench.measure.overlap import overlapped_ms
 from workbench.measure.profile import measure_profile
 from workbench.measure.results import Environment, Latency, LayerProfile, Timing
 from workbench.network.importers.onnx_file import read_onnx
@@ -27,6 +28,7 @@ from workbench.network.shapes.inference import fix_batch
 from workbench.network.tensors import Arrays
 from workbench.project.recipe import Data
 from workbench.targets.backend import MODEL_FILE, GpuIdentity, MemoryPlan, load_backend
+from workbench.targets.byte_input import BYTE_INPUT_FILE
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.host import cpu_name
 from workbench.targets.registry import target_named
@@ -42,6 +44,10 @@ def bench(reporter: Reporter, engines: Sequence[BuiltEngine], data: Data, thread
         fed = [(engine, first_batch(engine, data)) for engine in engines]
         contenders, latencies = time_in_turns(reporter, stack, fed, threads, with_calls=True)
         plans = [contender.runner.memory() for contender in contenders]
+        latencies = [
+            latency.changed(overlapped_ms=overlapped_ms(contender, latency.p50_ms))
+            for contender, latency in zip(contenders, latencies, strict=True)
+        ]
     return [_with_memory(*each, reporter) for each in zip(engines, contenders, latencies, plans, strict=True)]
 
 
@@ -64,7 +70,8 @@ def time_in_turns(
     watch, contenders = LoadMonitor({gpu for gpu in gpus if gpu is not None}), []
     for engine, inputs in engines:
         own = None if kind_of(engine.spec.device).is_gpu else threads
-        contenders.append(TimedEngine(stack.enter_context(open_engine(engine, reporter, own)), inputs, own))
+        runner = stack.enter_context(open_engine(engine, reporter, own))
+        contenders.append(TimedEngine(runner, runner.taken(inputs), own))
     watch.start()
     latencies = measure_latency(contenders, reporter, with_calls=with_calls)
     return contenders, [_noting(latency, watch.warning(gpu)) for latency, gpu in zip(latencies, gpus, strict=True)]
@@ -75,7 +82,7 @@ def profile(reporter: Reporter, engine: BuiltEngine, data: Data) -> tuple[LayerP
     gpu = _gpu_of(engine)
     watch = LoadMonitor(set() if gpu is None else {gpu})
     with open_engine(engine, reporter) as runner:
-        inputs = first_batch(engine, data)
+        inputs = runner.taken(first_batch(engine, data))
         watch.start()
         found = measure_profile(TimedEngine(runner, inputs, None), reporter)
         if (busy := watch.warning(gpu)) and found.why_apart:
@@ -89,7 +96,7 @@ def rebatch(reporter: Reporter, engine: BuiltEngine, batch: int, folder: Path) -
     options = {name: value for name, value in engine.spec.options.items() if name not in target.range_options}
     spec = engine.spec.changed(batch=batch, options=options)
     try:
-        for path in engine.folder.glob(f"{MODEL_FILE}*"):
+        for path in (*engine.folder.glob(f"{MODEL_FILE}*"), *engine.folder.glob(BYTE_INPUT_FILE)):
             shutil.copyfile(path, folder / path.name)
         model = _at_batch(engine, batch)
         fold_constants(model)
@@ -104,7 +111,7 @@ def summarize(reporter: Reporter, times_ms: tuple[float, ...], warm_up_runs: int
 
 
 def first_batch(engine: BuiltEngine, data: Data) -> Arrays:
-    samples, batch = samples_for_measuring(data, engine.signature), engine.spec.batch
+    samples, batch = samples_for_measuring(data, engine.signature, engine.spec), engine.spec.batch
     return engine.signature.one_batch(samples.read(0, min(batch, samples.count)), batch)
 
 

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLineEdit, QSiz
 from workbench.viewmodel import FORMATS, LARGEST_BATCH, LOWER_PRECISIONS, TARGETS, Engine, Target
 from workbench.viewmodel.engine_draft import (
     EngineDraft,
+    can_take_bytes,
     device_choices,
     fixed_batch,
     must_defer,
@@ -47,6 +48,8 @@ class BuildForm(Card):
         self.batch, self.name = QSpinBox(minimum=1, maximum=LARGEST_BATCH), QLineEdit()
         self.budget, self.plain = BudgetFields(self), QCheckBox("Plain: keep no layer in float for accuracy’s sake")
         set_help(self.plain, GLOSSARY["Plain"])
+        self.byte_input = QCheckBox("Byte input: take pictures as uint8, and normalize them in the engine")
+        set_help(self.byte_input, GLOSSARY["Byte input"])
         self.notice, self._summary = Notice(can_be_dismissed=False), ElidedLabel(tone="muted")
         rare = {
             "Name": self.name,
@@ -61,7 +64,7 @@ class BuildForm(Card):
         self._grid.setSpacing(theme.GAP)
         for index in range(_COLUMNS):
             self._grid.setColumnStretch(index, 1)
-        self.advanced = Advanced(self._grid, self.plain)
+        self.advanced = Advanced(self._grid, self.byte_input, self.plain)
         common = (("Target", self.target, 2), ("Precision", self.precision, 1), ("Batch", self.batch, 1))
         fields = row(*(Grow(_captioned(title, field), share) for title, field, share in common))
         self.setLayout(column(fields, NoticeLine(self.notice, self._summary), self.advanced, gap=8, pad=14))
@@ -69,6 +72,7 @@ class BuildForm(Card):
         self.precision.currentIndexChanged.connect(self._choose)
         for signal in (self.plain.toggled, self.batch.valueChanged, self.device.currentIndexChanged):
             signal.connect(self.changed)
+        self.byte_input.toggled.connect(self.changed)
         self.name.textChanged.connect(self.changed)
         self.budget.changed.connect(self.changed)
 
@@ -79,7 +83,9 @@ class BuildForm(Card):
     @property
     def draft(self) -> EngineDraft:
         choices = self.precision.currentText(), self.batch.value(), self.device.currentData()
-        return EngineDraft(self._document, self.chosen, *choices, self._has_budget, self._is_left_to_bundle)
+        return EngineDraft(
+            self._document, self.chosen, *choices, self._has_budget, self._is_left_to_bundle, self._takes_bytes
+        )
 
     @property
     def engine_in_the_way(self) -> Engine | None:
@@ -98,6 +104,7 @@ class BuildForm(Card):
             "min_agreement": self.budget.min_agreement if self._has_budget else None,
             "max_error": self.budget.max_error if self._has_budget else None,
             "plain": self._is_plain,
+            "byte_input": self._takes_bytes,
         }
 
     @property
@@ -111,6 +118,10 @@ class BuildForm(Card):
     @property
     def _is_plain(self) -> bool:
         return self._is_lower and not self._has_budget and self.plain.isChecked()
+
+    @property
+    def _takes_bytes(self) -> bool:
+        return self.byte_input.isChecked() and can_take_bytes(self._document)
 
     @property
     def _option_values(self) -> dict[str, object]:
@@ -180,11 +191,13 @@ class BuildForm(Card):
                 box.show()
             self._placed = boxes
         self.plain.setVisible(self._is_lower and not self._has_budget)
+        self.byte_input.setVisible(can_take_bytes(self._document))
         changes = ["Name"] * bool(self.name.text().strip()) + ["Device"] * (
             has_devices and self.device.currentIndex() > 0
         )
         changes += [titled[name][0] for name in options.changed_values() if name in titled]
-        self.advanced.show_changes(changes + ["Accuracy budget"] * self._has_budget + ["Plain"] * self._is_plain)
+        changes += ["Accuracy budget"] * self._has_budget + ["Byte input"] * self._takes_bytes
+        self.advanced.show_changes(changes + ["Plain"] * self._is_plain)
 
     def _show_notice(self) -> None:
         document, found = self._document, self._document.availability.get(self.chosen.name)
