@@ -60,6 +60,8 @@ NESTING = Limit(30, "levels", "Export the network with its functions inlined, an
 MAT_NESTING = Limit(100, "levels", MAT_FILE.fix)
 TENSOR = Limit(2**31, "values", "Use a smaller batch or input size. If the file fixes this size, export it again.")
 AXES = Limit(32, "axes", "Check the shapes, and export the network again.")
+RANGE = Limit(10_000_000, "elements", "Give a shorter range, and cut longer inputs into pieces.")
+RANGES = Limit(16, "ranges", "Give axes that have the same size one name, or fix some of the sizes.")
 FOLDED = Limit(2**28, "values", "Export the network with its constants as weights.")
 LOOP_TURNS = Limit(10_000_000, "turns", "Give the loop a smaller count, or a condition that ends it.")
 
