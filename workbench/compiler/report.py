@@ -24,6 +24,7 @@ class Row:
     read_bytes: int
     written_bytes: int
     milliseconds: float | None = None
+    instructions: int | None = None
 
 
 def row_of(operation: Operation, kernel: str, precision: str, flops: int, milliseconds: float | None = None) -> Row:
@@ -38,7 +39,8 @@ def write_report(
 ) -> None:
     """`totals` stand above the table, each a label and its figure, and `notes` below it. Any text is safe."""
     is_timed = any(row.milliseconds is not None for row in rows)
-    costs = [(row.milliseconds or 0) if is_timed else row.operations for row in rows]
+    costs = [(row.milliseconds or 0) if is_timed else row.instructions or row.operations for row in rows]
     templates = Templates(RESOURCES / "compiler", scaled=scaled, duration=duration)
     values = {"title": title, "totals": totals, "rows": rows, "notes": notes, "is_timed": is_timed}
+    values["is_counted"] = any(row.instructions for row in rows)
     templates.write(REPORT_FILE, folder / REPORT_FILE, **values, shares=[cost / (max(costs) or 1) for cost in costs])

@@ -19,6 +19,7 @@ from workbench.search.best import Recommendation
 from workbench.search.report import BudgetReport, GuardReport
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.spec import BuildOutcome
+from workbench.targets.usage import Usage
 from workbench.training.requests import TrainingRequest
 from workbench.training.results import TrainingRun
 
@@ -88,6 +89,14 @@ class LatencyResult(Result):
     memory: Memory | None = None
     environment: Environment | None = None
     spec: EngineSpec | None = None  # The recipe may since have dropped or changed it.
+
+
+class UsageResult(Result):
+    """What an engine for a microcontroller has in place of a latency."""
+
+    engine: str
+    usage: Usage
+    build_id: BuildId
 
 
 class ProfileResult(Result):
@@ -166,6 +175,7 @@ class Results(Record):
     guards: tuple[GuardResult, ...] = ()
     trainings: tuple[TrainingResult, ...] = ()
     crossovers: tuple[CrossoverResult, ...] = ()
+    usages: tuple[UsageResult, ...] = Field(default=(), exclude_if=lambda usages: not usages)
 
     def since(self, earlier: "Results") -> list[Result]:
         """Those that have been added to `earlier`."""

@@ -3,6 +3,7 @@
 from workbench.base.errors import unknown_name
 from workbench.targets.c.spec import TARGET as C
 from workbench.targets.cudnn.spec import TARGET as CUDNN
+from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.ort_cpu.spec import TARGET as ORT_CPU
 from workbench.targets.ort_cuda.spec import TARGET as ORT_CUDA
 from workbench.targets.spec import Target
@@ -17,3 +18,9 @@ def target_named(name: str) -> Target:
     if name not in TARGETS:
         raise unknown_name("target", name, TARGETS)
     return TARGETS[name]
+
+
+def target_of(spec: EngineSpec) -> Target:
+    """An engine's target, as its options make it."""
+    target = target_named(spec.target)
+    return target.adapted(target, spec.options)

@@ -51,6 +51,12 @@ class Target:
     range_options: tuple[str, ...] = ()
     # The inputs for which some options give a range of shapes. Their open axes stay open in the built network.
     open_inputs: Callable[[Record], Collection[str]] = lambda options: ()
+    # The target as it is with some options, where those change its scheme or its processor. See `target_of`.
+    adapted: Callable[["Target", Mapping[str, object]], "Target"] = lambda target, options: target
+    # Whether an option has any effect beside the others.
+    applies: Callable[[str, Mapping[str, object]], bool] = lambda option, options: True
+    # Its engines are for a microcontroller, and run under an emulator. They have a `Usage`, and are never timed.
+    is_emulated: bool = False
 
     @property
     def default_device(self) -> str:
@@ -108,6 +114,8 @@ class Availability(Record):
     command: str = ""
     # Devices of its kind that it cannot use, each with the reason.
     unusable: dict[str, str] = {}
+    # The tools for its microcontrollers, if it has any. Their engines run unless something is `missing`.
+    microcontrollers: "Availability | None" = None
 
     @property
     def advice(self) -> str:

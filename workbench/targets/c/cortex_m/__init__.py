@@ -1,0 +1,1 @@
+"""The `c` target on microcontrollers: its own kernels, integer loops, arena, toolchain and emulated board."""
