@@ -5,23 +5,14 @@ from functools import partial
 import numpy as np
 import pytest
 
-from tests.compiler.passes.helpers import table_of
 from workbench.compiler.interpreter import interpret
 from workbench.compiler.ir.builder import Builder, Scope
 from workbench.compiler.ir.control_flow import If, While
-from workbench.compiler.ir.dimensions import Symbol
 from workbench.compiler.ir.expressions import BOOL, FLOAT32, Buffer, call
-from workbench.compiler.ir.index import NotAffine
-from workbench.compiler.ir.operations import Norm
 from workbench.compiler.ir.printer import text_of
-from workbench.compiler.ir.program import Loop, Port, Program
-from workbench.compiler.ir.tensor import constant_tensor, filled, view_of
-from workbench.compiler.lower.operators.linear import multiplied
+from workbench.compiler.ir.program import Port, Program
+from workbench.compiler.ir.tensor import filled, view_of
 from workbench.compiler.lower.operators.reductions import over
-from workbench.compiler.pipeline import run_passes
-
-TOKENS = Symbol("tokens", 1, 9)
-WEIGHTS = np.random.default_rng(0).standard_normal((4, 4)).astype(np.float32)
 
 
 def program_of(compute, **shapes):
@@ -30,48 +21,6 @@ def program_of(compute, **shapes):
     for number, y in enumerate(compute(scope, *(view_of(port.buffer, port.shape) for port in program.inputs))):
         program.outputs.append(Port(f"y{number}", y.shape, scope.builder.write(y)))
     return program
-
-
-def self_attention(scope, x):
-    scores = multiplied(scope, multiplied(scope, x, constant_tensor("weights", WEIGHTS)), x)
-    output = scope.builder.allocate(scope.names, scores.shape, FLOAT32)
-    (weights,) = scope.builder.emit(Norm(scope.names, (output,), "softmax", scores, (2,)))
-    y = scope.combined(partial(call, "tanh"), multiplied(scope, weights, x.moved(1, 2)))
-    return [y, over(scope, "add", y, [0, 1])]
-
-
-@pytest.mark.parametrize("tokens", [1, 4, 9])
-def test_one_program_runs_at_each_size_and_never_reads_its_padding(tokens):
-    x = np.random.default_rng(tokens).standard_normal((2, tokens, 4)).astype(np.float32)
-    powers = np.exp(x @ WEIGHTS.T @ x.swapaxes(1, 2))
-    expected = np.tanh(powers / powers.sum(axis=2, keepdims=True) @ x)
-    program, checked = program_of(self_attention, x=(2, TOKENS, 4)), []
-
-    def check(name, program):
-        y, total = interpret(program, {"x": x}).values()
-        np.testing.assert_allclose(y, expected, atol=1e-5)
-        np.testing.assert_allclose(total.ravel(), expected.sum(axis=(0, 1)), atol=1e-5)
-        checked.append(name)
-
-    # These kernels take no symbols, so everything becomes loops.
-    run_passes(program, table_of(features=set()), check)
-    assert checked[-1] == "fuse_loops" and all(isinstance(operation, Loop) for operation in program.operations)
-    assert "Loop[2, tokens=1:9, 4]" in text_of(program)
-
-
-@pytest.mark.parametrize("sizes", [(10, 10), (0, 0), (3, 4)])
-def test_a_size_outside_the_bounds_or_unlike_another_is_an_error(sizes):
-    program = program_of(lambda scope, a, b: [scope.combined(partial(call, "add"), a, b)], a=(TOKENS,), b=(TOKENS,))
-    with pytest.raises(ValueError, match="tokens=1:9"):
-        interpret(program, {name: np.zeros(size) for name, size in zip("ab", sizes, strict=True)})
-
-
-def test_an_axis_with_a_symbol_is_never_merged_or_split():
-    x = view_of(Buffer("x", FLOAT32, 72), (2, TOKENS, 4))
-    assert x.reshaped((2, TOKENS, 2, 2)).element.index.strides == (36, 4, 2, 1)
-    for shape in ((18, 4), (2, 3, 3, 4), (2, 9, 4), (TOKENS, 2, 4)):
-        with pytest.raises(NotAffine):
-            x.reshaped(shape)
 
 
 def is_below(scope, x, limit):

@@ -37,7 +37,7 @@ class _Examined:
         self.common = [found for node, found in faulty.items() if not is_runtime_operator(node)]
         self.of_runtime = [found for node, found in faulty.items() if is_runtime_operator(node)]
         if not self.inputs:
-            fix_batch(self._model, 1)
+            fix_batch(self._model, 1, keeps_ranges=True)
             fold_constants(self._model)
         self._by_target: dict[str, list[Finding]] = {}
         self.slow: dict[str, tuple[SlowLayer, ...]] = {}

@@ -9,6 +9,7 @@ from workbench.compiler.ir.index import Index, NotAffine, Shape
 from workbench.compiler.ir.operations import TensorOperation
 from workbench.compiler.ir.program import Loop, Operation, Program, Reducer, Reduction
 from workbench.compiler.ir.tensor import Tensor, layers_of
+from workbench.network.shapes.extents import largest
 
 # Indices are 32-bit, and threads are counted in them too.
 MOST_ELEMENTS = 2**31 - 2**16
@@ -26,7 +27,7 @@ class Builder:
 
     def add(self, operation: Operation) -> None:
         for buffer in operation.results:
-            if buffer.count > MOST_ELEMENTS:
+            if largest(buffer.count) > MOST_ELEMENTS:
                 raise Unsupported(f"With its padding it needs a tensor of more than {MOST_ELEMENTS:,} elements.")
             self.producers[buffer] = operation
         self.program.operations.append(operation)
@@ -111,7 +112,7 @@ class Scope:
         """`function` of the operands' elements, broadcast against each other."""
         shape = broadcast_shape(*(tensor.shape for tensor in operands))
         # What is broadcast is computed once, not once for each use.
-        ready = [self.builder.stored(t) if t.count < prod(shape) else t for t in operands]
+        ready = [self.builder.stored(t) if t.count != prod(shape) else t for t in operands]
         element = function(*(tensor.broadcast(shape).element for tensor in ready))
         return self.claimed(Tensor(shape, dtype or self.dtype, element, layers_of(*ready)))
 
@@ -120,6 +121,6 @@ class Scope:
 
 
 def broadcast_shape(*shapes: Shape) -> Shape:
-    """As NumPy's, with symbols kept. `Tensor.broadcast` refuses a tensor that does not fit it."""
+    """As NumPy's, with extents kept. `Tensor.broadcast` refuses a tensor that does not fit it."""
     sizes = [(1,) * (max(map(len, shapes)) - len(shape)) + shape for shape in shapes]
-    return tuple(max(axis) for axis in zip(*sizes, strict=True))
+    return tuple(max(axis, key=largest) for axis in zip(*sizes, strict=True))

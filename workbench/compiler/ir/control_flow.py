@@ -7,6 +7,7 @@ from typing import Self
 from workbench.compiler.ir.operations import TensorOperation
 from workbench.compiler.ir.program import Program
 from workbench.compiler.ir.tensor import Tensor
+from workbench.network.shapes.extents import largest
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,7 @@ class While(ControlFlow):
     @property
     def flops(self) -> int:
         """One turn counts where their number depends on the data."""
-        return super().flops * (1 if self.condition.constant is None else self.limit)
+        return super().flops * (1 if self.condition.constant is None else largest(self.limit))
 
 
 def programs_in(program: Program) -> Iterator[Program]:

@@ -1,41 +1,47 @@
-"""Dimensions: a fixed size, or a symbol with bounds whose size is known only when the network runs.
+"""Dimensions: a fixed size, or an `Extent`, which depends on the sizes of a run's inputs.
 
-A `Symbol` is an integer that equals its upper bound in arithmetic. So buffers, strides and the arena are laid out for
-the largest size, and index expressions stay affine. Only the extent of a loop changes from run to run:
+A tensor is packed at the size that it has in each run, so its strides, its offsets and its count are extents too:
 
-    tokens = Symbol("tokens", 1, 512)    a tensor of [tokens, 64] has room for 512 rows, and a run fills the first few
+    [1, tokens, 64]    is read at `64*i1 + i2`, and its transpose [1, 64, tokens] is written at `tokens*i1 + i2`
 
-The rest of the room holds no values, so an axis with a symbol is never merged with another or split.
+There is no padding for a result to depend on. Only the arena is laid out for the largest size.
 """
 
-from math import prod
-from typing import Self
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from workbench.network.shapes.extents import Extent, largest_shape, value_at
+from workbench.network.shapes.size_space import SizeSpace
 
 Shape = tuple[int, ...]
 
 
-class Symbol(int):
-    name: str
-    lowest: int
+@dataclass(frozen=True)
+class Sizes:
+    """The named sizes of a program, and the axes of its inputs that give them."""
 
-    def __new__(cls, name: str, lowest: int, highest: int) -> Self:
-        symbol = super().__new__(cls, highest)
-        symbol.name, symbol.lowest = name, lowest
-        return symbol
+    space: SizeSpace
+    # For each input and axis, the number of its named size, or None where it is fixed.
+    axes: tuple[tuple[int | None, ...], ...]
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Symbol) and repr(self) == repr(other)
+    @property
+    def usual(self) -> dict[int, int]:
+        """The largest that are valid together, which an engine starts with."""
+        return self.space.nearest({number: each.high for number, each in enumerate(self.space.ranges)})
 
-    def __ne__(self, other: object) -> bool:
-        return not self == other
+    def of(self, shapes: Sequence[Shape]) -> dict[int, int] | None:
+        """Those that inputs of these shapes have. None if the program does not take them."""
+        point: dict[int, int] = {}
+        for axes, shape in zip(self.axes, shapes, strict=True):
+            for number, size in zip(axes, shape, strict=True):
+                if number is not None and point.setdefault(number, size) != size:
+                    return None
+        return point if self.space.holds(point) else None
 
-    def __hash__(self) -> int:
-        return hash(self.name)
 
-    def __repr__(self) -> str:
-        return f"{self.name}={self.lowest}:{int(self)}"
+def shape_at(shape: Shape, point: dict[int, int] | None) -> Shape:
+    """For these sizes, or with none at its largest."""
+    return largest_shape(shape) if point is None else tuple(int(value_at(size, point)) for size in shape)
 
 
-def symbols_in(shape: Shape) -> list[tuple[Symbol, int]]:
-    """Each symbol with its row-major stride. A reshape has to keep both."""
-    return [(size, prod(shape[axis + 1 :])) for axis, size in enumerate(shape) if isinstance(size, Symbol)]
+Symbol = Extent

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,19 @@ from workbench.compiler.ir.expressions import (
     BFLOAT16,
     Apply,
     Buffer,
+    Dimension,
     Expression,
     Load,
     Number,
     Position,
     Select,
     kind_of,
+    number,
+    reindexed,
+    rewritten,
 )
 from workbench.compiler.ir.index import Bound, Index, Shape
+from workbench.network.shapes.extents import Point, value_at
 from workbench.network.tensors import Array
 
 # The functions that NumPy does not have under the same name.
@@ -41,6 +47,22 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "round_to_half": lambda x: x.astype(np.float16),
     "round_to_bfloat": lambda x: x.astype(BFLOAT16),
 }
+
+
+def at_sizes(expression: Expression, point: Point) -> Expression:
+    """With the value of each extent in its place."""
+
+    def fixed(part: Expression) -> Expression:
+        if isinstance(part, Dimension):
+            return number(value_at(part.extent, point), part.kind)
+        if not isinstance(part, Load | Select):
+            return part
+        return replace(part, bounds=tuple(Bound(each.index, value_at(each.limit, point)) for each in part.bounds))
+
+    def index_at(index: Index) -> Index:
+        return Index(tuple(value_at(stride, point) for stride in index.strides), value_at(index.offset, point))
+
+    return reindexed(rewritten(expression, fixed), index_at)
 
 
 def places_of(index: Index, shape: Shape) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 import onnx_ir as ir
 
 from workbench.compiler.ir.index import Bound, Index, Shape
+from workbench.network.shapes.extents import Extent, largest
 from workbench.network.tensors import Array
 
 DType = np.dtype[Any]
@@ -65,7 +66,8 @@ class Buffer:
 
     @property
     def size_bytes(self) -> int:
-        return self.count * self.dtype.itemsize
+        """At the largest sizes."""
+        return largest(self.count) * self.dtype.itemsize
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,14 @@ class Load:
 class Number:
     value: float
     kind: DType = FLOAT32
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """The value of an extent in this run."""
+
+    extent: int
+    kind: DType = INT64
 
 
 @dataclass(frozen=True)
@@ -116,7 +126,7 @@ class Total:
     kind: DType = FLOAT32
 
 
-Expression = Load | Number | Position | Apply | Select | Total
+Expression = Load | Number | Dimension | Position | Apply | Select | Total
 
 
 def kind_of(expression: Expression) -> DType:
@@ -129,7 +139,9 @@ def kind_of(expression: Expression) -> DType:
     return INT64 if isinstance(expression, Position) else expression.kind
 
 
-def number(value: float, kind: DType) -> Number:
+def number(value: float, kind: DType) -> Number | Dimension:
+    if isinstance(value, Extent):
+        return Dimension(value, kind)
     return Number(int(value) if kind == INT64 else float(value), kind)
 
 
@@ -233,6 +245,6 @@ def guarded(inside: Expression, bounds: tuple[Bound, ...], outside: Expression, 
     inside = rewritten(inside, guard)
     if isinstance(outside, Number):
         outside = number(outside.value, kind_of(inside))
-        if isinstance(inside, Load) and outside.value == 0:
+        if isinstance(inside, Load) and outside == number(0, kind_of(inside)):
             return inside
     return Select(bounds, inside, outside)

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 from workbench.compiler.ir.index import Shape
 from workbench.compiler.ir.window import Window
+from workbench.network.shapes.extents import always_at_most, largest, largest_shape
 
 Pair = tuple[int, int]
 
@@ -47,7 +49,18 @@ class Geometry:
 
     @property
     def is_padded(self) -> bool:
-        return any(self.padding[axis] or self.reach(axis, self.output[axis]) > self.input[axis] for axis in (0, 1))
+        """At any of its sizes."""
+        fits = (always_at_most(self.reach(axis, self.output[axis]), self.input[axis]) for axis in (0, 1))
+        return any(self.padding) or not all(fits)
+
+    @property
+    def at_largest(self) -> "Geometry":
+        """With numbers in place of extents, for the choices that only concern speed."""
+        fields: dict[str, Any] = {
+            name: largest_shape(value) if isinstance(value, tuple) else largest(value)
+            for name, value in vars(self).items()
+        }
+        return Geometry(**fields)
 
     def reach(self, axis: int, positions: int) -> int:
         """How much of the padded input that many outputs read."""

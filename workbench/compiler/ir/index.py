@@ -10,6 +10,7 @@ from functools import lru_cache
 from math import prod
 
 from workbench.compiler.ir.dimensions import Shape as Shape
+from workbench.network.shapes.extents import always_at_most, exact_quotient, is_open, largest, maximum, minimum
 
 
 class NotAffine(Exception):
@@ -60,13 +61,14 @@ class Index:
         """
         rest, coordinates = self, []
         for size in reversed(sizes[1:]):
-            low = tuple(stride % size if stride >= 0 else -(-stride % size) for stride in rest.strides)
+            low = tuple(_rest(by, size) if always_at_most(0, by) else -_rest(-by, size) for by in rest.strides)
             first, last = Index(low).extremes(shape)
             for bound in bounds:
                 if bound.index.strides == low:
-                    first, last = max(first, -bound.index.offset), min(last, bound.limit - 1 - bound.index.offset)
-            offset = (rest.offset + first) % size - first
-            if offset + last >= size:
+                    first = maximum(first, -bound.index.offset)
+                    last = minimum(last, bound.limit - 1 - bound.index.offset)
+            offset = _rest(rest.offset + first, size) - first
+            if not (always_at_most(0, offset + first) and always_at_most(offset + last + 1, size)):
                 raise NotAffine
             coordinates.append(Index(low, offset))
             high = tuple((stride - own) // size for stride, own in zip(rest.strides, low, strict=True))
@@ -77,9 +79,9 @@ class Index:
         """This index after a row-major reshape. Raises NotAffine if there is none."""
         runs: list[tuple[int, int]] = []  # The size and the stride of each evenly spaced run, slowest first.
         for size, stride in zip(old, self.strides, strict=True):
-            if runs and runs[-1][1] == size * stride and size > 1:
+            if runs and runs[-1][1] == size * stride and is_many(size):
                 runs[-1] = (runs[-1][0] * size, stride)
-            elif size > 1:
+            elif is_many(size):
                 runs.append((size, stride))
         strides = [0] * len(new)
         left, stride = 1, 0
@@ -88,20 +90,36 @@ class Index:
                 continue
             if left == 1:
                 left, stride = runs.pop()
-            if left % new[axis]:
+            if (rest := exact_quotient(left, new[axis])) is None:
                 raise NotAffine
             strides[axis] = stride
-            left, stride = left // new[axis], stride * new[axis]
+            left, stride = rest, stride * new[axis]
         return Index(tuple(strides), self.offset)
 
     def extremes(self, shape: Shape) -> tuple[int, int]:
-        spans = [stride * (size - 1) for stride, size in zip(self.strides, shape, strict=True)]
-        return self.offset + sum(min(0, s) for s in spans), self.offset + sum(max(0, s) for s in spans)
+        low = high = self.offset
+        for stride, size in zip(self.strides, shape, strict=True):
+            low, high = low + minimum(stride, 0) * (size - 1), high + maximum(stride, 0) * (size - 1)
+        return low, high
 
     def moves_in_vectors(self, axis: int, width: int) -> bool:
         """Whether each `width` coordinates along `axis` give consecutive values, aligned to `width`."""
         others = (stride for other, stride in enumerate(self.strides) if other != axis)
         return self.strides[axis] == 1 and all(number % width == 0 for number in (self.offset, *others))
+
+
+def is_many(size: int) -> bool:
+    """Whether an axis can have more than one element."""
+    return largest(size) > 1
+
+
+def _rest(number: int, size: int) -> int:
+    """`number % size`. For an extent it is the part that is no multiple of it, and the caller checks its bounds."""
+    if not is_open(size):
+        return number % size
+    if exact_quotient(number, size) is not None:
+        return 0
+    return number if largest(number) <= largest(size) else number - size
 
 
 @lru_cache(maxsize=1024)
@@ -122,7 +140,7 @@ class Bound:
 
     def always_holds(self, shape: Shape) -> bool:
         low, high = self.index.extremes(shape)
-        return low >= 0 and high < self.limit
+        return always_at_most(0, low) and always_at_most(high + 1, self.limit)
 
 
 def coordinates_of(shape: Shape) -> list[tuple[int, int | None]]:

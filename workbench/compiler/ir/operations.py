@@ -20,6 +20,7 @@ from workbench.compiler.ir.program import Operation
 from workbench.compiler.ir.quantization import Quantization
 from workbench.compiler.ir.tensor import Tensor
 from workbench.compiler.ir.window import Window
+from workbench.network.shapes.extents import largest
 from workbench.network.tensors import Array
 
 # What only some kernels can do: dimensions that are known only while running, a residual that is added after the
@@ -47,7 +48,7 @@ class TensorOperation(Operation):
 
     @property
     def features(self) -> set[Feature]:
-        return {"symbols"} if any(x.has_symbols for x in self.operands.values()) else set()
+        return {"symbols"} if any(x.has_symbols for x in (*self.operands.values(), *self.outputs)) else set()
 
     @property
     def output(self) -> Tensor:
@@ -108,6 +109,8 @@ class Contraction(TensorOperation):
     @property
     def pitch(self) -> int:
         """The elements from one pixel of the output to the next. It is more than the filters inside a concatenation."""
+        if self.writes.count == self.output.count:
+            return self.filters
         return (self.writes.count - self.filters) // max(1, self.output.count // self.filters - 1) or self.filters
 
     @property
@@ -115,7 +118,7 @@ class Contraction(TensorOperation):
         features = super().features
         if self.epilogue.adds_residual_last:
             features.add("late_residual")
-        if self.writes.count > self.output.count:
+        if self.writes.count != self.output.count:
             features.add("pitched_output")
         return features
 
@@ -132,7 +135,7 @@ class Contraction(TensorOperation):
 
     @property
     def flops(self) -> int:
-        return 2 * self.output.count * self.depth
+        return largest(2 * self.output.count * self.depth)
 
     @property
     def operands(self) -> dict[str, Tensor]:
@@ -225,7 +228,7 @@ class Attention(TensorOperation):
 
     @property
     def flops(self) -> int:
-        return 2 * (self.q.count + self.output.count) * self.k.shape[2]
+        return largest(2 * (self.q.count + self.output.count) * self.k.shape[2])
 
 
 @dataclass(frozen=True, eq=False)
@@ -246,7 +249,7 @@ class Norm(TensorOperation):
 
     @property
     def flops(self) -> int:
-        return self.x.count * (5 if self.function == "softmax" else 8)
+        return largest(self.x.count) * (5 if self.function == "softmax" else 8)
 
 
 Cell = Literal["rnn", "gru", "lstm"]
@@ -289,7 +292,7 @@ class Recurrent(TensorOperation):
 
     @property
     def flops(self) -> int:
-        return 2 * prod(self.x.shape[:2]) * (self.weights.count + self.recurrence.count)
+        return 2 * largest(prod(self.x.shape[:2])) * (self.weights.count + self.recurrence.count)
 
 
 @dataclass(frozen=True, eq=False)

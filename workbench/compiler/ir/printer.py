@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import fields
 
 from workbench.compiler.ir.control_flow import ControlFlow
-from workbench.compiler.ir.expressions import Apply, Buffer, Expression, Load, Number, Position, Select
+from workbench.compiler.ir.expressions import Apply, Buffer, Dimension, Expression, Load, Number, Position, Select
 from workbench.compiler.ir.index import Bound, Index, Shape
 from workbench.compiler.ir.operations import Contraction, TensorOperation
 from workbench.compiler.ir.program import Loop, Operation, Program
@@ -94,6 +94,8 @@ class Printer:
             return f"({inside} if {_bounds(part.bounds, names)} else {outside})"
         if isinstance(part, Position):
             return _index(part.index, names)
+        if isinstance(part, Dimension):
+            return str(part.extent)
         return f"{part.value:g}" if isinstance(part, Number) else "total"
 
 

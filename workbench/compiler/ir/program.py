@@ -7,7 +7,7 @@ from functools import cached_property
 from math import prod
 from typing import TYPE_CHECKING, Literal, get_args
 
-from workbench.compiler.ir.dimensions import Symbol
+from workbench.compiler.ir.dimensions import Sizes
 from workbench.compiler.ir.expressions import (
     Apply,
     Buffer,
@@ -20,7 +20,9 @@ from workbench.compiler.ir.expressions import (
     walk,
 )
 from workbench.compiler.ir.index import Index, Shape
+from workbench.compiler.ir.state import KeptState
 from workbench.compiler.ir.tensor import Tensor
+from workbench.network.shapes.extents import largest
 
 Reducer = Literal["add", "mul", "max", "min"]
 REDUCERS: tuple[Reducer, ...] = get_args(Reducer)
@@ -60,7 +62,7 @@ class Operation:
 
     @property
     def flops(self) -> int:
-        """Its arithmetic. A multiplication and its addition are two."""
+        """Its arithmetic at the largest sizes. A multiplication and its addition are two."""
         raise NotImplementedError
 
 
@@ -100,8 +102,8 @@ class Loop(Operation):
 
     @property
     def work(self) -> int:
-        """The number of its iterations."""
-        return prod(self.shape) * (prod(self.reduction.extents) if self.reduction else 1)
+        """The number of its iterations, at the largest sizes."""
+        return largest(prod(self.shape) * (prod(self.reduction.extents) if self.reduction else 1))
 
     @property
     def flops(self) -> int:
@@ -109,7 +111,7 @@ class Loop(Operation):
             return len({part for part in walk(expression) if isinstance(part, Apply)})
 
         terms = self.work * (1 + functions(self.reduction.term)) if self.reduction else 0
-        return terms + prod(self.shape) * functions(self.element)
+        return terms + largest(prod(self.shape)) * functions(self.element)
 
     def bytes_of(self, buffer: Buffer) -> int:
         """It may look up a few rows of a large table."""
@@ -144,8 +146,7 @@ def _merged(sizes: Shape, first: int, indices: Sequence[Index]) -> tuple[Shape, 
     for axis, size in enumerate(sizes, first):
         if size == 1:
             continue
-        is_fixed = merged and not isinstance(size, Symbol) and not isinstance(merged[-1], Symbol)
-        if is_fixed and all(index.strides[axes[-1]] == size * index.strides[axis] for index in indices):
+        if merged and all(index.strides[axes[-1]] == size * index.strides[axis] for index in indices):
             size *= merged.pop()
             axes.pop()
         merged.append(size)
@@ -182,8 +183,16 @@ class Program:
     # What each check of indices says if it fails, and where a run leaves the number of the first that did, or 0.
     index_faults: list[str] = field(default_factory=list)
     status: Buffer | None = None
+    # Where the inputs have ranges. A nested program has none of its own.
+    sizes: Sizes | None = None
     # The layers that a pass found it could not compile, each with the reason.
     refusals: list[tuple[str, Exception]] = field(default_factory=list)
+    state: KeptState | None = None
+
+    @property
+    def kept(self) -> tuple[Buffer, ...]:
+        """What the next run reads."""
+        return (*self.state.held, *self.state.renewed) if self.state else ()
 
     @property
     def results(self) -> list[Buffer]:
@@ -193,4 +202,5 @@ class Program:
 
     def count_readers(self) -> Counter[Buffer]:
         """How many operations read each buffer. The caller counts as one more reader of the results."""
-        return Counter([*(buffer for operation in self.operations for buffer in operation.reads), *self.results])
+        reads = (buffer for operation in self.operations for buffer in operation.reads)
+        return Counter([*reads, *self.results, *self.kept])

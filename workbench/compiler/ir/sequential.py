@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from workbench.compiler.ir.operations import TensorOperation
 from workbench.compiler.ir.program import Reducer
 from workbench.compiler.ir.tensor import Tensor
+from workbench.network.shapes.extents import largest
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +21,7 @@ class Scatter(TensorOperation):
 
     @property
     def flops(self) -> int:
-        return self.updates.count if self.reducer else 0
+        return largest(self.updates.count) if self.reducer else 0
 
 
 @dataclass(frozen=True, eq=False)

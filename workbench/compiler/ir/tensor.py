@@ -7,22 +7,24 @@ from math import prod
 
 import numpy as np
 
-from workbench.compiler.ir.dimensions import symbols_in
 from workbench.compiler.ir.expressions import (
     INT64,
     Buffer,
+    Dimension,
     DType,
     Expression,
     Load,
     Number,
     Position,
     guarded,
+    indices_in,
     kind_for,
     loads_in,
     number,
     reindexed,
 )
-from workbench.compiler.ir.index import Bound, Index, NotAffine, Shape
+from workbench.compiler.ir.index import Bound, Index, Shape
+from workbench.network.shapes.extents import OpenSize, is_open, largest
 from workbench.network.tensors import Array
 
 
@@ -44,7 +46,7 @@ class Tensor:
 
     @cached_property
     def has_symbols(self) -> bool:
-        return bool(symbols_in(self.shape))
+        return is_open(*self.shape)
 
     @property
     def is_view(self) -> bool:
@@ -52,7 +54,7 @@ class Tensor:
         element = self.element
         if isinstance(element, Load):
             return not element.bounds and element.shift is None
-        return isinstance(element, Number | Position)
+        return isinstance(element, Number | Dimension | Position)
 
     @property
     def buffer(self) -> Buffer:
@@ -62,8 +64,10 @@ class Tensor:
 
     @cached_property
     def constant(self) -> Array | None:
-        """Its numbers, if it is a view of a weight."""
+        """Its numbers, if it is a view of a weight that is the same in every run."""
         element = self.element
+        if self.has_symbols or (isinstance(element, Load) and is_open(element.index.offset, *element.index.strides)):
+            return None
         if isinstance(element, Number):
             return np.broadcast_to(np.asarray(element.value, element.kind), self.shape)
         if not isinstance(element, Load) or not self.is_view or element.buffer.data is None:
@@ -71,6 +75,14 @@ class Tensor:
         flat = np.ascontiguousarray(element.buffer.data).reshape(-1)
         strides = [stride * flat.itemsize for stride in element.index.strides]
         return np.lib.stride_tricks.as_strided(flat[element.index.offset :], self.shape, strides, writeable=False)
+
+    @property
+    def repeated_constant(self) -> Array | None:
+        """As `constant`, with one element along each axis with a range, if it is only broadcast along those."""
+        for axis in (axis for axis, size in enumerate(self.shape) if is_open(size)):
+            if any(index.strides[axis] for index in indices_in(self.element)):
+                return None
+        return replace(self, shape=tuple(1 if is_open(size) else size for size in self.shape)).constant
 
     def viewed(self, shape: Shape, coordinates: Sequence[Index]) -> "Tensor":
         """The tensor of `shape` whose elements are this one's at `coordinates`."""
@@ -101,9 +113,13 @@ class Tensor:
         return Tensor(shape, self.dtype, element, self.layers)
 
     def sliced(self, axis: int, chosen: range) -> "Tensor":
+        return self.cut(axis, chosen.start, len(chosen), chosen.step)
+
+    def cut(self, axis: int, start: int, count: int, step: int = 1) -> "Tensor":
+        """As `sliced`, for numbers that may be extents."""
         coordinates = [Index.axis(self.rank, other) for other in range(self.rank)]
-        coordinates[axis] = Index.axis(self.rank, axis, chosen.step, chosen.start)
-        return self.viewed((*self.shape[:axis], len(chosen), *self.shape[axis + 1 :]), coordinates)
+        coordinates[axis] = Index.axis(self.rank, axis, step, start)
+        return self.viewed((*self.shape[:axis], count, *self.shape[axis + 1 :]), coordinates)
 
     def padded(self, before: Sequence[int], shape: Shape, outside: Expression | None = None) -> "Tensor":
         """This tensor placed at `before` in one of `shape`, which is `outside` or 0 elsewhere."""
@@ -124,8 +140,8 @@ class Tensor:
         """Raises NotAffine if it has to be copied first. Adding and splitting axes never needs that."""
         if shape == self.shape:
             return self
-        if self.has_symbols and symbols_in(shape) != symbols_in(self.shape):
-            raise NotAffine
+        if is_open(*shape, *self.shape) and prod(shape) != self.count:
+            raise OpenSize
         return Tensor(shape, self.dtype, reindexed(self.element, lambda i: i.reshaped(self.shape, shape)), self.layers)
 
     def natural_order(self) -> tuple[int, ...]:
@@ -133,12 +149,16 @@ class Tensor:
         loads = [load for load in loads_in(self.element) if load.buffer.data is None]
         if not loads:
             return tuple(range(self.rank))
-        return _order_of(max(loads, key=lambda load: (-load.index.strides.count(0), load.buffer.count)).index.strides)
+        return _order_of(
+            max(loads, key=lambda load: (-load.index.strides.count(0), largest(load.buffer.count))).index.strides
+        )
 
 
 @lru_cache(maxsize=1024)
 def _order_of(strides: tuple[int, ...]) -> tuple[int, ...]:
-    moving = iter(sorted((axis for axis, stride in enumerate(strides) if stride), key=lambda axis: -abs(strides[axis])))
+    moving = iter(
+        sorted((axis for axis, stride in enumerate(strides) if stride), key=lambda axis: -abs(largest(strides[axis])))
+    )
     return tuple(next(moving) if stride else axis for axis, stride in enumerate(strides))
 
 

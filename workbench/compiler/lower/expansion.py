@@ -17,6 +17,7 @@ from workbench.network.graph import (
     name_of,
     operand,
     set_source_layers,
+    shape_of,
     source_layers,
     static_shape,
 )
@@ -24,6 +25,7 @@ from workbench.network.opsets import schema_of
 from workbench.network.passes.fold_constants import fold_constants
 from workbench.network.shapes.corrections import corrected
 from workbench.network.shapes.inference import infer_shapes
+from workbench.network.shapes.symbolic import ranged_inputs
 
 # A definition can use operators that have definitions of their own.
 _MOST_DEPTH = 3
@@ -98,7 +100,8 @@ def _definition(node: ir.Node, model: ir.Model) -> onnx.FunctionProto | None:
     """Also gives the node the attributes that it leaves at their defaults, since the definition refers to them."""
     schema: Any = schema_of(node, model)  # ONNX's type stubs leave the definitions out.
     opset = model.opset_imports[""]
-    if schema is None or any(value is not None and static_shape(value) is None for value in node.inputs):
+    shape = static_shape if ranged_inputs(model) is None else shape_of
+    if schema is None or any(value is not None and shape(value) is None for value in node.inputs):
         return None
     fixed = [version for version in schema.function_opset_versions if version <= opset]
     dependent = [version for version in schema.context_dependent_function_opset_versions if version <= opset]

@@ -1,4 +1,4 @@
-"""From a graph with fixed shapes to the IR, with a finding for each layer that cannot be taken.
+"""From a graph with known shapes to the IR, with a finding for each layer that cannot be taken.
 
 A layer that computes becomes an operation of its own, and one that only moves data becomes a view in whatever reads it.
 Nothing is fused here, and the target only says in which types it holds tensors, and what it can do that no loop can.
@@ -44,10 +44,12 @@ from workbench.compiler.lower.operators import (
     unpooling,
 )
 from workbench.compiler.lower.preparation import Preparer
+from workbench.compiler.lower.ranges import known_shape, settle_extents, size_values, sizes_of, tensor_of_sizes
 from workbench.compiler.lower.subgraphs import Closed
 from workbench.network.findings import Finding, SlowLayer
-from workbench.network.graph import constant_of, name_of, outer_operands, source_layers, static_shape
+from workbench.network.graph import constant_of, name_of, outer_operands, source_layers
 from workbench.network.opsets import schema_of
+from workbench.network.shapes.extents import OpenSize, largest
 
 RULES: dict[str, Rule] = {
     **control_flow.RULES,
@@ -70,7 +72,7 @@ RULES: dict[str, Rule] = {
 }
 _KNOWN = {*RULES, *OWN_OPERATORS, *sequences.OPERATORS}
 # NumPy raises the last two when the file's own shapes contradict each other.
-REFUSALS = (Unsupported, ValueError, IndexError)
+REFUSALS = (Unsupported, OpenSize, ValueError, IndexError)
 
 
 @dataclass
@@ -90,7 +92,7 @@ class Compilation:
         return [finding for finding in self.findings if not isinstance(finding, SlowLayer)] or skipped
 
     def refuse(self, layer: str, error: Exception) -> None:
-        prefix = "" if isinstance(error, Unsupported) else "Its inputs and attributes do not fit together: "
+        prefix = "" if isinstance(error, Unsupported | OpenSize) else "Its inputs and attributes do not fit together: "
         self.findings.append(Finding(layer=layer, op=self.operators.get(layer, ""), reason=f"{prefix}{error}"))
 
 
@@ -99,7 +101,9 @@ def lower_graph(model: ir.Model, table: KernelTable | None = None) -> Compilatio
     table = table or KernelTable()
     result = Compilation(Program(held_as=dict(table.held_as)))
     preparer = Preparer(_KNOWN, keeps_loops=table.has_control_flow)
-    preparer.prepare(model)
+    if symbolic := settle_extents(model, preparer.prepare):
+        result.program.sizes = sizes_of(model, symbolic)
+        preparer.refusals |= {node: Unsupported(reason) for node, reason in symbolic.refusals.items()}
     suppression.fuse_suppressions(model)
     _Lowering(model, Builder(result.program), result, table, preparer).walk()
     return result
@@ -190,6 +194,9 @@ class _Lowering:
         return value is None or value in self._tensors or constant_of(value) is not None
 
     def _lower_node(self, layer: Layer) -> None:
+        if (sizes := size_values(layer.node.outputs[0])) is not None:
+            self._tensors[layer.node.outputs[0]] = tensor_of_sizes(sizes, layer.dtype)
+            return
         node, is_counted = layer.node, concerns(layer)
         tells_shapes = is_counted or node.op_type in control_flow.RULES
         self._infers_shapes |= tells_shapes
@@ -201,16 +208,18 @@ class _Lowering:
                 continue
             if tensor is None:
                 raise Unsupported(f"Its extra output '{name_of(value)}' is used, and is not computed.")
-            if not tells_shapes and tensor.shape != static_shape(value):
+            if not tells_shapes and tensor.shape != known_shape(value):
                 raise Unsupported("The shape that the file gives for its output does not follow from its inputs.")
             self._tensors[value] = self._as_view(tensor)
             if tells_shapes:
+                if tensor.has_symbols:
+                    raise OpenSize
                 value.type, value.shape = ir.TensorType(ir.DataType.from_numpy(tensor.dtype)), ir.Shape(tensor.shape)
 
     def _apply_rule(self, layer: Layer, *, is_padded: bool = False) -> list[Tensor]:
         node = layer.node
         if node.op_type not in control_flow.RULES:
-            if is_padded or (self._infers_shapes and static_shape(node.outputs[0]) is None):
+            if is_padded or (self._infers_shapes and known_shape(node.outputs[0]) is None):
                 infer_outputs(layer)
                 layer = replace(layer, dtype=_dtype_of(node))
             _check_outputs(layer)
@@ -242,7 +251,7 @@ class _Lowering:
 
     def _stand_in(self, value: ir.Value) -> Buffer | None:
         """Give `value` a buffer that nothing writes, if its shape and type are known."""
-        shape, dtype = static_shape(value), dtype_of(value)
+        shape, dtype = known_shape(value), dtype_of(value)
         if shape is None or dtype is None:
             return None
         buffer = Buffer(name_of(value), dtype, prod(shape))
@@ -258,8 +267,8 @@ class _Lowering:
         self._result.program.inputs.append(Port(name_of(value), self._tensors[value].shape, buffer))
         if buffer.dtype not in ALL_TYPES:
             self._refuse(value, "Input", f"Generated code cannot read {buffer.dtype.name}.")
-        elif not 0 < buffer.count <= MOST_ELEMENTS:
-            self._refuse(value, "Input", f"It has {buffer.count:,} elements; it needs 1 to {MOST_ELEMENTS:,}.")
+        elif not 0 < (count := largest(buffer.count)) <= MOST_ELEMENTS:
+            self._refuse(value, "Input", f"It has {count:,} elements; it needs 1 to {MOST_ELEMENTS:,}.")
 
     def _add_output(self, value: ir.Value) -> None:
         array = constant_of(value)
@@ -295,10 +304,10 @@ def _check_outputs(layer: Layer) -> None:
     for index, value in enumerate(node.outputs):
         if not layer.wants(index) and (index or node.op_type in recurrent.RULES) and node.op_type != "Split":
             continue
-        shape, dtype = static_shape(value), dtype_of(value)
+        shape, dtype = known_shape(value), dtype_of(value)
         if shape is None or dtype is None:
             raise Unsupported("The shape of its output cannot be worked out from its inputs before it runs.")
         if dtype not in ALL_TYPES:
             raise Unsupported(f"It gives {dtype.name}, which generated code does not have.")
-        if not 0 < prod(shape) <= MOST_ELEMENTS and (layer.wants(index) or not index):
-            raise Unsupported(f"Its output has {prod(shape):,} elements; it needs 1 to {MOST_ELEMENTS:,}.")
+        if not 0 < (count := largest(prod(shape))) <= MOST_ELEMENTS and (layer.wants(index) or not index):
+            raise Unsupported(f"Its output has {count:,} elements; it needs 1 to {MOST_ELEMENTS:,}.")

@@ -6,6 +6,7 @@ last operation, and gives an error in place of the outputs. A network that compu
 """
 
 from functools import partial
+from typing import NamedTuple
 
 from workbench.compiler.ir.builder import Scope, Unsupported
 from workbench.compiler.ir.expressions import BOOL, INT64, Expression, Load, call, converted
@@ -14,14 +15,23 @@ from workbench.compiler.ir.program import Program
 from workbench.compiler.ir.tensor import Tensor, filled
 from workbench.compiler.lower.layer import Layer
 from workbench.network.graph import name_of, operand
+from workbench.network.shapes.extents import is_open
 
 
-def check_range(layer: Layer, position: int, indices: Tensor, valid: range, kind: str = "an index") -> None:
+class Span(NamedTuple):
+    """As a range, whose ends can be extents."""
+
+    start: int
+    stop: int
+
+
+def check_range(layer: Layer, position: int, indices: Tensor, valid: range | Span, kind: str = "an index") -> None:
     """Have a run fail unless `indices`, which are all or part of the layer's input at `position`, are all `valid`."""
     value = operand(layer.node, position)
     assert value is not None
-    allowed = f"{kind} outside {valid.start} to {valid.stop - 1}"
-    if (known := indices.constant) is not None:
+    is_fixed = not is_open(valid.start, valid.stop)
+    allowed = f"{kind} outside " + (f"{valid.start} to {valid.stop - 1}" if is_fixed else "its axis")
+    if is_fixed and (known := indices.constant) is not None:
         if known.min() < valid.start or known.max() >= valid.stop:
             raise Unsupported(f"Its input '{name_of(value)}' holds {allowed}.")
         return

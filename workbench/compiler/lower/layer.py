@@ -16,8 +16,9 @@ from workbench.compiler.ir.expressions import (
 from workbench.compiler.ir.index import Shape
 from workbench.compiler.ir.tensor import Tensor, constant_tensor
 from workbench.compiler.kernels import KernelTable
+from workbench.compiler.lower.ranges import known_shape, size_values
 from workbench.compiler.lower.subgraphs import Closed
-from workbench.network.graph import constant_of, name_of, operand, static_shape
+from workbench.network.graph import constant_of, name_of, operand
 from workbench.network.tensors import Array
 
 # uint64 is left out, since integers are computed in int64.
@@ -87,7 +88,7 @@ class Layer(Scope):
         return index < len(outputs) and bool(outputs[index].uses() or outputs[index].is_graph_output())
 
     def output_shape(self, index: int) -> Shape:
-        shape = static_shape(self.node.outputs[index])
+        shape = known_shape(self.node.outputs[index])
         assert shape is not None
         return shape
 
@@ -130,6 +131,8 @@ class Layer(Scope):
         if not self.has(index):
             found = self.attribute(name)
             return None if found is None else list(found)
+        if (sizes := size_values(operand(self.node, index))) is not None:
+            return list(sizes.flat)
         array = self.constant(index)
         if array is None:
             raise Unsupported(f"Its '{name}' input is computed while the network runs; it must be a constant.")

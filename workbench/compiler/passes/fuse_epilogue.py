@@ -42,6 +42,7 @@ from workbench.compiler.ir.program import Loop, Operation, Program
 from workbench.compiler.ir.tensor import Tensor
 from workbench.compiler.kernels import KernelTable
 from workbench.compiler.passes.fold_qdq import bytes_behind
+from workbench.network.shapes.extents import always_at_most
 from workbench.network.tensors import Array
 
 # No exporter spells an activation out in more layers.
@@ -203,10 +204,10 @@ def _as_output(fused: Contraction, element: Expression, shape: Shape) -> Tensor 
 
 
 def _with(fused: Contraction, function: str, operand: Tensor) -> Epilogue | None:
-    epilogue, numbers = fused.epilogue, operand.constant
+    epilogue, numbers = fused.epilogue, operand.repeated_constant
     if numbers is None:
         # What is broadcast would have to be written out in full.
-        is_whole = isinstance(operand.element, Load) and operand.buffer.count >= operand.count
+        is_whole = isinstance(operand.element, Load) and always_at_most(operand.count, operand.buffer.count)
         is_residual = function == "add" and is_whole and epilogue.residual is None
         residual, is_last = operand.moved(-1, fused.axis), epilogue.activation is not None
         return replace(epilogue, residual=residual, adds_residual_last=is_last) if is_residual else None

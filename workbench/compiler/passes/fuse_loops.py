@@ -13,6 +13,7 @@ from workbench.compiler.ir.expressions import LARGEST_EXPRESSION, Buffer, Load, 
 from workbench.compiler.ir.index import Index, NotAffine
 from workbench.compiler.ir.program import Loop, Operation, Program
 from workbench.compiler.kernels import KernelTable
+from workbench.network.shapes.extents import largest
 
 _SHORTEST_ROW = 32
 
@@ -56,7 +57,7 @@ def _fused(producer: Loop, consumer: Loop) -> Loop | None:
 def _over_axes_of(producer: Loop, consumer: Loop) -> Loop | None:
     """The consumer may take the producer's axes instead, if that leaves it whole vectors."""
     is_contiguous = all(load.index.strides[-1] in (0, 1) for load in producer.loads)
-    if producer.reduction or consumer.reduction or producer.shape[-1] < _SHORTEST_ROW or not is_contiguous:
+    if producer.reduction or consumer.reduction or largest(producer.shape[-1]) < _SHORTEST_ROW or not is_contiguous:
         return None
     try:
         return _fused(producer, consumer.reshaped(producer.shape))

@@ -25,7 +25,7 @@ from workbench.compiler.ir.expressions import (
     rewritten,
     size_of,
 )
-from workbench.compiler.ir.index import NotAffine, Shape
+from workbench.compiler.ir.index import NotAffine, Shape, is_many
 from workbench.compiler.ir.operations import TensorOperation
 from workbench.compiler.ir.program import Loop, Operation, Program
 from workbench.compiler.ir.tensor import Tensor
@@ -117,7 +117,9 @@ def _is_cheap(tensor: Tensor) -> bool:
 
 
 def _is_broadcast(load: Load, shape: Shape) -> bool:
-    return not load.bounds and any(size > 1 and not step for step, size in zip(load.index.strides, shape, strict=True))
+    return not load.bounds and any(
+        is_many(size) and not step for step, size in zip(load.index.strides, shape, strict=True)
+    )
 
 
 def _without_inner_guard(select: Select) -> Select:

@@ -165,7 +165,7 @@ def _heads(x: Tensor, product: Shape, scores: Shape) -> Tensor:
 
 def _mask(mask: Tensor) -> Tensor | None:
     """Over four axes, with one element along each that it does not vary along. None if it is all zeros."""
-    if mask.constant is not None and not mask.constant.any():
+    if (known := mask.repeated_constant) is not None and not known.any():
         return None
     if mask.rank == 5 and not any(index.strides[0] for index in indices_in(mask.element)):
         mask = mask.sliced(0, range(1))

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from workbench.compiler.ir.dataflow import Dataflow, is_in_order
 from workbench.compiler.ir.expressions import ROUNDINGS, Apply, Expression, Load, Number, Total
-from workbench.compiler.ir.index import Index, NotAffine, Shape
+from workbench.compiler.ir.index import Index, NotAffine, Shape, is_many
 from workbench.compiler.ir.operations import Norm
 from workbench.compiler.ir.program import Loop, Operation, Program
 from workbench.compiler.ir.tensor import Tensor, view_of
@@ -49,7 +49,7 @@ class _Matcher:
         """Each with the loop that it replaces, from the shortest to the longest."""
         centred, deviation = self._arguments(self._division.element, "div")
         assert isinstance(deviation, Load)
-        axes = [axis for axis, size in enumerate(self._shape) if size > 1 and not deviation.index.strides[axis]]
+        axes = [axis for axis, size in enumerate(self._shape) if is_many(size) and not deviation.index.strides[axis]]
         if len(axes) != 1:
             raise _NoMatch
         variance, epsilon = sorted(self._arguments(self._arguments(deviation, "sqrt")[0], "add"), key=_is_number)
@@ -78,7 +78,8 @@ class _Matcher:
                 return found
             others = [each for each in element.arguments if not _reads_in_order(each, loop, self._shape)]
             operand = Tensor(self._shape, reader.writes.dtype, others[0]).moved(axis, -1) if len(others) == 1 else None
-            is_row = operand is not None and (array := operand.constant) is not None and not any(array.strides[:-1])
+            array = operand.repeated_constant if operand else None
+            is_row = array is not None and not any(array.strides[:-1])
             row = (
                 operand.viewed(x.shape[-1:], [*[Index((0,))] * (rank - 1), Index((1,))]) if operand and is_row else None
             )

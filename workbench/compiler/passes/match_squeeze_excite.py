@@ -24,6 +24,7 @@ from workbench.compiler.ir.squeeze_excite import SqueezeExcite
 from workbench.compiler.ir.tensor import Tensor, constant_tensor, view_of
 from workbench.compiler.kernels import Kernel, KernelTable
 from workbench.compiler.passes.fuse_epilogue import fuse_epilogue
+from workbench.network.shapes.extents import is_open, largest
 
 # No exporter writes the way from the sum to the gates in more operations.
 _MOST_OPERATIONS = 24
@@ -35,8 +36,8 @@ def match_squeeze_excite(program: Program, table: KernelTable) -> None:
     replacements: dict[Operation, Operation] = {}
     for loop in program.operations:
         match loop:
-            case Loop(reduction=None, element=Apply("mul", (Load() as a, Load() as b))):
-                x, gates = (a, b) if a.buffer.count > b.buffer.count else (b, a)
+            case Loop(reduction=None, element=Apply("mul", (Load() as a, Load() as b))) if not is_open(*loop.shape):
+                x, gates = (a, b) if largest(a.buffer.count) > largest(b.buffer.count) else (b, a)
                 with suppress(NotAffine):
                     if (block := _block(dataflow, loop, x, gates)) and table.accepts(block):
                         replacements[loop] = block

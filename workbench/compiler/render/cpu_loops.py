@@ -14,6 +14,7 @@ from workbench.compiler.render.dialect import IDENTITIES, CpuDialect
 from workbench.compiler.render.expressions import index_text
 from workbench.compiler.render.statements import block, for_loop
 from workbench.compiler.schedule.cpu import CpuSchedule, VectorMapping, vector_element
+from workbench.network.shapes.extents import is_open, largest, minimum
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ def render_cpu_loop(dialect: CpuDialect, schedule: CpuSchedule) -> LoopBody:
     for load in (
         x for mapping in schedule.mappings for whole in mapping.partition.expressions for x in loads_in(whole)
     ):
-        start = 0 if load.bounds or load.shift else min(load.index.offset, load.buffer.count - 1)
+        is_movable = not (load.bounds or load.shift or is_open(load.index.offset, load.buffer.count))
+        start = min(load.index.offset, load.buffer.count - 1) if is_movable else 0
         starts[load.buffer] = min(start, starts.get(load.buffer, start))
     pointers = {buffer: f"{'x' if buffer.data is None else 'w'}{number}" for number, buffer in enumerate(starts)}
     nests = (_Nest(dialect, schedule, _rebased(mapping, starts), pointers) for mapping in schedule.mappings)
@@ -59,7 +61,7 @@ class _Nest:
         shape, stride, last = self._mapping.partition.shape, self._mapping.output_stride, len(self._outer) - 1
         whole = shape[last] // stride * stride
         lines = self._axis(last, whole, stride, self._outputs(stride)) if whole else []
-        if whole < shape[last]:
+        if whole != shape[last]:
             rest = for_loop(self._outer[last], whole, shape[last], self._outputs(shape[last] - whole), stride)
             lines += block("if (part == 0)", rest) if self._mapping.parallel_axis == last else rest
         for axis in reversed(range(last)):
@@ -83,8 +85,8 @@ class _Nest:
     def _outputs(self, count: int) -> list[str]:
         """Computes and stores that many neighbouring elements."""
         mapping, outer, dtype = self._mapping, self._outer, self._schedule.loop.writes.dtype
-        partition, vectors = mapping.partition, -(-count // mapping.lanes)
-        lanes = min(count, mapping.lanes) if mapping.mode == "outputs" else mapping.lanes
+        partition, vectors = mapping.partition, -(-largest(count) // mapping.lanes)
+        lanes = minimum(count, mapping.lanes) if mapping.mode == "outputs" else mapping.lanes
         if vectors > 1:
             outer = [*outer[:-1], f"({outer[-1]} + a * {lanes})"]
         lines = _Reduction(self._dialect, mapping, self._pointers, outer, lanes).lines() if partition.reduction else []
@@ -148,18 +150,18 @@ class _Reduction:
         terms = self._terms("sum", mapping.accumulators)
         terms = for_loop(self._inner[-1], "first", f"first + {length}", terms, mapping.term_stride)
         lines = for_loop("first", 0, whole, [start, *terms, *end], length) if whole else []
-        return lines + (block("", [start, *self._last_axis("sum", whole), *end]) if whole < size else [])
+        return lines + (block("", [start, *self._last_axis("sum", whole), *end]) if whole != size else [])
 
     def _last_axis(self, into: str, start: int, prefix: str = "") -> list[str]:
         """With all accumulators, then with the first alone, and then with the first lanes of that."""
         mapping, name, end = self._mapping, self._inner[-1], self._reduction.extents[-1]
         stride, width, lines = mapping.term_stride, mapping.term_width, []
         strides, vectors = end // stride * stride, end // width * width
-        if start < strides:
+        if start != strides:
             lines += for_loop(name, start, strides, self._terms(into, mapping.accumulators), stride, prefix)
-        if strides < vectors:
+        if strides != vectors:
             lines += for_loop(name, strides, vectors, self._terms(into, 1), width)
-        if vectors < end:
+        if vectors != end:
             lines += for_loop(name, vectors, end, self._terms(into, 1, end - vectors), width)
         return lines
 

@@ -9,21 +9,32 @@ A part that occurs twice is computed once, and each argument of a function is a 
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import partial
 
-from workbench.compiler.ir.expressions import Apply, Buffer, Expression, Load, Number, Position, Select, Total, kind_of
+from workbench.compiler.ir.expressions import (
+    Apply,
+    Buffer,
+    Dimension,
+    Expression,
+    Load,
+    Number,
+    Position,
+    Select,
+    Total,
+    kind_of,
+)
 from workbench.compiler.ir.index import Bound, Index
 from workbench.compiler.render.dialect import Dialect
+from workbench.network.shapes.extents import is_open
 
 
 def index_text(index: Index, coordinates: Sequence[str]) -> str:
-    terms = [
-        (stride, name if abs(stride) == 1 else f"{name} * {abs(stride)}")
-        for stride, name in zip(index.strides, coordinates, strict=True)
-        if stride
-    ]
-    if index.offset or not terms:
-        terms.append((index.offset, str(abs(index.offset))))
-    text = " ".join(f"{'-' if number < 0 else '+'} {term}" for number, term in terms)
+    def term(number: int, name: str = "") -> str:
+        sign, number = ("+", number) if is_open(number) or number >= 0 else ("-", -number)
+        return f"{sign} {name if name and number == 1 else f'{name} * {number}' if name else number}"
+
+    terms = [term(stride, name) for stride, name in zip(index.strides, coordinates, strict=True) if stride]
+    text = " ".join([*terms, term(index.offset)] if index.offset or not terms else terms)
     return text[2:] if text[0] == "+" else f"-{text[2:]}"
 
 
@@ -67,11 +78,15 @@ class ExpressionRenderer(ABC):
 
         def test(bound: Bound) -> str:
             index = f"({index_text(bound.index, coordinates or self.coordinates)})"
-            return f"{self.dialect.cast.format(type=self.dialect.unsigned, value=index)} < {bound.limit}u"
+            unsigned = partial(self.dialect.cast.format, type=self.dialect.unsigned)
+            limit = unsigned(value=bound.limit) if is_open(bound.limit) else f"{bound.limit}u"
+            return f"{unsigned(value=index)} < {limit}"
 
         return " && ".join(map(test, bounds))
 
-    def _text(self, expression: Load | Position | Apply | Select) -> str:
+    def _text(self, expression: Load | Dimension | Position | Apply | Select) -> str:
+        if isinstance(expression, Dimension):
+            return self.dialect.cast.format(type=self.dialect.type_name(expression.kind), value=expression.extent)
         if isinstance(expression, Load):
             return self.load(expression)
         if isinstance(expression, Position):

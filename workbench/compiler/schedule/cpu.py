@@ -33,6 +33,7 @@ from workbench.compiler.ir.expressions import (
 from workbench.compiler.ir.program import Loop
 from workbench.compiler.schedule.partition import Partition, partition_loop
 from workbench.compiler.schedule.vectorizable import TRANSCENDENTAL, is_vectorizable
+from workbench.network.shapes.extents import is_open, largest
 
 # What the lanes of a vector run along.
 Mode = Literal["scalar", "outputs", "terms"]
@@ -76,11 +77,12 @@ class VectorMapping:
         """The terms of each partial sum, if the reduction is taken in blocks."""
         reduction, longest = self.partition.reduction, _LONGEST_SUM * self.term_stride
         is_float_sum = reduction and reduction.reducer == "add" and kind_of(reduction.term) != INT64
-        return longest if reduction and is_float_sum and prod(reduction.extents) > longest else None
+        return longest if reduction and is_float_sum and largest(prod(reduction.extents)) > longest else None
 
     def unrolls(self, iterations: int) -> bool:
         """Whether an innermost loop of that length is unrolled."""
-        return prod(self.partition.shape) >= LEAST_PARALLEL_WORK and iterations <= _MOST_UNROLLED
+        is_large = largest(prod(self.partition.shape)) >= LEAST_PARALLEL_WORK
+        return is_large and not is_open(iterations) and iterations <= _MOST_UNROLLED
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def map_vectors(loop: Loop, lanes: int, threads: int) -> CpuSchedule:
     parts, mappings = max(1, min(threads, loop.work // LEAST_PARALLEL_WORK)), []
     for partition in partition_loop(_with_bytes_as_floats(loop)):
         mode, shape = _mode(partition, loop.writes.dtype), partition.shape
-        axis = next((axis for axis, size in enumerate(shape) if size >= 2 * parts), len(shape) - 1)
+        axis = next((axis for axis, size in enumerate(shape) if largest(size) >= 2 * parts), len(shape) - 1)
         accumulators = _accumulators(partition, mode, lanes)
         mappings.append(VectorMapping(partition, mode, lanes, axis if parts > 1 else None, accumulators))
     return CpuSchedule(loop, tuple(mappings), parts)
@@ -136,24 +138,24 @@ def _mode(partition: Partition, dtype: DType) -> Mode:
         dtype in (FLOAT32, UINT8, BOOL)
         and is_vectorizable(vector_element(partition.element, dtype), last)
         and (reduction is None or is_vectorizable(reduction.term, last))
-        and partition.shape[-1] >= (2 if functions & TRANSCENDENTAL else 4)
+        and largest(partition.shape[-1]) >= (2 if functions & TRANSCENDENTAL else 4)
     )
     if reduction is None:
         return "outputs" if across and (functions or strides(last, partition.element) <= {1}) else "scalar"
     if across and strides(last, reduction.term) <= {1}:
         return "outputs"
     innermost, term = last + len(reduction.extents), reduction.term
-    if reduction.extents[-1] >= 4 and strides(innermost, term) == {1} and is_vectorizable(term, innermost):
+    if largest(reduction.extents[-1]) >= 4 and strides(innermost, term) == {1} and is_vectorizable(term, innermost):
         return "terms"
     return "outputs" if across else "scalar"
 
 
 def _accumulators(partition: Partition, mode: Mode, lanes: int) -> int:
     reduction = partition.reduction
-    if reduction is None or prod(reduction.extents) < _LEAST_ACCUMULATED_TERMS:
+    if reduction is None or largest(prod(reduction.extents)) < _LEAST_ACCUMULATED_TERMS:
         return 1
     if mode == "outputs":
         return next((n for n in range(_MOST_ACCUMULATORS, 1, -1) if partition.shape[-1] % (n * lanes) == 0), 1)
-    is_long = reduction.extents[-1] >= _LEAST_ACCUMULATED_TERMS * (lanes if mode == "terms" else 1)
+    is_long = largest(reduction.extents[-1]) >= _LEAST_ACCUMULATED_TERMS * (lanes if mode == "terms" else 1)
     # Compilers reorder sums of integers themselves, and GCC 12 miscompiles several accumulators of 16-bit products.
     return _MOST_ACCUMULATORS if is_long and kind_of(reduction.term) != INT64 else 1

@@ -9,6 +9,7 @@ becomes `y[0] = 0`, `for i in 1..5: y[i] = x[i - 1]` and `y[5] = 0`. Each partit
 whose cuts would make too many keeps its tests.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from math import prod
@@ -18,6 +19,7 @@ import numpy as np
 from workbench.compiler.ir.expressions import Expression, Load, Select, kind_of, number, reindexed, rewritten, walk
 from workbench.compiler.ir.index import Bound, Index, Shape
 from workbench.compiler.ir.program import Loop, Reduction
+from workbench.network.shapes.extents import OpenSize, always_at_most, clamped, is_open, lowest
 
 _MOST_PARTITIONS = 40
 # The middle of an image, its sides and its corners.
@@ -47,16 +49,21 @@ def partition_loop(loop: Loop) -> list[Partition]:
     for axis in reversed(range(len(spans))):
         cuts = {0, loop.shape[axis]}.union(*(_cuts(bound, axis, loop.shape, extents) for bound in bounds))
         if (len(cuts) - 1) * prod(map(len, spans)) <= most:
-            spans[axis] = list(pairwise(sorted(cuts)))
+            with suppress(OpenSize):  # Their order changes with the sizes.
+                spans[axis] = list(pairwise(sorted(cuts)))
     return [_partition(loop, box) for box in product(*spans)]
 
 
 def _cuts(bound: Bound, axis: int, shape: Shape, extents: Shape) -> list[int]:
     """The coordinates at which a bound that depends on no other axis starts or ceases to hold for all terms."""
     steps, inner = bound.index.strides[: len(shape)], bound.index.strides[len(shape) :]
-    if not steps[axis] or np.count_nonzero(steps) > 1:
+    if not steps[axis] or sum(map(bool, steps)) > 1:
         return []
     low, high = Index(inner, bound.index.offset).extremes(extents[: len(inner)])
+    if is_open(shape[axis], steps[axis], low, high, bound.limit):
+        if lowest(steps[axis]) < 1:
+            return []
+        return [clamped(-(-gap // steps[axis]), 0, shape[axis]) for gap in (-low, bound.limit - high)]
     values = np.arange(shape[axis]) * steps[axis]
     return [int(at) + 1 for at in np.flatnonzero(np.diff((values + low >= 0) & (values + high < bound.limit)))]
 
@@ -84,7 +91,7 @@ def _simplified(expression: Expression, shape: Shape) -> Expression:
         if not isinstance(part, Load | Select) or not part.bounds:
             return part
         extremes = ((*bound.index.extremes(shape), bound.limit) for bound in part.bounds)
-        if any(high < 0 or low >= limit for low, high, limit in extremes):
+        if any(always_at_most(high, -1) or always_at_most(limit, low) for low, high, limit in extremes):
             return part.outside if isinstance(part, Select) else number(0, kind_of(part))
         open_ = tuple(dict.fromkeys(bound for bound in part.bounds if not bound.always_holds(shape)))
         return part.inside if isinstance(part, Select) and not open_ else replace(part, bounds=open_)

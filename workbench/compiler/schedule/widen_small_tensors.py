@@ -18,7 +18,7 @@ _MOST_ELEMENTS = 2**14
 def widen_small_tensors(program: Program) -> None:
     loops = [each for each in program.operations if isinstance(each, Loop)]
     kernels = [each for each in program.operations if not isinstance(each, Loop)]
-    fixed = {*program.results, *(buffer for kernel in kernels for buffer in kernel.reads)}
+    fixed = {*program.results, *program.kept, *(buffer for kernel in kernels for buffer in kernel.reads)}
     narrow = (loop.writes for loop in loops if loop.writes.dtype in ROUNDINGS and loop.writes not in fixed)
     wide = {buffer: replace(buffer, dtype=FLOAT32) for buffer in narrow if buffer.count <= _MOST_ELEMENTS}
 

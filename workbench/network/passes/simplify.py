@@ -68,7 +68,7 @@ def fold_at_batch(model: ir.Model, batch: int) -> ir.Model:
     def folded(size: int) -> _Rewrite:
         def rewrite(model: ir.Model, without: Mapping[str, str]) -> ir.Model:
             model = _copy(model, without)
-            fix_batch(model, size)
+            fix_batch(model, size, keeps_ranges=True)
             if _CONSTANTS not in without:
                 fold_constants(model)
             return model

@@ -6,10 +6,13 @@ not know. So the functions here differ in how far they trust what was declared: 
 """
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import onnx_ir as ir
 
+from workbench.base import limits
 from workbench.base.errors import InputError, unknown_name
 from workbench.network.editor import GraphEditor
 from workbench.network.graph import (
@@ -24,6 +27,7 @@ from workbench.network.graph import (
 )
 from workbench.network.operators import MATLAB_AFFINE_LAYERS, is_runtime_operator
 from workbench.network.opsets import schema_of
+from workbench.network.ranges import range_of
 from workbench.network.shapes.onnx_inference import run_inference
 from workbench.network.shapes.size_limits import check_size_limits
 from workbench.network.tensors import Dimension, TensorInfo, shape_text
@@ -122,9 +126,15 @@ def _as_declared(inferred: Dimension, declared: Dimension) -> Dimension:
     return inferred if isinstance(inferred, int) or declared is None else declared
 
 
-def fix_batch(model: ir.Model, batch: int) -> None:
-    """Set the first dimension of each input that leaves it open."""
-    _fix_open_sizes(model, {value: tensor_info(value).sized(batch) for value in model.graph.inputs})
+def fix_batch(model: ir.Model, batch: int, *, keeps_ranges: bool = False) -> None:
+    """Set the first dimension of each input that leaves it open, and any other open one to its usual size.
+
+    With `keeps_ranges`, ranges and the other open dimensions stay as they are.
+    """
+    tensors = {value: tensor_info(value) for value in model.graph.inputs}
+    _fix_open_sizes(
+        model, {value: x.at_batch(batch) if keeps_ranges else x.sized(batch) for value, x in tensors.items()}
+    )
 
 
 def sized_outputs(declared: Sequence[TensorInfo], folded: ir.Model) -> tuple[TensorInfo, ...]:
@@ -134,7 +144,7 @@ def sized_outputs(declared: Sequence[TensorInfo], folded: ir.Model) -> tuple[Ten
     """
     picks = any(node.op_type in _DATA_DEPENDENT for node in folded.graph.all_nodes())
     outputs = []
-    for tensor, value in zip(declared, folded.graph.outputs, strict=True):
+    for tensor, value in zip(declared, folded.graph.outputs, strict=False):  # Those of the state come last.
         found = shape_of(value)
         if found is not None and tensor.shape is not None and len(found) == len(tensor.shape):
             sizes = [new if isinstance(new, int) else old for new, old in zip(found, tensor.shape, strict=True)]
@@ -155,14 +165,45 @@ def set_input_shape(model: ir.Model, name: str, shape: Sequence[int | str]) -> b
             f"The shape {shape_text(shape)} does not fit input '{name}', which is {shape_text(own)}.",
             "Give as many dimensions.",
         )
+    shape = _with_named_ranges(model, inputs[name], shape)
     if own is None or all(old == new for old, new in zip(own, shape, strict=True) if isinstance(old, int)):
         _fix_open_sizes(model, {inputs[name]: shape})
+        if any(map(range_of, (*shape, *(own or ())))):  # So that the tensors that have a range show it.
+            reinfer_shapes(model, keep_declared=True)
         return False
     if isinstance(own[0], int) and own[0] != shape[0]:
         _free_batch_in_reshapes(model, own[0])
     inputs[name].shape = ir.Shape(shape)
     reinfer_shapes(model, keep_declared=False)
     return True
+
+
+def _with_named_ranges(model: ir.Model, value: ir.Value, shape: Sequence[int | str]) -> Sequence[int | str]:
+    """A range takes the name that the network gives its axis. Other inputs' axes of that name take the range too."""
+    own, named = shape_of(value) or (None,) * len(shape), list(shape)
+    for axis, (old, new) in enumerate(zip(own, shape, strict=True)):
+        if (wanted := range_of(new)) is None:
+            continue
+        is_shared = isinstance(old, str) and not is_anonymous(old) and own.count(old) == 1
+        name = known.name if (known := range_of(old)) else str(old) if is_shared else f"{name_of(value)}_{axis}"
+        wanted = replace(wanted, name=wanted.name or re.sub(r"^(?=\d)|^$|\W+", "_", name, flags=re.ASCII))
+        named[axis] = str(wanted)
+        for other in (each for each in model.graph.inputs if each is not value and not is_pinned(each)):
+            sizes = shape_of(other) or ()
+            follows = [
+                (is_shared and size == old) or getattr(range_of(size), "name", "") == wanted.name for size in sizes
+            ]
+            if any(follows):
+                note_open_axes(other)
+                other.shape = ir.Shape(
+                    [named[axis] if does else size for size, does in zip(sizes, follows, strict=True)]
+                )
+    ranges = {own for size in named if (own := range_of(size))}
+    if len(ranges) > len({each.name for each in ranges}):
+        raise InputError(f"The shape {shape_text(named)} has two ranges of one name.", "Give each its own name.")
+    others = (size for each in model.graph.inputs if each is not value for size in shape_of(each) or ())
+    limits.RANGES.check(len(ranges | set(filter(None, map(range_of, others)))), "The inputs would have")
+    return named
 
 
 def is_anonymous(size: Dimension) -> bool:
@@ -174,7 +215,7 @@ def _better(inferred: Dimension, declared: Dimension) -> Dimension:
     return declared if is_anonymous(inferred) and declared is not None else inferred
 
 
-def _fix_open_sizes(model: ir.Model, shapes: Mapping[ir.Value, Sequence[int | str]]) -> None:
+def _fix_open_sizes(model: ir.Model, shapes: Mapping[ir.Value, Sequence[Dimension]]) -> None:
     sizes: dict[str, int] = {}
     for value, shape in shapes.items():
         for old, new in zip(shape_of(value) or (), shape, strict=False):

@@ -50,7 +50,7 @@ def _infer(model: ir.Model) -> None:
 
 @contextmanager
 def _without_large_weights(model: ir.Model) -> Iterator[None]:
-    weights = (value for graph in model.graphs() for value in graph.initializers.values())
+    weights = (x for graph in model.graphs() for x in graph.initializers.values() if x.dtype != ir.DataType.STRING)
     hidden = {
         v: v.const_value for v in weights if v.const_value is not None and v.const_value.nbytes > _LARGEST_READ_BYTES
     }

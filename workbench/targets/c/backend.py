@@ -54,7 +54,7 @@ class CBackend(Backend):
     def check(self, model: ir.Model) -> list[Finding]:
         # Other open dimensions are the caller's to report. The layers behind them are checked by name alone.
         with suppress(InputError):
-            fix_batch(model, 1)
+            fix_batch(model, 1, keeps_ranges=True)
             fold_constants(model)
         return compile_network(model, kernel_table(Cpu(instructions_named("portable")))).findings
 

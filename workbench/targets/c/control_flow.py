@@ -12,6 +12,7 @@ from workbench.compiler.ir.control_flow import ControlFlow, If, While
 from workbench.compiler.ir.expressions import UINT8, Buffer
 from workbench.compiler.ir.program import Operation, Program
 from workbench.compiler.passes.plan_memory import plan_arena, round_up
+from workbench.network.shapes.extents import is_open, largest
 from workbench.targets.c.functions import KernelCall
 from workbench.targets.c.instructions import ALIGNMENT
 
@@ -106,9 +107,10 @@ def control_lines(
 
     def copy(into: Buffer, source: Buffer) -> str:
         """The larger of the two has a row for each turn."""
-        count = min(into.count, source.count)
-        places = (f"{pointer(x)}{f' + turn * {count}' * (x.count > count)}" for x in (into, source))
-        return f"memcpy({', '.join(places)}, {count * into.dtype.itemsize}u);"
+        count = min(into.count, source.count, key=largest)
+        size = count * into.dtype.itemsize
+        places = (f"{pointer(x)}{f' + turn * {count}' * (x.count != count)}" for x in (into, source))
+        return f"memcpy({', '.join(places)}, {f'(size_t){size}' if is_open(size) else f'{size}u'});"
 
     arguments, count = [x.buffer for x in operation.arguments], operation.carried
     rows = zip(operation.body.inputs[count:][: operation.scanned], arguments[count:], strict=False)
@@ -116,7 +118,7 @@ def control_lines(
     return [
         f"int goes_on = {condition};",
         *(copy(output, first) for output, first in zip(operation.results[:count], arguments, strict=False)),
-        f"for (size_t turn = 0; goes_on && turn < {operation.limit}; ++turn) {{",
+        f"for (size_t turn = 0; goes_on && turn < {'(size_t)' * is_open(operation.limit)}{operation.limit}; ++turn) {{",
         *(f"  {copy(port.buffer, whole)}" for port, whole in rows),
         *bodies[0],
         *(f"  {copy(output, result)}" for output, result in zip(operation.results, results, strict=True)),

@@ -11,6 +11,7 @@ from workbench.compiler.render.dialect import literal
 from workbench.compiler.render.names import comment
 from workbench.compiler.render.templates import Templates
 from workbench.network.editor import Namer
+from workbench.network.shapes.extents import SIZES
 from workbench_resources import RESOURCES as ALL_RESOURCES
 
 RESOURCES = ALL_RESOURCES / "c"
@@ -27,6 +28,8 @@ class Functions:
         self.definitions: dict[str, str] = {}
         self.layers: dict[str, dict[str, None]] = defaultdict(dict)
         self.headers: set[str] = set()
+        # Those that take the sizes of the run, after `part`.
+        self.sized: set[str] = set()
         self._prefix, self._step_layers = prefix, tuple[str, ...]()
         self._names: dict[str, str] = {}
         self._namer = Namer()
@@ -38,13 +41,16 @@ class Functions:
 
     def define(self, kind: str, template: str, layers: tuple[str, ...] | None = None, /, **values: object) -> str:
         """The name of the function that the template defines as `function`."""
-        text = TEMPLATES.text(template, function=_OWN_NAME, **values)
+        text = TEMPLATES.text(template, function=_OWN_NAME, is_sized=False, **values)
+        if is_sized := f"{SIZES}[" in text:
+            text = TEMPLATES.text(template, function=_OWN_NAME, is_sized=True, **values)
         if "float16(" in text:
             self.headers.add("halves.h")
         if text not in self._names:
             name = self._names[text] = self._namer(f"{self._prefix}_{kind}")
             heading = "" if layers is None else f"/* {comment(', '.join(layers) or 'Copy')} */\n"
             self.definitions[name] = heading + text.replace(_OWN_NAME, name).rstrip()
+            self.sized |= {name} if is_sized else set()
         self.layers[self._names[text]].update(dict.fromkeys(self._step_layers))
         return self._names[text]
 

@@ -16,10 +16,11 @@ from workbench.compiler.ir.control_flow import ControlFlow
 from workbench.compiler.ir.expressions import Buffer, Load, kind_for
 from workbench.compiler.ir.index import Shape
 from workbench.compiler.ir.program import Loop, Operation, Program
-from workbench.compiler.passes.plan_memory import Placement, plan_arena
+from workbench.compiler.passes.plan_memory import Placement, plan_arena, round_up
 from workbench.compiler.render.c import C
 from workbench.compiler.render.dialect import literal
 from workbench.compiler.render.names import identifier
+from workbench.compiler.render.sizes import described_port, sizes_source
 from workbench.compiler.render.source_map import Spans
 from workbench.compiler.weights import MAGIC, checksum_of, plan_weights, write_weights
 from workbench.compiler.work import work_of
@@ -45,6 +46,7 @@ class PortSource:
     variable: str
     is_input: bool
     counted_axis: int | None = None
+    usual_shape: Shape | None = None
 
     @property
     def type(self) -> str:
@@ -135,17 +137,17 @@ def generate(
     functions = Functions(name)
     names = {step: functions.add_step(step) for step in numbers if isinstance(step, KernelCall)}
     fingerprint = "" if embeds else write_weights(weights, folder / WEIGHTS_FILE, header_bytes=ALIGNMENT)
+    sizes = sizes_source(program)
     description: dict[str, Any] = {
         "name": name,
         "instructions": cpu.instructions.name,
         "threads": cpu.threads,
         # The state comes first, at the next multiple of the alignment.
-        "arena_bytes": arena.size_bytes + 2 * alignment,
+        "arena_bytes": arena.size_bytes + 2 * alignment + (round_up(4 * len(sizes.names), alignment) if sizes else 0),
         "weight_file_bytes": 0 if embeds else ALIGNMENT + weights.size_bytes,
-        "inputs": [{"name": x.name, "dtype": x.buffer.dtype.name, "shape": x.shape} for x in program.inputs],
+        "inputs": [described_port(program, x) for x in program.inputs],
         "outputs": [
-            {"name": x.name, "dtype": x.buffer.dtype.name, "shape": x.shape}
-            | ({"counted_axis": x.counted_axis} if x.elements else {})
+            described_port(program, x) | ({"counted_axis": x.counted_axis} if x.elements else {})
             for x in program.outputs
         ],
         "steps": [
@@ -154,14 +156,21 @@ def generate(
             for operation, step in zip(program.operations, steps, strict=True)
         ],
     }
+    description |= {"size_rule": sizes.rule} if sizes else {}
+    description |= {"state": program.state.described(arena.offsets)} if program.state else {}
     text = json.dumps(description, indent=1)
     (folder / DESCRIPTION_FILE).write_text(text + "\n", encoding="utf-8")
     values = description | {
         "instructions": cpu.instructions,
         "ports": ports_of(description),
+        "kept": description.get("state"),
         "steps": steps,
         "numbers": numbers,
         "functions": names,
+        "sized": functions.sized,
+        "sizes": sizes,
+        "sizes_offset": arena.size_bytes,
+        "output_counts": [port.buffer.count for port in program.outputs],
         "controls": {call: control_lines(call, pointer, calls_of) for call in reversed(controls)},
         "count_offsets": {n: arena.offsets[port.elements] for n, port in enumerate(program.outputs) if port.elements},
         "pointers": lambda step: map(pointer, step.operands),

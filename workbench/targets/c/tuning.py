@@ -18,6 +18,7 @@ from workbench.compiler.ir.geometry import Geometry
 from workbench.compiler.ir.program import Port, Program
 from workbench.compiler.passes.plan_memory import round_up
 from workbench.jobs.reporter import Reporter
+from workbench.network.shapes.extents import largest
 from workbench.network.tensors import Array
 from workbench.targets.c.generate import generate
 from workbench.targets.c.instructions import ALIGNMENT, Cpu, Instructions
@@ -47,9 +48,7 @@ def tuned(
     reporter: Reporter,
 ) -> dict[Convolution, Candidate]:
     """The fastest candidate of each convolution that is worth timing."""
-    large = [
-        conv for conv in candidates if len(candidates[conv]) > 1 and conv.geometry.products >= _LEAST_TUNED_PRODUCTS
-    ]
+    large = [conv for conv in candidates if len(candidates[conv]) > 1 and conv.flops // 2 >= _LEAST_TUNED_PRODUCTS]
     distinct = {_signature(conv, candidates[conv]): conv for conv in large}
     if not distinct:
         return {}
@@ -85,7 +84,7 @@ def _signature(conv: Convolution, candidates: list[Candidate]) -> Hashable:
 
 def _weight_bytes(conv: Convolution, candidate: Candidate, instructions: Instructions) -> int:
     """No fewer than the packed weights have."""
-    g = conv.geometry
+    g = conv.geometry.at_largest
     if isinstance(conv.weights, Buffer):
         return conv.weights.size_bytes
     filters = g.groups * round_up(g.filters // g.groups, candidate.vectors * instructions.lanes)
@@ -103,12 +102,15 @@ def _shortened(g: Geometry) -> Geometry:
 
 def _trial_program(trials: list[tuple[Convolution, Candidate]], cpu: Cpu) -> Program:
     """One step for each trial, all on the same tensors. The time of a kernel does not depend on its numbers."""
-    count = max(max(conv.x.count, conv.writes.count) for conv, _ in trials) + ALIGNMENT
+    count = max(largest(each.count) for conv, _ in trials for each in (conv.x, conv.writes)) + ALIGNMENT
     x, numbers, y = (Buffer(name, FLOAT32, count) for name in ("x", "numbers", "y"))
     weights = Buffer("weights", FLOAT32, max(_weight_bytes(*trial, cpu.instructions) for trial in trials) // 4 + 1)
 
     def call(conv: Convolution, candidate: Candidate) -> ConvCall:
-        conv = replace(conv, geometry=_shortened(conv.geometry), x=x, writes=y, residual=y if conv.residual else None)
+        geometry = _shortened(conv.geometry.at_largest)
+        if isinstance(conv.weights, Buffer):
+            conv = replace(conv, weights=replace(conv.weights, count=largest(conv.weights.count)))
+        conv = replace(conv, geometry=geometry, x=x, writes=y, residual=y if conv.residual else None)
         return conv_call(cpu, conv, candidate, PackedWeights(weights, numbers, numbers, numbers))
 
     ports = [Port(buffer.name, (buffer.count,), buffer) for buffer in (x, numbers, weights, y)]

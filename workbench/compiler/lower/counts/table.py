@@ -13,6 +13,7 @@ from workbench.compiler.lower.counts import axes, layout, lookups, sizes, source
 from workbench.compiler.lower.counts.site import CountRule, Site
 from workbench.compiler.lower.layer import Count, Layer, Size
 from workbench.compiler.lower.operators.selection import gather
+from workbench.compiler.lower.ranges import follows_sizes
 from workbench.network.graph import outer_operands
 
 RULES: dict[str, CountRule] = {**axes.RULES, **layout.RULES, **lookups.RULES, **sizes.RULES, **sources.RULES}
@@ -27,6 +28,8 @@ def concerns(layer: Layer) -> bool:
     reads = (known.counts or known.sizes) and any(
         x in known.counts or x in known.sizes for x in outer_operands(layer.node)
     )
+    if layer.node.op_type == "Range" and follows_sizes(layer.node):
+        return False
     return bool(reads) or layer.node.op_type in OWN_OPERATORS
 
 

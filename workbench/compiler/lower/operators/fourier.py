@@ -17,6 +17,7 @@ from workbench.compiler.ir.index import Index
 from workbench.compiler.ir.tensor import Tensor, constant_tensor
 from workbench.compiler.lower.layer import Layer, Rule
 from workbench.compiler.lower.operators.linear import multiplied
+from workbench.network.shapes.extents import always_at_most
 from workbench.network.tensors import Array
 
 _LARGEST_USUAL_MATRIX = 2**19
@@ -91,7 +92,7 @@ def _stft(layer: Layer) -> Tensor:
     (step,) = layer.integers("frame_step", 1) or [1]
     (length,) = layer.integers("frame_length", 3) or [window.count if window else x.shape[1]]
     batch, count, bins, _ = layer.shape
-    if x.rank != 3 or step < 1 or (count - 1) * step + length > x.shape[1]:
+    if x.rank != 3 or step < 1 or not always_at_most((count - 1) * step + length, x.shape[1]):
         raise Unsupported("Its signal must have the axes batch, time and parts, and hold every frame.")
     coordinates = Index.axis(4, 0), Index.axis(4, 1, step) + Index.axis(4, 2), Index.axis(4, 3)
     frames = x.viewed((batch, count, length, x.shape[2]), coordinates)

@@ -15,7 +15,7 @@ from workbench.compiler.ir.builder import Unsupported
 from workbench.compiler.ir.expressions import INT64, Expression, Number, call, converted
 from workbench.compiler.ir.index import Index
 from workbench.compiler.ir.tensor import Tensor, filled, positions
-from workbench.compiler.lower.index_checks import check_range
+from workbench.compiler.lower.index_checks import Span, check_range
 from workbench.compiler.lower.layer import ALL_TYPES, INTEGERS, NUMBERS, Layer, Rule
 from workbench.compiler.lower.operators.selection import (
     clamped_indices,
@@ -27,6 +27,7 @@ from workbench.compiler.lower.operators.selection import (
 )
 from workbench.compiler.lower.operators.unpooling import scattered_by_pooling
 from workbench.network.graph import static_shape
+from workbench.network.shapes.extents import always_at_most, is_open, lowest
 
 # The operators that give places along an axis, each with the output that holds them.
 _CHOOSERS = {("ArgMax", 0), ("ArgMin", 0), ("TopK", 1)}
@@ -34,9 +35,14 @@ _CHOOSERS = {("ArgMax", 0), ("ArgMin", 0), ("TopK", 1)}
 
 def _coordinates(layer: Layer, indices: Tensor, size: int) -> Tensor:
     """The indices of the layer's second input, for an axis of `size`. A run fails if one is out of range."""
-    if indices.constant is None and not _are_places_within(layer.node.inputs[1], size):
+    known = indices.constant
+    if known is not None and is_open(size) and known.min() >= 0 and known.max() < lowest(size):
+        return index_table("indices", known)
+    if lowest(size) < 1:
+        raise Unsupported("It picks from an axis that can be empty.")
+    if (known is None or is_open(size)) and not _are_places_within(layer.node.inputs[1], size):
         indices = layer.builder.stored(indices)
-        check_range(layer, 1, indices, range(-size, size))
+        check_range(layer, 1, indices, Span(-size, size))
     return clamped_indices(layer, indices, size)
 
 
@@ -46,7 +52,7 @@ def _are_places_within(indices: ir.Value | None, size: int) -> bool:
     if indices is None or chooser is None or (chooser.op_type, indices.index()) not in _CHOOSERS:
         return False
     shape = static_shape(chooser.inputs[0]) if chooser.inputs[0] is not None else None
-    return shape is not None and shape[chooser.attributes.get_int("axis", -(chooser.op_type == "TopK"))] <= size
+    return shape is not None and shape[chooser.attributes.get_int("axis", -(chooser.op_type == "TopK"))] <= lowest(size)
 
 
 def _operands(layer: Layer) -> tuple[Tensor, Tensor, int]:
@@ -57,11 +63,15 @@ def _operands(layer: Layer) -> tuple[Tensor, Tensor, int]:
 
 
 def _gather(layer: Layer) -> Tensor:
+    x, axis = layer.input(0, ALL_TYPES), layer.attribute("axis", 0)
+    if is_open(x.shape[axis]) and (known := layer.constant(1)) is not None and known.size == 1:
+        first = known.item() + x.shape[axis] * (known.item() < 0)  # Shape inference has seen to it that it exists.
+        return layer.builder.reshaped(layer.claimed(x).cut(axis % x.rank, first, 1), layer.shape)
     x, chosen, axis = _operands(layer)
     if (known := chosen.constant) is not None:
         return layer.builder.reshaped(take(layer, x, axis, known.ravel().tolist()), layer.shape)
     rank, after = len(layer.shape), x.rank - 1 - axis
-    chosen = layer.builder.stored(chosen) if x.count > x.shape[axis] else chosen
+    chosen = layer.builder.stored(chosen) if x.count != x.shape[axis] else chosen
     coordinates: list[Index | Tensor] = [Index.axis(rank, other) for other in range(axis)]
     coordinates.append(chosen.reshaped(chosen.shape + (1,) * after))
     coordinates += [Index.axis(rank, other) for other in range(rank - after, rank)]
@@ -70,7 +80,7 @@ def _gather(layer: Layer) -> Tensor:
 
 def _gather_elements(layer: Layer) -> Tensor:
     x, chosen, axis = _operands(layer)
-    if any(chosen.shape[other] > size for other, size in enumerate(x.shape) if other != axis):
+    if any(not always_at_most(chosen.shape[other], size) for other, size in enumerate(x.shape) if other != axis):
         raise Unsupported("Its indices are larger than its data along another axis.")
     return gather_along(layer, x, axis, chosen)
 
@@ -132,11 +142,11 @@ def _tensor_scatter(layer: Layer) -> Tensor:
     past, updates = layer.input(0, ALL_TYPES), layer.input(1, ALL_TYPES)
     axis, is_circular = layer.attribute("axis", -2) % past.rank, layer.attribute("mode") == "circular"
     room, count = past.shape[axis], updates.shape[axis]
-    if count > room or updates.shape != (*past.shape[:axis], count, *past.shape[axis + 1 :]):
+    if not always_at_most(count, room) or updates.shape != (*past.shape[:axis], count, *past.shape[axis + 1 :]):
         raise Unsupported("Its update does not fit its cache.")
     starts = layer.optional(2, INTEGERS) or filled((), INT64, 0)
     if layer.has(2) and not is_circular:
-        check_range(layer, 2, starts, range(room - count + 1))
+        check_range(layer, 2, starts, Span(0, room - count + 1))
 
     def distance(place: Expression, start: Expression) -> Expression:
         return call("remainder", call("add", call("remainder", call("sub", place, start), room), room), room)
@@ -187,7 +197,7 @@ def _reverse_sequence(layer: Layer) -> Tensor:
         return call("where", call("less", step, length), call("sub", call("sub", length, step), 1), step)
 
     lengths = layer.input(1, INTEGERS)
-    check_range(layer, 1, lengths, range(x.shape[time] + 1), "a length")
+    check_range(layer, 1, lengths, Span(0, x.shape[time] + 1), "a length")
     lengths = lengths.reshaped((lengths.count, *(1,) * (x.rank - 1 - layer.attribute("batch_axis", 1))))
     return gather_along(layer, x, time, layer.combined(source, positions(x.shape, time), lengths, dtype=INT64))
 

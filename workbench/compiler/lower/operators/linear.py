@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial, reduce
 from math import prod
+from operator import mul
 from string import ascii_letters
 
 import numpy as np
@@ -16,6 +17,7 @@ from workbench.compiler.ir.window import Window
 from workbench.compiler.lower.layer import NUMBERS, Layer, Rule
 from workbench.compiler.lower.operators.selection import gather, index_table
 from workbench.compiler.lower.operators.window import window_of
+from workbench.network.shapes.extents import largest, maximum
 
 
 def summed(scope: Scope, factors: Sequence[Tensor], axes: int, order: Sequence[int] | None = None) -> Tensor:
@@ -123,12 +125,12 @@ def _transposed_convolution(layer: Layer) -> Tensor:
         weights = gather(layer, flat, places.shape, [index_table("places", places + 1)])
 
     ones, before = (1,) * spatial, tuple(count - 1 for count in taps)
-    after = tuple(max(0, count - size) for count, size in zip(counts, x.shape[2:], strict=True))
+    after = tuple(maximum(0, count - size) for count, size in zip(counts, x.shape[2:], strict=True))
     phases = convolved(layer, x, weights, Window(taps, ones, ones, before, after, counts))
     phases = phases.reshaped((batch, groups, *strides, filters // groups, *counts))
     interleaved = [axis for at in range(spatial) for axis in (3 + spatial + at, 2 + at)]
     whole = layer.claimed(phases.transposed((0, *interleaved, 1, 2 + spatial)))
-    whole = layer.builder.reshaped(whole, (batch, *map(int, np.multiply(counts, strides)), filters)).moved(-1, 1)
+    whole = layer.builder.reshaped(whole, (batch, *map(mul, counts, strides), filters)).moved(-1, 1)
     return _with_bias(layer, whole.padded([0, 0, *(-crop for crop in cropped)], layer.shape))
 
 
@@ -138,7 +140,7 @@ def _cropped_before(layer: Layer, sizes: Sequence[int], strides: Sequence[int], 
         return list(layer.attribute("pads") or [0] * len(sizes))[: len(sizes)]
     extras = layer.attribute("output_padding") or [0] * len(sizes)
     axes = zip(sizes, strides, spans, extras, layer.shape[2:], strict=True)
-    totals = [max(0, (size - 1) * stride + span + extra - wanted) for size, stride, span, extra, wanted in axes]
+    totals = [maximum(0, (size - 1) * stride + span + extra - wanted) for size, stride, span, extra, wanted in axes]
     return [total // 2 if mode == "SAME_UPPER" else total - total // 2 for total in totals]
 
 
@@ -154,7 +156,9 @@ def _einsum(layer: Layer) -> Tensor:
     terms = [term.replace("...", spare[len(spare) - count :]) for term, count in zip(terms, hidden, strict=True)]
     sizes: dict[str, int] = {}
     for x, term in zip(operands, terms, strict=True):
-        sizes |= {letter: max(size, sizes.get(letter, 1)) for letter, size in zip(term, x.shape, strict=True)}
+        sizes |= {
+            letter: max(size, sizes.get(letter, 1), key=largest) for letter, size in zip(term, x.shape, strict=True)
+        }
     axes = result + "".join(letter for letter in sizes if letter not in result)
     shape = tuple(sizes[letter] for letter in axes)
     factors = [

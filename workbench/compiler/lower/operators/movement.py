@@ -2,18 +2,21 @@
 
 from functools import partial
 from itertools import accumulate
+from math import prod
 
 import numpy as np
 
 from workbench.compiler.ir.builder import Unsupported
-from workbench.compiler.ir.expressions import BOOL, INT64, Expression, call
+from workbench.compiler.ir.expressions import BOOL, INT64, Expression, Position, call, converted
 from workbench.compiler.ir.index import Index
 from workbench.compiler.ir.tensor import Tensor, filled, positions
 from workbench.compiler.lower.computed_slices import computed_slice
 from workbench.compiler.lower.index_checks import check_range
 from workbench.compiler.lower.layer import ALL_TYPES, INTEGERS, Layer, Rule
-from workbench.compiler.lower.operators.selection import gather, joined, repeated, take
-from workbench.network.graph import static_shape
+from workbench.compiler.lower.operators.selection import gather, gather_along, joined, repeated, take
+from workbench.compiler.lower.ranges import known_shape, size_values
+from workbench.network.graph import operand
+from workbench.network.shapes.extents import clamped, is_open, largest, lowest
 
 
 def _data(layer: Layer) -> Tensor:
@@ -22,7 +25,7 @@ def _data(layer: Layer) -> Tensor:
 
 def _reshape(layer: Layer) -> Tensor:
     x = _data(layer)
-    if x.count != np.prod(layer.shape):
+    if x.count != prod(layer.shape):
         raise Unsupported("Its output does not have as many elements as its input, at this batch size.")
     return layer.builder.reshaped(x, layer.shape)
 
@@ -55,7 +58,7 @@ def _slice_at_computed_starts(layer: Layer, cuts: list[tuple[int, range | int]])
 
 
 def _slice(layer: Layer) -> Tensor:
-    if cuts := computed_slice(layer.node):
+    if size_values(operand(layer.node, 1)) is None and (cuts := computed_slice(layer.node)):
         return _slice_at_computed_starts(layer, cuts)
     x = _data(layer)
     starts = layer.integers("starts", 1) or []
@@ -63,8 +66,9 @@ def _slice(layer: Layer) -> Tensor:
     steps = layer.integers("steps", 4) or [1] * len(starts)
     for axis, start, step in zip(axes, starts, steps, strict=True):
         size = x.shape[axis]
-        first = min(max(start + size if start < 0 else start, 0), size - 1)
-        x = x.sliced(axis % x.rank, range(first, first + step * layer.shape[axis], step))
+        start = start if is_open(start) else clamped(start, -largest(size) - 1, largest(size))
+        first = clamped(start + size if lowest(start) < 0 else start, 0, size - (step < 0))
+        x = x.cut(axis % x.rank, first, layer.shape[axis], step)
     return x
 
 
@@ -72,11 +76,11 @@ def _split(layer: Layer) -> list[Tensor]:
     x = layer.claimed(layer.builder.stored(layer.input(0, ALL_TYPES)))
     axis = layer.attribute("axis", 0) % x.rank
     sizes = [layer.output_shape(index)[axis] for index in range(len(layer.node.outputs))]
-    return [x.sliced(axis, range(end - size, end)) for size, end in zip(sizes, accumulate(sizes), strict=True)]
+    return [x.cut(axis, end - size, size) for size, end in zip(sizes, accumulate(sizes), strict=True)]
 
 
 def _concat(layer: Layer) -> Tensor:
-    present = [v for v in layer.node.inputs if v is not None and 0 not in (static_shape(v) or ())]
+    present = [v for v in layer.node.inputs if v is not None and 0 not in (known_shape(v) or ())]
     parts = [layer.tensor(value, ALL_TYPES) for value in present]
     return joined(layer, parts, layer.attribute("axis", 1) % parts[0].rank)
 
@@ -92,13 +96,44 @@ def _pad(layer: Layer) -> Tensor:
         fill = filled((), x.dtype, layer.attribute("value", 0.0))
         fill = layer.input(2, ALL_TYPES).reshaped(()) if layer.has(2) else fill
         return x.padded(before, layer.shape, fill.broadcast(layer.shape).element)
-    if min(pads) < 0:
+    if min(map(lowest, pads)) < 0:
         raise Unsupported(f"It has negative padding in {mode} mode.")
     for axis, (amount, size) in enumerate(zip(before, layer.shape, strict=True)):
-        if size != x.shape[axis]:
+        if size != x.shape[axis] and is_open(size, amount, x.shape[axis]):
+            x = _continued(layer, x, axis, amount, mode)
+        elif size != x.shape[axis]:
             indices = np.pad(np.arange(x.shape[axis]), (amount, size - amount - x.shape[axis]), mode)
             x = take(layer, x, axis, indices.tolist())
     return x
+
+
+def _continued(layer: Layer, x: Tensor, axis: int, before: int, mode: str) -> Tensor:
+    """Padding from the tensor's own elements, along an axis with a range."""
+    size, shape = x.shape[axis], (*x.shape[:axis], layer.shape[axis], *x.shape[axis + 1 :])
+    if lowest(size) < 1:
+        raise Unsupported(f"It pads an axis that can be empty in {mode} mode.")
+
+    def source(place: Expression) -> Expression:
+        at = call("sub", place, before)
+        if mode == "wrap":
+            return call("remainder", call("add", call("remainder", at, size), size), size)
+        if mode == "reflect":  # Shape inference has seen to it that the padding is shorter than the axis.
+            at = call("sub", size - 1, call("abs", call("sub", call("abs", at), size - 1)))
+        return call("min", call("max", at, 0), size - 1)
+
+    places = positions((shape[axis], *(1,) * (x.rank - 1 - axis)), 0)
+    chosen = layer.combined(source, places, dtype=INT64).broadcast(shape)
+    return layer.builder.stored(gather_along(layer, x, axis, chosen), x.natural_order())
+
+
+def _range(layer: Layer) -> Tensor:
+    """Only one that follows from the sizes comes here."""
+    if layer.kind != INT64:
+        start, step = (layer.input(index).reshaped(()) for index in (0, 2))
+        places = layer.combined(partial(converted, kind=layer.kind), positions(layer.shape))
+        return layer.combined(lambda at, start, step: call("add", call("mul", at, step), start), places, start, step)
+    (start,), (step,) = (layer.integers(*each) or [0] for each in (("start", 0), ("delta", 2)))
+    return layer.claimed(Tensor(layer.shape, layer.dtype, Position(Index((step,), start).over(layer.shape))))
 
 
 def _tile(layer: Layer) -> Tensor:
@@ -138,6 +173,7 @@ RULES: dict[str, Rule] = {
     "Identity": _data,
     "OptionalGetElement": _data,
     "Pad": _pad,
+    "Range": _range,
     "Reshape": _reshape,
     "Slice": _slice,
     "SpaceToDepth": _space_to_depth,

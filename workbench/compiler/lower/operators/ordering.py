@@ -10,6 +10,7 @@ from workbench.compiler.ir.program import Reducer
 from workbench.compiler.ir.tensor import Tensor, positions
 from workbench.compiler.lower.layer import NUMBERS, Layer, Rule
 from workbench.compiler.lower.operators.reductions import is_match, over
+from workbench.network.shapes.extents import largest
 
 
 def place_of(layer: Layer, reducer: Reducer, x: Tensor, axis: int) -> Tensor:
@@ -65,7 +66,7 @@ def _cumulative(combine: Callable[[Expression, Expression], Expression], neutral
             return x.padded(before, x.shape, Number(neutral))
 
         total = layer.builder.stored(layer.claimed(moved(x, 1))) if layer.attribute("exclusive") else x
-        for bit in range((x.shape[axis] - 1).bit_length()):
+        for bit in range((largest(x.shape[axis]) - 1).bit_length()):
             total = layer.combined(combine, total, moved(total, 2**bit), dtype=layer.kind)
             total = layer.builder.stored(total)
         return layer.combined(partial(wrapped, dtype=layer.dtype), total)

@@ -1,12 +1,13 @@
 """Pooling over windows."""
 
 import math
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
 
 from workbench.compiler.ir.builder import Unsupported
-from workbench.compiler.ir.expressions import BOOL, INT64, Expression, Position, call
+from workbench.compiler.ir.expressions import BOOL, INT64, Expression, Number, Position, call
 from workbench.compiler.ir.index import Index
 from workbench.compiler.ir.tensor import Tensor, constant_tensor, filled, positions
 from workbench.compiler.ir.window import Window
@@ -14,6 +15,7 @@ from workbench.compiler.lower.layer import NUMBERS, Layer, Rule
 from workbench.compiler.lower.operators.reductions import is_match, power, root
 from workbench.compiler.lower.operators.selection import clamped_indices, gather, index_table
 from workbench.compiler.lower.operators.window import window_of
+from workbench.network.shapes.extents import is_open
 
 
 def _pooling_window(layer: Layer) -> tuple[Tensor, Window]:
@@ -58,6 +60,8 @@ def _max_pool(layer: Layer) -> list[Tensor]:
 def _average_pool(layer: Layer) -> Tensor:
     x, window = _pooling_window(layer)
     total = layer.builder.reduced("add", window.patches(x, 0.0), len(window.kernel), layer.kind)
+    if is_open(*x.shape[2:]):
+        return layer.combined(partial(call, "div"), total, _window_sizes(layer, x, window))
     counts = []
     for axis, size in enumerate(x.shape[2:]):
         starts = np.arange(window.positions[axis]) * window.strides[axis] - window.before[axis]
@@ -70,6 +74,20 @@ def _average_pool(layer: Layer) -> Tensor:
     divisor = reduce(np.multiply.outer, counts).astype(layer.kind)
     divisor = divisor if np.ptp(divisor) else np.asarray(divisor.max())
     return layer.combined(partial(call, "div"), total, constant_tensor("window_sizes", divisor))
+
+
+def _window_sizes(layer: Layer, x: Tensor, window: Window) -> Tensor:
+    """What an average divides by, counted while the network runs."""
+    sizes, axes = x.shape[2:], len(window.kernel)
+    if layer.attribute("count_include_pad", 0):
+        sizes = tuple(map(sum, zip(sizes, window.before, window.after, strict=True)))
+        window = replace(window, before=(0,) * axes)
+    ones = layer.claimed(window.patches(filled(sizes, layer.kind, 1), 0.0))
+    if isinstance(ones.element, Number):
+        return filled((), layer.kind, math.prod(window.kernel))
+    if layer.attribute("count_include_pad", 0) and max(window.dilations) > 1:
+        raise Unsupported("Its dilated window hangs over the padding, and runtimes differ on what that counts as.")
+    return layer.builder.reduced("add", ones, axes, layer.kind)
 
 
 def _lp_pool(layer: Layer) -> Tensor:

@@ -5,11 +5,12 @@ from functools import partial
 
 from workbench.compiler.ir.activations import ACTIVATIONS, Activation, Definition
 from workbench.compiler.ir.builder import Unsupported
-from workbench.compiler.ir.expressions import Total, call
+from workbench.compiler.ir.expressions import INT64, Total, call, number
 from workbench.compiler.ir.operations import DEFAULT_ACTIVATIONS, Cell, Recurrent
 from workbench.compiler.ir.tensor import Tensor, filled
-from workbench.compiler.lower.index_checks import check_range
+from workbench.compiler.lower.index_checks import Span, check_range
 from workbench.compiler.lower.layer import INTEGERS, NUMBERS, Layer, Rule
+from workbench.network.shapes.extents import is_open
 
 _GATES = {"rnn": 1, "gru": 3, "lstm": 4}
 _SLOPES = {"alpha": 1.0, "beta": 1.0}
@@ -37,7 +38,9 @@ def _activations(layer: Layer, names: list[str]) -> Iterator[Activation]:
 
 def _unless(tensor: Tensor | None, neutral: int) -> Tensor | None:
     """An optional operand, unless it is a constant that changes nothing."""
-    return None if tensor and tensor.constant is not None and (tensor.constant == neutral).all() else tensor
+    if tensor and is_open(neutral):
+        return None if tensor.element == number(neutral, INT64) else tensor
+    return None if tensor and (known := tensor.repeated_constant) is not None and (known == neutral).all() else tensor
 
 
 def _recurrent(cell: Cell, layer: Layer) -> list[Tensor]:
@@ -50,7 +53,7 @@ def _recurrent(cell: Cell, layer: Layer) -> list[Tensor]:
     if any(layer.has(index) and layer.input(index, NUMBERS).shape != shape for index, shape in shapes.items()):
         raise Unsupported(f"Its operands do not fit {width} inputs, {size} units and {ways} direction(s).")
     if layer.has(4):
-        check_range(layer, 4, layer.input(4, INTEGERS), range(length + 1), "a length")
+        check_range(layer, 4, layer.input(4, INTEGERS), Span(0, length + 1), "a length")
     activations = list(_activations(layer, list(layer.attribute("activations") or DEFAULT_ACTIVATIONS[cell]) * 2))
     hidden, memory = (_unless(layer.optional(index), 0) for index in (5, 6))
     lengths = _unless(layer.optional(4, INTEGERS), length)

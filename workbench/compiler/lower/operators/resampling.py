@@ -12,11 +12,15 @@ from workbench.compiler.ir.expressions import FLOATS, INT64, Expression, call, c
 from workbench.compiler.ir.index import Index
 from workbench.compiler.ir.tensor import Tensor, constant_tensor
 from workbench.compiler.lower.layer import ALL_TYPES, Layer, Rule
+from workbench.compiler.lower.operators.open_resize import OpenAxis, resized_along
 from workbench.compiler.lower.operators.selection import gather, gather_along, index_table, repeated, take
+from workbench.network.shapes.extents import exact_quotient, is_open, largest
 from workbench.network.shapes.resize_sizes import scaled_size
 from workbench.network.tensors import Array
 
 _MOST_UNROLLED_TAPS = 4
+# Those in which an output's place in the input does not depend on the size.
+_UNIFORM_MODES = ("asymmetric", "half_pixel", "pytorch_half_pixel", "tf_half_pixel_for_nn")
 
 
 @dataclass(frozen=True)
@@ -111,6 +115,29 @@ def _weighed(layer: Layer, x: Tensor, axis: int, places: Array, weights: Array) 
     return layer.builder.stored(layer.combined(lambda *each: reduce(partial(call, "add"), each), *parts), order)
 
 
+def _resize_ranges(layer: Layer, x: Tensor, mode: str, older: bool) -> Tensor:
+    given = layer.attribute("scales", _setting(layer, 1 if older else 2, "scales"))
+    chosen = [axis % x.rank for axis in layer.attribute("axes") or range(x.rank)]
+    scales = dict(zip(chosen, () if given is None else map(float, given), strict=False))
+    axes = {at: OpenAxis(x.shape[at], layer.shape[at], scales.get(at)) for at in chosen}
+    changed = {at: axis for at, axis in axes.items() if axis.size != axis.resized or axis.scale not in (None, 1)}
+
+    def repeats(axis: OpenAxis) -> bool:
+        factor = exact_quotient(axis.resized, axis.size)
+        if factor is None or is_open(factor) or axis.scale not in (None, factor) or mode not in _UNIFORM_MODES:
+            return False
+        size = largest(axis.size)
+        longest = _Axis(size, size * factor, np.float32(factor))
+        return np.array_equal(_nearest(layer, longest, longest.sources(mode), older), np.arange(size).repeat(factor))
+
+    if layer.attribute("mode", "nearest") == "nearest" and all(map(repeats, changed.values())):
+        return repeated(layer, x, layer.shape, whole=False)
+    for at, axis in changed.items():
+        rounding = ("ceil" if (axis.scale or 1) < 1 else "floor") if older else "round_prefer_floor"
+        x = resized_along(layer, x, at, axis, mode, layer.attribute("nearest_mode", rounding))
+    return x
+
+
 def _resize(layer: Layer) -> Tensor:
     is_nearest, older = (
         layer.attribute("mode", "nearest") == "nearest",
@@ -118,6 +145,8 @@ def _resize(layer: Layer) -> Tensor:
     )
     x = layer.claimed(layer.input(0, ALL_TYPES if is_nearest else FLOATS))
     mode = layer.attribute("coordinate_transformation_mode", "asymmetric" if older else "half_pixel")
+    if x.has_symbols or is_open(*layer.shape):
+        return _resize_ranges(layer, x, mode, older)
     axes = _axes(layer, x, older, crops=mode == "tf_crop_and_resize")
     changed = {
         at: axis.sources(mode) for at, axis in enumerate(axes) if axis != _Axis(axis.size, axis.size, np.float32(1))

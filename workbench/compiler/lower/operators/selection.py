@@ -14,6 +14,7 @@ from workbench.compiler.ir.sequential import Scatter
 from workbench.compiler.ir.tensor import Tensor, constant_tensor, filled, layers_of, positions
 from workbench.compiler.lower.layer import Layer
 from workbench.compiler.lower.operators.reductions import over
+from workbench.network.shapes.extents import is_open, largest
 
 # Each joined part, and each run of evenly spaced indices, is one more branch in the generated expression.
 _MOST_PARTS = 32
@@ -23,7 +24,7 @@ _MOST_PAIRS = 2**30
 
 
 def check_pairs(count: int) -> None:
-    if count > _MOST_PAIRS:
+    if (count := largest(count)) > _MOST_PAIRS:
         raise Unsupported(f"It would compare {count:,} pairs of elements; the most is {_MOST_PAIRS:,}.")
 
 
@@ -62,7 +63,7 @@ def clamped_indices(layer: Layer, indices: Tensor, size: int) -> Tensor:
         return call("min", call("max", counted, 0), size - 1)
 
     known = indices.constant
-    if known is None:
+    if known is None or is_open(size):
         return layer.combined(formula, indices, dtype=INT64)
     if known.min() < -size or known.max() >= size:
         raise Unsupported(f"One of its indices is outside an axis of {size} elements.")

@@ -5,6 +5,7 @@ from workbench.compiler.ir.expressions import FLOAT32, Buffer, Load, kind_for
 from workbench.compiler.ir.operations import Attention
 from workbench.compiler.ir.tensor import Tensor, view_of
 from workbench.compiler.passes.plan_memory import round_up
+from workbench.network.shapes.extents import largest, lowest
 from workbench.targets.c.functions import Functions, KernelCall
 from workbench.targets.c.instructions import LEAST_PARALLEL_PRODUCTS, Cpu
 from workbench.targets.c.kernels.convolution import LEAST_PACKED_PRODUCTS, packed_for
@@ -16,7 +17,8 @@ _PARAMETERS = "float *y", *(f"const float *{name}" for name in ("q", "k", "v", "
 
 def accepts(operation: Attention) -> bool:
     """With one query, packing the keys and the values would take longer than multiplying them."""
-    is_large = operation.flops >= 4 * LEAST_PACKED_PRODUCTS and operation.q.shape[2] > 1
+    is_large = operation.flops >= 4 * LEAST_PACKED_PRODUCTS and largest(operation.q.shape[2]) > 1
+    is_large = is_large and lowest(operation.k.shape[2]) > 0
     return is_large and all(kind_for(x.dtype) == FLOAT32 for x in operation.operands.values())
 
 
@@ -41,11 +43,11 @@ def emit(cpu: Cpu, operation: Attention, scope: Scope) -> Tensor:
         "v": view(operation.v, keys, value_depth),
         "mask": view(operation.mask, queries, keys, needs_rows=True) if operation.mask else None,
     }
-    vectors = cpu.instructions.panel_vectors(keys), cpu.instructions.panel_vectors(value_depth)
+    vectors = cpu.instructions.panel_vectors(largest(keys)), cpu.instructions.panel_vectors(largest(value_depth))
     scores, sums = (round_up(count, each * cpu.lanes) for count, each in zip((keys, value_depth), vectors, strict=True))
     parts, floats = (
         cpu.parts(operation.flops // 2, LEAST_PARALLEL_PRODUCTS),
-        round_up((depth + _BAND) * scores + (keys + _BAND) * sums, 16),
+        round_up(largest((depth + _BAND) * scores + (keys + _BAND) * sums), 16),
     )
 
     def define(functions: Functions) -> str:

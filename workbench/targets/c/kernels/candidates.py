@@ -7,7 +7,7 @@ the rest.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from math import prod
 from typing import Literal
@@ -16,6 +16,7 @@ import numpy as np
 
 from workbench.compiler.ir.expressions import Buffer
 from workbench.compiler.ir.geometry import Geometry, Pair
+from workbench.network.shapes.extents import is_open, largest, lowest, maximum
 from workbench.network.tensors import Array
 from workbench.targets.c.instructions import Instructions
 from workbench.targets.c.kernels.convolution import Convolution
@@ -65,13 +66,13 @@ def ceil_div(number: int, divisor: int) -> int:
 
 def candidates_for(conv: Convolution, instructions: Instructions, winograd: bool) -> list[Candidate]:
     """Those worth timing, with the likely fastest first."""
-    g, operand = conv.geometry, _operand_type(conv, instructions)
+    g, operand = conv.geometry.at_largest, _operand_type(conv, instructions)
     vectors = instructions.panel_vectors(g.filters // g.groups)
     if isinstance(conv.weights, Buffer):
         return [Candidate("direct", operand, vectors, band) for band in _bands(g, operand)]
     if 1 < g.groups == g.channels == g.filters and (operand == OperandType.FP32 or g.depth * 255 * 128 < 2**24):
-        tiles = ceil_div(g.output[1], _MOST_DEPTHWISE_PIXELS)
-        return [Candidate("depthwise", operand, band=ceil_div(g.output[1], tiles))]
+        width = lowest(conv.geometry.output[1])  # A band has to fit the narrowest image.
+        return [Candidate("depthwise", operand, band=_even(width, _MOST_DEPTHWISE_PIXELS))]
     if (g.pixels, g.groups, g.input, g.kernel, g.padding) == (1, 1, (1, 1), (1, 1), (0, 0)):
         return [Candidate("matvec", operand, MATVEC_VECTORS)]
     bands = _bands(g, operand)
@@ -85,6 +86,16 @@ def candidates_for(conv: Convolution, instructions: Instructions, winograd: bool
     return sorted(
         (candidate for candidate in costs if costs[candidate] < 1.6 * min(costs.values())), key=costs.__getitem__
     )
+
+
+def fitted(candidate: Candidate, g: Geometry) -> Candidate:
+    """Bands are chosen for the largest size. At any other they are equal again, and hold about as many pixels."""
+    rows, width = g.output
+    if candidate.kernel != "direct" or not is_open(rows, width):
+        return candidate
+    most, rows = candidate.band * largest(width) // width, maximum(rows, 1)
+    multiple = 12 if width == 1 and most % 12 == 0 else 1
+    return replace(candidate, band=ceil_div(ceil_div(rows, ceil_div(rows, most)), multiple) * multiple)
 
 
 def runs_of(g: Geometry, weights: Array, operand: OperandType) -> Array:
@@ -132,18 +143,18 @@ def _tiles(g: Geometry, tile: Pair) -> int:
 
 
 def _winograd_candidates(conv: Convolution, instructions: Instructions, vectors: int) -> Iterator[Candidate]:
-    g, operand = conv.geometry, OperandType.INT16 if conv.x_quantization else OperandType.FP32
+    g, operand = conv.geometry.at_largest, OperandType.INT16 if conv.x_quantization else OperandType.FP32
     if (g.kernel, g.stride, g.dilation, g.groups) != ((3, 3), (1, 1), (1, 1), 1) or g.channels * operand % (
         4 * instructions.lanes
     ):
         return
-    largest = 0
+    largest_sum = 0
     if conv.x_quantization and not isinstance(conv.weights, Buffer):
         weights, zero = conv.weights.reshape(g.filters, -1), conv.x_quantization.zero
         up, down = np.maximum(weights, 0).sum(axis=1), -np.minimum(weights, 0).sum(axis=1)
-        largest = max(((255 - zero) * up + zero * down).max(), (zero * up + (255 - zero) * down).max())
+        largest_sum = max(((255 - zero) * up + zero * down).max(), (zero * up + (255 - zero) * down).max())
     for tile, lost_bits in (((4, 4), 6), ((4, 2), 4), ((2, 2), 2)):
-        if largest < 2 ** (31 - lost_bits):
+        if largest_sum < 2 ** (31 - lost_bits):
             tile_bytes, tiles = (tile[0] + 2) * (tile[1] + 2) * g.channels * operand, _tiles(g, tile)
             most = max(24, _BAND_BYTES // tile_bytes)
             for size in (most + 4, 2 * most + 8, 12):

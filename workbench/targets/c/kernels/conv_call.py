@@ -11,9 +11,10 @@ from workbench.compiler.ir.quantization import Quantization
 from workbench.compiler.passes.plan_memory import round_up
 from workbench.compiler.render.c import C
 from workbench.compiler.render.cpu_expressions import render_vector_function
+from workbench.network.shapes.extents import largest
 from workbench.targets.c.functions import Functions, KernelCall
 from workbench.targets.c.instructions import ALIGNMENT, LEAST_PARALLEL_PRODUCTS, Cpu, Instructions
-from workbench.targets.c.kernels.candidates import Candidate, OperandType, ceil_div, runs_of
+from workbench.targets.c.kernels.candidates import Candidate, OperandType, ceil_div, fitted, runs_of
 from workbench.targets.c.kernels.convolution import Convolution
 from workbench.targets.c.kernels.packing import PackedWeights
 
@@ -27,8 +28,8 @@ def conv_call(
 ) -> ConvCall:
     g, kernel, operand = conv.geometry, candidate.kernel, f"WB_{candidate.operand.name}"
     parts, sizes = (
-        parts or cpu.parts(g.products, LEAST_PARALLEL_PRODUCTS),
-        _scratch_bytes(g, candidate, cpu.instructions),
+        parts or cpu.parts(largest(g.products), LEAST_PARALLEL_PRODUCTS),
+        _scratch_bytes(g, candidate := fitted(candidate, g), cpu.instructions),
     )
     is_float = candidate.operand == OperandType.FP32
 
@@ -57,7 +58,7 @@ def conv_call(
             epilogue="NULL" if kernel == "matvec" else functions.instance("epilogue", *epilogue),
             candidate=candidate,
             parts=parts,
-            image_weight_bytes=conv.weights.size_bytes // g.batch if isinstance(conv.weights, Buffer) else 0,
+            image_weight_bytes=conv.weights.count * 4 // g.batch if isinstance(conv.weights, Buffer) else 0,
             scratch=sizes,
             kernel=functions.instance(kernel, operand, *tile) if is_general else f"wb_{kernel}",
             arguments="" if is_general else f", {operand}",
@@ -85,9 +86,10 @@ def _scratch_bytes(g: Geometry, candidate: Candidate, instructions: Instructions
             (16 + candidate.band * (candidate.points + 1)) * panel * 4,
         ]
     else:
-        _, runs, words, _ = runs_of(replace(g, filters=1), np.empty(g.depth, np.int8), candidate.operand).shape
+        depth = largest(g.depth)
+        _, runs, words, _ = runs_of(replace(g, filters=1), np.empty(depth, np.int8), candidate.operand).shape
         # A run that ends inside a word reads on to its end, where the weights are zero.
-        is_whole = runs * words * 4 == g.depth * candidate.operand
+        is_whole = runs * words * 4 == depth * candidate.operand
         is_as_read = candidate.operand == OperandType.FP32 or (
             candidate.operand == OperandType.INT8 and instructions.family == "x86_64"
         )
@@ -97,7 +99,7 @@ def _scratch_bytes(g: Geometry, candidate: Candidate, instructions: Instructions
             runs * words * panel * 4 if candidate.operand == OperandType.INT16 else 0,
             candidate.band * g.output[1] * panel * 4,
         ]
-    return [round_up(size, ALIGNMENT) for size in sizes]
+    return [round_up(largest(size), ALIGNMENT) for size in sizes]
 
 
 def _title(g: Geometry, candidate: Candidate) -> str:

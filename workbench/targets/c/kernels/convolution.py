@@ -18,6 +18,7 @@ from workbench.compiler.ir.program import Operation
 from workbench.compiler.ir.quantization import Quantization
 from workbench.compiler.ir.tensor import Tensor
 from workbench.compiler.schedule.vectorizable import is_vector_activation
+from workbench.network.shapes.extents import largest
 from workbench.network.tensors import Array
 from workbench.targets.c.instructions import Cpu
 
@@ -59,7 +60,7 @@ class Convolution(Operation):
 
     @property
     def flops(self) -> int:
-        return 2 * self.geometry.products
+        return 2 * largest(self.geometry.products)
 
 
 def accepts_constant_weights(operation: Contraction) -> bool:
@@ -68,7 +69,7 @@ def accepts_constant_weights(operation: Contraction) -> bool:
 
 
 def accepts_computed_weights(operation: MatMul) -> bool:
-    is_large = operation.flops >= 2 * LEAST_PACKED_PRODUCTS and operation.x.shape[-2] > 1
+    is_large = operation.flops >= 2 * LEAST_PACKED_PRODUCTS and largest(operation.x.shape[-2]) > 1
     return is_large and not operation.quantization and operation.epilogue.scale is None and _accepts_types(operation)
 
 
@@ -99,7 +100,7 @@ class ConstantWeights:
 def emit_computed_weights(cpu: Cpu, operation: MatMul, scope: Scope) -> Tensor:
     """A loop packs the second operand as weights are packed."""
     (*batch, rows, filters), depth, weights = operation.output.shape, operation.depth, operation.weights
-    panel = cpu.instructions.panel_vectors(filters) * cpu.lanes
+    panel = cpu.instructions.panel_vectors(largest(filters)) * cpu.lanes
     panels = -(-filters // panel)
     weights = weights.broadcast((*batch, filters, depth))
     weights = weights.padded([0] * weights.rank, (*batch, panels * panel, depth))

@@ -11,6 +11,7 @@ from workbench.compiler.ir.index import Index
 from workbench.compiler.ir.operations import Norm
 from workbench.compiler.ir.tensor import Tensor, filled, weight_buffer
 from workbench.compiler.schedule.cpu import LEAST_PARALLEL_WORK
+from workbench.network.shapes.extents import largest, lowest
 from workbench.targets.c.functions import KernelCall
 from workbench.targets.c.instructions import Cpu
 from workbench.targets.c.kernels.convolution import packed_for
@@ -27,11 +28,12 @@ def accepts(operation: Norm) -> bool:
         for parameter in (operation.scale, operation.bias)
         if parameter
         for axis, size in enumerate(parameter.shape)
-        if size > 1
+        if size != 1
     }
     return (
         kind_for(x.dtype) == operation.writes.dtype == FLOAT32
-        and _length(operation) in _LENGTHS
+        and largest(_length(operation)) in _LENGTHS
+        and lowest(_length(operation)) > 0
         and varying <= set(axes)
     )
 
@@ -53,7 +55,7 @@ def emit(cpu: Cpu, operation: Norm, scope: Scope) -> Tensor:
     is_softmax, y, length = operation.function == "softmax", operation.output, _length(operation)
     if y.element != Load(y.buffer, Index.packed(x.shape, order)):
         y = scope.builder.allocate(operation.layers, x.shape, y.dtype, order)
-    source, parts = packed_for(scope, x.transposed(order)), cpu.parts(x.count, LEAST_PARALLEL_WORK)
+    source, parts = packed_for(scope, x.transposed(order)), cpu.parts(largest(x.count), LEAST_PARALLEL_WORK)
     affine = (None, None) if is_softmax else (row(operation.scale, 1), row(operation.bias, 0))
     shape = {
         "is_softmax": is_softmax,

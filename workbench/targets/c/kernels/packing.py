@@ -41,7 +41,7 @@ class Packer:
         self._packed: dict[tuple[int, Candidate], tuple[Array, Buffer]] = {}
 
     def pack(self, conv: Convolution, candidate: Candidate) -> PackedWeights:
-        g, name, weights, lanes = conv.geometry, conv.layers[0], conv.weights, self._instructions.lanes
+        g, name, weights, lanes = conv.geometry.at_largest, conv.layers[0], conv.weights, self._instructions.lanes
         if not isinstance(weights, Buffer):
             if (id(weights), candidate) not in self._packed:
                 packed = np.ascontiguousarray(_arranged(g, weights, candidate, lanes))

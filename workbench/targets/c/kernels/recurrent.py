@@ -13,6 +13,7 @@ from workbench.compiler.ir.geometry import Geometry
 from workbench.compiler.ir.operations import MatMul, Recurrent
 from workbench.compiler.ir.tensor import Tensor, constant_tensor, weight_buffer
 from workbench.compiler.passes.plan_memory import round_up
+from workbench.network.shapes.extents import is_open, largest
 from workbench.network.tensors import Array
 from workbench.targets.c.functions import Functions, KernelCall
 from workbench.targets.c.instructions import LEAST_PARALLEL_PRODUCTS, Cpu
@@ -30,11 +31,13 @@ _PARAMETERS = (
 def accepts(cpu: Cpu, operation: Recurrent) -> bool:
     """Threads can share only the directions. Where they could share each time step's product, it becomes a While."""
     (length, batch, _), (directions, gates, size) = operation.x.shape, operation.recurrence.shape
+    if is_open(batch):
+        return False
     could_use_more_threads = cpu.parts(batch * gates * size, LEAST_PARALLEL_PRODUCTS) > directions
     return (
         operation.is_plain
         and kind_for(operation.x.dtype) == FLOAT32
-        and length * batch * directions * gates <= MOST_ELEMENTS
+        and largest(length) * batch * directions * gates <= MOST_ELEMENTS
         and not could_use_more_threads
     )
 
@@ -80,7 +83,7 @@ def emit(cpu: Cpu, operation: Recurrent, scope: Scope) -> list[Tensor]:
     written, scratch = tuple(state.buffer for state in states), Buffer("scratch", FLOAT32, parts * floats)
     firsts = (packed_for(scope, state) if state else None for state in (operation.first_hidden, operation.first_memory))
     operands = y.buffer, *(*written, None)[:2], scratch, builder.packed(inputs), recurrence, bias, *firsts
-    flops, title = length * directions * product.flops, operation.cell.upper()
+    flops, title = largest(length) * directions * product.flops, operation.cell.upper()
     builder.add(
         KernelCall(title, layers, y.buffer, operands, define, parts, flops, also_writes=written, scratch=scratch)
     )

@@ -7,6 +7,7 @@ from workbench.compiler.ir.expressions import INT64
 from workbench.compiler.ir.sequential import Scatter
 from workbench.compiler.ir.tensor import Tensor
 from workbench.compiler.render.c import C
+from workbench.network.shapes.extents import is_open
 from workbench.targets.c.functions import PRECISIONS, Functions, KernelCall
 from workbench.targets.c.kernels.convolution import packed_for
 
@@ -17,9 +18,11 @@ def emit(operation: Scatter, scope: Scope) -> Tensor:
     element = C.type_name(y.dtype)
     place = "places[n]" if operation.places.shape[1] == 1 else f"places[n * {width} + i]"
     new = C.applied(operation.reducer, y.dtype, "*slot", "update") if operation.reducer else "update"
+    size = y.count * y.dtype.itemsize
+    count, width = (f"(size_t){each}" if is_open(each) else each for each in (count, width))
     lines = [
         "(void)part;",
-        f"if (y != data) memcpy(y, data, {y.size_bytes}u);",
+        f"if (y != data) memcpy(y, data, {f'(size_t){size}' if is_open(size) else f'{size}u'});",
         f"for (size_t n = 0; n < {count}; ++n)",
         f"  for (size_t i = 0; i < {width}; ++i)",
         f"    if ({place} >= 0) {{",

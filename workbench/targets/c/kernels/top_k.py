@@ -1,6 +1,7 @@
 """TopK by selection, in kernels/top_k.h. The kernel finds the positions, and a loop then fetches the values."""
 
 from dataclasses import replace
+from math import prod
 
 from workbench.compiler.ir.builder import Scope
 from workbench.compiler.ir.expressions import INT64, Buffer, kind_for
@@ -8,6 +9,7 @@ from workbench.compiler.ir.operations import Sort
 from workbench.compiler.ir.tensor import Tensor, view_of
 from workbench.compiler.lower.operators.selection import gather_along
 from workbench.compiler.schedule.cpu import LEAST_PARALLEL_WORK
+from workbench.network.shapes.extents import largest, maximum, minimum
 from workbench.targets.c.functions import PRECISIONS, KernelCall
 from workbench.targets.c.instructions import Cpu
 from workbench.targets.c.kernels.convolution import packed_for
@@ -20,8 +22,8 @@ _LEAST_SPARE_ROOM = 16
 def emit(cpu: Cpu, operation: Sort, scope: Scope) -> list[Tensor]:
     x, places, kind = operation.x, operation.outputs[1], kind_for(operation.x.dtype)
     source, length, k = packed_for(scope, replace(x, dtype=kind)), x.shape[-1], places.shape[-1]
-    rows, room = x.count // length, min(length, k + max(k, _LEAST_SPARE_ROOM))
-    parts = min(rows, cpu.parts(x.count, LEAST_PARALLEL_WORK))
+    rows, room = prod(x.shape[:-1]), minimum(length, k + maximum(k, _LEAST_SPARE_ROOM))
+    parts = min(largest(rows), cpu.parts(largest(x.count), LEAST_PARALLEL_WORK))
     scratch = Buffer("scratch", INT64, parts * 4 * room)
     shape = {
         "type": f"WB_TOP_K_{kind.name.upper()}",
@@ -37,7 +39,7 @@ def emit(cpu: Cpu, operation: Sort, scope: Scope) -> list[Tensor]:
         (places.buffer, scratch, source),
         lambda functions: functions.kernel("top_k", operation.layers, _PARAMETERS, shape),
         parts,
-        x.count + rows * k * k.bit_length(),
+        largest(x.count + rows * k * largest(k).bit_length()),
         PRECISIONS[kind],
         scratch=scratch,
     )
