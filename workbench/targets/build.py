@@ -6,15 +6,19 @@ from pathlib import Path
 import onnx_ir as ir
 
 from workbench.base.errors import WorkbenchError
+from workbench.data.byte_input import ByteInput
+from workbench.data.preprocessing import Preprocessing
 from workbench.jobs.reporter import Reporter
 from workbench.network.graph import signature_of
 from workbench.network.passes.simplify import fold_at_batch, passes_left_out
+from workbench.network.reference.equivalence import checked_samples, checking_on
 from workbench.network.serialization import write_onnx
 from workbench.network.shapes.inference import sized_outputs
 from workbench.precision.formats import FORMATS, Precision
 from workbench.precision.pipeline import Mix, write_mix
 from workbench.precision.settings import Calibration, ConversionReport, notes_on
 from workbench.targets.backend import MODEL_FILE, load_backend
+from workbench.targets.byte_input import take_bytes, write_byte_input
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.legalization import legalize_quantization
 from workbench.targets.spec import BuildOutcome, Target
@@ -28,13 +32,16 @@ def build_engine(
     reporter: Reporter,
     calibration: Calibration | None = None,
     pins: Mapping[str, Precision] | None = None,
+    preprocessing: Preprocessing | None = None,
 ) -> tuple[BuildOutcome, ConversionReport]:
     """Write the network in its precision, and the engine built from that, into `folder`.
 
-    `model` is a simplified copy, which is rewritten in place.
+    `model` is a simplified copy, which is rewritten in place. An engine that takes bytes needs the `preprocessing`.
     """
     signature = signature_of(model)
-    mix = Mix(spec.precision, pins or {}, target.scheme, calibration, plain=spec.plain)
+    mix = Mix(
+        spec.precision, pins or {}, target.scheme, calibration, plain=spec.plain, has_finite_inputs=spec.byte_input
+    )
     if FORMATS[mix.precision].bytes != 4:
         reporter.progress(f"Converting to {mix.precision}")
     written = write_mix(model, mix)
@@ -45,10 +52,17 @@ def build_engine(
         )
     legalize_quantization(model, target)
     folder.mkdir(parents=True, exist_ok=True)
+    samples = checked_samples()
+    if spec.byte_input:
+        assert preprocessing is not None
+        take_bytes(model, byte_input := ByteInput.of(signature, preprocessing))
+        write_byte_input(folder, byte_input)
+        samples = samples and byte_input.as_bytes(byte_input.rounded(samples))
     write_onnx(model, folder / MODEL_FILE)
 
-    model = fold_at_batch(model, spec.batch)
-    outputs = sized_outputs(signature.at_batch(spec.batch).outputs, model)
-    outcome = load_backend(target).build(model, spec, folder, reporter)
+    with checking_on(samples):
+        model = fold_at_batch(model, spec.batch)
+        outputs = sized_outputs(signature.at_batch(spec.batch).outputs, model)
+        outcome = load_backend(target).build(model, spec, folder, reporter)
     notes = (*passes_left_out(model), *notes_on(written.kept), *outcome.notes)
     return outcome.changed(notes=notes, outputs=outputs), written
