@@ -9,6 +9,7 @@ import numpy as np
 
 from workbench.compiler.ir.expressions import (
     BFLOAT16,
+    FLOAT8,
     Apply,
     Buffer,
     Dimension,
@@ -46,6 +47,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "softplus": lambda x: np.logaddexp(x, 0),
     "round_to_half": lambda x: x.astype(np.float16),
     "round_to_bfloat": lambda x: x.astype(BFLOAT16),
+    "to_e4m3": lambda x: np.asarray(x.clip(-448, 448)).astype(FLOAT8).view(np.uint8),
+    "from_e4m3": lambda x: x.astype(np.uint8).view(FLOAT8),
 }
 
 
@@ -97,7 +100,7 @@ def evaluate(
         result: Any = total
         if isinstance(part, Position):
             result = places_of(part.index, shape)
-        elif isinstance(part, Apply) and part.function.startswith(("to_", "wrap_")):
+        elif isinstance(part, Apply) and part.function.startswith(("to_float", "to_int", "wrap_")):
             result = value(part.arguments[0]).astype(part.function.partition("_")[2])
         elif isinstance(part, Apply):
             kinds = {kind_of(argument) for argument in part.arguments[part.function == "where" :]}

@@ -20,6 +20,7 @@ FLOAT64: DType = np.dtype(np.float64)
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT16: DType = np.dtype(np.float16)
 BFLOAT16: DType = ir.DataType.BFLOAT16.numpy()
+FLOAT8: DType = ir.DataType.FLOAT8E4M3FN.numpy()
 INT64: DType = np.dtype(np.int64)
 UINT8: DType = np.dtype(np.uint8)
 BOOL: DType = np.dtype(np.bool_)
@@ -37,6 +38,8 @@ _RESULT_KINDS = {
     "to_float32": FLOAT32,
     "to_float64": FLOAT64,
     "to_int64": INT64,
+    "to_e4m3": INT64,
+    "from_e4m3": FLOAT32,
 }
 
 

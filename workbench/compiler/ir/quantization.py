@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.compiler.ir.expressions import FLOAT32, INT64, DType, Expression, Number, call, converted
+from workbench.compiler.ir.expressions import FLOAT32, INT64, Apply, DType, Expression, Number, call, converted
 
 
 @dataclass(frozen=True)
@@ -13,12 +13,28 @@ class Quantization:
 
     scale: float
     zero: int
+    # The bytes are the bits of fp8 numbers, which have no zero point.
+    is_fp8: bool = False
 
     def quantized(self, x: Expression, dtype: DType) -> Expression:
+        if self.is_fp8:
+            return call("to_e4m3", call("div", x, self.scale))
         return rounded(call("div", x, self.scale), Number(self.zero, INT64), dtype)
 
     def dequantized(self, x: Expression) -> Expression:
-        return dequantized(x, Number(self.scale), Number(self.zero, INT64))
+        return dequantized(call("from_e4m3", x) if self.is_fp8 else x, Number(self.scale), Number(self.zero, INT64))
+
+
+def quantized_in(element: Expression) -> tuple[Expression, Quantization | None]:
+    """If `element` quantizes a value to uint8 or fp8, that value and the parameters. Otherwise `element` and None."""
+    match element:
+        case Apply("to_e4m3", (Apply("div", (x, Number(scale))),)):
+            return x, Quantization(scale, 0, is_fp8=True)
+        case Apply("to_int64", (Apply("min", (Apply("max", (shifted, Number(0))), Number(255))),)):
+            match shifted:
+                case Apply("add", (Apply("round", (Apply("div", (x, Number(scale))),)), Number(zero))):
+                    return (x, Quantization(scale, int(zero))) if zero == int(zero) else (element, None)
+    return element, None
 
 
 def as_float(x: Expression) -> Expression:

@@ -307,7 +307,7 @@ def _check_outputs(layer: Layer) -> None:
         shape, dtype = known_shape(value), dtype_of(value)
         if shape is None or dtype is None:
             raise Unsupported("The shape of its output cannot be worked out from its inputs before it runs.")
-        if dtype not in ALL_TYPES:
+        if dtype not in ALL_TYPES and not quantized.gives_fp8(layer):
             raise Unsupported(f"It gives {dtype.name}, which generated code does not have.")
         if not 0 < (count := largest(prod(shape))) <= MOST_ELEMENTS and (layer.wants(index) or not index):
             raise Unsupported(f"Its output has {count:,} elements; it needs 1 to {MOST_ELEMENTS:,}.")

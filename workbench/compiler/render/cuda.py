@@ -1,6 +1,6 @@
 """The dialect of CUDA, with the helpers of the `cudnn` target's runtime/kernels/loops.cuh."""
 
-from workbench.compiler.ir.expressions import FLOAT32
+from workbench.compiler.ir.expressions import FLOAT32, INT64
 from workbench.compiler.render.dialect import GpuDialect
 
 CUDA = GpuDialect(
@@ -11,7 +11,9 @@ CUDA = GpuDialect(
             "min": "wb::min({0}, {1})",
             "round_to_half": "wb::round_to<__half>({0})",
             "round_to_bfloat": "wb::round_to<__nv_bfloat16>({0})",
-        }
+            "to_e4m3": "wb::to_e4m3({0})",
+        },
+        INT64: {"from_e4m3": "wb::from_e4m3({0})"},
     },
     unroll="#pragma unroll",
     unroll_by="#pragma unroll {count}",
