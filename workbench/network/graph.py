@@ -21,6 +21,7 @@ STATE = "workbench.state"
 INITIAL_STATE = "workbench.initial_state"
 _PINNED = "workbench.shape"
 _ONCE_OPEN = "workbench.once_open"
+_TRIALS = "workbench.trial_shapes"
 SOURCES = "workbench.sources"
 _NOTES = "workbench.notes"
 
@@ -41,7 +42,13 @@ def set_source_layers(node: ir.Node, layers: Iterable[str]) -> None:
 
 def check_metadata(item: ir.Node | ir.Value) -> None:
     """Raise a ValueError unless what the workbench notes in a file's metadata is as it writes it."""
-    for key, kinds in ((SOURCES, (str,)), (_PINNED, (int, str)), (_ONCE_OPEN, (int,)), (INITIAL_STATE, (float,))):
+    for key, kinds in (
+        (SOURCES, (str,)),
+        (_PINNED, (int, str)),
+        (_ONCE_OPEN, (int,)),
+        (_TRIALS, (int,)),
+        (INITIAL_STATE, (float,)),
+    ):
         if key in item.metadata_props:
             stored = json.loads(item.metadata_props[key])
             if not isinstance(stored, list) or not all(type(each) in kinds for each in stored):
@@ -143,7 +150,7 @@ def static_shape(value: ir.Value) -> tuple[int, ...] | None:
     return value.shape.numpy() if value.shape is not None and value.shape.is_static() else None
 
 
-def pin_shape(value: ir.Value, shape: Sequence[int | str]) -> None:
+def pin_shape(value: ir.Value, shape: Sequence[Dimension]) -> None:
     """Have an input described and fed at this shape, while the graph goes on declaring its own."""
     value.metadata_props[_PINNED] = json.dumps(list(shape))
 
@@ -161,6 +168,20 @@ def note_open_axes(value: ir.Value) -> None:
         value.metadata_props[_ONCE_OPEN] = json.dumps(axes)
 
 
+def note_trial_shapes(value: ir.Value, shapes: Sequence[Sequence[int]]) -> None:
+    """The `trials` of an input's TensorInfo."""
+    value.metadata_props.pop(_TRIALS, None)
+    if shapes:
+        value.metadata_props[_TRIALS] = json.dumps([size for shape in shapes for size in shape])
+
+
+def trial_shapes(value: ir.Value) -> tuple[tuple[int, ...], ...]:
+    sizes, shape = json.loads(value.metadata_props.get(_TRIALS, "[]")), shape_of(value)
+    if not shape or len(sizes) % len(shape) or all(isinstance(size, int) for size in shape):
+        return ()
+    return tuple(tuple(sizes[at : at + len(shape)]) for at in range(0, len(sizes), len(shape)))
+
+
 def is_pinned(value: ir.Value) -> bool:
     return _PINNED in value.metadata_props
 
@@ -172,10 +193,10 @@ def shape_of(value: ir.Value) -> tuple[Dimension, ...] | None:
 
 
 def tensor_info(value: ir.Value) -> TensorInfo:
-    shape = shape_of(value)
+    shape, trials = shape_of(value), trial_shapes(value) if _TRIALS in value.metadata_props else ()
     if not isinstance(value.type, ir.TensorType) or value.dtype in (None, ir.DataType.UNDEFINED):
         return TensorInfo(name=name_of(value), dtype="object", shape=shape)
-    return TensorInfo(name=name_of(value), dtype=_numpy_name(value.type.dtype), shape=shape)
+    return TensorInfo(name=name_of(value), dtype=_numpy_name(value.type.dtype), shape=shape, trials=trials)
 
 
 @cache

@@ -13,12 +13,13 @@ import tempfile
 import threading
 from collections.abc import Mapping, Sequence
 from ctypes import c_char_p, c_int, c_size_t, c_void_p
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..native import Array, checked_inputs, empty_arrays, load_library, pointers
+from ..native import Array, checked_inputs, empty_arrays, load_library, pointers, set_shapes
 
 DESCRIPTION_FILE = "engine.json"
 WEIGHTS_FILE = "weights.bin"
@@ -90,8 +91,8 @@ class Engine:
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """One batch in, one batch out, both by name. Raises ValueError for inputs that the network cannot take."""
-        given, outputs = self._arrays(inputs)
         with self._lock:
+            given, outputs = self._arrays(inputs)
             self._check(self._run(self._arena.ctypes.data, pointers(given), pointers(outputs), 0, self.step_count))
             for number, port in self._counted:
                 shape = [-1 if axis == port["counted_axis"] else size for axis, size in enumerate(port["shape"])]
@@ -111,20 +112,21 @@ class Engine:
 
     def time(self, inputs: Mapping[str, Array], runs: int) -> list[float]:
         """The milliseconds of each of `runs` runs, called from C."""
-        tensors, steps = self._arrays(inputs), range(self.step_count)
-        times = self.time_steps(*tensors, steps, runs)
-        if times and min(times) < _SHORTEST_TIMED_MS:
-            return self.time_steps(*tensors, steps, runs, repeats=int(_SHORTEST_TIMED_MS / max(min(times), 1e-4)) + 1)
+        with self._lock:
+            tensors, steps = self._arrays(inputs), range(self.step_count)
+            times = self.time_steps(*tensors, steps, runs)
+            if times and min(times) < _SHORTEST_TIMED_MS:
+                return self.time_steps(*tensors, steps, runs, int(_SHORTEST_TIMED_MS / max(min(times), 1e-4)) + 1)
         return times
 
     def profile(self, inputs: Mapping[str, Array], runs: int) -> list[float]:
         """The usual milliseconds of each step, with the caches as a whole run leaves them."""
-        (given, outputs), steps = self._arrays(inputs), self.step_count
-        if self.time_steps(given, outputs, range(steps), 1)[0] < _SHORT_RUN_MS:
-            runs *= _MORE_SHORT_RUNS
-        times = np.zeros((runs, steps))
-        tensors = c_void_p(self._arena.ctypes.data), pointers(given), pointers(outputs)
         with self._lock:
+            (given, outputs), steps = self._arrays(inputs), self.step_count
+            if self.time_steps(given, outputs, range(steps), 1)[0] < _SHORT_RUN_MS:
+                runs *= _MORE_SHORT_RUNS
+            times = np.zeros((runs, steps))
+            tensors = c_void_p(self._arena.ctypes.data), pointers(given), pointers(outputs)
             self._library.wb_time_each(self._run, *tensors, steps, runs, c_void_p(times.ctypes.data))
         # The mean of the middle half, since a short step lasts only a few of the clock's ticks.
         return [float(ms) for ms in np.sort(times, axis=0)[runs // 4 : runs - runs // 4].mean(axis=0)]
@@ -168,4 +170,10 @@ class Engine:
             raise RuntimeError(self._function("status_text", c_char_p, c_int)(status).decode())
 
     def _arrays(self, inputs: Mapping[str, Array]) -> tuple[list[Array], list[Array]]:
-        return checked_inputs(self.description["inputs"], inputs), empty_arrays(self.description["outputs"])
+        """With ranges, this also sets the shapes of the runs that follow, so the caller holds the lock."""
+        given, arena = checked_inputs(self.description["inputs"], inputs), self._arena.ctypes.data
+        if "size_rule" not in self.description:
+            return given, empty_arrays(self.description["outputs"])
+        set_all = partial(self._function("set_shapes", c_int, c_void_p, c_void_p), arena)
+        get_one = partial(self._function("output_shape", c_int, c_void_p, c_int, c_void_p), arena)
+        return given, set_shapes(self.description, given, set_all, get_one)
