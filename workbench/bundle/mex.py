@@ -71,7 +71,9 @@ def add_mex_function(draft: Draft) -> str:
             # The vectors have the sizes that the engine found, where the network's own shapes leave one open.
             shape = np.load(draft.folder / f"vectors/{side}_{number}.npy", mmap_mode="r").shape[1 + facts.batched :]
             axes = tuple(range(len(shape)))
-            if facts.batched and len(shape) >= 3 and not are_last:
+            # An engine that takes bytes has its channels last, and gives its outputs as the network does.
+            own = facts.normalization.layout == "hwc" if facts.normalization and side == "output" else are_last
+            if facts.batched and len(shape) >= 3 and not own:
                 axes = (*axes[1:], 0)
             found.append(MatlabArray(f"{letter}{number + 1}", tensor.name, tensor.dtype, shape, axes, facts.batched))
         return found

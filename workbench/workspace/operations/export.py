@@ -175,4 +175,13 @@ def _facts(project: Project, built: BuiltEngine, choices: ExportChoices, *, with
         latency=engine.latency and engine.latency.changed(device=hardware_name(engine.latency.device)),
         warnings=warnings_for(project, engine),
     )
+    if spec.byte_input:
+        from workbench.data.byte_input import ByteInput  # Slow to import, and seldom needed.
+
+        byte_input = ByteInput.of(built.signature, data.preprocessing)
+        facts = facts.changed(
+            inputs=byte_input.engine_signature(signature).inputs,
+            preprocessing=data.preprocessing.for_bytes,
+            normalization=byte_input.normalization,
+        )
     return facts.without_paths(project.recipe.locations)

@@ -41,6 +41,8 @@ final class NativeSession implements AutoCloseable {
     private static final Cleaner CLEANER = Cleaner.create();
     // A call can have only so many arguments. Any further tensors are copied.
     private static final int MOST_HELD = 64;
+    // Arrays go to the library in groups of batches, so that a GPU can copy one while it computes another.
+    private static final long MOST_GROUPED_BYTES = 1 << 26;
 
     private final Signature signature;
     private final List<Tensor> tensors = new ArrayList<>();
@@ -72,10 +74,11 @@ final class NativeSession implements AutoCloseable {
                 library + " was built from another bundle. Build it again from the one that these classes came from.", null));
         Linker linker = Linker.nativeLinker();
         int held = Math.min(tensors.size(), MOST_HELD);
-        MemoryLayout[] arguments = Collections.nCopies(2 + held, ADDRESS).toArray(MemoryLayout[]::new);
-        run = linker.downcallHandle(runner, FunctionDescriptor.of(JAVA_INT, arguments), Linker.Option.firstVariadicArg(2))
+        MemoryLayout[] arguments = Collections.nCopies(3 + held, ADDRESS).toArray(MemoryLayout[]::new);
+        arguments[2] = JAVA_LONG;
+        run = linker.downcallHandle(runner, FunctionDescriptor.of(JAVA_INT, arguments), Linker.Option.firstVariadicArg(3))
                 .asSpreader(MemorySegment[].class, held)
-                .asType(MethodType.methodType(int.class, MemorySegment.class, MemorySegment.class, MemorySegment[].class));
+                .asType(MethodType.methodType(int.class, MemorySegment.class, MemorySegment.class, long.class, MemorySegment[].class));
         error = function(symbols, "error", FunctionDescriptor.of(ADDRESS, ADDRESS));
         MethodHandle open = function(symbols, "open", FunctionDescriptor.of(JAVA_INT, ADDRESS, ADDRESS, JAVA_INT));
         MethodHandle close = function(symbols, "close", FunctionDescriptor.ofVoid(ADDRESS));
@@ -93,7 +96,7 @@ final class NativeSession implements AutoCloseable {
         }
     }
 
-    /** Runs any number of samples, a batch at a time. Each input and each result is a primitive array. */
+    /** Runs any number of samples, some batches at a time. Each input and each result is a primitive array. */
     Object[] predict(Object... arrays) {
         int inputs = arrays.length, batch = Math.max(1, signature.batch()), samples = samplesIn(arrays);
         if (signature.isCounted() && samples != batch) {
@@ -111,18 +114,22 @@ final class NativeSession implements AutoCloseable {
         try {
             checkOpen();
             MemorySegment[] places = new MemorySegment[tensors.size()];
-            Arrays.setAll(places, this::staging);
-            for (int first = 0; first < samples; first += batch) {
-                int used = Math.min(batch, samples - first);
+            long fitting = MOST_GROUPED_BYTES / Math.max(1, tensors.stream().mapToLong(Tensor::bytes).sum());
+            int group = Math.clamp(fitting, 1, Math.ceilDiv(samples, batch));
+            Arrays.setAll(places, n -> staging(n, group));
+            for (int first = 0; first < samples; first += group * batch) {
+                int used = Math.min(group * batch, samples - first), batches = Math.ceilDiv(used, batch);
                 for (int n = 0; n < inputs; n++) {
                     Tensor input = tensors.get(n);
                     int each = (int) (input.elements() / batch);
                     long bytes = input.bytes() / batch;
                     input.type().write(arrays[n], first * each, places[n], used * each);
                     // A short last batch is filled up with its last sample.
-                    for (int row = used; row < batch; row++) MemorySegment.copy(places[n], (used - 1) * bytes, places[n], row * bytes, bytes);
+                    for (int row = used; row < batches * batch; row++) {
+                        MemorySegment.copy(places[n], (used - 1) * bytes, places[n], row * bytes, bytes);
+                    }
                 }
-                runBatch(places);
+                runBatches(places, batches);
                 for (int n = 0; n < results.length; n++) {
                     Tensor output = signature.outputs().get(n);
                     int start = (int) (output.elements() * first / batch), count = (int) (output.elements() * used / batch);
@@ -150,9 +157,9 @@ final class NativeSession implements AutoCloseable {
         try {
             checkOpen();
             MemorySegment[] places = new MemorySegment[segments.length];
-            Arrays.setAll(places, n -> isCopied[n] ? staging(n) : segments[n]);
+            Arrays.setAll(places, n -> isCopied[n] ? staging(n, 1).asSlice(0, segments[n].byteSize()) : segments[n]);
             for (int n = 0; n < inputs; n++) if (isCopied[n]) places[n].copyFrom(segments[n]);
-            runBatch(places);
+            runBatches(places, 1);
             for (int n = inputs; n < places.length; n++) if (isCopied[n]) segments[n].copyFrom(places[n]);
             return signature.isCounted() ? counts.toArray(JAVA_LONG) : null;
         } finally {
@@ -242,16 +249,18 @@ final class NativeSession implements AutoCloseable {
         return isCopied;
     }
 
-    private MemorySegment staging(int tensor) {
-        if (staged[tensor] == null) staged[tensor] = tensors.get(tensor).allocate(memory);
+    /** With room for at least so many batches. One that is outgrown is left to the garbage collector. */
+    private MemorySegment staging(int tensor, int batches) {
+        long bytes = tensors.get(tensor).bytes() * batches;
+        if (staged[tensor] == null || staged[tensor].byteSize() < bytes) staged[tensor] = Arena.ofAuto().allocate(bytes, 64);
         return staged[tensor];
     }
 
-    private void runBatch(MemorySegment[] places) {
+    private void runBatches(MemorySegment[] places, long batches) {
         for (int n = 0; n < places.length; n++) pointers.setAtIndex(ADDRESS, n, places[n]);
         try {
             // While a segment is an argument of a call, no thread can close its arena.
-            int status = (int) run.invokeExact(session, pointers, Arrays.copyOf(places, Math.min(places.length, MOST_HELD)));
+            int status = (int) run.invokeExact(session, pointers, batches, Arrays.copyOf(places, Math.min(places.length, MOST_HELD)));
             if (status != 0) throw failure(status);
         } catch (RuntimeException | Error unchecked) {
             throw unchecked;
