@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from pydantic import Field
+
 from workbench.base.errors import unknown_name
 from workbench.base.records import Record, key_of
 from workbench.bundle.forms import FormName
@@ -14,6 +16,7 @@ from workbench.precision.formats import FORMATS, LOWER_PRECISIONS, Precision, an
 from workbench.precision.settings import DEFAULT_METHOD, Method, QuantizationScheme
 from workbench.repair.edits import AddSuppression, Edit, Replace
 from workbench.targets.engine_spec import EngineSpec
+from workbench.targets.usage import Limits
 
 
 class Stage(Record):
@@ -172,6 +175,8 @@ class Recipe(Record):
     export: ExportChoices | None = None
     # The layers whose weights training leaves as they are.
     frozen: tuple[str, ...] = ()
+    # What an engine for a microcontroller may take.
+    limits: Limits = Field(default=Limits(), exclude_if=lambda limits: limits == Limits())
 
     def engine(self, name: str) -> EngineSpec:
         for spec in self.engines:

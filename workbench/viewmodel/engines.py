@@ -8,7 +8,7 @@ from typing import Any
 from workbench import Job
 from workbench.base import formatting
 from workbench.precision.formats import LOWER_PRECISIONS
-from workbench.targets.registry import TARGETS
+from workbench.targets.registry import TARGETS, target_of
 from workbench.viewmodel.state import ViewState
 from workbench.workspace.operations.guard import has_unseen_data, is_guarded
 from workbench.workspace.status import Engine
@@ -38,6 +38,8 @@ def why_it_cannot_run(state: ViewState, engine: Engine) -> str | None:
     if engine.state == "stale":
         return f"{engine.name} is stale. Build it again on the Build page."
     found = state.availability.get(engine.spec.target)
+    if found and found.microcontrollers and found.microcontrollers.missing and target_of(engine.spec).is_emulated:
+        found = found.microcontrollers
     return None if found is None or found.devices else f"This computer cannot run {engine.name}. {found.missing}"
 
 

@@ -20,7 +20,7 @@ from workbench.precision.settings import notes_on
 from workbench.project.recipe import Recipe
 from workbench.project.results import AccuracyResult, BuildResult, Result, latest
 from workbench.targets.engine_spec import EngineSpec
-from workbench.targets.registry import target_named
+from workbench.targets.registry import target_named, target_of
 from workbench.targets.revision import generator_revision
 from workbench.targets.spec import Availability
 from workbench.workspace.operations import budget, placement
@@ -157,7 +157,7 @@ def _cached_on_any_device(state: State, job: JobContext, recipe: Recipe, spec: E
 def _prepare(
     state: State, job: JobContext, recipe: Recipe, spec: EngineSpec, places: Mapping[str, Availability], force: bool
 ) -> BuildInputs:
-    target = target_named(spec.target)
+    target = target_of(spec)
     earlier = [each for each in state.project.results.builds if each.engine == spec.name]
     signature = checked_signature(job, recipe.network, spec, is_new=not earlier)
     if spec.byte_input:

@@ -7,8 +7,9 @@ from workbench.jobs.scheduler import JobContext
 from workbench.project.recipe import Recipe
 from workbench.search.best import LeftOut
 from workbench.targets.engine_spec import Budget, EngineSpec
-from workbench.targets.registry import TARGETS
+from workbench.targets.registry import TARGETS, target_of
 from workbench.targets.spec import Device, Target
+from workbench.targets.usage import not_timed
 from workbench.workspace.machines import Machine
 from workbench.workspace.operations.engine_specs import default_name
 from workbench.workspace.operations.placement import machines, placed_at
@@ -47,6 +48,9 @@ def candidates(
                 recipe = recipe.with_engine(known)
     able = {spec.target for spec in specs}
     own = [spec for spec in recipe.engines if spec.batch == batch and spec.target in able and spec not in specs]
+    emulated = [spec for spec in own if target_of(spec).is_emulated]
+    own = [spec for spec in own if spec not in emulated]
+    left_out += [LeftOut(candidate=spec.name, reason=not_timed("It").problem) for spec in emulated]
     names = {spec.name for spec in own}
     return specs + own, [each for each in left_out if each.candidate not in names]
 

@@ -32,6 +32,7 @@ from workbench.targets.byte_input import BYTE_INPUT_FILE
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.host import cpu_name
 from workbench.targets.registry import target_named
+from workbench.targets.usage import Usage
 from workbench.workspace.requests import BuiltEngine
 from workbench.workspace.tasks.data import samples_for_measuring
 from workbench.workspace.tasks.engines import open_engine
@@ -49,6 +50,16 @@ def bench(reporter: Reporter, engines: Sequence[BuiltEngine], data: Data, thread
             for contender, latency in zip(contenders, latencies, strict=True)
         ]
     return [_with_memory(*each, reporter) for each in zip(engines, contenders, latencies, plans, strict=True)]
+
+
+def count(reporter: Reporter, engines: Sequence[BuiltEngine], data: Data) -> list[Usage]:
+    """For engines that run under an emulator."""
+    usages = []
+    for engine in engines:
+        with open_engine(engine, reporter) as runner:
+            reporter.progress(f"Counting the instructions of {engine.spec.name}")
+            usages.append(runner.usage(first_batch(engine, data)))
+    return usages
 
 
 def latency(reporter: Reporter, engine: BuiltEngine, data: Data, threads: int | None) -> Latency:
