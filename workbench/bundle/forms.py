@@ -11,7 +11,8 @@ from workbench.bundle.jdk import OLDEST_JDK
 from workbench.network.signature import Signature
 from workbench.network.tensors import shape_text
 from workbench.targets.c_name import TAKEN_NAMES
-from workbench.targets.registry import TARGETS
+from workbench.targets.engine_spec import EngineSpec
+from workbench.targets.registry import TARGETS, target_of
 
 FormName = Literal["python", "library", "mex", "triton", "java"]
 
@@ -107,6 +108,12 @@ def why_not(form: FormName, target: str, sized: Signature) -> str:
                 f"its shape is {shape_text(tensor.shape)}."
             )
     return ""
+
+
+def why_not_on_microcontroller(form: FormName, spec: EngineSpec) -> str:
+    """Empty for any other engine. The form `python` runs it under QEMU."""
+    is_refused = target_of(spec).is_emulated and form not in ("python", "library")
+    return "It is for a microcontroller, and that form needs an operating system." * is_refused
 
 
 def name_from(text: str) -> str:

@@ -18,6 +18,7 @@ from workbench.network.tensors import TensorInfo
 from workbench.precision.formats import Precision
 from workbench.repair.edits import Edit, Evidence
 from workbench.targets.spec import MachineNeeds
+from workbench.targets.usage import Usage
 
 MANIFEST_FILE = "manifest.json"
 # Each bundle brings the code that tests it, so only its list of files is ever read from an older one.
@@ -65,6 +66,8 @@ class EngineFacts(Record):
     quality_reason: str = "It has not been validated on the project's data."
     accuracy: Accuracy | None
     latency: Latency | None
+    # Of an engine for a microcontroller, which has no latency.
+    usage: Usage | None = Field(default=None, exclude_if=lambda usage: usage is None)
     warnings: tuple[str, ...]
 
     def without_paths(self, locations: Iterable[str]) -> Self:

@@ -22,6 +22,7 @@ from workbench.targets.byte_input import read_byte_input
 from workbench.targets.cuda_driver import ask_driver, bus_id
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, EngineLayer, Target
+from workbench.targets.usage import Usage
 from workbench_resources.state import time_sequences
 
 # The network in its precision. It is in an engine's folder before the backend builds.
@@ -143,6 +144,10 @@ class Runner(ABC):
     def memory(self) -> MemoryPlan | None:
         """What it has set aside on its device, once it has run. None for a runtime that does not say."""
         return None
+
+    def usage(self, inputs: Arrays) -> Usage:
+        """What a run takes of a microcontroller. Only the engines of an emulated target have this."""
+        raise NotImplementedError
 
     @abstractmethod
     def profile(self, inputs: Arrays, runs: int) -> tuple[EngineLayer, ...]:

@@ -14,6 +14,8 @@ WARM_UP_S, TIMING_S, PROFILED_RUNS = 0.25, 1.5, 20
 def measure(network: Any, vectors: Path, device_name: str, most_runs: int) -> dict[str, Any]:
     """`network` is that of `run.py`."""
     manifest, engine, inputs = network.manifest, network.engine, {}
+    if getattr(engine, "is_emulated", False):
+        raise ValueError("This engine runs under an emulator, whose time says nothing of a board's. Use --self-test.")
     for number, tensor in enumerate(manifest["inputs"]):
         array = np.asarray(np.load(vectors / f"input_{number}.npy")[0])
         # A sequence is timed at the length that the workbench times.

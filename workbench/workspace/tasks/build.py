@@ -24,7 +24,7 @@ from workbench.targets.backend import LayersRefused
 from workbench.targets.blockers import with_replacements
 from workbench.targets.build import build_engine
 from workbench.targets.engine_spec import EngineSpec
-from workbench.targets.registry import target_named
+from workbench.targets.registry import target_of
 from workbench.targets.spec import BuildOutcome, Target
 from workbench.workspace.requests import BuildInputs
 from workbench.workspace.tasks.classes import with_class_names
@@ -62,7 +62,7 @@ def _building(
     reporter: Reporter, spec: EngineSpec, inputs: BuildInputs, folder: Path
 ) -> Iterator[tuple[ir.Model, Target, Mix]]:
     """Within it, rewrites are checked on the project's samples, and a backend's errors get their fixes."""
-    target = target_named(spec.target)
+    target = target_of(spec)
     with checking_on(inputs.samples):
         model = _network_to_build(inputs.network, target.open_inputs(spec.options_as(target.options)), reporter)
         calibration = calibration_of(inputs.calibration) if inputs.calibration else None
