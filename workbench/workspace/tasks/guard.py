@@ -19,6 +19,7 @@ from workbench.network.reference.stepping import Stepper
 from workbench.precision.emulation import Emulator
 from workbench.precision.formats import Precision
 from workbench.precision.pipeline import Mix
+from workbench.precision.settings import QuantizationScheme
 from workbench.project.recipe import Data, WorkingNetwork
 from workbench.search.guard import Guard
 from workbench.search.report import GuardReport
@@ -36,20 +37,22 @@ def guard_mixes(
     network: WorkingNetwork,
     data: Data,
     stored: StoredCalibration | None,
-    mixes: Sequence[tuple[str, Precision, dict[str, Precision]]],
+    mixes: Sequence[tuple[str, Precision, dict[str, Precision], QuantizationScheme | None]],
 ) -> list[GuardReport]:
-    """Each mix is a target, a precision and the user's pins."""
+    """Each mix is a target, a precision, the user's pins, and a scheme if the target's own is not meant."""
     calibration = calibration_of(stored) if stored else None
     guard = cache(lambda: _guard(model_of(network, reporter), data, reporter))
 
-    def report_on(target: str, precision: Precision, pins: dict[str, Precision]) -> GuardReport:
+    def report_on(
+        target: str, precision: Precision, pins: dict[str, Precision], scheme: QuantizationScheme | None = None
+    ) -> GuardReport:
         recorded = calibration.kept_for(target, precision) if calibration else None
         if recorded is not None:
             recorded = tuple(item for item in recorded if item.layer not in pins)
         unchecked = GuardReport(precision=precision, raised=recorded or (), is_from_file=recorded is not None)
         if not data.datasets:
             return unchecked
-        mix = Mix(precision, pins, target_named(target).scheme, calibration)
+        mix = Mix(precision, pins, scheme or target_named(target).scheme, calibration)
         try:
             return guard().run(mix, recorded)
         except (BadSample, Cancelled):
