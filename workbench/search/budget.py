@@ -21,6 +21,7 @@ from pathlib import Path
 import onnx_ir as ir
 
 from workbench.base.files import remove
+from workbench.data.preprocessing import Preprocessing
 from workbench.jobs.reporter import Reporter
 from workbench.measure.accuracy import Candidate, Evaluation
 from workbench.measure.latency import TimedEngine, measure_latency
@@ -68,6 +69,7 @@ class BudgetSearch:
     mix: Mix  # With the user's pins, which the search leaves as they are.
     budget: Budget
     reporter: Reporter
+    preprocessing: Preprocessing | None = None  # For an engine that takes bytes.
 
     def run(self, evaluation: Evaluation, effects: Callable[[], Effects], folder: Path) -> SearchResult:
         """Leaves the chosen engine in `folder`. The layers' `effects` are asked for only if accuracy falls short."""
@@ -199,7 +201,9 @@ class BudgetSearch:
         self.reporter.log(f"Candidate {self._built}: {precision}, raising {', '.join(pins) or 'no layer'}")
         model, spec = self._simplified.clone(), self.spec.changed(precision=precision)
         pins |= self.mix.pins
-        built = build_engine(model, self.target, spec, folder, self.reporter, self.mix.calibration, pins)
+        built = build_engine(
+            model, self.target, spec, folder, self.reporter, self.mix.calibration, pins, self.preprocessing
+        )
         return _Engine(precision, raised, folder, *built)
 
     def _validate(self, engine: _Engine) -> bool:
@@ -225,18 +229,18 @@ class BudgetSearch:
         """Each step's best time over several turns, since a machine's speed drifts by more than int8 gains."""
         with self.reporter.timing(), ExitStack() as stack:
             runners = [stack.enter_context(self._open(engine)) for engine in engines]
-            affordable = int(_TURN_MS / max(min(runners[0].time(self._inputs, _FEWEST_RUNS)), 1e-6))
+            inputs = runners[0].taken(self._inputs)
+            affordable = int(_TURN_MS / max(min(runners[0].time(inputs, _FEWEST_RUNS)), 1e-6))
             runs = min(max(affordable, _FEWEST_RUNS), _MOST_RUNS)
-            turns = [[runner.profile(self._inputs, runs) for runner in runners] for _ in range(_TURNS)]
+            turns = [[runner.profile(inputs, runs) for runner in runners] for _ in range(_TURNS)]
         by_step = (zip(*profiles, strict=False) for profiles in zip(*turns, strict=True))
         return [[min(same, key=lambda step: step.ms or 0) for same in steps] for steps in by_step]
 
     def _time(self, engines: list[_Engine]) -> dict[Path, float]:
         """Each one's time over the first one's."""
         with self.reporter.timing(), ExitStack() as stack:
-            contenders = [
-                TimedEngine(stack.enter_context(self._open(engine)), self._inputs, None) for engine in engines
-            ]
+            runners = [stack.enter_context(self._open(engine)) for engine in engines]
+            contenders = [TimedEngine(runner, runner.taken(self._inputs), None) for runner in runners]
             latencies = measure_latency(contenders, self.reporter)
         first = max(latencies[0].p50_ms, 1e-9)
         return {engine.folder: latency.p50_ms / first for engine, latency in zip(engines, latencies, strict=True)}

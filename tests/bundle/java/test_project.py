@@ -13,6 +13,8 @@ from PIL import Image
 from tests.bundle import small_networks
 from tests.bundle.helpers import (
     FAILED,
+    IMAGE_NETWORK,
+    IMAGE_WEIGHTS,
     PASSED,
     cmake,
     engine_of,
@@ -26,11 +28,14 @@ from tests.bundle.java.running import java, needs_jdk, printed_by
 from tests.network.importers.matlab.files import dense, features, layer, plain, random, series, write
 from tests.support import real_file
 from tests.targets.engines import build
+from tests.targets.ort_cuda.test_backend import gpu  # noqa: F401
 from tests.targets.vulkan.helpers import probed
 from workbench.bundle.jdk import find_jdk, jdk_home
 from workbench.data.preprocessing import Preprocessing
 from workbench.measure.judging import Judging
 from workbench.network.source import Attachment
+from workbench.targets.cuda_driver import ask_driver
+from workbench.targets.cudnn.toolchain import find_toolchain
 from workbench.targets.registry import target_named
 
 PLAIN_C = {"autotune": False, "instructions": "portable"}
@@ -88,6 +93,20 @@ def test_the_digits_need_only_a_jdk_and_the_library(workspace, tmp_path, target)
     cmake(bundle)
     tested = java(bundle, "src/main/java/digits/SelfTest.java")
     assert tested.endswith(f"Preprocessing: a picture is prepared as it was at export\n{PASSED}\n")
+
+
+@needs_jdk
+@pytest.mark.skipif(bool(ask_driver().devices), reason="this machine has a GPU")
+@pytest.mark.sweep(1)
+@pytest.mark.parametrize("target", ["tensorrt-rtx", "ort-cuda", "cudnn"])
+def test_for_an_nvidia_gpu_it_builds_and_says_that_there_is_none(request, tmp_path, target):
+    if root := {"tensorrt-rtx": "TENSORRT_ROOT", "ort-cuda": "ONNXRUNTIME_ROOT"}.get(target):
+        vendor_root(root)
+    if target == "ort-cuda":
+        request.getfixturevalue("gpu")  # It stands in for a GPU while the engine is built.
+    engine_of(tmp_path, IMAGE_NETWORK, IMAGE_WEIGHTS, target).export(tmp_path / "b", form="java", package="net")
+    cmake(tmp_path / "b", f"-DCUDA_HOME={find_toolchain().nvcc.parents[1]}")
+    assert "GPU" in java(tmp_path / "b", "src/main/java/net/SelfTest.java", status=3)
 
 
 def listed(folder):

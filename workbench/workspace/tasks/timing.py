@@ -58,7 +58,7 @@ def count(reporter: Reporter, engines: Sequence[BuiltEngine], data: Data) -> lis
     for engine in engines:
         with open_engine(engine, reporter) as runner:
             reporter.progress(f"Counting the instructions of {engine.spec.name}")
-            usages.append(runner.usage(first_batch(engine, data)))
+            usages.append(runner.usage(runner.taken(first_batch(engine, data))))
     return usages
 
 
