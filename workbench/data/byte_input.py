@@ -85,7 +85,8 @@ class ByteInput(Record):
 
     def engine_signature(self, signature: Signature) -> Signature:
         def taken(tensor: TensorInfo) -> TensorInfo:
-            return tensor.changed(dtype="uint8", shape=self.axes_of_bytes(tensor.shape or (), 1))
+            trials = tuple(self.axes_of_bytes(shape, 1) for shape in tensor.trials)
+            return tensor.changed(dtype="uint8", shape=self.axes_of_bytes(tensor.shape or (), 1), trials=trials)
 
         inputs = tuple(taken(tensor) if tensor.name == self.name else tensor for tensor in signature.inputs)
         return signature.changed(inputs=inputs, mixes_rows=not signature.is_batched)

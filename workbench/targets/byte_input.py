@@ -16,7 +16,16 @@ import onnx_ir as ir
 
 from workbench.data.byte_input import ByteInput
 from workbench.network.editor import GraphEditor
-from workbench.network.graph import MIXES_ROWS, is_pinned, pin_shape, shape_of, signature_of, source_layers
+from workbench.network.graph import (
+    MIXES_ROWS,
+    is_pinned,
+    note_trial_shapes,
+    pin_shape,
+    shape_of,
+    signature_of,
+    source_layers,
+    trial_shapes,
+)
 from workbench.network.tensors import Array
 from workbench.precision.retype import derived_node
 
@@ -36,7 +45,8 @@ def take_bytes(model: ir.Model, byte_input: ByteInput) -> None:
     layers, rank, nodes = source_layers(reader) if reader else (), len(own.shape), list[ir.Node]()
     pixels = ir.val(name, ir.DataType.UINT8, ir.Shape(byte_input.axes_of_bytes(list(own.shape), 1)))
     if is_pinned(own):
-        pin_shape(pixels, byte_input.axes_of_bytes([size or 1 for size in shape_of(own) or ()], 1))
+        pin_shape(pixels, byte_input.axes_of_bytes(shape_of(own) or (), 1))
+    note_trial_shapes(pixels, [byte_input.axes_of_bytes(shape, 1) for shape in trial_shapes(own)])
 
     def add(op: str, *constants: Array, dtype: ir.DataType = ir.DataType.FLOAT, **attributes: Any) -> None:
         operands = [nodes[-1].outputs[0] if nodes else pixels, *(editor.weight(f"{name}.{op}", x) for x in constants)]
