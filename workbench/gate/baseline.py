@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+from pydantic import Field
+
 from workbench.base.errors import InputError
 from workbench.base.files import write_atomically
 from workbench.base.limits import read_whole
@@ -10,6 +12,7 @@ from workbench.base.records import Record, to_json
 from workbench.base.stored_formats import Format, only_adds_fields
 from workbench.measure.results import Accuracy, Environment, Latency, Memory
 from workbench.project.file import PROJECT_FORMAT, Project, read_project
+from workbench.targets.usage import Usage
 
 SAVE_ONE = "Save one with `workbench gate PROJECT --baseline FILE --save`."
 BASELINE_FORMAT = Format(
@@ -32,6 +35,7 @@ class Measured(Record):
     latency: Latency | None = None
     memory: Memory | None = None
     environment: Environment | None = None
+    usage: Usage | None = Field(default=None, exclude_if=lambda usage: usage is None)
 
 
 class Baseline(Record):

@@ -5,7 +5,9 @@ from typing import Literal
 from workbench.base.records import Record
 
 Outcome = Literal["passed", "failed", "skipped"]
-Kind = Literal["edit", "recording", "engine", "accuracy", "latency", "memory"]
+Kind = Literal[
+    "edit", "recording", "engine", "accuracy", "latency", "memory", "instructions", "flash", "ram", "stack", "limits"
+]
 
 
 class Check(Record):

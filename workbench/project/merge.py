@@ -39,6 +39,7 @@ def merged(base: Recipe, ours: Project, theirs: Project, *, force: bool = False)
         calibration_method=pick("the calibration method", *(recipe.calibration_method for recipe in sides)),
         pins=pick("the pins", *(recipe.pins for recipe in sides)),
         frozen=pick("the frozen layers", *(recipe.frozen for recipe in sides)),
+        limits=pick("the limits", *(recipe.limits for recipe in sides)),
         engines=tuple(spec for spec in chosen if spec is not None),
         # Two exports at once are no conflict: the later one is the last.
         export=(theirs if ours.recipe.export == base.export else ours).recipe.export,

@@ -86,12 +86,12 @@ def build_status(state: ViewState) -> Status:
 
 def measure_status(state: ViewState) -> Status:
     engines = [engine for engine in state.workspace.engines if engine.state != "not run"]
-    measured = sum(bool(engine.accuracy and engine.latency) for engine in engines)
+    measured = sum(bool(engine.accuracy and engine.has_cost) for engine in engines)
     if poor := _those_graded("poor", state.workspace.engines):
         return poor
     if engines and measured == len(engines):
         return _those_graded("unchecked", state.workspace.engines) or ("done", "up to date")
-    if engines and state.project.results.latencies:
+    if engines and (state.project.results.latencies or state.project.results.usages):
         return "stale", f"{len(engines) - measured} to measure"
     return "to do", "not measured"
 

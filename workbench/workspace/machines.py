@@ -67,6 +67,9 @@ def precisions_of(target: Target, found: Availability) -> list[Precision]:
 def details_of(target: Target, found: Availability) -> list[str]:
     """A target's versions and limits, a line for each."""
     lines = [", ".join(f"{part} {version}" for part, version in found.versions.items())]
+    if tools := found.microcontrollers:
+        versions = ", ".join(f"{part} {version}" for part, version in tools.versions.items())
+        lines.append(f"For microcontrollers: {'. '.join(filter(None, (versions, tools.missing)))} {tools.fix}".strip())
     lines += [f"No {precision}. {why}" for precision, why in target.lacks.items()]
     lines += [f"On {device.id}, {why}" for device in found.devices for why in device.cannot_run.values()]
     others = {device.partition(": ")[0]: why for device, why in found.unusable.items() if why != found.missing}

@@ -21,17 +21,19 @@ from workbench.project.results import (
     LatencyResult,
     ProfileResult,
     Results,
+    UsageResult,
     latest,
 )
 from workbench.project.stage_files import is_frameworks
 from workbench.repair.edits import OTHERS_KEEP_THEIR_BATCH, Evidence, SetShape
 from workbench.targets.engine_spec import EngineSpec
+from workbench.targets.usage import Usage
 
 # For the ratio that a search for a budget has found, which comes with no interval.
 _SURELY_SLOWER = 1.03
 
 EngineState = Literal["built", "not run", "stale"]
-Measurement = TypeVar("Measurement", AccuracyResult, LatencyResult, ProfileResult, BatchCurveResult)
+Measurement = TypeVar("Measurement", AccuracyResult, LatencyResult, ProfileResult, BatchCurveResult, UsageResult)
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,14 @@ class Engine:
     environment: Environment | None = None
     profile: LayerProfile | None = None
     batch_curve: BatchCurve | None = None
+    # An engine for a microcontroller has this in place of a latency. `fits` is None unless the project has limits too.
+    usage: Usage | None = None
+    fits: bool | None = None
+
+    @property
+    def has_cost(self) -> bool:
+        """Whether `bench` has measured it."""
+        return bool(self.latency or self.usage)
 
     @property
     def name(self) -> str:
@@ -82,7 +92,7 @@ def engine_of(project: Project, spec: EngineSpec) -> Engine:
     accuracy = _measured(results, results.accuracies, key, recipe.accuracy_key(spec))
     profile, curve = _measured(results, results.profiles, key), _measured(results, results.batch_curves, key)
     others = {each.other_plan: each.latency for each in results.latencies if each.key == key and each.other_plan}
-    spec = as_built(spec, build)
+    spec, counted = as_built(spec, build), _measured(results, results.usages, key)
     return Engine(
         spec,
         key,
@@ -95,6 +105,8 @@ def engine_of(project: Project, spec: EngineSpec) -> Engine:
         latency.environment if latency else None,
         profile.profile if profile else None,
         curve.curve if curve else None,
+        counted.usage if counted else None,
+        recipe.limits.fits(counted.usage) if counted else None,
     )
 
 

@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QButtonGroup, QGridLayout, QLineEdit, QSizePolicy,
 from workbench.base import formatting
 from workbench.viewmodel import FORMS, TARGETS, Engine, ExportChoices, Form, facts, is_archive, why_not
 from workbench.viewmodel.engines import target_title
+from workbench.viewmodel.usage import why_not_on_microcontroller
 from workbench_ui import dialogs
 from workbench_ui.export.result_pages import Warnings
 from workbench_ui.pages.common.verdicts import grade_cell, state_cell
@@ -145,7 +146,8 @@ class FormPage(QWidget):
         generates_code = target is not None and target.generates_code
         for name, tile in self.tiles.items():
             remark = _NOT_PLAIN_C if name == "library" and not generates_code else ""
-            tile.offer(why_not(tile.form.name, engine.spec.target, sized), remark)
+            refusal = why_not_on_microcontroller(tile.form.name, engine.spec)
+            tile.offer(refusal or why_not(tile.form.name, engine.spec.target, sized), remark)
         if engine.name != self._engine:
             self._engine = engine.name
             usual = "library" if generates_code else "python"

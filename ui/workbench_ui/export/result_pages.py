@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QBoxLayout, QCheckBox, QFrame, QLabel, QProgressBa
 from workbench.base import formatting
 from workbench.viewmodel import Engine, ExportReport, Form, Grade, Verification
 from workbench.viewmodel.engines import engine_caption
+from workbench.viewmodel.usage import is_for_microcontroller
 from workbench_ui.widgets.controls import ElidedLabel, IconLabel, button, enable, label, named, term
 from workbench_ui.widgets.layout import Grow, ScrollArea, card, clear, column, row
 
@@ -71,11 +72,13 @@ class ReviewPage(QWidget):
         timed = "Unknown, since it has never run" if engine.state == "not run" else "It is timed during the export"
         if engine.latency:
             timed = f"A median of {formatting.duration(engine.latency.p50_ms)} on {engine.latency.device}"
+        if is_counted := is_for_microcontroller(engine):
+            timed = str(engine.usage or "Its instructions are counted during the export")
         holds = f"{shown.holds}, model.onnx, test vectors, run.py, a README, and a manifest with each file’s SHA-256"
         clear(self._facts)
         for title, value in (
             ("Engine", ElidedLabel(f"{engine.name}  ({engine_caption(engine)})")),
-            ("Latency", label(timed, wrap=True)),
+            ("A run" if is_counted else "Latency", label(timed, wrap=True)),
             ("Form", ElidedLabel(f"{shown.title}, named {name}")),
             ("Holds", label(holds, wrap=True)),
             ("To", ElidedLabel(str(path), middle=True)),

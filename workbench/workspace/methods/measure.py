@@ -17,6 +17,7 @@ from workbench.jobs.job import Job
 from workbench.measure.crossover import Crossover
 from workbench.network.tensors import Arrays
 from workbench.search.best import Recommendation
+from workbench.targets.usage import Limits
 from workbench.workspace import status
 from workbench.workspace.explanation import explanation_of
 from workbench.workspace.methods.base import Methods, listed
@@ -27,6 +28,7 @@ from workbench.workspace.operations import (
     gate,
     measure,
     report,
+    usage,
 )
 from workbench.workspace.operations.advice import advise, current_advice
 from workbench.workspace.operations.batches import bench_batches
@@ -54,8 +56,19 @@ class MeasureMethods(Methods):
     def bench(
         self, engine: str | Sequence[str] | None = None, *, threads: int | None = None
     ) -> Job[tuple[status.Engine, ...]]:
-        """Time engines in turns, and measure their memory. With no name, every engine that can run here."""
+        """Time engines in turns, and measure their memory. With no name, every engine that can run here.
+
+        An engine for a microcontroller gets a `usage`, with its instructions and memory, and never a latency.
+        """
         return self._long("Time the engines", measure.bench, engine, threads)
+
+    def set_limits(self, **limits: int | str | None) -> Job[Limits]:
+        """Say how much `flash`, `ram` and `stack`, and how many `instructions`, a microcontroller's engine may take.
+
+        Each is a number, or a text such as "256 KiB". None takes one away, and those that are left out stay. An
+        engine's `fits` then says whether it keeps to them.
+        """
+        return self._quick("Set the limits", usage.set_limits, limits)
 
     def bench_batches(
         self, engine: str, batches: Sequence[int] | None = None, *, threads: int | None = None

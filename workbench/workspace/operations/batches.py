@@ -11,6 +11,8 @@ from workbench.jobs.scheduler import JobContext
 from workbench.measure.batches import largest_batch
 from workbench.measure.results import BatchCurve, BatchPoint
 from workbench.project.results import BatchCurveResult
+from workbench.targets.registry import target_of
+from workbench.targets.usage import not_timed
 from workbench.workspace.operations.build import built_engine
 from workbench.workspace.operations.data import recipe_for_measuring
 from workbench.workspace.operations.engine_specs import LARGEST_BATCH
@@ -33,6 +35,8 @@ def bench_batches(
     sizes = list(_USUAL_SIZES) if batches is None else checked_sizes(batches)
     recipe = recipe_for_measuring(state, job)
     spec = recipe.engine(name)
+    if target_of(spec).is_emulated:
+        raise not_timed(f"'{name}'")
     place, key = place_to_run(state, job, recipe, spec), recipe.engine_key(spec)
     engine = built_engine(state, job, recipe, spec)
     if fixed := engine.signature.fixed_batch:

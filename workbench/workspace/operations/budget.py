@@ -12,7 +12,7 @@ from workbench.project.recipe import Recipe
 from workbench.project.results import EffectsResult, latest
 from workbench.search.report import BudgetReport, SearchResult
 from workbench.targets.engine_spec import Budget, EngineSpec
-from workbench.targets.registry import target_named
+from workbench.targets.registry import target_of
 from workbench.targets.spec import Availability, Target
 from workbench.workspace.operations.data import require
 from workbench.workspace.operations.precision import require_ranking_data
@@ -83,7 +83,7 @@ def search(
     state: State, job: JobContext, recipe: Recipe, spec: EngineSpec, inputs: BuildInputs, folder: Path, place: str
 ) -> SearchResult:
     """Build into `folder` the fastest mix that meets the budget, or raise BudgetMissed."""
-    key = recipe.effects_key(spec.precision, target_named(spec.target).scheme)
+    key = recipe.effects_key(spec.precision, target_of(spec).scheme)
     known = latest(state.project.results.effects, key)
     # It times its candidates. On this machine it has the long queue to itself, and edits need not wait for it.
     run = job.time_on if split_device(place)[1] else job.run_on

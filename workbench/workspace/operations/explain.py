@@ -14,7 +14,8 @@ from workbench.measure.results import LayerProfile
 from workbench.project.recipe import Recipe
 from workbench.project.results import RooflineResult
 from workbench.targets.engine_spec import EngineSpec
-from workbench.targets.registry import target_named
+from workbench.targets.registry import target_named, target_of
+from workbench.targets.usage import not_timed
 from workbench.workspace.explanation import explanation_of, rival_of, wider_engines
 from workbench.workspace.operations import measure
 from workbench.workspace.operations.build import stale_error
@@ -31,6 +32,8 @@ def explain(state: State, job: JobContext, name: str) -> Explanation:
     """Measures only what is missing: of the engine, and of the one in a wider precision that it is compared with."""
     recipe = current_recipe(state, job)
     spec = recipe.engine(name)
+    if target_of(spec).is_emulated:
+        raise not_timed(f"'{name}'")
 
     def now(of: EngineSpec = spec) -> Engine:
         return state.engine(recipe, of)

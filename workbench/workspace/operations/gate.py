@@ -13,10 +13,12 @@ from workbench.gate.costs import check_latency, check_memory
 from workbench.gate.edits import check_edits
 from workbench.gate.formats import as_junit, as_markdown
 from workbench.gate.report import Check, GateReport, Outcome
+from workbench.gate.usage import check_usage
 from workbench.jobs.devices import hardware_name
 from workbench.jobs.scheduler import JobContext
 from workbench.project.file import SUFFIX, Project
 from workbench.project.stages import CONVERT_AGAIN
+from workbench.targets.registry import target_of
 from workbench.workspace.operations.bulk import Failures, build_and_validate, time_each, unable_to_run
 from workbench.workspace.operations.data import recipe_for_measuring
 from workbench.workspace.operations.measure import check_threads, no_engines_error
@@ -93,7 +95,7 @@ def baseline_of(project: Project) -> Baseline:
 def _baseline_at(path: Path) -> Baseline:
     found = read_baseline(path)
     baseline = baseline_of(found) if isinstance(found, Project) else found
-    if not any(engine.accuracy or engine.latency for engine in baseline.engines):
+    if not any(engine.accuracy or engine.latency or engine.usage for engine in baseline.engines):
         raise InputError(f"{path} holds no current measurement, so it cannot serve as a baseline.", SAVE_ONE)
     return baseline
 
@@ -112,6 +114,7 @@ def _measured(project: Project, name: str) -> Measured:
         latency=latency and latency.changed(trace_ms=(), device=hardware_name(latency.device)),
         memory=engine.memory,
         environment=engine.environment and engine.environment.changed(machine=""),
+        usage=engine.usage and engine.usage.changed(steps=()),
     )
 
 
@@ -130,7 +133,7 @@ def _copy_of(state: State, job: JobContext) -> Iterator[State]:
             tasks.network.signature, recipe.network
         )  # A source that cannot be read is bad input, and no fault of each engine.
         results = copy.project.results
-        copy.current = copy.project.changed(results=results.changed(accuracies=(), latencies=()))
+        copy.current = copy.project.changed(results=results.changed(accuracies=(), latencies=(), usages=()))
         copy.cache.adopt(state.cache, recipe.cache_keys, lambda *_: job.stop_if_cancelled())
         yield copy
 
@@ -145,7 +148,12 @@ def _check_engines(state: State, job: JobContext, baseline: Baseline, tolerance:
     had_classes = any(each.accuracy and each.accuracy.answers == "classes" for each in baseline.engines)
     failures = build_and_validate(state, job, able, expects_classes=had_classes)
     working = [name for name in able if name not in failures]
-    costs = _check_costs(state, job, [known[name] for name in working if name in known], tolerance)
+    counted = [name for name in working if target_of(state.recipe.engine(name)).is_emulated]
+    costs = _check_costs(state, job, [known[x] for x in working if x in known and x not in counted], tolerance)
+    failures |= time_each(state, job, counted, None)
+    for name in counted:
+        if usage := _measured(state.project, name).usage:
+            costs[name] = check_usage(name, known.get(name), usage, state.recipe.limits)
     checks += [_whole(name, "failed", str(error)) for name, error in failures.items()]
     is_same_data = baseline.data_key == state.recipe.data.measuring_key
     for name in working:

@@ -7,6 +7,7 @@ from workbench.base.records import key_of
 from workbench.jobs.scheduler import JobContext
 from workbench.measure.results import Accuracy
 from workbench.precision.formats import LOWER_PRECISIONS, Precision, any_quantized
+from workbench.precision.settings import QuantizationScheme
 from workbench.project.recipe import Data, Recipe
 from workbench.project.results import BuildResult, latest
 from workbench.search.report import GuardReport
@@ -62,7 +63,11 @@ def guard_each(
     data, results = _present(recipe.data), state.project.results
     earlier = () if force else (*(each.guard for each in results.builds), *(each.guard for each in results.guards))
     known = {(each.key, each.data_key): each for each in earlier if each}
-    keys, found, missing = [], dict[str, GuardReport](), dict[str, tuple[str, Precision, dict[str, Precision]]]()
+    keys, found, missing = (
+        [],
+        dict[str, GuardReport](),
+        dict[str, tuple[str, Precision, dict[str, Precision], QuantizationScheme | None]](),
+    )
     for target, precision in wanted:
         pins = pins_on(target, recipe.pins)
         scheme = target.scheme if any_quantized([precision, *pins.values()]) else None
@@ -71,7 +76,7 @@ def guard_each(
         if report := known.get((key, _key_of_data(recipe.data))) or known.get((key, _key_of_data(data))):
             found[key] = report
         else:
-            missing.setdefault(key, (target.name, precision, pins))
+            missing.setdefault(key, (target.name, precision, pins, target.scheme))
     if missing:
         for purpose in (purpose for purpose in recipe.data.datasets if purpose not in data.datasets):
             location = recipe.data.datasets[purpose].location

@@ -18,7 +18,7 @@ from workbench.jobs.scheduler import JobContext, error_of, no_cluster
 from workbench.project.recipe import Recipe
 from workbench.project.results import BuildResult, latest
 from workbench.targets.engine_spec import EngineSpec
-from workbench.targets.registry import TARGETS, target_named
+from workbench.targets.registry import TARGETS, target_named, target_of
 from workbench.targets.spec import Availability, Target
 from workbench.workspace.machines import Machine
 from workbench.workspace.requests import tasks
@@ -148,6 +148,8 @@ def _able_to_run(job: JobContext, spec: EngineSpec, built_on: str, probed: dict[
     wanted = spec.local_device
     # Engines for the CPU all go to one machine, so that their times can be compared.
     order = sorted(probed, key=lambda machine: not kind_of(wanted).is_gpu or machine != built_on)
+    if target_of(spec).is_emulated:
+        probed = {machine: _with_emulator(found) for machine, found in probed.items()}
     for machine in order:
         if any(device.id == wanted and spec.precision not in device.cannot_run for device in probed[machine].devices):
             return on_machine(wanted, machine)
@@ -156,6 +158,11 @@ def _able_to_run(job: JobContext, spec: EngineSpec, built_on: str, probed: dict[
     reason = "".join(limits) or _why_unusable(found, wanted) or found.missing or f"It has no device {wanted}."
     fix = f"It was built on {built_on}: connect to that cluster." if built_on and job.cluster is None else found.advice
     raise WorkbenchError(f"'{spec.name}' cannot run on {_the(order[0])}. {reason}", fix)
+
+
+def _with_emulator(found: Availability) -> Availability:
+    tools = found.microcontrollers
+    return tools if tools and tools.missing else found
 
 
 def device_label(device_name: str, place: str) -> str:

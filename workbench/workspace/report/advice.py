@@ -24,6 +24,7 @@ from workbench.search.best import MeasuredEngine, Recommendation, default_budget
 from workbench.search.confidence_bounds import samples_needed
 from workbench.search.report import GuardReport
 from workbench.targets.engine_spec import Budget
+from workbench.targets.registry import target_of
 from workbench.workspace.operations.guard import has_unseen_data, is_guarded
 from workbench.workspace.report import facts
 from workbench.workspace.report.timings import timings_of
@@ -86,20 +87,23 @@ class _Adviser:
     def __init__(self, project: Project, engines: Sequence[Engine], last_search: Recommendation | None) -> None:
         self._project, self._last_search, self._engines = project, last_search, engines
         self._stale = [each for each in engines if each.state == "stale"]
-        self._unmeasured = [each for each in engines if each.state == "built" and not (each.accuracy and each.latency)]
+        self._unmeasured = [each for each in engines if each.state == "built" and not (each.accuracy and each.has_cost)]
         self._timings = {timing.name: timing for timing in timings_of(engines)}
         self._baseline = facts.baseline_of(engines, list(self._timings.values()))
 
     def advice(self) -> Advice:
         if not self._engines:
             return Advice(sentence="There is no engine yet.")
-        subject = self._best or self._poorest
+        subject = self._best or self._best_counted or self._poorest
         rival = self._rival(subject) if subject else None
         is_shipped = subject is not None and subject.grade.is_ticked and self._is_within(subject)
+        is_shipped = is_shipped and subject is not None and subject.fits is not False
         mended = rival or (None if is_shipped else subject)
         reasons = [self._on_rival(rival, subject)] if rival and subject else []
-        if subject and is_shipped and rival is None:
+        if subject and subject.latency and is_shipped and rival is None:
             reasons += self._on_runner_up(subject)
+        if subject and subject.latency and (counted := self._best_counted):
+            reasons.append(self._sentence(counted, self._rank(counted)[:3] == (False, False, False)))
         chosen: dict[str, tuple[Remedy, str]] = {}
         for remedy, why in (*(self._for_engine(mended) if mended else ()), *self._for_project(), *self._for_training()):
             chosen.setdefault("" if remedy.is_automatic else remedy.kind, (remedy, why))
@@ -145,6 +149,16 @@ class _Adviser:
         among = [_measured(each) for each in measured if each.spec.batch == batch]
         name = recommend(among, self._budget, is_default_budget=False, batch=batch).engine
         return next(each for each in measured if each.name == name)
+
+    @cached_property
+    def _best_counted(self) -> Engine | None:
+        """Among engines for microcontrollers, which have no time to compare with the others'."""
+        return min((each for each in self._engines if each.accuracy and each.usage), key=self._rank, default=None)
+
+    def _rank(self, engine: Engine) -> tuple[bool, bool, bool, float]:
+        assert engine.usage is not None
+        cost = engine.usage.instructions / engine.spec.batch
+        return not engine.grade.is_ticked, engine.fits is False, not self._is_within(engine), cost
 
     @property
     def _poorest(self) -> Engine | None:
@@ -198,9 +212,14 @@ class _Adviser:
         if quality == "unchecked":
             reason = engine.grade.reason
             return f"{name} {speed}, but it is unchecked: {reason[0].lower()}{reason[1:]}"
+        if engine.usage and engine.fits is False:
+            return f"{name} is {graded}, but it does not fit: {self._project.recipe.limits.excess_of(engine.usage)}."
         return f"{name} is {graded} and {speed}, but {self._shortfall(engine)}."
 
     def _speed(self, engine: Engine) -> str:
+        if usage := engine.usage:
+            fits = ", within the limits" * bool(engine.fits)
+            return f"takes {formatting.scaled(usage.instructions)} instructions on a {usage.core}{fits}"
         if engine.latency is None or self._baseline is None:
             return ""
         batch = f" for a batch of {engine.spec.batch}" * (engine.spec.batch > 1)
@@ -275,6 +294,7 @@ class _Adviser:
         if self._stale:
             yield Remedy(kind="rebuild", text="Build again"), ""
         lower = (each for each in self._engines if each.spec.precision in LOWER_PRECISIONS and each.state == "built")
+        lower = (each for each in lower if not target_of(each.spec).is_emulated)
         if (engine := next(lower, None)) and all(each.spec.precision != "fp32" for each in self._engines):
             why = f"Whether {engine.spec.precision} is faster shows only beside an fp32 engine."
             yield Remedy(kind="build fp32", text="Build one in fp32", engine=engine.name), why

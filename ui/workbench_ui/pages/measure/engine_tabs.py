@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QCheckBox
 
 from workbench.charts.chart import Chart
 from workbench.viewmodel import CHARTS, Snapshot
+from workbench.viewmodel.usage import HAS_NO_TIME, is_for_microcontroller
 from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.measure.engine_details import describe_batches, describe_engine, describe_speed
 from workbench_ui.pages.measure.engine_table import EngineTable
@@ -31,6 +32,8 @@ class _Charts(Tab):
         engine, charts = self.engine_in(subject), self._charted[1]
         for each, chart in zip(self.cards.values(), charts, strict=True):
             each.show_chart(chart, engine.name if engine else "", engines=subject.chosen, history=bool(subject.past))
+        if subject.engines and all(map(is_for_microcontroller, subject.engines)) and not any(charts):
+            return "No times", HAS_NO_TIME
         return None if any(charts) else self.advice
 
     def describe(self, subject: Snapshot) -> None:

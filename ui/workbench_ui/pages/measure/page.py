@@ -12,6 +12,7 @@ from workbench import Job
 from workbench.viewmodel import PastResult, Recommendation, Snapshot
 from workbench.viewmodel.advice import Advice, Remedy, SearchProgress, lacks_sensitive_layers
 from workbench.viewmodel.engines import why_it_cannot_run
+from workbench.viewmodel.usage import is_for_microcontroller
 from workbench.viewmodel.viewing import why_no_source
 from workbench_ui import theme
 from workbench_ui.charts.card import prepare_plot
@@ -31,6 +32,7 @@ from workbench_ui.pages.measure.gate_dialog import GateDialog
 from workbench_ui.pages.measure.gpu_tab import GpuTab
 from workbench_ui.pages.measure.history_tab import HistoryTab
 from workbench_ui.pages.measure.layer_tabs import LayersTab, RooflineTab, WhyTab
+from workbench_ui.pages.measure.microcontroller_tab import MicrocontrollerTab
 from workbench_ui.pages.measure.tab import BUSY, Tab
 from workbench_ui.pages.measure.views import ViewBar
 from workbench_ui.widgets.controls import button, enable, restyle, set_help
@@ -50,6 +52,7 @@ _MAKERS: dict[str, Callable[["MeasurePage"], QWidget]] = {
     "Batch sizes": BatchTab,
     "CPU or GPU": CrossoverTab,
     "Which GPU": lambda page: GpuTab(page.document),
+    "Microcontroller": MicrocontrollerTab,
     "Figures": FiguresTab,
     "Layers": LayersTab,
     "Roofline": RooflineTab,
@@ -65,6 +68,7 @@ class MeasurePage(Page):
         self._made: dict[str, QWidget] = {}
         self._undrawn: list[QWidget] = []
         self._subject: Snapshot | None = None
+        self._has_only_microcontrollers = False
         self._gate: GateDialog | None = None
         self._search: Job[Recommendation] | None = None
         self._search_shown: SearchProgress | None = None
@@ -145,6 +149,7 @@ class MeasurePage(Page):
         return list(self._made.values())
 
     def refresh(self) -> None:
+        self._offer_microcontrollers()
         subject, tab, missing = self._current_subject(), self.tab, self.document.missing_files
         why_not = BUSY if self.is_busy else missing
         devices = dict.fromkeys(engine.latency.device for engine in subject.engines if engine.latency)
@@ -168,6 +173,14 @@ class MeasurePage(Page):
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
         self.table.limit_rows(max(3, (self.height() - _ROOM_FOR_DETAILS) // ROW_HEIGHT))
+
+    def _offer_microcontrollers(self) -> None:
+        """Where no engine has a time, the group Speed opens on the view that has their figures."""
+        engines = self.document.workspace.engines
+        has_only = bool(engines) and all(map(is_for_microcontroller, engines))
+        if has_only and not self._has_only_microcontrollers:
+            self.views.choices["Speed"].current = "Microcontroller"
+        self._has_only_microcontrollers = has_only
 
     def _show_actions(self, why_not: str | None) -> None:
         document, missing = self.document, self.document.missing_files
@@ -208,7 +221,8 @@ class MeasurePage(Page):
         for each in self._made.values():
             if isinstance(each, Tab) and each.corner is not None:
                 each.corner.setVisible(each is tab and has_content and each.empty.isHidden())
-        self.threads.setVisible(self.views.group == "Speed" and isinstance(tab, Tab) and has_content)
+        is_timed = isinstance(tab, Tab) and not isinstance(tab, MicrocontrollerTab)
+        self.threads.setVisible(self.views.group == "Speed" and is_timed and has_content)
         self._source.setVisible(self.views.group == "Details" and engine is not None)
         if engine is not None:
             why_not = BUSY if self._search else why_no_source(engine)

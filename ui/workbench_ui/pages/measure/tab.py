@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QWidget
 from workbench import Job
 from workbench.viewmodel import Engine, Snapshot
 from workbench.viewmodel.engines import why_it_cannot_run
+from workbench.viewmodel.usage import HAS_NO_TIME, is_for_microcontroller
 from workbench_ui.charts.card import ChartCard
 from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.measure.engine_details import summarize_engine
@@ -101,6 +102,8 @@ class Tab(QWidget):
         engine = self.engine_in(subject)
         name = engine.name if engine else "NAME"
         why_not = why_it_cannot_run(self.document, engine) if engine else "Build an engine first."
+        if engine and is_for_microcontroller(engine):
+            why_not = HAS_NO_TIME
         start = partial(getattr(self.document.workspace, method), name, **options)
         return ViewAction(text, (start,), self.document.command(method, name, **options), why_not)
 

@@ -21,6 +21,7 @@ GROUPS = {
         "Batch sizes": "Latency, throughput and memory as one run takes more samples",
         "CPU or GPU": "When a GPU helps: the time on each device as the batch grows",
         "Which GPU": "An estimate of the network’s time on GPUs that are not here",
+        "Microcontroller": "Instructions, flash, RAM and stack, and whether they fit your limits",
     },
     "Details": {
         "Figures": "All that has been measured of each engine",

@@ -65,7 +65,7 @@ def usual_step(page: Page, form: InputForm | None, ranges: Ranges) -> Step:
         return _build_step(page, f"Compare with plain {spec.precision}", spec.target, spec.precision, plain)
     if document.engine is not None and document.engine.grade.quality == "poor":
         return Step("See the remedy on Measure", partial(page.leads_to.emit, "Measure"))
-    if any(engine.latency is None for engine in lowered):
+    if any(not engine.has_cost for engine in lowered):
         return Step("Next: Measure", partial(page.leads_to.emit, "Measure"))
     if lowered:
         return Step("Export…", partial(page.leads_to.emit, "Export"))

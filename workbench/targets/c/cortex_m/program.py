@@ -5,11 +5,14 @@ from functools import partial
 import onnx_ir as ir
 
 from workbench.compiler.ir.control_flow import programs_in
+from workbench.compiler.ir.dimensions import symbols_in
 from workbench.compiler.ir.operations import Conv, MatMul, Norm, Quantize, Sort
 from workbench.compiler.ir.program import Loop, Program
 from workbench.compiler.ir.sequential import NonMaxSuppression, NonZero, Scatter
+from workbench.compiler.ir.suppress import Suppress
 from workbench.compiler.kernels import Kernel, KernelTable
 from workbench.compiler.pipeline import Dump, compile_network
+from workbench.network.findings import Finding
 from workbench.network.graph import source_layers
 from workbench.targets.backend import LayersRefused
 from workbench.targets.c.cortex_m import convolution, softmax
@@ -21,13 +24,13 @@ from workbench.targets.c.instructions import Cpu
 from workbench.targets.c.kernels.table import kernel_table
 
 # The rows of the other instruction sets that serve here too.
-_SHARED = (Sort, Scatter, NonZero, NonMaxSuppression, Quantize)
+_SHARED = (Sort, Scatter, NonZero, NonMaxSuppression, Suppress, Quantize)
 
 
 def compile_for_core(model: ir.Model, core: Core, max_count: int = 0, dump: Dump | None = None) -> Program:
     """Every operation of the result is a call or control flow."""
     compilation = compile_network(model, _kernel_table(model, core, max_count), dump)
-    if findings := compilation.blockers():
+    if findings := compilation.blockers() or _ranges_in(compilation.program):
         raise LayersRefused(f"The c target, for a {core.title},", findings)
     program, ranges = compilation.program, Ranges()
     for part in list(programs_in(program)):
@@ -37,6 +40,16 @@ def compile_for_core(model: ir.Model, core: Core, max_count: int = 0, dump: Dump
     for part in list(programs_in(program)):
         part.operations = [loop_call(x, core, ranges) if isinstance(x, Loop) else x for x in part.operations]
     return program
+
+
+def _ranges_in(program: Program) -> list[Finding]:
+    ranged = [port.name for port in program.inputs if symbols_in(port.shape)]
+    reason = "It has a range of sizes, and a microcontroller's engine takes one. Fix its shape with `workbench shape`."
+    findings = [Finding(layer=name, op="Input", reason=reason) for name in ranged]
+    if program.sizes is not None and not ranged:
+        reason = "It is a cache that grows, and a microcontroller's engine keeps only state of a fixed size."
+        findings.append(Finding(layer="The state", op="Input", reason=reason))
+    return findings
 
 
 def _kernel_table(model: ir.Model, core: Core, max_count: int) -> KernelTable:
