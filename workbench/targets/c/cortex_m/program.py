@@ -5,7 +5,6 @@ from functools import partial
 import onnx_ir as ir
 
 from workbench.compiler.ir.control_flow import programs_in
-from workbench.compiler.ir.dimensions import symbols_in
 from workbench.compiler.ir.operations import Conv, MatMul, Norm, Quantize, Sort
 from workbench.compiler.ir.program import Loop, Program
 from workbench.compiler.ir.sequential import NonMaxSuppression, NonZero, Scatter
@@ -14,6 +13,7 @@ from workbench.compiler.kernels import Kernel, KernelTable
 from workbench.compiler.pipeline import Dump, compile_network
 from workbench.network.findings import Finding
 from workbench.network.graph import source_layers
+from workbench.network.shapes.extents import is_open
 from workbench.targets.backend import LayersRefused
 from workbench.targets.c.cortex_m import convolution, softmax
 from workbench.targets.c.cortex_m.cores import Core
@@ -43,7 +43,7 @@ def compile_for_core(model: ir.Model, core: Core, max_count: int = 0, dump: Dump
 
 
 def _ranges_in(program: Program) -> list[Finding]:
-    ranged = [port.name for port in program.inputs if symbols_in(port.shape)]
+    ranged = [port.name for port in program.inputs if any(map(is_open, port.shape))]
     reason = "It has a range of sizes, and a microcontroller's engine takes one. Fix its shape with `workbench shape`."
     findings = [Finding(layer=name, op="Input", reason=reason) for name in ranged]
     if program.sizes is not None and not ranged:
