@@ -38,7 +38,9 @@ def build(
 ) -> tuple[BuildOutcome, ConversionReport]:
     with _building(reporter, spec, inputs, folder) as (model, target, mix):
         reporter.progress("Folding constants and batch normalization")
-        return build_engine(simplify(model), target, spec, folder, reporter, mix.calibration, mix.pins)
+        return build_engine(
+            simplify(model), target, spec, folder, reporter, mix.calibration, mix.pins, inputs.preprocessing
+        )
 
 
 def search(
@@ -50,7 +52,7 @@ def search(
     assert spec.budget is not None
     with _building(reporter, spec, inputs, folder) as (model, target, mix):
         evaluation = evaluation_of(data, signature_of(model), spec)
-        found = BudgetSearch(model, target, spec, mix, spec.budget, reporter).run(
+        found = BudgetSearch(model, target, spec, mix, spec.budget, reporter, inputs.preprocessing).run(
             evaluation, lambda: effects or effects_on(model, replace(mix, pins={}), data, reporter), folder
         )
     named = found.accuracy and with_class_names(found.accuracy, inputs.network, model, data, evaluation.samples)
