@@ -5,7 +5,7 @@ from pathlib import Path
 
 from workbench.base.errors import InputError, WorkbenchError
 from workbench.bundle.destination import check_destination, claimed, is_archive
-from workbench.bundle.forms import FORMS, check_name, form_named, name_from, why_not
+from workbench.bundle.forms import FORMS, check_name, form_named, name_from, why_not, why_not_on_microcontroller
 from workbench.bundle.manifest import EngineFacts, Manifest, Verification
 from workbench.jobs.devices import CPU, hardware_name, split_device
 from workbench.jobs.scheduler import JobContext
@@ -50,6 +50,9 @@ def export(
     build, accuracy = known.build, known.accuracy
     assert build is not None
     sized = build.signature_at(spec.batch)
+    if reason := why_not_on_microcontroller(choices.form, spec):
+        problem = f"'{spec.name}' cannot be exported as a {FORMS[choices.form].title}. {reason}"
+        raise InputError(problem, "Choose the form python or library.")
     if reason := why_not(choices.form, spec.target, sized):
         others = [form for form in FORMS.values() if not why_not(form.name, spec.target, sized)]
         raise InputError(
@@ -69,7 +72,7 @@ def export(
     known = state.engine(recipe, spec)
     if known.grade.quality == "poor" and not allow_poor:
         raise _refusal_of(known)
-    if can_run and (known.latency is None or known.latency.threads is not None):  # It runs with its own threads.
+    if can_run and (not known.has_cost or (known.latency and known.latency.threads)):  # It runs with its own threads.
         measure.bench(state, job, spec.name, None)
 
     facts = _facts(state.project.changed(recipe=recipe), engine, choices, with_samples=with_samples)
@@ -102,6 +105,8 @@ def warnings_for(project: Project, engine: Engine) -> tuple[str, ...]:
     warnings = []
     if engine.state == "not run":
         warnings.append("This engine was built and has never run. Its self-test settles whether it works.")
+    if engine.usage and engine.fits is False:
+        warnings.append(f"This engine does not fit: {project.recipe.limits.excess_of(engine.usage)}.")
     warnings += made_up_warnings(project.recipe, engine.spec)
     for item in proved_edits(project):
         if item.evidence is not None and item.evidence.verdict != "same":
@@ -173,6 +178,7 @@ def _facts(project: Project, built: BuiltEngine, choices: ExportChoices, *, with
         quality_reason=engine.grade.reason,
         accuracy=accuracy,
         latency=engine.latency and engine.latency.changed(device=hardware_name(engine.latency.device)),
+        usage=engine.usage,
         warnings=warnings_for(project, engine),
     )
     if spec.byte_input:
