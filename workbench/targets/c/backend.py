@@ -20,6 +20,9 @@ from workbench.network.reference.synthetic_inputs import synthetic_inputs
 from workbench.network.shapes.inference import fix_batch
 from workbench.targets.backend import Backend, LayersRefused, Runner
 from workbench.targets.c.bundle import fill_bundle
+from workbench.targets.c.cortex_m import backend as cortex_m
+from workbench.targets.c.cortex_m import bundle as cortex_m_bundle
+from workbench.targets.c.cortex_m.runner import EmulatedRunner
 from workbench.targets.c.generate import Generated, generate
 from workbench.targets.c.instructions import Cpu, host_family, instructions_named
 from workbench.targets.c.kernels.candidates import candidates_for
@@ -49,7 +52,7 @@ class CBackend(Backend):
             return Availability(can_build=False, missing=missing, fix=fix, command=install_command("ziglang"))
         device = Device(id="cpu", name=cpu_name(), memory_bytes=psutil.virtual_memory().total)
         versions = {"compiler": compiler.version, "instructions": instructions_named("auto").name}
-        return Availability(can_build=True, devices=(device,), versions=versions)
+        return Availability(can_build=True, devices=(device,), versions=versions, microcontrollers=cortex_m.probe())
 
     def check(self, model: ir.Model) -> list[Finding]:
         # Other open dimensions are the caller's to report. The layers behind them are checked by name alone.
@@ -60,6 +63,8 @@ class CBackend(Backend):
 
     def build(self, model: ir.Model, spec: EngineSpec, folder: Path, reporter: Reporter) -> BuildOutcome:
         CPU_KIND.index(spec.local_device)
+        if spec.options_as(COptions).is_for_microcontroller:
+            return cortex_m.build(model, spec, folder, reporter)
         options, instructions = spec.options_as(COptions), instructions_named(spec.options_as(COptions).instructions)
         compiler = find_compiler(instructions.family)
         if compiler is None and instructions.family in ("", host_family()):
@@ -93,6 +98,8 @@ class CBackend(Backend):
         )
 
     def open(self, folder: Path, spec: EngineSpec, threads: int | None = None) -> Runner:
+        if spec.options_as(COptions).is_for_microcontroller:
+            return EmulatedRunner(folder)
         instructions = instructions_named(spec.options_as(COptions).instructions)
         if not instructions.runs_here:
             raise WorkbenchError(
@@ -102,6 +109,8 @@ class CBackend(Backend):
         return CRunner(folder, threads)
 
     def add_to_bundle(self, folder: Path, spec: EngineSpec, bundle: Path, tolerance: float) -> BundleNeeds:
+        if spec.options_as(COptions).is_for_microcontroller:
+            return cortex_m_bundle.fill_bundle(folder, bundle)
         return fill_bundle(folder, bundle, tolerance)
 
 
