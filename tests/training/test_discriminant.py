@@ -46,3 +46,17 @@ def test_a_dense_head_discounts_what_varies_within_a_class_and_any_other_is_left
         assert (after.argmax(1) == features.labels).float().mean() > 0.9  # The nearer mean alone gets 57%.
     else:
         assert torch.equal(after, before)
+
+
+def test_a_feature_that_differs_between_the_views_of_a_sample_counts_for_less(tmp_path):
+    """Both features tell the classes apart alike. The first varies between views, and the second between samples."""
+    features, random = Held((16,)), torch.Generator().manual_seed(0)
+    features.rows = torch.zeros(600, 16)
+    noise = torch.randn(300, generator=random)
+    features.rows[:, 0] = features.labels + torch.cat([noise, -noise])
+    features.rows[:, 1] = features.labels + torch.cat([noise, noise])
+    text = "head (float[N, 16] x) => (float[N, 2] y) { y = Gemm(x, w, b) }"
+    head = TrainableNetwork(network(tmp_path, text, {"w": np.ones((16, 2)), "b": np.zeros(2)}))
+    assert start_as_discriminant(head, features, 2, views=2)
+    first, second = head.weights["w"][:2, 1].tolist()
+    assert first / second == pytest.approx((1 + 1 / 8) / (3 + 1 / 8), rel=0.02)

@@ -42,7 +42,7 @@ _STAGES, _DECAY, _HEAD_FACTOR = 4, 0.5, 3.0
 # Nothing puts the activations' scale right again where batch normalization has been folded into the weights.
 _WITHOUT_BATCH_NORM = 0.5
 # How far a step may move a score, when it moves every weight of the head the same way.
-_SCORE_STEP, _SCORE_STEP_IF_FITTED = 0.5, 0.15
+_SCORE_STEP, _SCORE_STEP_IF_FITTED = 0.5, 0.05
 
 
 def usual_batch_size(regime: Regime, samples: int) -> int:

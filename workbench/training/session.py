@@ -237,7 +237,7 @@ class Session:
         read = max(weight.numel() for weight in head.parameters() if weight.requires_grad) / width
         # Before all layers are trained, a rough head does as well.
         is_final = self.student.layers == "head" and self.student.has_new_head and self._summary.task == "classes"
-        is_fitted = is_final and start_as_discriminant(head, training, width)
+        is_fitted = is_final and start_as_discriminant(head, training, width, views)
         rate = schedule.rate_for_head(training.mean_magnitude * read, is_fitted=is_fitted)
         return Loop(
             replace(self.student, module=head, rate_factors={}),
