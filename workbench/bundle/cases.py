@@ -47,7 +47,9 @@ class Case:
 def sample_count(model: ir.Model, values: int) -> int:
     """`values` are those that one sample has in its inputs, or in its outputs if they have more."""
     weights = sum(value.const_value.size for value in model.graph.initializers.values() if value.const_value)
-    has_choices = any(value.dtype is not None and not value.dtype.is_floating_point() for value in model.graph.outputs)
+    hidden = state.names if (state := state_of(model)) else set()
+    shown = (value for value in model.graph.outputs if value.name not in hidden)
+    has_choices = any(value.dtype is not None and not value.dtype.is_floating_point() for value in shown)
     usual = _MOST_FOR_CHOICES if has_choices else min(_MOST_SAMPLES, _USUAL_VALUES // values)
     return max(1, min(max(_FEWEST_SAMPLES, min(usual, _MOST_WEIGHTS_RUN // max(weights, 1))), MOST_VALUES // values))
 

@@ -22,6 +22,7 @@ from workbench.compiler.passes.fold_qdq import fold_qdq
 from workbench.compiler.passes.fuse_epilogue import fuse_epilogue
 from workbench.compiler.passes.fuse_loops import fuse_loops
 from workbench.compiler.passes.inline_loops import inline_loops
+from workbench.compiler.passes.keep_state import keep_state
 from workbench.compiler.passes.match_attention import match_attention
 from workbench.compiler.passes.match_norm import match_norm
 from workbench.compiler.passes.match_squeeze_excite import match_squeeze_excite
@@ -30,6 +31,7 @@ from workbench.compiler.passes.remove_dead_code import remove_dead_code
 from workbench.compiler.passes.roll_recurrent import roll_recurrent
 from workbench.compiler.slow_layers import slow_layers
 from workbench.jobs.reporter import Reporter
+from workbench.network.graph import sized_state
 
 Pass = Callable[[Program, KernelTable], None]
 Dump = Callable[[str, Program], None]
@@ -63,6 +65,8 @@ def compile_network(model: ir.Model, table: KernelTable, dump: Dump | None = Non
     """`dump` is shown the program after lowering and after each pass. The model may be changed."""
     compilation = lower_graph(model, table)
     run_passes(compilation.program, table, dump)
+    if state := sized_state(model):
+        keep_state(compilation.program, state)
     for layer, error in (each for part in programs_in(compilation.program) for each in part.refusals):
         compilation.refuse(layer, error)
     compilation.findings += slow_layers(compilation.program, compilation.operators)

@@ -111,6 +111,8 @@ class NetworkSummary(GraphSummary):
     # The outputs that are fed back as state, and those whose names, shapes or layers suggest that they could be.
     ties: tuple[Tie, ...] = ()
     suggested_ties: tuple[Tie, ...] = ()
+    # The inputs among those that grow with each step, as a key-value cache does.
+    caches: tuple[str, ...] = ()
 
     @property
     def parameters(self) -> int:

@@ -61,6 +61,8 @@ def sample_for(state: ViewState, form: InputForm, wanted: Sample | None) -> Samp
         wanted = replace(wanted, index=min(wanted.index, dataset.count - 1)) if dataset else None
     if isinstance(wanted, TypedSample) and value_count(form.signature) not in (None, len(wanted.values)):
         wanted = None
+    if isinstance(wanted, TypedSample) and form.signature.state is None:
+        wanted = TypedSample(wanted.values)
     if wanted is None and datasets:
         return DatasetSample("validation" if "validation" in datasets else "calibration", 0)
     return wanted or (TypedSample(tuple(each.start for each in form.sliders)) if form.sliders else None)
@@ -83,7 +85,7 @@ def earlier_values(sample: LoadedSample | None) -> tuple[tuple[float, ...], ...]
 
 
 def step_in_words(sample: LoadedSample) -> str:
-    return f"Step {sample.step + 1:,}, " + (f"after {count(sample.step, 'step')}" if sample.step else "from a reset")
+    return f"Step {sample.step + 1:,}"
 
 
 def values_as_text(values: Sequence[float], between: str) -> str:

@@ -59,6 +59,9 @@ class Driver:
         assert size <= min(len(self.memory[destination]), len(self.memory[source]))
         self.enqueue(lambda: ctypes.memmove(destination, source, size))
 
+    def _cuMemsetD8Async(self, address, value, size, stream):
+        self.enqueue(lambda: ctypes.memset(address, value, size))
+
     def _cuStreamSynchronize(self, _):
         while self.queue:
             self.queue.pop(0)()
@@ -81,4 +84,5 @@ class Driver:
         return 0.25
 
     _cuMemAllocHost, _cuMemFreeHost = _cuMemAlloc, _cuMemFree
+    _cuMemcpyDtoDAsync = _cuMemcpyHtoDAsync
     _cuMemcpyDtoHAsync, _cuEventSynchronize = _cuMemcpyHtoDAsync, _cuStreamSynchronize

@@ -12,6 +12,7 @@ from workbench_ui.document import Document
 from workbench_ui.pages.common.layer_actions import LayerActions, show_source, why_no_sources
 from workbench_ui.pages.common.network_details import describe_selection
 from workbench_ui.pages.common.page import Page
+from workbench_ui.pages.common.state_editors import StateOffer
 from workbench_ui.widgets.controls import button, enable, set_help
 from workbench_ui.widgets.layout import add_to
 from workbench_ui.widgets.messages import EmptyState
@@ -25,6 +26,7 @@ class NetworkPage(Page):
         super().__init__(document, "Network")
         self.canvas = Canvas(document)
         self._actions = LayerActions(self, self.canvas)
+        self._offer = StateOffer(self)
         self._source = button("Generated code…", lambda: show_source(self))
         self._retry = button("Try again", self._reload)
         self._waiting = EmptyState("file-tree-outline", "", "", self._retry)
@@ -52,6 +54,7 @@ class NetworkPage(Page):
             f"{formatting.count(len(summary.layers), 'layer')}, {formatting.scaled(summary.parameters)} parameters"
         )
         self.canvas.refresh()
+        self._offer.refresh(summary)
         if self.details_are_outdated(id(summary), document.selection, document.workspace.recorded):
             self.details.fill_soon(self._describe)
 

@@ -27,7 +27,11 @@ def lifetimes(program: Program) -> dict[Buffer, range]:
     uses = ((*operation.reads, *operation.results) for operation in program.operations)
     wholes = {part: whole for part, (whole, _) in program.parts.items()}
     spans = ranges_of((wholes.get(buffer, buffer) for buffer in each if buffer.data is None) for each in uses)
-    for buffer in (*(port.buffer for port in program.inputs), *program.results):
+    for buffer in (
+        *(port.buffer for port in program.inputs),
+        *program.results,
+        *(program.state.held if program.state else ()),
+    ):
         spans[buffer] = range(len(program.operations) + 1)
     return spans
 

@@ -17,7 +17,7 @@ from workbench.workspace.history import PastResult, history_of
 from workbench.workspace.report import batch_charts, layer_charts, timing_charts
 from workbench.workspace.report.advice import Advice, advice_on
 from workbench.workspace.report.crossover_chart import crossover_chart
-from workbench.workspace.report.differences import Differences
+from workbench.workspace.report.differences import Aspect, Differences
 from workbench.workspace.report.timings import Timing, timings_of
 from workbench.workspace.status import Engine, crossover_of, engine_of
 
@@ -113,10 +113,10 @@ def _roofline(subject: Snapshot) -> Chart | None:
     return next(filter(None, charts), None)
 
 
-def _values(subject: Snapshot) -> Chart | None:
+def _of_differences(aspect: Aspect, subject: Snapshot) -> Chart | None:
     """Of the engine with the largest error, unless one is chosen."""
     validated = sorted(subject.shown, key=lambda engine: -engine.accuracy.largest_error if engine.accuracy else 0)
-    return next((found.chart for found in map(subject.differences, validated) if found and found.chart), None)
+    return next(filter(None, (found and found.chart_of(aspect) for found in map(subject.differences, validated))), None)
 
 
 def _of_training(name: str, subject: Snapshot) -> Chart | None:
@@ -128,7 +128,8 @@ CHARTS = {
     "distribution": ChartKind(lambda subject: timing_charts.distribution_chart(subject.timings), "bench"),
     "trace": ChartKind(lambda subject: timing_charts.trace_chart(subject.timings), "bench"),
     "trade-off": ChartKind(lambda subject: timing_charts.trade_off_chart(subject.timings, subject.budget), "validate"),
-    "values": ChartKind(_values, "validate", 1),
+    "values": ChartKind(partial(_of_differences, "values"), "validate", 1),
+    "drift": ChartKind(partial(_of_differences, "drift"), "validate", 1),
     "batch-latency": ChartKind(lambda subject: batch_charts.latency_chart(subject.engines, subject.shown), "batches"),
     "batch-throughput": ChartKind(
         lambda subject: batch_charts.throughput_chart(subject.engines, subject.shown), "batches"

@@ -13,11 +13,11 @@ from workbench.base.formatting import count
 from workbench.charts.chart import Axis, Chart, Point, Series
 from workbench.measure.detail import NO_CLASS, Detail, SampleMarks, ShownSample
 from workbench.measure.judging import Answers
-from workbench.measure.results import Accuracy, ChangedSample
+from workbench.measure.results import Accuracy, ChangedSample, Drift
 from workbench.measure.two_networks.results import NetworkComparison
 
-# The first's answers against the second's, the labels against the second's, or their values.
-Aspect = Literal["answers", "labels", "values"]
+# The first's answers against the second's, the labels against the second's, their values, or those by step.
+Aspect = Literal["answers", "labels", "values", "drift"]
 _CLASS_CHANGE = re.compile(r"class (-?\d{1,18}) → (\d{1,18}|NaN)")
 _KEYS = {"boxes": "Lost boxes are dashed and red, added ones solid and red", "pixels": "Red pixels changed"}
 _MOST_NAMES, _MOST_SERIES = 100_000, 6
@@ -33,12 +33,14 @@ class Differences:
     counts_answers: bool  # False where the answers are only a guess, and the values decide.
     given_names: Sequence[str] = ()  # The user's, which may be newer than those in `detail`.
     sides: tuple[str, str] = ("Network", "Engine")
+    drift: Drift | None = None
 
     @classmethod
     def of(cls, accuracy: Accuracy, class_names: Sequence[str] = ()) -> "Differences":
         counts = any(output.read_as in ("answers", "undecided", None) for output in accuracy.outputs)
         changed, detail = accuracy.changed_samples, accuracy.detail or Detail()
-        return cls(accuracy.answers, accuracy.samples, accuracy.changed_count, changed, detail, counts, class_names)
+        counted = accuracy.samples, accuracy.changed_count, changed
+        return cls(accuracy.answers, *counted, detail, counts, class_names, drift=accuracy.drift)
 
     @classmethod
     def between(cls, found: NetworkComparison) -> "Differences":
@@ -51,7 +53,8 @@ class Differences:
         answers: list[Aspect] = ["answers"] if self.answers in ("classes", "pixels", "boxes") else []
         answers += ["labels"] if self.detail.label_confusion else []
         values: list[Aspect] = ["values"] if self.detail.values else []
-        return answers + values if self.counts_answers else values + answers
+        drift: list[Aspect] = ["drift"] if self.drift else []
+        return (answers + values if self.counts_answers else values + answers) + drift
 
     @cached_property
     def names(self) -> Sequence[str]:
@@ -77,6 +80,8 @@ class Differences:
 
     def shown(self, aspect: Aspect = "answers", cell: tuple[int, int] | None = None) -> list[ShownSample]:
         """The changed, the wrong or the worst samples. Or those of one cell of a classifier's matrix."""
+        if aspect == "drift":
+            return self.shown("answers" if self.counts_answers or not self.detail.values else "values")
         if aspect == "values":
             worst = self.detail.values.worst if self.detail.values else ()
             return [ShownSample(each.index, each.name, each.change) for each in worst]
@@ -96,6 +101,8 @@ class Differences:
 
     def caption(self, aspect: Aspect, cell: tuple[int, int] | None = None) -> tuple[str, str]:
         """A title and a line for what `shown` gives."""
+        if aspect == "drift":
+            return self.caption("answers" if self.counts_answers or not self.detail.values else "values")
         shown, samples = len(self.shown(aspect, cell)), count(self.samples, "sample")
         order = f"{self.sides[0]} → {self.sides[1]}"
         if aspect == "values":
@@ -134,6 +141,20 @@ class Differences:
         title = f"{self.sides[1]} against {self.sides[0][:1].lower()}{self.sides[0][1:]}"
         first, second = map(Axis, self.sides)
         return Chart("values", title, caption, first, second, (*series, Series("Equal", "guide", ends)))
+
+    @cached_property
+    def drift_chart(self) -> Chart | None:
+        if (drift := self.drift) is None:
+            return None
+        series = (
+            Series(name, "line", tuple(map(Point, drift.steps, errors)), colour, in_legend=True)
+            for colour, (name, errors) in enumerate((("Mean", drift.mean), ("Largest", drift.largest)))
+        )
+        caption = f"{drift.output}, over {count(drift.sequences, 'sequence')}"
+        return Chart("drift", "Error by step", caption, Axis("Step"), Axis("Error", includes=(0,)), tuple(series))
+
+    def chart_of(self, aspect: Aspect) -> Chart | None:
+        return self.chart if aspect == "values" else self.drift_chart if aspect == "drift" else None
 
     @cached_property
     def _listed(self) -> dict[int, tuple[int | None, int, int]]:

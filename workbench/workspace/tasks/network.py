@@ -17,6 +17,7 @@ from workbench.project.recipe import WorkingNetwork
 from workbench.project.stages import check_converted, check_trained
 from workbench.repair.apply import apply_edit
 from workbench.repair.edits import state_in
+from workbench.repair.state.axes import ends_of, growing_axis
 from workbench.repair.state.rewrite import with_state
 from workbench.repair.state.suggestions import suggested_ties
 from workbench.training.seen_samples import set_aside
@@ -81,7 +82,8 @@ def describe(reporter: Reporter, network: WorkingNetwork) -> NetworkSummary:
     offered = offered_ties(reporter, network)
     # An importer says how to feed the state back by hand, which the engine now does.
     notes = tuple(note for note in summary.notes if offered or not ties or "_next" not in note)
-    summary = summary.changed(ties=ties, suggested_ties=offered, notes=notes)
+    caches = tuple(tie.input for tie in (*ties, *offered) if growing_axis(*ends_of(model.graph, tie)) is not None)
+    summary = summary.changed(ties=ties, suggested_ties=offered, caches=caches, notes=notes)
     return summary.changed(notes=(*conversion.notes, *summary.notes)) if conversion else summary
 
 

@@ -12,6 +12,7 @@ from workbench.viewmodel.layers import cuts_at
 from workbench_ui import dialogs
 from workbench_ui.pages.common.end_editors import add_constant_editor, add_suppression_editor
 from workbench_ui.pages.common.page import Page
+from workbench_ui.pages.common.state_editors import add_state_section, add_tie_editor
 from workbench_ui.pages.common.verdicts import EvidenceCard
 from workbench_ui.widgets.controls import button, combo, enable, label, named, set_help
 from workbench_ui.widgets.details import Details
@@ -31,6 +32,7 @@ def describe_selection(page: Page, summary: NetworkSummary, *first: Part) -> Non
         page.details.begin(tensor.name, str(role).capitalize())
         page.details.facts("Tensor", [("Type", tensor.dtype), ("Shape", shape_text(tensor.shape))])
         _add_name_editor(page, tensor)
+        add_tie_editor(page, summary, tensor, is_output=role == "output")
         if role == "input":
             if tensor.shape != ():
                 add_shape_editor(page, tensor)
@@ -108,6 +110,7 @@ def _describe_network(page: Page, summary: NetworkSummary) -> None:
         choice = combo(summary.parts, taken, choose)
         advice = label("Another opens as a new project, with edits and data of its own.", "small", wrap=True)
         details.section("The file holds several networks", named(choice, "Network of the file"), advice)
+    add_state_section(page, summary)
     details.facts(
         "Size",
         [

@@ -24,6 +24,7 @@ from workbench_ui.pages.try_it.layer_view import LayerView
 from workbench_ui.pages.try_it.no_answer import NoAnswer
 from workbench_ui.pages.try_it.requests import Request, Requests
 from workbench_ui.pages.try_it.sample_bar import SampleBar
+from workbench_ui.pages.try_it.step_bar import StepBar
 from workbench_ui.pages.try_it.sweep_card import SweepCard
 from workbench_ui.pages.try_it.value_answer import CurvesCard
 from workbench_ui.pages.try_it.value_fields import ValueFields
@@ -63,7 +64,8 @@ class TryPage(Page):
         self.view.changed.connect(self.refresh)
         self.view.threshold_moved.connect(self._move_threshold)
         self.fields = ValueFields()
-        self.fields.edited.connect(lambda: self.try_sample(TypedSample(self.fields.values)))
+        self.fields.edited.connect(lambda: self.try_sample(TypedSample(self.fields.values, self._earlier())))
+        self.steps = StepBar(self._step, self._reset)
         self.view.picked.connect(self.fields.move_values)
         self.bar.text_pasted.connect(self.fields.take_text)
         self.question = QuestionCard()
@@ -75,7 +77,7 @@ class TryPage(Page):
         self.body.setSpacing(6)
         add_to(
             self.body,
-            row(Grow(self.bar), self._copy),
+            row(Grow(self.bar), self.steps, self._copy),
             self.question,
             self._heading,
             Grow(row(self.fields, Grow(answer))),
@@ -157,6 +159,9 @@ class TryPage(Page):
         name = live_samples.sample_in_words(both) if both and not is_asking else ""
         if form is not None:
             self.bar.show_sample(shown, both.sample.count if both else 1, name, form)
+        self.steps.setVisible(bool(form and form.signature.state and both))
+        if form and form.signature.state and both:
+            self.steps.show_step(both, shown)
         self.fields.setVisible(form is not None and not form.takes_pictures)
         self.view.setVisible(both is not None)
         self._heading.setVisible(both is not None and not is_asking)
@@ -259,6 +264,24 @@ class TryPage(Page):
         self.refresh()
 
     # The user's choices
+
+    def _earlier(self) -> tuple[tuple[float, ...], ...]:
+        """The steps before the present one, from which changed values go on."""
+        if isinstance(self.sample, TypedSample):
+            return self.sample.earlier
+        return live_samples.earlier_values(self.answer.sample if self.answer else None)
+
+    def _step(self) -> None:
+        if isinstance(self.sample, TypedSample):
+            self.try_sample(TypedSample(self.sample.values, (*self.sample.earlier, self.sample.values)))
+        else:
+            self.bar.step(1)
+
+    def _reset(self) -> None:
+        if isinstance(self.sample, TypedSample):
+            self.try_sample(TypedSample(self.sample.values))
+        elif self.answer is not None:
+            self.bar.step(-self.answer.sample.step)
 
     def _answer_question(self, choice: Choice) -> None:
         """What holds for the network goes into the project. What holds for one file does not."""

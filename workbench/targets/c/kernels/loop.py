@@ -3,6 +3,7 @@
 from workbench.compiler.ir.expressions import Apply, Load, kind_of, walk
 from workbench.compiler.ir.index import Index
 from workbench.compiler.ir.program import Loop
+from workbench.compiler.passes.keep_state import Renewal
 from workbench.compiler.render.c import C
 from workbench.compiler.render.cpu_loops import render_cpu_loop
 from workbench.compiler.schedule.cpu import map_vectors
@@ -13,8 +14,9 @@ from workbench.targets.c.instructions import Cpu
 def loop_call(loop: Loop, cpu: Cpu) -> KernelCall:
     schedule = map_vectors(loop, cpu.lanes, cpu.threads)
     body = render_cpu_loop(C, schedule)
-    parameters = [f"const {C.type_name(x.dtype)} *WB_RESTRICT {name}" for name, (x, _) in body.operands.items()]
-    parameters = [f"{C.type_name(loop.writes.dtype)} *WB_RESTRICT y", *parameters, "int part"]
+    restrict = "" if isinstance(loop, Renewal) else "WB_RESTRICT "
+    parameters = [f"const {C.type_name(x.dtype)} *{restrict}{name}" for name, (x, _) in body.operands.items()]
+    parameters = [f"{C.type_name(loop.writes.dtype)} *{restrict}y", *parameters, "int part"]
     lines = ["(void)part;"] * (schedule.parts == 1) + body.lines
 
     def define(functions: Functions) -> str:

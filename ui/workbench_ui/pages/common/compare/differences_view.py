@@ -16,6 +16,7 @@ _NOTHING: dict[Aspect, str] = {
     "answers": "No answer changed.",
     "labels": "Every answer is right.",
     "values": "Every value is the same.",
+    "drift": "No sample differs.",
 }
 
 
@@ -29,7 +30,8 @@ class DifferencesView(QWidget):
         self._has_pictures = False
         self._aspects: dict[str, Aspect] = {against: "answers", "Against the labels": "labels", "Values": "values"}
         tips = ("Where the answers differ", "Where the answers are wrong", "How far the values are apart")
-        self.chooser = Choices(dict(zip(self._aspects, tips, strict=True)))
+        self._aspects["Drift"] = "drift"
+        self.chooser = Choices(dict(zip(self._aspects, (*tips, "How the error goes along a sequence"), strict=True)))
         self._wanted: Aspect | None = None
         self.chooser.chosen.connect(self._choose)
         self.matrix, self.chart, self.samples = ConfusionMatrix(), chart, SampleList("Samples", pictures)
@@ -57,13 +59,13 @@ class DifferencesView(QWidget):
             self._differences, self._has_pictures = differences, has_pictures
             if is_new:
                 self._arrange()
-        self.chart.show_chart(differences.chart if self.aspect == "values" else None, engines=[engine])
+        self.chart.show_chart(differences.chart_of(self.aspect), engines=[engine])
 
     def _choose(self) -> None:
         assert self._differences is not None
         self._wanted = self.aspect
         self._arrange()
-        self.chart.show_chart(self._differences.chart if self.aspect == "values" else None, engines=self.chart.engines)
+        self.chart.show_chart(self._differences.chart_of(self.aspect), engines=self.chart.engines)
 
     def _arrange(self) -> None:
         differences = self._differences
