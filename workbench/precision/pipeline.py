@@ -131,11 +131,13 @@ def prepare_quantization(model: ir.Model, mix: Mix) -> QuantizationPlan:
     apply_trained_ranges(plan)
     # Smoothing works where floats enter and leave int8, which these three decide.
     exclude_side_pooling(plan)
-    exclude_slow_layers(plan)
+    if not mix.scheme.is_integer_only:
+        exclude_slow_layers(plan)
     # The noise that these passes predict is what training for int8 is for. The guard still measures the result.
     takes_noise = mix.plain or bool(plan.trained)
-    float_depthwise = [] if takes_noise else exclude_mobile_layers(plan)
-    smooth(plan)
+    float_depthwise = [] if takes_noise or mix.scheme.is_integer_only else exclude_mobile_layers(plan)
+    if not mix.scheme.quantizes_ports:
+        smooth(plan)
     # Only what smoothing could not mend is excluded for its noise.
     if not takes_noise:
         exclude_noisy_layers(plan, float_depthwise)

@@ -32,6 +32,10 @@ class QuantizationScheme(Record):
     rest: Literal["fp32", "fp16"] = "fp32"
     # Kernels that multiply uint8 by int8 on AVX2 add pairs of products in 16 bits, which can saturate.
     sums_pairs_in_16_bits: bool = False
+    # A microcontroller's: all between two int8 layers runs on bytes too, and no layer stays in float for speed's sake.
+    is_integer_only: bool = False
+    # With that, whether the network's inputs and outputs are quantized too.
+    quantizes_ports: bool = False
 
 
 class Kept(Record):

@@ -33,6 +33,8 @@ class Placement:
     nodes: set[ir.Node] = field(default_factory=set)
     # The convolutions that stay in float because their results are the network's.
     heads: list[ir.Node] = field(default_factory=list)
+    # The network's inputs and outputs that are quantized for all that reads them.
+    ports: set[ir.Value] = field(default_factory=set)
 
 
 def place_qdq(

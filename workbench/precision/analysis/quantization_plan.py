@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 import onnx_ir as ir
 
-from workbench.network.graph import name_of
+from workbench.network.graph import name_of, state_of
 from workbench.network.tensors import Array
+from workbench.precision.analysis.integer_placement import place_integer_qdq
 from workbench.precision.analysis.placement import Placement, place_qdq
-from workbench.precision.patterns import WEIGHTED, Axis
+from workbench.precision.patterns import WEIGHTED, Axis, head_tensors
 from workbench.precision.quantization_parameters import QuantizationParameters
 from workbench.precision.settings import Calibration, ChannelRanges, QuantizationScheme
 from workbench.precision.trained_ranges import Site, Steps, trained_steps
@@ -52,8 +53,12 @@ class QuantizationPlan:
         return self.model.graph
 
     def load(self, calibration: Calibration) -> None:
+        # A largest score that is cut short would tie with the next.
+        whole = {value.name for value in head_tensors(self.graph)} if self.scheme.quantizes_ports else set()
         for found in calibration.ranges:
             self.set_limits(found.tensor, *found.limits[calibration.method])
+            if found.tensor in whole:
+                self.set_limits(found.tensor, *found.limits["minmax"])
         self.channels = {found.tensor: found.channels for found in calibration.ranges if found.channels}
         self.trained = trained_steps(self.model, calibration) if self.scheme.activations == "uint8" else {}
 
@@ -73,6 +78,11 @@ class QuantizationPlan:
             self.excluded.setdefault(node, reason)
 
     def placement(self) -> Placement:
+        if self.scheme.is_integer_only:
+            ports = (*self.graph.inputs, *self.graph.outputs) if self.scheme.quantizes_ports else ()
+            tied = state.names if (state := state_of(self.model)) else set()
+            chosen = [x for x in ports if x.name in self.parameters and x.name not in tied]
+            return place_integer_qdq(self.graph, self.parameters, chosen, self._allows)
         return place_qdq(self.graph, self.parameters, self.scheme, self._allows)
 
     def _allows(self, node: ir.Node) -> bool:

@@ -26,7 +26,7 @@ def insert_qdq(plan: QuantizationPlan, placement: Placement) -> None:
     for weights in placement.layers.values():
         _replace_weights(editor, weights, plan.parameters[placement.tensors[weights.source]], plan)
     for value, range_name in placement.tensors.items():
-        _insert_pair(editor, value, plan.parameters[range_name], placement.nodes)
+        _insert_pair(editor, value, plan.parameters[range_name], placement.nodes, is_port=value in placement.ports)
     RemoveUnusedNodesPass()(plan.model)
 
 
@@ -57,10 +57,14 @@ def _dequantized(editor: GraphEditor, layer: ir.Node, part: str, values: Array, 
     return node.outputs[0]
 
 
-def _insert_pair(editor: GraphEditor, value: ir.Value, own: QuantizationParameters, in_int8: set[ir.Node]) -> None:
+def _insert_pair(
+    editor: GraphEditor, value: ir.Value, own: QuantizationParameters, in_int8: set[ir.Node], *, is_port: bool
+) -> None:
     """A layer that ran in int8 has only its quantized result to give. Other tensors stay exact for float readers."""
     name, producer = name_of(value), value.producer()
-    uses = [use for use in value.uses() if use.node in in_int8 or producer in in_int8]
+    uses = [use for use in value.uses() if use.node in in_int8 or producer in in_int8 or is_port]
+    if producer is None and not uses:
+        return
     layers = source_layers(producer or uses[0].node)
     scale = editor.weight(f"{name}.scale", np.asarray(own.scale))
     zero = editor.weight(f"{name}.zero_point", np.asarray(own.zero_point, own.dtype))
@@ -72,3 +76,9 @@ def _insert_pair(editor: GraphEditor, value: ir.Value, own: QuantizationParamete
         editor.graph.insert_before(editor.graph[0], [q, dq])
     else:
         producer.append([q, dq])
+        if is_port:
+            outputs = editor.graph.outputs
+            for number in [number for number, output in enumerate(outputs) if output is value]:
+                outputs[number] = dq.outputs[0]
+            value.name = editor.tensor_name(f"{name}.unrounded")
+            dq.outputs[0].name = name

@@ -98,6 +98,7 @@ def write_checks(graph: ir.Graph, checks: NanChecks) -> list[ir.Node]:
 def _find_probes(graph: ir.Graph, placement: Placement) -> dict[ir.Value, Probes]:
     """For each output, the tensors whose NaN it gets in float and would not get once `placement` is written."""
     held: dict[ir.Value, Probes] = {value: {value: _Infinity.ONE_SIGN} for value in graph.inputs if _is_float(value)}
+    held = {value: probes for value, probes in held.items() if value not in placement.ports}  # int8 has no NaN.
     lost: dict[ir.Value, Probes] = {}
     tests: set[ir.Value] = set()
     for node in graph:
