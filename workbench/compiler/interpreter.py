@@ -7,6 +7,7 @@ as plan_memory lays it out, and every byte that holds no value is 0xFF, so an ov
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ import numpy as np
 from workbench.compiler.definitions import DEFINITIONS
 from workbench.compiler.ir.activations import Activation
 from workbench.compiler.ir.control_flow import If, While
-from workbench.compiler.ir.dimensions import Symbol
-from workbench.compiler.ir.evaluate import evaluate, places_of
+from workbench.compiler.ir.dimensions import shape_at
+from workbench.compiler.ir.evaluate import at_sizes, evaluate, places_of
 from workbench.compiler.ir.expressions import INT64, Buffer, Expression, Load, kind_for
 from workbench.compiler.ir.index import Shape
 from workbench.compiler.ir.operations import (
@@ -33,6 +34,7 @@ from workbench.compiler.ir.operations import (
 from workbench.compiler.ir.program import Loop, Operation, Port, Program
 from workbench.compiler.ir.squeeze_excite import SqueezeExcite
 from workbench.compiler.ir.tensor import Tensor, view_of
+from workbench.compiler.ir.window import Window
 from workbench.compiler.passes.plan_memory import plan_arena
 from workbench.network.tensors import Array
 
@@ -42,25 +44,24 @@ _REDUCTIONS: dict[str, Callable[..., Any]] = {"add": np.sum, "mul": np.prod, "ma
 
 
 def interpret(program: Program, inputs: Mapping[str, Array], meaning: Meaning | None = None) -> dict[str, Array]:
-    results = _Interpreter(program, meaning).run([inputs[port.name] for port in program.inputs])
+    arrays = [inputs[port.name] for port in program.inputs]
+    sizes = program.sizes.of([array.shape for array in arrays]) if program.sizes else {}
+    if sizes is None:
+        raise ValueError("The shapes of the inputs are outside the program's ranges.")
+    results = _Interpreter(program, meaning, sizes).run(arrays)
     return {port.name: result for port, result in zip(program.outputs, results, strict=True)}
 
 
 class _Interpreter:
-    def __init__(self, program: Program, meaning: Meaning | None) -> None:
+    def __init__(self, program: Program, meaning: Meaning | None, sizes: dict[int, int]) -> None:
         self._program, self._meaning, self._placement = program, meaning, plan_arena(program, alignment=16)
         self._arena = np.full(self._placement.size_bytes, 0xFF, np.uint8)
-        self._sizes: dict[int, int] = {}
+        self._sizes = sizes
         # What passes between the operations that make up one call of a target.
         self._registers: dict[Buffer, Array] = {}
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         for port, array in zip(self._program.inputs, inputs, strict=True):
-            for symbol, size in zip(port.shape, np.shape(array), strict=False):
-                if not isinstance(symbol, Symbol):
-                    continue
-                if not symbol.lowest <= size <= symbol or self._sizes.setdefault(symbol, size) != size:
-                    raise ValueError(f"The input '{port.name}' has {size} for the dimension {symbol}.")
             self._write(view_of(port.buffer, port.shape), np.reshape(array, self._actual(port.shape)))
         with np.errstate(all="ignore"):
             for operation in self._program.operations:
@@ -105,9 +106,10 @@ class _Interpreter:
         return self._arena[self._placement.offsets[buffer] :][: buffer.size_bytes].view(buffer.dtype)
 
     def _actual(self, shape: Shape) -> Shape:
-        return tuple(self._sizes[size] if isinstance(size, Symbol) else size for size in shape)
+        return shape_at(shape, self._sizes)
 
     def _value(self, expression: Expression, shape: Shape, total: Array | None = None) -> Array:
+        expression = at_sizes(expression, self._sizes) if self._sizes else expression
         return evaluate(expression, self._actual(shape), self._memory, total)
 
     def _read(self, x: Tensor) -> Array:
@@ -115,14 +117,15 @@ class _Interpreter:
         return array if kind_for(x.dtype) == INT64 else array.astype(np.float64)
 
     def _write(self, view: Tensor, array: Array) -> None:
-        assert isinstance(view.element, Load)
-        self._memory(view.buffer)[places_of(view.element.index, self._actual(view.shape))] = array
+        element = at_sizes(view.element, self._sizes)
+        assert isinstance(element, Load)
+        self._memory(view.buffer)[places_of(element.index, self._actual(view.shape))] = array
 
     def _loop(self, loop: Loop) -> Array:
         total = None
         if reduction := loop.reduction:
             terms = self._value(reduction.term, loop.shape + reduction.extents)
-            total = _REDUCTIONS[reduction.reducer](terms.reshape(*self._actual(loop.shape), -1), axis=-1)
+            total = _REDUCTIONS[reduction.reducer](terms, axis=tuple(range(len(loop.shape), terms.ndim)))
         return self._value(loop.element, loop.shape, total)
 
     def _computed(self, operation: TensorOperation) -> Sequence[Array]:
@@ -132,6 +135,9 @@ class _Interpreter:
                 return [self._value(parameters.dequantized(x.element), x.shape)]
             return [self._value(parameters.quantized(x.element, operation.output.dtype), x.shape)]
         operands = {name: self._read(x) for name, x in operation.operands.items()}
+        if isinstance(operation, Conv):
+            sizes = {name: self._actual(each) for name, each in vars(operation.window).items()}
+            operation = replace(operation, window=Window(**sizes))
         if isinstance(operation, Contraction):
             return [self._value(operation.element, operation.output.shape, _sums(operation, operands))]
         if isinstance(operation, If | While):
@@ -141,12 +147,14 @@ class _Interpreter:
 
     def _branched(self, operation: If | While, condition: bool, values: list[Array]) -> list[Array]:
         if isinstance(operation, If):
-            return _Interpreter(operation.then if condition else operation.otherwise, self._meaning).run(values)
+            chosen = operation.then if condition else operation.otherwise
+            return _Interpreter(chosen, self._meaning, self._sizes).run(values)
         count, shared = operation.carried, operation.carried + operation.scanned
-        carried, stacks = values[:count], [np.full(x.shape, -1).astype(x.dtype) for x in operation.outputs[count:]]
-        for turn in range(operation.limit if condition else 0):
+        stacks = [np.full(self._actual(x.shape), -1).astype(x.dtype) for x in operation.outputs[count:]]
+        carried = values[:count]
+        for turn in range(self._actual((operation.limit,))[0] if condition else 0):
             given = [*carried, *(rows[turn] for rows in values[count:shared]), *values[shared:]]
-            goes_on, *results = _Interpreter(operation.body, self._meaning).run(given)
+            goes_on, *results = _Interpreter(operation.body, self._meaning, self._sizes).run(given)
             carried = results[:count]
             for stack, row in zip(stacks, results[count:], strict=True):
                 stack[turn] = row

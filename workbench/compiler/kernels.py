@@ -1,6 +1,7 @@
 """All that a target tells the compiler: a table of its kernels."""
 
 from collections.abc import Callable, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -8,6 +9,7 @@ from workbench.compiler.ir.builder import Scope
 from workbench.compiler.ir.expressions import DType
 from workbench.compiler.ir.operations import Feature, TensorOperation
 from workbench.compiler.ir.tensor import Tensor
+from workbench.network.shapes.extents import OpenSize
 
 _Operation = TypeVar("_Operation", bound=TensorOperation)
 
@@ -41,7 +43,11 @@ class KernelTable:
     def kernel_for(self, operation: TensorOperation) -> Kernel[Any] | None:
         kernels = [kernel for kernel in self.kernels if isinstance(operation, kernel.operation)]
         features = operation.features if kernels else set()
-        return next((each for each in kernels if features <= each.features and each.accepts(operation)), None)
+        for kernel in (each for each in kernels if features <= each.features):
+            with suppress(OpenSize):  # It needs a fixed size where this operation has a range.
+                if kernel.accepts(operation):
+                    return kernel
+        return None
 
     def has(self, kind: type[TensorOperation]) -> bool:
         """Whether any kernel is for this kind of operation."""
