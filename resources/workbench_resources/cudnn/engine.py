@@ -57,6 +57,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "device_name": (c_char_p, c_void_p),
     "last_error": (c_char_p,),
 }
+_OF_STATE: dict[str, tuple[Any, ...]] = {"clear_state": (c_int, c_void_p), "clear_stream": (c_int, c_void_p, c_int)}
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,7 @@ class Description:
     cuda_major: int
     autotune: bool
     batches: tuple[Batch, ...]  # An engine starts at the first.
+    state: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -213,13 +215,14 @@ class Engine:
             raise RuntimeError("This engine runs on Linux only.")
         self._folder = folder
         self.description = read_description(folder)
-        self.batch = self.description.batches[0]
+        self.batch, self.state = self.description.batches[0], self.description.state
         file = f"lib{self.description.name}.so"
         # A library that CMake has built here suits this machine better than the bundled one.
         rebuilt = folder / "build" / file
         library = _load(rebuilt if rebuilt.is_file() else folder / file, self.description.cuda_major)
-        self._functions = {name: library[f"{self.description.name}_{name}"] for name in _SIGNATURES}
-        for name, (result, *parameters) in _SIGNATURES.items():
+        signatures = _SIGNATURES | (_OF_STATE if self.state else {})
+        self._functions = {name: library[f"{self.description.name}_{name}"] for name in signatures}
+        for name, (result, *parameters) in signatures.items():
             self._functions[name].restype, self._functions[name].argtypes = result, parameters
         options = _Options(
             os.fsencode(folder / WEIGHTS_FILE),
@@ -254,6 +257,15 @@ class Engine:
         outputs = [np.empty((count, *port.shape), port.dtype) for port in self.batch.outputs]
         self._check(self._functions["run_batches"](self._handle, count, _addresses(given), _addresses(outputs)))
         return {port.name: array for port, array in zip(self.batch.outputs, outputs, strict=True)}
+
+    @_in_turn
+    def reset(self, stream: int | None = None) -> None:
+        """Start a new sequence, in every row of the batch or in one."""
+        from ..state import checked_stream  # Only for: state
+
+        row = checked_stream(self.state, stream)
+        call = self._functions["clear_state" if row is None else "clear_stream"]
+        self._check(call(self._handle) if row is None else call(self._handle, row))
 
     @_in_turn
     def launch(self, stream: int = 0) -> None:

@@ -11,7 +11,7 @@ from workbench.compiler.ir.program import Program
 from workbench.compiler.pipeline import Dump, dump_to
 from workbench.jobs.reporter import Reporter
 from workbench.network.findings import Finding
-from workbench.network.graph import signature_of
+from workbench.network.graph import signature_of, state_of
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.passes.fold_constants import fold_constants
 from workbench.network.shapes.inference import fix_batch
@@ -66,6 +66,8 @@ class CudnnBackend(Backend):
         options, tools, driver = spec.options_as(CudnnOptions), find_toolchain(), ask_driver()
         device = chosen_device(spec.local_device, driver.devices)
         capability = _capability(spec, device, tools)
+        if state_of(model) and set(options.batch_sizes) - {spec.batch}:
+            raise InputError("An engine with state has one number of streams.", "Leave batch_sizes out.")
         reporter.progress("Generating CUDA")
         programs = {spec.batch: _program(model, dump_to(reporter))}
         programs |= {size: _program(_at_batch(folder, size)) for size in options.batch_sizes if size not in programs}

@@ -1,10 +1,12 @@
 """What a `cudnn` bundle holds beside the engine: its loader, a CMake project and a self-test in C."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from workbench.compiler.report import REPORT_FILE
 from workbench.network.tensors import TensorInfo
+from workbench.targets.backend import copy_scripts
 from workbench.targets.cudnn.families import RUNTIME, runtime_sources
 from workbench.targets.cudnn.generate import RESOURCES, TEMPLATES
 from workbench.targets.cudnn.spec import parse_capability
@@ -21,8 +23,8 @@ def fill_bundle(folder: Path, bundle: Path, tolerance: float) -> BundleNeeds:
     for file in (*own, WEIGHTS_FILE, TUNING_FILE, DESCRIPTION_FILE, STEPS_FILE, REPORT_FILE):
         shutil.copyfile(folder / file, bundle / file)
     shutil.copytree(folder / RUNTIME.name, bundle / RUNTIME.name, copy_function=shutil.copyfile)
-    for file in ("engine.py", "find_cuda.cmake"):
-        shutil.copyfile(RESOURCES / file, bundle / file)
+    shutil.copyfile(RESOURCES / "find_cuda.cmake", bundle / "find_cuda.cmake")
+    copy_scripts([RESOURCES / "engine.py"], bundle)
     values = {
         "engine": engine,
         "name": name,
@@ -47,5 +49,5 @@ def fill_bundle(folder: Path, bundle: Path, tolerance: float) -> BundleNeeds:
         ),
         machine=MachineNeeds(system="Linux", gpu=True, cuda=cuda, compute_capability=engine.compute_capability),
         readme=TEMPLATES.text("README.md", **values),
-        library=write_library(bundle, session, tolerance),
+        library=write_library(bundle, replace(session, state=engine.state), tolerance),
     )

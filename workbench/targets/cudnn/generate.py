@@ -62,7 +62,9 @@ def generate(
     offsets = arena.offsets | weights.offsets
     operations = [operation for program in programs.values() for operation in program.operations]
     families, activations = families_for(operations, capability), Activations(operations)
+    kept = first.state and first.state.described(arena.offsets)
     values = {
+        "kept": kept,
         "name": name,
         "programs": programs,
         "steps": steps,
@@ -81,8 +83,9 @@ def generate(
     write_runtime(folder, families, activations.header())
     spans.write(text, folder / f"{name}.cu", [f"{RUNTIME.name}/{file}" for file in runtime_sources(folder)])
     batches = tuple(_described(size, program) for size, program in programs.items())
-    description = Description(name, "{}.{}".format(*capability), cuda_major, options.autotune, batches)
-    (folder / DESCRIPTION_FILE).write_text(json.dumps(asdict(description), indent=2) + "\n", encoding="utf-8")
+    description = Description(name, "{}.{}".format(*capability), cuda_major, options.autotune, batches, kept)
+    stored = {key: value for key, value in asdict(description).items() if value is not None}
+    (folder / DESCRIPTION_FILE).write_text(json.dumps(stored, indent=2) + "\n", encoding="utf-8")
     return Generated(description, steps, arena, weights)
 
 

@@ -52,7 +52,12 @@ def plan_launches(program: Program, has_clusters: bool) -> list[Launch | Operati
     limit = _CLUSTER_WORK if has_clusters else _BLOCK_WORK
     readers = program.count_readers()
     launches: list[Launch | Operation] = []
-    for small, group in groupby(program.operations, lambda each: isinstance(each, Loop) and each.work <= limit):
+
+    def kind_of(each: Operation) -> tuple[bool, bool]:
+        """State is renewed in a kernel of its own, since a chain's loops wait only for what they read."""
+        return isinstance(each, Loop) and each.work <= limit, each.writes in program.kept
+
+    for (small, _), group in groupby(program.operations, kind_of):
         parts = [map_threads(each) if isinstance(each, Loop) else each for each in group]
         if small:
             mappings = [part for part in parts if isinstance(part, ThreadMapping)]

@@ -28,6 +28,8 @@ Status run(Engine* engine, cudaStream_t stream) noexcept;
 Status finish(Engine* engine, cudaStream_t stream) noexcept;
 Status run_host(Engine* engine, const void* const* inputs, void* const* outputs) noexcept;
 Status run_batches(Engine* engine, size_t count, const void* const* inputs, void* const* outputs) noexcept;
+// Writes zeros into the arena, and waits for that. Each span is an offset and the bytes of one row of the batch.
+Status clear(Engine* engine, const List<Port>& spans, int first_row, int rows, int most_rows) noexcept;
 Status time(Engine* engine, int runs, float* milliseconds) noexcept;
 Status profile(Engine* engine, const char** text) noexcept;
 Status memory(const Engine* engine, size_t* weights, size_t* tensors, size_t* workspace) noexcept;

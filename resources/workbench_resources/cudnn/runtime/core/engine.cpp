@@ -91,6 +91,8 @@ struct Engine {
     tuning = tuning_text(choices, context);
     check(cudaMemsetAsync(arena.get(), 0, network.arena_size, stream), "clear the tensors");
     for (const Batch& each : network.batches) graphs.push_back(record(each.steps, choices, context));
+    // Recording has run the network once, which must not count as a step of its state.
+    check(cudaMemsetAsync(arena.get(), 0, network.arena_size, stream), "clear the tensors");
     check(cudaStreamSynchronize(stream), "run the network");
   }
 
@@ -228,6 +230,20 @@ Status run_batches(Engine* engine, size_t count, const void* const* inputs, void
       overlap = std::make_unique<Overlap>(batch, engine->graph(), engine->arena.get(), engine->context.stream());
     }
     engine->check_status(overlap->run(count, inputs, outputs));
+  });
+}
+
+Status clear(Engine* engine, const List<Port>& spans, int first_row, int rows, int most_rows) noexcept {
+  return guarded([&] {
+    require(engine, "The engine is null.");
+    require(first_row >= 0 && first_row <= most_rows - rows, "The engine cannot reset that stream alone.");
+    const DeviceScope scope(engine->device);
+    const cudaStream_t stream = engine->context.stream();
+    for (const Port& span : spans) {
+      check(cudaMemsetAsync(engine->arena.get() + span.offset + first_row * span.size, 0, rows * span.size, stream),
+            "clear the state");
+    }
+    check(cudaStreamSynchronize(stream), "clear the state");
   });
 }
 
