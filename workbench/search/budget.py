@@ -110,7 +110,9 @@ class BudgetSearch:
             precision=engine.precision,
             raised=engine.raised,
             tried=len(self._tried),
-            time_over_fp32=times[engine.folder] if chosen and chosen is not full else None,
+            time_over_fp32=times[engine.folder]
+            if chosen and chosen is not full and not self.target.is_emulated
+            else None,
             remark=self._why_fp32(fastest, times) if chosen is full and not needed else "",
         )
         return SearchResult(engine.outcome, engine.written, report, trial.accuracy, self._effects)
@@ -167,7 +169,7 @@ class BudgetSearch:
         return max(self._tried.values(), key=lambda engine: sensitivity(*(item.layer for item in engine.raised)))
 
     def _costs(self, low: _Engine, high: _Engine) -> MinCut | None:
-        if self.budget.lowest not in QUANTIZED or not low.written.int8_layers:
+        if self.budget.lowest not in QUANTIZED or not low.written.int8_layers or self.target.is_emulated:
             return None
         self.reporter.progress("Timing each layer in both precisions")
         model = simplified_fp32(self.network)
@@ -184,6 +186,8 @@ class BudgetSearch:
             if layers
             else ""
         )
+        if self.target.is_emulated:
+            return f"The best mix that meets it{kept} takes {times[fastest.folder]:.2f} times the instructions of fp32."
         return (
             f"The fastest mix with {fastest.precision} that meets it{kept} takes {times[fastest.folder]:.2f} times as "
             f"long as fp32. To measure why, build it in {fastest.precision} with no budget, and explain that engine."
@@ -237,7 +241,13 @@ class BudgetSearch:
         return [[min(same, key=lambda step: step.ms or 0) for same in steps] for steps in by_step]
 
     def _time(self, engines: list[_Engine]) -> dict[Path, float]:
-        """Each one's time over the first one's."""
+        """Each one's time over the first one's. On a microcontroller, that is of their instructions."""
+        if self.target.is_emulated:
+            with ExitStack() as stack:
+                counts = {
+                    x.folder: stack.enter_context(self._open(x)).usage(self._inputs).instructions for x in engines
+                }
+            return {folder: number / counts[engines[0].folder] for folder, number in counts.items()}
         with self.reporter.timing(), ExitStack() as stack:
             runners = [stack.enter_context(self._open(engine)) for engine in engines]
             contenders = [TimedEngine(runner, runner.taken(self._inputs), None) for runner in runners]

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from workbench.base import formatting
 from workbench.base.errors import InputError
+from workbench.cli.commands import usage
 from workbench.cli.commands.advise import show_advice
 from workbench.cli.commands.common import (
     Cluster,
@@ -24,14 +25,55 @@ from workbench.viewmodel import Engine, Latency, Memory, compare
 _MEMORY_HEADINGS = ("Weights", "Activations", "Workspace", "Predicted", "Measured", "Peak")
 
 
-@command("net.wbproj", "net.wbproj --engine c-fp32 --engine c-int8 --threads 1")
+@command("net.wbproj", "net.wbproj --engine c-fp32 --engine c-int8 --threads 1", "net.wbproj --max-flash 256KiB")
 def bench(
-    terminal: Terminal, project: ProjectPath, names: Engines = None, threads: Threads = None, cluster: Cluster = None
+    terminal: Terminal,
+    project: ProjectPath,
+    names: Engines = None,
+    threads: Threads = None,
+    max_instructions: usage.MaxInstructions = None,
+    max_flash: usage.MaxFlash = None,
+    max_ram: usage.MaxRam = None,
+    max_stack: usage.MaxStack = None,
+    cluster: Cluster = None,
 ) -> None:
-    """Time engines in turns, and measure their memory and their start."""
+    """Time engines in turns, and measure their memory and their start. For a microcontroller, count instructions."""
+    given = {"instructions": max_instructions, "flash": max_flash, "ram": max_ram, "stack": max_stack}
     with opened(project, cluster) as workspace:
+        if given := {name: limit for name, limit in given.items() if limit is not None}:
+            terminal.wait(workspace.set_limits(**given))
         engines = terminal.wait(workspace.bench(names or None, threads=threads))
-        advice = workspace.advice
+        assert workspace.project is not None
+        advice, limits = workspace.advice, workspace.project.recipe.limits
+    timed = [(each, each.latency, each.build) for each in engines if each.latency and each.build]
+    if timed:
+        _show_timed(terminal, [each for each, _, _ in timed])
+    if counted := [each for each in engines if each.usage]:
+        if timed:
+            terminal.say()
+        usage.show_usage(terminal, counted, limits)
+    elif given:
+        terminal.say("The limits are for microcontrollers, and none of these engines is for one.", "yellow")
+    if advice.subject is not None:
+        terminal.say()
+        show_advice(terminal, advice, project)
+    listed = [
+        engine_keys(each)
+        | latency_keys(latency)
+        | {
+            "slower": each.slower,
+            "overlapped_per_second": latency.overlapped_per_second(each.spec.batch),
+            "against_fastest": _against_fastest(each, engines),
+            "size_bytes": build.outcome.size_bytes,
+        }
+        | {"memory": _memory_keys(each.memory), "environment": each.environment}
+        for each, latency, build in timed
+    ]
+    listed += [usage.usage_keys(each, limits) for each in counted]
+    terminal.result({"engines": listed, "advice": advice} | ({"limits": limits} if counted else {}))
+
+
+def _show_timed(terminal: Terminal, engines: Sequence[Engine]) -> None:
     timed = [(each, each.latency, each.build) for each in engines if each.latency and each.build]
     show_latency(terminal, engines)
     terminal.say()
@@ -60,22 +102,6 @@ def bench(
         ],
         numbers_from=1,
     )
-    if advice.subject is not None:
-        terminal.say()
-        show_advice(terminal, advice, project)
-    listed = [
-        engine_keys(each)
-        | latency_keys(latency)
-        | {
-            "slower": each.slower,
-            "overlapped_per_second": latency.overlapped_per_second(each.spec.batch),
-            "against_fastest": _against_fastest(each, engines),
-            "size_bytes": build.outcome.size_bytes,
-        }
-        | {"memory": _memory_keys(each.memory), "environment": each.environment}
-        for each, latency, build in timed
-    ]
-    terminal.result({"engines": listed, "advice": advice})
 
 
 @command("net.wbproj --engine c-int8 --batch 1,8,32")
@@ -150,6 +176,9 @@ def profile(terminal: Terminal, project: ProjectPath, engine: OneEngine = None, 
     """Time each layer of an engine, and show what it computes in."""
     with opened(project, cluster) as workspace:
         found = terminal.wait(workspace.profile(chosen_engine(workspace, engine)))
+    if found.usage:
+        usage.show_steps(terminal, found)
+        return
     timed = found.profile
     assert timed is not None
     on_gpu = any(layer.tensor_cores is not None for layer in timed.layers)

@@ -2,7 +2,7 @@
 
 from workbench.jobs.scheduler import JobContext
 from workbench.project.results import GuardResult
-from workbench.targets.registry import target_named
+from workbench.targets.registry import target_named, target_of
 from workbench.workspace.operations import build, measure
 from workbench.workspace.operations.best import current_recommendation
 from workbench.workspace.operations.bulk import unable_to_run
@@ -46,13 +46,13 @@ def _engines(state: State) -> list[Engine]:
 
 def _measure_the_rest(state: State, job: JobContext, threads: int | None) -> None:
     built = [each for each in _engines(state) if each.state != "stale"]
-    is_complete = all(each.accuracy and each.latency and _has_threads(each, threads) for each in built)
+    is_complete = all(each.accuracy and each.has_cost and _has_threads(each, threads) for each in built)
     absent = {} if is_complete else unable_to_run(state, job, [state.recipe.engine(each.name) for each in built])
     job.warn(*(f"Left out: {error.problem}" for error in absent.values()))
     able = [each for each in built if each.name not in absent]
     if unvalidated := [each.name for each in able if each.accuracy is None or each.accuracy.is_emulated]:
         measure.validate(state, job, unvalidated)
-    if not all(each.latency and _has_threads(each, threads) for each in able):
+    if not all(each.has_cost and _has_threads(each, threads) for each in able):
         measure.bench(state, job, [each.name for each in able], threads)  # All of them, so that they take turns.
     for engine in _engines(state):
         if guard_can_help(state.project, engine) and sensitive_layers(state.project, engine) is None:
@@ -69,7 +69,7 @@ def _find_sensitive_layers(state: State, job: JobContext, engine: Engine) -> Non
     job.progress(f"Finding the layers that make {engine.name} poor")
     recipe, spec = state.recipe, engine.spec
     calibration = calibration_for(state, job, recipe) if recipe.calibration_key_for(spec) else None
-    guard = guard_of(state, job, recipe, spec, target_named(spec.target), calibration, force=False)
+    guard = guard_of(state, job, recipe, spec, target_of(spec), calibration, force=False)
     state.record(GuardResult(key=recipe.accuracy_key(spec), guard=guard))
 
 

@@ -14,6 +14,8 @@ from workbench.network.tensors import Arrays
 from workbench.project.recipe import Recipe
 from workbench.project.results import AccuracyResult, LatencyResult, ProfileResult, latest
 from workbench.targets.engine_spec import EngineSpec
+from workbench.targets.registry import target_of
+from workbench.workspace.operations import usage
 from workbench.workspace.operations.build import built_engine, stale_error
 from workbench.workspace.operations.data import current_recipe, recipe_for_measuring, require
 from workbench.workspace.operations.placement import device_label, place_to_run, why_it_cannot_run
@@ -101,13 +103,17 @@ def bench(state: State, job: JobContext, name: Names, threads: int | None) -> tu
         for warning, names in warned.items():
             job.warn(f"{', '.join(names)}: {warning}")
 
-    _on_each_machine(state, job, recipe, specs, time)
+    counted = [spec for spec in specs if target_of(spec).is_emulated]
+    _on_each_machine(state, job, recipe, counted, partial(usage.count, state, recipe))
+    _on_each_machine(state, job, recipe, [spec for spec in specs if spec not in counted], time)
     return tuple(state.engine(recipe, spec) for spec in specs)
 
 
 def profile(state: State, job: JobContext, name: str) -> Engine:
     recipe = recipe_for_measuring(state, job)
     spec = recipe.engine(name)
+    if target_of(spec).is_emulated:  # Its usage has each step's instructions.
+        return bench(state, job, name, None)[0]
     engine, place = built_engine(state, job, recipe, spec), place_to_run(state, job, recipe, spec)
     timed, ran_in, environment, busy = job.time_on([place], tasks.timing.profile, engine, recipe.data.measured_on)
     build = latest(state.project.results.builds, recipe.engine_key(spec))

@@ -9,6 +9,7 @@ from workbench.explain.results import Topic
 from workbench.measure.results import Accuracy, Environment, Latency, Memory, OutputError
 from workbench.precision.settings import notes_on
 from workbench.search.best import Recommendation
+from workbench.targets.usage import Usage
 from workbench.workspace.history import PastResult
 from workbench.workspace.report.timings import Timing
 from workbench.workspace.status import Engine
@@ -29,12 +30,21 @@ def sections_of(engine: Engine) -> dict[str, Facts]:
     latency, accuracy, sections = engine.latency, engine.accuracy, {}
     if latency:
         sections[f"Latency on {latency.device}"] = _latency_facts(latency, engine.spec.batch)
+    if engine.usage:
+        fits = [] if engine.fits is None else [("Fits the limits", "Yes" if engine.fits else "No")]
+        sections[f"A run on a {engine.usage.core}"] = [*usage_facts(engine.usage), *fits]
     if accuracy:
         sections |= accuracy_sections(accuracy)
     sections["A call from Python"] = _call_facts(latency) if latency else []
     sections["Start-up"] = _start_facts(engine)
     sections["Memory"] = memory_facts(engine.memory) if engine.memory else []
     return {heading: facts for heading, facts in sections.items() if facts}
+
+
+def usage_facts(usage: Usage) -> Facts:
+    sizes = {"Flash": usage.flash_bytes, "Weights in it": usage.weight_bytes, "RAM": usage.ram_bytes}
+    sizes |= {"Arena in it": usage.arena_bytes, "Stack": usage.stack_bytes}
+    return [("Instructions", f"{usage.instructions:,}"), *((name, f"{size:,} B") for name, size in sizes.items())]
 
 
 def sections_of_past(past: PastResult) -> dict[str, Facts]:

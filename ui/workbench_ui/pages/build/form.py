@@ -30,8 +30,10 @@ from workbench_ui.widgets.notice import Notice, NoticeLine
 _COLUMNS = 4
 _PLAIN = "A plain engine keeps no layer in float for accuracy’s sake, so it may be poor."
 _ON_THE_BOARD = "The exported bundle will build it, on the machine that it is taken to."
-_PORTABLE = "For a processor unlike this one, such as a board’s, set Instructions to portable under Advanced."
+_PORTABLE = "For a processor unlike this one, such as a board’s or a microcontroller, set Instructions under Advanced."
 _SOFTWARE = "This device is a software driver, which runs on the CPU. Its times say nothing of a GPU."
+_EMULATED = "It runs here under QEMU, which gives its real outputs and counts its instructions."
+_NO_BOARD = "A tool for microcontrollers is missing, so the engine will be generated and not run."
 _TIP = Qt.ItemDataRole.ToolTipRole
 
 
@@ -126,7 +128,8 @@ class BuildForm(Card):
     @property
     def _option_values(self) -> dict[str, object]:
         forced = {self.chosen.deferring_option: True} if must_defer(self._document, self.chosen) else {}
-        return self._options[self.chosen.name].changed_values() | forced
+        values = self._options[self.chosen.name].changed_values()
+        return {name: value for name, value in values.items() if self.chosen.applies(name, values)} | forced
 
     @property
     def _is_left_to_bundle(self) -> bool:
@@ -176,7 +179,9 @@ class BuildForm(Card):
     def _show_rare_fields(self, *, has_devices: bool) -> None:
         """Only those that can apply to this target and precision."""
         options = self._options[self.chosen.name]
-        titled = options.titled()
+        titled = {
+            name: each for name, each in options.titled().items() if self.chosen.applies(name, self._option_values)
+        }
         if must_defer(self._document, self.chosen):
             del titled[self.chosen.deferring_option]
         fields: list[QWidget] = [self.name, *[self.device] * has_devices, *(field for _, field in titled.values())]
@@ -206,6 +211,12 @@ class BuildForm(Card):
             self.notice.show_warning(warning)
         elif self._is_left_to_bundle:
             self.notice.show_note(_ON_THE_BOARD, found.missing if found and not found.can_build else "")
+        elif (
+            found
+            and (tools := found.microcontrollers)
+            and self.chosen.adapted(self.chosen, self._option_values).is_emulated
+        ):
+            self.notice.show_note(_NO_BOARD if tools.missing else _EMULATED, f"{tools.missing} {tools.fix}".strip())
         elif found and not found.devices:
             self.notice.show_note("Nothing here can run it, so the engine will be built and not run.", found.missing)
         elif found and any(x.is_software and x.id == self.device.currentData() for x in found.devices):
