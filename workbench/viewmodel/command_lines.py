@@ -145,6 +145,7 @@ COMMANDS: dict[str, Callable[..., Argv]] = {
     "remove_engine": lambda name: command("remove", engine=name),
     "validate": lambda engine=None: command("validate", engine=engine),
     "bench": lambda engine=None, threads=None: command("bench", engine=engine, threads=threads),
+    "set_limits": lambda **limits: command("bench", **{f"max_{key}": each or "none" for key, each in limits.items()}),
     "bench_batches": lambda engine, threads=None: command("batches", engine=engine, threads=threads),
     "find_crossover": lambda threads=None: command("crossover", threads=threads),
     "profile": lambda engine: command("profile", engine=engine),
