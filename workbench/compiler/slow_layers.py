@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from workbench.compiler.ir.control_flow import programs_in
 from workbench.compiler.ir.program import Loop, Program
 from workbench.network.findings import SlowLayer
+from workbench.network.shapes.extents import largest
 
 _LEAST_ITERATIONS, _LEAST_REUSE = 10**8, 32
 _ADVICE = {
@@ -26,7 +27,7 @@ def slow_layers(program: Program, operators: Mapping[str, str]) -> list[SlowLaye
     """`operators` has the ONNX operator of each layer."""
     work = Counter[tuple[str, ...]]()
     for loop in (each for part in programs_in(program) for each in part.operations if isinstance(each, Loop)):
-        if loop.layers and loop.work >= _LEAST_REUSE * max(buffer.count for buffer in (loop.writes, *loop.reads)):
+        if loop.layers and loop.work >= _LEAST_REUSE * max(largest(x.count) for x in (loop.writes, *loop.reads)):
             work[loop.layers] += loop.work
     found = Counter[str]()
     for layers, iterations in work.items():

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
-from workbench.base import limits
 from workbench.base.errors import InputError
+from workbench.base.limits import RANGE
 from workbench.base.records import Record
 from workbench.network.ranges import range_of
 
@@ -18,12 +19,32 @@ Arrays = dict[str, Array]
 Dimension = int | str | None
 
 
+class AxisLimits(NamedTuple):
+    """The smallest and the largest size that a network takes along an axis. A `high` of 0 is no limit.
+
+    Its layers may not fit together at every size between. They do at `first`, and at each `step` from there.
+    """
+
+    low: int
+    high: int
+    first: int
+    step: int
+
+    def __str__(self) -> str:
+        return f"{self.low} to {self.high}" if self.high else f"{self.low} or more"
+
+    def holds(self, size: int) -> bool:
+        return self.low <= size <= (self.high or size)
+
+
 class TensorInfo(Record):
     name: str
     dtype: str  # NumPy's name for it.
     shape: tuple[Dimension, ...] | None
     # For an input with ranges or open axes, shapes that the network takes: the usual one first. 0 stands for the batch.
-    trials: tuple[tuple[int, ...], ...] = ()
+    trials: tuple[tuple[int, ...], ...] = Field(default=(), exclude_if=lambda each: not each)
+    # With those, for each axis.
+    limits: tuple[AxisLimits, ...] = Field(default=(), exclude_if=lambda each: not each)
 
     @property
     def has_open_batch(self) -> bool:
@@ -36,6 +57,25 @@ class TensorInfo(Record):
         """Those, apart from the batch, whose size can change from run to run."""
         axes = (axis for axis, size in enumerate(self.shape or ()) if not isinstance(size, int))
         return tuple(axis for axis in axes if axis or not self.has_open_batch)
+
+    def limits_of(self, axis: int) -> AxisLimits:
+        size = (self.shape or ())[axis]
+        if isinstance(size, int):
+            return AxisLimits(size, size, size, 1)
+        if self.limits:
+            return self.limits[axis]
+        return AxisLimits(own.low, own.high, own.low, 1) if (own := range_of(size)) else AxisLimits(1, 0, 1, 1)
+
+    def for_batch(self, batch: int) -> "TensorInfo":
+        """As an engine for that batch size takes it: fixed, except along its varying axes."""
+        sized, usual = (
+            self.sized(batch),
+            self.trials[0] if self.trials else (not self.has_open_batch, *self.sized()[1:]),
+        )
+        shape = tuple(own if tried else size for own, size, tried in zip(self.shape or (), sized, usual, strict=False))
+        if all(isinstance(size, int) for size in shape):
+            return self.changed(shape=shape, trials=(), limits=())
+        return self.changed(shape=shape, trials=tuple(tuple(size or batch for size in each) for each in self.trials))
 
     def at_batch(self, batch: int) -> tuple[Dimension, ...]:
         """The shape with its batch set, unless that has a range. Other open dimensions stay open."""
@@ -51,7 +91,7 @@ class TensorInfo(Record):
 
         An open dimension that has no usual size is an error.
         """
-        if self.trials:
+        if self.trials and len(self.trials[0]) == len(self.shape or ()):
             sizes = zip(self.trials[0], self.shape or (), strict=True)
             return tuple(own if isinstance(own, int) else size or batch for size, own in sizes)
         shape = self.shape and tuple(own.high if (own := range_of(size)) else size for size in self.shape)
@@ -110,8 +150,19 @@ def checked_dimension(text: str) -> int | str:
         return text
     if own.high < max(own.low, 1):
         raise InputError(f"The range {text} holds no size.", "Write the smallest size first, such as 1:512.")
-    limits.RANGE.check(own.high, f"The range {text} ends at")
+    RANGE.check(own.high, f"The range {text} ends at")
     return own.high if own.low == own.high else str(own)
+
+
+def stretched(array: Array, shape: Sequence[int]) -> Array:
+    """Cut short, or repeated, along each axis."""
+    if array.ndim != len(shape) or not array.size:
+        return np.resize(array, shape)
+    return (
+        array[np.ix_(*(np.arange(size) % own for size, own in zip(shape, array.shape, strict=True)))]
+        if shape
+        else array
+    )
 
 
 def random_inputs(inputs: Iterable[TensorInfo], batch: int, seed: int = 0) -> Arrays:

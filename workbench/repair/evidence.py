@@ -16,10 +16,11 @@ from workbench.data.network_hints import declared_class_names
 from workbench.jobs.reporter import Reporter
 from workbench.network.graph import inputs_of, name_of, signature_of
 from workbench.network.isolate import isolate
+from workbench.network.ranges import range_of
 from workbench.network.reference.equivalence import work_of
 from workbench.network.reference.evaluator import CannotEvaluate
 from workbench.network.reference.interpreter import NoDefinition, NodeInterpreter
-from workbench.network.tensors import Array, Arrays, TensorInfo, random_inputs, shape_text
+from workbench.network.tensors import Array, Arrays, Dimension, TensorInfo, random_inputs, shape_text
 from workbench.repair.apply import apply_edit, tensor_named
 from workbench.repair.catalogue import REPLACEMENTS, layer_named
 from workbench.repair.comparison import compare, unverified
@@ -205,9 +206,14 @@ def _compare_at_new_shape(before: ir.Model, after: ir.Model, edit: SetShape) -> 
 
 def _tried(tensor: TensorInfo, was: TensorInfo, batch: int) -> TensorInfo:
     """A dimension that is now open is tried at its old size, except the batch, which is tried at twice that."""
-    sizes = zip(tensor.shape or (), was.sized(batch), strict=True)
-    shape = (new if isinstance(new, int) else old * (2 if axis == 0 else 1) for axis, (new, old) in enumerate(sizes))
-    return tensor.changed(shape=tuple(shape))
+
+    def size_of(axis: int, new: Dimension, old: int) -> int:
+        if own := range_of(new):  # It is tried at another size than the network had, to show that it takes one.
+            return next(size for size in (2 * old, old // 2, own.high, own.low) if size in own and size != old)
+        return new if isinstance(new, int) else old * (2 if axis == 0 else 1)
+
+    sizes = enumerate(zip(tensor.shape or (), was.sized(batch), strict=True))
+    return tensor.changed(shape=tuple(size_of(axis, new, old) for axis, (new, old) in sizes))
 
 
 class _Broken(WorkbenchError):

@@ -10,7 +10,7 @@ There is no padding for a result to depend on. Only the arena is laid out for th
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from workbench.network.shapes.extents import Extent, largest_shape, value_at
+from workbench.network.shapes.extents import largest_shape, value_at
 from workbench.network.shapes.size_space import SizeSpace
 
 Shape = tuple[int, ...]
@@ -42,6 +42,3 @@ class Sizes:
 def shape_at(shape: Shape, point: dict[int, int] | None) -> Shape:
     """For these sizes, or with none at its largest."""
     return largest_shape(shape) if point is None else tuple(int(value_at(size, point)) for size in shape)
-
-
-Symbol = Extent

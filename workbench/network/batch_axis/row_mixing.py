@@ -13,8 +13,21 @@ from workbench.network.batch_axis.propagation import RULES, keeps_rows_apart
 from workbench.network.graph import MIXES_ROWS, STATE, signature_of
 from workbench.network.operators import is_runtime_operator
 from workbench.network.opsets import schema_of
+from workbench.network.passes.mark_sizes import mark_sizes
+from workbench.network.ranges import range_of
 from workbench.network.reference.evaluator import CannotEvaluate, Reference
 from workbench.network.reference.synthetic_inputs import synthetic_inputs
+
+
+def mark_sizes_and_rows(model: ir.Model) -> None:
+    """A first axis with a range counts samples, as an open one does, unless its rows turn out to affect each other."""
+    mark_sizes(model)
+    mark_row_mixing(model)
+    signature = signature_of(model)
+    if not signature.is_batched and any(
+        range_of(size) for tensor in signature.inputs for size in (tensor.shape or ())[:1]
+    ):
+        mark_sizes(model, has_batch=False)
 
 
 def mark_row_mixing(model: ir.Model) -> None:

@@ -17,7 +17,9 @@ from workbench.network.ranges import SizeRange, range_of
 from workbench.network.reference.evaluator import Reference
 from workbench.network.reference.synthetic_inputs import synthetic_inputs
 from workbench.network.shapes.inference import is_anonymous
+from workbench.network.shapes.size_wording import limits_of
 from workbench.network.shapes.symbolic import SymbolicShapes, infer_extents
+from workbench.network.tensors import AxisLimits
 
 # What an open axis is taken to allow, and the sizes to try it at: for a picture's side first, and for any other.
 _OPEN_LOW, _OPEN_HIGH = 1, 3072
@@ -36,9 +38,22 @@ def mark_sizes(model: ir.Model, *, has_batch: bool = True) -> None:
     copy = model.clone()
     if copy.functions:
         InlinePass()(copy)
-    trials = _trials(copy, _axes_of(copy, has_batch))
-    for number, value in enumerate(model.graph.inputs):
-        note_trial_shapes(value, [shapes[number] for shapes in trials])
+    axes = _axes_of(copy, has_batch)
+    given = {value: [size or 1 for size in shape] for value, shape in axes.items()}
+    found = infer_extents(copy, given, allows_one_size=True)
+    trials = _trials(copy, axes, found)
+    for number, (value, shape) in enumerate(zip(model.graph.inputs, axes.values(), strict=True)):
+        note_trial_shapes(value, [shapes[number] for shapes in trials], [_limits(found, size) for size in shape])
+
+
+def _limits(found: SymbolicShapes, size: int | SizeRange) -> AxisLimits:
+    if isinstance(size, int):
+        return AxisLimits(size or 1, size, size or 1, 1)
+    limits = limits_of(found.space, found.space.ranges.index(size))
+    # An end that comes from the one assumed for open axes is no limit, and nor is one that others' sizes set.
+    is_alone = len(found.space.free) == len(found.space.ranges) and not found.space.joined_groups
+    is_unlimited = size.name.startswith(" ") and (limits.high + limits.step > _OPEN_HIGH or not is_alone)
+    return limits._replace(high=0) if is_unlimited else limits
 
 
 def _axes_of(model: ir.Model, has_batch: bool) -> _Axes:
@@ -62,10 +77,8 @@ def _ranges_in(axes: _Axes) -> list[SizeRange]:
     return list({size.name: size for shape in axes.values() for size in shape if isinstance(size, SizeRange)}.values())
 
 
-def _trials(model: ir.Model, axes: _Axes) -> list[_Shapes]:
+def _trials(model: ir.Model, axes: _Axes, found: SymbolicShapes) -> list[_Shapes]:
     """Each has the shape of every input."""
-    given = {value: [size or 1 for size in shape] for value, shape in axes.items()}
-    found = infer_extents(model, given, allows_one_size=True)
     is_certain = not found.refusals and all(_is_followed(node, found) for node in model.graph if node.inputs)
     numbers, reference = {each.name: number for number, each in enumerate(found.space.ranges)}, None
 

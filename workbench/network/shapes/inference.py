@@ -20,6 +20,7 @@ from workbench.network.graph import (
     is_pinned,
     name_of,
     note_open_axes,
+    note_trial_shapes,
     operand,
     pin_shape,
     shape_of,
@@ -166,6 +167,8 @@ def set_input_shape(model: ir.Model, name: str, shape: Sequence[int | str]) -> b
             "Give as many dimensions.",
         )
     shape = _with_named_ranges(model, inputs[name], shape)
+    for value in inputs.values():
+        note_trial_shapes(value, ())
     if own is None or all(old == new for old, new in zip(own, shape, strict=True) if isinstance(old, int)):
         _fix_open_sizes(model, {inputs[name]: shape})
         if any(map(range_of, (*shape, *(own or ())))):  # So that the tensors that have a range show it.

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from workbench.network.shapes.extents import largest, lowest
 from workbench.network.shapes.size_space import SizeSpace
+from workbench.network.tensors import AxisLimits
 
 _STEPS = (2, 4, 8, 16, 32, 64, 128, 256, 512)
 
@@ -17,12 +19,6 @@ def allowed_sizes(space: SizeSpace) -> list[str]:
     return phrases
 
 
-def is_narrowed(space: SizeSpace) -> bool:
-    """Whether the layers refuse some size that the ranges allow."""
-    counts = ((len(values), space.ranges[number]) for number, values in space.values.items())
-    return any(count != each.high - each.low + 1 for count, each in counts)
-
-
 def _values_of(space: SizeSpace, number: int) -> str:
     if number in space.derived:
         parts = [
@@ -30,12 +26,24 @@ def _values_of(space: SizeSpace, number: int) -> str:
             for term, factor in sorted(space.derived[number].items(), key=lambda each: (not each[0], each[0]))
         ]
         return " + ".join(parts).replace("+ -", "- ") + f", at most {space.ranges[number].high}" * (len(parts) > 1)
+    values, limits = space.values[number], limits_of(space, number)
+    if len(np.unique(np.diff(values))) <= 1:
+        return str(limits) + f" in steps of {limits.step}" * (limits.step > 1)
+    if limits.step in _STEPS:
+        return f"{limits} where the layers fit together, as they do at every multiple of {limits.step}"
+    return f"{limits} where the layers fit together, as they do at {', '.join(map(str, values[:3]))}"
+
+
+def limits_of(space: SizeSpace, number: int) -> AxisLimits:
+    if number in space.derived:
+        low, high = lowest(space.sizes[number]), largest(space.sizes[number])
+        return AxisLimits(low, high, low, 1)
     values = space.values[number]
-    span, steps = f"{values[0]} to {values[-1]}", np.unique(np.diff(values))
+    low, high, steps = int(values[0]), int(values[-1]), np.unique(np.diff(values))
     if len(steps) <= 1:
-        return span + (f" in steps of {steps[0]}" if len(steps) and steps[0] > 1 else "")
+        return AxisLimits(low, high, low, int(steps.max(initial=1)))
     for step in _STEPS:
-        multiples = np.arange(-(-values[0] // step) * step, values[-1] + 1, step)
+        multiples = np.arange(-(-low // step) * step, high + 1, step)
         if len(multiples) > 1 and np.isin(multiples, values).all():
-            return f"{span} where the layers fit together, as they do at every multiple of {step}"
-    return f"{span} where the layers fit together, as they do at {', '.join(map(str, values[:3]))}"
+            return AxisLimits(low, high, int(multiples[0]), step)
+    return AxisLimits(low, high, low, high - low)

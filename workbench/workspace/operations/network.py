@@ -17,7 +17,7 @@ from workbench.network.builtin import BUILTINS, builtin_at, is_builtin
 from workbench.network.importers.table import check_has_parts, importer_for
 from workbench.network.source import Attachment, Source
 from workbench.network.summary import NetworkSummary
-from workbench.network.tensors import shape_text
+from workbench.network.tensors import checked_dimension, shape_text
 from workbench.project.recipe import Data, Recipe, WorkingNetwork
 from workbench.project.results import EvidenceResult, Results, latest
 from workbench.project.runs import data_at_stage
@@ -92,7 +92,9 @@ def shape_edits(shapes: Shapes) -> list[Edit]:
     new: list[Edit] = []
     for name, shape in shapes.items():
         try:
-            new.append(SetShape(input=name, shape=tuple(shape)))
+            new.append(
+                SetShape(input=name, shape=tuple(checked_dimension(n) if isinstance(n, str) else n for n in shape))
+            )
         except ValidationError as error:
             raise InputError(f"{shape_text(shape)} is not a shape.", "Each size must be 1 or more.") from error
     return new
