@@ -16,7 +16,7 @@ from workbench.data.images import ImageInput
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.samples import BadSample, Samples
 from workbench.data.sequences import as_steps
-from workbench.network.signature import Signature, as_type_of
+from workbench.network.signature import OUT_OF_RANGE, Signature, as_type_of
 from workbench.network.tensors import Array, Arrays, TensorInfo, shape_text
 from workbench_resources.bundle.pictures import image_of
 
@@ -50,6 +50,8 @@ class ArraySamples(Samples):
             self._arrays = {names[0]: self._pictures}
         else:
             self._arrays = {tensor.name: self._rows(tensor, stored[tensor.name]) for tensor in signature.inputs}
+            if fault := signature.why_out_of_range({name: array.shape[1:] for name, array in self._arrays.items()}):
+                raise InputError(f"Each sample in {path} {fault}.", OUT_OF_RANGE)
         counts = {len(array) for array in self._arrays.values()} | (set() if labels is None else {labels.size})
         if len(counts) > 1:
             raise InputError(

@@ -45,6 +45,8 @@ class Samples(ABC):
     starts: Sequence[int] = ()
     # Whether each step comes with the state that the network has before it.
     has_state = False
+    # Whether they may differ in size.
+    have_own_sizes = False
 
     @abstractmethod
     def read(self, start: int, stop: int) -> Arrays:
@@ -103,9 +105,23 @@ class Samples(ABC):
         return None if self.labels is None else int(self.labels[index])
 
     def chunks(self, size: int) -> Iterator[tuple[int, Arrays]]:
-        """Runs of `size` samples, each with the index of its first."""
-        for start in range(0, self.count, size):
-            yield start, self.read(start, min(start + size, self.count))
+        """Runs of up to `size` samples of one shape, each with the index of its first."""
+        start = 0
+        while start < self.count:
+            yield start, (rows := self.alike(start, size))
+            start += min(map(len, rows.values()), default=size)
+
+    def alike(self, start: int, most: int) -> Arrays:
+        """Up to so many samples from `start` on, as far as they have one shape."""
+        stop = min(start + most, self.count)
+        if not self.have_own_sizes:
+            return self.read(start, stop)
+        rows = [self.read(start, start + 1)]
+        for row in (self.read(index, index + 1) for index in range(start + 1, stop)):
+            if any(array.shape != rows[0][name].shape for name, array in row.items()):
+                break
+            rows.append(row)
+        return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
 
 
 class RandomSamples(Samples):
@@ -115,11 +131,13 @@ class RandomSamples(Samples):
         signature = signature.for_steps
         self.count, self._signature = count, signature
         self.set_sequences(signature, range(0, count, MADE_UP_STEPS))
-        self._tensors = [tensor.changed(shape=signature.sample_shape(tensor)) for tensor in signature.inputs]
+        trials = list(map(signature.at_trial, range(1 if signature.state else signature.trial_count)))
+        self._trials = [[x.changed(shape=each.sample_shape(x), trials=()) for x in each.inputs] for each in trials]
+        self.have_own_sizes = len(trials) > 1
 
     def read(self, start: int, stop: int) -> Arrays:
-        rows = [random_inputs(self._tensors, 1, seed=index) for index in range(start, stop)]
-        stacked = {tensor.name: np.stack([row[tensor.name] for row in rows]) for tensor in self._tensors}
+        rows = [random_inputs(self._trials[index % len(self._trials)], 1, seed=index) for index in range(start, stop)]
+        stacked = {tensor.name: np.stack([row[tensor.name] for row in rows]) for tensor in self._trials[0]}
         return self._signature.with_settings(stacked)
 
 
@@ -131,6 +149,7 @@ class SomeSamples(Samples):
         self.count, self.notes, self.headings = len(indices), whole.notes, whole.headings
         self.label_words, self.labels_are_names = whole.label_words, whole.labels_are_names
         self.has_pictures, self.has_state = whole.has_pictures, whole.has_state
+        self.have_own_sizes = whole.have_own_sizes
         if whole.starts:  # A gap ends a sequence.
             pairs = enumerate(pairwise((-2, *indices)))
             self.starts = [at for at, (before, index) in pairs if index != before + 1 or not whole.step_of(index)]

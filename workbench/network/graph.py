@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from workbench.network.signature import Signature
 from workbench.network.state import State
-from workbench.network.tensors import Array, Dimension, TensorInfo
+from workbench.network.tensors import Array, AxisLimits, Dimension, TensorInfo
 from workbench.network.traversal import reachable
 
 # Of the local functions that replacements add.
@@ -22,6 +22,7 @@ INITIAL_STATE = "workbench.initial_state"
 _PINNED = "workbench.shape"
 _ONCE_OPEN = "workbench.once_open"
 _TRIALS = "workbench.trial_shapes"
+_LIMITS = "workbench.size_limits"
 SOURCES = "workbench.sources"
 _NOTES = "workbench.notes"
 
@@ -47,6 +48,7 @@ def check_metadata(item: ir.Node | ir.Value) -> None:
         (_PINNED, (int, str)),
         (_ONCE_OPEN, (int,)),
         (_TRIALS, (int,)),
+        (_LIMITS, (int,)),
         (INITIAL_STATE, (float,)),
     ):
         if key in item.metadata_props:
@@ -168,18 +170,22 @@ def note_open_axes(value: ir.Value) -> None:
         value.metadata_props[_ONCE_OPEN] = json.dumps(axes)
 
 
-def note_trial_shapes(value: ir.Value, shapes: Sequence[Sequence[int]]) -> None:
-    """The `trials` of an input's TensorInfo."""
-    value.metadata_props.pop(_TRIALS, None)
-    if shapes:
-        value.metadata_props[_TRIALS] = json.dumps([size for shape in shapes for size in shape])
+def note_trial_shapes(value: ir.Value, shapes: Sequence[Sequence[int]], limits: Sequence[AxisLimits] = ()) -> None:
+    """The `trials` and the `limits` of an input's TensorInfo."""
+    for key, rows in ((_TRIALS, shapes), (_LIMITS, limits)):
+        value.metadata_props.pop(key, None)
+        if shapes and rows:
+            value.metadata_props[key] = json.dumps([size for row in rows for size in row])
 
 
 def trial_shapes(value: ir.Value) -> tuple[tuple[int, ...], ...]:
-    sizes, shape = json.loads(value.metadata_props.get(_TRIALS, "[]")), shape_of(value)
-    if not shape or len(sizes) % len(shape) or all(isinstance(size, int) for size in shape):
-        return ()
-    return tuple(tuple(sizes[at : at + len(shape)]) for at in range(0, len(sizes), len(shape)))
+    shape = shape_of(value) or ()
+    return () if all(isinstance(size, int) for size in shape) else _noted_rows(value, _TRIALS, len(shape))
+
+
+def _noted_rows(value: ir.Value, key: str, length: int) -> tuple[tuple[int, ...], ...]:
+    sizes = json.loads(value.metadata_props.get(key, "[]"))
+    return () if len(sizes) % length else tuple(tuple(sizes[at : at + length]) for at in range(0, len(sizes), length))
 
 
 def is_pinned(value: ir.Value) -> bool:
@@ -193,10 +199,14 @@ def shape_of(value: ir.Value) -> tuple[Dimension, ...] | None:
 
 
 def tensor_info(value: ir.Value) -> TensorInfo:
-    shape, trials = shape_of(value), trial_shapes(value) if _TRIALS in value.metadata_props else ()
+    shape = shape_of(value)
     if not isinstance(value.type, ir.TensorType) or value.dtype in (None, ir.DataType.UNDEFINED):
         return TensorInfo(name=name_of(value), dtype="object", shape=shape)
-    return TensorInfo(name=name_of(value), dtype=_numpy_name(value.type.dtype), shape=shape, trials=trials)
+    tensor = TensorInfo(name=name_of(value), dtype=_numpy_name(value.type.dtype), shape=shape)
+    if _TRIALS not in value.metadata_props or not (trials := trial_shapes(value)):
+        return tensor
+    limits = tuple(AxisLimits(*row) for row in _noted_rows(value, _LIMITS, len(AxisLimits._fields)))
+    return tensor.changed(trials=trials, limits=limits if len(limits) == len(trials[0]) else ())
 
 
 @cache

@@ -1,18 +1,21 @@
 """What a network takes and gives, and how samples are cut into the batches that it runs on."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from workbench.base.errors import InputError
 from workbench.base.records import Record
+from workbench.network.ranges import range_of
 from workbench.network.state import State
 from workbench.network.tensors import Array, Arrays, TensorInfo, random_inputs, shape_text
 
 # By input, a value for each element of one sample. None where any will do.
 Settings = dict[str, tuple[float | None, ...]]
+
+OUT_OF_RANGE = "Give a size within the range, or change the range on the Network page or with `workbench shape`."
 
 
 class Signature(Record):
@@ -34,6 +37,8 @@ class Signature(Record):
             return False
         if any(len(tensor.shape or ()) == 1 and not tensor.has_open_batch for tensor in self.inputs):
             return False
+        if any(0 in tensor.varying_axes for tensor in self.inputs):
+            return False
         first = {None if tensor.has_open_batch else (tensor.shape or (0,))[0] for tensor in self.inputs}
         known = [tensor for tensor in self.outputs if tensor.shape is not None and not tensor.has_open_batch]
         return len(first) == 1 and all(tensor.shape and tensor.shape[0] in first for tensor in known)
@@ -53,13 +58,41 @@ class Signature(Record):
         if tensor.shape is None:
             return self.sample_shape(tensor)
         sizes = [size if isinstance(size, int) else None for size in tensor.shape]
-        return tuple(sizes[1:] if self.is_batched or not sizes else [sizes[0] or 1, *sizes[1:]])
+        first = None if 0 in tensor.varying_axes else 1
+        return tuple(sizes[1:] if self.is_batched or not sizes else [sizes[0] or first, *sizes[1:]])
+
+    @property
+    def trial_count(self) -> int:
+        """How many sizes it is tried at."""
+        return max((len(tensor.trials) for tensor in self.inputs if tensor.varying_axes), default=1) or 1
+
+    @property
+    def has_varying_sizes(self) -> bool:
+        return any(tensor.varying_axes for tensor in self.inputs)
+
+    def at_trial(self, number: int) -> "Signature":
+        """With one of those sizes as the usual one."""
+        return self.changed(inputs=tuple(tensor.at_trial(number) for tensor in self.inputs))
+
+    def why_out_of_range(self, shapes: Mapping[str, Sequence[int]]) -> str:
+        """The end of a sentence about samples of these shapes. It is empty if their varying sizes are all in range."""
+        named: dict[object, tuple[str, int]] = {}
+        for tensor in self.inputs:
+            shape, skipped = shapes[tensor.name], int(self.is_batched)
+            for axis in (axis for axis in tensor.varying_axes if skipped <= axis < len(shape) + skipped):
+                size, limits, own = shape[axis - skipped], tensor.limits_of(axis), (tensor.shape or ())[axis]
+                if not limits.holds(size) and (size or range_of(own)):
+                    return f"has {size} along axis {axis} of '{tensor.name}', where the network takes {limits}"
+                other, known = named.setdefault(own, (tensor.name, size))
+                if known != size and range_of(own):
+                    return f"has {size} along axis {axis} of '{tensor.name}' and {known} in '{other}', which must agree"
+        return ""
 
     def at_batch(self, batch: int) -> "Signature":
         def sized(tensor: TensorInfo) -> TensorInfo:
             return tensor.changed(shape=(batch, *tensor.shape[1:])) if tensor.shape and self.is_batched else tensor
 
-        inputs = tuple(tensor.changed(shape=tensor.sized(batch)) for tensor in self.inputs)
+        inputs = tuple(tensor.for_batch(batch) for tensor in self.inputs)
         state = self.state and self.state.at_batch(batch, is_batched=self.is_batched)
         return self.changed(inputs=inputs, outputs=tuple(map(sized, self.outputs)), state=state)
 
@@ -136,13 +169,19 @@ class Signature(Record):
             shape, sized = arrays[tensor.name].shape, tensor.sized()
             # An open first axis that is no batch goes to the engine whole, at whatever length it has.
             free = int(self.is_batched or tensor.has_open_batch)
-            if len(shape) != len(sized) or shape[free:] != sized[free:] or 0 in shape[:free]:
-                expected: tuple[int | str, ...] = (*["samples" if self.is_batched else "any"] * free, *sized[free:])
+            wanted = [(tensor.shape or ())[n] if n in tensor.varying_axes else size for n, size in enumerate(sized)]
+            fits = all(
+                own == size or not isinstance(size, int) for own, size in list(zip(shape, wanted, strict=False))[free:]
+            )
+            if len(shape) != len(sized) or not fits or 0 in shape[:free]:
+                expected = (*["samples" if self.is_batched else "any"] * free, *wanted[free:])
                 raise InputError(
                     f"The input '{tensor.name}' has shape {shape_text(shape)}, but the network takes "
                     f"{shape_text(expected)}.",
                     "Reshape the array to match.",
                 )
+        if fault := self.why_out_of_range({name: array.shape[self.is_batched :] for name, array in arrays.items()}):
+            raise InputError(f"The input {fault}.", OUT_OF_RANGE)
         if self.is_batched and len({len(array) for array in arrays.values()}) > 1:
             raise InputError("The inputs hold different numbers of samples.", "Give each one a row per sample.")
         return arrays

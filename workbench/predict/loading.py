@@ -20,7 +20,7 @@ from workbench.data.preprocessing import Preprocessing
 from workbench.data.questions import Question
 from workbench.data.samples import Samples
 from workbench.data.table_samples import TableSamples
-from workbench.network.signature import Signature, as_type_of
+from workbench.network.signature import OUT_OF_RANGE, Signature, as_type_of
 from workbench.network.tensors import Array, Arrays, shape_text
 from workbench.predict.results import LoadedSample
 from workbench.predict.typed_values import Sizes, sizes_of
@@ -153,6 +153,8 @@ def load(
     image = ImageInput.of(signature, steps)
     if image is None or not samples.has_pictures:
         loaded = replace(loaded, rows=samples.read(index, index + 1), notes=() if is_surveyed else samples.notes)
+        if fault := signature.why_out_of_range({name: array.shape[1:] for name, array in loaded.rows.items()}):
+            raise InputError(f"The sample {fault}.", OUT_OF_RANGE)
         return _with_input_as_picture(loaded, image, to_show=to_show) if image else loaded
     image.check_preprocessing()
     with samples.stored_picture(index) as stored:

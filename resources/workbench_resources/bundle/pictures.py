@@ -42,6 +42,12 @@ class Placement:
         return np.asarray(np.pad(classes, 1, constant_values=-1)[rows[:, None], columns])
 
 
+def _nearest(size: int, low: int, high: int, first: int, step: int) -> int:
+    """The size that the network takes which is closest to a picture's own."""
+    steps = max(0, (max(size, low) - first + step // 2) // step)
+    return first + step * (min(steps, (high - first) // step) if high else steps)
+
+
 @dataclass(frozen=True)
 class PictureInput:
     """An input that takes pictures. `steps` is the `preprocessing` of a manifest."""
@@ -53,9 +59,13 @@ class PictureInput:
     # None where the network takes any size.
     height: int | None
     width: int | None
+    # For those two: the smallest size, the largest or 0, a size that fits the layers, and the step to the next.
+    limits: Sequence[Sequence[int]] = ()
 
     @classmethod
-    def of(cls, shape: Sequence[int | None], dtype: str, steps: Mapping[str, Any]) -> PictureInput | None:
+    def of(
+        cls, shape: Sequence[int | None], dtype: str, steps: Mapping[str, Any], limits: Sequence[Sequence[int]] = ()
+    ) -> PictureInput | None:
         """None if one sample of this shape is no grey or colour picture in the layout that `steps` allow."""
         sizes = list(shape[1:] if len(shape) == 4 and shape[0] == 1 else shape)
         if len(sizes) == 2 and None not in sizes and steps["layout"] != "auto":
@@ -63,15 +73,25 @@ class PictureInput:
         if len(sizes) != 3:
             return None
         for layout, channels, sides in (("chw", sizes[0], sizes[1:]), ("hwc", sizes[2], sizes[:2])):
+            own = tuple(limits[-2:] if layout == "chw" else limits[-3:-1])
             if steps["layout"] in ("auto", layout) and channels in (1, 3) and 1 not in sides:
-                return cls(steps, dtype, channels or 0, layout == "chw", *sides)
+                return cls(
+                    steps, dtype, channels or 0, layout == "chw", sides[0], sides[1], own if None in sides else ()
+                )
         return None
 
     def placement(self, image: Image.Image) -> Placement:
-        if self.width is None and self.height is None:
+        width, height = image.size
+        if self.width or self.height:
+            width = self.width or max(1, round(image.width * (self.height or 0) / image.height))
+            height = self.height or max(1, round(image.height * width / image.width))
+        if self.limits:
+            height, width = (
+                self.height or _nearest(height, *self.limits[0]),
+                self.width or _nearest(width, *self.limits[1]),
+            )
+        if self.width is None and self.height is None and (width, height) == image.size:
             return Placement(image.size, image.size, (0, 0), image.size)
-        width = self.width or max(1, round(image.width * (self.height or 0) / image.height))
-        height = self.height or max(1, round(image.height * width / image.width))
         zooms = width / image.width, height / image.height
         if self.steps["resize"] == "stretch":
             return Placement(image.size, (width, height), (0, 0), (width, height))

@@ -26,7 +26,10 @@ from workbench.viewmodel import (
 
 SourceName = Annotated[str, argument("SOURCE", f"An {NETWORK_FILES}, sample:NAME or pretrained:NAME.")]
 Part = Annotated[str | None, option("NAME", "Which network of a MAT-file, such as critic.", "--network")]
-Shape = Annotated[list[str] | None, option("NAME=1x3x224x224", "Fix an input's shape. Can be repeated.")]
+Shape = Annotated[
+    list[str] | None,
+    option("NAME=1x3x224x224", "Set an input's shape. A size can be a range, as in 1x1:512. Can be repeated."),
+]
 Trust = Annotated[bool, Option("--trust", help="Allow a PyTorch or Keras file, whose loading can run code.")]
 
 
@@ -123,13 +126,13 @@ def source(
     terminal.result({"edits": edits, "stale": stale})
 
 
-@command("net.wbproj image=1x3x224x224", "net.wbproj image=batch,3,224,224")
+@command("net.wbproj image=1x3x224x224", "net.wbproj image=batch,3,224,224", "net.wbproj ids=batch,1:512")
 def shape(
     terminal: Terminal,
     project: ProjectPath,
     shapes: Annotated[list[str], argument("NAME=1x3x224x224...", "An input and its shape.")],
 ) -> None:
-    """Fix or free the dimensions of inputs. A word in place of a size, as in batch,3,224,224, is open."""
+    """Fix or free the dimensions of inputs, or give them ranges. A word leaves a size open, and 1:512 is a range."""
     with opened(project) as workspace:
         summary = terminal.wait(workspace.set_shapes(parse_shapes(shapes)))
         show_edits(terminal, [item for item in workspace.edits if item.edit.kind == "shape"])

@@ -140,7 +140,7 @@ def read_samples(reporter: Reporter, signature: Signature, data: Data) -> Arrays
     try:
         samples = samples_for_measuring(data, signature)
         size = sum(array.nbytes for array in samples.read(0, 1).values())
-        return samples.read(0, min(samples.count, _SAMPLES_FOR_REWRITES, _BYTES_FOR_REWRITES // (size or 1) or 1))
+        return samples.alike(0, min(_SAMPLES_FOR_REWRITES, _BYTES_FOR_REWRITES // (size or 1) or 1))
     except InputError:
         return None
 
