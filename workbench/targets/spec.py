@@ -33,7 +33,7 @@ class Target:
     backend: str
     device_kind: DeviceKind = CPU_KIND
     scheme: QuantizationScheme | None = None
-    # Its engine is source code with every size fixed, and needs no runtime to call its steps.
+    # Its engine is source code, and needs no runtime to call its steps.
     generates_code: bool = False
     # The backend of Triton that can load its engine. The Python one takes any, through the bundle's own code.
     triton_backend: TritonBackend = "python"
@@ -47,6 +47,8 @@ class Target:
     deferring_option: str = ""
     # The file in an engine's folder that a bundle may build anew for its own GPU, which then has other timings.
     plan_file: str = ""
+    # Whether an input's size may be left open, may have a range, or must be fixed.
+    takes_sizes: Literal["open", "ranges", "fixed"] = "ranges"
     # The options by which one engine takes several batch sizes or shapes.
     range_options: tuple[str, ...] = ()
     # The inputs for which some options give a range of shapes. Their open axes stay open in the built network.

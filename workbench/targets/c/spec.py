@@ -85,7 +85,7 @@ def _adapted(target: Target, options: Mapping[str, object]) -> Target:
     if options.get("instructions") not in MICROCONTROLLERS:
         return target
     scheme = QuantizationScheme(gives_floats=True, is_integer_only=True, quantizes_ports=bool(options.get("int8_io")))
-    return replace(target, scheme=scheme, is_emulated=True)
+    return replace(target, scheme=scheme, is_emulated=True, takes_sizes="fixed")
 
 
 def _applies(option: str, options: Mapping[str, object]) -> bool:
