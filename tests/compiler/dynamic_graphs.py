@@ -198,6 +198,12 @@ COUNTS = {
             {"spare": [-9.0]},
             (),
         ),
+        "padded_list": (
+            f"""g (float[5] x, float[5,2] t) => (float[N,3] y, float[M,4] z) {{ {_MASKED}
+            rows = GatherND(t, at)  y = Pad(rows, around, ten)  z = Pad<mode="edge">(y, beside) }}""",
+            {"around": [1, 0, 2, 1], "beside": [0, 1, 0, 0]},
+            (),
+        ),
         "joined_lists": (
             f"""g (float[5] x, float[5,2] t) => (float[2,N] y, float[M] flat, int64[K] numbers) {{ {_MASKED}
             rows = GatherND(t, at)  small = Less(x, half)  others = Compress<axis=0>(t, small)

@@ -6,7 +6,11 @@ import numpy as np
 import pytest
 from flatbuffers import flexbuffers
 
+from tests.compiler.networks import assert_close, prepared
+from tests.compiler.test_dynamic_graphs import SEQUENTIAL
 from tests.network.importers.tflite.files import File, LiteRT, assert_like_litert, ints, random, schema
+from workbench.compiler.interpreter import interpret
+from workbench.compiler.pipeline import compile_network
 from workbench.network.graph import inputs_of
 from workbench.network.importers.tflite.reader import read_tflite
 from workbench.network.reference.evaluator import Reference
@@ -245,7 +249,10 @@ def test_an_ssd_ends_in_the_boxes_that_litert_finds(tmp_path, is_by_class, least
     file.op("TFLite_Detection_PostProcess", [offsets, scores, anchors], outputs, custom=flexbuffers.Dumps(options))
     litert = LiteRT(path := file.write(tmp_path))
     *expected, count = litert.run(inputs := litert.samples()).values()
-    *actual, found = Reference(read_tflite(path)).run(inputs).values()
+    *actual, found = (outputs := Reference(model := read_tflite(path)).run(inputs)).values()
+    compilation = compile_network(prepared(model, 1), SEQUENTIAL)
+    assert compilation.blockers() == []
+    assert_close(interpret(compilation.program, inputs), outputs, 1e-6)
     assert found == count and 0 < count[0] <= (8 if least < 0.5 else 7)
     for ours, theirs in zip(actual, expected, strict=True):  # LiteRT leaves the rest of a list as it finds it.
         np.testing.assert_allclose(ours[:, : int(count[0])], theirs[:, : int(count[0])], atol=1e-5)
