@@ -229,12 +229,12 @@ def test_a_reflecting_pad_with_a_value_is_upgraded(tmp_path):
     assert Reference(model).run({"x": np.float32([1, 2, 3])})["y"].tolist() == [2, 1, 2, 3]
 
 
-def zipped(folder, kind):
+def zipped(folder, kind, scalar="float"):
     """The scores of two classes, as an output of this kind."""
-    text = """g (float[N,2] x) => (float[N,2] y) {
-        p = Softmax(x) y = ai.onnx.ml.ZipMap<classlabels_strings=["off", "on"]>(p) }"""
+    text = f"""g ({scalar}[N,2] x) => ({scalar}[N,2] y) {{
+        p = Softmax(x) y = ai.onnx.ml.ZipMap<classlabels_strings=["off", "on"]>(p) }}"""
     proto = onnx.load(path := write_network(folder / "n.onnx", text, domains=["ai.onnx.ml"]))
-    scores = onnx.helper.make_map_type_proto(onnx.TensorProto.STRING, onnx.helper.make_tensor_type_proto(1, None))
+    scores = onnx.helper.make_map_type_proto(onnx.TensorProto.STRING, proto.graph.input[0].type)
     getattr(proto.graph, kind)[0].type.CopyFrom(onnx.helper.make_sequence_type_proto(scores))
     onnx.save(proto, path)
     return path
@@ -247,6 +247,11 @@ def test_a_zip_map_gives_its_scores_as_a_tensor(tmp_path, target):
     assert "the classes off, on" in notes_of(model)[0]
     with engine(model, target, tmp_path).open() as runner:
         np.testing.assert_allclose(runner.run({"x": np.log(np.float32([[1, 3]]))})["y"], [[0.25, 0.75]], 1e-6)
+
+
+def test_a_zip_map_of_doubles_gives_doubles(tmp_path):
+    found = Reference(read_onnx(zipped(tmp_path, "output", "double"))).run({"x": np.log([[1.0, 3.0]])})
+    np.testing.assert_allclose(found["y"], [[0.25, 0.75]], 1e-12)
 
 
 def test_a_dictionary_as_an_input_is_refused_in_words(tmp_path):

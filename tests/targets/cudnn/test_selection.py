@@ -58,8 +58,8 @@ class Detector(Case):
 
 
 def detector(boxes, most):
-    text = f"""g (float[2,{boxes},4] a, float[2,{boxes},3] b) => (float[2,{boxes},4] boxes, float[2,{boxes},3] scores) {{
-        boxes = Neg(a)  scores = Relu(b) }}"""
+    text = f"""g (float[2,{boxes},4] a, float[2,{boxes},3] b)
+        => (float[2,{boxes},4] boxes, float[2,{boxes},3] scores) {{ boxes = Neg(a)  scores = Relu(b) }}"""
     return Detector(text, given={"a": corners(2, boxes)}, most=most)
 
 

@@ -28,7 +28,8 @@ def replace_zip_maps(proto: onnx.ModelProto, path: Path) -> list[str]:
         proto.opset_import.append(onnx.helper.make_opsetid("", 13))
     for value in (*graph.input, *graph.value_info, *graph.output):
         if value.name in labels_of:
-            value.type.CopyFrom(onnx.helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, None))
+            declared = value.type.sequence_type.elem_type.map_type.value_type.tensor_type.elem_type
+            value.type.CopyFrom(onnx.helper.make_tensor_type_proto(declared or onnx.TensorProto.FLOAT, None))
         elif _holds_a_map(value.type):
             raise InputError(
                 f"In {path}, '{value.name}' is a dictionary, and an engine takes and gives only tensors.",

@@ -66,7 +66,7 @@ class NodeInterpreter:
         }
 
     def _kernel_for(self, node: ir.Node, operands: Arrays) -> _Kernel:
-        if not all(isinstance(array, np.ndarray) for array in operands.values()):
+        if not all(isinstance(array, np.ndarray | list) for array in operands.values()):
             raise NoDefinition(f"The layer '{node.name}' takes something other than tensors.")
         if (node.domain, node.op_type) == ("", "Gemm") and next(iter(operands.values())).ndim > 2:
             return _defined(node, FLATTENING_GEMM)
@@ -100,13 +100,11 @@ class NodeInterpreter:
         # Some of the runtime's own kernels check the shapes of their weights when they load.
         weights = (value for value in node.inputs if value is not None and value.const_value is not None)
         shapes = {name_of(value): operands[name_of(value)].shape for value in weights if node.domain}
+        values = {name_of(value): value for value in self._reads[node]}
         graph = helper.make_graph(
             [ir.serde.serialize_node(node)],
             "layer",
-            [
-                helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), shapes.get(name))
-                for name, array in operands.items()
-            ],
+            [_declared(value, operands[name], shapes.get(name)) for name, value in values.items()],
             [helper.make_empty_tensor_value_info(value.name) for value in node.outputs if value.name],
         )
         versions = dict(self._model.opset_imports)
@@ -116,6 +114,15 @@ class NodeInterpreter:
             versions[""] = needed[0]
         imports = [helper.make_opsetid(*item) for item in versions.items()]
         return helper.make_model(graph, opset_imports=imports, ir_version=self._model.ir_version)
+
+
+def _declared(value: ir.Value, operand: Any, shape: tuple[int, ...] | None) -> onnx.ValueInfoProto:
+    """A sequence is a list, which may be empty."""
+    helper = onnx.helper
+    if isinstance(operand, list):
+        dtype = helper.np_dtype_to_tensor_dtype(operand[0].dtype) if operand else value.dtype or ir.DataType.FLOAT
+        return helper.make_tensor_sequence_value_info(name_of(value), dtype, None)
+    return helper.make_tensor_value_info(name_of(value), helper.np_dtype_to_tensor_dtype(operand.dtype), shape)
 
 
 def _look_up(value: ir.Value, tensors: Arrays) -> Any:

@@ -65,6 +65,12 @@ def convert(reporter: Reporter, converter: str, request: ConversionRequest, netw
         evidence = check.evidence(runs)
     except CannotEvaluate as error:
         raise InputError(f"The ONNX that was made of {path} does not run. {error.problem}", _EXPORT_YOURSELF) from error
+    if evidence.verdict != "same" and not check.is_repeatable(runs[0][0]):
+        raise InputError(
+            f"The model in {path} gives other outputs each time for the same inputs, so it keeps state that was not "
+            "found, as in a list or in an attribute that starts as None.",
+            "Keep its state in tensors from the start, with register_buffer, or pass it in and out of `forward`.",
+        )
     if evidence.verdict != "same":
         raise InputError(f"The ONNX that was made of {path} does not give its outputs. {evidence}", _EXPORT_YOURSELF)
     notes += check.fix_sizes_that_do_not_hold(examples)
@@ -100,6 +106,10 @@ class _Check:
             if len(found) == count:
                 break
         return found
+
+    def is_repeatable(self, inputs: Arrays) -> bool:
+        first, second = (self._run(self._exported.examples | inputs) for _ in range(2))
+        return all(np.array_equal(first[name], second[name], equal_nan=True) for name in first)
 
     def evidence(self, runs: list[Run]) -> Evidence:
         actual = [self._interpreter.run(inputs) for inputs, _ in runs]

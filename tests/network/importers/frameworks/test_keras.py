@@ -91,6 +91,11 @@ def a_stateful_layer_passes_its_state_in_and_out(folder, keras):
         np.testing.assert_allclose(y, model(x).detach(), atol=1e-5)
 
 
+def a_sequential_does_not_keep_the_size_of_its_first_batch(folder, keras):
+    (model := keras.Sequential([keras.layers.Dense(2)]))(random(32, 3))
+    assert_gives(Converted(saved(model, folder / "model.keras")), model, random(5, 3))
+
+
 def dictionaries_of_inputs_and_outputs_keep_their_names(folder, keras):
     inputs = {"speed": keras.Input((2,), name="speed"), "angle": keras.Input((3,), name="angle")}
     hidden = keras.layers.Lambda(lambda x: x * 2)(keras.layers.Concatenate()(list(inputs.values())))
@@ -112,6 +117,7 @@ def dictionaries_of_inputs_and_outputs_keep_their_names(folder, keras):
     [
         masked_steps_are_skipped,
         a_stateful_layer_passes_its_state_in_and_out,
+        a_sequential_does_not_keep_the_size_of_its_first_batch,
         dictionaries_of_inputs_and_outputs_keep_their_names,
     ],
 )

@@ -302,6 +302,77 @@ class Latch(nn.Module):
         return -x if self.total.sum() > 100 else x
 
 
+class Peak(nn.Module):
+    """Usual inputs leave its state as it is."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("peak", torch.full((1,), 50.0))
+
+    def forward(self, x):
+        self.peak = torch.maximum(self.peak, x.abs().max())
+        return x / self.peak
+
+
+def state_that_seldom_changes_is_found(folder):
+    found = Converted(scripted(folder, Peak()), x=(1, 2))(np.float32([[20, -80]]), np.float32([50]))
+    assert [each.tolist() for each in found] == [[[0.25, -1]], [80]]
+
+
+class Warming(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.calls = 0
+
+    def forward(self, x):
+        self.calls += 1
+        return x * (1.0 if self.calls < 500 else 0.5)
+
+
+class Lazy(nn.Module):
+    total: torch.Tensor | None
+
+    def __init__(self):
+        super().__init__()
+        self.total = None
+
+    def forward(self, x):
+        before = self.total
+        total = x if before is None else x + before
+        self.total = total
+        return total
+
+
+def state_that_is_no_tensor_is_refused_and_not_frozen(folder):
+    for path in (scripted(folder, Warming()), pickled(folder, Warming())):
+        with pytest.raises(InputError, match="changes its number 'calls'"):
+            Converted(path, x=(1, 3))
+    with pytest.raises(InputError, match="keeps state that was not found"):
+        Converted(scripted(folder, Lazy()), x=(1, 3))
+
+
+class Steps(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cell = nn.Linear(3, 3)
+
+    def forward(self, x):
+        hidden, outputs = torch.zeros_like(x[:, 0]), []
+        for step in range(x.size(1)):
+            hidden = self.cell(x[:, step] + hidden).tanh()
+            outputs.append(hidden)
+        return torch.stack(outputs, 1)
+
+
+def a_scripted_loop_can_collect_a_list(folder):
+    assert_gives(Converted(scripted(folder, model := Steps()), x=("batch", 4, 3)), model, torch.randn(2, 4, 3))
+
+
+def a_scripted_dropout_is_no_sign_of_training(folder):
+    model = nn.TransformerEncoderLayer(4, 2, 4, batch_first=True).eval()
+    assert_gives(Converted(scripted(folder, model), src=(2, 3, 4)), model, torch.randn(2, 3, 4))
+
+
 def a_branch_beside_state_is_refused_and_not_frozen(folder):
     with pytest.raises(InputError, match="only one branch"):
         Converted(scripted(folder, Latch()), x=(1, 3))
@@ -320,6 +391,10 @@ def a_branch_beside_state_is_refused_and_not_frozen(folder):
         a_program_keeps_its_open_sizes_and_its_names_and_none_of_its_authors_paths,
         state_in_a_buffer_becomes_an_input_and_an_output,
         a_branch_beside_state_is_refused_and_not_frozen,
+        state_that_seldom_changes_is_found,
+        state_that_is_no_tensor_is_refused_and_not_frozen,
+        a_scripted_loop_can_collect_a_list,
+        a_scripted_dropout_is_no_sign_of_training,
     ],
 )
 def test_with_the_exporter_of_programs(tmp_path, case):

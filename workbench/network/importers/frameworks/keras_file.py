@@ -29,7 +29,7 @@ def convert_keras(request: ConversionRequest) -> Exported:
     path = request.path
     model = load_model(path)
     inputs = _inputs_of(model, path)
-    shapes, given = _shapes(inputs, request)
+    shapes, given = _shapes(inputs, request, _is_batch_incidental(model))
     examples = {}
     for name, shape in shapes.items():
         sizes = torch.Size(size if isinstance(size, int) else 1 for size in shape)
@@ -60,9 +60,23 @@ def _inputs_of(model: Any, path: Path) -> dict[str, Any]:
     return inputs
 
 
-def _shapes(inputs: Mapping[str, Any], request: ConversionRequest) -> tuple[dict[str, Shape], dict[str, Shape]]:
+def _is_batch_incidental(model: Any) -> bool:
+    """A Sequential with no Input is saved with the size of the first batch that it saw, and takes any other."""
+    return isinstance(model, keras.Sequential) and not _stateful_layers(model)
+
+
+def _stateful_layers(model: Any) -> list[Any]:
+    return [each for each in layers_in(model) if isinstance(each, keras.layers.RNN) and each.stateful]
+
+
+def _shapes(
+    inputs: Mapping[str, Any], request: ConversionRequest, opens_batch: bool
+) -> tuple[dict[str, Shape], dict[str, Shape]]:
     """Of all the inputs, and of those that the user gave. Keras computes its padding from the sizes that it sees."""
-    own = {name: (tensor.shape[0] or "batch", *tensor.shape[1:]) for name, tensor in inputs.items()}
+    own = {
+        name: ("batch" if opens_batch else tensor.shape[0] or "batch", *tensor.shape[1:])
+        for name, tensor in inputs.items()
+    }
     given = {name: shape for name, shape in request.earlier_shapes.items() if None in own.get(name, ())}
     given |= request.shapes
     for name, shape in given.items():
@@ -94,7 +108,7 @@ class _FlatModel(torch.nn.Module):
         for layer in layers_in(model):  # The exporter names each node after the module that it was in.
             self.add_module(module_name(layer.name.replace(".", "_")), layer)
         name = Namer(examples)
-        stateful = [each for each in layers_in(model) if isinstance(each, keras.layers.RNN) and each.stateful]
+        stateful = _stateful_layers(model)
         state = {
             name(f"{layer.name}_{kind}"): torch.zeros(tuple(variable.shape))
             for layer in stateful

@@ -1,13 +1,14 @@
 """From a loaded PyTorch module to ONNX, for every kind of file that holds one.
 
 A module that keeps state in its own tensors, as a robot's recurrent policy does, would be exported as one that forgets
-everything between calls. So it is run once first. Each tensor that changed becomes an input, and an output with `_next`
+everything between calls. So it is run first. Each tensor that changed becomes an input, and an output with `_next`
 after its name.
 """
 
 import io
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,10 @@ from torch.utils import _pytree as pytree
 
 from workbench.base.errors import InputError
 from workbench.network.editor import Namer
-from workbench.network.graph import name_of
+from workbench.network.graph import is_random, name_of
 from workbench.network.importers.builder import OPSET
 from workbench.network.importers.frameworks.exporting import Exported, explained
+from workbench.network.importers.frameworks.module_state import changed_tensors, own_numbers, own_tensors
 from workbench.network.importers.frameworks.requests import Shape
 from workbench.network.importers.frameworks.tidying import tidy
 from workbench.network.tensors import Arrays
@@ -31,6 +33,7 @@ from workbench.network.traversal import reachable
 PYTORCH = f"PyTorch {torch.__version__.partition('+')[0]}"
 EXPORT_YOURSELF = "In the program that defines the model, export it with torch.onnx.export, and open that file."
 _OLDEST_PROGRAM_OPSET = 18
+_LOUDNESS = 1e4
 _READS_VALUES = [[name] for name in ("_local_scalar_dense", "allclose", "equal", "is_nonzero", "item")]
 
 Tensors = dict[str, torch.Tensor]
@@ -43,11 +46,22 @@ class FlatModule(torch.nn.Module):
         """`structure` is that of the module's positional and keyword arguments, if those are not just the tensors."""
         super().__init__()
         self.module, self._structure, self._count = module, structure, len(examples)
-        before = {name: tensor.clone() for name, tensor in _own_tensors(module).items()}
+        self.training = False  # After an export, PyTorch gives this mode to all the modules inside.
+        before = {name: tensor.clone() for name, tensor in own_tensors(module).items()}
         with torch.no_grad():
             result = self._call([tensor.clone() for tensor in examples.values()])
-        after = _own_tensors(module)
-        self.state = {name: tensor for name, tensor in before.items() if not _is_same(tensor, after[name])}
+        changed, numbers = changed_tensors(module, before), own_numbers(module)
+        # Some state, such as a running maximum, follows only inputs of another size.
+        with suppress(Exception), torch.no_grad():
+            for gain in (_LOUDNESS, -_LOUDNESS):
+                self._call([each * gain if each.is_floating_point() else each.clone() for each in examples.values()])
+        changed |= changed_tensors(module, before)
+        self.state = {name: tensor for name, tensor in before.items() if name in changed}
+        if counters := [name for name, now in own_numbers(module).items() if numbers.get(name, now) != now]:
+            raise InputError(
+                f"The model in {path} changes its number '{counters[0]}' in each call, and an export would freeze it.",
+                "Keep it in a tensor, with register_buffer, or take it out of `forward`. Then save the model again.",
+            )
         if any(name.endswith("running_mean") for name in self.state):
             raise in_training_mode(path, "batch normalization")
         name = Namer(examples)
@@ -106,7 +120,7 @@ def in_training_mode(path: Path, layer: str) -> InputError:
 
 def check_is_for_inference(model: ir.Model, path: Path) -> None:
     for node in model.graph.all_nodes():
-        if node.op_type == "Dropout" and len(node.inputs) > 2:
+        if node.op_type == "Dropout" and is_random(node):
             raise in_training_mode(path, "dropout")
 
 
@@ -206,27 +220,6 @@ def _name_open_sizes(model: ir.Model) -> None:
 
 def _at(module: Any, name: str) -> Any:
     return reduce(getattr, filter(None, name.split(".")), module)
-
-
-def _own_tensors(module: Any) -> Tensors:
-    """Its buffers, and the tensors that are plain attributes."""
-    graph: Any = module.inlined_graph if isinstance(module, torch.jit.ScriptModule) else None
-    read = (
-        [node.s("name") for kind in ("GetAttr", "SetAttr") for node in graph.findAllNodes(f"prim::{kind}")]
-        if graph
-        else []
-    )
-    found = dict(module.named_buffers())
-    for place, inner in module.named_modules():
-        weights = dict(inner.named_parameters(recurse=False))
-        for name in dict.fromkeys(read or vars(inner)):
-            if name not in weights and isinstance(tensor := getattr(inner, name, None), torch.Tensor):
-                found[f"{place}.{name}".lstrip(".")] = tensor
-    return found
-
-
-def _is_same(before: torch.Tensor, after: torch.Tensor) -> bool:
-    return before.shape == after.shape and bool(((before == after) | ((before != before) & (after != after))).all())
 
 
 def _output_name(keys: Sequence[Any]) -> str:
