@@ -32,6 +32,7 @@ from tests.samples import HeldSamples
 from workbench.jobs.reporter import Reporter
 from workbench.network.passes.simplify import simplify
 from workbench.precision.calibration.calibrate import calibrate
+from workbench.precision.formats import QUANTIZED
 from workbench.precision.settings import Calibration
 from workbench.targets.backend import load_backend
 from workbench.targets.build import build_engine
@@ -46,19 +47,20 @@ ROWS = {
     **{f"{name}:fp16:{batch}": 1.0 for name in ("alexnet", "segnet", "vit_base") for batch in (1, 32)},
     "policy:fp32:1": 1.5,
     "lstm:fp16:1": 2.0,
-    "efficientnet_b0:fp16:32": 1.45,
-    "convnext_tiny:fp16:32": 1.45,
-    "swin_t:fp16:32": 1.45,
-    "yolov8s:fp16:1": 1.3,
-    "yolov8s:fp16:16": 1.3,
-    "bert_base:fp16:1": 1.1,
-    "bert_base:fp16:32": 1.3,
-    "vit_exported:int8:32": 1.0,
+    **{f"{name}:fp16:32": 1.8 for name in ("efficientnet_b0", "convnext_tiny", "swin_t")},
+    "yolov8s:fp16:1": 1.9,
+    "yolov8s:fp16:16": 1.7,
+    "bert_base:fp16:1": 1.6,
+    "bert_base:fp16:32": 1.6,
+    "vit_exported:fp8:32": 1.7,
+    "vit_exported:int8:32": 1.5,
     "resnet50:fp16:1:8.0": 1.5,
     "resnet50:int8:32:8.0": 1.5,
 }
 LARGEST_SLOWDOWN = 1.03
 LARGEST_ERRORS = {"fp32": 1e-5, "tf32": 5e-3, "fp16": 5e-3, "bf16": 4e-2, "int8": 5e-2, "fp64": 1e-5}
+# A value in fp8 is off by up to a sixteenth, and a product has two of them.
+LARGEST_ERRORS["fp8"] = 2 / 16
 
 
 class Turns(Reporter):
@@ -83,7 +85,7 @@ class Turns(Reporter):
 
 def build(network, precision, batch, folder, reporter, capability="auto"):
     calibration = None
-    if precision == "int8":
+    if precision in QUANTIZED:
         samples = HeldSamples({"x": network.example(8, seed=1)})
         calibration = Calibration(ranges=calibrate(network.model, samples, Reporter()), method="minmax")
     spec = TARGET.engine_spec(precision, batch, "cuda:0", compute_capability=capability)

@@ -31,7 +31,9 @@ def convolutions():
 
 def test_every_published_gpu_has_a_source_and_rates_in_order():
     for gpu in all_gpus():
-        rates = list(gpu.operations_per_s.values())
+        # GeForce cards sum fp8 in fp32, at half the rate of int8.
+        rates = [rate for name, rate in gpu.operations_per_s.items() if name != "fp8"]
+        assert (gpu.fp8 or 0) == pytest.approx(2 * gpu.fp16 * (float(gpu.capability) >= 8.9), rel=0.02)
         assert gpu.source and gpu.multiprocessors and rates == sorted(rates), gpu.name
 
 

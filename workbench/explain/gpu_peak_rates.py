@@ -3,6 +3,7 @@
 from workbench.explain.gpus import Gpu
 from workbench.explain.kernel_times import FITTED
 from workbench.explain.results import Roofs
+from workbench.precision.formats import FORMATS
 from workbench.targets.cuda_driver import Attributes
 
 # By compute capability, the multiplications that one multiprocessor does in a cycle, at the full rate: in fp64, fp32,
@@ -39,6 +40,7 @@ def derived_roofs(gpu: Attributes) -> Roofs | None:
     if "GeForce" in gpu.name:  # Its tensor cores sum in fp32 at half their rate.
         tf32, fp16 = tf32 / 2, fp16 / 2
     rates = {"fp64": fp64, "fp32": fp32, "tf32": tf32, "fp16": fp16, "bf16": fp16 if tf32 else 0, "int8": int8}
+    rates["fp8"] = 2 * fp16 if gpu.capability >= FORMATS["fp8"].min_capability else 0
     return Roofs(
         device=gpu.name,
         origin="derived",

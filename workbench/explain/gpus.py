@@ -46,6 +46,7 @@ class Gpu(Record):
     fp16: _Rate | None = Field(None, title="fp16, TFLOP/s", description="Give dense TFLOP/s with sums in fp32.")
     bf16: _Rate | None = Field(None, title="bf16, TFLOP/s", description="Give dense TFLOP/s with sums in fp32.")
     int8: _Rate | None = Field(None, title="int8, TOP/s", description="Give dense TOP/s on tensor cores.")
+    fp8: _Rate | None = Field(None, title="fp8, TFLOP/s", description="Give dense TFLOP/s with sums in fp32.")
     multiprocessors: int | None = Field(
         None, ge=1, le=10_000, title="Multiprocessors", description="Give the number of SMs, such as 82."
     )

@@ -17,7 +17,7 @@ from workbench.precision.formats import QUANTIZED
 from workbench.targets.spec import EngineLayer
 
 # The most that a GPU does without tensor cores, over its fp32 rate: with packed halves, or dot products of bytes.
-_PLAIN_OVER_FP32 = {"tf32": 1, "fp16": 4, "bf16": 2, "int8": 4}
+_PLAIN_OVER_FP32 = {"tf32": 1, "fp16": 4, "bf16": 2, "int8": 4, "fp8": 4}
 # Of the shortest step.
 _MOST_OVERHEAD = 0.9
 

@@ -10,7 +10,7 @@ from typing import Literal
 
 from workbench.base.errors import InputError, unknown_name
 
-Precision = Literal["fp32", "tf32", "fp16", "bf16", "int8", "fp64"]
+Precision = Literal["fp32", "tf32", "fp16", "bf16", "int8", "fp8", "fp64"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +47,11 @@ class NumberFormat:
     def is_half(self) -> bool:
         """Whether it is a lower precision that layers are simply cast to."""
         return self.is_lower and not self.is_quantized
+
+    @property
+    def is_integer(self) -> bool:
+        """Whether its values are evenly spaced, so that a tensor's largest value sets the error of its smallest."""
+        return self.smallest == 1
 
     @property
     def is_full(self) -> bool:
@@ -130,6 +135,25 @@ _ROWS = (
         ),
     ),
     NumberFormat(
+        name="fp8",
+        bits=8,
+        bytes=1,
+        onnx_type="FLOAT8E4M3FN",
+        numpy_type="float8_e4m3fn",
+        largest=448,
+        smallest=2**-9,
+        epsilon=2**-3,
+        is_quantized=True,
+        min_opset=19,
+        min_capability=(8, 9),
+        aliases=("float8", "e4m3", "float8_e4m3fn"),
+        title="8-bit floats",
+        description=(
+            "8-bit floats, scaled to the ranges seen on calibration data. They are coarser than int8, "
+            "but a few large values do not drown the small ones. Needs Ada, Hopper or later."
+        ),
+    ),
+    NumberFormat(
         name="fp64",
         bits=64,
         bytes=8,
@@ -164,9 +188,9 @@ def any_quantized(precisions: Iterable[str]) -> bool:
 
 
 def lowest_first(precisions: Iterable[Precision]) -> list[Precision]:
-    """The lower precisions among `precisions`, in the order that a search prefers them: int8, fp16, bf16."""
+    """The lower precisions among `precisions`, in the order that a search prefers them: int8, fp8, fp16, bf16."""
     lower = [FORMATS[precision] for precision in precisions if precision in LOWER_PRECISIONS]
-    return [row.name for row in sorted(lower, key=lambda row: (row.bits, row.epsilon))]
+    return [row.name for row in sorted(lower, key=lambda row: (row.bits, row.min_capability))]
 
 
 def unknown_precision(word: str, offered: Sequence[Precision], kind: str = "precision") -> InputError:

@@ -1,6 +1,6 @@
 """The ordered list of passes that write a mix of precisions into a graph.
 
-A mix is an engine's precision, with the layers that are pinned to another. int8 is written first, and then the layers
+A mix is an engine's precision, with the layers that are pinned to another. int8 or fp8 is written first. The layers
 that it has left are converted to fp16 or bf16 where the mix wants that. Every target builds from the result.
 """
 
@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import onnx_ir as ir
 
+from workbench.base.errors import InputError
 from workbench.network.graph import source_layers
 from workbench.network.passes.fold_constants import fold_constants
 from workbench.network.passes.simplify import simplify
@@ -55,6 +56,18 @@ class Mix:
     @property
     def precisions(self) -> set[Precision]:
         return {self.precision, *(self.pins.values() if self.precision in LOWER_PRECISIONS else ())}
+
+    @property
+    def quantized(self) -> Precision:
+        """The one quantized format that it has."""
+        first, *others = (each for each in QUANTIZED if each in self.precisions)
+        if others:
+            layers = [layer for layer, pin in self.pins.items() if pin in QUANTIZED and pin != self.precision]
+            raise InputError(
+                f"One engine cannot have layers in both {first} and {others[0]}.",
+                f"Change or remove the pins of: {', '.join(layers)}.",
+            )
+        return first
 
     def of(self, node: ir.Node) -> Precision:
         """A node that does the work of several layers takes the widest of their pins."""
@@ -120,11 +133,17 @@ def _write(model: ir.Model, mix: Mix) -> ConversionReport:
 def prepare_quantization(model: ir.Model, mix: Mix) -> QuantizationPlan:
     """The passes before anything is quantized. After each of them, the network computes what it did."""
     assert mix.calibration is not None and mix.scheme is not None
-    plan = QuantizationPlan(model, mix.scheme, lambda node: mix.of(node) in QUANTIZED, mix.is_pinned)
+    form = FORMATS[mix.quantized]
+    plan = QuantizationPlan(model, mix.scheme, lambda node: mix.of(node) in QUANTIZED, mix.is_pinned, form)
     plan.load(mix.calibration)
     # Dense layers get their one form first, since the other passes recognize no other.
     canonicalize_gemm(plan)
     fuse_dense_bias(plan.graph)
+    if not form.is_integer:
+        # The other passes even out ranges, which floats do not need.
+        exclude_side_pooling(plan)
+        exclude_slow_layers(plan)
+        return plan
     # These cost nothing at run time, so they come before any layer is judged by its noise.
     narrow_residual_ranges(plan)
     equalize(plan)

@@ -4,6 +4,7 @@ Neighbouring pixels are alike, and activations after a ReLU share a positive mea
 mostly the sum of the rounding errors over each kernel, and over each output channel. Rounding a few weights that lie
 near a half the other way brings both sums close to zero, as in SQuant: 0.4, 0.3 and 0.3 become 1, 0 and 0. That needs
 no data. Where calibration gives the input's means, the bias is then corrected for the error that is left.
+fp8 weights are rounded to the nearest, and get the same correction.
 """
 
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.network.tensors import Array
-from workbench.precision.quantization_parameters import QuantizationParameters
+from workbench.precision.quantization_parameters import FP8, QuantizationParameters, to_fp8
 from workbench.precision.settings import ChannelRanges, QuantizationScheme
 from workbench.precision.weights import Weights
 
@@ -35,19 +36,19 @@ def quantize_weights(
         # 255 × 128 fits in 16 bits, so no two weights that a kernel reads together may add up to more.
         in_order = values.transpose(0, 2, 1).reshape(len(values), -1)
         reach = np.maximum(reach, np.abs(in_order[:, 1:] + in_order[:, :-1]).max(axis=1, initial=0))
-    scales = reach / _TOP
-    if bias is not None:
+    is_fp8 = parameters.dtype == FP8.numpy_type
+    scales = reach / (FP8.largest if is_fp8 else _TOP)
+    if bias is not None and not is_fp8:
         # A channel whose weights have all but died would need a bias beyond int32.
         scales = np.maximum(scales, np.abs(bias) / 2**30 / parameters.scale)
     scales = np.where(scales > 1e-20, scales, 1).astype(np.float32)
     exact = values / scales[:, None, None]
-    quantized = round_balanced(exact, _TOP)
+    quantized = to_fp8(exact) if is_fp8 else round_balanced(exact, _TOP).astype(np.int8)
     if bias is not None and source is not None and len(source.means) == weights.input_channels:
         # Bias correction: the bias takes back what the rounding errors add to the output's mean.
-        bias = bias + scales * ((exact - quantized) * weights.spread(np.array(source.means, np.float32))).sum(
-            axis=(1, 2)
-        )
-    return QuantizedWeights(quantized.astype(np.int8), scales, bias)
+        errors = exact - quantized.astype(np.float32)
+        bias = bias + scales * (errors * weights.spread(np.array(source.means, np.float32))).sum(axis=(1, 2))
+    return QuantizedWeights(quantized, scales, bias)
 
 
 def round_balanced(exact: Array, top: int) -> Array:

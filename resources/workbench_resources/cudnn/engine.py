@@ -96,7 +96,7 @@ class StepTime:
 
     @property
     def is_widened(self) -> bool:
-        """Whether it is an int8 layer that an fp16 kernel does."""
+        """Whether it is a quantized layer that an fp16 kernel does."""
         return self.kernel.startswith("fp16 ")
 
 

@@ -12,8 +12,8 @@ from .build import onnx_nodes
 from .settings import Settings
 
 # In the order in which a layer's inputs decide: one that reads int8 and adds a half bias is an int8 layer.
-_TYPES = {"int8": r"int8", "bf16": r"bf16|bfloat16", "fp16": r"fp16|half", "fp32": r"fp32|float"}
-_TACTICS = {"int8": r"i8i8|int8", "tf32": r"tf32"}
+_TYPES = {"int8": r"int8", "fp8": r"fp8", "bf16": r"bf16|bfloat16", "fp16": r"fp16|half", "fp32": r"fp32|float"}
+_TACTICS = {"int8": r"i8i8|int8", "fp8": r"e4m3|fp8", "tf32": r"tf32"}
 # A tactic is named after its kernel, and most kernels after the instruction that they multiply with.
 _ON_TENSOR_CORES = r"tensor\d+x\d+x\d+|tensorop|warpgroupsize|[hig]mma|[hsi](?:884|1688|8816|16816|16832)"
 _ON_PLAIN_CORES = r"ffma|simt|scudnn|sgemm|dp4a"

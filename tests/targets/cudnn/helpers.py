@@ -11,6 +11,7 @@ from workbench.bundle.unused import remove_unreached
 from workbench.jobs.reporter import Reporter
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.passes.simplify import simplify
+from workbench.precision.formats import QUANTIZED
 from workbench.targets.build import build_engine
 from workbench.targets.cudnn.backend import CudnnBackend
 from workbench.targets.cudnn.spec import TARGET, parse_capability
@@ -38,7 +39,7 @@ class Built:
     def __init__(self, model, folder, precision="fp32", batch=1, device="cuda:0", pins=None, **options):
         self.folder, self.log = folder, Log()
         self.spec = TARGET.engine_spec(precision, batch, device, **options)
-        calibration = calibration_of(model) if precision == "int8" else None
+        calibration = calibration_of(model) if precision in QUANTIZED else None
         self.outcome, _ = build_engine(simplify(model), TARGET, self.spec, folder, self.log, calibration, pins)
 
     def open(self):
@@ -70,8 +71,10 @@ def check_against_onnx_runtime(model, folder, precision, batch, **options):
     with built.open() as runner:
         for seed in range(2):
             inputs, expected = example_of(model, batch, seed)
-            if precision == "int8":
-                assert_same_but_for_ties(runner.run(inputs), as_written(read_onnx(folder / "model.onnx"), inputs))
+            if precision in QUANTIZED:
+                assert_same_but_for_ties(
+                    runner.run(inputs), as_written(read_onnx(folder / "model.onnx"), inputs), precision
+                )
             else:
                 assert_close(runner.run(inputs), expected, TOLERANCES[precision])
     return built

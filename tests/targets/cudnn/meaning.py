@@ -3,22 +3,25 @@
 The interpreter runs these, so a wrong layout, stride, padding or order of weights gives wrong numbers with no GPU.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from workbench.compiler.channels_last import Channels
 from workbench.compiler.ir import operations, squeeze_excite
 from workbench.compiler.ir.activations import Activation, activation_named
 from workbench.compiler.ir.epilogue import Epilogue
-from workbench.compiler.ir.expressions import FLOAT32, UINT8, Load, Total, call, converted, kind_for
+from workbench.compiler.ir.expressions import FLOAT32, UINT8, Buffer, Load, Total, call, converted, kind_for
 from workbench.compiler.ir.index import Index
+from workbench.compiler.ir.program import Loop
 from workbench.compiler.ir.quantization import Quantization
 from workbench.compiler.ir.tensor import Tensor, constant_tensor, view_of
 from workbench.compiler.ir.window import Window
 from workbench.targets.cudnn.attention import Attention
 from workbench.targets.cudnn.convolution import Convolution
-from workbench.targets.cudnn.int8_convolution import rows_of_filters
 from workbench.targets.cudnn.norm import RowNorm
 from workbench.targets.cudnn.products import Product
+from workbench.targets.cudnn.quantized_convolution import rows_of_filters
 from workbench.targets.cudnn.recurrence import Recurrence
 from workbench.targets.cudnn.squeeze_excite import SqueezeExcite
 
@@ -36,9 +39,13 @@ def _images(buffer, batch, size, channels, place=None):
     return Tensor((batch, channels, *size), buffer.dtype, Load(buffer, Index(steps, start)))
 
 
-def _floats(x, scale=1.0):
+def _floats(x, scale=1.0, is_fp8=False):
     kind = FLOAT32 if x.dtype == UINT8 else kind_for(x.dtype)
-    return Tensor(x.shape, kind, call("mul", converted(x.element, kind), scale))
+    return Tensor(
+        x.shape,
+        kind,
+        call("mul", call("from_e4m3", x.element) if is_fp8 and x.dtype == UINT8 else converted(x.element, kind), scale),
+    )
 
 
 def _conv(layer):
@@ -58,23 +65,29 @@ def _conv(layer):
     element = activation.expression if activation and layer.adds_residual_last else Total()
     if residual:
         element = call(
-            "add", element, _floats(residual, requantization.residual_scale if requantization else 1).element
+            "add",
+            element,
+            _floats(residual, requantization.residual_scale if requantization else 1, layer.is_fp8).element,
         )
     element = activation.of(element) if activation and not layer.adds_residual_last else element
     if requantization:
-        element = call("add", call("mul", element, requantization.y_scale), requantization.y_zero)
+        gain = requantization.y_scale
+        if requantization.gains:
+            assert activation and not layer.adds_residual_last
+            gain = Load(requantization.gains, Index((0, 1, 0, 0)))
+        element = call("add", call("mul", element, gain), requantization.y_zero)
     if requantization and layer.clamps:
         element = call("min", call("max", element, requantization.lowest), requantization.highest)
     epilogue = Epilogue(
         scale=requantization.scales.data if requantization else None,
         bias=layer.bias.data,
         activation=Activation("function", element),
-        quantization=Quantization(1.0, 0) if layer.writes.dtype == UINT8 else None,
+        quantization=Quantization(1.0, 0, layer.is_fp8) if layer.writes.dtype == UINT8 else None,
     )
     return operations.Conv(
         layer.layers,
         (_images(layer.writes, g.batch, g.output, g.filters, Channels(0, layer.y_pitch)),),
-        _floats(_images(layer.x, g.batch, g.input, g.channels, layer.x_channels)),
+        _floats(_images(layer.x, g.batch, g.input, g.channels, layer.x_channels), is_fp8=layer.is_fp8),
         constant_tensor("weights", np.moveaxis(weights, -1, 1).astype(np.float64)),
         Window(g.kernel, g.stride, g.dilation, g.padding, g.padding, g.output),
         epilogue=epilogue,
@@ -97,18 +110,45 @@ def _attention(call):
         return _strided(view, call.batch, call.heads, rows, columns)
 
     q, y = (heads(view, call.queries) for view in (call.q, call.y))
-    mask = call.mask and heads(call.mask, call.queries, call.keys)
-    assert not mask or mask.dtype == FLOAT32
-    mask = mask and mask.sliced(0, range(call.mask_period or call.batch))
+    if mask := call.mask and heads(call.mask, call.queries, call.keys):
+        assert mask.dtype == FLOAT32
+        key = np.arange(call.keys)
+        moves = constant_tensor("moves", key // 16 * 16 + key % 8 // 2 * 4 + key % 16 // 8 * 2 + key % 2 - key)
+        mask = replace(mask, element=replace(mask.element, shift=moves.broadcast(mask.shape).element))
+        mask = mask.sliced(0, range(call.mask_period or call.batch))
     k, v = (heads(view, call.keys) for view in (call.k, call.v))
-    return operations.Attention((), (y,), q, k, v, call.scale, mask, call.zeroes_masked_rows)
+    if not (stored := call.as_bytes):
+        return operations.Attention((), (y,), q, k, v, call.scale, mask, call.zeroes_masked_rows)
+    floats = Buffer("result", q.dtype, y.count)
+    rows = view_of(floats, (call.batch * call.queries, call.heads * call.depth))
+    y = Tensor(y.shape, q.dtype, Load(floats, y.element.index))
+    attention = operations.Attention((), (y,), q, k, v, call.scale, mask, call.zeroes_masked_rows)
+    return [attention, _stored(call.writes, rows, _row(stored.buffer, rows), stored.zero, stored.is_fp8)]
+
+
+def _row(buffer, rows):
+    return view_of(buffer, rows.shape[1:]).broadcast(rows.shape).element
+
+
+def _stored(buffer, rows, scale, bias, is_fp8):
+    value = call("add", call("mul", rows.element, scale), bias)
+    return Loop(
+        (), rows.shape, buffer, Quantization(1.0, 0, is_fp8).quantized(value, UINT8) if buffer.dtype == UINT8 else value
+    )
 
 
 def _norm(call):
-    x, y = (view_of(buffer, (buffer.count // call.length, call.length)) for buffer in (call.x, call.writes))
-    affine = [view_of(buffer, (call.length,)) for buffer in call.parameters] or [None, None]
+    shape = call.x.count // call.length, call.length
+    x, y = view_of(call.x, shape), view_of(Buffer("result", FLOAT32, call.x.count), shape)
     function = "softmax" if call.function == "softmax" else "layer_norm"
-    return operations.Norm((), (y,), function, x, (1,), *affine, call.epsilon)
+    parts = [*filter(None, [call.source]), operations.Norm((), (y,), function, x, (1,), epsilon=call.epsilon)]
+    if call.places:
+        starts = constant_tensor("starts", np.argsort(call.places.data)[:, None] * call.length).broadcast(shape)
+        y = Tensor(shape, FLOAT32, Load(y.buffer, Index((0, 1)), shift=starts.element))
+    for output in call.outputs:
+        scale, bias = [_row(buffer, y) for buffer in output.affine] or (1.0, 0.0)
+        parts.append(_stored(output.buffer, y, scale, bias, output.is_fp8))
+    return parts
 
 
 def _squeeze_excite(call):

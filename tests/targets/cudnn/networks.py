@@ -14,6 +14,7 @@ from workbench.network.reference.evaluator import Reference, unoptimized
 from workbench.network.shapes.inference import fix_batch
 from workbench.network.tensors import random_inputs
 from workbench.precision.calibration.calibrate import calibrate
+from workbench.precision.formats import QUANTIZED
 from workbench.precision.pipeline import Mix, write_mix
 from workbench.precision.settings import Calibration
 from workbench.targets.cudnn.spec import TARGET
@@ -198,7 +199,7 @@ def calibration_of(model):
 
 def written(model, precision, batch, pins=None, scheme=TARGET.scheme):
     """As the backend receives it."""
-    calibration = calibration_of(model) if precision == "int8" else None
+    calibration = calibration_of(model) if precision in QUANTIZED else None
     model = simplify(model)
     write_mix(model, Mix(precision, pins or {}, scheme, calibration))
     fix_batch(model, batch)
@@ -211,7 +212,9 @@ def as_written(model, inputs):
     return Reference(model, unoptimized()).run(inputs)
 
 
-def assert_same_but_for_ties(actual, expected):
+def assert_same_but_for_ties(actual, expected, precision="int8"):
     """A sum that falls between two levels may round either way, and later layers spread that."""
+    # The levels of fp8 lie about four times as far apart as those of int8 do for usual values.
+    allowed = 4e-2 if precision == "fp8" else 1e-2
     for name, wanted in expected.items():
-        assert np.linalg.norm(actual[name] - wanted) <= 1e-2 * np.linalg.norm(wanted), name
+        assert np.linalg.norm(actual[name] - wanted) <= allowed * np.linalg.norm(wanted), name

@@ -126,7 +126,7 @@ def gpus(
 ) -> None:
     """List the GPUs that estimates are made for, or add your own.
 
-    A new one needs memory_gb, bandwidth_gb_s and fp32. It may have fp64, tf32, fp16, bf16, int8, multiprocessors,
+    A new one needs memory_gb, bandwidth_gb_s and fp32. It may have fp64, tf32, fp16, bf16, int8, fp8, multiprocessors,
     capability, reported_as and source. Rates are dense, in TFLOP/s or TOP/s.
     """
     if add is not None and remove is not None:

@@ -14,7 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 from workbench.compiler.ir.dataflow import read_through
-from workbench.compiler.ir.expressions import FLOAT32, INT64, UINT8, Buffer, Load, Number, Select, Total, call
+from workbench.compiler.ir.expressions import FLOAT8, FLOAT32, INT64, UINT8, Buffer, Load, Number, Select, Total, call
 from workbench.compiler.ir.index import NotAffine
 from workbench.compiler.ir.operations import Contraction, Dequantize, Quantize
 from workbench.compiler.ir.program import Loop, Operation, Program, Reduction
@@ -59,13 +59,13 @@ def bytes_behind(x: Tensor, producers: dict[Buffer, Operation]) -> tuple[Tensor,
 
 def _in_int8(operation: Contraction, producers: dict[Buffer, Operation]) -> Contraction | None:
     found = bytes_behind(operation.x, producers)
-    integers = found and operation.has_constant_filters and _integer_weights(operation)
+    integers = found and operation.has_constant_filters and _integer_weights(operation, found[1])
     if not found or not integers:
         return None
     return replace(operation, x=found[0], quantization=found[1], weights=integers[0], weight_scales=integers[1])
 
 
-def _integer_weights(operation: Contraction) -> tuple[Tensor, Array] | None:
+def _integer_weights(operation: Contraction, of_input: Quantization) -> tuple[Tensor, Array] | None:
     weights, load, axis = operation.weights, operation.weights.element, operation.weight_axis
     if not isinstance(load, Load) or (origin := load.buffer.quantized) is None or weights.count != load.buffer.count:
         return None
@@ -76,13 +76,15 @@ def _integer_weights(operation: Contraction) -> tuple[Tensor, Array] | None:
     if scales.size > 1 and not (is_per_filter and scales.size == operation.filters):
         return None
     values = origin.values
-    if values.dtype != np.int8 or origin.zeros.any():
+    if (values.dtype == FLOAT8) != of_input.is_fp8 or (of_input.is_fp8 and origin.zeros.astype(FLOAT32).any()):
+        return None
+    if not of_input.is_fp8 and (values.dtype != np.int8 or origin.zeros.any()):
         centred = values.astype(np.int64) - origin.zeros
         values = centred.astype(np.int8)
         if not np.array_equal(values, centred):
             return None
     integers = Tensor(weights.shape, values.dtype, replace(load, buffer=weight_buffer(load.buffer.name, values)))
-    if 255 * 128 * operation.depth > _LARGEST_SUM:
+    if not of_input.is_fp8 and 255 * 128 * operation.depth > _LARGEST_SUM:
         sizes = np.abs(np.asarray(integers.constant, np.int64)).reshape(operation.filters, -1)
         if 255 * sizes.sum(axis=1).max() > _LARGEST_SUM:
             return None
@@ -115,6 +117,8 @@ def _pooled_as_bytes(loop: Loop, reduction: Reduction, producers: dict[Buffer, O
             return None
     source = producers.get(term.buffer)
     if not isinstance(source, Dequantize) or source.x.dtype != UINT8 or term.shift is not None:
+        return None
+    if source.quantization.is_fp8:  # The bits of negative numbers are not in their order.
         return None
     try:
         integers = read_through(term, shape, source.x)

@@ -9,6 +9,7 @@ from workbench.network.graph import name_of, state_of
 from workbench.network.tensors import Array
 from workbench.precision.analysis.integer_placement import place_integer_qdq
 from workbench.precision.analysis.placement import Placement, place_qdq
+from workbench.precision.formats import FORMATS, NumberFormat
 from workbench.precision.patterns import WEIGHTED, Axis, head_tensors
 from workbench.precision.quantization_parameters import QuantizationParameters
 from workbench.precision.settings import Calibration, ChannelRanges, QuantizationScheme
@@ -35,6 +36,7 @@ class QuantizationPlan:
     # Whether the mix wants a node quantized, and whether a pin of the user's or of a search decides that.
     is_wanted: Callable[[ir.Node], bool] = lambda _: True
     is_pinned: Callable[[ir.Node], bool] = lambda _: False
+    form: NumberFormat = FORMATS["int8"]
     # These three go by tensor. A pass that adds or rescales a tensor keeps its parameters and channels up to date.
     limits: dict[str, tuple[float, float]] = field(default_factory=dict)
     parameters: dict[str, QuantizationParameters] = field(default_factory=dict)
@@ -56,15 +58,20 @@ class QuantizationPlan:
         # A largest score that is cut short would tie with the next.
         whole = {value.name for value in head_tensors(self.graph)} if self.scheme.quantizes_ports else set()
         for found in calibration.ranges:
-            self.set_limits(found.tensor, *found.limits[calibration.method])
-            if found.tensor in whole:
-                self.set_limits(found.tensor, *found.limits["minmax"])
+            # Cutting a range short makes only integers finer.
+            is_cut = self.form.is_integer and found.tensor not in whole
+            self.set_limits(found.tensor, *found.limits[calibration.method if is_cut else "minmax"])
         self.channels = {found.tensor: found.channels for found in calibration.ranges if found.channels}
-        self.trained = trained_steps(self.model, calibration) if self.scheme.activations == "uint8" else {}
+        is_as_trained = self.form.is_integer and self.scheme.activations == "uint8"
+        self.trained = trained_steps(self.model, calibration) if is_as_trained else {}
 
     def set_limits(self, tensor: str, low: float, high: float) -> None:
         self.limits[tensor] = low, high
-        self.parameters[tensor] = QuantizationParameters.for_range(low, high, self.scheme)
+        self.parameters[tensor] = (
+            QuantizationParameters.for_range(low, high, self.scheme)
+            if self.form.is_integer
+            else QuantizationParameters.for_fp8(low, high)
+        )
 
     def scale_of(self, value: ir.Value) -> float:
         return float(self.parameters[name_of(value)].scale)

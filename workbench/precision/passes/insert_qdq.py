@@ -1,9 +1,9 @@
-"""Writing int8 into a graph, as the QuantizeLinear (Q) and DequantizeLinear (DQ) nodes that every target recognizes.
+"""Writing int8 or fp8 into a graph, as the QuantizeLinear (Q) and DequantizeLinear (DQ) nodes that targets recognize.
 
     Conv(x, w, b)    becomes    Conv(DQ(Q(x)), DQ(w_int8), DQ(b_int32))
 
 Activations get one scale for each tensor, and weights one for each output channel. With int8 activations, which is
-TensorRT's scheme, the bias stays a float. `analysis/placement.py` has decided which layers and tensors are meant.
+TensorRT's scheme, and in fp8, the bias stays a float. `analysis/placement.py` has chosen the layers and tensors.
 """
 
 import numpy as np

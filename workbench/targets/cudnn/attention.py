@@ -12,6 +12,16 @@ from workbench.targets.cudnn.products import View, aligned_view
 
 _DEEPEST_HEAD = 128
 _PACK = 8
+KEY_BLOCK = 16
+
+
+@dataclass(frozen=True)
+class ByteResult:
+    """What is stored is `result * gains + zero`, in uint8 or fp8. `buffer` has a gain for each column of each head."""
+
+    buffer: Buffer
+    zero: float
+    is_fp8: bool
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,7 @@ class Attention(Operation):
     zeroes_masked_rows: bool = False
     # If it is not 0, the mask repeats after this many of the batch.
     mask_period: int = 0
+    as_bytes: ByteResult | None = None
 
     @property
     def writes(self) -> Buffer:
@@ -69,6 +80,8 @@ def _rows(scope: Scope, x: Tensor) -> View:
 
 
 def _mask(scope: Scope, mask: Tensor, keys: int) -> View:
-    """In float32, with each row once."""
-    mask = replace(mask.broadcast((*mask.shape[:3], keys)), dtype=FLOAT32)
-    return View(scope.builder.packed(scope.claimed(mask)), 0, Index.packed(mask.shape).strides)
+    """In float32, with each row once, and its keys in the order of the runtime's `place_of_key`."""
+    rows, blocks = mask.shape[:3], -(-keys // KEY_BLOCK)
+    mask = replace(mask.broadcast((*rows, keys)), dtype=FLOAT32).padded((0,) * 4, (*rows, blocks * KEY_BLOCK))
+    ordered = mask.reshaped((*rows, blocks, 2, 4, 2)).moved(4, 5)
+    return View(scope.builder.packed(scope.claimed(ordered)), 0, Index.packed(mask.shape).strides)

@@ -15,6 +15,7 @@ from workbench.network.graph import signature_of, state_of
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.passes.fold_constants import fold_constants
 from workbench.network.shapes.inference import fix_batch
+from workbench.precision.formats import FORMATS, Precision
 from workbench.targets.backend import MODEL_FILE, Backend, LayersRefused, Runner
 from workbench.targets.cuda_driver import (
     NO_GPU,
@@ -65,7 +66,7 @@ class CudnnBackend(Backend):
     def build(self, model: ir.Model, spec: EngineSpec, folder: Path, reporter: Reporter) -> BuildOutcome:
         options, tools, driver = spec.options_as(CudnnOptions), find_toolchain(), ask_driver()
         device = chosen_device(spec.local_device, driver.devices)
-        capability = _capability(spec, device, tools)
+        capability = _capability(spec, _newest_format(model, spec), device, tools)
         if state_of(model) and set(options.batch_sizes) - {spec.batch}:
             raise InputError("An engine with state has one number of streams.", "Leave batch_sizes out.")
         reporter.progress("Generating CUDA")
@@ -144,9 +145,16 @@ def _why_not_run(
     return driver.why_too_old(tools.cuda_version[0])
 
 
-def _capability(spec: EngineSpec, device: Device | None, tools: Toolchain) -> Capability:
+def _newest_format(model: ir.Model, spec: EngineSpec) -> Precision:
+    """A pin or the network itself can bring in a format that needs a later GPU than the engine's own does."""
+    held = {value.dtype for node in model.graph.all_nodes() for value in node.outputs}
+    formats = [row for row in FORMATS.values() if row.is_lower and ir.DataType[row.onnx_type] in held]
+    return max([FORMATS[spec.precision], *formats], key=lambda row: row.min_capability).name
+
+
+def _capability(spec: EngineSpec, precision: Precision, device: Device | None, tools: Toolchain) -> Capability:
     known = [capability for capability in tools.capabilities() if capability >= OLDEST_CAPABILITY]
-    least = min(capability for capability in known if not why_not_in(spec.precision, capability))
+    least = min(capability for capability in known if not why_not_in(precision, capability))
     asked = spec.options_as(CudnnOptions).compute_capability
     if asked == "auto" and device is None:
         return least
@@ -155,7 +163,7 @@ def _capability(spec: EngineSpec, device: Device | None, tools: Toolchain) -> Ca
     if capability < least:
         subject = f"The {device.name} has" if asked == "auto" and device else "The option asks for"
         raise InputError(
-            "{} compute capability {}, and {} needs {}.{} or later.".format(subject, text, spec.precision, *least),
+            "{} compute capability {}, and {} needs {}.{} or later.".format(subject, text, precision, *least),
             "Choose fp32 or fp16."
             if capability >= OLDEST_CAPABILITY
             else "Set compute_capability to compile for another GPU.",

@@ -10,11 +10,12 @@ from workbench.compiler.ir.activations import Activation
 from workbench.compiler.ir.evaluate import evaluate
 from workbench.compiler.ir.expressions import UINT8, Buffer
 from workbench.compiler.ir.geometry import Geometry
+from workbench.precision.formats import FORMATS
 
 
 @dataclass(frozen=True)
 class Requantization:
-    """In int8, the result is `clip(activation(sum) * y_scale + y_zero, lowest, highest)`.
+    """In int8 and fp8, the result is `clip(activation(sum) * y_scale + y_zero, lowest, highest)`.
 
     The sum is `sums * scales + bias + residual * residual_scale`. With no activation, the output's scale and zero point
     are folded into its parts.
@@ -26,6 +27,10 @@ class Requantization:
     highest: float = inf
     y_scale: float = 1.0
     y_zero: float = 0.0
+    # In place of `y_scale`, one for each filter.
+    gains: Buffer | None = None
+    # The format of all the layer's bytes.
+    is_fp8: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,7 @@ class Convolution(PadsFilters):
             self.x,
             self.weights,
             self.requantization.scales if self.requantization else None,
+            self.requantization.gains if self.requantization else None,
             self.bias,
             self.residual,
         )
@@ -82,13 +88,17 @@ class Convolution(PadsFilters):
     @property
     def has_finite_padding(self) -> bool:
         """Whether the filters that were added for alignment, whose sums are 0, are sure to give finite numbers."""
-        if self.activation is None or self.writes.dtype == UINT8:
+        if self.activation is None or (self.writes.dtype == UINT8 and not self.is_fp8):
             return True
         at_zero = evaluate(self.activation.expression, (), total=np.zeros(()))
         return bool(abs(at_zero) < 2**15) and (self.residual is None or self.activation.limits is not None)
 
     def pads_finitely(self, filters: int, padded: int) -> bool:
         return (self.real_filters, self.geometry.filters) == (filters, padded) and self.has_finite_padding
+
+    @property
+    def is_fp8(self) -> bool:
+        return self.requantization is not None and self.requantization.is_fp8
 
     @property
     def is_pitched(self) -> bool:
@@ -102,9 +112,10 @@ class Convolution(PadsFilters):
 
     @property
     def clamps(self) -> bool:
-        """Whether an int8 result has limits beyond those that rounding to uint8 sets."""
+        """Whether a quantized layer's result has limits beyond those that rounding to a byte sets."""
         assert self.requantization is not None
-        low, high = (0, 255) if self.writes.dtype.itemsize == 1 else (-inf, inf)
+        of_bytes = (-FORMATS["fp8"].largest, FORMATS["fp8"].largest) if self.requantization.is_fp8 else (0, 255)
+        low, high = of_bytes if self.writes.dtype.itemsize == 1 else (-inf, inf)
         return self.requantization.lowest > low or self.requantization.highest < high
 
     def can_take_in(self, other: "Convolution") -> bool:
@@ -113,4 +124,4 @@ class Convolution(PadsFilters):
         is_projection = (theirs.kernel, theirs.padding) == ((1, 1), (0, 0)) and not (other.residual or other.activation)
         fits = (own.batch, own.output, own.filters) == (theirs.batch, theirs.output, theirs.filters)
         is_plain = not (self.is_pitched or other.is_pitched or self.adds_residual_last or self.merged_groups > 1)
-        return is_projection and fits and is_plain and other.x.dtype == self.x.dtype
+        return is_projection and fits and is_plain and (other.x.dtype, other.is_fp8) == (self.x.dtype, self.is_fp8)

@@ -27,9 +27,13 @@ _CORE = (
     "tuning/tuner.cpp",
 )
 _HOPPER = ("kernels/hopper/tensor_maps.cpp", "kernels/hopper/plans.cpp")
+_NARROW = ("Fp16", "Bf16", "Int8", "Fp8")
+# A layer with fewer results cannot give each multiprocessor of a Hopper GPU a large tile, or several small ones.
+_LARGE_RESULT = 2**21
 # With no timing, an operation takes the first kernel that suits it, in this order.
 _SOURCES = {
     "kMmaInt8": ("kernels/mma/int8.cu",),
+    "kMmaFp8": ("kernels/mma/fp8.cu",),
     "kMmaAttention": ("kernels/attention.cu",),
     "kDepthwiseFp16": ("kernels/depthwise/fp16.cu",),
     "kDepthwiseBf16": ("kernels/depthwise/bf16.cu",),
@@ -42,10 +46,9 @@ _SOURCES = {
     "kCublas": ("vendor/cublas.cpp",),
     "kMmaFp16": ("kernels/mma/fp16.cu",),
     "kMmaBf16": ("kernels/mma/bf16.cu",),
-    "kHopperFp16": ("kernels/hopper/fp16.cu", *_HOPPER),
-    "kHopperBf16": ("kernels/hopper/bf16.cu", *_HOPPER),
-    "kHopperInt8": ("kernels/hopper/int8.cu", *_HOPPER),
-    "kInt8AsFp16": ("kernels/int8_as_fp16.cu",),
+    **{f"kHopper{name}": (f"kernels/hopper/{name.lower()}.cu", *_HOPPER) for name in _NARROW},
+    **{f"kHopperLarge{name}": (f"kernels/hopper/large_{name.lower()}.cu", *_HOPPER) for name in _NARROW},
+    "kQuantizedAsFp16": ("kernels/quantized_as_fp16.cu",),
     "kDirect": ("kernels/direct.cu",),
 }
 _SUFFIXES = {"float16": "Fp16", "bfloat16": "Bf16", "float32": "Fp32"}
@@ -72,13 +75,14 @@ def _for_convolution(step: Convolution, is_hopper: bool) -> set[str]:
     dtype, libraries = step.x.dtype, {"kCudnnConvolutions", "kCublas"}
     if step.geometry.is_depthwise:
         return {f"kDepthwise{_SUFFIXES[dtype.name]}"}
-    if dtype.itemsize == 1:
-        return {*libraries, "kMmaInt8", "kInt8AsFp16", "kHopperInt8", "kHopperFp16"}
-    if dtype.itemsize == 2:
-        # Where Hopper's own instructions are there, the kernels for any GPU would only lengthen the build.
-        own = ("Hopper",) if is_hopper else ("Hopper", "Mma")
-        return {*libraries, *(f"k{kind}{_SUFFIXES[dtype.name]}" for kind in own)}
-    return libraries
+    if dtype.itemsize > 2:
+        return libraries
+    suffix = _SUFFIXES.get(dtype.name) or ("Fp8" if step.is_fp8 else "Int8")
+    kinds = ["Hopper", *["HopperLarge"] * (is_hopper and step.geometry.outputs >= _LARGE_RESULT)]
+    # Where Hopper's own instructions are there, the kernels for any GPU would only lengthen the build.
+    kinds += ["Mma"] * (not is_hopper or suffix == "Int8")
+    widened = {"kQuantizedAsFp16", "kHopperFp16"} if step.requantization else set()
+    return {*libraries, *widened, *(f"k{kind}{suffix}" for kind in kinds)}
 
 
 def write_runtime(folder: Path, families: Iterable[str], activations: str) -> None:

@@ -42,7 +42,7 @@ def type_name(dtype: DType) -> str:
 
 def arithmetic_of(operation: Operation, tf32: bool) -> str:
     """That of a step which the runtime's kernels compete for. With `tf32`, float32 operands may be rounded to it."""
-    name = type_name(operation.reads[0].dtype)
+    name = "fp8" if getattr(operation, "is_fp8", False) else type_name(operation.reads[0].dtype)
     return {"uint8": "int8", "fp32": "tf32" if tf32 else "fp32"}.get(name, name)
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from workbench.compiler.ir.expressions import Buffer, rebased
 from workbench.compiler.ir.program import Operation
 from workbench.compiler.render.cuda import CUDA
-from workbench.compiler.render.dialect import literal
 from workbench.compiler.render.gpu_expressions import Prefetch
 from workbench.compiler.render.gpu_loops import ThreadBody, render_gpu_loop
 from workbench.compiler.schedule.gpu import WIDEST_VECTOR, ThreadMapping
+from workbench.targets.cudnn import norm
 from workbench.targets.cudnn.launches import Launch
 from workbench.targets.cudnn.norm import RowNorm
 from workbench.targets.cudnn.selection import BlockKernel
@@ -61,17 +61,12 @@ def sources_of(launch: Launch, places: Mapping[Buffer, str]) -> list[ThreadBody]
             return [ThreadBody([part.statement(addresses)])]
         prefetch = Prefetch(registers, takes_tensors=not sources)
         sources.append(
-            _rows(part, addresses) if isinstance(part, RowNorm) else render_gpu_loop(CUDA, part, addresses, prefetch)
+            norm.render(part, addresses)
+            if isinstance(part, RowNorm)
+            else render_gpu_loop(CUDA, part, addresses, prefetch)
         )
         registers = prefetch.free_registers
     return sources
-
-
-def _rows(rows: RowNorm, addresses: Mapping[Buffer, str]) -> ThreadBody:
-    arguments = [addresses[buffer] for buffer in (*rows.reads, rows.writes)]
-    arguments += [literal(rows.epsilon)] if rows.function == "normalize" else []
-    row = f"wb::Row<{CUDA.type_name(rows.x.dtype)}, {rows.length}, {rows.mapping.width}, {rows.subgroup}>"
-    return ThreadBody([f"{row}(thread).{rows.function}({', '.join(arguments)});"])
 
 
 def _launch_shape(launch: Launch) -> tuple[object, ...]:
@@ -87,7 +82,7 @@ def _buffers(launch: Launch) -> list[Buffer]:
 
 def _movable(launch: Launch, offsets: Mapping[Buffer, int]) -> tuple[list[ThreadBody], tuple[int, ...]]:
     """Its source with every offset left open, and those offsets. They include where in a tensor it starts to read."""
-    buffers, written = _buffers(launch), {each.writes for each in launch.operations}
+    buffers, written = _buffers(launch), {x for each in launch.operations for x in each.results}
     loads = [load for part in launch.parts if isinstance(part, ThreadMapping) for load in part.loop.loads]
     starts = dict.fromkeys(buffers, 0)
     for buffer in {load.buffer for load in loads} - written:

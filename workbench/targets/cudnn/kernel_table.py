@@ -6,25 +6,28 @@ from workbench.compiler.ir.operations import Attention, Contraction, Conv, Featu
 from workbench.compiler.ir.squeeze_excite import SqueezeExcite
 from workbench.compiler.kernels import Kernel, KernelTable
 from workbench.compiler.lower.graph import Compilation
+from workbench.compiler.passes.compose_gathers import compose_gathers
 from workbench.compiler.pipeline import Dump, compile_network
 from workbench.compiler.schedule.split_reductions import split_reductions
 from workbench.targets.cudnn import (
     attention,
     float_convolution,
-    int8_convolution,
     norm,
     products,
+    quantized_convolution,
     recurrence,
     selection,
     squeeze_excite,
 )
+from workbench.targets.cudnn.constant_loops import fold_constant_loops
+from workbench.targets.cudnn.fuse_conversions import fuse_conversions
 
 _OF_CONVOLUTIONS: set[Feature] = {"pitched_output", "late_residual"}
 KERNELS = KernelTable(
     (
-        Kernel(Contraction, int8_convolution.accepts, int8_convolution.emit, _OF_CONVOLUTIONS),
-        Kernel(Conv, int8_convolution.accepts_depthwise, int8_convolution.emit_depthwise),
-        Kernel(Conv, int8_convolution.accepts_grouped, int8_convolution.emit_grouped),
+        Kernel(Contraction, quantized_convolution.accepts, quantized_convolution.emit, _OF_CONVOLUTIONS),
+        Kernel(Conv, quantized_convolution.accepts_depthwise, quantized_convolution.emit_depthwise),
+        Kernel(Conv, quantized_convolution.accepts_grouped, quantized_convolution.emit_grouped),
         Kernel(Conv, float_convolution.accepts_depthwise, float_convolution.emit_depthwise, {"pitched_output"}),
         Kernel(Contraction, float_convolution.accepts, float_convolution.emit, _OF_CONVOLUTIONS),
         Kernel(MatMul, products.accepts, products.emit),
@@ -33,12 +36,18 @@ KERNELS = KernelTable(
         Kernel(Recurrent, recurrence.accepts, recurrence.emit),
         Kernel(SqueezeExcite, squeeze_excite.accepts, squeeze_excite.emit),
         *selection.KERNELS,
-    )
+    ),
+    has_fp8=True,
 )
+# Gathers come first, so that a normalization meets one loop on each side of it.
+_AFTER_SELECTION = (fold_constant_loops, compose_gathers, fuse_conversions, norm.fuse_norm_inputs, split_reductions)
 
 
 def compile_for_cudnn(model: ir.Model, dump: Dump | None = None) -> Compilation:
     compilation = compile_network(model, KERNELS, dump)
     selection.refuse_counted_outputs(compilation)
-    split_reductions(compilation.program)
+    for rewrite in _AFTER_SELECTION:
+        rewrite(compilation.program)
+        if dump:
+            dump(rewrite.__name__, compilation.program)
     return compilation

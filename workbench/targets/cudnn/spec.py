@@ -46,7 +46,7 @@ class CudnnOptions(Record):
         default="auto",
         title="Compute capability",
         description="The GPU generation to compile for, such as 8.6. "
-        "With auto it is the chosen device's, or 7.5 (8.0 for tf32 and bf16) on a machine with no GPU.",
+        "With auto it is the chosen device's, or 7.5 (8.0 for tf32 and bf16, 8.9 for fp8) on a machine with no GPU.",
     )
     batches: str = Field(
         default="",
@@ -99,7 +99,7 @@ TARGET = Target(
     name="cudnn",
     title="cuDNN",
     summary="Generated CUDA source with a C header, tuned for an NVIDIA GPU.",
-    precisions=("fp32", "tf32", "fp16", "bf16", "int8", "fp64"),
+    precisions=("fp32", "tf32", "fp16", "bf16", "int8", "fp8", "fp64"),
     options=CudnnOptions,
     backend="workbench.targets.cudnn.backend:CudnnBackend",
     generates_code=True,

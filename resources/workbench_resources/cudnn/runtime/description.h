@@ -25,11 +25,13 @@ struct Memory {
   }
 };
 
-enum class Type { uint8, fp16, bf16, fp32, fp64 };
-enum class Arithmetic { int8, fp16, bf16, fp32, fp64, tf32 };
+// fp8 is E4M3.
+enum class Type { uint8, fp16, bf16, fp32, fp64, fp8 };
+enum class Arithmetic { int8, fp16, bf16, fp32, fp64, fp8, tf32 };
 
 __host__ __device__ constexpr int bytes_of(Type type) {
-  return type == Type::uint8 ? 1 : type == Type::fp32 ? 4 : type == Type::fp64 ? 8 : 2;
+  if (type == Type::uint8 || type == Type::fp8) return 1;
+  return type == Type::fp32 ? 4 : type == Type::fp64 ? 8 : 2;
 }
 
 // A layer that the runtime has several kernels for, among which autotuning chooses.
@@ -41,6 +43,7 @@ struct Operation {
   __host__ __device__ Type type() const {
     return arithmetic == Arithmetic::tf32 ? Type::fp32 : static_cast<Type>(arithmetic);
   }
+  __host__ __device__ bool is_quantized() const { return bytes_of(type()) == 1; }
   // Null if it is of another kind.
   template <class Derived>
   const Derived* as() const {
@@ -62,11 +65,10 @@ struct Activation {
   bool is_none() const { return is(""); }
 };
 
-// What an int8 convolution does with its integer sums:
+// What an int8 or fp8 convolution does with its sums:
 //   y = activation(sums * scales + bias + residual * residual_scale) * y_scale + y_zero,
-// clamped, and rounded to the nearest integer if y is uint8. Scales and biases are fp32, and hold the zero
-// points. The activation is never a clamp. Where there is none, they also hold `y_scale` and `y_zero`, which
-// are unused.
+// clamped, and rounded to the type of y. Scales and biases are fp32, and hold the zero points. The activation
+// is never a clamp. Where there is none, they also hold `y_scale` and `y_zero`, which are unused.
 struct Requantization {
   size_t scales;
   Type residual_type, y_type;
@@ -75,6 +77,8 @@ struct Requantization {
   bool clamps;
   float lowest, highest;
   float y_scale = 1, y_zero = 0;
+  // In place of `y_scale`, one for each filter.
+  size_t gains = kNone;
 };
 
 // The elements from one pixel to the next, in tensors that are some of the channels of wider ones. Concat and
@@ -83,10 +87,10 @@ struct Pitches {
   int x, residual, y;
 };
 
-// int8 weights come in whole blocks of this many filters.
+// int8 and fp8 weights come in whole blocks of this many filters.
 constexpr int kFilterBlock = 64;
 
-// The row of int8 weights that holds a filter. In this order, the 16 sums that tensor cores leave with one
+// The row of such weights that holds a filter. In this order, the 16 sums that tensor cores leave with one
 // thread are those of consecutive filters.
 __host__ __device__ constexpr int row_of_filter(int filter) {
   return filter / kFilterBlock * kFilterBlock + filter % 16 / 2 * 8 + filter % kFilterBlock / 16 * 2 +
@@ -121,7 +125,7 @@ struct Convolution : Operation {
   }
   // Whether each tile of this many filters reads the channels of one group only.
   bool has_whole_groups(int tile) const { return groups == 1 || filters / groups % tile == 0; }
-  Type y_type() const { return arithmetic == Arithmetic::int8 ? requantization.y_type : type(); }
+  Type y_type() const { return is_quantized() ? requantization.y_type : type(); }
   size_t output_bytes() const { return size_t(outputs()) * bytes_of(y_type()); }
   __host__ __device__ bool is_depthwise() const { return groups > 1 && groups == channels; }
   bool is_in_place() const { return residual == y; }
@@ -171,7 +175,23 @@ struct Attention : Operation {
   int mask_period = 0;
   // Whether a query gives zeros where its softmax is NaN, as when every key is masked with minus infinity.
   bool zeroes_masked_rows = false;
+  // Whether the mask lies among the weights.
+  bool has_constant_mask = false;
+  // If there are gains, which are fp32 of [head, column], y is `result * gains + zero` as bytes of this type.
+  struct {
+    size_t gains;
+    float zero;
+    Type type;
+  } quantization = {kNone, 0, Type::uint8};
 
+  // A row of the mask comes in whole blocks of 16 keys, in which the four that one thread takes lie together.
+  __host__ __device__ static int place_of_key(int key) {
+    return key / 16 * 16 + key % 8 / 2 * 4 + key % 16 / 8 * 2 + key % 2;
+  }
+  Type y_type() const { return quantization.gains == kNone ? type() : quantization.type; }
+  __host__ __device__ const float* mask_in(const Memory& memory) const {
+    return has_constant_mask ? memory.weight<float>(mask.offset) : memory.tensor<float>(mask.offset);
+  }
   __host__ __device__ int mask_batch(int batch) const { return mask_period ? batch % mask_period : batch; }
 };
 
@@ -256,8 +276,9 @@ struct Batch {
 // The candidates come in families. Each has a file of its own, which only the networks that name it need.
 struct Family;
 extern const Family kCudnnConvolutions, kCudnnAttention, kCublas, kHopperFp16, kHopperBf16, kHopperInt8,
-    kMmaFp16, kMmaBf16, kMmaInt8, kMmaAttention, kDepthwiseFp16, kDepthwiseBf16, kRecurrentFp16,
-    kRecurrentBf16, kRecurrentFp32, kSqueezeExcite, kInt8AsFp16, kDirect;
+    kHopperFp8, kHopperLargeFp16, kHopperLargeBf16, kHopperLargeInt8, kHopperLargeFp8, kMmaFp16, kMmaBf16,
+    kMmaInt8, kMmaFp8, kMmaAttention, kDepthwiseFp16, kDepthwiseBf16, kRecurrentFp16, kRecurrentBf16,
+    kRecurrentFp32, kSqueezeExcite, kQuantizedAsFp16, kDirect;
 
 struct Network {
   size_t arena_size, weights_size;

@@ -1,12 +1,16 @@
 """Rounding to integers and back, and the operators that work on such integers."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from workbench.compiler.ir.builder import Unsupported
 from workbench.compiler.ir.expressions import (
+    FLOAT8,
     FLOAT32,
     INT64,
+    UINT8,
     Buffer,
     DType,
     Expression,
@@ -17,7 +21,7 @@ from workbench.compiler.ir.expressions import (
 from workbench.compiler.ir.operations import Dequantize, Quantize
 from workbench.compiler.ir.quantization import Quantization, as_float, dequantized, rounded
 from workbench.compiler.ir.tensor import Tensor, constant_tensor, filled, view_of
-from workbench.compiler.lower.layer import INTEGERS, NUMBERS, Layer, Rule
+from workbench.compiler.lower.layer import INTEGERS, NUMBERS, Layer, Rule, dtype_of
 from workbench.compiler.lower.operators.linear import convolution_window, convolved, matrix_product
 from workbench.compiler.lower.operators.selection import take
 
@@ -26,7 +30,7 @@ def _parameter(layer: Layer, index: int, shape: tuple[int, ...], axis: int) -> T
     """A scale or a zero point, shaped to broadcast against the tensor that it is for."""
     if not layer.has(index):
         return filled((), INT64, 0)
-    found = layer.input(index, NUMBERS)
+    found = layer.input(index, (*NUMBERS, FLOAT8))
     if block := layer.attribute("block_size"):
         return take(layer, found, axis % len(shape), [at // block for at in range(shape[axis])])
     if found.count == 1:
@@ -50,8 +54,24 @@ def _converted(layer: Layer, kind: type[Quantize | Dequantize], x: Tensor, param
     return output.transposed(np.argsort(order).tolist())
 
 
+def gives_fp8(layer: Layer) -> bool:
+    return layer.table.has_fp8 and layer.node.op_type == "QuantizeLinear" and layer.dtype == FLOAT8
+
+
+def _fp8_parameters(layer: Layer, floats: DType) -> Quantization:
+    parameters = _per_tensor(layer, UINT8, floats)
+    if not parameters or parameters.zero or not layer.attribute("saturate", 1):
+        raise Unsupported("Generated code takes an fp8 tensor only if it saturates, and has one float32 scale.")
+    return replace(parameters, is_fp8=True)
+
+
 def _quantize(layer: Layer) -> Tensor:
     x, axis = layer.input(0, NUMBERS), layer.attribute("axis", 1)
+    if gives_fp8(layer):
+        result = layer.node.outputs[0]
+        if result.is_graph_output() or any(node.op_type != "DequantizeLinear" for node in result.consumers()):
+            raise Unsupported("Generated code takes an fp8 tensor only if DequantizeLinear alone reads it.")
+        return _converted(replace(layer, dtype=UINT8), Quantize, x, _fp8_parameters(layer, x.dtype))
     if parameters := _per_tensor(layer, layer.dtype, x.dtype):
         return _converted(layer, Quantize, x, parameters)
     scale, zero = (_parameter(layer, index, x.shape, axis) for index in (1, 2))
@@ -61,7 +81,11 @@ def _quantize(layer: Layer) -> Tensor:
 
 
 def _dequantize(layer: Layer) -> Tensor:
-    x, axis = layer.input(0, INTEGERS), layer.attribute("axis", 1)
+    stored, axis = layer.node.inputs[0], layer.attribute("axis", 1)
+    is_fp8 = layer.table.has_fp8 and stored is not None and dtype_of(stored) == FLOAT8
+    x = layer.input(0, (UINT8, FLOAT8) if is_fp8 else INTEGERS)
+    if is_fp8 and x.constant is None:
+        return _converted(layer, Dequantize, x, _fp8_parameters(layer, layer.dtype))
     if x.constant is None and (parameters := _per_tensor(layer, x.dtype, layer.dtype)):
         return _converted(layer, Dequantize, x, parameters)
     scale, zero = (_parameter(layer, index, x.shape, axis) for index in (1, 2))

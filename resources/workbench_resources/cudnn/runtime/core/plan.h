@@ -77,7 +77,7 @@ struct Candidate {
   std::string name;  // Its first word is its family's.
   // Throws if this machine cannot run it after all.
   std::function<std::shared_ptr<Plan>()> make;
-  // For an int8 layer that is run in fp16: the time without the conversions.
+  // For a quantized layer that is run in fp16: the time without the conversions.
   float fp16_microseconds = 0;
 };
 

@@ -5,7 +5,7 @@
 namespace wb {
 namespace {
 
-const char* const kTypes[] = {"uint8", "fp16", "bf16", "fp32", "fp64"};
+const char* const kTypes[] = {"uint8", "fp16", "bf16", "fp32", "fp64", "fp8"};
 
 std::ostream& operator<<(std::ostream& text, Pair pair) { return text << pair.h << "x" << pair.w; }
 
@@ -18,16 +18,15 @@ std::ostream& operator<<(std::ostream& text, const Heads& x) {
 }
 
 std::ostream& operator<<(std::ostream& text, const Convolution& layer) {
-  const bool is_int8 = layer.arithmetic == Arithmetic::int8;
   text << layer.batch << "x" << layer.input << "x" << layer.channels << " to " << layer.filters << " kernel "
        << layer.kernel << " stride " << layer.stride << " padding " << layer.padding << " dilation "
        << layer.dilation << " groups " << layer.groups;
   if (layer.residual != kNone) {
     text << (layer.is_in_place() ? " onto residual" : " residual");
-    if (is_int8) text << " " << kTypes[static_cast<int>(layer.requantization.residual_type)];
+    if (layer.is_quantized()) text << " " << kTypes[static_cast<int>(layer.requantization.residual_type)];
   }
   if (layer.shortcut) text << " (" << shape_of(*layer.shortcut) << ")";
-  if (is_int8) text << " giving " << kTypes[static_cast<int>(layer.y_type())];
+  if (layer.is_quantized()) text << " giving " << kTypes[static_cast<int>(layer.y_type())];
   if (!layer.is_packed())
     text << " pitches " << layer.x_pitch() << "," << layer.residual_pitch() << "," << layer.y_pitch();
   return layer.activation.is_none() ? text : text << " " << layer.activation.name;
@@ -42,6 +41,7 @@ std::ostream& operator<<(std::ostream& text, const Attention& layer) {
   text << "attention " << layer.batch << "x" << layer.heads << "x" << layer.queries << "x" << layer.depth
        << " keys " << layer.keys << " strides " << layer.q << " " << layer.k << " " << layer.v << " "
        << layer.y;
+  if (layer.y_type() != layer.type()) text << " giving " << kTypes[static_cast<int>(layer.y_type())];
   return layer.mask.offset == kNone ? text : text << " mask " << layer.mask;
 }
 
@@ -65,8 +65,7 @@ Footprint footprint(const Convolution& layer) {
   if (layer.shortcut) {
     found.inputs.push_back(input(*layer.shortcut));
   } else if (layer.residual != kNone) {
-    const Type type =
-        layer.arithmetic == Arithmetic::int8 ? layer.requantization.residual_type : layer.type();
+    const Type type = layer.is_quantized() ? layer.requantization.residual_type : layer.type();
     found.inputs.push_back({layer.residual, layer.outputs(), type, layer.filters, layer.residual_pitch()});
   }
   return found;
@@ -91,11 +90,11 @@ Footprint footprint(const Attention& layer) {
     return region(x, layer.batch, rows, layer.depth, layer.type());
   };
   Footprint found{{own(layer.q, layer.queries), own(layer.k, layer.keys), own(layer.v, layer.keys)},
-                  own(layer.y, layer.queries),
+                  region(layer.y, layer.batch, layer.queries, layer.depth, layer.y_type()),
                   layer.keys * layer.depth};
-  if (layer.mask.offset != kNone) {
+  if (layer.mask.offset != kNone && !layer.has_constant_mask) {
     const int masks = layer.mask_period ? layer.mask_period : layer.batch;
-    found.inputs.push_back(region(layer.mask, masks, layer.queries, layer.keys, Type::fp32));
+    found.inputs.push_back(region(layer.mask, masks, layer.queries, (layer.keys + 15) / 16 * 16, Type::fp32));
   }
   return found;
 }
@@ -127,7 +126,7 @@ auto visit(const Operation& operation, const Action& action) {
 }  // namespace
 
 std::string name_of(Arithmetic arithmetic) {
-  static const char* const names[] = {"int8", "fp16", "bf16", "fp32", "fp64", "tf32"};
+  static const char* const names[] = {"int8", "fp16", "bf16", "fp32", "fp64", "fp8", "tf32"};
   return names[static_cast<int>(arithmetic)];
 }
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "core/plan.h"
-#include "kernels/primitives.cuh"
+#include "kernels/bytes.cuh"
 #include "kernels/tensor_cores.cuh"
 
 namespace wb {
@@ -17,6 +17,7 @@ constexpr float kLog2E = 1.4426950408889634f;
 struct Arguments {
   Attention layer;
   Memory memory;
+  const float* mask;
 };
 
 __device__ float power_of_2(float x) {
@@ -31,7 +32,7 @@ class Warp {
   static constexpr int kStages = Depth > 64 ? 2 : 4, kTileBytes = kTileKeys * Depth * 2;
 
   __device__ Warp(const Arguments& arguments, uint32_t shared)
-      : layer_(arguments.layer), memory_(arguments.memory), shared_(shared) {
+      : layer_(arguments.layer), memory_(arguments.memory), mask_(arguments.mask), shared_(shared) {
     const int block_queries = blockDim.x / 2, blocks = (layer_.queries - 1) / block_queries + 1;
     first_query_ = blockIdx.x % blocks * block_queries + threadIdx.x / 32 * 16;
     head_ = blockIdx.x / blocks % layer_.heads, batch_ = blockIdx.x / blocks / layer_.heads;
@@ -49,14 +50,19 @@ class Warp {
       __syncthreads();
       load_tile(tile + kStages - 1);
       if (first_query_ >= layer_.queries) continue;
-      const int keys = layer_.keys - tile * kTileKeys;
-      if (keys >= kTileKeys) {
-        attend<kTileKeys, false>(tile * kTileKeys);
-      } else if (Depth == 32 && keys > kTileKeys - 16) {  // As for the 49 keys of Swin.
-        attend<kTileKeys, true>(tile * kTileKeys);
+      const int end = ::min(layer_.keys, (tile + 1) * kTileKeys);
+      int key = tile * kTileKeys;
+      if constexpr (kKeys < kTileKeys) {
+#pragma unroll 1
+        for (; key + kKeys <= end; key += kKeys) attend<kKeys, false>(key);
+      }
+      if (kKeys == kTileKeys && end - key == kKeys) {
+        attend<kKeys, false>(key);
+      } else if (Depth == 32 && end - key > 16) {  // As for the 49 keys of Swin.
+        attend<kKeys, true>(key);
       } else {
 #pragma unroll 1
-        for (int key = 0; key < keys; key += 16) attend<16, true>(tile * kTileKeys + key);
+        for (; key < end; key += 16) attend<16, true>(key);
       }
     }
     __syncthreads();
@@ -65,6 +71,8 @@ class Warp {
 
  private:
   static constexpr int kPieces = Depth / 8;
+  // The keys of one step. Shallow heads are bound by memory, so they keep to few registers.
+  static constexpr int kKeys = Depth == 32 ? 32 : kTileKeys;
 
   __device__ static int lane() { return threadIdx.x % 32; }
 
@@ -114,7 +122,7 @@ class Warp {
         multiply<T>(scores[group + 1], queries_[step], k[2], k[3]);
       }
     }
-    weigh<Keys, Ragged>(scores, first_key + lane() % 4 * 2);
+    weigh<Keys, Ragged>(scores, first_key);
 #pragma unroll
     for (int group = 0; group < Keys / 8; group += 2) {
       uint32_t weights[4];
@@ -137,22 +145,26 @@ class Warp {
   // Turns scores into weights that are not yet divided by their total.
   template <int Keys, bool Ragged>
   __device__ void weigh(float (&scores)[Keys / 8][4], int first_key) {
-    const bool is_masked = layer_.mask.offset != kNone;
-    const float* first_mask = memory_.tensor<float>(layer_.mask.offset);
+    const bool is_masked = mask_ != nullptr;
     const float factor = (is_masked ? 1 : layer_.scale) * kLog2E;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const auto for_each = [&](const auto& action) {
 #pragma unroll
         for (int i = 0; i < Keys / 4; ++i)
-          action(scores[i / 2][2 * half + i % 2], first_key + i / 2 * 8 + i % 2);
+          action(scores[i / 2][2 * half + i % 2], first_key + lane() % 4 * 2 + i / 2 * 8 + i % 2);
       };
       if (is_masked) {
-        const float* mask =
-            first_mask + layer_.mask.start(mask_batch_, head_) + query(half) * layer_.mask.next_row;
-        for_each([&](float& score, int key) {
-          score = fmaf(score, layer_.scale, element(mask, key, !Ragged || key < layer_.keys));
-        });
+        const int row = layer_.mask.start(mask_batch_, head_) + query(half) * layer_.mask.next_row;
+#pragma unroll
+        for (int block = 0; block < Keys / 16; ++block) {
+          const auto four = load<4>(mask_, row + first_key + 16 * block + lane() % 4 * 4);
+#pragma unroll
+          for (int i = 0; i < 4; ++i) {
+            float& score = scores[2 * block + i / 2][2 * half + i % 2];
+            score = fmaf(score, layer_.scale, four[i]);
+          }
+        }
       }
       float largest[] = {largest_[half]};
       for_each([&](float& score, int key) {
@@ -192,13 +204,26 @@ class Warp {
     for (int pass = 0; pass < kPieces / 2; ++pass) {
       const int row = (32 * pass + lane()) / kPieces, piece = lane() % kPieces;
       if (first_query_ + row >= layer_.queries || piece * 8 >= layer_.depth) continue;
-      *reinterpret_cast<uint4*>(row_of(layer_.y, first_query_ + row) + piece * 8) =
-          *static_cast<const uint4*>(__cvta_shared_to_generic(piece_at<kPieces>(own, row, piece)));
+      const T* results = static_cast<const T*>(__cvta_shared_to_generic(piece_at<kPieces>(own, row, piece)));
+      write_piece(load<8>(results, 0), first_query_ + row, piece * 8);
     }
+  }
+
+  __device__ void write_piece(const Vector<T, 8>& results, int query, int column) const {
+    const auto [gains, zero, type] = layer_.quantization;
+    if (gains == kNone) return copy_vector<Vector<T, 8>>(row_of(layer_.y, query) + column, &results);
+    const auto own = load<8>(memory_.weight<float>(gains), head_ * layer_.depth + column);
+    float scaled[8];
+#pragma unroll
+    for (int i = 0; i < 8; ++i) scaled[i] = fmaf(results[i], own[i], zero);
+    const int index = layer_.y.start(batch_, head_) + query * layer_.y.next_row + column;
+    type == Type::fp8 ? store_quantized(memory_.tensor<Fp8>(layer_.y.offset) + index, scaled)
+                      : store_quantized(memory_.tensor<uint8_t>(layer_.y.offset) + index, scaled);
   }
 
   const Attention& layer_;
   const Memory& memory_;
+  const float* const& mask_;
   const uint32_t shared_;
   int batch_, mask_batch_, head_, first_query_;
   uint32_t queries_[Depth / 16][4];
@@ -236,7 +261,7 @@ class AttentionPlan : public PlanFor<Attention> {
   }
 
   void run(const Attention& layer, Context& context) const override {
-    const Arguments arguments{layer, context.memory};
+    const Arguments arguments{layer, context.memory, layer.mask_in(context.memory)};
     const int blocks = layer.batch * layer.heads * divide_up(layer.queries, 16 * warps_);
     launch(kernel_, {blocks, 32 * warps_, 1, size_t(shared_bytes_)}, context.stream(), &arguments);
     context.wrote_backwards = false;

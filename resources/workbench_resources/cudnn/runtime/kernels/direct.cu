@@ -86,16 +86,17 @@ __global__ void convolve(Arguments<Convolution> arguments) {
   finish<T, 1>(layer, memory, sums, pixel, filter);
 }
 
-__global__ void convolve_int8(Arguments<Convolution> arguments) {
+template <class Byte, class Weight>
+__global__ void convolve_quantized(Arguments<Convolution> arguments) {
   await_inputs();
   const Requantizer& requantizer = arguments.requantizer;
   const int index = arguments.index(), pixel = index / arguments.layer.filters,
             filter = index % arguments.layer.filters;
   if (index < 0) return;
-  const int sum =
-      sum_of<int, uint8_t, int8_t>(arguments.layer, arguments.memory, index, row_of_filter(filter));
+  const auto sum =
+      sum_of<SumType<Byte>, Byte, Weight>(arguments.layer, arguments.memory, index, row_of_filter(filter));
   float values[] = {fmaf(static_cast<float>(sum), requantizer.scales[filter], requantizer.bias[filter])};
-  requantizer.finish<true>(values, requantizer.fetch<1>(pixel, filter, true), pixel, filter);
+  requantizer.finish<Byte, true>(values, requantizer.fetch<1>(pixel, filter, true), pixel, filter);
 }
 
 template <class T, int Width>
@@ -138,7 +139,7 @@ __global__ void attend(Arguments<Attention> arguments) {
   const int query = along(layer.y.next_row, layer.queries);
   const auto at = [&](const Heads& x, int row) { return x.start(batch, head) + row * x.next_row; };
   const T* q = memory.tensor<T>(layer.q.offset) + at(layer.q, query);
-  const float* mask = memory.tensor<float>(layer.mask.offset);
+  const float* mask = layer.mask_in(memory);
   const int mask_row = layer.mask.start(layer.mask_batch(batch), head) + query * layer.mask.next_row;
 
   float largest = -FLT_MAX, weights = 0, total = 0;
@@ -146,13 +147,18 @@ __global__ void attend(Arguments<Attention> arguments) {
     const T* k = memory.tensor<T>(layer.k.offset) + at(layer.k, key);
     float score = 0;
     for (int i = 0; i < layer.depth; ++i) score += element(q, i) * element(k, i);
-    score = score * layer.scale + element(mask, mask_row + key, mask != nullptr);
+    score = score * layer.scale + element(mask, mask_row + layer.place_of_key(key), mask != nullptr);
     const float next = fmaxf(largest, score), fade = expf(largest - next), weight = expf(score - next);
     const float value = element(memory.tensor<T>(layer.v.offset), at(layer.v, key) + index % layer.depth);
     largest = next, weights = weights * fade + weight, total = total * fade + weight * value;
   }
-  memory.tensor<T>(layer.y.offset)[index] =
-      static_cast<T>(layer.zeroes_masked_rows && !(weights > 0) ? 0 : total / weights);
+  const T result = static_cast<T>(layer.zeroes_masked_rows && !(weights > 0) ? 0 : total / weights);
+  const auto [gains, zero, type] = layer.quantization;
+  if (gains == kNone) return void(memory.tensor<T>(layer.y.offset)[index] = result);
+  const float gain = memory.weight<float>(gains)[head * layer.depth + index % layer.depth];
+  const float scaled[] = {fmaf(static_cast<float>(result), gain, zero)};
+  type == Type::fp8 ? store_quantized(memory.tensor<Fp8>(layer.y.offset) + index, scaled)
+                    : store_quantized(memory.tensor<uint8_t>(layer.y.offset) + index, scaled);
 }
 
 // Stage 0 leaves the means in the workspace, stage 1 the hidden units after them, and stage 2 gives the
@@ -229,7 +235,7 @@ std::vector<Candidate> candidates(const Operation& operation, Context&) {
 
 const Family kDirect = {"direct", candidates, nullptr, false};
 
-int compiled_capability() { return ptx_version(reinterpret_cast<const void*>(convolve_int8)); }
+int compiled_capability() { return ptx_version(reinterpret_cast<const void*>(convolve<float>)); }
 
 bool has_hopper_kernels(const Context& context) {
   if (context.device.major != 9 || context.device.minor != 0) return false;
@@ -255,9 +261,10 @@ void enqueue_direct(const Operation& operation, int stride, Context& context) {
     return enqueue_kernel(is_half ? attend<__half> : attend<__nv_bfloat16>, *layer, stride, context);
   }
   const auto* layer = operation.as<Convolution>();
-  if (operation.arithmetic == Arithmetic::int8) {
-    return enqueue_kernel(convolve_int8, *layer, stride, context, nullptr,
-                          Requantizer::of(*layer, context.memory));
+  if (operation.is_quantized()) {
+    const auto kernel =
+        operation.type() == Type::fp8 ? convolve_quantized<Fp8, Fp8> : convolve_quantized<uint8_t, int8_t>;
+    return enqueue_kernel(kernel, *layer, stride, context, nullptr, Requantizer::of(*layer, context.memory));
   }
   with_float(operation.type(), [&](auto zero) {
     layer ? enqueue_kernel(convolve<decltype(zero)>, *layer, stride, context)

@@ -28,6 +28,10 @@ __device__ inline float byte_as_float(int64_t byte) {
   return __uint_as_float(0x4b000000 | static_cast<uint32_t>(byte)) - 8388608.0f;
 }
 
+// Loops hold fp8 as the bits of a byte.
+__device__ inline int64_t to_e4m3(float x) { return Fp8(x).bits; }
+__device__ inline float from_e4m3(int64_t byte) { return Fp8::widened(static_cast<uint16_t>(byte)).x; }
+
 // x / divisor with the reciprocal worked out in advance. A step of refinement gives the rounded quotient.
 __device__ inline float divide(float x, float divisor, float reciprocal) {
   const float quotient = x * reciprocal, refined = fmaf(fmaf(-quotient, divisor, x), reciprocal, quotient);

@@ -22,6 +22,38 @@ __device__ inline void await_inputs() {
 #endif
 }
 
+// E4M3, which rounds to the nearest and saturates at 448. GPUs have it from compute capability 8.9 on.
+struct Fp8 {
+  uint8_t bits;
+
+  Fp8() = default;
+  __device__ explicit Fp8(float x) : bits(static_cast<uint8_t>(pair_of(x, 0))) {}
+  __device__ explicit operator float() const { return widened(bits).x; }
+
+  static __device__ uint16_t pair_of([[maybe_unused]] float first, [[maybe_unused]] float second) {
+    uint16_t pair = 0;
+#if __CUDA_ARCH__ >= 890
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(pair) : "f"(first), "f"(second));
+#else
+    __trap();
+#endif
+    return pair;
+  }
+  static __device__ float2 widened([[maybe_unused]] uint16_t pair) {
+    uint32_t halves = 0;
+#if __CUDA_ARCH__ >= 890
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(pair));
+#else
+    __trap();
+#endif
+    return __half22float2(reinterpret_cast<const __half2&>(halves));
+  }
+};
+
+// What tensor cores sum products of a type in.
+template <class T>
+using SumType = std::conditional_t<std::is_same_v<T, uint8_t>, int, float>;
+
 // What elements of a type are computed in. Truth values are the floats 0 and 1.
 template <class T>
 using ComputeType = std::conditional_t<std::is_integral_v<T> && !std::is_same_v<T, bool>, int64_t,
@@ -121,7 +153,8 @@ __device__ void all_reduce(T (&totals)[Width]) {
 }
 
 template <class T>
-constexpr Type kTypeOf = sizeof(T) == 1              ? Type::uint8
+constexpr Type kTypeOf = std::is_same_v<T, Fp8>      ? Type::fp8
+                         : sizeof(T) == 1            ? Type::uint8
                          : std::is_same_v<T, __half> ? Type::fp16
                          : sizeof(T) == 2            ? Type::bf16
                          : sizeof(T) == 4            ? Type::fp32
@@ -138,7 +171,9 @@ void with_float(Type type, const Action& action) {
 
 template <class Action>
 void with_type(Type type, const Action& action) {
-  type == Type::uint8 ? action(uint8_t{}) : with_float(type, action);
+  if (type == Type::uint8) action(uint8_t{});
+  if (type == Type::fp8) action(Fp8{});
+  with_float(type, action);
 }
 
 // Two 16-bit floats in one register.

@@ -1,14 +1,16 @@
-// Requantization, the epilogue that all int8 convolutions share: their scaled sums get the residual and the
-// activation in fp32, and are stored as floats or rounded to uint8 for the next layer.
+// Requantization, the epilogue that all int8 and fp8 convolutions share: their scaled sums get the residual
+// and the activation in fp32, and are stored as floats or rounded to bytes for the next layer.
 #pragma once
 
 #include "kernels/activations.cuh"
+#include "kernels/bytes.cuh"
 
 namespace wb {
 
-// `Requantization` with its addresses. Each call handles `Count` consecutive filters of one pixel.
+// `Requantization` with its addresses. Each call handles `Count` consecutive filters of one pixel. `Byte` is
+// the type of the layer's input, which a quantized residual and a quantized result also have.
 struct Requantizer {
-  const float *scales, *bias;
+  const float *scales, *bias, *gains;
   const void* residual;
   void* y;
   Requantization requantization;
@@ -17,6 +19,7 @@ struct Requantizer {
   static Requantizer of(const Convolution& layer, const Memory& memory) {
     return {memory.weight<float>(layer.requantization.scales),
             memory.weight<float>(layer.bias),
+            memory.weight<float>(layer.requantization.gains),
             memory.tensor<char>(layer.residual),
             memory.tensor<char>(layer.y),
             layer.requantization,
@@ -25,14 +28,15 @@ struct Requantizer {
             layer.activation.function};
   }
 
-  template <int Count>
-  using Bytes = Vector<uint32_t, (Count + 3) / 4>;
+  __host__ __device__ bool adds_bytes() const {
+    return residual && requantization.residual_type != Type::fp16;
+  }
 
-  // A uint8 residual is fetched ahead, so that its latency passes while the sums are made.
+  // A quantized residual is fetched ahead, so that its latency passes while the sums are made.
   template <int Count>
   __device__ Bytes<Count> fetch(int pixel, int filter, bool inside) const {
     Bytes<Count> quantized{};
-    if (inside && residual && requantization.residual_type == Type::uint8) {
+    if (inside && adds_bytes()) {
       const uint8_t* first = static_cast<const uint8_t*>(residual) + (pixel * residual_pitch + filter);
       if constexpr (Count < 4) {
         quantized.lanes[0] = *reinterpret_cast<const Word<Count>*>(first);
@@ -44,32 +48,39 @@ struct Requantizer {
   }
 
   // `values` have their scales and biases already.
-  template <bool Exact = false, int Count>
+  template <class Byte, bool Exact = false, int Count>
   __device__ void finish(float (&values)[Count], const Bytes<Count>& quantized, int pixel, int filter) const {
+    transform<Byte, Exact>(values, quantized, pixel, filter);
+    write<Byte>(values, pixel, filter);
+  }
+
+  template <class Byte, bool Exact = false, int Count>
+  __device__ void transform(float (&values)[Count], const Bytes<Count>& quantized, int pixel,
+                            int filter) const {
     apply_function<true, Exact>(values, function);
-    if (residual && requantization.residual_type == Type::uint8) {
+    if (adds_bytes()) {
 #pragma unroll
       for (int i = 0; i < Count; ++i) {
-        // As the low bits of 2^23, a byte becomes a float faster than by conversion.
-        const float byte = __uint_as_float(__byte_perm(quantized.lanes[i / 4], 0x4b000000, 0x7440 + i % 4));
-        values[i] = fmaf(byte - 8388608.0f, requantization.residual_scale, values[i]);
+        values[i] =
+            fmaf(value_in<Byte>(quantized.lanes[i / 4], i % 4), requantization.residual_scale, values[i]);
       }
     } else if (residual) {
       const auto floats = load<Count>(static_cast<const __half*>(residual), pixel * residual_pitch + filter);
 #pragma unroll
       for (int i = 0; i < Count; ++i) values[i] = fmaf(floats[i], requantization.residual_scale, values[i]);
     }
-    if (apply_function<false, Exact>(values, function)) {
-#pragma unroll
-      for (float& value : values) value = fmaf(value, requantization.y_scale, requantization.y_zero);
-    }
+    if (apply_function<false, Exact>(values, function)) rescale(values, filter);
     if (requantization.clamps) {
 #pragma unroll
       for (float& value : values) value = fminf(fmaxf(value, requantization.lowest), requantization.highest);
     }
+  }
+
+  template <class Byte, int Count>
+  __device__ void write(const float (&values)[Count], int pixel, int filter) const {
     const int index = pixel * y_pitch + filter;
-    if (requantization.y_type == Type::uint8) {
-      store_quantized(values, static_cast<uint8_t*>(y) + index);
+    if (requantization.y_type == kTypeOf<Byte>) {
+      store_quantized(static_cast<Byte*>(y) + index, values);
     } else if (requantization.y_type == Type::fp16) {
       store(static_cast<__half*>(y), index, values);
     } else {
@@ -78,28 +89,21 @@ struct Requantizer {
   }
 
  private:
-  // Shifts `word` up by two bytes, and puts two saturated bytes below.
-  static __device__ uint32_t pushed(uint32_t word, float first, float second) {
-    asm("{\n.reg .s32 low, high;\ncvt.rni.s32.f32 low, %1;\ncvt.rni.s32.f32 high, %2;\n"
-        "cvt.pack.sat.u8.s32.b32 %0, high, low, %0;\n}"
-        : "+r"(word)
-        : "f"(first), "f"(second));
-    return word;
-  }
-
   template <int Count>
-  static __device__ void store_quantized(const float (&values)[Count], uint8_t* to) {
-    if constexpr (Count < 4) {
-      *reinterpret_cast<Word<Count>*>(to) = static_cast<Word<Count>>(pushed(0, values[0], values[Count - 1]));
-    } else {
-      Bytes<Count> quantized;
+  __device__ void rescale(float (&values)[Count], int filter) const {
+    if (gains) {
+      const auto own = load<Count>(gains, filter);
 #pragma unroll
-      for (int i = 0; i < Count; i += 4) {
-        quantized.lanes[i / 4] = pushed(pushed(0, values[i + 2], values[i + 3]), values[i], values[i + 1]);
-      }
-      copy_vector<Bytes<Count>>(to, &quantized);
+      for (int i = 0; i < Count; ++i) values[i] = fmaf(values[i], own[i], requantization.y_zero);
+    } else {
+#pragma unroll
+      for (float& value : values) value = fmaf(value, requantization.y_scale, requantization.y_zero);
     }
   }
 };
+
+// A sum in another unit.
+__device__ inline int rescaled(int sum, float ratio) { return __float2int_rn(float(sum) * ratio); }
+__device__ inline float rescaled(float sum, float ratio) { return sum * ratio; }
 
 }  // namespace wb

@@ -70,16 +70,16 @@ __device__ void load_matrices(uint32_t (&pairs)[4], uint32_t row) {
 template <class T>
 __device__ void multiply(float (&d)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
 #if __CUDA_ARCH__ >= 800
-#define WB_MULTIPLY(type)                                                    \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+#define WB_MULTIPLY(depth, type)                                             \
+  asm("mma.sync.aligned.m16n8" depth ".row.col.f32." type "." type           \
       ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
       : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                       \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
-  if constexpr (std::is_same_v<T, __half>) {
-    WB_MULTIPLY("f16");
-  } else {
-    WB_MULTIPLY("bf16");
-  }
+  if constexpr (std::is_same_v<T, __half>) WB_MULTIPLY("k16", "f16");
+  if constexpr (!std::is_same_v<T, __half> && sizeof(T) == 2) WB_MULTIPLY("k16", "bf16");
+#if __CUDA_ARCH__ >= 890
+  if constexpr (sizeof(T) == 1) WB_MULTIPLY("k32", "e4m3");
+#endif
 #undef WB_MULTIPLY
 #else
   // These are fp16 instructions. bf16 fails its validation here, and is left to other kernels.

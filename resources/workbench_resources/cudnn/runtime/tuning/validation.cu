@@ -18,7 +18,9 @@ __global__ void fill_tensor(T* tensor, size_t count) {
     bits = (bits ^ bits >> 15) * 0x85ebca6bu;
     bits = (bits ^ bits >> 13) * 0xc2b2ae35u;
     const float x = static_cast<float>(bits >> 8) / (1 << 23) - 1.0f;
-    tensor[i] = static_cast<T>(sizeof(T) == 1 ? 255 * powf(x * x, 3) : x);
+    // Quantized values reach their limits, but most are small, as those of a real tensor are.
+    const float tail = powf(x * x, 3);
+    tensor[i] = static_cast<T>(kTypeOf<T> == Type::uint8 ? 255 * tail : sizeof(T) == 1 ? 448 * x * tail : x);
   }
 }
 
@@ -32,7 +34,9 @@ __global__ void compare(const T* actual, const T* expected, Region region, int s
     const int place = region.place_of(static_cast<int>(i));
     const ComputeType<T> wanted = static_cast<ComputeType<T>>(expected[place]);
     if (!isfinite(static_cast<double>(wanted))) continue;
-    error[0] = max(error[0], fabsf(static_cast<float>(static_cast<ComputeType<T>>(actual[place]) - wanted)));
+    const float off = fabsf(static_cast<float>(static_cast<ComputeType<T>>(actual[place]) - wanted));
+    // A sum that is all but the same can be rounded to the next fp8, which is up to an eighth away.
+    error[0] = max(error[0], kTypeOf<T> == Type::fp8 ? off - fabsf(static_cast<float>(wanted)) / 8 : off);
     magnitude[0] = max(magnitude[0], fabsf(static_cast<float>(wanted)));
   }
   all_reduce<32, max<float>>(error);
@@ -53,6 +57,8 @@ int sampling_stride(const Footprint& footprint) {
 
 float allowed_error(Arithmetic arithmetic, Type output, float magnitude) {
   if (output == Type::uint8) return 2;
+  // Some tensor cores keep only 13 bits of a sum of fp8 products.
+  if (arithmetic == Arithmetic::fp8) return magnitude * 2e-2f;
   if (arithmetic == Arithmetic::fp64) return magnitude * 1e-13f;
   // A kernel that rounds to tf32 is off by about 3e-4, so it cannot pass as fp32.
   if (arithmetic == Arithmetic::fp32) return magnitude * 1e-5f;

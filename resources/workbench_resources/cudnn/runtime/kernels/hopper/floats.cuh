@@ -38,20 +38,20 @@ class FloatWorker : public Pipeline<S> {
   __device__ void compute_tiles(int warp) {
     const bool leader = elect();
     Sums sums;
-#pragma unroll 1
-    for (int row = first_row_; row < problem_.row_tiles; row += problem_.row_stride) {
+    this->for_each_tile(warp, [&](int row) {
       int rows[kBlocks];
 #pragma unroll
       for (int block = 0; block < kBlocks; ++block) {
         rows[block] = this->output_pixel(this->position_of(row, warp, block) + lane() % kWarpRows);
       }
       start_from_bias(sums);
-      if (row == first_row_) await_inputs();
+      if (row < first_row_ + Base::kTurns * problem_.row_stride) await_inputs();
       fetch_residual(warp, rows, 0);
-      this->multiply_steps(sums, {0, 0}, this->steps_, warp / 4, leader);
+      this->await_turn(row, warp);
+      this->multiply_steps(sums, {0, 0}, this->steps_, warp, leader, this->has_next_tile(row));
 #pragma unroll
       for (int first = 0; first < kColumns; first += kStaged) finish_columns(sums, warp, rows, first);
-    }
+    });
   }
 
   __device__ void compute_part(int warp) {
@@ -75,7 +75,7 @@ class FloatWorker : public Pipeline<S> {
       }
     }
     __syncwarp();
-    this->multiply_steps(sums, tap, this->steps_, warp / 4, leader);
+    this->multiply_steps(sums, tap, this->steps_, warp, leader);
     float totals[kOwned][4];
     this->exchange_parts(sums, totals);
     with_epilogue([&](const auto& finish, auto) {
@@ -104,8 +104,7 @@ class FloatWorker : public Pipeline<S> {
   }
 
   // Calls `action` with a function that makes the bits of two results from their sums and their residual, and
-  // with
-  // whether there can be a residual, as a type.
+  // with whether there can be a residual, as a type.
   template <class Action>
   __device__ void with_epilogue(const Action& action) const {
     const auto apply = [&](auto function) {
@@ -206,9 +205,9 @@ class FloatWorker : public Pipeline<S> {
 
 // A lean variant stages only some of its columns at a time, which leaves room for deeper rings.
 template <class T, int Groups, int Blocks, int Columns, int Splits, int Resident, int Staged = Columns,
-          int RowBytes = 128>
+          int RowBytes = 128, bool InTurns = false>
 Variant float_variant() {
-  using S = Shape<T, Groups, Blocks, Columns, Splits, RowBytes, Staged>;
+  using S = Shape<T, Groups, Blocks, Columns, Splits, RowBytes, Staged, InTurns>;
   return {S::tile(), Resident, convolve<FloatWorker, S, Resident>};
 }
 
@@ -225,6 +224,19 @@ std::vector<Candidate> float_candidates(const Operation& operation, Context& con
                      float_variant<T, 1, 1, 64, 8, 3>(), float_variant<T, 2, 1, 128, 2, 1>(),
                      float_variant<T, 2, 1, 64, 1, 3, 64, 64>(), float_variant<T, 3, 1, 64, 1, 2, 64, 64>(),
                      float_variant<T, 2, 1, 128, 1, 2, 128, 64>()});
+}
+
+// For layers that give each multiprocessor several tiles.
+template <class T>
+std::vector<Candidate> large_float_candidates(const Operation& operation, Context& context) {
+  return candidates(operation, context, kTypeOf<T>,
+                    {float_variant<T, 2, 2, 128, 1, 1, 64, 128, true>(),
+                     float_variant<T, 2, 1, 256, 1, 1, 64, 128, true>(),
+                     float_variant<T, 3, 1, 192, 1, 1, 64, 128, true>(),
+                     float_variant<T, 4, 1, 128, 1, 1, 128, 128, true>(),
+                     float_variant<T, 3, 2, 64, 1, 1, 64, 128, true>(),
+                     float_variant<T, 4, 2, 64, 1, 1, 64, 64, true>(),
+                     float_variant<T, 2, 1, 192, 1, 1>()});
 }
 
 }  // namespace wb::hopper

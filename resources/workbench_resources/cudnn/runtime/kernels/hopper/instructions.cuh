@@ -19,6 +19,18 @@ __device__ void sync_first() {
   asm volatile("bar.sync 1, %0;" ::"n"(Threads) : "memory");
 }
 
+// Two groups of four warps meet at a barrier, if `is_needed`. Only one of them waits.
+__device__ inline void wait_at(int barrier, bool is_needed) {
+  asm volatile("{\n.reg .pred p;\nsetp.ne.u32 p, %1, 0;\n@p bar.sync %0, 256;\n}" ::"r"(barrier),
+               "r"(uint32_t{is_needed})
+               : "memory");
+}
+__device__ inline void arrive_at(int barrier, bool is_needed) {
+  asm volatile("{\n.reg .pred p;\nsetp.ne.u32 p, %1, 0;\n@p bar.arrive %0, 256;\n}" ::"r"(barrier),
+               "r"(uint32_t{is_needed})
+               : "memory");
+}
+
 // True in one lane of a warp, and always the same one.
 __device__ inline bool elect() {
   uint32_t chosen;
@@ -151,6 +163,8 @@ __device__ void multiply(Sum* d, uint64_t a, uint64_t b) {
     WB_ANY_COLUMNS("k16.f32.f16.f16", "+f", "1, 1, 1, 0, 0")
   } else if constexpr (std::is_same_v<Element, __nv_bfloat16>) {
     WB_ANY_COLUMNS("k16.f32.bf16.bf16", "+f", "1, 1, 1, 0, 0")
+  } else if constexpr (std::is_same_v<Sum, float>) {
+    WB_ANY_COLUMNS("k32.f32.e4m3.e4m3", "+f", "1, 1, 1")
   } else {
     WB_ANY_COLUMNS("k32.s32.u8.s8", "+r", "1")
   }

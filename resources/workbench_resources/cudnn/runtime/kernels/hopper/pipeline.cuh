@@ -1,4 +1,4 @@
-// Convolution as a matrix product, for compute capability 9.0: what its 16-bit and int8 kernels share.
+// Convolution as a matrix product, for compute capability 9.0: what its 16-bit and 8-bit kernels share.
 //
 // Two threads have the copy engine fill two rings in shared memory, of pixels and of weights, and groups of
 // four warps multiply them. Blocks stay resident and take tile after tile, so loading runs ahead of the
@@ -18,11 +18,12 @@
 
 namespace wb::hopper {
 
-template <class T, int Groups, int Blocks, int Columns, int Splits, int RowBytes, int StagedColumns>
+template <class T, int Groups, int Blocks, int Columns, int Splits, int RowBytes, int StagedColumns,
+          bool InTurns>
 struct Shape {
   using Element = T;
   __host__ __device__ static constexpr Tile tile() {
-    return {Groups, Blocks, Columns, Splits, sizeof(T), RowBytes, StagedColumns};
+    return {Groups, Blocks, Columns, Splits, sizeof(T), RowBytes, StagedColumns, InTurns};
   }
 };
 
@@ -40,6 +41,10 @@ struct Ring {
   __device__ Barrier empty() const { return barriers[2 * slot + 1]; }
   __device__ void advance() {
     if (++slot == slots) slot = 0, phase ^= 1;
+  }
+  __device__ void skip(int count) {
+    slot += count;
+    phase ^= slot / slots & 1, slot %= slots;
   }
   __device__ void init(int lane, int readers) const {
     if (lane < slots) barriers[2 * lane].init(1), barriers[2 * lane + 1].init(readers);
@@ -81,9 +86,10 @@ template <class S>
 class Pipeline {
  public:
   using Element = typename S::Element;
-  using Sum = std::conditional_t<sizeof(Element) == 1, int, float>;
+  using Sum = SumType<Element>;
   static constexpr int kBlocks = S::tile().blocks, kColumns = S::tile().columns, kSplits = S::tile().splits;
   static constexpr int kWarps = 4 * S::tile().groups, kWarpRows = 16, kRowBytes = S::tile().row_bytes;
+  static constexpr int kTurns = S::tile().turns(), kTileWarps = kWarps / kTurns;
   // With splits, each block finishes this many of the groups of 8 columns.
   static constexpr int kOwned = kColumns / 8 / kSplits;
   using Sums = Sum[kBlocks][kColumns / 2];
@@ -128,6 +134,8 @@ class Pipeline {
   }
 
  protected:
+  static constexpr int kFirstTurnBarrier = 2;
+
   struct Place {
     int image, p, q;
   };
@@ -148,7 +156,7 @@ class Pipeline {
 
   // The first of a warp's rows in a block of a tile.
   __device__ int position_of(int row, int warp, int block) const {
-    return first_position(row) + (warp / 4 * kBlocks + block) * 64 + warp % 4 * kWarpRows;
+    return first_position(row) + (warp % kTileWarps / 4 * kBlocks + block) * 64 + warp % 4 * kWarpRows;
   }
 
   // The number of a position's pixel in the output, or -1 if it is dropped.
@@ -160,8 +168,8 @@ class Pipeline {
   }
 
   __device__ void set_up() const {
-    pixels_.init(lane(), kWarps);
-    weights_.init(lane(), kWarps << is_paired());
+    pixels_.init(lane(), kTileWarps);
+    weights_.init(lane(), kTileWarps << is_paired());
     if (lane() == 0) {
       prefetch(problem_.main.weights), prefetch(problem_.main.pixels);
       if (problem_.shortcut.chunks) prefetch(problem_.shortcut.weights), prefetch(problem_.shortcut.pixels);
@@ -235,7 +243,30 @@ class Pipeline {
     return {first_step_ / problem_.slide.w % problem_.slide.h, first_step_ % problem_.slide.w};
   }
 
-  __device__ void multiply_steps(Sums& sums, Pair tap, int steps, int group, bool leader) {
+  // Calls `action` with the row of each tile that this warp has a part in.
+  template <class Action>
+  __device__ void for_each_tile(int warp, const Action& action) {
+    const auto skip = [&](int tiles) {
+      pixels_.skip(tiles * steps_ / (problem_.slide.h * problem_.slide.w)), weights_.skip(tiles * steps_);
+    };
+    const int turn = kTurns > 1 ? warp / 4 : 0, stride = problem_.row_stride;
+    if (kTurns > 1) skip(turn);
+#pragma unroll 1
+    for (int row = first_row_ + turn * stride; row < problem_.row_tiles; row += kTurns * stride) {
+      action(row);
+      if (kTurns > 1) skip(kTurns - 1);
+    }
+  }
+
+  // A group may look at the rings only when the one before it has seen all the slots of its own tile full.
+  __device__ void await_turn(int row, int warp) const {
+    if (kTurns > 1) wait_at(kFirstTurnBarrier + warp / 4, row != first_row_);
+  }
+  __device__ bool has_next_tile(int row) const { return row + problem_.row_stride < problem_.row_tiles; }
+
+  __device__ void multiply_steps(Sums& sums, Pair tap, int steps, int warp, bool leader,
+                                 bool passes_turn = false) {
+    const int group = warp % kTileWarps / 4;
     // A slot is handed back a step late, when the products that read it are known to be done. 0 is none.
     uint32_t used_pixels = 0, used_weights = 0;
     const auto hand_back = [&] {
@@ -271,6 +302,7 @@ class Pipeline {
       if (++tap.w == problem_.slide.w) tap.w = 0, ++tap.h;
       if (tap.h == problem_.slide.h) tap.h = 0, used_pixels = pixels_.empty().address, pixels_.advance();
     } while (++step < steps);
+    if (kTurns > 1) arrive_at(kFirstTurnBarrier + (warp / 4 + 1) % kTurns, passes_turn);
     wait_for_products<0>();
     pin_all(sums);
     hand_back();

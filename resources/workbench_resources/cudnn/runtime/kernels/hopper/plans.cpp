@@ -53,7 +53,8 @@ class HopperPlan : public PlanFor<Convolution> {
     const char* const weights[] = {"", " keeping weights", " in pairs"};
     const bool is_lean = tile().element_bytes > 1 && tile().staged_columns < tile().columns;
     return "hopper " + text(tile().rows()) + "x" + text(tile().columns) + "x" + text(tile().chunk()) +
-           (is_lean ? " lean" : "") + " splits " + text(tile().splits) + " blocks " + text(blocks()) +
+           (is_lean ? " lean" : "") + (tile().in_turns ? " turns " + text(tile().turns()) : "") +
+           " splits " + text(tile().splits) + " blocks " + text(blocks()) +
            " slots " + text(shape_.pixel_slots) + "+" + text(shape_.weight_slots) +
            slidings[strategy_.sliding] + weights[strategy_.weights] +
            (includes_shortcut() ? " with shortcut" : "");
@@ -77,6 +78,7 @@ class HopperPlan : public PlanFor<Convolution> {
       problem.residual = context.memory.tensor<char>(layer.residual);
     }
     problem.output = context.memory.tensor<char>(layer.y);
+    if (layer.is_quantized()) problem.gains = context.memory.weight<float>(layer.requantization.gains);
     problem.backwards = context.turn_around();
     const auto [first, end] = context.take_upcoming_weights();
     problem.upcoming_weights = context.memory.weights + first;
@@ -101,7 +103,7 @@ class HopperPlan : public PlanFor<Convolution> {
     if (includes_shortcut() && (strategy_.sliding || !layer.shortcut || !suits(*layer.shortcut) ||
                                 layer.groups * layer.shortcut->groups > 1))
       return false;
-    // In int8 the sums change their scale between the two products, which one block must do alone.
+    // Quantized sums change their scale between the two products, which one block must do alone.
     if (includes_shortcut() && tile().element_bytes == 1 && tile().splits > 1) return false;
     const Walk walk(layer, tile());
     // Short rows are for channels that would leave half of a long one empty.
@@ -148,6 +150,7 @@ class HopperPlan : public PlanFor<Convolution> {
     shape_.row_stride =
         together * std::clamp<int>(places / (shape_.column_tiles.value * tile().splits * together), 1, rows);
     const bool has_several = shape_.row_stride < shape_.row_tiles;
+    if (tile().in_turns && !has_several) return false;
     if (tile().splits > 1 && (has_several || shape_.steps < tile().splits)) return false;
     return !shape_.keeps_weights || (has_several && shape_.steps <= kMostSlots);
   }

@@ -15,6 +15,7 @@ constexpr int kMostSlots = 32;
 
 // A tile is `groups * blocks * 64` output pixels by `columns` filters, computed by groups of four warps.
 // With `splits` over 1, that many thread blocks share its steps and add up their results.
+// If the groups take turns, each has tiles of its own, and finishes one while the next group multiplies.
 struct Tile {
   int groups, blocks, columns, splits;
   int element_bytes;
@@ -22,21 +23,23 @@ struct Tile {
   int row_bytes;
   // How many columns of 16-bit results pass through shared memory at a time.
   int staged_columns;
+  bool in_turns;
 
-  __host__ __device__ constexpr int rows() const { return groups * blocks * 64; }
+  __host__ __device__ constexpr int turns() const { return in_turns ? groups : 1; }
+  __host__ __device__ constexpr int rows() const { return groups / turns() * blocks * 64; }
   __host__ __device__ constexpr int threads() const { return groups * 128 + 64; }
   __host__ __device__ constexpr int chunk() const { return row_bytes / element_bytes; }
   __host__ __device__ constexpr int weight_bytes() const { return columns * row_bytes; }
-  // int8 has two scales beside each bias.
+  // int8 and fp8 have two scales beside each bias.
   __host__ __device__ constexpr int bias_bytes() const { return columns * (element_bytes == 1 ? 12 : 4); }
   __host__ __device__ constexpr int result_bytes() const {
-    return rows() * (splits > 1 ? columns * 4 : staged_columns * 2);
+    return turns() * rows() * (splits > 1 ? columns * 4 : staged_columns * 2);
   }
 };
 
 // Only large tiles wait for their weights.
 __host__ __device__ constexpr bool can_pair(const Tile& tile) {
-  return tile.splits == 1 && tile.rows() >= 128 && tile.columns >= 128;
+  return tile.splits == 1 && tile.turns() * tile.rows() >= 128 && tile.columns >= 128;
 }
 
 // One product of patches and weights. A layer that includes its shortcut adds up two.
@@ -58,6 +61,7 @@ struct Problem {
   Source main, shortcut;
   const void* residual;
   void* output;
+  const float* gains;
   int batch, filters, residual_pitch, output_pitch;
   // Tiles run over `lines` by `line_length` positions in each image. Those outside `output_size` are dropped.
   Pair output_size;

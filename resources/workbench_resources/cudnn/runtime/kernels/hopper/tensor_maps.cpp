@@ -80,12 +80,12 @@ Walk::Walk(const Convolution& layer, const Tile& tile) {
 Source source_of(const Convolution& layer, const Memory& memory, const Tile& tile, const Problem& problem) {
   const Walk walk(layer, tile);
   const void* x = memory.tensor<char>(layer.x);
-  const bool is_int8 = layer.arithmetic == Arithmetic::int8;
+  const bool is_quantized = layer.is_quantized();
   const int rows = problem.pixel_bytes / tile.row_bytes;
-  const int filters = is_int8 ? divide_up(layer.filters, kFilterBlock) * kFilterBlock : layer.filters;
+  const int filters = is_quantized ? divide_up(layer.filters, kFilterBlock) * kFilterBlock : layer.filters;
   Source source{};
   source.bias = memory.weight<char>(layer.bias);
-  source.scales = is_int8 ? memory.weight<float>(layer.requantization.scales) : nullptr;
+  source.scales = is_quantized ? memory.weight<float>(layer.requantization.scales) : nullptr;
   source.kernel = walk.kernel;
   source.gathers = {walk.kernel.h / problem.slide.h, walk.kernel.w / problem.slide.w};
   source.stride = layer.stride, source.padding = layer.padding, source.dilation = layer.dilation;

@@ -9,16 +9,16 @@
 
 namespace wb::mma {
 
-// `T` is the type of the activations: uint8_t in int8.
+// `T` is the type of the activations.
 template <class T, int Pixels, int Filters>
 class Epilogue {
  public:
-  static constexpr bool kIsInt8 = sizeof(T) == 1;
-  using Sum = std::conditional_t<kIsInt8, int, float>;
-  using Factor = std::conditional_t<kIsInt8, float, T>;
-  // Each source has a table of biases, and in int8 one of scales. The tile of the residual follows them.
+  static constexpr bool kIsQuantized = sizeof(T) == 1;
+  using Sum = SumType<T>;
+  using Factor = std::conditional_t<kIsQuantized, float, T>;
+  // Each source has a table of biases, and if quantized one of scales. The tile of the residual follows them.
   enum : int {
-    kTables = kIsInt8 ? 2 : 1,
+    kTables = kIsQuantized ? 2 : 1,
     kTableBytes = Filters * sizeof(Factor),
     kFactorBytes = 2 * kTables * kTableBytes,
     kResidualBytes = Pixels * Filters * sizeof(T),
@@ -29,10 +29,9 @@ class Epilogue {
     float scales[Count], biases[Count];
   };
 
-  // An int8 layer reads a residual of floats where it lies.
+  // A quantized layer reads a residual of floats where it lies.
   __host__ __device__ static bool stages_residual(const Problem& problem) {
-    return problem.requantizer.residual &&
-           (!kIsInt8 || problem.requantizer.requantization.residual_type == Type::uint8);
+    return kIsQuantized ? problem.requantizer.adds_bytes() : problem.requantizer.residual != nullptr;
   }
 
   __device__ Epilogue(const Problem& problem, char* shared)
@@ -68,7 +67,7 @@ class Epilogue {
     return first_pixel + row < problem_.pixels && first_filter + column < problem_.filters;
   }
 
-  // In int8, what brings the layer's own sums to the shortcut's scale, whose products are then added to them.
+  // If quantized, what brings the layer's own sums to the shortcut's scale, whose products are then added to them.
   __device__ float ratio(int column) const {
     return __fdividef(table(0, 1)[column], table(1, 1)[column] * shortcut_weight());
   }
@@ -77,12 +76,12 @@ class Epilogue {
   __device__ Factors<Count> factors(int column) const {
     const bool has_shortcut = problem_.source_count > 1;
     const auto own = load<Count>(table(0, 0), column), more = load<Count>(table(1, 0), column, has_shortcut);
-    const auto scales = load<Count>(table(has_shortcut, 1), column, kIsInt8);
-    const float weight = kIsInt8 && has_shortcut ? shortcut_weight() : 1;
+    const auto scales = load<Count>(table(has_shortcut, 1), column, kIsQuantized);
+    const float weight = kIsQuantized && has_shortcut ? shortcut_weight() : 1;
     Factors<Count> found;
 #pragma unroll
     for (int i = 0; i < Count; ++i) {
-      found.scales[i] = kIsInt8 ? scales[i] * weight : 1;
+      found.scales[i] = kIsQuantized ? scales[i] * weight : 1;
       found.biases[i] = fmaf(more[i], weight, own[i]);
     }
     return found;
@@ -96,10 +95,10 @@ class Epilogue {
     float values[Count];
 #pragma unroll
     for (int i = 0; i < Count; ++i) values[i] = fmaf(float(sums[i]), factors.scales[i], factors.biases[i]);
-    if constexpr (kIsInt8) {
-      Requantizer::Bytes<Count> quantized{};
-      if (stages_residual(problem_)) copy_vector<Requantizer::Bytes<Count>>(&quantized, residual);
-      problem_.requantizer.finish(values, quantized, first_pixel + row, first_filter + column);
+    if constexpr (kIsQuantized) {
+      Bytes<Count> quantized{};
+      if (stages_residual(problem_)) copy_vector<Bytes<Count>>(&quantized, residual);
+      problem_.requantizer.template finish<T>(values, quantized, first_pixel + row, first_filter + column);
     } else {
       activate(values, problem_.activation, [&] {
         if (!stages_residual(problem_)) return;

@@ -121,7 +121,7 @@ class Tilings {
     using Worker = SplitK<T, Pixels, Filters, Lines>;
     constexpr int kMostWarps = 64;  // For each multiprocessor. A larger layer is better off in large tiles.
     for (const Problem& problem : problems_) {
-      // In int8 the sums change their scale between the two products, which one warp must do alone.
+      // Quantized sums change their scale between the two products, which one warp must do alone.
       if (sizeof(T) == 1 && problem.source_count > 1) continue;
       for (int warps = 1; warps <= Worker::kThreads / 32; warps *= 2) {
         const Tiling tiling{convolve<Worker, 1>,
@@ -175,6 +175,20 @@ std::vector<Candidate> float_candidates(const Operation& operation, Context& con
       .template split<16, 32, 1>()
       .template split<16, 16, 1>()
       .template split<16, 16, 3>()
+      .candidates;
+}
+
+template <class Byte>
+std::vector<Candidate> quantized_candidates(const Operation& operation, Context& context) {
+  return Tilings<Byte>(operation, context)
+      .template tiled<32, 4, 1, 1, 64, 3, 4>()
+      .template tiled<32, 2, 2, 1, 64, 3, 4>()
+      .template tiled<32, 2, 2, 1, 128, 2, 3>()
+      .template tiled<48, 2, 2, 1, 128, 3>()
+      .template tiled<48, 1, 2, 2, 128, 4>()
+      .template tiled<64, 2, 2, 1, 128, 3>()
+      .template split<32, 32, 1>()
+      .template split<16, 32, 1>()
       .candidates;
 }
 

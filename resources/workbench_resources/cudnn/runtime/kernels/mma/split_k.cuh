@@ -64,7 +64,7 @@ class SplitK {
     for (int i = 0; i < kColumns; ++i) {
       const int column = i / 2 * 16 + lane() / 8 * 4 + i % 2 * 2 + lane() / 4 % 2;
       const int filter = ::min(epilogue_.first_filter + column, problem_.filters - 1);
-      filters[i] = unsigned(TileEpilogue::kIsInt8 ? row_of_filter(filter) : filter) * source.depth;
+      filters[i] = unsigned(TileEpilogue::kIsQuantized ? row_of_filter(filter) : filter) * source.depth;
     }
     // The number of warps is a power of two.
     const int lines = (source.depth + kLine - 1) / kLine, shift = __ffs(warps()) - 1;

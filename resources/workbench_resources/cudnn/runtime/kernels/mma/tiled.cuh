@@ -88,9 +88,9 @@ class Tiled {
   __device__ static int loaded_row(int i) { return i * kLoadedRows + threadIdx.x / kPieces; }
   __device__ static int first_column(int run) { return warp_filter() + (4 * run + lane() % 4) * kRun; }
 
-  // The row of the weights that goes to a row of the tile. int8 weights are stored in the tile's order.
+  // The row of the weights that goes to a row of the tile. Quantized weights are stored in the tile's order.
   __device__ int weight_row(unsigned row) const {
-    if (TileEpilogue::kIsInt8)
+    if (TileEpilogue::kIsQuantized)
       return ::min(epilogue_.first_filter + int(row), (problem_.filters - 1) | (kFilterBlock - 1));
     const int filter = row / 32 * 32 + row % 8 / 2 * 8 + row % 32 / 8 * 2 + row % 2;
     return ::min(epilogue_.first_filter + filter, problem_.filters - 1);
@@ -189,14 +189,14 @@ class Tiled {
   }
 
   __device__ void change_scale() {
-    if constexpr (TileEpilogue::kIsInt8) {
+    if constexpr (TileEpilogue::kIsQuantized) {
 #pragma unroll
       for (int i = 0; i < kRun; ++i) {
         const float ratio = epilogue_.ratio(first_column(0) + i);
 #pragma unroll
         for (int row = 0; row < 2 * kBlocks; ++row) {
           Sum& sum = sums_[row / 2][i / 2][row % 2 * 2 + i % 2];
-          sum = __float2int_rn(float(sum) * ratio);
+          sum = rescaled(sum, ratio);
         }
       }
     }

@@ -1,4 +1,4 @@
-"""Convolutions and dense layers in int8. Zero points and scales are folded into a scale and a bias per filter."""
+"""Convolutions and dense layers in int8 and fp8. Zero points and scales become a scale and a bias per filter."""
 
 from dataclasses import replace
 from math import ceil, inf, log2
@@ -9,18 +9,19 @@ import numpy as np
 from workbench.compiler.channels_last import grown
 from workbench.compiler.ir.builder import Scope
 from workbench.compiler.ir.epilogue import Epilogue
-from workbench.compiler.ir.expressions import FLOAT16, FLOAT32, Buffer, call
+from workbench.compiler.ir.expressions import FLOAT16, FLOAT32, UINT8, Buffer, call
 from workbench.compiler.ir.operations import Contraction, Conv
 from workbench.compiler.ir.quantization import Quantization
 from workbench.compiler.ir.tensor import Tensor, constant_tensor, weight_buffer
 from workbench.compiler.passes.plan_memory import round_up
 from workbench.network.tensors import Array
+from workbench.precision.formats import FORMATS
 from workbench.targets.cudnn import float_convolution
 from workbench.targets.cudnn.convolution import Convolution, Requantization
 from workbench.targets.cudnn.packing import FILTER_BLOCK, fits_output, groups_to_merge, pack
 
 _LARGEST_SUM = 2**31 - 1
-_LARGEST_HALF = 60_000
+_LARGEST_HALF, _LARGEST_FLOAT = 60_000, 1e30
 
 
 def accepts(operation: Contraction) -> bool:
@@ -29,7 +30,9 @@ def accepts(operation: Contraction) -> bool:
     if operation.groups > 1 and not groups_to_merge(operation):
         return False
     epilogue, source = operation.epilogue, operation.epilogue.residual_source
-    # Floats are added only from another int8 layer, which can be made to hand them over in float16.
+    if any(each.is_fp8 != operation.quantization.is_fp8 for each in _other_bytes(operation)):
+        return False
+    # Floats are added only from another quantized layer, which can be made to hand them over in float16.
     is_bounded = source and not source.epilogue.residual and _only_clamps(source.epilogue)
     hands_over = (
         source and is_bounded and not epilogue.adds_residual_last and source.output.dtype == FLOAT32 and accepts(source)
@@ -38,6 +41,10 @@ def accepts(operation: Contraction) -> bool:
         return False
     has_type = operation.output.dtype in (FLOAT32, FLOAT16) or epilogue.quantization is not None
     return has_type and bool((operation.sum_scales() >= 0).all())
+
+
+def _other_bytes(operation: Contraction) -> list[Quantization]:
+    return [each for each in (operation.epilogue.quantization, operation.epilogue.residual_quantization) if each]
 
 
 def _only_clamps(epilogue: Epilogue) -> bool:
@@ -50,9 +57,11 @@ def emit(operation: Contraction, scope: Scope) -> Tensor:
     filters, limits = packed.geometry.filters, epilogue.activation.limits if epilogue.activation else None
     scales = grown(operation.sum_scales(), (filters,))
     bias = grown(np.zeros(0) if epilogue.bias is None else epilogue.bias, (filters,))
-    bias = bias - operation.quantization.zero * scales * packed.weights.reshape(filters, -1).sum(axis=1)
+    if operation.quantization.zero:
+        bias = bias - operation.quantization.zero * scales * packed.weights.reshape(filters, -1).sum(axis=1)
     result = packed.call(_in_kernel_order(packed.weights), bias.astype(np.float32), operation.output.dtype)
-    result = replace(result, requantization=Requantization(weight_buffer(f"{name}.scales", scales.astype(np.float32))))
+    stored = weight_buffer(f"{name}.scales", scales.astype(np.float32))
+    result = replace(result, requantization=Requantization(stored, is_fp8=operation.quantization.is_fp8))
     y, shift = epilogue.quantization or Quantization(1.0, 0), 0.0
     if epilogue.residual and (parameters := epilogue.residual_quantization):
         result, shift = (
@@ -76,9 +85,27 @@ def emit(operation: Contraction, scope: Scope) -> Tensor:
     return packed.output_of(result)
 
 
+def giving_bytes(layer: Convolution, writes: Buffer, gains: Array, zero: float, *, is_fp8: bool) -> Convolution | None:
+    """The layer that stores `result * gains + zero` as bytes, in place of floats. None if no kernel can."""
+    old = _requantization(layer)
+    if layer.writes.dtype == UINT8 or is_fp8 != old.is_fp8 or layer.residual or gains.min() <= 0:
+        return None
+    if layer.activation:
+        own = weight_buffer(f"{writes.name}.gains", gains.astype(np.float32))
+        return _changed(replace(layer, writes=writes), gains=own, y_zero=zero)
+    if old.lowest not in (0, -inf) or old.highest != inf:
+        return None
+    layer = replace(layer, writes=writes, bias=_holding(layer.bias, _numbers(layer.bias) * gains + zero))
+    return _changed(layer, scales=_holding(old.scales, _scales(layer) * gains), lowest=old.lowest + zero)
+
+
 def accepts_depthwise(operation: Conv) -> bool:
     is_depthwise = operation.groups == operation.x.shape[1] == operation.filters
-    return operation.quantization is not None and is_depthwise and operation.epilogue.is_empty
+    return _is_int8(operation) and is_depthwise and operation.epilogue.is_empty
+
+
+def _is_int8(operation: Conv) -> bool:
+    return operation.quantization is not None and not operation.quantization.is_fp8
 
 
 def emit_depthwise(operation: Conv, scope: Scope) -> Tensor:
@@ -101,7 +128,7 @@ def accepts_grouped(operation: Conv) -> bool:
     epilogue, scales = operation.epilogue, operation.weight_scales
     if not operation.quantization or scales is None or operation.groups == 1 or operation.output.dtype != FLOAT32:
         return False
-    if epilogue.scale is not None or not _only_clamps(epilogue):
+    if not _is_int8(operation) or epilogue.scale is not None or not _only_clamps(epilogue):
         return False
     unit, half = operation.quantization.scale, np.finfo(np.float16)
     reach = 255 * unit * np.abs(_float_weights(operation)).reshape(len(scales), -1).sum(axis=1)
@@ -135,7 +162,7 @@ def rows_of_filters(filters: int) -> Array:
 
 
 def _in_kernel_order(weights: Array) -> Array:
-    ordered = np.zeros((round_up(len(weights), FILTER_BLOCK), *weights.shape[1:]), np.int8)
+    ordered = np.zeros((round_up(len(weights), FILTER_BLOCK), *weights.shape[1:]), weights.dtype)
     ordered[rows_of_filters(len(weights))] = weights
     return ordered
 
@@ -161,7 +188,9 @@ def _as_shortcut(other: Convolution, layer: Convolution) -> Convolution | None:
     )
     # A filter of zeros can have any scale, so it takes one that loses nothing.
     scales = np.where(theirs > 0, _scales(other), np.maximum(own / unit / 2**30, 1e-20))
-    if (scales <= 0).any() or np.max(own / (scales * unit) + theirs) > _LARGEST_SUM:
+    if (scales <= 0).any() or np.max(own / (scales * unit) + theirs) > (
+        _LARGEST_FLOAT if layer.is_fp8 else _LARGEST_SUM
+    ):
         return None
     return _changed(other, scales=_holding(_requantization(other).scales, scales))
 
@@ -169,12 +198,12 @@ def _as_shortcut(other: Convolution, layer: Convolution) -> Convolution | None:
 def _rescaled(layer: Convolution, factor: float, shift: float) -> Convolution:
     """The layer whose result is this one's times `factor`, plus `shift`."""
     old = _requantization(layer)
-    scales = _holding(old.scales, _scales(layer) * factor)
-    requantization = Requantization(
-        scales, old.residual_scale * factor, old.lowest * factor + shift, old.highest * factor + shift
-    )
-    return replace(
-        layer, bias=_holding(layer.bias, _numbers(layer.bias) * factor + shift), requantization=requantization
+    return _changed(
+        replace(layer, bias=_holding(layer.bias, _numbers(layer.bias) * factor + shift)),
+        scales=_holding(old.scales, _scales(layer) * factor),
+        residual_scale=old.residual_scale * factor,
+        lowest=old.lowest * factor + shift,
+        highest=old.highest * factor + shift,
     )
 
 
@@ -183,10 +212,11 @@ def _changed(layer: Convolution, **fields: Any) -> Convolution:
 
 
 def _largest_sums(layer: Convolution) -> Array:
-    """For each filter, what no input can take its integer sum beyond."""
+    """For each filter, what no input can take its sum beyond."""
     assert layer.weights.data is not None
     weights = layer.weights.data[rows_of_filters(layer.geometry.filters)]
-    largest: Array = 255.0 * np.abs(weights.astype(np.int16)).reshape(len(weights), -1).sum(axis=1)
+    top = FORMATS["fp8"].largest if layer.is_fp8 else 255.0
+    largest: Array = top * np.abs(weights.astype(np.float32)).reshape(len(weights), -1).sum(axis=1, dtype=np.float64)
     return largest
 
 

@@ -1,6 +1,6 @@
-// An int8 convolution by the fastest fp16 kernel, between two conversions. Its name is "fp16 KERNEL".
+// An int8 or fp8 convolution by the fastest fp16 kernel, between two conversions. Its name is "fp16 KERNEL".
 //
-// Some shapes suit the int8 kernels so badly that this wins. Quantized values are exact in fp16. They are
+// Some shapes suit the 8-bit kernels so badly that this wins. Quantized values are exact in fp16. They are
 // scaled to below 1, so that their sums cannot overflow.
 #include <map>
 
@@ -11,7 +11,8 @@
 namespace wb {
 namespace {
 
-constexpr float kActivationUnit = 1.0f / 256, kWeightUnit = 1.0f / 128;
+template <class Byte>
+constexpr float kUnit = std::is_same_v<Byte, Fp8> ? 1.0f / 512 : std::is_signed_v<Byte> ? 1.0f / 128 : 1.0f / 256;
 constexpr int kWidth = 8, kMostTerms = 65504;
 const std::string kPrefix = "fp16 ";
 
@@ -25,32 +26,35 @@ struct Arguments {
 __device__ int first_index() { return (blockIdx.x * blockDim.x + threadIdx.x) * kWidth; }
 
 template <class Quantized>
-__device__ void widen(const Quantized* from, __half* to, float unit) {
+__device__ void widen(const Quantized* from, __half* to) {
   const auto quantized = load<kWidth>(from, 0);
   float values[kWidth];
 #pragma unroll
-  for (int i = 0; i < kWidth; ++i) values[i] = quantized[i] * unit;
+  for (int i = 0; i < kWidth; ++i) values[i] = quantized[i] * kUnit<Quantized>;
   store(to, 0, values);
 }
 
+template <class Weight>
 __global__ void widen_weights(Arguments arguments) {
   await_inputs();
   const int index = first_index(), terms = arguments.layer.terms();
   if (index >= arguments.layer.filters * terms) return;
-  const int8_t* row =
-      arguments.memory.weight<int8_t>(arguments.layer.weights) + row_of_filter(index / terms) * terms;
-  widen(row + index % terms, arguments.halves + index, kWeightUnit);
+  const Weight* row =
+      arguments.memory.weight<Weight>(arguments.layer.weights) + row_of_filter(index / terms) * terms;
+  widen(row + index % terms, arguments.halves + index);
 }
 
+template <class Byte>
 __global__ void widen_input(Arguments arguments) {
   await_inputs();
   const int index = first_index();
   if (index >= arguments.layer.inputs()) return;
   const Convolution& layer = arguments.layer;
   const int place = index / layer.channels * layer.x_pitch() + index % layer.channels;
-  widen(arguments.memory.tensor<uint8_t>(layer.x) + place, arguments.halves + index, kActivationUnit);
+  widen(arguments.memory.tensor<Byte>(layer.x) + place, arguments.halves + index);
 }
 
+template <class Byte, class Weight>
 __global__ void rescale(Arguments arguments) {
   await_inputs();
   const Requantizer& requantizer = arguments.requantizer;
@@ -61,9 +65,9 @@ __global__ void rescale(Arguments arguments) {
   float values[kWidth];
 #pragma unroll
   for (int i = 0; i < kWidth; ++i)
-    values[i] = fmaf(sums[i] / (kActivationUnit * kWeightUnit), scales[i], bias[i]);
+    values[i] = fmaf(sums[i] / (kUnit<Byte> * kUnit<Weight>), scales[i], bias[i]);
   const int pixel = index / arguments.layer.filters;
-  requantizer.finish(values, requantizer.fetch<kWidth>(pixel, filter, true), pixel, filter);
+  requantizer.finish<Byte>(values, requantizer.fetch<kWidth>(pixel, filter, true), pixel, filter);
 }
 
 size_t aligned_halves(size_t count) { return (2 * count + 255) / 256 * 256; }
@@ -76,7 +80,7 @@ class Fp16Layer {
     layer.residual = kNone, layer.shortcut = nullptr, layer.activation = {}, layer.pitches = {};
     layer.x = 0, layer.y = aligned_halves(layer.inputs());
     layer.weights = 0, layer.bias = aligned_halves(size_t(layer.filters) * layer.terms());
-    arena_ = allocate(layer.y + layer.output_bytes(), "an int8 layer in fp16");
+    arena_ = allocate(layer.y + layer.output_bytes(), "a quantized layer in fp16");
     size = footprint(layer.y + layer.output_bytes());
   }
 
@@ -103,10 +107,11 @@ class Fp16Layer {
     DeviceMemory& weights = weights_[original.weights];
     if (!weights) {
       const size_t bytes = layer.bias + aligned_halves(layer.filters);
-      weights = allocate(bytes, "int8 weights in fp16");
+      weights = allocate(bytes, "quantized weights in fp16");
       size += footprint(bytes);
       check(cudaMemsetAsync(weights.get(), 0, bytes, context.stream()), "clear a bias");
-      launch_each(widen_weights, layer.filters * layer.terms() / kWidth, context.stream(),
+      const auto kernel = original.type() == Type::fp8 ? widen_weights<Fp8> : widen_weights<int8_t>;
+      launch_each(kernel, layer.filters * layer.terms() / kWidth, context.stream(),
                   {original, context.memory, reinterpret_cast<__half*>(weights.get()), {}});
       // Kernels start to load their weights before the kernel in front of them has ended.
       check(cudaStreamSynchronize(context.stream()), "convert weights");
@@ -118,9 +123,10 @@ class Fp16Layer {
   std::map<size_t, DeviceMemory> weights_;
 };
 
-class Int8AsFp16Plan : public PlanFor<Convolution> {
+class QuantizedAsFp16Plan : public PlanFor<Convolution> {
  public:
-  Int8AsFp16Plan(std::shared_ptr<Fp16Layer> fp16, std::shared_ptr<Plan> inner) : fp16_(fp16), inner_(inner) {}
+  QuantizedAsFp16Plan(std::shared_ptr<Fp16Layer> fp16, std::shared_ptr<Plan> inner)
+      : fp16_(fp16), inner_(inner) {}
 
   size_t workspace_size() const override { return inner_->workspace_size(); }
   size_t own_size() const override { return fp16_->size; }
@@ -128,11 +134,12 @@ class Int8AsFp16Plan : public PlanFor<Convolution> {
 
  private:
   void run(const Convolution& layer, Context& context) const override {
-    launch_each(widen_input, layer.inputs() / kWidth, context.stream(),
+    const bool is_fp8 = layer.type() == Type::fp8;
+    launch_each(is_fp8 ? widen_input<Fp8> : widen_input<uint8_t>, layer.inputs() / kWidth, context.stream(),
                 {layer, context.memory, fp16_->tensor(fp16_->layer.x), {}});
     fp16_->in_place_of(layer, context, [&] { inner_->enqueue(fp16_->layer, context); });
     launch_each(
-        rescale, layer.outputs() / kWidth, context.stream(),
+        is_fp8 ? rescale<Fp8, Fp8> : rescale<uint8_t, int8_t>, layer.outputs() / kWidth, context.stream(),
         {layer, context.memory, fp16_->tensor(fp16_->layer.y), Requantizer::of(layer, context.memory)});
     context.wrote_backwards = false;
   }
@@ -143,7 +150,7 @@ class Int8AsFp16Plan : public PlanFor<Convolution> {
 
 const Convolution* suitable(const Operation& operation) {
   const auto* layer = operation.as<Convolution>();
-  return layer && layer->arithmetic == Arithmetic::int8 && layer->terms() <= kMostTerms ? layer : nullptr;
+  return layer && layer->is_quantized() && layer->terms() <= kMostTerms ? layer : nullptr;
 }
 
 std::vector<Candidate> candidates(const Operation& operation, Context& context) {
@@ -156,7 +163,7 @@ std::vector<Candidate> candidates(const Operation& operation, Context& context) 
   const TimedChoice best = ranking.accepted.front();
   // The fp16 layer adds no residual, so its time says nothing of a layer that does.
   return {{kPrefix + best.choice.name,
-           [=] { return std::make_shared<Int8AsFp16Plan>(fp16, best.choice.plan); },
+           [=] { return std::make_shared<QuantizedAsFp16Plan>(fp16, best.choice.plan); },
            layer->residual == kNone ? best.microseconds : 0}};
 }
 
@@ -164,11 +171,11 @@ std::shared_ptr<Plan> restore(const std::string& name, const Operation& operatio
   if (!suitable(operation) || name.size() <= kPrefix.size()) return nullptr;
   const auto fp16 = std::make_shared<Fp16Layer>(*suitable(operation));
   const std::shared_ptr<Plan> inner = restore_plan(name.substr(kPrefix.size()), fp16->layer, context);
-  return inner ? std::make_shared<Int8AsFp16Plan>(fp16, inner) : nullptr;
+  return inner ? std::make_shared<QuantizedAsFp16Plan>(fp16, inner) : nullptr;
 }
 
 }  // namespace
 
-const Family kInt8AsFp16 = {"fp16", candidates, restore, true};
+const Family kQuantizedAsFp16 = {"fp16", candidates, restore, true};
 
 }  // namespace wb
