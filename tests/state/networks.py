@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 
 from tests.support import write_network
-from workbench.network.batch_axis.row_mixing import mark_row_mixing
+from workbench.network.batch_axis.row_mixing import mark_sizes_and_rows
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.repair.edits import KeepState
 from workbench.repair.state.rewrite import with_state
@@ -65,15 +65,14 @@ def recurrent(folder):
     return write_network(folder / "recurrent.onnx", RECURRENT, weights)
 
 
-def decoder(folder, tokens="S"):
-    text = DECODER.replace("[B,S]", f"[B,{tokens}]")
+def decoder(folder, text=DECODER):
     return write_network(folder / "decoder.onnx", text, _drawn(_DECODER_SHAPES) | _DECODER_CONSTANTS)
 
 
 def tied(path, limit=None):
     """With every tie that is offered."""
     model = read_onnx(path)
-    mark_row_mixing(model := with_state(model, KeepState(ties=suggested_ties(model.graph), limit=limit)))
+    mark_sizes_and_rows(model := with_state(model, KeepState(ties=suggested_ties(model.graph), limit=limit)))
     return model
 
 

@@ -1,6 +1,5 @@
 """What a network takes and gives, and how samples are cut into the batches that it runs on."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -103,7 +102,7 @@ class Signature(Record):
         leader = next((tensor for tensor in self.inputs if cache and tensor.name == cache.input), None)
         if not cache or leader is None or isinstance(size := (leader.shape or ())[cache.axis], int):
             return self
-        fewest = max(1, int(found[1])) if (found := re.search(r"(\d+):\d+$", size or "")) else 1
+        fewest = max(1, leader.limits_of(cache.axis).low)
 
         def sized(tensor: TensorInfo) -> TensorInfo:
             shape = [fewest if size and own == size else own for own in tensor.shape or ()]

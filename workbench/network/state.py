@@ -11,6 +11,9 @@ import numpy as np
 from workbench.base.records import Record
 from workbench.network.tensors import Array, Arrays
 
+# The name of the range that is a cache's length before a step.
+PAST = "cached"
+
 
 class Tie(Record):
     """An output, and the input that it feeds at the next step."""

@@ -11,7 +11,7 @@ import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from ctypes import c_char_p, c_int, c_size_t, c_void_p
 from functools import partial
 from pathlib import Path
@@ -24,7 +24,7 @@ from ..native import Array, checked_inputs, empty_arrays, load_library, pointers
 DESCRIPTION_FILE = "engine.json"
 WEIGHTS_FILE = "weights.bin"
 _ALIGNMENT = 64
-_BAD_INDEX = 6  # As the header numbers its statuses.
+_BAD_INDEX, _BAD_SIZE, _CACHE_FULL = 6, 7, 8  # As the header numbers its statuses.
 # Reading the clock takes some tens of nanoseconds, so shorter runs than this are timed in groups.
 _SHORTEST_TIMED_MS = 0.005
 _SHORT_RUN_MS, _MORE_SHORT_RUNS = 0.5, 20
@@ -67,6 +67,7 @@ class Engine:
         # Only a profile needs the steps' descriptions, which can take more memory than a small network does.
         self.step_count = len(self.description.pop("steps"))
         self.state = self.description.get("state")
+        self._has_cache = bool(self.state and self.state["cache"])
         # The outputs whose size depends on the data.
         self._counted = [each for each in enumerate(self.description["outputs"]) if "counted_axis" in each[1]]
         self._library = load_library(folder, f"{self.description['name']}.so", "network", _load)
@@ -93,6 +94,10 @@ class Engine:
         """One batch in, one batch out, both by name. Raises ValueError for inputs that the network cannot take."""
         with self._lock:
             given, outputs = self._arrays(inputs)
+            if self._has_cache:
+                from ..state import length_after  # Only for: state
+
+                length_after(self.state, self.cache_length, inputs)
             self._check(self._run(self._arena.ctypes.data, pointers(given), pointers(outputs), 0, self.step_count))
             for number, port in self._counted:
                 shape = [-1 if axis == port["counted_axis"] else size for axis, size in enumerate(port["shape"])]
@@ -110,8 +115,19 @@ class Engine:
             else:
                 self._check(self._function("clear_stream", c_int, c_void_p, c_int)(self._arena.ctypes.data, stream))
 
+    @property
+    def cache_length(self) -> int:
+        if not self._has_cache:
+            return 0
+        with self._lock:
+            return int(self._function("cache_length", c_size_t, c_void_p)(self._arena.ctypes.data))
+
     def time(self, inputs: Mapping[str, Array], runs: int) -> list[float]:
         """The milliseconds of each of `runs` runs, called from C."""
+        if self._has_cache:
+            from ..state import time_sequences  # Only for: state
+
+            return time_sequences(self, dict(inputs), runs)
         with self._lock:
             tensors, steps = self._arrays(inputs), range(self.step_count)
             times = self.time_steps(*tensors, steps, runs)
@@ -123,11 +139,14 @@ class Engine:
         """The usual milliseconds of each step, with the caches as a whole run leaves them."""
         with self._lock:
             (given, outputs), steps = self._arrays(inputs), self.step_count
+            if self._has_cache:
+                self.reset()
             if self.time_steps(given, outputs, range(steps), 1)[0] < _SHORT_RUN_MS:
                 runs *= _MORE_SHORT_RUNS
             times = np.zeros((runs, steps))
             tensors = c_void_p(self._arena.ctypes.data), pointers(given), pointers(outputs)
-            self._library.wb_time_each(self._run, *tensors, steps, runs, c_void_p(times.ctypes.data))
+            for rows in self._sequences(inputs, times):
+                self._library.wb_time_each(self._run, *tensors, steps, len(rows), c_void_p(rows.ctypes.data))
         # The mean of the middle half, since a short step lasts only a few of the clock's ticks.
         return [float(ms) for ms in np.sort(times, axis=0)[runs // 4 : runs - runs // 4].mean(axis=0)]
 
@@ -157,6 +176,17 @@ class Engine:
     def __del__(self) -> None:
         self.close()
 
+    def _sequences(self, inputs: Mapping[str, Array], runs: Array) -> Iterator[Array]:
+        """The rows of `runs`, of which a cache takes only so many between two resets."""
+        if not self._has_cache:
+            yield runs
+            return
+        from ..state import timed_steps  # Only for: state
+
+        for first in range(0, len(runs), length := timed_steps(self.state, inputs)):
+            self.reset()
+            yield runs[first : first + length]
+
     def _function(self, name: str, result: Any, *parameters: Any) -> Any:
         function = getattr(self._library, f"{self.description['name']}_{name}")
         function.restype, function.argtypes = result, parameters
@@ -167,7 +197,8 @@ class Engine:
             text = self._function("index_error", c_char_p, c_void_p)(self._arena.ctypes.data)
             raise ValueError(f"{text.decode(errors='replace')} Check that the inputs were made for this network.")
         if status:
-            raise RuntimeError(self._function("status_text", c_char_p, c_int)(status).decode())
+            kind = ValueError if status in (_BAD_SIZE, _CACHE_FULL) else RuntimeError
+            raise kind(self._function("status_text", c_char_p, c_int)(status).decode())
 
     def _arrays(self, inputs: Mapping[str, Array]) -> tuple[list[Array], list[Array]]:
         """With ranges, this also sets the shapes of the runs that follow, so the caller holds the lock."""

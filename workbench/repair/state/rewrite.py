@@ -33,13 +33,16 @@ from workbench.network.graph import (
     tensor_info,
 )
 from workbench.network.passes.upgrade_opset import upgrade
+from workbench.network.ranges import range_of
 from workbench.network.shapes.inference import reinfer_shapes
-from workbench.network.state import Cache, State, StateTensor
+from workbench.network.state import PAST, Cache, State, StateTensor
 from workbench.network.tensors import Dimension
 from workbench.repair.edits import KeepState
 from workbench.repair.state.axes import appending, ends_of, growing_axis, stream_axis
 
 USUAL_LIMIT = 1024
+# Of a step whose length is open. Memory is laid out for it, so a longer prompt goes in pieces.
+_LONGEST_STEP = 1024
 _MASK, _POSITIONS = re.compile(r"(decoder_)?attention_mask"), re.compile(r"position_ids|cache_position")
 _RANGE_OPSET = 11
 
@@ -99,6 +102,7 @@ class _Rewrite:
             hidden.discard(output)
         if cache is not None:
             self._supply(supplied, cache)
+            self._bound_steps(own, cache)
         graph.insert_before(graph[0], self._prologue)
         state = State(tensors=tuple(self._tensors), cache=cache, has_rows=self._is_batched)
         size = sum(prod(each.sized(1, self._limit)) * np.dtype(each.dtype).itemsize for each in state.tensors)
@@ -113,7 +117,7 @@ class _Rewrite:
         shape = list(shape_of(given) or ())
         if axis is not None and not isinstance(shape[axis], int):
             shape[axis] = self._streams if self._streams is not None else "batch"
-        past = f"past=0:{self._limit - 1}"
+        past = f"{PAST}=0:{max(1, self._limit - 1)}"
         if growing is not None:
             shape[growing] = past
         if self._is_batched and (axis is None or shape[axis] not in (batch, self._streams or "batch")):
@@ -186,6 +190,25 @@ class _Rewrite:
         shape = list(shape_of(leader) or ())
         axis = next((each for each, size in enumerate(shape) if each and not isinstance(size, int)), len(shape) > 1)
         return Cache(limit=self._limit, input=name_of(leader), axis=int(axis)) if shape else Cache(limit=self._limit)
+
+    def _bound_steps(self, own: list[ir.Value], cache: Cache) -> None:
+        """A step's open length gets a range, since the limit bounds it anyway."""
+        leader = next((value for value in own if value.name == cache.input), None)
+        size = (shape_of(leader) or ())[cache.axis] if leader else 1
+        if isinstance(size, int) or range_of(size):
+            return
+        longest = min(self._limit, _LONGEST_STEP)
+        bounded = f"step=1:{longest}" if longest > 1 else 1
+        for value in own:
+            axes = enumerate(shape_of(value) or ())
+            shape = [
+                bounded if (size and old == size) or (value is leader and axis == cache.axis) else old
+                for axis, old in axes
+            ]
+            if bounded in shape and is_pinned(value):
+                pin_shape(value, [each or "batch" for each in shape])
+            elif bounded in shape:
+                value.shape = ir.Shape(shape)
 
     def _supply(self, inputs: list[ir.Value], cache: Cache) -> None:
         if not inputs:
