@@ -190,6 +190,7 @@ def _softmax(x: Array, axes: tuple[int, ...]) -> Array:
 
 def _attention(operation: Attention, q: Array, k: Array, v: Array, mask: Array | float = 0.0) -> list[Array]:
     mask = np.resize(mask, (len(q), *np.shape(mask)[1:])) if operation.mask else mask
+    k, v = (np.repeat(x, operation.group, axis=1) for x in (k, v))
     weights = _softmax((operation.scale * q @ k.swapaxes(2, 3) + mask).astype(np.float32).astype(np.float64), (3,))
     return [(np.nan_to_num(weights) if operation.zeroes_masked_rows else weights) @ v]
 

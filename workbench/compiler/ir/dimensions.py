@@ -23,11 +23,14 @@ class Sizes:
     space: SizeSpace
     # For each input and axis, the number of its named size, or None where it is fixed.
     axes: tuple[tuple[int | None, ...], ...]
+    # The length of a cache and that of a step, of which the usual ones are the smallest.
+    start_low: frozenset[int] = frozenset()
 
     @property
     def usual(self) -> dict[int, int]:
         """The largest that are valid together, which an engine starts with."""
-        return self.space.nearest({number: each.high for number, each in enumerate(self.space.ranges)})
+        ranges = enumerate(self.space.ranges)
+        return self.space.nearest({n: each.low if n in self.start_low else each.high for n, each in ranges})
 
     def of(self, shapes: Sequence[Shape]) -> dict[int, int] | None:
         """Those that inputs of these shapes have. None if the program does not take them."""

@@ -24,8 +24,9 @@ from workbench.network.shapes.extents import largest
 from workbench.network.tensors import Array
 
 # What only some kernels can do: dimensions that are known only while running, a residual that is added after the
-# activation, an output with gaps between its pixels, and a mask that repeats along the batch.
-Feature = Literal["symbols", "late_residual", "pitched_output", "periodic_mask"]
+# activation, an output with gaps between its pixels, a mask that repeats along the batch, and heads of queries that
+# share their keys and values.
+Feature = Literal["symbols", "late_residual", "pitched_output", "periodic_mask", "grouped_heads"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -224,7 +225,13 @@ class Attention(TensorOperation):
     @property
     def features(self) -> set[Feature]:
         is_periodic = self.mask is not None and self.mask.shape[0] not in (1, self.q.shape[0])
-        return super().features | ({"periodic_mask"} if is_periodic else set())
+        own: dict[Feature, bool] = {"periodic_mask": is_periodic, "grouped_heads": self.group > 1}
+        return super().features | {feature for feature, has in own.items() if has}
+
+    @property
+    def group(self) -> int:
+        """How many neighbouring heads of the queries share each head of the keys and the values."""
+        return self.q.shape[1] // self.k.shape[1]
 
     @property
     def flops(self) -> int:

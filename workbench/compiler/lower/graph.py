@@ -21,6 +21,7 @@ from workbench.compiler.ir.program import Loop, Port, Program
 from workbench.compiler.ir.tensor import Tensor, constant_tensor, view_of
 from workbench.compiler.kernels import KernelTable
 from workbench.compiler.lower import sequences
+from workbench.compiler.lower.caches import Caches
 from workbench.compiler.lower.counts.table import OWN_OPERATORS, concerns, lower_counted, packed_output
 from workbench.compiler.lower.layer import ALL_TYPES, Count, Layer, LayersInsideRefused, Rule, Size, dtype_of
 from workbench.compiler.lower.node_inference import infer_outputs
@@ -122,13 +123,15 @@ class _Lowering:
         self._sums: dict[Buffer, int] = {}
         # Whether it has passed a layer whose shapes only lowering can tell.
         self._infers_shapes = False
+        self._caches = Caches(model, builder)
 
     def walk(self) -> None:
         for value in self.model.graph.inputs:
             self._add_input(value)
         self._visit_all()
         for value in self.model.graph.outputs:
-            self._add_output(value)
+            if value not in self._caches.appended_outputs:
+                self._add_output(value)
 
     def subgraphs(self, node: ir.Node) -> list[Closed]:
         return self._preparer.subgraphs(self.model, node)
@@ -223,7 +226,7 @@ class _Lowering:
                 infer_outputs(layer)
                 layer = replace(layer, dtype=_dtype_of(node))
             _check_outputs(layer)
-        lowered = RULES[node.op_type](layer)
+        lowered = self._caches.appended(layer) or RULES[node.op_type](layer)
         return [lowered] if isinstance(lowered, Tensor) else lowered
 
     def _as_view(self, tensor: Tensor) -> Tensor:
@@ -264,6 +267,8 @@ class _Lowering:
             if value.type is not None and dtype_of(value) is None:
                 self._refuse(value, "Input", "It is not a tensor.")
             return
+        if past := self._caches.past(value):
+            self._tensors[value], buffer = past, past.buffer
         self._result.program.inputs.append(Port(name_of(value), self._tensors[value].shape, buffer))
         if buffer.dtype not in ALL_TYPES:
             self._refuse(value, "Input", f"Generated code cannot read {buffer.dtype.name}.")

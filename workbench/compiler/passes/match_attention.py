@@ -32,6 +32,7 @@ from workbench.compiler.ir.operations import Attention, MatMul, Norm
 from workbench.compiler.ir.program import Loop, Operation, Program
 from workbench.compiler.ir.tensor import Tensor
 from workbench.compiler.kernels import KernelTable
+from workbench.network.shapes.extents import is_open
 
 # The most layers between a product and the softmax.
 _MOST_LAYERS = 8
@@ -55,8 +56,24 @@ def match_attention(program: Program, table: KernelTable) -> None:
                 attention = _attention(dataflow, operation)
             except NotAffine:
                 continue
-            if attention and table.accepts(attention):
-                program.operations[place] = attention
+            forms = (_grouped(dataflow, attention), attention) if attention else ()
+            program.operations[place] = next((each for each in forms if each and table.accepts(each)), operation)
+
+
+def _grouped(dataflow: Dataflow, attention: Attention) -> Attention | None:
+    """Exporters copy each head of a cache for the heads of queries that share it. This reads the cache itself."""
+    batch, heads, keys, _ = attention.k.shape
+    if not is_open(keys) or is_open(heads):
+        return None
+    for group in (each for each in range(heads, 1, -1) if heads % each == 0):
+        split = (x.reshaped((batch, heads // group, group, *x.shape[2:])) for x in (attention.k, attention.v))
+        (k, scale), (v, value_scale) = (_unscaled(dataflow, x) for x in split)
+        is_shared = not any(index.strides[2] for x in (k, v) for index in indices_in(x.element))
+        if is_shared and 0 < scale < math.inf and value_scale == 1:
+            layers = tuple(dict.fromkeys((*k.layers, *v.layers, *attention.layers)))
+            k, v = (x.cut(2, 0, 1).reshaped((*x.shape[:2], *x.shape[3:])) for x in (k, v))
+            return replace(attention, layers=layers, k=k, v=v, scale=attention.scale * scale)
+    return None
 
 
 def _attention(dataflow: Dataflow, last: MatMul) -> Attention | None:

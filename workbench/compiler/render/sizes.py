@@ -1,5 +1,6 @@
 """The host code of a program with ranges: reading its sizes from the inputs' shapes, and giving the outputs' shapes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workbench.compiler.ir.dimensions import shape_at
@@ -18,6 +19,10 @@ class SizesSource:
     output_shapes: list[list[str]]
     # What the user is told about the shapes that it takes.
     rule: str
+    # With a cache: the size that is its length, what a run adds to that, and what else a run needs of it.
+    length: str = ""
+    added: str = ""
+    needs: Sequence[str] = ()
 
 
 def sizes_source(program: Program) -> SizesSource | None:
@@ -35,13 +40,17 @@ def sizes_source(program: Program) -> SizesSource | None:
             reading.append(f"{SIZES}[{number}] = (int){given};")
         names = (str(size) if n is None else ranges[n].name for size, n in zip(port.shape, axes, strict=True))
         shapes.append(f"'{port.name}' as {' x '.join(names) or 'a scalar'}")
-    reading += [f"if (!({condition})) return 0;" for condition in sizes.space.conditions]
+    growth = program.state and program.state.growth
+    of_cache = [each for each in sizes.space.conditions if growth and growth.length in each.extent.sizes]
+    reading += [f"if (!({condition})) return 0;" for condition in sizes.space.conditions if condition not in of_cache]
     return SizesSource(
         [each.name for each in ranges],
         list(sizes.usual.values()),
         reading,
         [[f"shape[{axis}] = {size};" for axis, size in enumerate(port.shape)] for port in program.outputs],
         f"The engine takes {', '.join(shapes)}, where {', and '.join(allowed_sizes(sizes.space))}.",
+        *(f"{SIZES}[{growth.length}]", str(growth.added)) if growth else ("", ""),
+        needs=[str(condition) for condition in of_cache],
     )
 
 

@@ -12,18 +12,20 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from workbench.base.errors import WorkbenchError
-from workbench.network.graph import name_of, note_trial_shapes, shape_of, signature_of
+from workbench.network.graph import name_of, note_trial_shapes, shape_of, signature_of, state_of
 from workbench.network.ranges import SizeRange, range_of
 from workbench.network.reference.evaluator import Reference
 from workbench.network.reference.synthetic_inputs import synthetic_inputs
 from workbench.network.shapes.inference import is_anonymous
 from workbench.network.shapes.size_wording import limits_of
 from workbench.network.shapes.symbolic import SymbolicShapes, infer_extents
+from workbench.network.state import PAST
 from workbench.network.tensors import AxisLimits
 
 # What an open axis is taken to allow, and the sizes to try it at: for a picture's side first, and for any other.
 _OPEN_LOW, _OPEN_HIGH = 1, 3072
 _OPEN_SIDES, _OPEN_LENGTHS = (224, 512, 64), (64, 512, 256)
+_PROMPTS = 0, 2, 6, 28
 _BATCH = 0
 _Axes = dict[ir.Value, list[int | SizeRange]]
 _Shapes = list[tuple[int, ...]]
@@ -82,7 +84,8 @@ def _trials(model: ir.Model, axes: _Axes, found: SymbolicShapes) -> list[_Shapes
     is_certain = not found.refusals and all(_is_followed(node, found) for node in model.graph if node.inputs)
     numbers, reference = {each.name: number for number, each in enumerate(found.space.ranges)}, None
 
-    def shapes_near(wanted: dict[str, int]) -> _Shapes:
+    def shapes_near(trial: int, guess: tuple[int, bool, str]) -> _Shapes:
+        wanted = _wanted(axes, trial, *guess) | _short_steps(model, axes, trial)
         point = found.space.nearest({number: wanted[name] for name, number in numbers.items()})
         return [tuple(n if isinstance(n, int) else point[numbers[n.name]] for n in shape) for shape in axes.values()]
 
@@ -100,15 +103,24 @@ def _trials(model: ir.Model, axes: _Axes, found: SymbolicShapes) -> list[_Shapes
     turns = range(len(_OPEN_LENGTHS) if is_open else 1)
     guesses = list(product(turns, (False, True)[: 1 + is_open], ("", *(numbers if 2 < len(numbers) <= 4 else ()))))
     if is_certain:
-        return _distinct([shapes_near(_wanted(axes, trial, *guesses[0])) for trial in range(4)])
+        return _distinct([shapes_near(trial, guesses[0]) for trial in range(4)])
     best: list[_Shapes] = []
     for guess in guesses:
-        tried = _distinct([shapes_near(_wanted(axes, trial, *guess)) for trial in range(4)])
+        tried = _distinct([shapes_near(trial, guess) for trial in range(4)])
         best = max(best, list(filter(runs, tried)), key=len)
         if best == tried or (best and len(numbers) <= 2):
             break
     # It may have layers that nothing runs yet. Ranges are the user's word, and an open axis is nobody's.
-    return best or ([] if is_open else _distinct([shapes_near(_wanted(axes, n, *guesses[0])) for n in range(4)]))
+    return best or ([] if is_open else _distinct([shapes_near(n, guesses[0]) for n in range(4)]))
+
+
+def _short_steps(model: ir.Model, axes: _Axes, trial: int) -> dict[str, int]:
+    """The usual step of a network with a cache is the shortest. The others are prompts that leave room for more."""
+    cache = (state := state_of(model)) and state.cache
+    steps = [shape[cache.axis] for value, shape in axes.items() if cache and value.name == cache.input]
+    longer = min(_PROMPTS[trial], cache.limit // 3) if cache else 0
+    own = {step.name: step.low + longer for step in steps if isinstance(step, SizeRange)}
+    return own | ({PAST: 1} if cache else {})
 
 
 def _is_followed(node: ir.Node, found: SymbolicShapes) -> bool:

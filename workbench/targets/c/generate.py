@@ -138,12 +138,13 @@ def generate(
     names = {step: functions.add_step(step) for step in numbers if isinstance(step, KernelCall)}
     fingerprint = "" if embeds else write_weights(weights, folder / WEIGHTS_FILE, header_bytes=ALIGNMENT)
     sizes = sizes_source(program)
+    size_count = len(sizes.names) + bool(sizes.length) if sizes else 0
     description: dict[str, Any] = {
         "name": name,
         "instructions": cpu.instructions.name,
         "threads": cpu.threads,
         # The state comes first, at the next multiple of the alignment.
-        "arena_bytes": arena.size_bytes + 2 * alignment + (round_up(4 * len(sizes.names), alignment) if sizes else 0),
+        "arena_bytes": arena.size_bytes + 2 * alignment + round_up(4 * size_count, alignment),
         "weight_file_bytes": 0 if embeds else ALIGNMENT + weights.size_bytes,
         "inputs": [described_port(program, x) for x in program.inputs],
         "outputs": [

@@ -1,11 +1,13 @@
 """Fused attention in float32, by kernels/attention.h, which reads its operands where they lie."""
 
+from typing import Any
+
 from workbench.compiler.ir.builder import Scope
 from workbench.compiler.ir.expressions import FLOAT32, Buffer, Load, kind_for
 from workbench.compiler.ir.operations import Attention
 from workbench.compiler.ir.tensor import Tensor, view_of
 from workbench.compiler.passes.plan_memory import round_up
-from workbench.network.shapes.extents import largest, lowest
+from workbench.network.shapes.extents import is_open, largest, lowest
 from workbench.targets.c.functions import Functions, KernelCall
 from workbench.targets.c.instructions import LEAST_PARALLEL_PRODUCTS, Cpu
 from workbench.targets.c.kernels.convolution import LEAST_PACKED_PRODUCTS, packed_for
@@ -22,7 +24,15 @@ def accepts(operation: Attention) -> bool:
     return is_large and all(kind_for(x.dtype) == FLOAT32 for x in operation.operands.values())
 
 
+def accepts_cache(operation: Attention) -> bool:
+    """Keys whose number changes apart from that of the queries, of which there may be only one."""
+    keys, queries = operation.k.shape[2], operation.q.shape[2]
+    is_float = all(kind_for(x.dtype) == FLOAT32 for x in operation.operands.values())
+    return is_float and is_open(keys) and keys != queries and lowest(keys) > 0 and lowest(queries) == 1
+
+
 def emit(cpu: Cpu, operation: Attention, scope: Scope) -> Tensor:
+    is_cached = accepts_cache(operation)
     shape, (keys, depth) = operation.output.shape, operation.k.shape[2:]
     batch, heads, queries, value_depth = shape
 
@@ -30,7 +40,7 @@ def emit(cpu: Cpu, operation: Attention, scope: Scope) -> Tensor:
         x = x.broadcast((*(1,) * (4 - x.rank), *x.shape[:-1], columns) if x.rank else (1, 1, 1, columns))
         if not _is_readable(x, needs_rows):
             x = view_of(packed_for(scope, x), x.shape)
-        load = x.broadcast((batch, heads, rows, columns)).element
+        load = x.broadcast((batch, x.shape[1], rows, columns)).element
         assert isinstance(load, Load)
         return load
 
@@ -39,15 +49,15 @@ def emit(cpu: Cpu, operation: Attention, scope: Scope) -> Tensor:
     views = {
         "y": view(y, queries, value_depth),
         "q": view(operation.q, queries, depth, needs_rows=True),
-        "k": view(operation.k, keys, depth),
-        "v": view(operation.v, keys, value_depth),
+        "k": view(operation.k, keys, depth, needs_rows=is_cached),
+        "v": view(operation.v, keys, value_depth, needs_rows=is_cached),
         "mask": view(operation.mask, queries, keys, needs_rows=True) if operation.mask else None,
     }
     vectors = cpu.instructions.panel_vectors(largest(keys)), cpu.instructions.panel_vectors(largest(value_depth))
     scores, sums = (round_up(count, each * cpu.lanes) for count, each in zip((keys, value_depth), vectors, strict=True))
     parts, floats = (
         cpu.parts(operation.flops // 2, LEAST_PARALLEL_PRODUCTS),
-        round_up(largest((depth + _BAND) * scores + (keys + _BAND) * sums), 16),
+        round_up(largest((depth + _BAND) * scores + (keys + _BAND) * sums + is_cached * heads * (scores + 1)), 16),
     )
 
     def define(functions: Functions) -> str:
@@ -62,6 +72,8 @@ def emit(cpu: Cpu, operation: Attention, scope: Scope) -> Tensor:
             "parts": parts,
             "scratch_floats": floats,
         }
+        if is_cached:
+            return functions.kernel("cached_attention", operation.layers, _PARAMETERS, _by_sample(operation, fields))
         return functions.kernel("attention", operation.layers, _PARAMETERS, fields)
 
     scratch = Buffer("scratch", FLOAT32, parts * floats)
@@ -70,6 +82,17 @@ def emit(cpu: Cpu, operation: Attention, scope: Scope) -> Tensor:
         KernelCall("Attention", operation.layers, y.buffer, operands, define, parts, operation.flops, scratch=scratch)
     )
     return y
+
+
+def _by_sample(operation: Attention, fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a wb_cached_attention_shape."""
+    (batch, heads, *rest), group = operation.q.shape, operation.group
+    sizes = heads // group, group, rest[0], operation.k.shape[2], rest[1], operation.v.shape[3]
+    one, apart = fields | {"sizes": ", ".join(map(str, sizes))}, {}
+    for name in ("y", "q", "k", "v", "mask"):
+        apart[name], head, row, column = fields[name]
+        one[name] = (head, 0, row, column) if name in ("k", "v") else (head * group, head, row, column)
+    return {"one": tuple(one.values()), "samples": batch, **apart}
 
 
 def _is_readable(x: Tensor, needs_rows: bool) -> bool:
