@@ -60,7 +60,8 @@ def _precision_of(node: ir.Node, asked: Precision) -> str:
     producers = [value.producer() if value is not None else None for value in (operand(node, 0), operand(node, 1))]
     is_weighted = node.op_type in _WEIGHTED
     if is_weighted and all(producer and producer.op_type == "DequantizeLinear" for producer in producers):
-        return "int8"
+        stored = producers[0].inputs[0] if producers[0] else None
+        return "fp8" if stored is not None and stored.dtype == ir.DataType.FLOAT8E4M3FN else "int8"
     types = (value.dtype for value in (*node.outputs, *node.inputs) if value is not None)
     found = next((FLOAT_NAMES[dtype] for dtype in types if dtype in FLOAT_NAMES), "")
     return "tf32" if is_weighted and (found, asked) == ("fp32", "tf32") else found
