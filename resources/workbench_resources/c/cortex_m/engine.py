@@ -53,7 +53,7 @@ class Engine:
             raise RuntimeError("\n".join(found))
         self.description = json.loads((folder / "engine.json").read_bytes())
         self._board, self._quantized = self.description["board"], self.description["quantized"]
-        self.device_name = self._board["title"]
+        self.device_name, self.state = self._board["title"], self.description.get("state")
         self._scratch = tempfile.TemporaryDirectory()
         self._folder = Path(self._scratch.name)
         shutil.copyfile(str(_firmware_in(folder)), self._folder / FIRMWARE)
@@ -65,7 +65,7 @@ class Engine:
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """One batch in, one batch out, both by name. Raises ValueError for inputs that the network cannot take."""
-        reply, outputs = self._ask(b"r", inputs), {}
+        reply, outputs = self._ask(b"r", self._packed(inputs)), {}
         for port in self.description["outputs"]:
             used = int(_read(reply, "uint32", 1)[0]) if "counted_axis" in port else None
             shape = [-1 if axis == port.get("counted_axis") else size for axis, size in enumerate(port["shape"])]
@@ -75,9 +75,16 @@ class Engine:
             outputs[port["name"]] = array
         return outputs
 
+    def reset(self, stream: int | None = None) -> None:
+        """Start a new sequence, in every stream or in one."""
+        from ...state import checked_stream  # Only for: state
+
+        stream = checked_stream(self.state, stream)
+        self._ask(b"z", np.int32(-1 if stream is None else stream).tobytes())
+
     def count(self, inputs: Mapping[str, Array]) -> dict[str, Any]:
-        """The `instructions` of one run, those of its `steps`, and the `stack_bytes` that it uses."""
-        reply = self._ask(b"c", inputs)
+        """The `instructions` of one run, those of its `steps`, and its `stack_bytes`. It advances any state."""
+        reply = self._ask(b"c", self._packed(inputs))
         stack = int(_read(reply, "uint32", 1)[0])
         periods, ticks = _read(reply, "uint32", 2 * (len(self.description["steps"]) + 3)).reshape(-1, 2).T.astype(float)
         ticks_each = self._board["hertz"] * 2**_SHIFT / 1e9
@@ -95,10 +102,11 @@ class Engine:
     def __del__(self) -> None:
         self.close()
 
-    def _ask(self, command: bytes, inputs: Mapping[str, Array]) -> io.BytesIO:
-        ports = self.description["inputs"]
+    def _packed(self, inputs: Mapping[str, Array]) -> bytes:
         given = {name: self._in_int8(name, array) for name, array in inputs.items()}
-        request = b"".join(array.tobytes() for array in checked_inputs(ports, given))
+        return b"".join(array.tobytes() for array in checked_inputs(self.description["inputs"], given))
+
+    def _ask(self, command: bytes, request: bytes) -> io.BytesIO:
         with self._lock:
             if (process := self._process) is None or not process.stdin or not process.stdout:
                 raise RuntimeError("The engine has been closed.")

@@ -44,8 +44,9 @@ def plan_small_arena(program: Program, alignment: int) -> Placement:
         sorted(spans, key=lambda x: (x in scratches, -spans[x].stop)),
         sorted(spans, key=lambda x: (x in scratches, -len(spans[x]) * x.size_bytes, -spans[x].start)),
     )
-    plans = () if program.parts else (_placed(order, spans, leads, alignment) for order in orders)
-    return min((apart, *plans), key=lambda plan: plan.size_bytes)
+    best = min((apart, *(_placed(order, spans, leads, alignment) for order in orders)), key=lambda x: x.size_bytes)
+    parts = {part: best.offsets[whole] + start * whole.dtype.itemsize for part, (whole, start) in program.parts.items()}
+    return Placement(best.offsets | parts, best.size_bytes)
 
 
 def _placed(

@@ -132,6 +132,7 @@ def _in_int8(core: Core, operation: Contraction, g: Geometry, *, is_signed: bool
     share = 128 * weights.reshape(g.filters, -1).sum(axis=1, dtype=np.int64) * core.has_helium
     flip = 0x80 * is_signed
     fields: dict[str, str | int] = {"depth": depth, "zero": operation.quantization.zero ^ flip, "flip": flip}
+    fields["is_dense"] = int(_is_dense(g) and (core.has_helium or depth == g.channels))
     if operation.epilogue.quantization:
         found = rescaling_of(operation)
         numbers = packing.product_numbers(core, g, found.starts + (share << found.gain), found.multipliers)
@@ -153,7 +154,7 @@ def _in_int8(core: Core, operation: Contraction, g: Geometry, *, is_signed: bool
 def _depthwise(core: Core, operation: Contraction, g: Geometry) -> _Choice:
     assert operation.quantization is not None
     found = rescaling_of(operation)
-    fields: dict[str, str | int] = {"depth": g.depth, "zero": operation.quantization.zero, "flip": 0}
+    fields: dict[str, str | int] = {"depth": g.depth, "zero": operation.quantization.zero, "flip": 0, "is_dense": 0}
     fields |= {name: getattr(found, name) for name in ("gain", "offset", "shift", "low", "high")}
     constants = {
         "weights": packing.depthwise_weights(core, g, operation.filter_weights()),
@@ -168,7 +169,7 @@ def _in_float(core: Core, operation: Contraction, g: Geometry, is_depthwise: boo
     low, high = (activation.limits if activation else None) or (-inf, inf)
     if is_depthwise:
         kernel, scratch, groups, panel = "wb_depthwise_float", 4 * (g.depth + g.channels), 1, 4
-    elif _is_pointwise(g) and g.input == g.output:
+    elif _is_dense(g):
         kernel, scratch, groups, panel = "wb_dense_float", 0, 1, core.panel_filters
     else:
         kernel, scratch, groups, panel = "wb_conv_float", 4 * g.depth, g.groups, core.panel_filters
@@ -187,8 +188,8 @@ def _kind(core: Core, low: int, high: int) -> str:
     return "bytes" if core.has_helium or (low, high) == (0, 255) else "clamped_bytes"
 
 
-def _is_pointwise(g: Geometry) -> bool:
-    return (g.kernel, g.stride, g.groups, g.padding) == ((1, 1), (1, 1), 1, (0, 0))
+def _is_dense(g: Geometry) -> bool:
+    return (g.kernel, g.stride, g.groups, g.padding, g.input) == ((1, 1), (1, 1), 1, (0, 0), g.output)
 
 
 def _lead(g: Geometry, early_pixels: int, input_size: int, output_size: int) -> int:
@@ -231,7 +232,7 @@ def _define(functions: Functions, layers: tuple[str, ...], g: Geometry, choice: 
 
 
 def _title(g: Geometry, is_depthwise: bool) -> str:
-    if _is_pointwise(g):
+    if _is_dense(g):
         return "Matrix-vector" if g.pixels == 1 else "Matrix product"
     size = "{}×{}".format(*g.kernel) + f", stride {max(g.stride)}" * (max(g.stride) > 1)
     return f"{'Depthwise' if is_depthwise else 'Convolution'} {size}"

@@ -94,7 +94,7 @@ class FixedPoint:
             return Select(branch.bounds, *sides)
         if all(isinstance(part, Apply | Number) for part in walk(expression)):
             return Number(int(evaluate(expression, ())), INT64)
-        if byte := _sole_byte(expression):
+        if byte := sole_byte(expression):
             return self._looked_up(byte, _on_every_byte(expression, byte))
         return self._whole(self.linear(expression.arguments[0]))
 
@@ -104,7 +104,7 @@ class FixedPoint:
         try:
             return self._linear(expression)
         except TooWide:
-            if (byte := _sole_byte(expression)) is None:
+            if (byte := sole_byte(expression)) is None:
                 raise
         values, unit = _in_integers(_on_every_byte(expression, byte), bits=15)
         return Linear(((self._looked_up(byte, values), unit),), error=unit / 2)
@@ -125,7 +125,7 @@ class FixedPoint:
         match expression:
             case Number(value):
                 return Linear().plus(value)
-            case Load(buffer) if buffer.data is not None and expression.shift is None:
+            case Load(buffer) if buffer.data is not None:
                 values, unit = _in_integers(buffer.data.ravel(), bits=22)
                 load = replace(expression, buffer=weight_buffer(buffer.name, values.astype(np.int32)))
                 return Linear(((load, unit),), error=unit / 2)
@@ -265,7 +265,7 @@ def _in_integers(values: Array, bits: int) -> tuple[Array, float]:
     return np.rint(values.astype(np.float64) / unit).astype(np.int64), unit
 
 
-def _sole_byte(expression: Expression) -> Load | None:
+def sole_byte(expression: Expression) -> Load | None:
     """The byte that an expression is a function of, if it depends on nothing else."""
     parts, waiting = set(), [expression]
     while waiting:

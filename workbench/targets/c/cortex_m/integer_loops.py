@@ -16,28 +16,31 @@ from math import prod
 
 import numpy as np
 
-from workbench.compiler.ir.dataflow import read_through
+from workbench.compiler.ir.dataflow import is_in_order, read_through
 from workbench.compiler.ir.expressions import (
     FLOAT32,
     INT64,
     LARGEST_EXPRESSION,
+    Apply,
     Buffer,
     Expression,
     Load,
     Number,
     Total,
     call,
+    guarded,
     kind_of,
     loads_in,
     rewritten,
     size_of,
     substituted,
+    walk,
 )
 from workbench.compiler.ir.index import Index, NotAffine, Shape
 from workbench.compiler.ir.program import Loop, Operation, Program, Reduction
 from workbench.compiler.ir.tensor import Tensor
 from workbench.compiler.passes.remove_dead_code import remove_dead_code
-from workbench.targets.c.cortex_m.fixed_point import FixedPoint
+from workbench.targets.c.cortex_m.fixed_point import FixedPoint, sole_byte
 from workbench.targets.c.cortex_m.integer_ranges import Ranges, TooWide
 
 # A dequantization takes several parts, and a table then takes many away.
@@ -75,12 +78,42 @@ def _converted(loop: Loop, definitions: dict[Buffer, Tensor], ranges: Ranges) ->
         return [own.coalesced() if ranges.fits(own) else loop]
     if not (limits := ranges.of_total(own)):
         definitions[loop.writes] = own.tensor
-        return [loop]
+        if _is_elementwise(own.tensor):
+            return [loop]
+        stored, definitions[loop.writes] = _stored(own, FixedPoint(ranges, name, len(loop.shape)), ranges)
+        return [stored, loop]
     sums = Buffer(name, _INT32, loop.writes.count)
     ranges.of_buffers[sums] = limits
     element = substituted(own.element, Total(INT64), Load(sums, Index.packed(loop.shape)))
     definitions[loop.writes] = Tensor(loop.shape, FLOAT32, element, own.layers)
     return [replace(own, writes=sums, element=Total(INT64)), replace(own, element=element, reduction=None)]
+
+
+def _is_elementwise(tensor: Tensor) -> bool:
+    parts = walk(tensor.element)
+    return all(isinstance(part, Apply | Number) or is_in_order(part, tensor.shape) for part in parts)
+
+
+def _stored(loop: Loop, fixed_point: FixedPoint, ranges: Ranges) -> tuple[Loop, Tensor]:
+    """A loop that stores a float result in integers, as it lies, and that result as a function of those."""
+    if byte := sole_byte(loop.element):
+        value: Expression = byte
+        buffer = Buffer(loop.writes.name, byte.buffer.dtype, loop.writes.count)
+        element = substituted(loop.element, byte, Load(buffer, Index.packed(loop.shape)))
+    else:
+        value, unit = _exactly(loop.element, fixed_point, 15)
+        buffer = Buffer(loop.writes.name, np.dtype(np.int16), loop.writes.count)
+        ranges.of_buffers[buffer] = ranges.of(value)
+        element = call("mul", call("to_float32", Load(buffer, Index.packed(loop.shape))), Number(unit))
+    return replace(loop, writes=buffer, element=value), Tensor(loop.shape, FLOAT32, element, loop.layers)
+
+
+def _exactly(expression: Expression, fixed_point: FixedPoint, bits: int) -> tuple[Expression, float]:
+    """An integer and its unit. Its error is not carried on, so that has to be far below the step of any byte."""
+    value, unit, error = fixed_point.single(fixed_point.linear(expression), bits)
+    if error > 2.0**-12 * fixed_point.size_of(value) * abs(unit):
+        raise TooWide
+    return value, unit
 
 
 def _inlined(expression: Expression, shape: Shape, definitions: dict[Buffer, Tensor]) -> Expression:
@@ -89,7 +122,13 @@ def _inlined(expression: Expression, shape: Shape, definitions: dict[Buffer, Ten
     def change(part: Expression) -> Expression:
         if not isinstance(part, Load) or part.buffer not in definitions:
             return part
-        return read_through(part, shape, definitions[part.buffer])
+        source = definitions[part.buffer]
+        if not _is_elementwise(source):
+            return read_through(part, shape, source)
+        # Whatever index reads it, as that of a gather, can read its integers.
+        moved = {load: replace(part, buffer=load.buffer, bounds=()) for load in loads_in(source.element)}
+        inside = rewritten(source.element, lambda x: moved.get(x, x) if isinstance(x, Load) else x)
+        return guarded(inside, part.bounds, Number(0.0), shape)
 
     result = rewritten(expression, change)
     if size_of(result) > _LARGEST or any(x.buffer.data is None and kind_of(x) != INT64 for x in loads_in(result)):
@@ -102,10 +141,7 @@ def _in_integers(reduction: Reduction, fixed_point: FixedPoint) -> tuple[Reducti
     term = reduction.term
     if kind_of(term) == INT64:
         return replace(reduction, term=fixed_point.integer(term)), Total(INT64)
-    count = prod(reduction.extents)
-    value, unit, error = fixed_point.single(fixed_point.linear(term), 30 - count.bit_length())
-    # The error of the terms is not carried on, so it has to be far below the unit of any byte.
-    is_exact = error <= 2.0**-12 * fixed_point.size_of(value) * abs(unit)
-    if not is_exact or reduction.reducer == "mul" or (reduction.reducer != "add" and unit < 0):
+    value, unit = _exactly(term, fixed_point, 30 - prod(reduction.extents).bit_length())
+    if reduction.reducer == "mul" or (reduction.reducer != "add" and unit < 0):
         raise TooWide
     return replace(reduction, term=value), call("mul", call("to_float32", Total(INT64)), Number(unit))

@@ -88,8 +88,6 @@ class Ranges:
 
 
 def _range_of(buffer: Buffer, known: Mapping[Buffer, Range]) -> Range:
-    if buffer.dtype.itemsize > 4:
-        raise TooWide
     if buffer.data is not None:
         return int(buffer.data.min()), int(buffer.data.max())
     return known.get(buffer) or (np.iinfo(buffer.dtype).min, np.iinfo(buffer.dtype).max)

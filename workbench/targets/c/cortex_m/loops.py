@@ -15,6 +15,7 @@ from workbench.compiler.schedule.vectorizable import TRANSCENDENTAL
 from workbench.targets.c.cortex_m.arena import OverlappingCall
 from workbench.targets.c.cortex_m.cores import Core
 from workbench.targets.c.cortex_m.integer_ranges import MULTIPLY_HIGH, Ranges
+from workbench.targets.c.cortex_m.lanes import render_in_lanes
 from workbench.targets.c.functions import PRECISIONS, Functions
 
 _LARGEST = 2**31 - 1
@@ -49,12 +50,14 @@ def loop_call(loop: Loop, core: Core, ranges: Ranges) -> OverlappingCall:
         schedule = CpuSchedule(loop, tuple(VectorMapping(x, "scalar", 1, None, 1) for x in partition_loop(loop)), 1)
     else:
         schedule = map_vectors(loop, lanes=1, threads=1)
-    body = render_cpu_loop(_INT32 if is_narrow else _GENERAL, schedule)
+    in_lanes = render_in_lanes(_INT32, loop, core, ranges) if is_narrow else None
+    body = in_lanes or render_cpu_loop(_INT32 if is_narrow else _GENERAL, schedule)
     leads = dict.fromkeys(_overwritable(loop) if len(schedule.mappings) == 1 else (), 0)
     parameters = [f"const {C.type_name(x.dtype)} *{name}" for name, (x, _) in body.operands.items()]
     parameters = [f"{C.type_name(loop.writes.dtype)} *y", *parameters, "int part"]
 
     def define(functions: Functions) -> str:
+        functions.headers.update(["lanes.h"] if in_lanes else [])
         lines, head = ["(void)part;", *body.lines], "WB_FUNCTION void"
         return functions.define("loop", "function.c", loop.layers, head=head, parameters=parameters, lines=lines)
 

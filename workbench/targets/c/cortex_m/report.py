@@ -33,13 +33,13 @@ def notes_on(program: Program, int8_ports: Int8Ports) -> Iterator[str]:
     calls = list(_calls_in(program))
     if any(call.precision == "fp64" for call in calls):
         yield "Its fp64 arithmetic is many times slower than fp32 on a microcontroller."
-    if not any(call.precision == "int8" for call in calls):
+    asked = any(int8_ports.values())
+    if not asked and not any(call.precision == "int8" for call in calls):
         return
     floats = [call for call in calls if _uses_floats(call)]
     if not floats:
         yield "It is integer-only: no step uses floats."
         return
-    asked = any(int8_ports.values())
     ports = (("inputs", program.inputs), ("outputs", program.outputs))
     left = [x.name for side, each in ports for x in each if x.buffer.dtype.kind == "f" and asked]
     if left:

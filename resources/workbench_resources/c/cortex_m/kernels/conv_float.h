@@ -2,7 +2,7 @@
 #ifndef WB_CONV_FLOAT_H
 #define WB_CONV_FLOAT_H
 
-WB_INLINE char *wb_copy_floats(char *to, const char *from, int count, int flip) {
+static inline char *wb_copy_floats(char *to, const char *from, int count, int flip) {
   float *place = (float *)(void *)to;
   const float *source = (const float *)(const void *)from;
   (void)flip;
@@ -13,7 +13,7 @@ WB_INLINE char *wb_copy_floats(char *to, const char *from, int count, int flip) 
   return (char *)place;
 }
 
-WB_INLINE char *wb_fill_floats(char *to, int value, int count) {
+static inline char *wb_fill_floats(char *to, int value, int count) {
   float *place = (float *)(void *)to;
   do {
     *place++ = (float)value;

@@ -22,10 +22,12 @@ WB_INLINE void wb_conv_int8(const wb_int8_layer *layer, const void *x, const int
     const wb_position first = next;
     for (int group = 0; group < s->groups; ++group) {
       if (group) next = first;
-      for (int pixel = 0; pixel < pixels; ++pixel) {
-        wb_stage(layer, &next, group, patches, pixel, pixels);
-        wb_advance(s, &next, 1);
-      }
+      if (layer->is_dense) next.image = wb_stage_dense(layer, next.image, patches, pixels);
+      else
+        for (int pixel = 0; pixel < pixels; ++pixel) {
+          wb_stage(layer, &next, group, patches, pixel, pixels);
+          wb_advance(s, &next, 1);
+        }
       for (int done = 0; done < group_filters; done += WB_BLOCK_FILTERS) {
         const int filters = WB_MIN(WB_BLOCK_FILTERS, group_filters - done), filter = group * padded_filters + done;
         const int32_t *const own = numbers + filter * numbers_each;

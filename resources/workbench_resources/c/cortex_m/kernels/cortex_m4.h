@@ -30,7 +30,7 @@ WB_UNPACK(wb_odd, "uxtb16 %0, %1, ror #8")
 WB_UNPACK(wb_signed_even, "sxtb16 %0, %1")
 WB_UNPACK(wb_signed_odd, "sxtb16 %0, %1, ror #8")
 
-WB_INLINE char *wb_copy_bytes(char *to, const char *from, int count, int flip) {
+static inline char *wb_copy_bytes(char *to, const char *from, int count, int flip) {
   (void)flip; /* Widening does that. */
   for (; count >= 4; count -= 4, to += 4, from += 4) *(wb_any_word *)to = *(const wb_any_word *)from;
   if (count & 1) *to++ = *from++;
@@ -42,7 +42,7 @@ WB_INLINE char *wb_copy_bytes(char *to, const char *from, int count, int flip) {
 }
 
 /* It can write three bytes too many. */
-WB_INLINE char *wb_fill_bytes(char *to, int value, int count) {
+static inline char *wb_fill_bytes(char *to, int value, int count) {
   char *const end = to + count;
   do *(wb_any_word *)to = (uint32_t)value * 0x01010101u;
   while ((to += 4) < end);
@@ -61,11 +61,11 @@ WB_INLINE char *wb_widen_by(char *to, const char *from, int count, int flip, con
   return to;
 }
 
-WB_INLINE char *wb_widen(char *to, const char *from, int count, int flip) {
+static inline char *wb_widen(char *to, const char *from, int count, int flip) {
   return wb_widen_by(to, from, count, flip, 8 * WB_TILE_PIXELS);
 }
 
-WB_INLINE char *wb_fill_wide(char *to, int value, int count) {
+static inline char *wb_fill_wide(char *to, int value, int count) {
   do {
     ((wb_word *)(void *)to)[0] = ((wb_word *)(void *)to)[1] = (uint32_t)value * 0x00010001u;
     to += 8 * WB_TILE_PIXELS;
@@ -84,6 +84,13 @@ WB_FUNCTION void wb_stage(const wb_int8_layer *layer, const wb_position *at, int
   }
   wb_gather(s, at, group, bytes, layer->zero, 0, 1, wb_copy_bytes, wb_fill_bytes);
   wb_widen_by(patches + 8 * pixel, bytes, layer->depth, layer->flip, 8 * pixels);
+}
+
+/* The same for all `pixels` of a dense layer whose channels fill whole words. Gives the pixel that follows. */
+WB_INLINE const char *wb_stage_dense(const wb_int8_layer *layer, const char *x, char *patches, int pixels) {
+  const int depth = layer->depth, flip = layer->flip;
+  for (int pixel = 0; pixel < pixels; ++pixel, x += depth) wb_widen_by(patches + 8 * pixel, x, depth, flip, 8 * pixels);
+  return x;
 }
 
 /* The two inner loops need every register, so they are functions in assembly. The weights are [filter][input], and

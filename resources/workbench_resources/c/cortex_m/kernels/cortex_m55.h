@@ -17,7 +17,7 @@
 #define WB_PANEL_FILTERS 16
 
 /* Helium multiplies two signed numbers or two unsigned ones, so a patch has 128 taken off each input. */
-WB_INLINE char *wb_copy_bytes(char *to, const char *from, int count, int flip) {
+static inline char *wb_copy_bytes(char *to, const char *from, int count, int flip) {
   char *place = to;
   __asm__ volatile("dlstp.8 lr, %[count]\n"
                    "1: vldrb.u8 q0, [%[from]], #16\n veor q0, q0, %q[flip]\n vstrb.8 q0, [%[to]], #16\n"
@@ -29,7 +29,7 @@ WB_INLINE char *wb_copy_bytes(char *to, const char *from, int count, int flip) {
 }
 
 /* It can write 15 bytes too many. */
-WB_INLINE char *wb_fill_bytes(char *to, int value, int count) {
+static inline char *wb_fill_bytes(char *to, int value, int count) {
   char *const end = to + count;
   do vstrbq_u8((uint8_t *)to, vdupq_n_u8((uint8_t)value));
   while ((to += 16) < end);
@@ -43,6 +43,12 @@ WB_INLINE void wb_stage(const wb_int8_layer *layer, const wb_position *at, int g
   (void)pixels;
   wb_gather(&layer->shape, at, group, patches + pixel * layer->depth, layer->zero ^ flip, flip, 1, wb_copy_bytes,
             wb_fill_bytes);
+}
+
+WB_INLINE const char *wb_stage_dense(const wb_int8_layer *layer, const char *x, char *patches, int pixels) {
+  const int channels = layer->shape.channels, depth = layer->depth, flip = layer->flip ^ 0x80;
+  for (; pixels; --pixels, x += channels, patches += depth) wb_copy_bytes(patches, x, channels, flip);
+  return x;
 }
 
 /* VMLADAV sums into the even registers alone, which no operand of inline assembly can ask for. The weights are
@@ -119,51 +125,50 @@ WB_INLINE void wb_requantize_block(const wb_int8_layer *layer, const int32_t *su
 #undef WB_REQUANTIZED
 }
 
-/* Eight channels, of which those in `mask` are read if it `is_last`. A product widens the even lanes or the odd ones,
-   so `numbers` has those of the even channels first. */
-WB_INLINE uint16x8_t wb_depthwise_vector(const wb_int8_layer *layer, uintptr_t x, const uintptr_t *taps,
-                                         const int8_t *weights, const int32_t *numbers, const int count,
-                                         mve_pred16_t mask, const int is_last) {
-  const int factor = 1 << layer->gain;
-  int32x4_t even, odd;
-  int16x8_t inputs, own;
-#define WB_LOAD_TAP(tap)                                                                                \
-  inputs = vreinterpretq_s16_u16(is_last ? vldrbq_z_u16((const uint8_t *)(x + taps[tap]), mask)         \
-                                         : vldrbq_u16((const uint8_t *)(x + taps[tap])));               \
-  own = vldrbq_s16(weights + 8 * (tap))
-#define WB_ADD_TAP(tap)                                      \
-  {                                                          \
-    WB_LOAD_TAP(tap);                                        \
-    even = vaddq_s32(even, vmullbq_int_s16(inputs, own));    \
-    odd = vaddq_s32(odd, vmulltq_int_s16(inputs, own));      \
-  }
-  WB_LOAD_TAP(0);
-  even = vmullbq_int_s16(inputs, own);
-  odd = vmulltq_int_s16(inputs, own);
-  if (!is_last && count == 9) {
-    WB_UNROLL for (int tap = 1; tap < 9; ++tap) WB_ADD_TAP(tap)
-  } else {
-    for (int tap = 1; tap < count; ++tap) WB_ADD_TAP(tap)
-  }
-#undef WB_ADD_TAP
-#undef WB_LOAD_TAP
-  even = wb_rescale(even, vldrwq_s32(numbers), vldrwq_s32(numbers + 4), factor, layer->offset, -layer->shift);
-  odd = wb_rescale(odd, vldrwq_s32(numbers + 8), vldrwq_s32(numbers + 12), factor, layer->offset, -layer->shift);
-  return vminq_u16(vmaxq_u16(vqmovuntq_s32(vqmovunbq_s32(vreinterpretq_u16_s32(even), even), odd),
-                             vdupq_n_u16((uint16_t)layer->low)), vdupq_n_u16((uint16_t)layer->high));
-}
+/* Eight channels of one pixel. `masked` stands before each access to the input or the output, and `access` ends its
+   name. A product widens the even lanes or the odd ones, so `numbers` has those of the even channels first. */
+#define WB_ONE_TAP(masked, access)                                                 \
+  "ldr %[place], [%[tap]], #4\n add %[place], %[place], %[x]\n"                    \
+  masked "vldrb" access ".u16 q2, [%[place]]\n vldrb.s16 q3, [%[weights]], #8\n"
+#define WB_ADD_TAP(masked, access)                                                 \
+  WB_ONE_TAP(masked, access)                                                       \
+  "vmullb.s16 q4, q2, q3\n vadd.i32 q0, q0, q4\n vmullt.s16 q4, q2, q3\n vadd.i32 q1, q1, q4\n"
+#define WB_MULTIPLY(sums)                                                          \
+  "vldrw.32 q2, [%[numbers]], #16\n vmla.s32 q2, " sums ", %[place]\n"             \
+  "vldrw.32 q3, [%[numbers]], #16\n vmulh.s32 " sums ", q2, q3\n"
+/* The layer's numbers are loaded from `own`, since a compiler that optimizes for size has no registers for them. */
+#define WB_EIGHT_CHANNELS(masked, access, other_taps)                                                         \
+  __asm__ volatile(WB_ONE_TAP(masked, access) "vmullb.s16 q0, q2, q3\n vmullt.s16 q1, q2, q3\n" other_taps    \
+                   "ldr %[place], [%[own]]\n" WB_MULTIPLY("q0") WB_MULTIPLY("q1")                             \
+                   "ldrd %[place], %[tap], [%[own], #4]\n"                                                    \
+                   "vadd.i32 q0, q0, %[place]\n vshl.s32 q0, %[tap]\n"                                        \
+                   "vadd.i32 q1, q1, %[place]\n vshl.s32 q1, %[tap]\n"                                        \
+                   "vqmovunb.s32 q0, q0\n vqmovunt.s32 q0, q1\n"                                              \
+                   "vmax.u16 q0, q0, %q[low]\n vmin.u16 q0, q0, %q[high]\n"                                   \
+                   masked "vstrb" access ".16 q0, [%[y]], #8\n"                                               \
+                   : [place] "=&l"(place), [tap] "+&r"(tap), [weights] "+&l"(weights),                        \
+                     [numbers] "+&r"(numbers), [y] "+&l"(y)                                                   \
+                   : [x] "r"(x), [own] "r"(own), [low] "w"(low), [high] "w"(high)                             \
+                   : "q0", "q1", "q2", "q3", "q4", "lr", "memory")
+#define WB_FOUR_TAPS WB_ADD_TAP("", "") WB_ADD_TAP("", "") WB_ADD_TAP("", "") WB_ADD_TAP("", "")
+#define WB_OTHER_TAPS(masked, access) \
+  "ldr lr, [%[own], #12]\n wls lr, lr, 2f\n 1:" WB_ADD_TAP(masked, access) "le lr, 1b\n 2:"
 
-/* The weights are [eight channels][tap][channel]. */
+/* The weights are [eight channels][tap][channel]. A load that widens takes only the low registers as its address. */
 WB_INLINE void wb_depthwise_pixel(const wb_int8_layer *layer, uintptr_t x, const uintptr_t *taps, const int8_t *weights,
                                   const int32_t *numbers, uint8_t *y, const int kind) {
-  const int count = layer->depth;
-  int left = layer->shape.channels;
+  const int own[] = {1 << layer->gain, layer->offset, -layer->shift, layer->depth - 1};
+  const uint16x8_t low = vdupq_n_u16((uint16_t)layer->low), high = vdupq_n_u16((uint16_t)layer->high);
+  const uintptr_t end = x + (uintptr_t)(layer->shape.channels & ~7);
+  const uintptr_t *tap;
+  uintptr_t place;
   (void)kind;
-  for (; left >= 8; left -= 8, x += 8, y += 8, weights += 8 * count, numbers += 16)
-    vstrbq_u16(y, wb_depthwise_vector(layer, x, taps, weights, numbers, count, 0, 0));
-  if (left) {
-    const mve_pred16_t mask = vctp16q((uint32_t)left);
-    vstrbq_p_u16(y, wb_depthwise_vector(layer, x, taps, weights, numbers, count, mask, 1), mask);
+  if (layer->depth == 9)
+    for (; tap = taps, x != end; x += 8) WB_EIGHT_CHANNELS("", "", WB_FOUR_TAPS WB_FOUR_TAPS);
+  for (; tap = taps, x != end; x += 8) WB_EIGHT_CHANNELS("", "", WB_OTHER_TAPS("", ""));
+  if (layer->shape.channels & 7) {
+    __asm__ volatile("vctp.16 %0" : : "r"(layer->shape.channels & 7));
+    WB_EIGHT_CHANNELS("vpst\n", "t", WB_OTHER_TAPS("vpst\n", "t"));
   }
 }
 

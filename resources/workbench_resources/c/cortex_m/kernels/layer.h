@@ -21,6 +21,7 @@ typedef struct {
   int depth; /* The products in one sum, with the padding of the weights. */
   int zero;  /* The input's zero point, as it lies in memory. */
   int flip;  /* 0x80 if the input is signed. */
+  int is_dense; /* Whether each patch is just the next pixel of the input, and can be staged as it lies. */
   int gain, offset, shift, low, high;
 } wb_int8_layer;
 
