@@ -1,5 +1,6 @@
 """A folder with a file of arrays for each sample."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ class FileSamples(Samples):
 
     def __init__(self, folder: Path, files: list[Path], signature: Signature, *, crop: bool = False) -> None:
         self._folder, self._files, self._signature, self._crop = folder, files, signature, crop
-        self.count = len(files)
+        self.count, self.have_own_sizes = len(files), signature.has_varying_sizes
         self.labels, self.notes, self.label_words, self.labels_are_names = labels_of(folder, files)
 
     def name_of(self, index: int) -> str:
@@ -35,7 +36,7 @@ class FileSamples(Samples):
     def _sample(self, index: int) -> Arrays:
         names, path = [tensor.name for tensor in self._signature.inputs], self._files[index]
         try:
-            stored = by_input(read_numpy_or_mat(path, names[0]), names, path)
+            stored = by_input(self._stored(index), names, path)
             arrays = {tensor: as_type_of(tensor, stored[tensor.name]) for tensor in self._signature.inputs}
         except InputError as error:
             fault = f"cannot be used: {error.problem.replace(str(path), 'it').rstrip('.')}"
@@ -43,7 +44,13 @@ class FileSamples(Samples):
         for tensor, array in arrays.items():
             if not np.isfinite(array).all():
                 raise BadSample(self._folder, self.name_of(index), f"holds inf or NaN for '{tensor.name}'")
-        return {tensor.name: self._fitted(tensor, array, index) for tensor, array in arrays.items()}
+        fitted = {tensor.name: self._fitted(tensor, array, index) for tensor, array in arrays.items()}
+        if fault := self._signature.why_out_of_range({name: array.shape for name, array in fitted.items()}):
+            raise BadSample(self._folder, self.name_of(index), fault)
+        return fitted
+
+    def _stored(self, index: int) -> Arrays:
+        return read_numpy_or_mat(self._files[index], self._signature.inputs[0].name)
 
     def _fitted(self, tensor: TensorInfo, stored: Array, index: int) -> Array:
         wanted, array = self._signature.sample_sizes(tensor), stored
@@ -67,3 +74,22 @@ class FileSamples(Samples):
             size, given = wanted[axis] or 0, array.shape[axis]
             array = array.take(np.arange(size) + max(given - size, 0) // 2, axis, mode="wrap")
         return array
+
+
+class ListedSamples(FileSamples):
+    """One file with an array for each sample, as `numpy.savez(path, *sequences)` writes it."""
+
+    def __init__(self, path: Path, stored: Arrays, signature: Signature) -> None:
+        self._folder, self._files, self._signature, self._crop = path, [path] * len(stored), signature, False
+        self.count, self.have_own_sizes, self._arrays = len(stored), True, list(stored.items())
+
+    @staticmethod
+    def fit(stored: Arrays, signature: Signature) -> bool:
+        is_listed = len(stored) > 1 and all(re.fullmatch(r"(arr_)?\d+", name) for name in stored)
+        return is_listed and len(signature.inputs) == 1 and signature.has_varying_sizes and not signature.state
+
+    def name_of(self, index: int) -> str:
+        return self._arrays[index][0]
+
+    def _stored(self, index: int) -> Arrays:
+        return dict([self._arrays[index]])

@@ -36,7 +36,8 @@ class ImageInput:
             return None
         tensor, preprocessing = signature.inputs[0], preprocessing or Preprocessing()
         sizes = signature.sample_sizes(tensor)
-        picture = PictureInput.of(sizes, tensor.dtype, dict(preprocessing))
+        limits = list(map(tensor.limits_of, range(len(tensor.shape or ()))))
+        picture = PictureInput.of(sizes, tensor.dtype, dict(preprocessing), limits[signature.is_batched :])
         return None if picture is None else cls(tensor.name, len(sizes), picture)
 
     def check_preprocessing(self) -> None:
@@ -86,7 +87,7 @@ class ImageSamples(Samples):
                 else "Give arrays instead. For a grey image with no axis of channels, set the layout to chw.",
             )
         target.check_preprocessing()
-        self._input, self.count = target, len(files)
+        self._input, self.count, self.have_own_sizes = target, len(files), signature.has_varying_sizes
         if labelled:
             self.labels, self.notes, self.label_words, self.labels_are_names = labels_of(folder, files)
 

@@ -12,10 +12,10 @@ from workbench.network.graph import name_of, signature_of
 
 
 def limits_of(network: ir.Model) -> tuple[ValueLimits, ...]:
-    """One input after another. Empty if a sample has too many values to give each a range, as a picture has."""
+    """One input after another. Empty if a sample has too many values to give each a range, or no one number."""
     signature, values = signature_of(network), {name_of(value): value for value in network.graph.inputs}
     sizes = {tensor.name: math.prod(signature.sample_shape(tensor)) for tensor in signature.inputs}
-    if sum(sizes.values()) > MADE_UP_VALUES.most:
+    if sum(sizes.values()) > MADE_UP_VALUES.most or signature.for_steps.has_varying_sizes:
         return ()
     found = []
     for name, size in sizes.items():

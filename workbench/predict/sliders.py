@@ -19,7 +19,7 @@ def sliders_for(
 ) -> tuple[Slider, ...]:
     """A value that neither bounds gets -1 to 1, which the slider's `origin` owns up to."""
     types = {tensor.name: np.dtype(tensor.dtype) for tensor in signature.inputs}
-    sets = [samples for samples in (calibration, validation) if samples is not None]
+    sets = [samples for samples in (calibration, validation) if samples is not None and limits]
     tables = [_some_rows(samples) for samples in sets]
     headings = next((each.headings for each in sets if len(set(filter(None, each.headings))) == len(limits)), ())
     rows, sliders = np.concatenate(tables) if tables else None, []

@@ -12,7 +12,7 @@ import numpy as np
 from workbench.base.errors import InputError
 from workbench.base.formatting import count
 from workbench.data.number_parsing import Mark, decimal_mark, parse_number
-from workbench.network.signature import Signature
+from workbench.network.signature import OUT_OF_RANGE, Signature
 from workbench.network.tensors import Array, Arrays, TensorInfo, shape_text
 
 Sizes = tuple[int | None, ...]
@@ -86,6 +86,8 @@ def as_rows(values: Sequence[float], signature: Signature) -> Arrays:
         numbers = np.array(values[start : start + math.prod(shape)], float)
         rows[tensor.name] = in_type_of(tensor, numbers, start).reshape(1, *shape)
         start += numbers.size
+    if fault := signature.why_out_of_range({name: array.shape[1:] for name, array in rows.items()}):
+        raise InputError(f"The sample {fault}.", OUT_OF_RANGE)
     return rows
 
 

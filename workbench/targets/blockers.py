@@ -20,6 +20,7 @@ from workbench.network.shapes.inference import fix_batch, set_input_shape
 from workbench.repair.catalogue import REPLACEMENTS, entries_for
 from workbench.targets.backend import LayersRefused, load_backend
 from workbench.targets.legalization import legalize_quantization
+from workbench.targets.sizes import unsized_inputs
 from workbench.targets.spec import Blocked, Target
 
 # What an open size is taken to be, to tell the layers that wait for a size from those that no size would help.
@@ -32,7 +33,7 @@ class _Examined:
     def __init__(self, network: ir.Model) -> None:
         # Nothing is built from this copy, and most networks have no blockers, so it is checked only if it has some.
         self._network, self._model = network, simplify(network, check=False)
-        self.inputs = _open_inputs(self._model)
+        self.inputs = unsized_inputs(inputs_of(self._model))
         faulty = {node: found for node in self._model.graph.all_nodes() if (found := _finding_for(node, self._model))}
         self.common = [found for node, found in faulty.items() if not is_runtime_operator(node)]
         self.of_runtime = [found for node, found in faulty.items() if is_runtime_operator(node)]
@@ -45,10 +46,14 @@ class _Examined:
     def refused_by(self, target: Target) -> list[Finding]:
         checker, backend = target.checked_as or target.name, load_backend(target)
         if checker not in self._by_target:
-            found = backend.check(_legalized(self._model, target))
+            model = _legalized(self._model, target)
+            if is_unsized := not self.inputs and unsized_inputs(inputs_of(model), target):  # The layers get one size.
+                fix_batch(model, 1)
+                fold_constants(model)
+            found = backend.check(model)
             self.slow[checker] = tuple(finding for finding in found if isinstance(finding, SlowLayer))
             found = [finding for finding in found if not isinstance(finding, SlowLayer)]
-            if found and (other := self._second_opinion) is not None:
+            if found and not is_unsized and (other := self._second_opinion) is not None:
                 again = [each for each in backend.check(_legalized(other, target)) if not isinstance(each, SlowLayer)]
                 layers = {finding.layer for finding in found}
                 found = [finding for finding in again if not self.inputs or finding.layer in layers]
@@ -89,7 +94,7 @@ def find_blockers(network: ir.Model, target: Target, *, with_fused: bool = False
     apart, since only standard layers can be quantized, trained and read by other programs.
     """
     examined = _examined(network)
-    inputs, found = examined.inputs, list(examined.common)
+    inputs, found = unsized_inputs(inputs_of(network), target), list(examined.common)
     if not load_backend(target).takes_runtime_operators:
         found += examined.of_runtime
     elif with_fused:
@@ -160,27 +165,6 @@ def _inputs_that_decide(choice: ir.Node, model: ir.Model) -> list[str]:
     deciding = [value for value in model.graph.inputs if value in read]
     are_settings = all(static_shape(value) in ((), (1,)) for value in deciding)
     return list(map(name_of, deciding)) if are_settings and len(deciding) < len(model.graph.inputs) else []
-
-
-def _open_inputs(model: ir.Model) -> list[Finding]:
-    """One finding for all of them, since one command mends them."""
-    unsized = []
-    for tensor in inputs_of(model):
-        try:
-            tensor.sized()
-        except InputError as error:
-            unsized.append((tensor.name, error))
-    if not unsized:
-        return []
-    (name, first), others = unsized[0], [f"'{name}'" for name, _ in unsized[1:]]
-    if not others:
-        return [Finding(layer=name, op="Input", reason=f"{first.problem} {first.fix}")]
-    shapes = " ".join(f"{each}=SIZExSIZE..." for each, _ in unsized)
-    reason = (
-        f"{first.problem} The same holds for {', '.join(others)}. "
-        f"Set their shapes on the Network page, or with `workbench shape PROJECT {shapes}`."
-    )
-    return [Finding(layer=name, op="Input", reason=reason)]
 
 
 def _finding_for(node: ir.Node, model: ir.Model) -> Finding | None:

@@ -17,10 +17,11 @@ from workbench.network.shapes.inference import sized_outputs
 from workbench.precision.formats import FORMATS, Precision
 from workbench.precision.pipeline import Mix, write_mix
 from workbench.precision.settings import Calibration, ConversionReport, notes_on
-from workbench.targets.backend import MODEL_FILE, load_backend
+from workbench.targets.backend import MODEL_FILE, LayersRefused, load_backend
 from workbench.targets.byte_input import take_bytes, write_byte_input
 from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.legalization import legalize_quantization
+from workbench.targets.sizes import check_batch, notes_on_ranges, unsized_inputs
 from workbench.targets.spec import BuildOutcome, Target
 
 
@@ -38,7 +39,10 @@ def build_engine(
 
     `model` is a simplified copy, which is rewritten in place. An engine that takes bytes needs the `preprocessing`.
     """
-    signature = signature_of(model)
+    signature, target = signature_of(model), target.adapted(target, spec.options)
+    if unsized := unsized_inputs(signature.inputs, target):
+        raise LayersRefused(f"The {target.name} target", unsized)
+    check_batch(signature, spec.batch)
     mix = Mix(
         spec.precision, pins or {}, target.scheme, calibration, plain=spec.plain, has_finite_inputs=spec.byte_input
     )
@@ -64,5 +68,5 @@ def build_engine(
         model = fold_at_batch(model, spec.batch)
         outputs = sized_outputs(signature.at_batch(spec.batch).outputs, model)
         outcome = load_backend(target).build(model, spec, folder, reporter)
-    notes = (*passes_left_out(model), *notes_on(written.kept), *outcome.notes)
+    notes = (*notes_on_ranges(signature), *passes_left_out(model), *notes_on(written.kept), *outcome.notes)
     return outcome.changed(notes=notes, outputs=outputs), written

@@ -17,12 +17,15 @@ from workbench.compiler.ir.operations import Recurrent
 from workbench.compiler.ir.tensor import Tensor, filled, positions
 from workbench.compiler.lower.operators.linear import multiplied
 from workbench.compiler.lower.operators.selection import joined
+from workbench.network.shapes.extents import is_open
 
 MOST_TIME_STEPS = 1024
 
 
 def unrolled(operation: Recurrent, scope: Scope) -> list[Tensor]:
     x = scope.builder.stored(operation.x)
+    if is_open(x.shape[0]):
+        raise Unsupported("This target unrolls such a layer, so it needs a fixed size where the length has a range.")
     if x.shape[0] > MOST_TIME_STEPS:
         raise Unsupported(
             f"It has {x.shape[0]:,} time steps; the most is {MOST_TIME_STEPS:,}. "
@@ -79,21 +82,21 @@ class _Direction:
     def loop(self, x: Tensor) -> list[Tensor]:
         """The same as `run`, by a While."""
         operation, scope, nest, (length, batch, _) = self._operation, self._scope, Nest(self._scope), x.shape
-        order = range(length)[:: -1 if operation.backwards[self._way] else 1]
+        order = (length - 1, length, -1) if operation.backwards[self._way] else (0, length, 1)
         inputs, firsts = self._start(x)
         shared = {"recurrence": operation.recurrence, "bias": operation.bias, "peepholes": operation.peepholes}
         inner: dict[str, Any] = {name: tensor and nest.argument(tensor) for name, tensor in shared.items()}
         states = [nest.carried(first) for first in firsts]
-        row = nest.scanned(inputs.reshaped((length, batch, inputs.shape[1])).sliced(0, order))
+        row = nest.scanned(inputs.reshaped((length, batch, inputs.shape[1])).cut(0, *order))
         new = _Direction(replace(operation, **inner), nest.scope, self._way)._cell(row, *states)
         hidden = new[0] = nest.scope.builder.stored(new[0])
         if operation.lengths:
-            times, lengths = positions((length, 1, 1), 0).sliced(0, order), operation.lengths.with_axis(1)
+            times, lengths = positions((length, 1, 1), 0).cut(0, *order), operation.lengths.with_axis(1)
             is_running = nest.scanned(scope.combined(partial(call, "less"), times, lengths, dtype=BOOL))
             pairs = zip([hidden, *new], [filled((), x.dtype, 0), *states], strict=True)
             hidden, *new = (nest.scope.combined(partial(call, "where"), is_running, *pair) for pair in pairs)
         *lasts, sequence = nest.repeated(length, (filled((), BOOL, 1),) * 2, new, [hidden])
-        return [sequence.sliced(0, order), *lasts]
+        return [sequence.cut(0, *order), *lasts]
 
     def _start(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The inputs' share of the gates, with a row for each time step and sample, and the first states."""

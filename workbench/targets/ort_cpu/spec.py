@@ -20,6 +20,7 @@ TARGET = Target(
     precisions=("fp32", "int8"),
     options=OrtCpuOptions,
     backend="workbench.targets.ort_cpu.backend:OrtCpuBackend",
+    takes_sizes="open",
     scheme=QuantizationScheme(sums_pairs_in_16_bits=True),
     triton_backend="onnxruntime",
 )

@@ -40,6 +40,7 @@ TARGET = Target(
     precisions=("fp32", "tf32", "fp16"),
     options=OrtCudaOptions,
     backend="workbench.targets.ort_cuda.backend:OrtCudaBackend",
+    takes_sizes="open",
     device_kind=CUDA_KIND,
     triton_backend="onnxruntime",
     checked_as="ort-cpu",

@@ -4,7 +4,8 @@ import onnx_ir as ir
 
 from workbench.base.errors import InputError, unknown_name
 from workbench.network.graph import name_of, tensor_info
-from workbench.network.tensors import shape_text
+from workbench.network.ranges import range_of
+from workbench.network.tensors import TensorInfo, shape_text
 from workbench.targets.tensorrt.spec import PlanOptions, parse_shapes
 
 
@@ -21,14 +22,37 @@ def shape_ranges(written: ir.Model, batch: int, options: PlanOptions) -> dict[st
     for name, value in inputs.items():
         tensor = tensor_info(value)
         least = usual = most = tensor.sized(batch)
+        if any(map(range_of, tensor.shape or ())):
+            ends = [_ends(tensor, axis, size) for axis, size in enumerate(usual)]
+            least, most = tuple(low for low, _ in ends), tuple(high for _, high in ends)
         if options.max_batch and tensor.has_open_batch:
-            least, most = (1, *usual[1:]), (options.max_batch, *usual[1:])
+            least, most = (1, *least[1:]), (options.max_batch, *most[1:])
+        # Where the options narrow a range, the usual size moves with them.
+        usual = _within(tensor, usual, smallest.get(name, least), largest.get(name, most))
         shapes = smallest.get(name, least), usual, largest.get(name, most)
         if options.max_batch and tensor.has_open_batch:
             _check_batches(name, shapes[0], shapes[2], options.max_batch)
         _check(name, value, shapes)
         ranges[name] = [list(shape) for shape in shapes]
     return ranges
+
+
+def _ends(tensor: TensorInfo, axis: int, usual: int) -> tuple[int, int]:
+    """Of a range, the smallest and the largest size that the network takes."""
+    own, limits = range_of((tensor.shape or ())[axis]), tensor.limits_of(axis)
+    if own is None:
+        return usual, usual
+    return (limits.low, limits.high) if axis in tensor.varying_axes else (own.low, own.high)
+
+
+def _within(
+    tensor: TensorInfo, usual: tuple[int, ...], least: tuple[int, ...], most: tuple[int, ...]
+) -> tuple[int, ...]:
+    if not len(least) == len(usual) == len(most):
+        return usual
+    return tuple(
+        min(max(n, least[axis]), most[axis]) if axis in tensor.varying_axes else n for axis, n in enumerate(usual)
+    )
 
 
 def _check_batches(name: str, least: tuple[int, ...], most: tuple[int, ...], max_batch: int) -> None:
