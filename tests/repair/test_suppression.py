@@ -67,6 +67,12 @@ def test_each_sample_gets_the_boxes_that_numpy_finds(tmp_path, kind):
         assert (found["found_scores"][row, count:] < 0.4).all()
 
 
+def test_the_new_outputs_have_sizes_where_only_the_file_declares_those_of_the_old(tmp_path):
+    text = "g (float[1,7,40] a) => (float[1,7,40] boxes) { own = Shape(a)  same = Abs(own)  boxes = Reshape(a, same) }"
+    after, _ = edited(network(tmp_path, text), edit_for(tmp_path, LAYOUTS["v8"][1], max_boxes=5))
+    assert [each.shape for each in signature_of(after).outputs] == [(1, 5, 4), (1, 5), (1, 5), (1,)]
+
+
 def test_the_evidence_shows_a_wrong_decoding(tmp_path, monkeypatch):
     monkeypatch.setattr(add_suppression, "SIZE_UNIT", 0.21)
     assert edited(network(tmp_path, SSD), edit_for(tmp_path, LAYOUTS["anchors"][1]))[1].verdict == "different"

@@ -35,6 +35,8 @@ def saved_model(path):
         ("m.pt2", lambda path: zipped(path, "m/archive_format"), "--trust"),
         ("renamed.onnx", lambda path: zipped(path, "m/data.pkl"), "--trust"),
         ("m.pth", lambda path: path.write_bytes(pickle.dumps(LeavesAMark())), "--trust"),
+        ("m.pkl", lambda path: path.write_bytes(pickle.dumps(LeavesAMark())), "skl2onnx.to_onnx"),
+        ("m.pkl", lambda path: path.write_bytes(pickle.dumps(0x1950A86A20F9469CFC6C, 2)), "--trust"),
         ("m.keras", lambda path: zipped(path, "model.weights.h5"), "--trust"),
         ("m.h5", lambda path: path.write_bytes(b"\x89HDF\r\n\x1a\n"), "--trust"),
         ("m.pt2", lambda path: path.write_text("version https://git-lfs"), "git lfs pull"),

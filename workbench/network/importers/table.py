@@ -57,6 +57,9 @@ EXPORT_PYTORCH = """In the program that defines the model, export it, and open m
   program = torch.export.export(model.eval().cpu(), (example,), dynamic_shapes=[{0: torch.export.Dim.AUTO}])
   torch.export.save(program, "model.pt2")"""
 _EXPORT_POLICY = """Export the policy's network to ONNX, as "Exporting models" in Stable-Baselines3's manual shows."""
+_EXPORT_SKLEARN = """In the program that has the model and its data, export it, and open model.onnx:
+  pip install skl2onnx
+  onnx.save(skl2onnx.to_onnx(model, X[:1].astype("float32")), "model.onnx")"""
 _CONVERT = """Convert it, and open model.onnx:
   pip install tensorflow tf2onnx
   python -m tf2onnx.convert %s --opset 17 --output model.onnx"""
@@ -73,6 +76,12 @@ def _is_broken_archive(file: Probe, *suffixes: str) -> bool:
 def _is_keras(file: Probe) -> bool:
     is_hdf5 = file.head.startswith(b"\x89HDF") and file.suffix != ".mat"
     return is_hdf5 or "model.weights.h5" in file.members or _is_broken_archive(file, ".keras")
+
+
+def _is_other_pickle(file: Probe) -> bool:
+    """torch.save begins its older format with a number of its own."""
+    is_pickle = file.head[:1] == b"\x80" and file.suffix in (".pkl", ".pickle", ".sav")
+    return (is_pickle and b"\x8a\nl\xfc\x9c" not in file.head) or (file.suffix == ".joblib" and file.path.is_file())
 
 
 def _is_pickled(file: Probe) -> bool:
@@ -107,6 +116,7 @@ IMPORTERS = (
         converter="torchscript:convert_torchscript",
         packages=(_TORCH,),
     ),
+    Importer("a pickle, as of a scikit-learn model", (), _is_other_pickle, advice=_EXPORT_SKLEARN),
     Importer(
         "a PyTorch checkpoint",
         (".pth", ".ckpt"),

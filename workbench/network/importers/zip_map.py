@@ -29,7 +29,8 @@ def replace_zip_maps(proto: onnx.ModelProto, path: Path) -> list[str]:
     for value in (*graph.input, *graph.value_info, *graph.output):
         if value.name in labels_of:
             declared = value.type.sequence_type.elem_type.map_type.value_type.tensor_type.elem_type
-            value.type.CopyFrom(onnx.helper.make_tensor_type_proto(declared or onnx.TensorProto.FLOAT, None))
+            shape = None, len(labels_of[value.name])
+            value.type.CopyFrom(onnx.helper.make_tensor_type_proto(declared or onnx.TensorProto.FLOAT, shape))
         elif _holds_a_map(value.type):
             raise InputError(
                 f"In {path}, '{value.name}' is a dictionary, and an engine takes and gives only tensors.",

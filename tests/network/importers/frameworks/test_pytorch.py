@@ -284,6 +284,16 @@ def an_operator_with_no_export_is_named(folder):
             Converted(path)
 
 
+def an_operator_of_a_missing_library_is_named(folder):
+    with zipfile.ZipFile(path := exported(folder, nn.Tanh(), torch.eye(3))) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content.replace(b"aten.tanh", b"mine.tanh") if name.endswith(".json") else content)
+    with pytest.raises(InputError, match=r"uses the operator mine\.tanh"):
+        Converted(path)
+
+
 def a_program_in_training_mode_or_in_bfloat16_is_refused(folder):
     x = torch.randn(2, 3, 8, 8)
     with pytest.raises(InputError, match="training mode"):
@@ -387,6 +397,7 @@ def a_branch_beside_state_is_refused_and_not_frozen(folder):
         torchscript_can_take_indices_and_give_a_dictionary,
         a_whole_pickled_module_opens_with_trust,
         an_operator_with_no_export_is_named,
+        an_operator_of_a_missing_library_is_named,
         a_program_in_training_mode_or_in_bfloat16_is_refused,
         a_program_keeps_its_open_sizes_and_its_names_and_none_of_its_authors_paths,
         state_in_a_buffer_becomes_an_input_and_an_output,

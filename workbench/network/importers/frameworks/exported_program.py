@@ -1,7 +1,8 @@
 """PyTorch's `.pt2`, which `torch.export.save` writes."""
 
+import logging
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 from torch.export.passes import move_to_device_pass
@@ -26,7 +27,7 @@ _SAVE_AGAIN = (
 def convert_program(request: ConversionRequest) -> Exported:
     path = request.path
     with explained(path, f"{PYTORCH} cannot load {path}", _SAVE_AGAIN), path.open("rb") as file:
-        program = move_to_device_pass(torch.export.load(file), "cpu")
+        program = move_to_device_pass(_load(file), "cpu")
     placeholders = {node.name: node.meta["val"] for node in program.graph.find_nodes(op="placeholder")}
     specs = [spec.arg for spec in program.graph_signature.input_specs if spec.kind.name == "USER_INPUT"]
     # An argument that is no tensor has the one value that the program was exported for.
@@ -46,6 +47,23 @@ def convert_program(request: ConversionRequest) -> Exported:
     model = export_one_call(flat, path) if flat.state else export_program(program, flat, path)
     check_is_for_inference(model, path)
     return flat.exported(model, {}, is_traced=False)
+
+
+def _load(file: BinaryIO) -> Any:
+    """PyTorch logs why it failed, and raises an error that only points to its log."""
+    causes: list[BaseException | None] = [None]
+
+    def keep(record: logging.LogRecord) -> bool:
+        causes.extend(record.exc_info[1:2] if record.exc_info else ())
+        return True
+
+    (log := logging.getLogger("torch.export")).addFilter(keep)
+    try:
+        return torch.export.load(file)
+    except RuntimeError as error:
+        raise error from causes[-1] or error.__cause__
+    finally:
+        log.removeFilter(keep)
 
 
 def _example(like: torch.Tensor) -> torch.Tensor:
