@@ -69,7 +69,7 @@ def measure_effects(network: ir.Model, mix: Mix, samples: Samples, classifies: b
     sums = [_Sums() for _ in units]
 
     def measure(start: int) -> None:
-        exact = pipeline.run(signature.one_batch(samples.read(start, min(start + batch, samples.count)), batch))
+        exact = pipeline.run(signature.one_batch(samples.alike(start, batch), batch))
 
         def add(unit: _Unit, total: _Sums) -> None:
             found = pipeline.rerun(unit, exact)
