@@ -5,7 +5,7 @@ positions follow that, and the two together are a view:
 
     present = Concat(past, new)    ->    a loop writes `new` behind the past, and `present` reads the same buffer
 
-Its length is one of the program's sizes. What lies beyond that is never read, so a reset or a failed step clears nothing.
+Its length is one of the program's sizes. Nothing beyond that is read, so a reset or a failed step clears nothing.
 """
 
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ def cache_view(buffer: Buffer, shape: Shape, axis: int, dtype: DType) -> Tensor:
 
 
 class Caches:
-    """Those of one graph. One whose output is more than its past and a step has no append, and is copied at each step."""
+    """Those of one graph. One whose output is more than its past and a step is copied at each step."""
 
     def __init__(self, model: ir.Model, builder: Builder) -> None:
         self._builder, self._views = builder, dict[ir.Value, Tensor]()

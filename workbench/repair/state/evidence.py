@@ -88,7 +88,7 @@ def _sequences(signature: Signature) -> Iterator[list[Arrays]]:
     """One for each length at which open sizes are tried."""
     cache = signature.state and signature.state.cache
     for length in _TOKENS if cache else _LENGTHS:
-        tensors = [_sized(tensor, length) for tensor in signature.inputs]
+        tensors = [_sized(tensor, length) for tensor in signature.for_steps.inputs]
         steps = [signature.with_settings(random_inputs(tensors, 1, seed)) for seed in range(_STEPS)]
         yield steps[: max(1, cache.limit // cache.growth_for(steps[0]))] if cache else steps
 

@@ -1,0 +1,102 @@
+"""Ties are offered and never made unasked. They are checked when made, and can be undone."""
+
+import numpy as np
+import pytest
+
+from tests.network.importers.matlab import definitions as matlab
+from tests.network.importers.matlab.files import dlnetwork, layer, random, sequence, write
+from tests.network.importers.matlab.test_policies import agent, function, numeric
+from tests.state.networks import POSITIONS, by_hand, decoder, recurrent, steps_for
+from tests.support import network, workbench
+from workbench import InputError
+from workbench.repair.state.suggestions import suggested_ties
+
+TIES = {"memory_next": "memory", "count_next": "count"}
+
+
+@pytest.mark.parametrize(
+    ("given", "result", "is_offered"),
+    [
+        ("state", "stateN", True),
+        ("h0", "hn", True),
+        ("conv_cache", "conv_cache_out", True),
+        ("in_state_2", "out_state_2", True),
+        ("filter", "next_filter", True),
+        ("image_in", "image_out", False),
+        ("state", "action", False),
+        ("state_1", "state_2", False),
+    ],
+)
+def test_names_that_differ_only_in_time_are_offered(tmp_path, given, result, is_offered):
+    text = f"g (float[N,4] x, float[N,4] {given}) => (float[N,4] {result}) {{ {result} = Add(x, {given}) }}"
+    offered = suggested_ties(network(tmp_path, text).graph)
+    assert list(map(str, offered)) == [f"{result}={given}"] * is_offered
+
+
+def test_the_command_offers_ties_makes_them_and_takes_them_out(tmp_path):
+    project = tmp_path / "net.wbproj"
+    printed = workbench("new", recurrent(tmp_path), "-o", project)
+    assert "memory_next=memory count_next=count" in printed.stdout + printed.stderr
+    assert workbench("state", project, "--json")["ties"] == []
+    assert "Give the output first" in workbench("state", project, "memory=memory_next", status=2).stderr
+    workbench("state", project, "--suggested")
+    assert len(workbench("state", project, "--json")["ties"]) == 2
+    workbench("undo", project)
+    assert workbench("state", project, "--json")["ties"] == []
+
+
+def test_a_tie_that_cannot_hold_is_refused_and_changes_nothing(workspace, tmp_path):
+    workspace.set_source(recurrent(tmp_path)).result()
+    for ties, options, message in [
+        ({"memory_nxt": "memory"}, {}, "memory_next"),
+        ({"count_next": "memory"}, {}, "The output is int32, and the input float32"),
+        ({"y": "x"}, {}, "The output is N × 2, and the input N × 3"),
+        ([("memory_next", "memory")] * 2, {}, "is tied already"),
+        (TIES, {"limit": 8}, "None of the tied tensors grows"),
+        (TIES, {"shown": ["y"]}, "tied output"),
+        ("memory_next", {}, "not pairs of names"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            workspace.set_state(ties, **options).result()
+    assert not workspace.edits
+
+
+def test_ties_follow_a_new_name_and_predict_steps_through_the_rows(workspace, tmp_path):
+    workspace.set_source(path := recurrent(tmp_path)).result()
+    workspace.set_state(TIES).result()
+    workspace.rename("memory", "past").result()
+    assert [each.input for each in workspace.signature().result().state.tensors] == ["past", "count"]
+    steps = steps_for(5)
+    rows = {name: np.concatenate([step[name] for step in steps]) for name in steps[0]}
+    for _ in range(2):
+        found = [each.output for each in workspace.predict(values=rows).result()]
+        np.testing.assert_allclose(found, by_hand(path, steps)[:, 0], atol=1e-6)
+    assert len(workspace.remove_state().result()) == 2 and workspace.signature().result().state is None
+
+
+def test_a_cache_is_limited_to_the_positions_that_the_network_knows(workspace, tmp_path):
+    workspace.set_source(decoder(tmp_path)).result()
+    ties = workspace.suggested_ties().result()
+    with pytest.raises(InputError, match=f"takes at most {POSITIONS} positions"):
+        workspace.set_state(ties, limit=POSITIONS + 1).result()
+    workspace.set_state(ties).result()
+    signature = workspace.signature().result()
+    assert signature.state.cache.limit == POSITIONS
+    assert [(each.name, each.shape[1]) for each in signature.inputs] == [("input_ids", f"step=1:{POSITIONS}")]
+
+
+@pytest.mark.parametrize("target", ["ort-cpu", pytest.param("c", marks=pytest.mark.sweep(1))])
+def test_a_matlab_agent_starts_from_its_initial_state(workspace, tmp_path, target):
+    weights, hidden, memory = (random(8, 3), random(8, 2), random(8)), random(2), random(2, seed=1)
+    fields = dict(zip(("InputWeights", "RecurrentWeights", "Bias"), weights, strict=True))
+    lstm = layer("LSTM", "m", NumHiddenUnits=2, InitialHiddenState=hidden, InitialCellState=memory, **fields)
+    workspace.set_source(
+        write(tmp_path, agent=agent(Actor=function(dlnetwork([sequence(3), lstm]), numeric(2))))
+    ).result()
+    workspace.set_state(workspace.suggested_ties().result()).result()
+    engine, episode = workspace.build(target, "fp32").result(), random(3, 20)
+    expected = matlab.lstm(episode, *weights, matlab.sigmoid, np.tanh, hidden, memory).T
+    for _ in range(2):
+        found = workspace.run(engine.name, {"x": episode.T}).result()
+        assert list(found) == ["action"]
+        np.testing.assert_allclose(found["action"], expected, atol=1e-5)
