@@ -11,7 +11,9 @@ public final class EngineException extends RuntimeException {
         /** A file is missing, or is not as it was exported. */
         BAD_FILES,
         /** This machine lacks the instructions, the GPU, the driver or a library. */
-        CANNOT_RUN
+        CANNOT_RUN,
+        /** The shape of an input is outside the ranges that the engine takes. */
+        BAD_SIZE
     }
 
     private final Status status;
