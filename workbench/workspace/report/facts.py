@@ -68,7 +68,7 @@ def main_accuracy_facts(accuracy: Accuracy) -> Facts:
 
 
 def main_speed_facts(engine: Engine) -> Facts:
-    wanted = ("Median time", "99% of runs within", "Samples a second", "Threads", "File size")
+    wanted = ("Median time", "99% of runs within", "Samples a second", "With copies overlapped", "Threads", "File size")
     known = dict(pair for pairs in sections_of(engine).values() for pair in pairs)
     facts = [(name, known[name]) for name in wanted if name in known]
     return facts + (_sizes([("Memory", engine.memory.held_bytes)]) if engine.memory else [])
