@@ -39,6 +39,7 @@ TARGET = Target(
     precisions=("fp32", "fp16", "int8"),
     options=VulkanOptions,
     backend="workbench.targets.vulkan.backend:VulkanBackend",
+    takes_sizes="fixed",
     generates_code=True,
     device_kind=VULKAN_KIND,
     builds_on="c",

@@ -25,7 +25,7 @@ from workbench.measure.results import Environment, Latency, LayerProfile, Timing
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.passes.fold_constants import fold_constants
 from workbench.network.shapes.inference import fix_batch
-from workbench.network.tensors import Arrays
+from workbench.network.tensors import Arrays, stretched
 from workbench.project.recipe import Data
 from workbench.targets.backend import MODEL_FILE, GpuIdentity, MemoryPlan, load_backend
 from workbench.targets.byte_input import BYTE_INPUT_FILE
@@ -109,7 +109,7 @@ def rebatch(reporter: Reporter, engine: BuiltEngine, batch: int, folder: Path) -
     try:
         for path in (*engine.folder.glob(f"{MODEL_FILE}*"), *engine.folder.glob(BYTE_INPUT_FILE)):
             shutil.copyfile(path, folder / path.name)
-        model = _at_batch(engine, batch)
+        fix_batch(model := read_onnx(engine.folder / MODEL_FILE), batch, keeps_ranges=True)
         fold_constants(model)
         load_backend(target).build(model, spec, folder, reporter)
     except OSError as error:
@@ -121,9 +121,16 @@ def summarize(reporter: Reporter, times_ms: tuple[float, ...], warm_up_runs: int
     return summarize_times(times_ms, warm_up_runs, device, None)
 
 
-def first_batch(engine: BuiltEngine, data: Data) -> Arrays:
+def first_batch(engine: BuiltEngine, data: Data, trial: int = 0) -> Arrays:
+    """Where sizes vary, at the usual one or another of the trials, so that times do not depend on the data."""
     samples, batch = samples_for_measuring(data, engine.signature, engine.spec), engine.spec.batch
-    return engine.signature.one_batch(samples.read(0, min(batch, samples.count)), batch)
+    signature = engine.signature.for_steps.at_trial(trial)
+    rows = samples.alike(0, batch)
+    if signature.has_varying_sizes and all(tensor.trials for tensor in signature.inputs if tensor.varying_axes):
+        rows = {
+            x.name: stretched(rows[x.name], (len(rows[x.name]), *signature.sample_shape(x))) for x in signature.inputs
+        }
+    return signature.one_batch(rows, batch)
 
 
 def environment_of(target: str) -> Environment:
