@@ -23,13 +23,16 @@ from workbench.training.data.records import IGNORED
 from workbench.training.data.scanning import scan
 from workbench.training.data.split import Split
 from workbench.training.plan import Plan
+from workbench.training.preset_fit import probes, separation, takes_bytes
 from workbench.training.requests import TrainingRequest
 from workbench.training.untrained import has_general_features, is_untrained
 
 _COMPARED_SAMPLES, _COMPARED_CLASSES = 60, 10
+_OF_BYTES = ("none", "caffe")  # The presets that do not divide the pixels.
 # By how much a preset has to beat the commonest one, as a share of the samples. Less is noise.
 _CLEAR_GAIN = 0.1
 _COMPARED_MASKS = 8
+_FINDING = "Finding the preprocessing that suits the network"
 _GIVE_NAMES = "Give theirs with --class-names, or on the Data page."
 
 
@@ -113,15 +116,23 @@ class Planner:
         classes = split.training.classes[split.training.used]
         some = np.flatnonzero(np.isin(classes, np.argsort(-np.bincount(classes), kind="stable")[:_COMPARED_CLASSES]))
         some = some[spread_order(len(some))[:_COMPARED_SAMPLES]]
+        self.reporter.progress(_FINDING)
+        if takes_bytes(*(self._scores_of_probes(split.preprocessing.with_preset(name)) for name in ("unit", "none"))):
+            presets = [name for name in presets if name in _OF_BYTES]
         shares = []
         for done, name in enumerate(presets):
-            self.reporter.progress("Finding the preprocessing that suits the network", done, len(presets))
+            self.reporter.progress(_FINDING, done, len(presets))
             samples = replace(split, preprocessing=split.preprocessing.with_preset(name)).open()[0]
             scores = np.concatenate([self._scores(samples.inputs_of([index])) for index in some.tolist()])
-            shares.append(_separation(scores, classes[some]))
+            shares.append(separation(scores, classes[some]))
             if shares[0] > 1 - _CLEAR_GAIN:
                 break
         return presets[int(np.argmax(shares))] if max(shares) > shares[0] + _CLEAR_GAIN else presets[0]
+
+    def _scores_of_probes(self, preprocessing: Preprocessing) -> Array:
+        image = ImageInput.of(signature_of(self.model), preprocessing)
+        assert image is not None
+        return np.concatenate([self._scores({image.name: image.rows([image.fitted(each)])}) for each in probes()])
 
     def _gives_the_masks(self, split: Split) -> bool:
         """As many classes need not be the same ones. Its answers have to come half of the way from chance to right."""
@@ -158,17 +169,3 @@ class Planner:
             (scores,) = self._scores(samples.take([index]))
             best.append(int(scores[0] > 0.5) if len(scores) == 1 else int(scores.argmax()))
         return np.array(best)
-
-
-def _separation(scores: Array, classes: Array) -> float:
-    """The share of samples that lie nearest to the mean of the others of their own class."""
-    if scores.min() >= 0 and np.allclose(scores.sum(1), 1, atol=1e-2):
-        scores = np.log(scores + 1e-30)
-    scores = np.nan_to_num(scores - scores.mean(1, keepdims=True))
-    scores -= scores.mean(0)
-    scores /= np.linalg.norm(scores, axis=1, keepdims=True) + 1e-30
-    present, own = np.unique(classes, return_inverse=True)
-    is_member = own[:, None] == np.arange(len(present))
-    alike = scores @ scores.T
-    np.fill_diagonal(alike, 0)
-    return float(np.mean((alike @ is_member / np.maximum(is_member.sum(0) - is_member, 1)).argmax(1) == own))

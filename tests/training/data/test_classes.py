@@ -102,6 +102,11 @@ def test_a_network_that_keeps_its_classes_does_without_labels_of_others(tmp_path
     assert sorted([*training.rows(range(5)).targets, *validation.rows([0]).targets]) == [3] * 5 + [7]
 
 
+def test_numbers_that_come_once_each_may_be_values(tmp_path):
+    with pytest.raises(InputError, match=r"(?s)'25' has only one sample.*--task values"):
+        scanned(folders(tmp_path, {"25": 1, "31": 1, "47": 1, "52": 2}))
+
+
 def test_faults_name_the_file_and_the_fix(tmp_path):
     folders(tmp_path, {"roses": 5, "tulips": 5, "rose": 1})
     with pytest.raises(InputError, match=r"'rose' has only one sample, rose/0\.png\.\nDid you mean 'roses'\?"):

@@ -9,6 +9,7 @@ from workbench.base.errors import InputError, nearest
 from workbench.base.formatting import count
 from workbench.base.records import key_of
 from workbench.data.images import ImageInput
+from workbench.data.number_parsing import is_number
 from workbench.data.preprocessing import Preprocessing
 from workbench.jobs.reporter import Reporter
 from workbench.network.signature import Signature
@@ -155,12 +156,14 @@ def _check_classes(examples: Examples, classes: Classes, numbers: Array, groups:
     if len(lone := present[distinct < 2]):
         name, members = classes.names[lone[0]], np.flatnonzero(is_training & (numbers == lone[0]))
         close = nearest(name, {other: other for other in classes.names if other != name and not name.isdecimal()})
+        may_be_values = len(lone) > 2 and all(map(is_number, classes.names))
         raise InputError(
             f"In {examples.place}, the class '{name}' has only one sample, {examples.samples.name_of(members[0])}"
             + (", and copies of it." if len(members) > 1 else ".")
             + (f" So have {count(len(lone) - 1, 'other class', 'other classes')}." if len(lone) > 2 else ""),
             (f"Did you mean '{close}'? " if close else "")
-            + "A class needs two samples or more: one to learn from, and one to judge by. Add some, or take it out.",
+            + "A class needs two samples or more: one to learn from, and one to judge by. Add some, or take it out."
+            + " If these numbers are values to estimate, say so (--task values)." * may_be_values,
         )
 
 
