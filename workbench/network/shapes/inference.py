@@ -24,6 +24,7 @@ from workbench.network.graph import (
     operand,
     pin_shape,
     shape_of,
+    static_shape,
     tensor_info,
 )
 from workbench.network.operators import MATLAB_AFFINE_LAYERS, is_runtime_operator
@@ -79,6 +80,9 @@ def reinfer_shapes(model: ir.Model, *, keep_declared: bool) -> None:
         new = shape_of(value)
         if keep_declared and old is not None and (new is None or len(new) == len(old)):
             value.shape = ir.Shape([_better(*pair) for pair in zip(new or old, old, strict=True)])
+    # A new layer may follow such a size.
+    if keep_declared and any(old is None and static_shape(value) is None for value, old in before.items()):
+        infer_shapes(model)
 
 
 def infer_from_file(model: ir.Model) -> None:
