@@ -204,6 +204,13 @@ COUNTS = {
             {"around": [1, 0, 2, 1], "beside": [0, 1, 0, 0]},
             (),
         ),
+        "filled_list": (
+            f"""g (float[5] x, float[5,2] t) => (float[4,3] y) {{ {_MASKED}
+            rows = GatherND(t, at)  n = Shape<end=1>(rows)  lacking = Sub(four, n)
+            pads = Concat<axis=0>(a0, a1, lacking, a0)  y = Pad(rows, pads, ten) }}""",
+            {"four": [4]},
+            (),
+        ),
         "joined_lists": (
             f"""g (float[5] x, float[5,2] t) => (float[2,N] y, float[M] flat, int64[K] numbers) {{ {_MASKED}
             rows = GatherND(t, at)  small = Less(x, half)  others = Compress<axis=0>(t, small)

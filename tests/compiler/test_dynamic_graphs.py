@@ -60,6 +60,7 @@ _BRANCHES = """g (float[4] x, bool up) => (float[N] y) {
         (_LISTED % "y = ReduceMean(listed)", "y", "works along an axis whose size depends on the data"),
         (_LISTED % "y = CumSum(listed, one)", "y", "reads a tensor whose size depends on the data"),
         (_LISTED % "y = Squeeze(listed)", "y", "squeezes"),
+        (_LISTED % "own = Shape(at)  pads = Concat<axis=0>(own, own)  y = Pad(listed, pads)", "y", "pads a tensor"),
         (_LISTED % "y = Add(listed, x)", "y", "joins"),
         (_BRANCHES % "a = Slice(x, a0, a2)", "y", "One branch gives float32 of [2], and the other float32 of [4]"),
         (_BRANCHES % "a = RandomNormalLike(x)", "a", "no RandomNormalLike"),

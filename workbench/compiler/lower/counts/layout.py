@@ -3,10 +3,9 @@
 from functools import partial
 from math import prod
 
-import numpy as np
-
 from workbench.compiler.ir.expressions import INT64, Expression, call
 from workbench.compiler.ir.tensor import filled, positions
+from workbench.compiler.lower.counts.padding import pad
 from workbench.compiler.lower.counts.site import CountRule, Site
 from workbench.compiler.lower.counts.sizes import counted_by
 from workbench.compiler.lower.layer import Count, Size
@@ -117,21 +116,6 @@ def _slice(site: Site) -> Count | None:
     return count
 
 
-def _pad(site: Site) -> Count:
-    """What is not in use gets the padding's value, so that the padding seems to follow what is."""
-    layer, count, rank = site.layer, site.first(), site.input(0).rank
-    pads = layer.integers("pads", 1) or layer.attribute("paddings")
-    axes = [axis % rank for axis in layer.integers("axes", 3) or range(rank)]
-    ends = pads[axes.index(count.axis) :: len(axes)] if count.axis in axes else [0]
-    if not any(ends):
-        return count
-    fill = layer.constant(2) if layer.has(2) else np.array(layer.attribute("value", 0))
-    if layer.attribute("mode", "constant") != "constant" or fill is None or min(ends) < 0:
-        raise site.refusal("pads a tensor")
-    site.mask(0, fill.item())
-    return Count(count.axis, site.scalar(lambda size: call("add", size, sum(ends)), count.size))
-
-
 def _concat(site: Site) -> Count:
     layer = site.layer
     indices = [at for at in range(len(layer.node.inputs)) if (known := layer.constant(at)) is None or known.size]
@@ -164,7 +148,7 @@ RULES: dict[str, CountRule] = {
     "Concat": _concat,
     "Expand": _expand,
     "Flatten": _flatten,
-    "Pad": _pad,
+    "Pad": pad,
     "Reshape": _reshape,
     "Slice": _slice,
     "Squeeze": _squeeze,
