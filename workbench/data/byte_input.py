@@ -17,7 +17,7 @@ from workbench.data.images import ImageInput
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.samples import RandomSamples, Samples, SomeSamples
 from workbench.network.signature import Signature
-from workbench.network.tensors import Array, Arrays, TensorInfo, shape_text
+from workbench.network.tensors import Array, Arrays, AxisLimits, TensorInfo, shape_text
 
 Size = TypeVar("Size")
 # How far a value may lie from a pixel's, in levels, beside what its own type rounds.
@@ -83,12 +83,16 @@ class ByteInput(Record):
             return (*own, one)
         return (*own[:-3], *own[-2:], own[-3]) if self.channels_first else tuple(own)
 
-    def engine_signature(self, signature: Signature) -> Signature:
-        def taken(tensor: TensorInfo) -> TensorInfo:
-            trials = tuple(self.axes_of_bytes(shape, 1) for shape in tensor.trials)
-            return tensor.changed(dtype="uint8", shape=self.axes_of_bytes(tensor.shape or (), 1), trials=trials)
+    def engine_input(self, own: TensorInfo) -> TensorInfo:
+        return own.changed(
+            dtype="uint8",
+            shape=self.axes_of_bytes(own.shape or (), 1),
+            trials=tuple(self.axes_of_bytes(shape, 1) for shape in own.trials),
+            limits=own.limits and self.axes_of_bytes(own.limits, AxisLimits(1, 1, 1, 1)),
+        )
 
-        inputs = tuple(taken(tensor) if tensor.name == self.name else tensor for tensor in signature.inputs)
+    def engine_signature(self, signature: Signature) -> Signature:
+        inputs = tuple(self.engine_input(tensor) if tensor.name == self.name else tensor for tensor in signature.inputs)
         return signature.changed(inputs=inputs, mixes_rows=not signature.is_batched)
 
     def as_bytes(self, inputs: Arrays) -> Arrays:

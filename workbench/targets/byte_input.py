@@ -21,12 +21,11 @@ from workbench.network.graph import (
     is_pinned,
     note_trial_shapes,
     pin_shape,
-    shape_of,
     signature_of,
     source_layers,
     tensor_info,
 )
-from workbench.network.tensors import Array, AxisLimits
+from workbench.network.tensors import Array
 from workbench.precision.retype import derived_node
 
 # In the folder of an engine that takes bytes.
@@ -44,11 +43,10 @@ def take_bytes(model: ir.Model, byte_input: ByteInput) -> None:
     reader = next((node for node in graph if own in node.inputs), None)
     layers, rank, nodes = source_layers(reader) if reader else (), len(own.shape), list[ir.Node]()
     pixels = ir.val(name, ir.DataType.UINT8, ir.Shape(byte_input.axes_of_bytes(list(own.shape), 1)))
-    tensor = tensor_info(own)
-    limits = tensor.limits and byte_input.axes_of_bytes(list(tensor.limits), AxisLimits(1, 1, 1, 1))
-    note_trial_shapes(pixels, [byte_input.axes_of_bytes(list(shape), 1) for shape in tensor.trials], limits)
+    taken = byte_input.engine_input(tensor_info(own))
+    note_trial_shapes(pixels, taken.trials, taken.limits)
     if is_pinned(own):
-        pin_shape(pixels, byte_input.axes_of_bytes(shape_of(own) or (), 1))
+        pin_shape(pixels, taken.shape or ())
 
     def add(op: str, *constants: Array, dtype: ir.DataType = ir.DataType.FLOAT, **attributes: Any) -> None:
         operands = [nodes[-1].outputs[0] if nodes else pixels, *(editor.weight(f"{name}.{op}", x) for x in constants)]
