@@ -74,6 +74,7 @@ SELECTIONS = {
     "more boxes than threads": suppression(1100, 400, "<center_point_box=1>(boxes, x, huge, low)"),
     "detector": detector(1200, 100),
     "few boxes": detector(9, 9),
+    "filled list": CASES["filled_list"],
     "non-zero": Case(
         """g (float[3,1700] x) => (float[3,1700] y, int64 n) { keep = Greater(x, half)  where = NonZero(keep)
         at = Transpose(where)  found = GatherND(x, at)  new = Neg(found)  y = ScatterND(x, at, new)  n = Size(at) }"""

@@ -41,10 +41,8 @@ def pad(site: Site) -> Count | None:
         return call("sub", 1, call("equal", amount, call("add", first, call("mul", step, size))))
 
     shape = before + after + np.where(np.arange(x.rank) == count.axis, 0, x.shape)
-    if (
-        not np.array_equal(pads - amounts, np.arange(len(pads)) == len(axes) + axes.index(count.axis))
-        or shape.min() < 1
-    ):
+    is_at_its_end = np.arange(len(pads)) == len(axes) + axes.index(count.axis)
+    if not np.array_equal(pads - amounts, is_at_its_end) or shape.min() < 1:
         raise site.refusal("pads a tensor")
     expected = constant_tensor("pads", pads), constant_tensor("pads", amounts - pads), count.size
     fault = f"The layer '{layer.names[0]}' does not pad its input to {shape[count.axis]:,} rows."
