@@ -178,6 +178,8 @@ class Library(Record):
     sources: tuple[str, ...] = ()
     # By their numbers, the outputs whose size depends on the data: the axis that varies, and the largest shape.
     counted: dict[int, tuple[int, tuple[int, ...]]] = {}
+    # Whether it has `predict_shaped`, for inputs whose sizes vary.
+    is_shaped: bool = False
 
 
 class MachineNeeds(Record):
