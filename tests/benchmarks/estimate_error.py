@@ -79,7 +79,7 @@ def measure(row, gpu):
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         build_engine(simplify(model), TARGET, spec, folder, Turn(gpu, stack), calibration)
         with load_backend(TARGET).open(folder, spec) as runner:
-            times = {batch: median(runner.rehearse(batch, 20)[0][5:]) for batch in BATCHES}
+            times = {batch: median(runner.rehearse(batch, 20)[5:]) for batch in BATCHES}
             common = {"device": runner.device_name, "network": name, "precision": precision}
     return [common | {"batch": batch, "ms": ms} for batch, ms in times.items()]
 

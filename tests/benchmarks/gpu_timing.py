@@ -1,6 +1,7 @@
 """Timing an engine beside a PyTorch CUDA graph, on the default stream."""
 
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -31,6 +32,12 @@ def median_milliseconds(launches, rounds=10):
             torch.cuda.synchronize()
             found += [start.elapsed_time(end) for start, end in pairwise(events[count // 6 :])]
     return [float(np.median(found)) for found in times]
+
+
+def on_gpu(address, shape):
+    """The float32 tensor that lies there."""
+    layout = {"data": (address, False), "shape": tuple(shape), "typestr": "<f4", "version": 2}
+    return torch.as_tensor(SimpleNamespace(__cuda_array_interface__=layout), device="cuda")
 
 
 def relative_error(actual, expected):

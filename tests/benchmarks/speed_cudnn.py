@@ -19,16 +19,18 @@ import sys
 import tempfile
 import time
 import traceback
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from tests.benchmarks import exported_cudnn
-from tests.benchmarks.gpu_timing import as_graph, median_milliseconds, relative_error
+from tests.benchmarks.gpu_timing import as_graph, median_milliseconds, on_gpu, relative_error
 from tests.benchmarks.peers_cudnn import Described
 from tests.samples import HeldSamples
+from workbench.data.preprocessing import PRESETS
 from workbench.jobs.reporter import Reporter
 from workbench.network.passes.simplify import simplify
 from workbench.precision.calibration.calibrate import calibrate
@@ -57,10 +59,13 @@ ROWS = {
     "resnet50:fp16:1:8.0": 1.5,
     "resnet50:int8:32:8.0": 1.5,
 }
+# These take a picture as bytes, and have no peer. Each with the least images a second that pass on an H200.
+FROM_BYTES = {"resnet50:int8:256": 95_000}
 LARGEST_SLOWDOWN = 1.03
 LARGEST_ERRORS = {"fp32": 1e-5, "tf32": 5e-3, "fp16": 5e-3, "bf16": 4e-2, "int8": 5e-2, "fp64": 1e-5}
-# A value in fp8 is off by up to a sixteenth, and a product has two of them.
-LARGEST_ERRORS["fp8"] = 2 / 16
+# A value in fp8 is off by up to a sixteenth, and the roundings of many layers add up as noise does.
+LARGEST_ERRORS["fp8"] = 0.1
+PICTURE = PRESETS["imagenet"]
 
 
 class Turns(Reporter):
@@ -68,6 +73,7 @@ class Turns(Reporter):
 
     def __init__(self, everyone, gpu, stack):
         self.everyone, self.gpu, self.stack, self.has_turn, self.lines = everyone, gpu, stack, False, []
+        self.compiling = []
 
     def log(self, line):
         self.lines.append(line)
@@ -79,25 +85,29 @@ class Turns(Reporter):
     def wait(self):
         if not self.has_turn:
             self.has_turn = True
+            wait(self.compiling)
             self.everyone.wait()
             self.stack.enter_context(self.gpu)
 
 
-def build(network, precision, batch, folder, reporter, capability="auto"):
+def build(network, precision, batch, folder, reporter, capability="auto", from_bytes=False):
     calibration = None
     if precision in QUANTIZED:
         samples = HeldSamples({"x": network.example(8, seed=1)})
         calibration = Calibration(ranges=calibrate(network.model, samples, Reporter()), method="minmax")
     spec = TARGET.engine_spec(precision, batch, "cuda:0", compute_capability=capability)
-    build_engine(simplify(network.model), TARGET, spec.changed(plain=True), folder, reporter, calibration)
+    spec = spec.changed(plain=True, byte_input=from_bytes)
+    build_engine(simplify(network.model), TARGET, spec, folder, reporter, calibration, preprocessing=PICTURE)
     return spec
 
 
 def compare(row, with_peers, folder, earlier, turns):
     name, precision, batch, *capability = row.split(":")
     network = exported_cudnn.Exported(name, int(batch)) if name in exported_cudnn.NETWORKS else Described(name)
-    sample = network.example(int(batch))
-    x = torch.from_numpy(sample).cuda()
+    sample, from_bytes = network.example(int(batch)), row in FROM_BYTES
+    sample, floats = as_picture(sample) if from_bytes else (sample, sample)
+    with_peers = with_peers and not from_bytes
+    x = torch.from_numpy(floats).cuda()
     x = x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x
     reference = network.plain(torch.float32)
     expected = reference(x).cpu().numpy()
@@ -108,7 +118,12 @@ def compare(row, with_peers, folder, earlier, turns):
     if with_peers:
         peers["hand-fused"] = network.hand_fused(dtype)
         peers["torch.compile"] = network.compiled(dtype)
-    spec = build_after(peers, x, lambda: build(network, precision, int(batch), folder, turns, *capability))
+    # The peers compile on a thread of their own, since PyTorch keeps each thread's first choice of cuDNN kernels.
+    with ThreadPoolExecutor(1) as thread:
+        turns.compiling = [thread.submit(torch.no_grad()(forward), x) for forward in peers.values()]
+        spec = build(network, precision, int(batch), folder, turns, *capability, from_bytes=from_bytes)
+    for job in turns.compiling:
+        job.result()
 
     turns.wait()
     torch.backends.cudnn.benchmark = True
@@ -117,12 +132,15 @@ def compare(row, with_peers, folder, earlier, turns):
         engines = [runner.engine, *([stack.enter_context(closing(Engine(earlier)))] if earlier else [])]
         for engine in engines:
             engine.run({"x": sample})
+        # What is checked is what the timed runs leave, here and in the peers' outputs.
+        results = [on_gpu(runner.engine.output_address(0), expected.shape), *(y for _, y in graphs.values())]
+        for result in results:
+            result.fill_(float("nan"))
         times = median_milliseconds([*(e.launch for e in engines), *(graph.replay for graph, _ in graphs.values())])
         ours, before, theirs = times[0], times[len(engines) - 1], times[len(engines) :]
-        error = relative_error(runner.run({"x": sample})["y"], expected)
+        error, *errors = (relative_error(result.float().cpu().numpy(), expected) for result in results)
         steps = [f"{step.microseconds}\t{step.kernel}\t{step.layers}" for step in runner.engine.step_times()]
     (folder / "log.txt").write_text("\n".join([*turns.lines, *steps, ""]), encoding="utf-8")
-    errors = [relative_error(output.float().cpu().numpy(), expected) for _, output in graphs.values()]
     # Where rounding changes which pixel a pooling picks, as in SegNet, no fp16 engine comes close to fp32.
     rounding = relative_error(network.plain(dtype)(x).float().cpu().numpy(), expected)
     allowed = max(LARGEST_ERRORS[precision], 1.25 * rounding if name == "segnet" else 0)
@@ -130,18 +148,19 @@ def compare(row, with_peers, folder, earlier, turns):
     speed = min(theirs, default=float("nan")) / ours
     line = f"{row}: ours {ours:.4f} ms (error {error:.1e}, of mixed-up inputs {mistaken:.1e})"
     line += "".join(f", {title} {ms:.4f} ms ({e:.1e})" for title, ms, e in zip(graphs, theirs, errors, strict=True))
+    rate = 1000 * int(batch) / ours
+    line += f", {rate:,.0f} images a second" * from_bytes
     line += f", {speed:.2f}x" * with_peers + f", earlier {before:.4f} ms ({ours / before - 1:+.1%})" * bool(earlier)
     print(line + " WRONG" * (not is_right), flush=True)
-    return is_right and not speed < ROWS.get(row, 0) and ours <= LARGEST_SLOWDOWN * before
+    is_fast = not speed < ROWS.get(row, 0) and (rate >= FROM_BYTES.get(row, 0) or "H200" not in runner.device_name)
+    return is_right and is_fast and ours <= LARGEST_SLOWDOWN * before
 
 
-def build_after(peers, x, build_ours):
-    """The peers compile on a thread of their own, since PyTorch keeps each thread's first choice of cuDNN kernels."""
-    with ThreadPoolExecutor(1) as thread:
-        for forward in peers.values():
-            thread.submit(torch.no_grad()(forward), x).result()
-    torch.cuda.synchronize()
-    return build_ours()
+def as_picture(floats):
+    """The nearest bytes in NHWC, and the floats that those stand for."""
+    mean, deviation = np.float32(PICTURE.mean), np.float32(PICTURE.deviation)
+    pixels = np.rint((floats.transpose(0, 2, 3, 1) * deviation + mean) * 255).clip(0, 255).astype(np.uint8, order="C")
+    return pixels, np.ascontiguousarray(((pixels / np.float32(255) - mean) / deviation).transpose(0, 3, 1, 2))
 
 
 def run_row(row, with_peers, folder, against, everyone, gpu):
@@ -171,7 +190,9 @@ def time_builds(folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--rows", nargs="+", default=list(ROWS), metavar="NETWORK:PRECISION:BATCH[:CAPABILITY]")
+    parser.add_argument(
+        "--rows", nargs="+", default=[*ROWS, *FROM_BYTES], metavar="NETWORK:PRECISION:BATCH[:CAPABILITY]"
+    )
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--builds", action="store_true", help="first time a build with empty and with filled caches")
     parser.add_argument("--keep", type=Path, help="a folder for the engines, their reports and their tuning logs")

@@ -5,7 +5,7 @@ that it has left are converted to fp16 or bf16 where the mix wants that. Every t
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import onnx_ir as ir
 
@@ -29,6 +29,7 @@ from workbench.precision.passes.insert_qdq import insert_qdq
 from workbench.precision.passes.narrow_residual_ranges import narrow_residual_ranges
 from workbench.precision.passes.propagate_non_finite import plan_checks, write_checks
 from workbench.precision.passes.smooth import smooth
+from workbench.precision.passes.split_transposed import split_transposed
 from workbench.precision.patterns import (
     WEIGHTED,
     with_activation,
@@ -130,6 +131,14 @@ def _write(model: ir.Model, mix: Mix) -> ConversionReport:
     return written.changed(kept=(*written.kept, *kept))
 
 
+def with_plain_convolutions(model: ir.Model, mix: Mix) -> Mix:
+    """Training for int8 leaves transposed convolutions in float, and so does a network that it has trained."""
+    assert mix.calibration is not None
+    if TRAINED_RANGES in model.metadata_props:
+        return mix
+    return replace(mix, calibration=split_transposed(model, mix.calibration, lambda node: mix.of(node) in QUANTIZED))
+
+
 def prepare_quantization(model: ir.Model, mix: Mix) -> QuantizationPlan:
     """The passes before anything is quantized. After each of them, the network computes what it did."""
     assert mix.calibration is not None and mix.scheme is not None
@@ -165,7 +174,7 @@ def prepare_quantization(model: ir.Model, mix: Mix) -> QuantizationPlan:
 
 def _quantize(model: ir.Model, mix: Mix) -> tuple[set[ir.Node], ConversionReport]:
     """Also returns the nodes that no other precision may touch."""
-    plan = prepare_quantization(model, mix)
+    plan = prepare_quantization(model, with_plain_convolutions(model, mix))
     work, placement = sum(weights.work for node in model.graph if (weights := Weights.of(node))), plan.placement()
     checks = plan_checks(model, placement, mix.has_finite_inputs)  # This follows NaN through the float graph.
     insert_qdq(plan, placement)

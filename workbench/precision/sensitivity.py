@@ -26,7 +26,13 @@ from workbench.network.tensors import Array, Arrays, by_channel
 from workbench.precision.formats import QUANTIZED
 from workbench.precision.passes.convert_to_half import choose_halves, extremes_in
 from workbench.precision.patterns import result_of, with_activation
-from workbench.precision.pipeline import Mix, prepare_quantization, simplified_fp32, upgrade_for
+from workbench.precision.pipeline import (
+    Mix,
+    prepare_quantization,
+    simplified_fp32,
+    upgrade_for,
+    with_plain_convolutions,
+)
 from workbench.precision.quantize_weights import quantize_weights
 from workbench.precision.settings import Effects, LayerEffect
 from workbench.precision.weights import Weights
@@ -93,7 +99,7 @@ def measure_effects(network: ir.Model, mix: Mix, samples: Samples, classifies: b
 
 
 def _quantized_units(model: ir.Model, mix: Mix) -> Iterator[_Unit]:
-    plan = prepare_quantization(model, mix)
+    plan = prepare_quantization(model, with_plain_convolutions(model, mix))
 
     def unit(weights: Weights) -> _Unit:
         node, source = weights.node, name_of(weights.source)

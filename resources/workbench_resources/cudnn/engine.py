@@ -47,6 +47,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "create": (c_int, POINTER(_Options), POINTER(c_void_p)),
     "destroy": (None, c_void_p),
     "select_batch": (c_int, c_void_p, c_int),
+    "output": (c_void_p, c_void_p, c_int),
     "run": (c_int, c_void_p, c_void_p),
     "run_host": (c_int, c_void_p, POINTER(c_void_p), POINTER(c_void_p)),
     "run_batches": (c_int, c_void_p, c_size_t, POINTER(c_void_p), POINTER(c_void_p)),
@@ -271,6 +272,10 @@ class Engine:
     def launch(self, stream: int = 0) -> None:
         """Queue a run on a CUDA stream, on the inputs that are on the GPU already."""
         self._check(self._functions["run"](self._handle, stream))
+
+    def output_address(self, index: int) -> int:
+        """Where each run leaves an output on the GPU."""
+        return int(self._functions["output"](self._handle, index) or 0)
 
     @_in_turn
     def time(self, inputs: Mapping[str, NDArray[Any]], runs: int) -> list[float]:

@@ -11,7 +11,7 @@ from workbench.bundle.unused import remove_unreached
 from workbench.jobs.reporter import Reporter
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.passes.simplify import simplify
-from workbench.precision.formats import QUANTIZED
+from workbench.precision.formats import FORMATS, QUANTIZED
 from workbench.targets.build import build_engine
 from workbench.targets.cudnn.backend import CudnnBackend
 from workbench.targets.cudnn.spec import TARGET, parse_capability
@@ -63,6 +63,7 @@ class Built:
 
 
 def check_against_onnx_runtime(model, folder, precision, batch, **options):
+    skip_below("{}.{}".format(*FORMATS[precision].min_capability))
     built = Built(model, folder, precision, batch, **options)
     assert built.outcome.ran_on
     # Tuning would pass over a wrong kernel of ours, and hide it.

@@ -24,11 +24,16 @@ from workbench.targets.cudnn.products import Product
 from workbench.targets.cudnn.quantized_convolution import rows_of_filters
 from workbench.targets.cudnn.recurrence import Recurrence
 from workbench.targets.cudnn.squeeze_excite import SqueezeExcite
+from workbench.targets.cudnn.stem import Stem
 
 
 def meaning_of(call):
     kinds = {Convolution: _conv, Product: _matmul, Attention: _attention, RowNorm: _norm, Recurrence: _recurrent}
-    return (kinds | {SqueezeExcite: _squeeze_excite})[type(call)](call)
+    return (kinds | {SqueezeExcite: _squeeze_excite, Stem: _stem})[type(call)](call)
+
+
+def _stem(call):
+    return [_conv(call.convolution), call.pooling]
 
 
 def _images(buffer, batch, size, channels, place=None):

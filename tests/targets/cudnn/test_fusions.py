@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.compiler.networks import Net, assert_close, example_of
-from tests.targets.cudnn.helpers import check_against_onnx_runtime, skip_below
+from tests.targets.cudnn.helpers import check_against_onnx_runtime
 from tests.targets.cudnn.meaning import meaning_of
 from tests.targets.cudnn.networks import as_written, assert_same_but_for_ties, linear, written
 from workbench.compiler.interpreter import interpret
@@ -13,6 +13,7 @@ from workbench.precision.formats import QUANTIZED
 from workbench.targets.cudnn.attention import Attention
 from workbench.targets.cudnn.kernel_table import compile_for_cudnn
 from workbench.targets.cudnn.norm import RowNorm
+from workbench.targets.cudnn.stem import Stem
 
 WIDTH = 96
 
@@ -113,7 +114,6 @@ def test_an_upsampling_is_done_by_the_concatenation_that_reads_it():
 @pytest.mark.gpu
 @pytest.mark.parametrize(("normalizes_first", "activation", "precision"), ENCODERS)
 def test_quantized_transformers_on_a_gpu(normalizes_first, activation, precision, tmp_path):
-    skip_below("8.9" if precision == "fp8" else "7.5")
     check_against_onnx_runtime(encoder(normalizes_first, activation), tmp_path, precision, 3)
 
 
@@ -121,3 +121,31 @@ def test_quantized_transformers_on_a_gpu(normalizes_first, activation, precision
 @pytest.mark.parametrize("make", [shifted_windows, upsampled_and_joined])
 def test_moved_rows_on_a_gpu(make, tmp_path):
     check_against_onnx_runtime(make(), tmp_path, "fp16", 3)
+
+
+def pooled_stem(size, **pooling):
+    net = Net()
+    x = net.Relu(net.conv(net.input("x", [3, *size]), 3, 64, (7, 7), strides=[2, 2], pads=[3] * 4))
+    return net.finish(net.same(net.MaxPool(x, **{"kernel_shape": [3, 3], "strides": [2, 2]} | pooling), 64, 16))
+
+
+STEMS = [((33, 64), {"pads": [1] * 4}), ((36, 30), {"ceil_mode": 1}), ((20, 35), {})]
+
+
+@pytest.mark.parametrize(("size", "pooling"), [*STEMS, ((20, 20), {"kernel_shape": [2, 2]})])
+def test_an_int8_stem_does_the_pooling_of_3_by_3_after_it(size, pooling):
+    steps = steps_of(pooled_stem(size, **pooling), "int8")
+    assert any(isinstance(step, Stem) for step in steps) == ("kernel_shape" not in pooling)
+
+
+def test_a_softmax_over_channels_is_one_kernel():
+    net = Net()
+    model = net.finish(net.Softmax(net.same(net.input("x", [16, 16, 16]), 16, 24), axis=1))
+    assert [step.length for step in steps_of(model, "fp16") if isinstance(step, RowNorm)] == [24]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("size", "pooling"), STEMS)
+def test_pooled_stems_on_a_gpu(size, pooling, tmp_path):
+    built = check_against_onnx_runtime(pooled_stem(size, **pooling), tmp_path, "int8", 3)
+    assert any(layer.name.startswith("mma rows") for layer in built.outcome.layers)

@@ -10,6 +10,7 @@ from workbench.compiler.interpreter import interpret
 from workbench.precision.settings import QuantizationScheme
 from workbench.targets.cudnn.convolution import Convolution
 from workbench.targets.cudnn.kernel_table import compile_for_cudnn
+from workbench.targets.cudnn.stem import Stem
 
 
 def check(model, **choices):
@@ -37,10 +38,10 @@ def test_random_convolutions(seed):
 
 def test_tensors_stay_in_int8_from_layer_to_layer():
     steps = check(NETWORKS["residual_blocks"]())
-    kinds = "".join("C" if isinstance(step, Convolution) else "l" for step in steps)
-    assert kinds.startswith("lClCCCCCCCC")
+    kinds = "".join("C" if isinstance(step, Convolution | Stem) else "l" for step in steps)
+    assert kinds.startswith("lCCCCCCCCC")
     shortcuts = {step.residual for step in steps if isinstance(step, Convolution)}
-    assert all(step.writes.dtype == np.uint8 or step.writes in shortcuts for step in steps[:10])
+    assert all(step.writes.dtype == np.uint8 or step.writes in shortcuts for step in steps[:9])
 
 
 def test_signed_activations_and_pinned_layers():

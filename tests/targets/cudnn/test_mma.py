@@ -17,7 +17,7 @@ def check(model, folder, precision, batch, capability):
     assert tuned and all(" us by mma " in line for line in tuned)
 
 
-@pytest.mark.parametrize(("precision", "capability"), [*SETTINGS, ("bf16", "8.0")])
+@pytest.mark.parametrize(("precision", "capability"), [*SETTINGS, ("bf16", "8.0"), ("fp8", "8.9")])
 def test_residual_blocks_with_their_shortcuts(precision, capability, tmp_path):
     check(NETWORKS["residual_blocks"](), tmp_path, precision, 1, capability)
 

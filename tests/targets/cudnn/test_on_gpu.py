@@ -33,7 +33,7 @@ def test_random_graphs(seed, tmp_path):
     check_against_onnx_runtime(random_graph(seed), tmp_path, "fp32", (1, 3, 16)[seed % 3])
 
 
-@pytest.mark.parametrize("precision", ["bf16", "fp64", "int8"])
+@pytest.mark.parametrize("precision", ["bf16", "fp64", "int8", "fp8"])
 @pytest.mark.parametrize("name", ["policy", "residual_blocks", "mobile_blocks", "odd_convolutions", "transformer"])
 def test_the_other_precisions(name, precision, tmp_path):
     if reason := CudnnBackend().probe().devices[0].cannot_run.get(precision):
@@ -102,7 +102,14 @@ def test_fp64_keeps_the_bits_that_fp32_drops(tmp_path):
 
 @pytest.mark.parametrize(
     ("tokens", "heads", "depth", "masked"),
-    [(197, 2, 64, False), (64, 1, 128, True), (300, 4, 32, False), (7, 5, 8, True), (130, 2, 80, False)],
+    [
+        (197, 2, 64, False),
+        (64, 1, 128, True),
+        (300, 4, 32, False),
+        (7, 5, 8, True),
+        (130, 2, 80, False),
+        (100, 3, 64, True),
+    ],
 )
 def test_attention(tokens, heads, depth, masked, tmp_path):
     built = check_against_onnx_runtime(transformer(tokens, heads, depth, masked), tmp_path, "fp16", 2)
@@ -171,7 +178,7 @@ def test_code_for_the_oldest_generation_runs_on_later_ones(name, precision, tmp_
         (3, 96, (99, 99), 2, {"kernel": (11, 11), "strides": [4, 4], "pads": [2] * 4}),
     ],
 )
-@pytest.mark.parametrize("precision", ["fp16", "int8"])
+@pytest.mark.parametrize("precision", ["fp16", "int8", "fp8"])
 def test_large_convolutions_with_a_residual(channels, filters, size, batch, attributes, precision, tmp_path):
     net = Net()
     x = net.input("x", [channels, *size])

@@ -1,12 +1,25 @@
 """Attention in 16 bits, by the runtime's fused kernel or by cuDNN's."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from workbench.compiler.ir import operations
 from workbench.compiler.ir.builder import Scope
-from workbench.compiler.ir.expressions import BFLOAT16, FLOAT16, FLOAT32, Buffer
-from workbench.compiler.ir.index import Index
-from workbench.compiler.ir.program import Operation
+from workbench.compiler.ir.dataflow import read_through
+from workbench.compiler.ir.expressions import (
+    BFLOAT16,
+    FLOAT16,
+    FLOAT32,
+    Buffer,
+    Expression,
+    Load,
+    indices_in,
+    kind_of,
+    number,
+    rewritten,
+)
+from workbench.compiler.ir.index import Index, NotAffine
+from workbench.compiler.ir.program import Loop, Operation
 from workbench.compiler.ir.tensor import Tensor
 from workbench.targets.cudnn.products import View, aligned_view
 
@@ -79,8 +92,35 @@ def _rows(scope: Scope, x: Tensor) -> View:
     return View(scope.builder.packed(scope.claimed(x)), 0, Index.packed(x.shape).strides)
 
 
+def _as_computed(scope: Scope, mask: Tensor) -> Tensor:
+    """A mask that several layers share has been stored. It is copied anyway, so that loop can do the work."""
+    loop = scope.builder.producers.get(mask.buffer) if isinstance(mask.element, Load) and mask.is_view else None
+    if isinstance(loop, Loop) and not loop.reduction and isinstance(mask.element, Load):
+        with suppress(NotAffine):
+            element = read_through(mask.element, mask.shape, loop.tensor)
+            return replace(mask, element=element, layers=loop.layers + mask.layers)
+    return mask
+
+
+def _without_repeats(mask: Tensor) -> Tensor:
+    """Exporters write a mask of the keys out for each query, by way of a constant that is true everywhere."""
+
+    def as_number(part: Expression) -> Expression:
+        if not isinstance(part, Load) or part.buffer.data is None or part.bounds:
+            return part
+        values = part.buffer.data.ravel()
+        return number(values[0], kind_of(part)) if (values == values[0]).all() else part
+
+    mask = replace(mask, element=rewritten(mask.element, as_number))
+    for axis in range(3):
+        if not any(index.strides[axis] for index in indices_in(mask.element)):
+            mask = mask.sliced(axis, range(1))
+    return mask
+
+
 def _mask(scope: Scope, mask: Tensor, keys: int) -> View:
     """In float32, with each row once, and its keys in the order of the runtime's `place_of_key`."""
+    mask = _without_repeats(_as_computed(scope, mask))
     rows, blocks = mask.shape[:3], -(-keys // KEY_BLOCK)
     mask = replace(mask.broadcast((*rows, keys)), dtype=FLOAT32).padded((0,) * 4, (*rows, blocks * KEY_BLOCK))
     ordered = mask.reshaped((*rows, blocks, 2, 4, 2)).moved(4, 5)

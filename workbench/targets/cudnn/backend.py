@@ -1,6 +1,7 @@
 """The `cudnn` target's side of the interface."""
 
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from statistics import median
 
@@ -39,7 +40,7 @@ from workbench.targets.engine_spec import EngineSpec
 from workbench.targets.spec import Availability, BuildOutcome, BundleNeeds, Device, EngineLayer
 from workbench_resources.cudnn.engine import TUNING_FILE, WEIGHTS_FILE, StepTime
 
-_REPORTED_RUNS = 9
+_REPORTED_RUNS, _TURNS = 9, 5
 
 
 class CudnnBackend(Backend):
@@ -85,8 +86,7 @@ class CudnnBackend(Backend):
                 ran_on, tuning = runner.device_name, runner.engine.tuning
                 reporter.progress("Timing each step")
                 for size in programs:
-                    milliseconds, times[size] = runner.rehearse(size, _REPORTED_RUNS)
-                    runs[size] = median(milliseconds)
+                    runs[size], times[size] = median(runner.rehearse(size, _REPORTED_RUNS)), runner.step_times()
             if options.autotune:
                 remember_tuning(tuning)
         (folder / TUNING_FILE).write_text(tuning, encoding="utf-8")
@@ -103,6 +103,15 @@ class CudnnBackend(Backend):
             run_note=note if obstacle else "",
             layers=tuple(EngineLayer(name=row.kernel, layers=row.layers, precision=row.precision) for row in rows),
         )
+
+    def tunes(self, spec: EngineSpec) -> bool:
+        return spec.options_as(CudnnOptions).autotune
+
+    def time_in_turns(self, folders: Sequence[Path], spec: EngineSpec) -> list[float]:
+        with ExitStack() as stack:
+            runners = [stack.enter_context(CudnnRunner(each, device_index(spec.local_device))) for each in folders]
+            turns = [[median(each.rehearse(spec.batch, _REPORTED_RUNS)) for each in runners] for _ in range(_TURNS)]
+        return [median(times) for times in zip(*turns, strict=True)]
 
     def open(self, folder: Path, spec: EngineSpec, threads: int | None = None) -> Runner:
         if chosen_device(spec.local_device, ask_driver().devices) is None:

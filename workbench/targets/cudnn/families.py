@@ -12,10 +12,12 @@ from workbench.targets.cudnn.convolution import Convolution
 from workbench.targets.cudnn.products import Product
 from workbench.targets.cudnn.recurrence import Recurrence
 from workbench.targets.cudnn.squeeze_excite import SqueezeExcite
+from workbench.targets.cudnn.stem import Stem
 from workbench.targets.cudnn.toolchain import Capability
 
 RUNTIME = workbench_resources.RESOURCES / "cudnn" / "runtime"
 _CORE = (
+    "core/branches.cpp",
     "core/context.cpp",
     "tuning/candidates.cpp",
     "core/device.cpp",
@@ -34,7 +36,9 @@ _LARGE_RESULT = 2**21
 _SOURCES = {
     "kMmaInt8": ("kernels/mma/int8.cu",),
     "kMmaFp8": ("kernels/mma/fp8.cu",),
-    "kMmaAttention": ("kernels/attention.cu",),
+    "kMmaStem": ("kernels/stem.cu",),
+    "kMmaAttention": ("kernels/attention/mma.cu",),
+    "kHopperAttention": ("kernels/attention/hopper.cu", *_HOPPER),
     "kDepthwiseFp16": ("kernels/depthwise/fp16.cu",),
     "kDepthwiseBf16": ("kernels/depthwise/bf16.cu",),
     "kRecurrentFp16": ("kernels/recurrent/fp16.cu",),
@@ -63,7 +67,9 @@ def families_for(steps: Iterable[Operation], capability: Capability) -> list[str
         elif isinstance(step, Product):
             needed.add("kCublas")
         elif isinstance(step, Attention):
-            needed |= {"kMmaAttention", "kCudnnAttention"}
+            needed |= {"kMmaAttention", "kCudnnAttention", *["kHopperAttention"] * (capability == (9, 0))}
+        elif isinstance(step, Stem):
+            needed.add("kMmaStem")
         elif isinstance(step, Recurrence):
             needed.add(f"kRecurrent{_SUFFIXES[step.x.dtype.name]}")
         elif isinstance(step, SqueezeExcite):

@@ -16,6 +16,7 @@ from workbench.targets.cudnn.packing import Packed, fits_output, pack, pack_dept
 # Up to this many rows or multiplications, a generated loop does better: it shares a kernel with its neighbours.
 _FEW_ROWS = 4
 _FEW_PRODUCTS = 2**18
+_FEW_TERMS = 32
 _FEW_DEPTHWISE_PRODUCTS = 2**20
 _DEPTHWISE_KERNELS, _DEPTHWISE_STRIDES = ((3, 3), (5, 5), (7, 7)), ((1, 1), (2, 2))
 
@@ -33,7 +34,13 @@ def accepts(operation: Contraction) -> bool:
     if not _is_of_one_type(operation) or not is_on_images(operation) or not fits_output(operation):
         return False
     is_depthwise = 1 < operation.groups == operation.x.shape[1]
-    return not is_depthwise and not is_small(operation.output.count // operation.filters, operation.weights.count)
+    # One sum of a few neighbours is bound by memory, and a kernel would write it out padded to eight.
+    is_thin = operation.filters == 1 and operation.depth <= _FEW_TERMS
+    return (
+        not is_depthwise
+        and not is_thin
+        and not is_small(operation.output.count // operation.filters, operation.weights.count)
+    )
 
 
 def emit(operation: Contraction, scope: Scope) -> Tensor:

@@ -14,6 +14,7 @@ from workbench.compiler.render.source_map import Spans
 from workbench.compiler.render.templates import Templates
 from workbench.compiler.weights import MAGIC, plan_weights, write_weights
 from workbench.precision.formats import FLOAT_OF_NUMPY_TYPE
+from workbench.targets.cudnn.branches import edges_of
 from workbench.targets.cudnn.epilogue_source import Activations
 from workbench.targets.cudnn.families import RUNTIME, families_for, runtime_sources, write_runtime
 from workbench.targets.cudnn.kernel_source import calls_of
@@ -75,6 +76,7 @@ def generate(
         "weights_header": MAGIC.decode() + write_weights(weights, folder / WEIGHTS_FILE),
         "offsets": offsets,
         "calls_of": lambda steps: calls_of(steps, offsets),
+        "edges": {size: edges_of(program, steps[size], offsets) for size, program in programs.items()},
         "arithmetic": lambda step: arithmetic_of(step, tf32),
         "type_name": type_name,
     }

@@ -21,6 +21,7 @@ from workbench.targets.cudnn import (
 )
 from workbench.targets.cudnn.constant_loops import fold_constant_loops
 from workbench.targets.cudnn.fuse_conversions import fuse_conversions
+from workbench.targets.cudnn.stem import fuse_stems
 
 _OF_CONVOLUTIONS: set[Feature] = {"pitched_output", "late_residual"}
 KERNELS = KernelTable(
@@ -40,7 +41,14 @@ KERNELS = KernelTable(
     has_fp8=True,
 )
 # Gathers come first, so that a normalization meets one loop on each side of it.
-_AFTER_SELECTION = (fold_constant_loops, compose_gathers, fuse_conversions, norm.fuse_norm_inputs, split_reductions)
+_AFTER_SELECTION = (
+    fold_constant_loops,
+    compose_gathers,
+    fuse_conversions,
+    norm.fuse_norm_inputs,
+    fuse_stems,
+    split_reductions,
+)
 
 
 def compile_for_cudnn(model: ir.Model, dump: Dump | None = None) -> Compilation:

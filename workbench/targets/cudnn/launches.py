@@ -21,7 +21,7 @@ _CLUSTER_WORK = 2**18
 # The compiler's time grows faster than a kernel's length.
 _LONGEST_CHAIN = 32
 _SHARED_BYTES = 32 * 1024
-_MESSAGE_BYTES = 16
+_MESSAGE_BYTES = _STORE_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,9 @@ def _chain_length(loops: Sequence[Loop]) -> int:
 
 
 def _single(part: ThreadMapping | RowNorm | BlockKernel) -> Launch:
+    if isinstance(part, ThreadMapping) and part.transposed_axis is not None:
+        # A longer vector takes two stores, each of which would fill only half of its sector.
+        part = replace(part, width=min(part.width, _STORE_BYTES // part.loop.writes.dtype.itemsize))
     threads = part.block_threads if isinstance(part, BlockKernel) else workgroup_size(part.threads)
     return Launch((part,), -(-part.threads // threads), threads)
 

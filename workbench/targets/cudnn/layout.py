@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from workbench.compiler.ir.expressions import Buffer
 from workbench.compiler.ir.program import Operation, Program
 from workbench.compiler.passes.plan_memory import Placement, plan_arena, round_up
+from workbench.targets.cudnn.branches import Uses, branch_spans
 from workbench.targets.cudnn.launches import Launch
 
 # cudaMalloc's own, which suits every kernel.
@@ -29,11 +30,21 @@ def shared_arena(programs: Sequence[Program], launches: Sequence[Sequence[Launch
         offsets |= {port.buffer: start for port in ports}
         start += round_up(max(port.buffer.size_bytes for port in ports), ALIGNMENT)
     placements = [
-        plan_arena(replace(program, operations=_repeatable(own)), ALIGNMENT, with_ports=False)
+        plan_arena(replace(program, operations=_with_lifetimes(program, own)), ALIGNMENT, with_ports=False)
         for program, own in zip(programs, launches, strict=True)
     ]
     offsets |= {buffer: start + offset for found in placements for buffer, offset in found.offsets.items()}
     return Placement(offsets, start + max(found.size_bytes for found in placements))
+
+
+def _with_lifetimes(program: Program, steps: Sequence[Launch | Operation]) -> list[Operation]:
+    """The steps' operations. What a branch uses is kept for as long as the branch may run."""
+    before, after = ([list[Operation]() for _ in steps] for _ in range(2))
+    for at, span in branch_spans(program, steps).items():
+        uses = Uses.of(steps[at])
+        before[span[0]].append(_Reading(uses.writes[0], uses.writes))
+        after[span[-1]].append(_Reading(uses.writes[0], uses.reads + uses.writes))
+    return [each for at, step in enumerate(steps) for each in (*before[at], *_repeatable([step]), *after[at])]
 
 
 def _repeatable(steps: Sequence[Launch | Operation]) -> list[Operation]:

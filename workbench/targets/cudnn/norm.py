@@ -84,15 +84,18 @@ class RowNorm(Operation):
 
 
 def accepts(operation: Norm) -> bool:
-    x, length = operation.x, operation.x.shape[-1]
+    x, length = operation.x, operation.x.shape[operation.axes[-1]]
+    # A softmax over another axis is mostly one over channels, which lie last in memory.
+    has_one_axis = operation.is_over_rows or (operation.function == "softmax" and len(operation.axes) == 1)
     affine = filter(None, (operation.scale, operation.bias))
     has_rows = all(each.constant is not None and each.shape[-1:] == (each.count,) == (length,) for each in affine)
     is_large = x.count >= _FEWEST_ELEMENTS and 8 <= length <= _LONGEST_ROW
-    return operation.is_over_rows and x.dtype != FLOAT64 and is_large and has_rows
+    return has_one_axis and x.dtype != FLOAT64 and is_large and has_rows
 
 
 def emit(operation: Norm, scope: Scope) -> Tensor:
-    x, length, is_softmax = operation.x, operation.x.shape[-1], operation.function == "softmax"
+    x, last, is_softmax = operation.x, operation.axes[0], operation.function == "softmax"
+    length = x.shape[last]
     rows = [
         np.full(length, neutral) if each is None else each.constant
         for each, neutral in ((operation.scale, 1), (operation.bias, 0))
@@ -100,12 +103,18 @@ def emit(operation: Norm, scope: Scope) -> Tensor:
     parameters = tuple(
         weight_buffer(scope.names[-1], np.ravel(np.array(row, x.dtype))) for row in rows if not is_softmax
     )
-    order = [*(axis for axis in operation.output.natural_order() if axis != x.rank - 1), x.rank - 1]
+    leading = operation.output if operation.is_over_rows else x
+    order = [*(axis for axis in leading.natural_order() if axis != last), last]
+    result = (
+        operation.output
+        if operation.is_over_rows
+        else scope.builder.allocate(operation.layers, x.shape, x.dtype, order)
+    )
     source = scope.builder.packed(scope.claimed(x).transposed(order))
     function: Literal["normalize", "softmax"] = "softmax" if is_softmax else "normalize"
-    outputs = (RowResult(operation.writes, parameters),)
+    outputs = (RowResult(result.buffer, parameters),)
     scope.builder.add(RowNorm(operation.layers, function, length, source, outputs, operation.flops, operation.epsilon))
-    return operation.output
+    return result
 
 
 def fuse_norm_inputs(program: Program) -> None:

@@ -90,6 +90,8 @@ def giving_bytes(layer: Convolution, writes: Buffer, gains: Array, zero: float, 
     old = _requantization(layer)
     if layer.writes.dtype == UINT8 or is_fp8 != old.is_fp8 or layer.residual or gains.min() <= 0:
         return None
+    if layer.activation and gains.min() == gains.max():
+        return _changed(replace(layer, writes=writes), y_scale=float(gains[0]), y_zero=zero)
     if layer.activation:
         own = weight_buffer(f"{writes.name}.gains", gains.astype(np.float32))
         return _changed(replace(layer, writes=writes), gains=own, y_zero=zero)

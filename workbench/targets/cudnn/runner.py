@@ -43,8 +43,8 @@ class CudnnRunner(Runner):
         with self.user_errors():
             return tuple(EngineLayer(**step) for step in self.engine.profile(inputs, runs))
 
-    def rehearse(self, size: int, runs: int) -> tuple[list[float], list[StepTime]]:
-        """The milliseconds of some runs at a batch size, and each step's time, on made-up inputs."""
+    def rehearse(self, size: int, runs: int) -> list[float]:
+        """The milliseconds of some runs at a batch size, on made-up inputs."""
         with self.user_errors():
             self.engine.select_batch(size)
             draw = np.random.default_rng(0).standard_normal
@@ -52,4 +52,8 @@ class CudnnRunner(Runner):
                 p.name: draw(p.shape, np.float32) if "float" in p.dtype else np.zeros(p.shape)
                 for p in self.engine.batch.inputs
             }
-            return self.engine.time(inputs, runs), self.engine.step_times()
+            return self.engine.time(inputs, runs)
+
+    def step_times(self) -> list[StepTime]:
+        with self.user_errors():
+            return self.engine.step_times()

@@ -36,7 +36,7 @@ __host__ __device__ constexpr int bytes_of(Type type) {
 
 // A layer that the runtime has several kernels for, among which autotuning chooses.
 struct Operation {
-  enum Kind { convolution, product, attention, recurrence, squeeze_excite } kind;
+  enum Kind { convolution, product, attention, recurrence, squeeze_excite, stem } kind;
   Arithmetic arithmetic;
 
   // Of the operands. In int8 the activations are unsigned and the weights signed.
@@ -139,6 +139,18 @@ struct Convolution : Operation {
   bool is_matrix() const {
     return kernel.h * kernel.w * stride.h * stride.w * groups == 1 && padding.h + padding.w == 0;
   }
+};
+
+// The first layers of a ResNet in int8: a 4x4 convolution on 16 channels, and the largest of each 3x3 of its
+// results, at a stride of 2. The convolution has no padding, stride, residual or function, and gives uint8.
+// Its `y` is where the pooled image goes.
+struct Stem : Operation {
+  static constexpr Kind kKind = stem;
+
+  Convolution layer;
+  Pair pooled, pool_padding;
+
+  int outputs() const { return layer.batch * pooled.h * pooled.w * layer.filters; }
 };
 
 // Matrices in the arena. The distances are in elements, and that of the rows or of the columns is 1.
@@ -262,6 +274,11 @@ struct Port {
   size_t offset, size;
 };
 
+// Step `to` must not start before the earlier step `from` has ended.
+struct Edge {
+  int from, to;
+};
+
 // The network at one batch size. All sizes share the weights, the arena, and the places of the ports.
 struct Batch {
   int size;
@@ -271,14 +288,16 @@ struct Batch {
   // says.
   size_t status = kNone;
   List<const char*> index_faults = {};
+  // If there are any, a step need only wait for those that these name, and not for all before it.
+  List<Edge> edges = {};
 };
 
 // The candidates come in families. Each has a file of its own, which only the networks that name it need.
 struct Family;
 extern const Family kCudnnConvolutions, kCudnnAttention, kCublas, kHopperFp16, kHopperBf16, kHopperInt8,
     kHopperFp8, kHopperLargeFp16, kHopperLargeBf16, kHopperLargeInt8, kHopperLargeFp8, kMmaFp16, kMmaBf16,
-    kMmaInt8, kMmaFp8, kMmaAttention, kDepthwiseFp16, kDepthwiseBf16, kRecurrentFp16, kRecurrentBf16,
-    kRecurrentFp32, kSqueezeExcite, kQuantizedAsFp16, kDirect;
+    kMmaInt8, kMmaFp8, kMmaAttention, kHopperAttention, kMmaStem, kDepthwiseFp16, kDepthwiseBf16,
+    kRecurrentFp16, kRecurrentBf16, kRecurrentFp32, kSqueezeExcite, kQuantizedAsFp16, kDirect;
 
 struct Network {
   size_t arena_size, weights_size;

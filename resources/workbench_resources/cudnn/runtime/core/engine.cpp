@@ -90,7 +90,7 @@ struct Engine {
     choices = choose_plans(network, options, context);
     tuning = tuning_text(choices, context);
     check(cudaMemsetAsync(arena.get(), 0, network.arena_size, stream), "clear the tensors");
-    for (const Batch& each : network.batches) graphs.push_back(record(each.steps, choices, context));
+    for (const Batch& each : network.batches) graphs.push_back(record(each, choices, context));
     // Recording has run the network once, which must not count as a step of its state.
     check(cudaMemsetAsync(arena.get(), 0, network.arena_size, stream), "clear the tensors");
     check(cudaStreamSynchronize(stream), "run the network");

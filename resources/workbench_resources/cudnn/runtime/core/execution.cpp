@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/branches.h"
 #include "core/shapes.h"
 #include "tuning/validation.h"
 
@@ -48,26 +49,37 @@ void look_ahead(const Step* step, const Step* end, Context& context) {
   }
 }
 
-void enqueue(const List<Step>& steps, const Choices& choices, Context& context) {
+bool has_scratch(const Step& step, const Choices& choices) {
+  const Plan* plan = step.operation ? choices.at(shape_of(*step.operation)).plan.get() : nullptr;
+  return plan && (plan->workspace_size() || plan->own_size());
+}
+
+void enqueue(const List<Step>& steps, const Choices& choices, Context& context, Branches* branches = nullptr) {
   context.wrote_backwards = false;
   context.upcoming_weights = {};
   for (const Step& step : steps) {
-    if (is_done_by_next(&step, steps.end(), choices)) continue;
-    if (convolution_of(step)) look_ahead(&step, steps.end(), context);
-    try {
-      enqueue_step(step, choices, context);
-    } catch (const Error& error) {
-      throw Error(error.status, std::string(step.layers) + ": " + error.what());
+    if (branches) branches->begin_step(has_scratch(step, choices));
+    if (!is_done_by_next(&step, steps.end(), choices)) {
+      if (convolution_of(step)) look_ahead(&step, steps.end(), context);
+      try {
+        enqueue_step(step, choices, context);
+      } catch (const Error& error) {
+        throw Error(error.status, std::string(step.layers) + ": " + error.what());
+      }
     }
+    if (branches) branches->end_step();
   }
+  if (branches) branches->join();
   context.upcoming_weights = {};
 }
 
 }  // namespace
 
-Graph record(const List<Step>& steps, const Choices& choices, Context& context) {
-  enqueue(steps, choices, context);
-  return capture(context.stream(), [&] { enqueue(steps, choices, context); });
+Graph record(const Batch& batch, const Choices& choices, Context& context) {
+  enqueue(batch.steps, choices, context);
+  Branches branches(batch.edges, context.stream());
+  return capture(context.stream(),
+                 [&] { enqueue(batch.steps, choices, context, batch.edges.count ? &branches : nullptr); });
 }
 
 std::string profile_text(const List<Step>& steps, const Choices& choices, Context& context) {

@@ -20,7 +20,7 @@ struct Choice {
 using Choices = std::map<std::string, Choice>;  // By `shape_of`.
 
 // Runs the steps once, and gives them as a graph.
-Graph record(const List<Step>& steps, const Choices& choices, Context& context);
+Graph record(const Batch& batch, const Choices& choices, Context& context);
 
 // A line for each step: "MICROSECONDS <tab> TENSOR CORES <tab> KERNEL <tab> REMARK <tab> LAYERS".
 // Each is timed alone.

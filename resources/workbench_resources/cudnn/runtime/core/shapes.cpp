@@ -55,6 +55,15 @@ std::ostream& operator<<(std::ostream& text, const SqueezeExcite& layer) {
               << " through " << layer.hidden << (layer.x == layer.y ? " in place" : "");
 }
 
+std::ostream& operator<<(std::ostream& text, const Stem& stem) {
+  return text << stem.layer << " pooled to " << stem.pooled << " padding " << stem.pool_padding;
+}
+
+Footprint footprint(const Stem& stem) {
+  const Convolution& layer = stem.layer;
+  return {{{layer.x, layer.inputs(), layer.type()}}, {layer.y, stem.outputs(), layer.type()}, 9 * layer.terms()};
+}
+
 Footprint footprint(const Convolution& layer) {
   const auto input = [](const Convolution& of) {
     return Region{of.x, of.inputs(), of.type(), of.channels, of.x_pitch()};
@@ -120,6 +129,7 @@ auto visit(const Operation& operation, const Action& action) {
   if (const auto* layer = operation.as<Product>()) return action(*layer);
   if (const auto* layer = operation.as<Recurrence>()) return action(*layer);
   if (const auto* layer = operation.as<SqueezeExcite>()) return action(*layer);
+  if (const auto* layer = operation.as<Stem>()) return action(*layer);
   return action(static_cast<const Attention&>(operation));
 }
 

@@ -99,6 +99,26 @@ __global__ void convolve_quantized(Arguments<Convolution> arguments) {
   requantizer.finish<Byte, true>(values, requantizer.fetch<1>(pixel, filter, true), pixel, filter);
 }
 
+__global__ void convolve_and_pool(Arguments<Stem> arguments) {
+  await_inputs();
+  const Stem& stem = arguments.layer;
+  const Convolution& layer = stem.layer;
+  const Requantizer& requantizer = arguments.requantizer;
+  const int index = arguments.index(), pixel = index / layer.filters, filter = index % layer.filters;
+  if (index < 0) return;
+  float largest[] = {-INFINITY};
+  for (int tap = 0; tap < 9; ++tap) {
+    const int h = pixel / stem.pooled.w % stem.pooled.h * 2 - stem.pool_padding.h + tap / 3;
+    const int w = pixel % stem.pooled.w * 2 - stem.pool_padding.w + tap % 3;
+    if (h < 0 || h >= layer.output.h || w < 0 || w >= layer.output.w) continue;
+    const int own = (pixel / stem.pooled.w / stem.pooled.h * layer.output.h + h) * layer.output.w + w;
+    const int sum = sum_of<int, uint8_t, int8_t>(layer, arguments.memory, own * layer.filters + filter,
+                                                 row_of_filter(filter));
+    largest[0] = fmaxf(largest[0], fmaf(float(sum), requantizer.scales[filter], requantizer.bias[filter]));
+  }
+  requantizer.finish<uint8_t, true>(largest, {}, pixel, filter);
+}
+
 template <class T, int Width>
 __global__ void epilogue(Arguments<Convolution> arguments) {
   await_inputs();
@@ -253,6 +273,10 @@ size_t direct_workspace_size(const Operation& operation) {
 
 void enqueue_direct(const Operation& operation, int stride, Context& context) {
   if (const auto* layer = operation.as<Recurrence>()) return enqueue_time_steps(*layer, context);
+  if (const auto* stem = operation.as<Stem>()) {
+    return enqueue_kernel(convolve_and_pool, *stem, stride, context, nullptr,
+                          Requantizer::of(stem->layer, context.memory));
+  }
   const bool is_half = operation.type() == Type::fp16;
   if (const auto* layer = operation.as<SqueezeExcite>()) {
     return (is_half ? enqueue_stages<__half> : enqueue_stages<__nv_bfloat16>)(*layer, stride, context);

@@ -11,7 +11,7 @@ namespace wb {
 namespace {
 
 // Raise this when the candidates change, so that results from before are not used.
-constexpr int kRevision = 5;
+constexpr int kRevision = 6;
 constexpr size_t kShortlisted = 8;
 // In a network that takes longer than this, what neighbouring layers do to each other no longer counts.
 constexpr float kLongestRefinedMilliseconds = 5;
@@ -142,7 +142,7 @@ class Tuner {
   void refine(const Batch& batch, const std::vector<const Step*>& steps) {
     // Pairs of these are moderate numbers in fp32 too.
     fill_randomly(context_.memory.arena, network_.arena_size / 2, Type::bf16, context_.stream());
-    const float whole = time_graph(record(batch.steps, choices_, context_), context_.stream(), 1).front();
+    const float whole = time_graph(record(batch, choices_, context_), context_.stream(), 1).front();
     if (whole > kLongestRefinedMilliseconds) return;
     const int runs = std::clamp(static_cast<int>(3 / whole), 2, 8);
     for (const Step* step : steps) {
@@ -153,7 +153,7 @@ class Tuner {
       for (const TimedChoice& timed : accepted) {
         if (timed.microseconds > 1.5f * accepted.front().microseconds + 2) break;
         choice = timed.choice;
-        graphs.push_back(record(batch.steps, choices_, context_));
+        graphs.push_back(record(batch, choices_, context_));
       }
       choice = accepted[fastest(graphs, runs)].choice;
     }

@@ -19,6 +19,33 @@ __device__ void sync_first() {
   asm volatile("bar.sync 1, %0;" ::"n"(Threads) : "memory");
 }
 
+// Slots that one thread fills and several warps read, and one user's place among them.
+struct Ring {
+  uint32_t start;
+  int slot_bytes, slots;
+  Barrier barriers;
+  int slot = 0, phase = 0;
+
+  __device__ uint32_t data() const { return start + slot * slot_bytes; }
+  __device__ Barrier full() const { return barriers[2 * slot]; }
+  __device__ Barrier empty() const { return barriers[2 * slot + 1]; }
+  __device__ void advance() {
+    if (++slot == slots) slot = 0, phase ^= 1;
+  }
+  __device__ void skip(int count) {
+    slot += count;
+    phase ^= slot / slots & 1, slot %= slots;
+  }
+  __device__ void init(int lane, int readers) const {
+    if (lane < slots) barriers[2 * lane].init(1), barriers[2 * lane + 1].init(readers);
+  }
+  // Waits until the slot is free, and announces its bytes.
+  __device__ void claim() const {
+    empty().wait(phase ^ 1);
+    full().arrive_expecting(slot_bytes);
+  }
+};
+
 // Two groups of four warps meet at a barrier, if `is_needed`. Only one of them waits.
 __device__ inline void wait_at(int barrier, bool is_needed) {
   asm volatile("{\n.reg .pred p;\nsetp.ne.u32 p, %1, 0;\n@p bar.sync %0, 256;\n}" ::"r"(barrier),
@@ -63,7 +90,19 @@ __device__ inline void load_box(uint32_t to, const CUtensorMap& map, Barrier don
       : "memory");
 }
 
-// The same into both blocks of a pair.
+__device__ inline void load_box(uint32_t to, const CUtensorMap& map, Barrier done, int column, int row,
+                                int head, int batch) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, "
+      "%6}], [%2];" ::"r"(to),
+      "l"(&map), "r"(done.address), "r"(column), "r"(row), "r"(head), "r"(batch)
+      : "memory");
+}
+
+// Orders a thread's own accesses to shared memory before those that the copy engine makes later.
+__device__ inline void release_to_copies() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// A box of weights into both blocks of a pair.
 __device__ inline void load_box_for_pair(uint32_t to, const CUtensorMap& map, Barrier done, int channel,
                                          int tap, int filter) {
   asm volatile(
@@ -168,6 +207,43 @@ __device__ void multiply(Sum* d, uint64_t a, uint64_t b) {
   } else {
     WB_ANY_COLUMNS("k32.s32.u8.s8", "+r", "1")
   }
+}
+
+#define WB_16_BITS(Element, multiply)                       \
+  if constexpr (std::is_same_v<Element, __half>) {          \
+    multiply("k16.f32.f16.f16");                            \
+  } else {                                                  \
+    multiply("k16.f32.bf16.bf16");                          \
+  }
+
+// As `multiply` in 16 bits, for 16 or 64 columns. Unless it `Adds`, d is overwritten.
+template <class Element, int Columns, bool Adds>
+__device__ void multiply_scores(float* d, uint64_t a, uint64_t b) {
+#define WB_FEW(types)                                                                                          \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n16" types " {%0, %1, %2, %3, %4, %5, %6, %7}, %8, %9, %10, " \
+               "1, 1, 0, 0;"                                                                                   \
+               : WB_8_SUMS("+f", 0)                                                                            \
+               : "l"(a), "l"(b), "n"(int{Adds}))
+#define WB_MANY(types)                                                                                     \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n64" types " {" WB_NAMES_64 "}, %32, %33, %34, 1, 1, 0, 0;" \
+               : WB_SUMS_64("+f")                                                                          \
+               : "l"(a), "l"(b), "n"(int{Adds}))
+  if constexpr (Columns == 16) {
+    WB_16_BITS(Element, WB_FEW)
+  } else {
+    WB_16_BITS(Element, WB_MANY)
+  }
+}
+
+// d += a * b in 16 bits, with a in registers. b has 16 rows of 64 columns.
+template <class Element>
+__device__ void multiply_values(float* d, const uint32_t (&a)[4], uint64_t b) {
+#define WB_VALUES(types)                                                     \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n64" types " {" WB_NAMES_64  \
+               "}, {%32, %33, %34, %35}, %36, 1, 1, 1, 1;"                   \
+               : WB_SUMS_64("+f")                                            \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
+  WB_16_BITS(Element, WB_VALUES)
 }
 
 }  // namespace wb::hopper

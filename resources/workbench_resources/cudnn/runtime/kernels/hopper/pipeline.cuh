@@ -29,33 +29,6 @@ struct Shape {
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
-// Slots that one thread fills and several warps read, and one user's place among them.
-struct Ring {
-  uint32_t start;
-  int slot_bytes, slots;
-  Barrier barriers;
-  int slot = 0, phase = 0;
-
-  __device__ uint32_t data() const { return start + slot * slot_bytes; }
-  __device__ Barrier full() const { return barriers[2 * slot]; }
-  __device__ Barrier empty() const { return barriers[2 * slot + 1]; }
-  __device__ void advance() {
-    if (++slot == slots) slot = 0, phase ^= 1;
-  }
-  __device__ void skip(int count) {
-    slot += count;
-    phase ^= slot / slots & 1, slot %= slots;
-  }
-  __device__ void init(int lane, int readers) const {
-    if (lane < slots) barriers[2 * lane].init(1), barriers[2 * lane + 1].init(readers);
-  }
-  // Waits until the slot is free, and announces its bytes.
-  __device__ void claim() const {
-    empty().wait(phase ^ 1);
-    full().arrive_expecting(slot_bytes);
-  }
-};
-
 // Counts through the chunks of channels, and in each through `Taps`. The shortcut's follow the layer's own.
 template <Pair Source::* Taps>
 struct Cursor {
@@ -253,8 +226,20 @@ class Pipeline {
     if (kTurns > 1) skip(turn);
 #pragma unroll 1
     for (int row = first_row_ + turn * stride; row < problem_.row_tiles; row += kTurns * stride) {
+      if (warp % kTileWarps == 0 && problem_.residual_pixel_bytes) prefetch_residual(row + kTurns * stride);
       action(row);
       if (kTurns > 1) skip(kTurns - 1);
+    }
+  }
+
+  // The blocks of a row of tiles each take a share of its pixels, with all their filters.
+  __device__ void prefetch_residual(int row) const {
+    const int share = (tile().rows() - 1) / problem_.column_tiles + 1;
+    const int first = first_position(row) + filter_ / kColumns * share;
+    const int pixels = ::min(share, problem_.batch * problem_.output_size.h * problem_.output_size.w - first);
+    if (row < problem_.row_tiles && pixels > 0 && elect()) {
+      prefetch(static_cast<const char*>(problem_.residual) + size_t(first) * problem_.residual_pixel_bytes,
+               pixels * problem_.residual_pixel_bytes);
     }
   }
 

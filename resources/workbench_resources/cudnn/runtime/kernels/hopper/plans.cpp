@@ -76,6 +76,12 @@ class HopperPlan : public PlanFor<Convolution> {
       problem.shortcut = source_of(*layer.shortcut, context.memory, tile(), shape_);
     } else {
       problem.residual = context.memory.tensor<char>(layer.residual);
+      // A small one is still in the cache. A large one would keep each tile waiting for memory.
+      const Type type = layer.is_quantized() ? layer.requantization.residual_type : layer.type();
+      const bool is_large = int64_t{layer.outputs()} * bytes_of(type) > context.device.l2CacheSize / 3;
+      if (problem.residual && is_large && !strategy_.sliding && layer.residual_pitch() == layer.filters) {
+        problem.residual_pixel_bytes = layer.filters * bytes_of(type);
+      }
     }
     problem.output = context.memory.tensor<char>(layer.y);
     if (layer.is_quantized()) problem.gains = context.memory.weight<float>(layer.requantization.gains);

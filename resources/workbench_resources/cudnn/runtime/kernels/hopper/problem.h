@@ -77,6 +77,8 @@ struct Problem {
   // Blocks form clusters of two with neighbouring rows. Each loads half of the weights for both.
   bool is_paired;
   bool backwards;
+  // If the residual is to be brought into the cache a tile ahead, the bytes of one of its pixels. Else 0.
+  int residual_pixel_bytes;
   Activation activation;
   Requantization requantization;
   // Each block brings its share of these into the cache.

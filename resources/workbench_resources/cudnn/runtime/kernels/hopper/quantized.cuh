@@ -38,6 +38,7 @@ class QuantizedWorker : public Pipeline<S> {
       scale = shared;
       bias += static_cast<const float*>(problem_.shortcut.bias)[filter] * weight;
     }
+    if (problem_.gains) store_shared(gains() + 4 * threadIdx.x, problem_.gains[filter]);
     store_shared(table(kScales, threadIdx.x), scale);
     store_shared(table(kBiases, threadIdx.x), bias);
   }
@@ -131,6 +132,8 @@ class QuantizedWorker : public Pipeline<S> {
   __device__ void read_four(float* four, Table which, int box, int first) const {
     load_shared(four, table(which, box * kFilterBlock + first) + lane() % 4 * 16);
   }
+  // A layer with gains has no shortcut, so they take the place of its ratios, in their own order.
+  __device__ uint32_t gains() const { return table(kRatios, 0); }
   __device__ static int column_of(int box) { return box * kFilterBlock + lane() % 4 * 16; }
 
   // The `i`th of a lane's 16 consecutive sums in one of its rows.
@@ -141,7 +144,7 @@ class QuantizedWorker : public Pipeline<S> {
   __device__ Requantizer make_requantizer() const {
     return {nullptr,
             nullptr,
-            problem_.gains,
+            problem_.gains ? static_cast<const float*>(__cvta_shared_to_generic(gains())) - filter_ : nullptr,
             problem_.residual,
             problem_.output,
             problem_.requantization,

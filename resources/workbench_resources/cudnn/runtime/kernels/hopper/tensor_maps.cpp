@@ -27,18 +27,18 @@ CUtensorMapSwizzle swizzle_of(const Tile& tile) {
   return tile.row_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B;
 }
 
-// A tensor that is read in boxes, with its innermost axis first and `pitch` elements long with its gap. What
-// lies outside it reads as 0.
-CUtensorMap box_map(const void* address, const Tile& tile, const std::vector<int>& shape, cuuint64_t pitch,
-                    const std::vector<int>& box_shape) {
+// A tensor that is read in boxes, with its innermost axis first. `strides` are those of the other axes, in
+// elements. What lies outside it reads as 0.
+CUtensorMap box_map(const void* address, const Tile& tile, const std::vector<int>& shape,
+                    std::vector<cuuint64_t> strides, const std::vector<int>& box_shape) {
   static const auto encode = driver_function<PFN_cuTensorMapEncodeTiled_v12000>("cuTensorMapEncodeTiled");
   const std::vector<cuuint64_t> sizes(shape.begin(), shape.end());
   const std::vector<cuuint32_t> box(box_shape.begin(), box_shape.end());
-  const cuuint64_t strides[] = {tile.element_bytes * pitch, tile.element_bytes * pitch * sizes[1]};
-  const cuuint32_t every_element[] = {1, 1, 1};
+  for (cuuint64_t& stride : strides) stride *= tile.element_bytes;
+  const cuuint32_t every_element[] = {1, 1, 1, 1};
   CUtensorMap map;
   check_map(encode(&map, type_of(tile), static_cast<cuuint32_t>(sizes.size()), const_cast<void*>(address),
-                   sizes.data(), strides, box.data(), every_element, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                   sizes.data(), strides.data(), box.data(), every_element, CU_TENSOR_MAP_INTERLEAVE_NONE,
                    swizzle_of(tile), CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
   return map;
 }
@@ -77,6 +77,16 @@ Walk::Walk(const Convolution& layer, const Tile& tile) {
   kernel = {layer.kernel.h, layer.kernel.w / merged};
 }
 
+CUtensorMap heads_map(const Attention& layer, const Heads& x, int rows, int box_rows, const Memory& memory) {
+  Tile tile{};
+  tile.element_bytes = 2, tile.row_bytes = 128;
+  // An axis of one element has a distance of 0.
+  const auto distance = [&](int own) -> cuuint64_t { return own ? own : layer.depth; };
+  return box_map(memory.tensor<char>(x.offset), tile, {layer.depth, rows, layer.heads, layer.batch},
+                 {distance(x.next_row), distance(x.next_head), distance(x.next_batch)},
+                 {tile.chunk(), box_rows, 1, 1});
+}
+
 Source source_of(const Convolution& layer, const Memory& memory, const Tile& tile, const Problem& problem) {
   const Walk walk(layer, tile);
   const void* x = memory.tensor<char>(layer.x);
@@ -92,11 +102,12 @@ Source source_of(const Convolution& layer, const Memory& memory, const Tile& til
   source.chunks = walk.chunks;
   source.is_matrix = layer.is_matrix();
   source.group_filters = Divisor::of(layer.filters / layer.groups), source.group_channels = walk.channels;
-  source.pixels = source.is_matrix ? box_map(x, tile, {walk.channels, layer.pixels()}, layer.x_pitch(),
-                                             {tile.chunk(), rows})
+  source.pixels = source.is_matrix ? box_map(x, tile, {walk.channels, layer.pixels()},
+                                             {cuuint64_t(layer.x_pitch())}, {tile.chunk(), rows})
                                    : patch_map(x, layer, tile, rows, problem.slide);
   source.weights = box_map(memory.weight<char>(layer.weights), tile,
-                           {walk.channels, walk.kernel.h * walk.kernel.w, filters}, walk.channels,
+                           {walk.channels, walk.kernel.h * walk.kernel.w, filters},
+                           {cuuint64_t(walk.channels), cuuint64_t(layer.terms())},
                            {tile.chunk(), 1, tile.columns >> problem.is_paired});
   return source;
 }

@@ -1,4 +1,4 @@
-// Describing a convolution's operands to the copy engine of compute capability 9.0.
+// Describing the operands of a convolution or an attention to the copy engine of compute capability 9.0.
 #pragma once
 
 #include "kernels/hopper/problem.h"
@@ -19,5 +19,8 @@ struct Walk {
 // `problem` has the shape of the loads. Along an axis that it slides on, they are of the padded image's own
 // pixels, in order.
 Source source_of(const Convolution& layer, const Memory& memory, const Tile& tile, const Problem& problem);
+
+// Boxes of `box_rows` by 64 columns from one of an attention's tensors, which has `rows` in each head.
+CUtensorMap heads_map(const Attention& layer, const Heads& x, int rows, int box_rows, const Memory& memory);
 
 }  // namespace wb::hopper
