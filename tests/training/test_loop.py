@@ -143,7 +143,7 @@ def test_a_loss_that_turns_nan_names_the_fix_and_leaves_the_checkpoint(start, tm
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     with pytest.raises(Diverged, match="NaN or infinite in epoch 1") as raised:
         trained_here(*start, tmp_path, learning_rate=1e30)
-    assert "--learning-rate 1e+29" in raised.value.fix
+    assert "--learning-rate 1e-03" in raised.value.fix
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 

@@ -32,6 +32,7 @@ from workbench.training.student import Student
 
 _STAGE = "Training"
 _LARGEST_GRADIENT = 5.0
+_USUAL_RATE = 1e-3
 _WIDEST_DEVIATION = 50.0  # Of one sample's top-1, in percent.
 _LOSS_DEVIATION = 0.25  # Of the change in one sample's loss between two epochs, as a share of the mean loss.
 _BETWEEN_REPORTS_S, _BETWEEN_CHECKPOINTS_S = 0.25, 60.0
@@ -354,9 +355,10 @@ class Loop:
 
     def _not_a_number(self, which: str) -> Diverged:
         assert self.settings.learning_rate is not None
+        lower = min(self.settings.learning_rate / 10, _USUAL_RATE)
         other = " Or train in bf16 or fp32, which have a wider range." * (self.settings.precision == "fp16")
         return Diverged(
             f"The {which} loss turned NaN or infinite in epoch {len(self._at.curves) + 1}. The project is unchanged.",
-            f"Train again with a lower learning rate, such as --learning-rate {self.settings.learning_rate / 10:.0e}."
+            f"Train again with a lower learning rate, such as --learning-rate {lower:.0e}."
             f"{other} If that does not help, look for huge values in the data.",
         )
