@@ -2,6 +2,9 @@
 
 import math
 from dataclasses import dataclass
+from operator import not_
+
+from pydantic import Field
 
 from workbench.base import formatting
 from workbench.base.records import Record
@@ -26,6 +29,8 @@ class GuardReport(Record):
     is_from_file: bool = False  # A calibration file has named the layers.
     is_flattered: bool = False  # The validation data took part in choosing them.
     is_poor: bool = False  # No candidate was better than poor.
+    # Its inputs and outputs are quantized too, which no layer in float makes up for.
+    rounds_ports: bool = Field(default=False, exclude_if=not_)
     why_unchecked: str = ""  # For a project that has data.
     # Of the network, calibration, pins and code that it follows from, and of the data.
     key: str = ""
@@ -47,7 +52,9 @@ class GuardReport(Record):
         lines.append(f"It was checked on {samples}.")
         if self.is_flattered:
             lines.append("The validation data took part in choosing the layers, so it flatters the engine's grade.")
-        if self.is_poor:
+        if self.is_poor and self.rounds_ports:
+            lines.append("It is poor even with its layers in float, as its inputs and outputs are int8. Drop int8_io.")
+        elif self.is_poor:
             lines.append("It is poor even with all layers in float but those that are pinned. Check the pins.")
         return lines
 

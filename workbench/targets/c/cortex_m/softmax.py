@@ -7,16 +7,18 @@ byte that it is rounded to, and too few for a small probability that leaves the 
 """
 
 from collections.abc import Collection
+from dataclasses import replace
 from math import prod
 
 import numpy as np
 
 from workbench.compiler.decompose.table import decompose
 from workbench.compiler.ir.builder import Scope
+from workbench.compiler.ir.dataflow import read_through
 from workbench.compiler.ir.expressions import FLOAT32, INT64, Expression, Load, call
-from workbench.compiler.ir.index import Index
+from workbench.compiler.ir.index import Index, NotAffine
 from workbench.compiler.ir.operations import Norm
-from workbench.compiler.ir.program import Reducer
+from workbench.compiler.ir.program import Loop, Reducer
 from workbench.compiler.ir.tensor import Tensor, weight_buffer
 from workbench.targets.c.cortex_m.fixed_point import FixedPoint
 from workbench.targets.c.cortex_m.integer_ranges import Ranges, TooWide
@@ -36,10 +38,14 @@ def accepts(rounded_layers: Collection[str], operation: Norm) -> bool:
 def emit(operation: Norm, scope: Scope) -> Tensor:
     x, bits, ranges = operation.x, _bits(operation), Ranges()
     try:
+        # A dequantized tensor that other layers read too has been stored.
+        source = scope.builder.producers.get(x.element.buffer) if isinstance(x.element, Load) else None
+        if isinstance(source, Loop) and not source.reduction and isinstance(x.element, Load):
+            x = replace(x, element=read_through(x.element, x.shape, source.tensor))
         linear = FixedPoint(ranges, operation.layers[-1], x.rank).linear(x.element)
         ((integer, step),) = linear.terms
         low, high = ranges.of(integer)
-    except (TooWide, ValueError):
+    except (TooWide, NotAffine, ValueError):
         return decompose(operation, scope)[0]
     if linear.is_clamped or linear.error or step <= 0 or high - low > 255:
         return decompose(operation, scope)[0]
