@@ -1,9 +1,12 @@
 """Every target keeps state alike. `ort-cuda` and `tensorrt` run on their stand-ins where there is no GPU."""
 
+import subprocess
+
 import numpy as np
 import pytest
 
 from tests.state.networks import by_hand, recurrent, steps_for, tied
+from tests.targets.cudnn.helpers import Built, needs_nvcc
 from tests.targets.engines import build
 from tests.targets.ort_cuda.test_backend import gpu  # noqa: F401
 from tests.targets.tensorrt.conftest import board, rtx  # noqa: F401
@@ -56,3 +59,11 @@ def test_streams_keep_their_own_state_and_reset_alone_or_together(request, tmp_p
         assert len(runner.time(steps[0], 3)) == 3 and runner.profile(steps[0], 1)
         runner.reset()
         np.testing.assert_allclose(run(steps), expected, atol=1e-5)
+
+
+@needs_nvcc
+@pytest.mark.sweep(1)
+def test_cudnn_compiles_and_links_with_its_resets(tmp_path):
+    built = Built(tied(recurrent(tmp_path)), tmp_path / "engine", batch=3, compute_capability="9.0")
+    listing = subprocess.check_output(["nm", "-D", "--defined-only", *built.folder.glob("lib*.so")], text=True)
+    assert {"network_clear_state", "network_clear_stream"} <= set(listing.split()) and built.log.lines == []
