@@ -254,6 +254,9 @@ OPERATORS = {
     "long_inverse_dft": fourier("1,700,2", "1,630,2", ", inverse=1", 630),
     "inverse_real_dft": fourier("2,5,2", "2,9,1", ", inverse=1, onesided=1", 9),
     "stft": Case("g (float[2,40,1] x) => (float[2,7,6,2] y) { y = STFT(x, five, window) }", {"window": np.hanning(10)}),
+    "stft_as_pytorch_exports_it": Case(
+        "g (float[2,40] x) => (float[A,B,C,D] y) { z = STFT(x, five, window)  y = Abs(z) }", {"window": np.hanning(10)}
+    ),
     "batch_statistics": Case(
         """g (float[3,2,4] x) => (float[3,2,4] y) { y, m, v = BatchNormalization<training_mode=1>(x, s, b, m0, v0) }""",
         {"s": [1.0, 2.0], "b": [0.5, -1.0], "m0": [0.0, 0.0], "v0": [1.0, 1.0]},
