@@ -64,6 +64,7 @@ class Built:
             ran_on=self.outcome.ran_on,
             ran_in=self.outcome.ran_in,
             batched=signature.is_batched,
+            state=sized.state,
         )
         sources = VectorSources(samples or RandomSamples(signature, 4), None, with_samples)
         interpreter = Postprocessing(self.model, Evaluation(sources.samples, "random", judging or Judging()), names)

@@ -156,6 +156,7 @@ class Engine:
     def __init__(self, folder: Path, device: int | None = None, library: Path | None = None) -> None:
         """`library` is the compiled runtime, in place of the folder's own."""
         self.description = json.loads(_read(folder / DESCRIPTION_FILE))
+        self.state = self.description.get("state")
         self._runtime = runtime = Runtime(library) if library else _runtime_in(folder)
         try:
             runtime.choose(_read(folder / PLAN_FILE), device or 0)
@@ -184,6 +185,16 @@ class Engine:
         given, outputs = checked_inputs(taken, inputs), empty_arrays(made)
         self._runtime.call("run_batches", count, pointers(given), pointers(outputs))
         return {port["name"]: array for port, array in zip(made, outputs, strict=True)}
+
+    def reset(self, stream: int | None = None) -> None:
+        """Start a new sequence, in every stream or in one."""
+        from ..state import checked_stream  # Only for: state
+
+        first = checked_stream(self.state, stream)
+        with self._runtime.lock:
+            for offset, size in self.state["spans"]:
+                zeros = np.zeros(size * (self.state["streams"] if first is None else 1), np.uint8)
+                self._runtime.write(offset + size * (first or 0), zeros)
 
     def time(self, inputs: Mapping[str, Array], runs: int) -> list[float]:
         """The milliseconds of each of `runs` runs on the device, without the copies."""

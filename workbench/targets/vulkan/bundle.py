@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from workbench.compiler.report import REPORT_FILE
@@ -32,7 +33,7 @@ def fill_bundle(folder: Path, bundle: Path, tolerance: float) -> BundleNeeds:
     sizes = {file: (folder / file).stat().st_size for file in (PLAN_FILE, WEIGHTS_FILE)}
     start = "".join(f"\\{byte:03o}" for byte in (folder / PLAN_FILE).read_bytes()[:_PLAN_START_BYTES])
     session = Session(name, "vulkan", inputs, outputs, {"sizes": sizes, "plan_start": start}, True, data=(*sizes,))
-    library = write_library(bundle, session, tolerance)
+    library = write_library(bundle, replace(session, state=description.get("state")), tolerance)
     features = [need for need in description["needs"] if not need.startswith(("max", "memory"))]
     return BundleNeeds(
         python_packages=(),

@@ -74,6 +74,7 @@ def generate(program: Program, folder: Path, name: str, gpu: Gpu, reporter: Repo
             for step, text in zip(steps, texts, strict=True)
         ],
     }
+    description |= {"state": program.state.described(arena.offsets)} if program.state else {}
     (folder / DESCRIPTION_FILE).write_text(json.dumps(description, indent=1) + "\n", encoding="utf-8")
     return description
 
