@@ -36,6 +36,7 @@ from workbench.compiler.ir.squeeze_excite import SqueezeExcite
 from workbench.compiler.ir.tensor import Tensor, view_of
 from workbench.compiler.ir.window import Window
 from workbench.compiler.passes.plan_memory import plan_arena
+from workbench.network.shapes.extents import largest
 from workbench.network.tensors import Array
 
 # What a target's own call computes, as an operation of the IR on the call's packed buffers.
@@ -87,7 +88,7 @@ class _Interpreter:
             parts = self._meaning(operation)
         for part in parts if isinstance(parts, list) else [parts]:
             if part.writes not in offsets:
-                self._registers[part.writes] = np.empty(part.writes.count, part.writes.dtype)
+                self._registers[part.writes] = np.empty(largest(part.writes.count), part.writes.dtype)
             self._compute(part)
 
     def _compute(self, operation: Operation) -> None:

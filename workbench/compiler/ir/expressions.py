@@ -12,7 +12,7 @@ import numpy as np
 import onnx_ir as ir
 
 from workbench.compiler.ir.index import Bound, Index, Shape
-from workbench.network.shapes.extents import Extent, largest
+from workbench.network.shapes.extents import Extent, is_open, largest
 from workbench.network.tensors import Array
 
 DType = np.dtype[Any]
@@ -209,6 +209,14 @@ def indices_in(expression: Expression) -> list[Index]:
     parts = walk(expression)
     bounds = [bound.index for part in parts if isinstance(part, Load | Select) for bound in part.bounds]
     return bounds + [part.index for part in parts if isinstance(part, Load | Position)]
+
+
+def has_extents(expression: Expression) -> bool:
+    """Whether it depends on the sizes of a run."""
+    parts = walk(expression)
+    limits = [bound.limit for part in parts if isinstance(part, Load | Select) for bound in part.bounds]
+    steps = [step for index in indices_in(expression) for step in (index.offset, *index.strides)]
+    return is_open(*limits, *steps) or any(isinstance(part, Dimension) for part in parts)
 
 
 def reindexed(expression: Expression, change: Callable[[Index], Index]) -> Expression:

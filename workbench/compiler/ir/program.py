@@ -14,6 +14,7 @@ from workbench.compiler.ir.expressions import (
     DType,
     Expression,
     Load,
+    has_extents,
     indices_in,
     loads_in,
     reindexed,
@@ -22,7 +23,7 @@ from workbench.compiler.ir.expressions import (
 from workbench.compiler.ir.index import Index, Shape
 from workbench.compiler.ir.state import KeptState
 from workbench.compiler.ir.tensor import Tensor
-from workbench.network.shapes.extents import largest
+from workbench.network.shapes.extents import is_open, largest
 
 Reducer = Literal["add", "mul", "max", "min"]
 REDUCERS: tuple[Reducer, ...] = get_args(Reducer)
@@ -94,6 +95,13 @@ class Loop(Operation):
     @cached_property
     def reads(self) -> tuple[Buffer, ...]:
         return tuple(dict.fromkeys(load.buffer for load in self.loads))
+
+    @cached_property
+    def has_symbols(self) -> bool:
+        """Whether anything in it depends on the sizes of a run."""
+        if self.reduction and (is_open(*self.reduction.extents) or has_extents(self.reduction.term)):
+            return True
+        return is_open(*self.shape) or has_extents(self.element)
 
     @property
     def tensor(self) -> Tensor:

@@ -26,6 +26,7 @@ from workbench.compiler.render.names import identifier
 from workbench.compiler.render.statements import block, for_loop
 from workbench.compiler.schedule.gpu import ThreadMapping
 from workbench.network.editor import Namer
+from workbench.network.shapes.extents import is_open, largest
 
 _MOST_UNROLLED = 16
 
@@ -79,7 +80,9 @@ class _Thread:
         words, lines = _words_of(body), []
         for name, (divisor, modulus) in zip(names, coordinates_of(shape), strict=True):
             if name in words:
-                text = counter + (f" / {divisor}" if divisor > 1 else "") + (f" % {modulus}" if modulus else "")
+                text = (
+                    counter + (f" / {divisor}" if largest(divisor) > 1 else "") + (f" % {modulus}" if modulus else "")
+                )
                 lines.append(f"const int {name} = {self._dialect.as_int.format(text)};")
         return lines + body
 
@@ -96,7 +99,7 @@ class _Thread:
         return " + ".join(
             f"thread / {prod(size for size, _ in digits[at + 1 :])} % {size} * {stride}"
             for at, (size, stride) in enumerate(digits)
-            if size > 1
+            if largest(size) > 1
         )
 
     def _results(self, coordinates: Sequence[str], total: str) -> tuple[list[str], list[str]]:
@@ -119,18 +122,19 @@ class _Thread:
         dialect, mapping, outer = self._dialect, self._mapping, self._coordinates
         inner, subgroup = [f"r{axis}" for axis in range(len(reduction.extents))], mapping.subgroup
         # The number of passes is the same for all of a subgroup, so the compiler can start their loads together.
-        passes = -(-mapping.iterations // subgroup)
+        passes = (mapping.iterations + subgroup - 1) // subgroup
+        is_unrolled = not is_open(passes) and passes <= _MOST_UNROLLED
         iteration = f"(pass * {subgroup} + thread % {subgroup})" if subgroup > 1 else "pass"
         counter = f"{iteration} * {mapping.width}" if mapping.vectorizes_terms and mapping.width > 1 else iteration
 
         def each_pass(body: list[str]) -> list[str]:
             body = self._with_coordinates(counter, inner, reduction.extents, body)
             body = block(f"if ({iteration} < {mapping.iterations})", body) if mapping.iterations % subgroup else body
-            directive = dialect.unroll_by.format(count=passes if passes <= _MOST_UNROLLED else 8)
+            directive = dialect.unroll_by.format(count=passes if is_unrolled else 8)
             return [directive, *for_loop("pass", 0, passes, body, type_=dialect.unsigned)]
 
         axis = len(outer + inner if mapping.vectorizes_terms else outer) - 1
-        prefetch = self._prefetch if passes <= _MOST_UNROLLED else None
+        prefetch = self._prefetch if is_unrolled else None
         lanes = LaneRenderer(dialect, self._pointers, outer + inner, axis, mapping.width, "", prefetch, passes)
         # Each lane of a vector of terms has its own accumulator, so that their additions need not wait for each other.
         name, combiner = "parts" if mapping.vectorizes_terms else "totals", self._combiner(reduction)

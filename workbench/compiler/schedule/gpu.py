@@ -8,6 +8,7 @@ threads touch neighbouring memory, and that there are enough threads. With `x` o
     y[i] = sum of x[i, r]      a subgroup of 32 threads for each output, and each thread loads 4 terms at a time
 
 A subgroup here is a power of two of neighbouring threads, within one of the hardware's subgroups (CUDA's warps).
+Over a range, the mapping is chosen for the largest size, and a width must divide its axis at every size.
 """
 
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from workbench.compiler.ir.builder import MOST_ELEMENTS
 from workbench.compiler.ir.expressions import Apply, Expression, Load, Number, Position, Select, loads_in, walk
 from workbench.compiler.ir.index import Bound, Index
 from workbench.compiler.ir.program import Loop
+from workbench.network.shapes.extents import is_open, largest
 
 # Of NVIDIA's GPUs. A target that asks its device passes its own.
 SUBGROUP_SIZE = 32
@@ -92,7 +94,7 @@ def map_rows(rows: int, length: int, element_bytes: int, subgroup_size: int = SU
 
 def workgroup_size(threads: int) -> int:
     """Few threads are dealt out in small workgroups, to reach more multiprocessors."""
-    return _WORKGROUP_SIZE if threads >= ENOUGH_THREADS // 4 else _WORKGROUP_SIZE // 4
+    return _WORKGROUP_SIZE if largest(threads) >= ENOUGH_THREADS // 4 else _WORKGROUP_SIZE // 4
 
 
 def map_threads(loop: Loop, subgroup_size: int = SUBGROUP_SIZE) -> ThreadMapping:
@@ -111,15 +113,17 @@ def map_threads(loop: Loop, subgroup_size: int = SUBGROUP_SIZE) -> ThreadMapping
         return next((w for w in widths(size) if moving and all(is_vector_load(x, axis, w) for x in moving)), 0)
 
     extents = reduction.extents
-    term_width = widest_along(len(loop.shape) + len(extents) - 1, extents[-1]) if extents[-1] >= 4 else 0
+    term_width = widest_along(len(loop.shape) + len(extents) - 1, extents[-1]) if largest(extents[-1]) >= 4 else 0
     if term_width:
         mapping = ThreadMapping(loop, term_width, vectorizes_terms=True)
         # Neighbouring threads read neighbouring terms, so a small subgroup pays even with many outputs.
-        most = min(mapping.iterations, max(4, ENOUGH_THREADS // mapping.threads), MOST_ELEMENTS // mapping.threads)
+        iterations, threads = largest(mapping.iterations), largest(mapping.threads)
+        most = min(iterations, max(4, ENOUGH_THREADS // threads), MOST_ELEMENTS // threads)
     else:
         mapping = ThreadMapping(loop, widest_along(len(loop.shape) - 1, loop.shape[-1]) or 1)
         # A subgroup reads scattered terms, so it is only for loops that would leave most of the GPU idle.
-        most = min(mapping.iterations // 3, ENOUGH_THREADS // 4 // mapping.threads) if mapping.iterations > 9 else 1
+        iterations, threads = largest(mapping.iterations), largest(mapping.threads)
+        most = min(iterations // 3, ENOUGH_THREADS // 4 // threads) if iterations > 9 else 1
     subgroup = 1 << (max(1, min(most, subgroup_size)).bit_length() - 1)
     return replace(mapping, subgroup=subgroup) if subgroup > 1 or term_width else _with_sliding_window(mapping)
 
@@ -159,22 +163,25 @@ def _is_multiple(integer: Expression, of: int) -> bool:
 def _with_sliding_window(mapping: ThreadMapping) -> ThreadMapping:
     loop, rank = mapping.loop, len(mapping.loop.shape)
     assert loop.reduction is not None
-    if rank < 2 or mapping.width == 1 or loop.reduction.extents[-1] > _WIDEST_WINDOW:
+    extents = loop.reduction.extents
+    if rank < 2 or mapping.width == 1 or is_open(*extents) or extents[-1] > _WIDEST_WINDOW:
         return mapping
     loads = loads_in(loop.reduction.term)
     strides = {window_stride(load, rank) if is_vector_load(load, rank - 1, mapping.width) else None for load in loads}
-    if not any(strides) or any(stride is None or stride >= loop.reduction.extents[-1] for stride in strides):
+    if not any(strides) or any(stride is None or stride >= extents[-1] for stride in strides):
         return mapping
-    fitting = (n for n in (4, 7, 5, 3, 2) if loop.shape[-2] % n == 0 and mapping.threads // n >= ENOUGH_THREADS // 4)
+    threads = largest(mapping.threads)
+    fitting = (n for n in (4, 7, 5, 3, 2) if loop.shape[-2] % n == 0 and threads // n >= ENOUGH_THREADS // 4)
     return replace(mapping, positions=next(fitting, 1))
 
 
 def _transposed_axis(loop: Loop, width: int) -> int | None:
     """The axis along which the largest operand is consecutive, if a sector of it holds few of the last axis."""
     loads = [load for load in loop.loads if load.buffer.data is None and load.shift is None]
-    if not loads or loop.writes.count < ENOUGH_THREADS or loop.shape[-1] * loop.writes.dtype.itemsize <= _SECTOR_BYTES:
+    row_bytes = largest(loop.shape[-1]) * loop.writes.dtype.itemsize
+    if not loads or largest(loop.writes.count) < ENOUGH_THREADS or row_bytes <= _SECTOR_BYTES:
         return None
-    largest = max(loads, key=lambda load: load.buffer.count)
-    *others, last = largest.index.strides
-    is_scattered = abs(last) * largest.buffer.dtype.itemsize * width > 2 * _SECTOR_BYTES
+    main = max(loads, key=lambda load: largest(load.buffer.count))
+    *others, last = main.index.strides
+    is_scattered = largest(abs(last)) * main.buffer.dtype.itemsize * width > 2 * _SECTOR_BYTES
     return others.index(1) if is_scattered and 1 in others else None

@@ -16,6 +16,7 @@ from workbench.compiler.ir.index import Index
 from workbench.compiler.ir.program import Loop, Operation, Program, Reduction
 from workbench.compiler.ir.tensor import Tensor
 from workbench.compiler.schedule.gpu import ENOUGH_THREADS, map_threads
+from workbench.network.shapes.extents import largest
 
 # A thread waits for memory once in every few passes. Up to this many, that costs less than a second launch.
 _MOST_PASSES = 48
@@ -29,8 +30,8 @@ def _stages(loop: Operation) -> list[Operation]:
     if not isinstance(loop, Loop) or (reduction := loop.reduction) is None:
         return [loop]
     mapping, (first, *rest) = map_threads(loop), reduction.extents
-    passes = mapping.iterations // mapping.subgroup
-    if passes <= _MOST_PASSES or mapping.threads > ENOUGH_THREADS // 4:
+    passes = largest(mapping.iterations) // mapping.subgroup
+    if passes <= _MOST_PASSES or largest(mapping.threads) > ENOUGH_THREADS // 4:
         return [loop]
     # Parts of whole vectors come first.
     divisors = [n for n in range(2, min(passes // 4, 1024) + 1) if first % n == 0]
