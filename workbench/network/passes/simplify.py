@@ -17,6 +17,7 @@ from workbench.network.passes.fold_batch_norm import fold_batch_norm
 from workbench.network.passes.fold_constants import fold_constants
 from workbench.network.passes.legalize_conv_transpose import legalize_conv_transposes
 from workbench.network.passes.legalize_group_norm import legalize_group_norms
+from workbench.network.passes.legalize_stft import legalize_stfts
 from workbench.network.passes.unshare_int8_weights import unshare_int8_weights
 from workbench.network.reference.equivalence import EquivalenceCheck, is_cheap
 from workbench.network.shapes.inference import fix_batch, forget_declared_shapes, infer_shapes
@@ -29,6 +30,7 @@ _PASSES: tuple[tuple[Callable[[ir.Model], object], str], ...] = (
     (legalize_conv_transposes, ""),
     (infer_shapes, ""),
     (fold_constants, _CONSTANTS),
+    (legalize_stfts, ""),
     (fold_batch_norm, "folding batch normalization"),  # After folding, which turns more weights into constants.
     (unshare_int8_weights, ""),
     (common.RemoveUnusedNodesPass(), ""),
