@@ -3,7 +3,7 @@
 import copy
 import tempfile
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,8 @@ import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from tests.benchmarks.networks_cudnn import example_of
+from tests.benchmarks.networks_cudnn import example_of, vit_base
+from tests.benchmarks.peers_cudnn import HandFused, Plain
 from tests.benchmarks.yolo_cudnn import YoloV8s
 from workbench.network.importers.onnx_file import read_onnx
 
@@ -43,10 +44,24 @@ class Vit(nn.Module):
         from transformers import ViTConfig, ViTForImageClassification
 
         super().__init__()
-        self.layers = ViTForImageClassification(ViTConfig(num_labels=1000))
+        self.layers = ViTForImageClassification(ViTConfig(num_labels=1000, layer_norm_eps=1e-6))
 
     def forward(self, x):
         return self.layers(x).logits
+
+    def weights(self):
+        """Under the names of `vit_base`, which is the same network."""
+        state = {name.removeprefix("vit."): tensor.numpy() for name, tensor in self.layers.state_dict().items()}
+        layers = {"patches": ["embeddings.patch_embeddings.projection"], "norm": ["layernorm"], "head": ["classifier"]}
+        parts = {"norm1": ["layernorm_before"], "norm2": ["layernorm_after"], "fc1": ["mlp.fc1"], "fc2": ["mlp.fc2"]}
+        parts |= {"qkv": [f"attention.{each}_proj" for each in "qkv"], "projection": ["attention.o_proj"]}
+        for index, (part, names) in product(range(self.layers.config.num_hidden_layers), parts.items()):
+            layers[f"block{index}_{part}"] = [f"layers.{index}.{name}" for name in names]
+        return {"token": state["embeddings.cls_token"], "positions": state["embeddings.position_embeddings"]} | {
+            layer + suffix: np.concatenate([state[f"{name}.{kind}"] for name in names])
+            for layer, names in layers.items()
+            for suffix, kind in (("", "weight"), ("_bias", "bias"))
+        }
 
 
 def tokens(batch, seed=0):
@@ -92,13 +107,16 @@ class Exported:
         return module if self.is_recurrent else module.to(memory_format=torch.channels_last)
 
     def hand_fused(self, dtype):
-        """A recurrent layer is one call to cuDNN already."""
-        return self.plain(dtype)
+        """Only ViT has such a form. The others run eagerly, and a recurrent layer is one call to cuDNN already."""
+        is_vit = isinstance(self.module, Vit)
+        return HandFused(vit_base, self.module.weights(), dtype) if is_vit else self.plain(dtype)
 
     def compiled(self, dtype):
         """PyTorch's compiler leaves recurrent layers to cuDNN, outside its graph."""
-        options = {"freezing": True}
-        return torch.compile(self.plain(dtype), fullgraph=not self.is_recurrent, dynamic=False, options=options)
+        # The library's own ViT is a much slower peer than the plain form of the same network.
+        is_vit, options = isinstance(self.module, Vit), {"freezing": True}
+        module = Plain(vit_base, self.module.weights(), dtype).eval() if is_vit else self.plain(dtype)
+        return torch.compile(module, fullgraph=not self.is_recurrent, dynamic=False, options=options)
 
 
 def as_if_trained(module, samples):

@@ -148,4 +148,4 @@ def test_a_softmax_over_channels_is_one_kernel():
 @pytest.mark.parametrize(("size", "pooling"), STEMS)
 def test_pooled_stems_on_a_gpu(size, pooling, tmp_path):
     built = check_against_onnx_runtime(pooled_stem(size, **pooling), tmp_path, "int8", 3)
-    assert any(layer.name.startswith("mma rows") for layer in built.outcome.layers)
+    assert any(" rows " in layer.name for layer in built.outcome.layers)

@@ -36,7 +36,8 @@ _LARGE_RESULT = 2**21
 _SOURCES = {
     "kMmaInt8": ("kernels/mma/int8.cu",),
     "kMmaFp8": ("kernels/mma/fp8.cu",),
-    "kMmaStem": ("kernels/stem.cu",),
+    "kMmaStem": ("kernels/stem/mma.cu",),
+    "kHopperStem": ("kernels/stem/hopper.cu",),
     "kMmaAttention": ("kernels/attention/mma.cu",),
     "kHopperAttention": ("kernels/attention/hopper.cu", *_HOPPER),
     "kDepthwiseFp16": ("kernels/depthwise/fp16.cu",),
@@ -69,7 +70,7 @@ def families_for(steps: Iterable[Operation], capability: Capability) -> list[str
         elif isinstance(step, Attention):
             needed |= {"kMmaAttention", "kCudnnAttention", *["kHopperAttention"] * (capability == (9, 0))}
         elif isinstance(step, Stem):
-            needed.add("kMmaStem")
+            needed |= {"kMmaStem", *["kHopperStem"] * (capability == (9, 0))}
         elif isinstance(step, Recurrence):
             needed.add(f"kRecurrent{_SUFFIXES[step.x.dtype.name]}")
         elif isinstance(step, SqueezeExcite):

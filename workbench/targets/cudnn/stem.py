@@ -1,4 +1,4 @@
-"""Joining an int8 stem with the max pooling after it, for the runtime's kernels/stem.cu.
+"""Joining an int8 stem with the max pooling after it, for the runtime's kernels/stem/.
 
     a = Convolution(x), 4×4 on 16 channels
     b = Loop max of 3×3 of a, at a stride of 2    ->    b = Stem(x)

@@ -296,7 +296,7 @@ struct Batch {
 struct Family;
 extern const Family kCudnnConvolutions, kCudnnAttention, kCublas, kHopperFp16, kHopperBf16, kHopperInt8,
     kHopperFp8, kHopperLargeFp16, kHopperLargeBf16, kHopperLargeInt8, kHopperLargeFp8, kMmaFp16, kMmaBf16,
-    kMmaInt8, kMmaFp8, kMmaAttention, kHopperAttention, kMmaStem, kDepthwiseFp16, kDepthwiseBf16,
+    kMmaInt8, kMmaFp8, kMmaAttention, kHopperAttention, kMmaStem, kHopperStem, kDepthwiseFp16, kDepthwiseBf16,
     kRecurrentFp16, kRecurrentBf16, kRecurrentFp32, kSqueezeExcite, kQuantizedAsFp16, kDirect;
 
 struct Network {

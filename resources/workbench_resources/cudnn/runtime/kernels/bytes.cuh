@@ -21,17 +21,22 @@ __device__ uint32_t pushed(uint32_t word, float first, float second) {
 }
 
 template <class Byte, int Count>
+__device__ Bytes<Count> to_bytes(const float (&values)[Count]) {
+  Bytes<Count> bytes;
+#pragma unroll
+  for (int i = 0; i < Count; i += 4) {
+    bytes.lanes[i / 4] = pushed<Byte>(pushed<Byte>(0, values[i + 2], values[i + 3]), values[i], values[i + 1]);
+  }
+  return bytes;
+}
+
+template <class Byte, int Count>
 __device__ void store_quantized(Byte* to, const float (&values)[Count]) {
   if constexpr (Count < 4) {
     *reinterpret_cast<Word<Count>*>(to) =
         static_cast<Word<Count>>(pushed<Byte>(0, values[0], values[Count - 1]));
   } else {
-    Bytes<Count> quantized;
-#pragma unroll
-    for (int i = 0; i < Count; i += 4) {
-      quantized.lanes[i / 4] =
-          pushed<Byte>(pushed<Byte>(0, values[i + 2], values[i + 3]), values[i], values[i + 1]);
-    }
+    const Bytes<Count> quantized = to_bytes<Byte>(values);
     copy_vector<Bytes<Count>>(to, &quantized);
   }
 }

@@ -59,11 +59,7 @@ struct Requantizer {
                             int filter) const {
     apply_function<true, Exact>(values, function);
     if (adds_bytes()) {
-#pragma unroll
-      for (int i = 0; i < Count; ++i) {
-        values[i] =
-            fmaf(value_in<Byte>(quantized.lanes[i / 4], i % 4), requantization.residual_scale, values[i]);
-      }
+      add_bytes<Byte>(values, quantized);
     } else if (residual) {
       const auto floats = load<Count>(static_cast<const __half*>(residual), pixel * residual_pitch + filter);
 #pragma unroll
@@ -73,6 +69,14 @@ struct Requantizer {
     if (requantization.clamps) {
 #pragma unroll
       for (float& value : values) value = fminf(fmaxf(value, requantization.lowest), requantization.highest);
+    }
+  }
+
+  template <class Byte, int Count>
+  __device__ void add_bytes(float (&values)[Count], const Bytes<Count>& quantized) const {
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+      values[i] = fmaf(value_in<Byte>(quantized.lanes[i / 4], i % 4), requantization.residual_scale, values[i]);
     }
   }
 

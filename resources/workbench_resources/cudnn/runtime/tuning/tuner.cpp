@@ -11,7 +11,7 @@ namespace wb {
 namespace {
 
 // Raise this when the candidates change, so that results from before are not used.
-constexpr int kRevision = 6;
+constexpr int kRevision = 7;
 constexpr size_t kShortlisted = 8;
 // In a network that takes longer than this, what neighbouring layers do to each other no longer counts.
 constexpr float kLongestRefinedMilliseconds = 5;

@@ -104,7 +104,7 @@ class Worker : Queries<T, kTile> {
       }
       // The warp's own queries make room for its results.
       this->write_results(queries + warp % 4 * 16 * kRowBytes);
-      release_to_copies();
+      release_to_engines();
       __syncwarp();
       if (leader) queries_.empty().arrive();
     }
@@ -138,7 +138,7 @@ class Worker : Queries<T, kTile> {
 #pragma unroll
     for (int i = 0; i < Keys / 16; ++i) this->round_weights(weights[i], scores + 2 * i);
 #pragma unroll
-    for (int i = 0; i < Keys / 4; ++i) asm volatile("" : "+r"(weights[i / 4][i % 4])::"memory");
+    for (int i = 0; i < Keys / 4; ++i) pin(weights[i / 4][i % 4]);
     pin_all(results_);
     begin_products();
 #pragma unroll

@@ -235,7 +235,6 @@ std::vector<Candidate> large_float_candidates(const Operation& operation, Contex
                      float_variant<T, 3, 1, 192, 1, 1, 64, 128, true>(),
                      float_variant<T, 4, 1, 128, 1, 1, 128, 128, true>(),
                      float_variant<T, 3, 2, 64, 1, 1, 64, 128, true>(),
-                     float_variant<T, 4, 2, 64, 1, 1, 64, 64, true>(),
                      float_variant<T, 2, 1, 192, 1, 1>()});
 }
 

@@ -99,8 +99,8 @@ __device__ inline void load_box(uint32_t to, const CUtensorMap& map, Barrier don
       : "memory");
 }
 
-// Orders a thread's own accesses to shared memory before those that the copy engine makes later.
-__device__ inline void release_to_copies() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+// Orders a thread's own accesses to shared memory before those that the copy engine or the tensor cores make later.
+__device__ inline void release_to_engines() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // A box of weights into both blocks of a pair.
 __device__ inline void load_box_for_pair(uint32_t to, const CUtensorMap& map, Barrier done, int channel,
@@ -155,6 +155,7 @@ __device__ void wait_for_products() {
 
 // Keeps the compiler from moving uses of a sum across the instructions above, which do not name it.
 __device__ inline void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
+__device__ inline void pin(uint32_t& operand) { asm volatile("" : "+r"(operand)::"memory"); }
 __device__ inline void pin(int& sum) { asm volatile("" : "+r"(sum)::"memory"); }
 
 #define WB_8_SUMS(c, i) \
@@ -244,6 +245,13 @@ __device__ void multiply_values(float* d, const uint32_t (&a)[4], uint64_t b) {
                : WB_SUMS_64("+f")                                            \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
   WB_16_BITS(Element, WB_VALUES)
+}
+
+// As `multiply` in int8, for 64 columns, with a in registers.
+__device__ inline void multiply_bytes(int* d, const uint32_t (&a)[4], uint64_t b) {
+  asm volatile("wgmma.mma_async.sync.aligned.m64n64k32.s32.u8.s8 {" WB_NAMES_64 "}, {%32, %33, %34, %35}, %36, 1;"
+               : WB_SUMS_64("+r")
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
 }
 
 }  // namespace wb::hopper

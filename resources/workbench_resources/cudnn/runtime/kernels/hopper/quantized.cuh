@@ -37,8 +37,10 @@ class QuantizedWorker : public Pipeline<S> {
       store_shared(table(kRatios, threadIdx.x), scale / shared);
       scale = shared;
       bias += static_cast<const float*>(problem_.shortcut.bias)[filter] * weight;
+    } else {
+      const float gain = problem_.gains ? problem_.gains[filter] : problem_.requantization.y_scale;
+      store_shared(gains() + 4 * threadIdx.x, gain);
     }
-    if (problem_.gains) store_shared(gains() + 4 * threadIdx.x, problem_.gains[filter]);
     store_shared(table(kScales, threadIdx.x), scale);
     store_shared(table(kBiases, threadIdx.x), bias);
   }
@@ -73,15 +75,21 @@ class QuantizedWorker : public Pipeline<S> {
         change_scale(sums);
         this->multiply_steps(sums, {0, 0}, problem_.steps - problem_.main_steps, warp, leader, has_next);
       }
+      with_epilogue(requantizer, [&](const auto& finish) {
 #pragma unroll
-      for (int part = 0; part < kBoxes * kBlocks; ++part) {
-        finish_part(sums, part / kBlocks, part % kBlocks, rows[part % kBlocks], quantized[part], requantizer);
-        // The sums that are done have left room for more of the residual.
-        if (part == 0) {
+        for (int part = 0; part < kBoxes * kBlocks; ++part) {
+          const int box = part / kBlocks, block = part % kBlocks;
+          float values[2][16];
+          scale_part(values, sums, box, block);
 #pragma unroll
-          for (int later = kFetchedAhead; later < kBoxes * kBlocks; ++later) fetch(later);
+          for (int i = 0; i < 2; ++i) finish(values[i], quantized[part][i], rows[block][i], column_of(box));
+          // The sums that are done have left room for more of the residual.
+          if (part == 0) {
+#pragma unroll
+            for (int later = kFetchedAhead; later < kBoxes * kBlocks; ++later) fetch(later);
+          }
         }
-      }
+      });
     });
   }
 
@@ -122,6 +130,7 @@ class QuantizedWorker : public Pipeline<S> {
   enum : int { kBoxes = kColumns / kFilterBlock, kRows = 2 * kBlocks };
   // The parts whose residual waits in registers while the sums are made.
   static constexpr int kFetchedAhead = kBoxes * kBlocks > 2 ? 1 : kBoxes * kBlocks;
+  static constexpr bool kIsFp8 = std::is_same_v<Byte, Fp8>;
   enum Table { kScales, kBiases, kRatios };
 
   // Pieces of four columns are dealt out so that the lanes of a quad read neighbouring ones.
@@ -144,7 +153,7 @@ class QuantizedWorker : public Pipeline<S> {
   __device__ Requantizer make_requantizer() const {
     return {nullptr,
             nullptr,
-            problem_.gains ? static_cast<const float*>(__cvta_shared_to_generic(gains())) - filter_ : nullptr,
+            problem_.gains,
             problem_.residual,
             problem_.output,
             problem_.requantization,
@@ -167,9 +176,7 @@ class QuantizedWorker : public Pipeline<S> {
   }
 
   // A lane's 16 filters of a box, in its two rows of a block.
-  __device__ void finish_part(Sums& sums, int box, int block, const int (&rows)[2],
-                              const Bytes<16> (&quantized)[2], const Requantizer& requantizer) const {
-    float values[2][16];
+  __device__ void scale_part(float (&values)[2][16], Sums& sums, int box, int block) const {
 #pragma unroll
     for (int first = 0; first < 16; first += 4) {
       float scales[4], biases[4];
@@ -180,17 +187,64 @@ class QuantizedWorker : public Pipeline<S> {
             fmaf(float(sum_at(sums, box, 2 * block + i / 4, first + i % 4)), scales[i % 4], biases[i % 4]);
       }
     }
-    const int filter = filter_ + column_of(box);
+  }
+
+  // Calls `action` with a function that finishes 16 scaled sums. The usual epilogues have one each, with no
+  // branch in it. A layer with a short sum spends most of its time there.
+  template <class Action>
+  __device__ void with_epilogue(const Requantizer& requantizer, const Action& action) const {
+    using Values = float[16];
+    const Requantization& how = problem_.requantization;
+    const auto is_inside = [&](int pixel, int column) { return pixel >= 0 && filter_ + column < problem_.filters; };
+    const auto write_bytes = [&](Values& values, int pixel, int column) {
+      Byte* to = static_cast<Byte*>(problem_.output) + (pixel * problem_.output_pitch + filter_ + column);
+      const Bytes<16> bytes = to_bytes<Byte>(values);
+      if (is_inside(pixel, column)) copy_vector<Bytes<16>>(to, &bytes);
+    };
+    const auto clamp_and_write = [&](Values& values, int pixel, int column) {
 #pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      const bool inside = rows[i] >= 0 && filter < problem_.filters;
-      if (inside) requantizer.transform<Byte>(values[i], quantized[i], rows[i], filter);
-      if (problem_.requantization.y_type == Type::fp16) {
-        write_halves(values[i], rows[i], filter);
-      } else if (inside) {
-        requantizer.write<Byte>(values[i], rows[i], filter);
-      }
+      for (float& value : values) value = kIsFp8 ? wb::max(value, how.lowest) : value;
+      write_bytes(values, pixel, column);
+    };
+    const bool gives_bytes = how.y_type == kTypeOf<Byte>, has_function = problem_.activation.function >= 0;
+    // Rounding to uint8 does a ReLU's work, and rounding to fp8 does not.
+    const bool is_plain = !has_function && (kIsFp8 ? how.highest == INFINITY : !how.clamps);
+    if (gives_bytes && is_plain && !problem_.residual) {
+      return action([&](Values& values, const auto&, int pixel, int column) { clamp_and_write(values, pixel, column); });
     }
+    if (gives_bytes && is_plain && requantizer.adds_bytes()) {
+      return action([&](Values& values, const Bytes<16>& residual, int pixel, int column) {
+        requantizer.add_bytes<Byte>(values, residual);
+        clamp_and_write(values, pixel, column);
+      });
+    }
+    if (!problem_.residual && !how.clamps) {
+      if (how.y_type == Type::fp16 && !has_function) {
+        return action([&](Values& values, const auto&, int pixel, int column) { write_halves(values, pixel, filter_ + column); });
+      }
+      const auto activate = [&](auto function) {
+        action([&](Values& values, const auto&, int pixel, int column) {
+#pragma unroll
+          for (int first = 0; first < 16; first += 4) {
+            float own[4];
+            load_shared(own, gains() + 4 * (column + first));
+#pragma unroll
+            for (int i = 0; i < 4; ++i) values[first + i] = fmaf(function.fast(values[first + i]), own[i], how.y_zero);
+          }
+          write_bytes(values, pixel, column);
+        });
+      };
+      if (gives_bytes && !problem_.shortcut.chunks && Functions::dispatch(problem_.activation.function, activate)) return;
+    }
+    action([&](Values& values, const Bytes<16>& residual, int pixel, int column) {
+      const bool inside = is_inside(pixel, column);
+      if (inside) requantizer.transform<Byte>(values, residual, pixel, filter_ + column);
+      if (how.y_type == Type::fp16) {
+        write_halves(values, pixel, filter_ + column);
+      } else if (inside) {
+        requantizer.write<Byte>(values, pixel, filter_ + column);
+      }
+    });
   }
 
   // Each store of a lane would fill half a sector of memory, so neighbours trade halves and fill them together.
@@ -240,10 +294,9 @@ template <class T>
 std::vector<Candidate> large_quantized_candidates(const Operation& operation, Context& context) {
   return candidates(operation, context, kTypeOf<T>,
                     {byte_variant<T, 2, 1, 256, 1, 1>(), byte_variant<T, 3, 1, 192, 1, 1>(),
-                     byte_variant<T, 2, 2, 128, 1, 1, 128, true>(), byte_variant<T, 2, 1, 256, 1, 1, 128, true>(),
-                     byte_variant<T, 3, 1, 192, 1, 1, 128, true>(), byte_variant<T, 3, 1, 128, 1, 1, 128, true>(),
-                     byte_variant<T, 4, 1, 128, 1, 1, 128, true>(), byte_variant<T, 4, 1, 128, 1, 1, 64, true>(),
-                     byte_variant<T, 3, 2, 64, 1, 1, 64, true>()});
+                     byte_variant<T, 2, 1, 256, 1, 1, 128, true>(), byte_variant<T, 3, 1, 192, 1, 1, 128, true>(),
+                     byte_variant<T, 3, 1, 128, 1, 1, 128, true>(), byte_variant<T, 4, 1, 128, 1, 1, 128, true>(),
+                     byte_variant<T, 4, 1, 128, 1, 1, 64, true>()});
 }
 
 }  // namespace wb::hopper
