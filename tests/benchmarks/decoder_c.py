@@ -3,14 +3,13 @@
     python -m tests.benchmarks.decoder_c FOLDER [--model distilbert/distilgpt2] [--tokens 32] [--turns 7]
 
 It needs PyTorch and transformers, which downloads the model. FOLDER keeps the exported network, the project and the
-bundles. The engines are built with no settings but one thread, and each bundle passes its self-test before it runs.
+bundles for the next run. The engines are built with no settings but one thread, and each export runs its self-test.
 ONNX Runtime runs the exported file with all its optimizations, with each present handed back as the next past.
 They take turns, and a time is the median of the thread's processor time for a whole text.
 """
 
 import argparse
 import runpy
-import shutil
 import statistics
 import time
 from pathlib import Path
@@ -89,13 +88,16 @@ def generate(network, prompt, count):
 
 
 def bundles(source, folder):
-    with Workspace() as workspace:
-        workspace.set_source(source).result()
-        workspace.set_state(workspace.suggested_ties().result()).result()
+    if not (project := source.with_suffix(".wbproj")).exists():
+        with Workspace() as workspace:
+            workspace.set_source(source).result()
+            workspace.set_state(workspace.suggested_ties().result()).result()
+            workspace.save(project)
+    with Workspace(project) as workspace:
         for target in ("ort-cpu", "c"):
-            engine = workspace.build(target, "fp32", options={"threads": 1}).result()
-            shutil.rmtree(bundle := folder / target, ignore_errors=True)
-            workspace.export(engine.name, bundle).result()
+            if not (bundle := folder / target).exists():
+                engine = workspace.build(target, "fp32", options={"threads": 1}).result()
+                workspace.export(engine.name, bundle).result()
             yield target, bundle
 
 
