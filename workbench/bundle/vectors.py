@@ -13,10 +13,10 @@ import onnx_ir as ir
 from workbench.base.errors import InputError
 from workbench.bundle.cases import MOST_VALUES, TIME_STEPS, Case, CaseMaker, sample_count
 from workbench.bundle.coverage import random_outputs, why_not_checked
+from workbench.bundle.extreme_cases import makers_for_quantized
 from workbench.bundle.manifest import EngineFacts, SelfTest
 from workbench.bundle.rounding_noise import Hardware, deviations
 from workbench.bundle.sequences import FEWEST_STEPS, resets_for, stepped
-from workbench.bundle.synthetic_inputs import distributions_within_quantizers
 from workbench.bundle.tolerances import TOLERANCE, Tolerances, tolerances_of, uncompared
 from workbench.data.images import ImageInput
 from workbench.data.samples import RandomSamples, Samples
@@ -67,10 +67,8 @@ def write_vectors(bundle: Path, sources: VectorSources, facts: EngineFacts, *, t
         node.attributes["seed"] = ir.AttrInt64("seed", 1) if node.op_type == "Dropout" else ir.AttrFloat32("seed", 1)
     maker = CaseMaker(model, reference_for(model), _image_input(signature, facts), _some_rows(sources, signature))
     chosen = _choose_cases(maker, sources, facts, takes_any_length)
-    if chosen.not_checked and not (maker.image or maker.data):
-        # Rounding moves a quantized network far where it is unsure, so inputs of another contrast may show more.
-        others = (replace(maker, distribution=each) for each in distributions_within_quantizers(model))
-        tries = (_choose_cases(other, sources, facts, takes_any_length) for other in others)
+    if chosen.not_checked:
+        tries = (_choose_cases(other, sources, facts, takes_any_length) for other in makers_for_quantized(maker))
         chosen = next((each for each in tries if not each.not_checked), chosen)
     cases, recorded, own, rows, inputs, expected, limits, not_checked, resets = chosen
     # Below fp32, an engine is meant to differ from the trained network by as much as its grade says.
