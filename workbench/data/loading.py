@@ -10,7 +10,7 @@ import numpy as np
 from workbench.base.errors import InputError
 from workbench.base.records import key_of
 from workbench.data.array_samples import LABELS, ArraySamples
-from workbench.data.arrays import read_arrays
+from workbench.data.arrays import read_arrays, read_numpy_or_mat
 from workbench.data.dataset import (
     ARRAY_SUFFIXES,
     IMAGE_SUFFIXES,
@@ -23,7 +23,7 @@ from workbench.data.dataset import (
     fingerprint_at,
     sample_files,
 )
-from workbench.data.file_samples import FileSamples
+from workbench.data.file_samples import FileSamples, ListedSamples
 from workbench.data.images import ImageSamples
 from workbench.data.made_up import MadeUpSamples
 from workbench.data.preprocessing import Preprocessing
@@ -57,7 +57,10 @@ def open_samples(
             raise InputError(f"{path} is not a kind of file that holds samples.", f"Give {PLACES}.")
         if path.suffix.lower() in TABLE_SUFFIXES:
             return TableSamples(path, signature, preprocessing, columns)
-        return ArraySamples(path, signature, preprocessing)
+        stored = read_numpy_or_mat(path, signature.inputs[0].name if signature.inputs else "")
+        if ListedSamples.fit(stored, signature):
+            return ListedSamples(path, stored, signature)
+        return ArraySamples(path, signature, preprocessing, stored)
     if not (files := sample_files(path)):
         raise InputError(f"There are no images or arrays in {path}.", f"Give {PLACES}.")
     if files[0].suffix.lower() in IMAGE_SUFFIXES:

@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from workbench.base.files import unwritable
 from workbench.jobs.reporter import Reporter
-from workbench.network.batch_axis.row_mixing import mark_row_mixing
+from workbench.network.batch_axis.row_mixing import mark_sizes_and_rows
 from workbench.network.graph import pin_shape, signature_of
 from workbench.network.passes.simplify import simplify
 from workbench.network.reference.equivalence import checking_on
@@ -92,7 +92,7 @@ def _network_to_build(network: WorkingNetwork, open_inputs: Collection[str], rep
         else:
             model = apply_edit(model, edit)
     model = with_state(model, state) if (state := state_in(network.edits)) else model
-    mark_row_mixing(model)
+    mark_sizes_and_rows(model)
     return model
 
 

@@ -4,7 +4,7 @@ import onnx_ir as ir
 
 from workbench.base.errors import InputError
 from workbench.jobs.reporter import Reporter
-from workbench.network.batch_axis.row_mixing import mark_row_mixing
+from workbench.network.batch_axis.row_mixing import mark_sizes_and_rows
 from workbench.network.describe.summarize import summarize
 from workbench.network.graph import STATE, signature_of
 from workbench.network.importers.reading import read_network
@@ -35,7 +35,7 @@ def model_of(network: WorkingNetwork, reporter: Reporter) -> ir.Model:
     if state := state_in(network.edits):
         model = _tied[network.key] = _tied[network.key] if network.key in _tied else with_state(model, state)
     if network.key not in _marked:
-        mark_row_mixing(model)
+        mark_sizes_and_rows(model)
         mark_settings(model)
         _marked.add(network.key)
     return model
