@@ -22,8 +22,8 @@ from workbench.repair.state.rewrite import with_state
 from workbench.search.report import SearchResult
 from workbench.targets.backend import LayersRefused
 from workbench.targets.blockers import with_replacements
-from workbench.targets.build import build_engine
 from workbench.targets.engine_spec import EngineSpec
+from workbench.targets.fallback import build_no_slower_than_fp16
 from workbench.targets.registry import target_of
 from workbench.targets.spec import BuildOutcome, Target
 from workbench.workspace.requests import BuildInputs
@@ -38,7 +38,7 @@ def build(
 ) -> tuple[BuildOutcome, ConversionReport]:
     with _building(reporter, spec, inputs, folder) as (model, target, mix):
         reporter.progress("Folding constants and batch normalization")
-        return build_engine(
+        return build_no_slower_than_fp16(
             simplify(model), target, spec, folder, reporter, mix.calibration, mix.pins, inputs.preprocessing
         )
 
