@@ -228,6 +228,7 @@ class Guard:
             raised=found.raised,
             samples={accuracy.data: accuracy.samples for accuracy in found.screening.accuracies},
             tried=self._tried,
+            rounds_ports=bool(mix.scheme and mix.scheme.quantizes_ports),
             **fields,
         )
 
