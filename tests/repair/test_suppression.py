@@ -11,6 +11,7 @@ from tests.repair.helpers import edited
 from tests.support import network, workbench, write_network
 from tests.targets.engines import build
 from workbench import InputError, Workspace
+from workbench.measure.detectors import layout_of
 from workbench.network.batch_axis.row_mixing import mark_row_mixing
 from workbench.network.graph import signature_of
 from workbench.network.reference.evaluator import Reference
@@ -71,6 +72,17 @@ def test_the_new_outputs_have_sizes_where_only_the_file_declares_those_of_the_ol
     text = "g (float[1,7,40] a) => (float[1,7,40] boxes) { own = Shape(a)  same = Abs(own)  boxes = Reshape(a, same) }"
     after, _ = edited(network(tmp_path, text), edit_for(tmp_path, LAYOUTS["v8"][1], max_boxes=5))
     assert [each.shape for each in signature_of(after).outputs] == [(1, 5, 4), (1, 5), (1, 5), (1,)]
+
+
+@pytest.mark.parametrize(
+    ("first", "others", "reading"),
+    [(5, -1, "a softmax with the background first"), (-0.01, -6, "a softmax"), (-4, -5, "sigmoids with no background")],
+)
+def test_logits_are_read_as_their_values_say_and_the_evidence_tells_how(tmp_path, first, others, reading):
+    logits = np.tile(np.float32([first, others, others]), (1, 40, 1))
+    layout = layout_of({"boxes": np.tile(np.float32([0, 0, 1, 1]), (1, 40, 1)), "scores": logits}, None)
+    evidence = edited(network(tmp_path, SSD), edit_for(tmp_path, layout))[1]
+    assert evidence.verdict == "same" and f"'boxes' as corners, and 'scores' as logits for {reading}" in str(evidence)
 
 
 def test_the_evidence_shows_a_wrong_decoding(tmp_path, monkeypatch):

@@ -86,11 +86,19 @@ def _listed(outputs: Arrays) -> Layout | None:
     return Layout("listed", boxes, scores, classes)
 
 
+def _are_for_sigmoids(logits: Array) -> bool:
+    """Most boxes hold nothing. A softmax then favours its background, and a sigmoid for each class is far below 0.
+
+    Logarithms of probabilities can be as low, but their powers add up to 1.
+    """
+    return bool(np.median(np.logaddexp.reduce(logits.astype(float), axis=1)) < -0.1)
+
+
 def _ssd(boxes: str, scores: str, tables: Arrays, anchors: Array | None) -> Layout:
     """Where the scores add up to 1, the first is the background's."""
     example, are_logits = tables[boxes], not _are_shares(tables[scores])
     has_background = tables[scores].shape[1] > 1 and (
-        are_logits or np.allclose(tables[scores].sum(axis=1), 1, atol=1e-2)
+        not _are_for_sigmoids(tables[scores]) if are_logits else np.allclose(tables[scores].sum(axis=1), 1, atol=1e-2)
     )
     are_corners = anchors is None and bool((example[:, 2:] >= example[:, :2]).mean() > 0.99)
     if anchors is not None and anchors.shape != example.shape:

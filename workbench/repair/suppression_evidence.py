@@ -7,6 +7,7 @@ gives for a random input, with made-up scores.
 import numpy as np
 import onnx_ir as ir
 
+from workbench.base.formatting import count
 from workbench.network.graph import inputs_of, name_of, signature_of
 from workbench.network.isolate import extract
 from workbench.network.reference.interpreter import NodeInterpreter
@@ -18,6 +19,12 @@ from workbench_resources.bundle.boxes import Layout, suppressed
 
 _TRIALS = 4
 _AGAINST = "decoding and suppression in NumPy, with made-up scores"
+_FORMATS = {
+    "corners": "corners",
+    "corners-yx": "corners with y first",
+    "centre": "centres with sizes",
+    "corner-size": "corners with sizes",
+}
 
 
 def compare_suppression(before: ir.Model, after: ir.Model, edit: AddSuppression, tolerance: float) -> Evidence:
@@ -31,10 +38,22 @@ def compare_suppression(before: ir.Model, after: ir.Model, edit: AddSuppression,
         corners, scores, classes, counts = (array[0] for array in head.run(given).values())
         first = given if batch == 1 else {name: array[:1] for name, array in given.items()}
         wanted = suppressed(layout.decode(first, edit.min_score, anchors), edit.overlap)
-        count = min(len(wanted), len(scores))
-        pairs += [(wanted.corners[:count], corners[:count]), (wanted.scores[:count], scores[:count])]
-        pairs += [(wanted.classes[:count], classes[:count]), (np.asarray(count), np.asarray(counts))]
-    return compare(pairs, _AGAINST, _TRIALS, tolerance)
+        rows = min(len(wanted), len(scores))
+        pairs += [(wanted.corners[:rows], corners[:rows]), (wanted.scores[:rows], scores[:rows])]
+        pairs += [(wanted.classes[:rows], classes[:rows]), (np.asarray(rows), np.asarray(counts))]
+    return compare(pairs, f"{_AGAINST}. Both read {_reading(layout)}", _TRIALS, tolerance)
+
+
+def _reading(layout: Layout) -> str:
+    """The two sides share it, so only the user can see that it is wrong."""
+    boxes = "offsets from the anchors" if layout.are_offsets else _FORMATS[layout.box_format]
+    if layout.kind != "ssd":
+        classes = count(layout.end - 4 - layout.has_objectness, "class", "classes")
+        return f"'{layout.boxes}' as {boxes}{', an objectness' * layout.has_objectness} and {classes}"
+    function = "a softmax" if layout.has_background else "sigmoids"
+    scores = f"logits for {function}" if layout.are_logits else "probabilities"
+    background = "the background first" if layout.has_background else "no background"
+    return f"'{layout.boxes}' as {boxes}, and '{layout.scores}' as {scores} with {background}"
 
 
 def _with_made_up_scores(raw: Arrays, layout: Layout, generator: np.random.Generator) -> Arrays:
