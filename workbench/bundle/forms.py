@@ -101,6 +101,8 @@ def why_not(form: FormName, target: str, sized: Signature) -> str:
         return ""
     if form == "java" and (tensors := len(sized.inputs) + len(sized.outputs)) > _MOST_JAVA_TENSORS:
         return f"A Java method takes up to {_MOST_JAVA_TENSORS} inputs and outputs, and the network has {tensors}."
+    if any(tensor.varying_axes and tensor.trials for tensor in sized.inputs):
+        return ""  # Its library gives the outputs' shapes.
     for tensor in () if target in GENERATING_TARGETS else sized.outputs:
         if tensor.shape is None or not all(isinstance(size, int) and size > 0 for size in tensor.shape):
             return (

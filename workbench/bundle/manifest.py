@@ -113,6 +113,8 @@ class SelfTest(Record):
     own_cases: int = 0
     # The case whose first sample was prepared from `vectors/picture.png`.
     picture_case: int | None = None
+    # How many other sizes are tested, each by one case in a folder `vectors/size_N`.
+    other_sizes: int = Field(default=0, exclude_if=lambda count: not count)
     # A channel's mean error may be this many times the one in `vectors/typical_N.npy`.
     tolerance: float
     # Why the test could not tell wrong weights from right ones. Empty if it can.

@@ -17,6 +17,7 @@ from workbench.bundle.extreme_cases import makers_for_quantized
 from workbench.bundle.manifest import EngineFacts, SelfTest
 from workbench.bundle.rounding_noise import Hardware, deviations
 from workbench.bundle.sequences import FEWEST_STEPS, resets_for, stepped
+from workbench.bundle.size_vectors import at_one_size, rows_at
 from workbench.bundle.tolerances import TOLERANCE, Tolerances, tolerances_of, uncompared
 from workbench.data.images import ImageInput
 from workbench.data.samples import RandomSamples, Samples
@@ -35,6 +36,8 @@ from workbench.targets.backend import MODEL_FILE
 from workbench.targets.registry import target_named
 from workbench_resources.bundle.checking import NOT_CHECKED_FILE, PICTURE_FILE, RESETS_FILE
 
+# At a small size, a mask of random values can hide everything, which gives NaN.
+_TRIED_AT_A_SIZE = 3
 _MOST_OWN_CASES, _SAMPLES_FOR_STATISTICS = 8, 128
 
 
@@ -65,7 +68,8 @@ def write_vectors(bundle: Path, sources: VectorSources, facts: EngineFacts, *, t
             raise InputError(f"The {kind} '{tensor.name}' is not a tensor of numbers, which a bundle needs.")
     for node in filter(is_random, model.graph.all_nodes()):  # So that the same project gives the same bytes.
         node.attributes["seed"] = ir.AttrInt64("seed", 1) if node.op_type == "Dropout" else ir.AttrFloat32("seed", 1)
-    maker = CaseMaker(model, reference_for(model), _image_input(signature, facts), _some_rows(sources, signature))
+    image = _image_input(at_one_size(signature, 0), facts)
+    maker = CaseMaker(model, reference_for(model), image, _some_rows(sources, signature))
     chosen = _choose_cases(maker, sources, facts, takes_any_length)
     if chosen.not_checked:
         tries = (_choose_cases(other, sources, facts, takes_any_length) for other in makers_for_quantized(maker))
@@ -77,17 +81,10 @@ def write_vectors(bundle: Path, sources: VectorSources, facts: EngineFacts, *, t
         for name, array in known.items():
             _expect_recorded(expected[name][number, ...], limits[name], number, array)
 
-    def whole(array: Array) -> Array:
-        """Rows are repeated to fill a batch that is larger than the samples that were run."""
-        return array if rows == facts.batch else array[:, np.arange(facts.batch) % rows]
-
-    (folder := bundle / "vectors").mkdir()
-    for number, tensor in enumerate(signature.inputs):
-        _save(folder / f"input_{number}.npy", whole(inputs[tensor.name]), tensor.name)
-    for number, name in enumerate(tensor.name for tensor in signature.outputs):
-        _save(folder / f"output_{number}.npy", whole(expected[name]), name)
-        _save(folder / f"allowed_{number}.npy", whole(limits[name].allowed), name)
-        _save(folder / f"typical_{number}.npy", limits[name].typical, name)
+    _save_cases(folder := bundle / "vectors", chosen, signature, facts.batch)
+    other_sizes = 0 if signature.state else signature.trial_count - 1
+    for trial in range(1, other_sizes + 1):
+        _save_cases(folder / f"size_{trial}", _case_at(trial, maker, rows, facts), signature, facts.batch)
     if resets is not None:
         np.save(folder / RESETS_FILE, np.array(resets, np.int32))
     if not_checked:
@@ -101,6 +98,7 @@ def write_vectors(bundle: Path, sources: VectorSources, facts: EngineFacts, *, t
         recorded_cases=len(recorded),
         own_cases=len(recorded) + len(own),
         picture_case=picture_case,
+        other_sizes=other_sizes,
         tolerance=TOLERANCE,
         not_checked=not_checked,
     )
@@ -119,6 +117,30 @@ class _Chosen(NamedTuple):
     limits: dict[str, Tolerances]
     not_checked: str
     resets: list[int] | None = None
+
+
+def _save_cases(folder: Path, chosen: _Chosen, signature: Signature, batch: int) -> None:
+    def whole(array: Array) -> Array:
+        """Rows are repeated to fill a batch that is larger than the samples that were run."""
+        return array if chosen.rows == batch else array[:, np.arange(batch) % chosen.rows]
+
+    folder.mkdir()
+    for number, tensor in enumerate(signature.inputs):
+        _save(folder / f"input_{number}.npy", whole(chosen.inputs[tensor.name]), tensor.name)
+    for number, name in enumerate(tensor.name for tensor in signature.outputs):
+        _save(folder / f"output_{number}.npy", whole(chosen.expected[name]), name)
+        _save(folder / f"allowed_{number}.npy", whole(chosen.limits[name].allowed), name)
+        _save(folder / f"typical_{number}.npy", chosen.limits[name].typical, name)
+
+
+def _case_at(trial: int, maker: CaseMaker, rows: int, facts: EngineFacts) -> _Chosen:
+    signature = signature_of(maker.model).at_trial(trial)
+    image = _image_input(at_one_size(signature, 0), facts) if maker.image else None
+    maker = replace(maker, image=image, data=maker.data and rows_at(maker.data, signature))
+    cases = maker.cases({tensor.name: tensor.sized(rows) for tensor in signature.inputs}, _TRIED_AT_A_SIZE)[:1]
+    inputs, expected = _stacked([cases[0].inputs]), _stacked([cases[0].outputs])
+    limits = _limits(maker.model, cases, expected, facts, rows if signature.is_batched else None)
+    return _Chosen(cases, [], [], rows, inputs, expected, limits, "")
 
 
 def _choose_cases(maker: CaseMaker, sources: VectorSources, facts: EngineFacts, takes_any_length: bool) -> _Chosen:
@@ -196,9 +218,9 @@ def _some_rows(sources: VectorSources, signature: Signature) -> Arrays | None:
     samples, most = sources.samples, max(1, min(_SAMPLES_FOR_STATISTICS, MOST_VALUES // values))
     if isinstance(samples, RandomSamples):
         recorded = sources.recording.inputs if sources.recording else {}
-        return {name: array[:most] for name, array in recorded.items()} or None
+        return rows_at({name: array[:most] for name, array in recorded.items()}, signature) if recorded else None
     places = np.linspace(0, samples.count - 1, min(most, samples.count)).round().astype(int).tolist()
-    rows = [samples.read(place, place + 1) for place in places]
+    rows = [rows_at(samples.read(place, place + 1), signature) for place in places]
     return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
 
 
@@ -234,7 +256,7 @@ def _own_cases(
     stride = rows if signature.is_batched else 1
 
     def case_of(chunk: Arrays) -> Case:
-        batch = signature.one_batch(chunk, rows)
+        batch = signature.one_batch(rows_at(chunk, signature.for_steps), rows)
         # A single time step is repeated to fill a sequence.
         inputs = {name: np.resize(batch[name], array.shape) for name, array in like.inputs.items()}
         return Case(inputs, maker.evaluate(inputs))
@@ -248,7 +270,7 @@ def _own_cases(
         case, known = case_of(cut(recording.inputs, start)), signature.one_batch(cut(recording.outputs, start), rows)
         recorded.append((case, {name: array for name, array in known.items() if array.size == case.outputs[name].size}))
     starts = () if isinstance(samples, RandomSamples) else range(0, samples.count, stride)[:most]
-    return recorded, [case_of(samples.read(start, min(start + stride, samples.count))) for start in starts]
+    return recorded, [case_of(samples.alike(start, stride)) for start in starts]
 
 
 def _limits(

@@ -11,7 +11,8 @@ from typing import Any, Literal
 import numpy as np
 
 from workbench.compiler.render.templates import Templates
-from workbench.network.tensors import TensorInfo
+from workbench.network.tensors import TensorInfo, shape_text
+from workbench.targets.library_shapes import size_checks, tested_shapes
 from workbench.targets.spec import Library
 from workbench_resources import RESOURCES
 from workbench_resources.bundle.checking import RESETS_FILE
@@ -38,7 +39,11 @@ class Port:
 
     @property
     def bytes(self) -> int:
-        return self.count * np.dtype(self.dtype).itemsize
+        return self.count * self.element_bytes
+
+    @property
+    def element_bytes(self) -> int:
+        return np.dtype(self.dtype).itemsize
 
     @property
     def c_type(self) -> str:
@@ -62,6 +67,8 @@ class Session:
     counted_axes: Mapping[int, int] = field(default_factory=dict)
     # What the engine keeps between steps, as the resources' `state.py` describes it.
     state: Mapping[str, Any] | None = None
+    # Of generated code with ranges: the shapes that it takes, in words. Its tensors are given at their largest.
+    size_rule: str = ""
 
 
 def ports_of(side: str, tensors: Sequence[TensorInfo]) -> list[Port]:
@@ -71,7 +78,12 @@ def ports_of(side: str, tensors: Sequence[TensorInfo]) -> list[Port]:
 def write_library(bundle: Path, session: Session, tolerance: float) -> Library:
     """The vectors and the session's data are there. A target that generates code writes its own CMakeLists.txt."""
     name, has_core = session.name, session.adapter in ("c", "cudnn")
-    inputs, outputs = ports_of("input", session.inputs), ports_of("output", session.outputs)
+    inputs, is_varying = ports_of("input", session.inputs), any(tensor.varying_axes for tensor in session.inputs)
+    by_size = _tested_ports(bundle, session) if is_varying or session.size_rule else {}
+    usual = by_size["vectors"][0] if by_size else inputs
+    outputs = usual[len(inputs) :] if is_varying else ports_of("output", session.outputs)
+    shapes = ", ".join(f"'{tensor.name}' as {shape_text(tensor.shape)}" for tensor in session.inputs).replace("×", "x")
+    growth = growth_of(session.state, {x.name: np.broadcast_to(0, x.shape) for x in usual}) if session.state else 0
     source = f"{name}_session.{'cpp' if session.adapter == 'tensorrt' else 'c'}"
     tested = [
         replace(port, shape=np.load(bundle / f"vectors/{port.label}.npy").shape[1:]) if session.counted_axes else port
@@ -82,13 +94,18 @@ def write_library(bundle: Path, session: Session, tolerance: float) -> Library:
         "inputs": inputs,
         "outputs": outputs,
         "ports": [*inputs, *outputs],
-        "channels": {port.label: _channels_of(bundle, number, port) for number, port in enumerate(tested)},
+        "channels": {port.label: _channels_of(bundle / "vectors", number, port) for number, port in enumerate(tested)},
         "checksums": {file: _length_and_checksum(bundle / file) for file in session.checked},
         "has_core": has_core,
         "kept": _kept_ports(session.state) if session.state else [],
-        "growth": growth_of(session.state, {x.name: np.broadcast_to(0, x.shape) for x in inputs})
-        if session.state
-        else 0,
+        "growth": (by_size and _growth_in_a_call(session)) or growth,
+        "is_shaped": bool(by_size),
+        "by_size": by_size,
+        "usual_ports": usual if by_size else [*inputs, *outputs],
+        "usual_shapes": [port.shape for port in usual[: len(inputs)]],
+        "size_checks": size_checks(session.inputs) if is_varying else [],
+        "size_rule": session.size_rule
+        or f"The engine takes {shapes}. The outputs' elements above are for the usual shapes.",
         "resets": np.load(bundle / "vectors" / RESETS_FILE).tolist() if session.state else [],
         "source": source,
         "tolerance": tolerance,
@@ -101,6 +118,7 @@ def write_library(bundle: Path, session: Session, tolerance: float) -> Library:
     threads = ("host/workers.c",) if session.settings.get("threads") != 1 else ()
     return Library(
         name=name,
+        is_shaped=bool(by_size),
         readme=_TEMPLATES.text("README.md", **values),
         sources=(f"{name}.c", source, *threads) if session.adapter == "c" else (),
         counted={number: (axis, outputs[number].shape) for number, axis in session.counted_axes.items()},
@@ -117,9 +135,27 @@ def _kept_ports(state: Mapping[str, Any]) -> list[tuple[Port, str, int]]:
     return found
 
 
-def _channels_of(bundle: Path, number: int, port: Port) -> tuple[int, int]:
+def _tested_ports(bundle: Path, session: Session) -> dict[str, tuple[list[Port], dict[str, tuple[int, int]]]]:
+    """By the folder of each size: the inputs and the outputs as its vectors have them, and the outputs' channels."""
+    found: dict[str, tuple[list[Port], dict[str, tuple[int, int]]]] = {}
+    for side, tensors in (("input", session.inputs), ("output", session.outputs)):
+        for folder, shapes in tested_shapes(bundle, side, len(tensors)).items():
+            ports, channels = found.setdefault(folder, ([], {}))
+            for number, (tensor, shape) in enumerate(zip(tensors, shapes, strict=True)):
+                ports.append(port := Port(f"{side}_{number}", tensor.name, tensor.dtype, shape))
+                channels |= {port.label: _channels_of(bundle / folder, number, port)} if side == "output" else {}
+    return found
+
+
+def _growth_in_a_call(session: Session) -> str:
+    """In C, the positions that a step adds to a cache, if an input's shape tells."""
+    cache, names = (session.state or {}).get("cache") or {}, [tensor.name for tensor in session.inputs]
+    return f"session->shapes[{names.index(cache['input'])}][{cache['axis']}]" if cache.get("input") in names else ""
+
+
+def _channels_of(vectors: Path, number: int, port: Port) -> tuple[int, int]:
     """How many channels of an output the self-test takes a mean of, and how many values in a row belong to one."""
-    sizes = np.load(bundle / f"vectors/typical_{number}.npy").shape[1:]
+    sizes = np.load(vectors / f"typical_{number}.npy").shape[1:]
     axis = int(np.argmax(sizes)) if sizes else 0
     return prod(sizes), max(1, prod(port.shape[axis + 1 :]))
 

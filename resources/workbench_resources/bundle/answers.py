@@ -98,6 +98,7 @@ class Reader:
         from .boxes import Layout, suppressed  # Only for: boxes
 
         layout, size = Layout(**self._answers["layout"]), self._answers["input_size"]
+        size = size or (placement.input if placement else None)
         boxes = layout.decode(outputs, self._answers["min_score"], self._anchors)
         boxes = boxes if layout.is_suppressed else suppressed(boxes, self._answers["overlap"])
         corners = boxes.as_shares(*size) * (size * 2) if size else boxes.corners
@@ -167,6 +168,8 @@ class Predictor(Reader):
     def _of_pictures(self, pictures: list[Any]) -> list[Prediction]:
         name, found = self._manifest["inputs"][0]["name"], list[Prediction]()
         batch = self._manifest["batch"] if self._manifest["batched"] else 1
+        if not all(isinstance(size, int) for size in self._manifest["inputs"][0]["shape"][1:]):
+            batch = 1  # Each picture keeps a size of its own.
         for start in range(0, len(pictures), batch):
             samples, placements = zip(*map(self.network.prepared, pictures[start : start + batch]), strict=True)
             if self._manifest["batched"]:

@@ -2,6 +2,7 @@
 
 For each output, `vectors/allowed_N.npy` has the error that each value may have, and inf where it is not compared.
 `vectors/typical_N.npy` has, for each channel, the mean share of that which rounding explains.
+Where the sizes vary, each folder `vectors/size_N` has the same files for one case at another size.
 With state, the cases are steps, and `vectors/resets.npy` says what comes before each: -2 for nothing, -1 for a reset,
 and otherwise the number of the one stream to reset.
 """
@@ -25,7 +26,18 @@ Array = NDArray[Any]
 
 def self_test(network: Any, vectors: Path) -> tuple[bool, list[str]]:
     """Whether nothing failed, and a line for each output and for the preprocessing. `network` is that of `run.py`."""
-    manifest, settings = network.manifest, network.manifest["self_test"]
+    settings = network.manifest["self_test"]
+    passed, lines = _cases_pass(network, vectors, settings)
+    for number in range(1, settings.get("other_sizes", 0) + 1):
+        folder = vectors / f"size_{number}"
+        passes, found = _cases_pass(network, folder, settings | {"cases": 1, "picture_case": None})
+        shape = " x ".join(map(str, np.load(folder / "input_0.npy", mmap_mode="r").shape[1:]))
+        passed, lines = passed and passes, [*lines, *(f"At {shape}, {line}" for line in found)]
+    return passed, lines
+
+
+def _cases_pass(network: Any, vectors: Path, settings: dict[str, Any]) -> tuple[bool, list[str]]:
+    manifest = network.manifest
     inputs = {each["name"]: np.load(vectors / f"input_{i}.npy") for i, each in enumerate(manifest["inputs"])}
     cases = ({name: np.asarray(array[i]) for name, array in inputs.items()} for i in range(settings["cases"]))
     resets = np.load(vectors / RESETS_FILE).tolist() if manifest.get("state") else [GOES_ON] * settings["cases"]
@@ -37,13 +49,13 @@ def self_test(network: Any, vectors: Path) -> tuple[bool, list[str]]:
             results.append(network.run_batch(case))
     except ValueError as error:
         return False, [str(error)]
-    passed, lines = True, []
+    passed, lines, cases_text = True, [], f"{len(results)} cases" if len(results) > 1 else "1 case"
     for number, name in enumerate(each["name"] for each in manifest["outputs"]):
         arrays = [result[name] for result in results]
         actual = np.stack(arrays) if len({array.shape for array in arrays}) == 1 else None
         error_size, used = compare_output(vectors, number, actual, settings["tolerance"])
         passed &= used <= 1
-        found = f"largest error {error_size:.3g} in {len(results)} cases, {100 * used:.3g}% of what is allowed"
+        found = f"largest error {error_size:.3g} in {cases_text}, {100 * used:.3g}% of what is allowed"
         is_compared = used > 0 or np.isfinite(np.load(vectors / f"allowed_{number}.npy")).any()
         lines.append(f"{name}: {found if is_compared else 'not compared'}")
     if manifest.get("state"):

@@ -19,7 +19,7 @@ def measure(network: Any, vectors: Path, device_name: str, most_runs: int) -> di
     for number, tensor in enumerate(manifest["inputs"]):
         array = np.asarray(np.load(vectors / f"input_{number}.npy")[0])
         # A sequence is timed at the length that the workbench times.
-        is_open = bool(tensor["shape"]) and not isinstance(tensor["shape"][0], int)
+        is_open = bool(tensor["shape"]) and not isinstance(tensor["shape"][0], int) and "trials" not in tensor
         inputs[tensor["name"]] = array[: manifest["batch"]] if is_open else array
     warm_up, times = _timed(engine, inputs, WARM_UP_S, most_runs), _timed(engine, inputs, TIMING_S, most_runs)
     p50, p99 = np.percentile(times, [50, 99])

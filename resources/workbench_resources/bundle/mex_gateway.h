@@ -128,32 +128,46 @@ static wb_port wb_as_found(wb_port port, int axis, size_t elements) {
   return port;
 }
 
+static void wb_check_counts(const wb_gateway *network, int nlhs, int nrhs) {
+  if (nrhs != network->inputs || nlhs > network->outputs)
+    mexErrMsgIdAndTxt("workbench:arguments", "The network takes %d input(s) and gives %d output(s).", network->inputs,
+                      network->outputs);
+}
+
+/* `before` is the number of samples in the inputs before this one, or 0. */
+static size_t wb_same_samples(size_t before, size_t samples) {
+  if (before && samples != before)
+    mexErrMsgIdAndTxt("workbench:size", "The inputs hold different numbers of samples: %lu and %lu.", (unsigned long)before,
+                      (unsigned long)samples);
+  return samples;
+}
+
+/* A short last batch repeats its last sample. */
+static void wb_take_batch(const wb_gateway *network, const wb_port *inputs, const mxArray *prhs[], size_t first,
+                          size_t samples, void **arrays) {
+  for (size_t row = 0; row < (network->batch ? network->batch : 1); ++row)
+    for (int n = 0; n < network->inputs; ++n)
+      wb_take(&inputs[n], prhs[n], first + row < samples ? first + row : samples - 1, network->pixels,
+              (char *)arrays[n] + row * inputs[n].count * wb_type_bytes(inputs[n].type));
+}
+
 /* What mxMalloc gives is freed after an error too. */
-static void wb_call(const wb_gateway *network, int nlhs, mxArray *plhs[], int nrhs, const mxArray *prhs[]) {
+static inline void wb_call(const wb_gateway *network, int nlhs, mxArray *plhs[], int nrhs, const mxArray *prhs[]) {
   const wb_port *inputs = network->ports, *outputs = inputs + network->inputs;
   const size_t batch = network->batch ? network->batch : 1;
   const int wanted = nlhs ? nlhs : 1, ports = network->inputs + network->outputs;
   void **arrays = (void **)mxMalloc((size_t)ports * sizeof *arrays);
   size_t samples = 1;
   int as_double = 0;
-  if (nrhs != network->inputs || nlhs > network->outputs)
-    mexErrMsgIdAndTxt("workbench:arguments", "The network takes %d input(s) and gives %d output(s).", network->inputs,
-                      network->outputs);
+  wb_check_counts(network, nlhs, nrhs);
   for (int n = 0; n < nrhs; ++n) {
-    const size_t before = samples;
     as_double |= wb_type_of(prhs[n], &inputs[n]) == WB_FLOAT64;
-    samples = wb_samples_in(prhs[n], &inputs[n], network->batch > 0);
-    if (n && samples != before)
-      mexErrMsgIdAndTxt("workbench:size", "The inputs hold different numbers of samples: %lu and %lu.",
-                        (unsigned long)before, (unsigned long)samples);
+    samples = wb_same_samples(n ? samples : 0, wb_samples_in(prhs[n], &inputs[n], network->batch > 0));
   }
   for (int n = 0; n < ports; ++n) arrays[n] = mxMalloc(batch * inputs[n].count * wb_type_bytes(inputs[n].type));
 
   for (size_t first = 0; first < samples; first += batch) {
-    for (size_t row = 0; row < batch; ++row) /* A short last batch repeats its last sample. */
-      for (int n = 0; n < nrhs; ++n)
-        wb_take(&inputs[n], prhs[n], first + row < samples ? first + row : samples - 1, network->pixels,
-                (char *)arrays[n] + row * inputs[n].count * wb_type_bytes(inputs[n].type));
+    wb_take_batch(network, inputs, prhs, first, samples, arrays);
     network->predict((const void *const *)arrays, arrays + nrhs);
     for (int n = 0; n < wanted; ++n) {
       const int axis = network->counted_axes ? network->counted_axes[n] : -1;

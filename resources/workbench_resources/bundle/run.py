@@ -109,7 +109,8 @@ class Network:
 
     def _overlapped(self, inputs: Arrays, batch: int, batches: int) -> tuple[list[Arrays], int]:
         """The outputs of the whole batches and their number of samples, if the engine can copy while it computes."""
-        if batches < 2 or not hasattr(self.engine, "run_batches") or self.manifest.get("shape_ranges"):
+        varies = self.manifest.get("shape_ranges") or any("trials" in each for each in self.manifest["inputs"])
+        if batches < 2 or not hasattr(self.engine, "run_batches") or varies:
             return [], 0
         stacked = {name: x[: batches * batch].reshape(batches, batch, *x.shape[1:]) for name, x in inputs.items()}
         with self._turn:
@@ -131,6 +132,8 @@ class Network:
         if not paths:
             raise ValueError("No images were given.")
         samples, name = [self.prepared(path)[0] for path in paths], self.manifest["inputs"][0]["name"]
+        if len({sample.shape for sample in samples}) > 1:
+            raise ValueError("The pictures differ in size, and so may their outputs. Run them one at a time.")
         if self.manifest["batched"]:
             return self.predict({name: np.stack(samples)})
         results = [self.predict({name: sample}) for sample in samples]
@@ -139,7 +142,9 @@ class Network:
     def prepared(self, picture: Any) -> tuple[NDArray[Any], Any]:
         """One sample from a path, a Pillow image or an array of bytes, and where the picture lies in it."""
         values, placement = self.required_picture_input().prepared(picture)
-        return values.reshape(self.manifest["inputs"][0]["shape"][int(self.manifest["batched"]) :]), placement
+        shape = self.manifest["inputs"][0]["shape"][int(self.manifest["batched"]) :]
+        is_fixed = all(isinstance(size, int) for size in shape)
+        return values.reshape(shape if is_fixed else (1,) * (len(shape) - values.ndim) + values.shape), placement
 
     def pictures_in(self, array: Any) -> tuple[list[NDArray[Any]], bool] | None:
         """Those of an array of bytes, and whether it is a single one. None for what goes in as it is."""
@@ -169,10 +174,13 @@ class Network:
             pictures = own_module("pictures")  # Only for: pictures
         except ImportError as error:
             raise RuntimeError("Reading images needs Pillow. Run: pip install -r requirements.txt") from error
-        return pictures.PictureInput.of(inputs[0]["shape"][int(self.manifest["batched"]) :], inputs[0]["dtype"], steps)
+        shape = [
+            size if isinstance(size, int) else None for size in inputs[0]["shape"][int(self.manifest["batched"]) :]
+        ]
+        return pictures.PictureInput.of(shape, inputs[0]["dtype"], steps, inputs[0].get("limits", ()))
 
     def _checked(self, given: Arrays) -> Arrays:
-        arrays, skipped = {}, int(self.manifest["batched"])
+        arrays, skipped, named = {}, int(self.manifest["batched"]), dict[str, int]()
         for tensor in self.manifest["inputs"]:
             name, wanted = tensor["name"], tensor["shape"]
             if name not in given:
@@ -184,13 +192,24 @@ class Network:
             # A size that is a name or None is open.
             axes = list(zip(least, array.shape, most, strict=False))[skipped:]
             fits = all(low <= size <= high for low, size, high in axes if isinstance(low, int))
-            if array.ndim != len(wanted) or not fits or not array.size:
+            if array.ndim != len(wanted) or not fits or not (array.size or "limits" in tensor):
                 low, high = (["samples"] * skipped + shape[skipped:] for shape in (least, most))
                 expected = f"{low}" if low == high else f"from {low} to {high}"
                 raise ValueError(f"The input '{name}' has shape {list(array.shape)}, but must be {expected}.")
+            check_ranges(tensor, array.shape, named)
         if skipped and len({len(array) for array in arrays.values()}) > 1:
             raise ValueError("The inputs hold different numbers of samples.")
         return arrays
+
+
+def check_ranges(tensor: dict[str, Any], shape: Sequence[int], named: dict[str, int]) -> None:
+    """`named` collects the size of each range, which all axes that have it share."""
+    for axis, (own, size, (low, high, *_)) in enumerate(zip(tensor["shape"], shape, tensor.get("limits", ()))):  # noqa: B905
+        place = f"The input '{tensor['name']}' has {size} along axis {axis}"
+        if not isinstance(own, int) and not low <= size <= (high or size):
+            raise ValueError(f"{place}, where the engine takes {low} {f'to {high}' if high else 'or more'}.")
+        if ":" in str(own) and named.setdefault(own, size) != size:
+            raise ValueError(f"{place}, and another has {named[own]} for the same range, {own}.")
 
 
 def check_machine(device: int | str | None) -> dict[str, int]:

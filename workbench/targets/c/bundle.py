@@ -44,11 +44,14 @@ def fill_bundle(folder: Path, bundle: Path, tolerance: float) -> BundleNeeds:
         TEMPLATES.write(file, bundle / file, **values)
     axes = [port.pop("counted_axis", None) for port in description["outputs"]]
     counted = {number: axis for number, axis in enumerate(axes) if axis is not None}
-    inputs, outputs = ([TensorInfo(**port) for port in description[side]] for side in ("inputs", "outputs"))
+    inputs, outputs = (
+        [TensorInfo(name=port["name"], dtype=port["dtype"], shape=port["shape"]) for port in description[side]]
+        for side in ("inputs", "outputs")
+    )
     # The network's own `init` checks its weights.
     data = (WEIGHTS_FILE,) if description["weight_file_bytes"] else ()
     session = Session(name, "c", inputs, outputs, {"threads": description["threads"]}, data=data, counted_axes=counted)
-    session = replace(session, state=description.get("state"))
+    session = replace(session, state=description.get("state"), size_rule=description.get("size_rule", ""))
     cpu = [f"An {instructions.family} CPU that has {instructions.title}"] if instructions.family else []
     compiler = "GCC or Clang" if instructions.family else "a C99 compiler"
     return BundleNeeds(

@@ -179,6 +179,13 @@ final class NativeSession implements AutoCloseable {
         return (long) inTurn("cache_length", FunctionDescriptor.of(JAVA_LONG, ADDRESS), session);
     }
 
+    /** Calls a function that takes the session and then these. */
+    void callInTurn(String name, FunctionDescriptor descriptor, MemorySegment... arguments) {
+        List<Object> all = new ArrayList<>(List.of(arguments));
+        all.addFirst(session);
+        inTurn(name, descriptor, all.toArray());
+    }
+
     /** Calls a function of the library. A result of the type int is a status. */
     private Object inTurn(String name, FunctionDescriptor descriptor, Object... arguments) {
         lock.lock();

@@ -92,7 +92,7 @@ final class VectorCheck {
         System.out.println(isUnchecked ? "Self-test: not checked." : passes ? "Self-test passed." : "Self-test FAILED.");
     }
 
-    private static boolean matches(Tensor output, int number, double[] actual, Path vectors, int cases, double tolerance)
+    static boolean matches(Tensor output, int number, double[] actual, Path vectors, int cases, double tolerance)
             throws IOException {
         Npy stored = Npy.read(vectors.resolve("output_" + number + ".npy"));
         double[] expected = stored.numbers();

@@ -19,6 +19,9 @@ typedef struct {
   size_t channels, run;
 } wb_tensor;
 
+/* Where the sizes vary, each other one has a folder of its own. */
+static const char *wb_folder = "vectors";
+
 static void wb_stop(const char *problem, const char *detail) {
   fprintf(stderr, "%s %s\n", problem, detail);
   exit(1);
@@ -35,7 +38,7 @@ static char *wb_read_cases(const char *side, int number, size_t bytes, size_t *c
   unsigned char start[10];
   long first, length;
   FILE *file;
-  snprintf(path, sizeof path, "vectors/%s_%d.npy", side, number);
+  snprintf(path, sizeof path, "%s/%s_%d.npy", wb_folder, side, number);
   if (!(file = fopen(path, "rb"))) wb_stop("Cannot open", path);
   if (fread(start, sizeof start, 1, file) != 1 || memcmp(start, "\x93NUMPY\x01", 7)) wb_stop("Cannot read", path);
   first = (long)sizeof start + start[8] + 256 * start[9];
@@ -94,8 +97,8 @@ static void wb_print_outcome(int passes) {
 }
 
 /* The first `inputs` of the `count` tensors are the inputs. */
-static int wb_vectors_pass(void (*run)(const void *const *, void *const *), const wb_tensor *tensors, int inputs,
-                           int count, double tolerance) {
+static int wb_cases_pass(void (*run)(const void *const *, void *const *), const wb_tensor *tensors, int inputs,
+                         int count, double tolerance) {
   char **stored = (char **)wb_allocate(2 * (size_t)count * sizeof *stored), **computed = stored + count;
   void **places = (void **)wb_allocate((size_t)count * sizeof *places);
   size_t cases = 0;
@@ -121,6 +124,12 @@ static int wb_vectors_pass(void (*run)(const void *const *, void *const *), cons
   }
   free(places);
   free(stored);
+  return passes;
+}
+
+static inline int wb_vectors_pass(void (*run)(const void *const *, void *const *), const wb_tensor *tensors, int inputs,
+                                  int count, double tolerance) {
+  const int passes = wb_cases_pass(run, tensors, inputs, count, tolerance);
   wb_print_outcome(passes);
   return passes;
 }
