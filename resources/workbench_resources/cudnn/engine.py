@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from ctypes import POINTER, c_char_p, c_float, c_int, c_size_t, c_void_p
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import wraps
 from pathlib import Path
 from time import perf_counter
@@ -25,7 +25,7 @@ TUNING_FILE = "tuning.txt"
 WEIGHTS_FILE = "weights.bin"
 CUDNN_LIBRARY = "libcudnn.so.9"
 
-_BAD_INDEX = 6  # As the header numbers its statuses.
+_BAD_INDEX, _BAD_SIZE = 6, 7  # As the header numbers its statuses.
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 _Report = ctypes.CFUNCTYPE(None, c_void_p, c_char_p, c_int, c_int)
@@ -59,6 +59,10 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "last_error": (c_char_p,),
 }
 _OF_STATE: dict[str, tuple[Any, ...]] = {"clear_state": (c_int, c_void_p), "clear_stream": (c_int, c_void_p, c_int)}
+_OF_RANGES: dict[str, tuple[Any, ...]] = {
+    "set_shapes": (c_int, c_void_p, c_void_p),
+    "output_shape": (c_int, c_void_p, c_int, c_void_p),
+}
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,9 @@ class Description:
     autotune: bool
     batches: tuple[Batch, ...]  # An engine starts at the first.
     state: dict[str, Any] | None = None
+    # With ranges: which shapes it takes, and those of the inputs that it starts at. A port's own is its largest.
+    size_rule: str | None = None
+    usual_shapes: list[tuple[int, ...]] | None = None
 
 
 @dataclass(frozen=True)
@@ -221,7 +228,9 @@ class Engine:
         # A library that CMake has built here suits this machine better than the bundled one.
         rebuilt = folder / "build" / file
         library = _load(rebuilt if rebuilt.is_file() else folder / file, self.description.cuda_major)
-        signatures = _SIGNATURES | (_OF_STATE if self.state else {})
+        signatures = (
+            _SIGNATURES | (_OF_STATE if self.state else {}) | (_OF_RANGES if self.description.size_rule else {})
+        )
         self._functions = {name: library[f"{self.description.name}_{name}"] for name in signatures}
         for name, (result, *parameters) in signatures.items():
             self._functions[name].restype, self._functions[name].argtypes = result, parameters
@@ -344,9 +353,31 @@ class Engine:
         self.close()
 
     def _arrays(self, inputs: Mapping[str, NDArray[Any]]) -> tuple[list[NDArray[Any]], list[NDArray[Any]]]:
-        self.select_batch(_batch_for(inputs, self.description.batches).size)
+        if self.description.size_rule:
+            self._set_shapes(inputs)
+        else:
+            self.select_batch(_batch_for(inputs, self.description.batches).size)
         given = [np.asarray(inputs[port.name], port.dtype, order="C") for port in self.batch.inputs]
         return given, [np.empty(port.shape, port.dtype) for port in self.batch.outputs]
+
+    def _set_shapes(self, inputs: Mapping[str, NDArray[Any]]) -> None:
+        batch = self.description.batches[0]
+        if missing := [port.name for port in batch.inputs if port.name not in inputs]:
+            raise ValueError(f"Input '{missing[0]}' is missing.")
+        given = tuple(replace(port, shape=np.shape(inputs[port.name])) for port in batch.inputs)
+        shapes = [np.array(port.shape, np.int64) for port in given]
+        has_ranks = all(len(port.shape) == len(shape) for port, shape in zip(batch.inputs, shapes, strict=True))
+        status = self._functions["set_shapes"](self._handle, _addresses(shapes)) if has_ranks else _BAD_SIZE
+        if status == _BAD_SIZE:
+            found = ", ".join(f"'{port.name}' is {list(port.shape)}" for port in given)
+            raise ValueError(f"The shapes are out of range: {found}. {self.description.size_rule}")
+        self._check(status)
+        outputs = []
+        for number, port in enumerate(batch.outputs):
+            shape = np.zeros(len(port.shape), np.int64)
+            self._check(self._functions["output_shape"](self._handle, number, shape.ctypes.data))
+            outputs.append(replace(port, shape=tuple(shape.tolist())))
+        self.batch = Batch(batch.size, given, tuple(outputs))
 
     def _check(self, status: int) -> None:
         if status:

@@ -17,6 +17,7 @@ from workbench.compiler.ir.program import Loop
 from workbench.compiler.ir.quantization import Quantization
 from workbench.compiler.ir.tensor import Tensor, constant_tensor, view_of
 from workbench.compiler.ir.window import Window
+from workbench.network.shapes.extents import largest
 from workbench.targets.cudnn.attention import Attention
 from workbench.targets.cudnn.convolution import Convolution
 from workbench.targets.cudnn.norm import RowNorm
@@ -117,10 +118,12 @@ def _attention(call):
     q, y = (heads(view, call.queries) for view in (call.q, call.y))
     if mask := call.mask and heads(call.mask, call.queries, call.keys):
         assert mask.dtype == FLOAT32
-        key = np.arange(call.keys)
+        key = np.arange(largest(call.keys))
         moves = constant_tensor("moves", key // 16 * 16 + key % 8 // 2 * 4 + key % 16 // 8 * 2 + key % 2 - key)
-        mask = replace(mask, element=replace(mask.element, shift=moves.broadcast(mask.shape).element))
-        mask = mask.sliced(0, range(call.mask_period or call.batch))
+        mask = replace(
+            mask, element=replace(mask.element, shift=moves.cut(0, 0, call.keys).broadcast(mask.shape).element)
+        )
+        mask = mask.cut(0, 0, call.mask_period or call.batch)
     k, v = (heads(view, call.keys) for view in (call.k, call.v))
     if not (stored := call.as_bytes):
         return operations.Attention((), (y,), q, k, v, call.scale, mask, call.zeroes_masked_rows)
@@ -174,11 +177,11 @@ def _recurrent(call):
         bias[:, 1, 2] = bias[:, 0, 3]
         weights, bias = weights[:, [0, 1, 3]], bias[:, :, :3]
     y = view_of(call.writes, (call.length + call.gives_memory, ways, call.batch, size), (0, 2, 1, 3))
-    memory = y.sliced(0, range(call.length, call.length + 1)).reshaped(y.shape[1:])
+    memory = y.cut(0, call.length, 1).reshaped(y.shape[1:])
     return operations.Recurrent(
         (),
         # The last hidden state is not an output. It goes where the memory then overwrites it.
-        (y.sliced(0, range(call.length)), *[memory] * 2 * call.gives_memory),
+        (y.cut(0, 0, call.length), *[memory] * 2 * call.gives_memory),
         call.cell,
         view_of(call.x, (call.length, call.batch, width)),
         constant_tensor("weights", np.eye(width).reshape(ways, -1, width)),

@@ -41,7 +41,7 @@ _SHORTEST_ROW = 32
 def compose_gathers(program: Program) -> None:
     dataflow, copies = Dataflow(program), dict[Buffer, Loop]()
     for at, loop in enumerate(program.operations):
-        if not isinstance(loop, Loop) or loop.reduction or loop.tensor.has_symbols or loop.writes in program.kept:
+        if not isinstance(loop, Loop) or loop.reduction or loop.has_symbols or loop.writes in program.kept:
             continue
         for buffer in loop.reads:
             if buffer in copies and dataflow.sole_reader(buffer):

@@ -21,6 +21,7 @@ from workbench.compiler.ir.expressions import (
 from workbench.compiler.ir.index import Index, NotAffine
 from workbench.compiler.ir.program import Loop, Operation
 from workbench.compiler.ir.tensor import Tensor
+from workbench.network.shapes.extents import is_open, largest
 from workbench.targets.cudnn.products import View, aligned_view
 
 _DEEPEST_HEAD = 128
@@ -64,12 +65,12 @@ class Attention(Operation):
 
     @property
     def flops(self) -> int:
-        return 4 * self.writes.count * self.keys
+        return largest(4 * self.writes.count * self.keys)
 
 
 def accepts(operation: operations.Attention) -> bool:
     depth = operation.q.shape[-1]
-    fits = depth == operation.v.shape[-1] <= _DEEPEST_HEAD and depth % _PACK == 0
+    fits = not is_open(depth) and depth == operation.v.shape[-1] <= _DEEPEST_HEAD and depth % _PACK == 0
     return operation.q.dtype in (FLOAT16, BFLOAT16) and fits
 
 

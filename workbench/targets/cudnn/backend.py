@@ -60,7 +60,7 @@ class CudnnBackend(Backend):
     def check(self, model: ir.Model) -> list[Finding]:
         # Other open dimensions are the caller's to report. The layers behind them are checked by name alone.
         with suppress(InputError):
-            fix_batch(model, 1)
+            fix_batch(model, 1, keeps_ranges=True)
             fold_constants(model)
         return compile_for_cudnn(model).findings
 
@@ -70,6 +70,9 @@ class CudnnBackend(Backend):
         capability = _capability(spec, _newest_format(model, spec), device, tools)
         if state_of(model) and set(options.batch_sizes) - {spec.batch}:
             raise InputError("An engine with state has one number of streams.", "Leave batch_sizes out.")
+        if signature_of(model).has_varying_sizes and set(options.batch_sizes) - {spec.batch}:
+            advice = "Leave out the option batches, and give the first axis a range too."
+            raise InputError("An engine with ranges has no list of batch sizes.", advice)
         reporter.progress("Generating CUDA")
         programs = {spec.batch: _program(model, dump_to(reporter))}
         programs |= {size: _program(_at_batch(folder, size)) for size in options.batch_sizes if size not in programs}

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from workbench.compiler.ir.expressions import Buffer
 from workbench.compiler.ir.program import Operation, Program
+from workbench.network.shapes.extents import is_open
 from workbench.targets.cudnn.launches import Launch
 from workbench.targets.cudnn.recurrence import Recurrence
 
@@ -38,6 +39,8 @@ def branch_spans(program: Program, steps: Sequence[Step]) -> dict[int, range]:
     """For each step of a branch, the steps that it may run beside. Empty if the network has no branch."""
     # The blocks of a recurrent layer wait for each other, so it has the GPU to itself.
     if len(steps) > _MOST_STEPS or any(isinstance(step, Recurrence) for step in steps):
+        return {}
+    if any(is_open(start) for _, start in program.parts.values()):
         return {}
     sources, depths = _sources(program, steps), list[int]()
     for own in sources:

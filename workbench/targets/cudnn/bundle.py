@@ -49,5 +49,7 @@ def fill_bundle(folder: Path, bundle: Path, tolerance: float) -> BundleNeeds:
         ),
         machine=MachineNeeds(system="Linux", gpu=True, cuda=cuda, compute_capability=engine.compute_capability),
         readme=TEMPLATES.text("README.md", **values),
-        library=write_library(bundle, replace(session, state=engine.state), tolerance),
+        library=write_library(
+            bundle, replace(session, state=engine.state, size_rule=engine.size_rule or ""), tolerance
+        ),
     )

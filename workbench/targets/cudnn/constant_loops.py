@@ -28,7 +28,7 @@ def fold_constant_loops(program: Program) -> None:
     for at, operation in enumerate(program.operations):
         if not known.keys().isdisjoint(operation.reads):
             program.operations[at] = operation = _reading(operation, known)
-        if not isinstance(operation, Loop) or operation.reduction or operation.tensor.has_symbols:
+        if not isinstance(operation, Loop) or operation.reduction or operation.has_symbols:
             continue
         result = operation.writes
         if readers[result] and result.count <= _MOST_ELEMENTS and all(x.data is not None for x in operation.reads):

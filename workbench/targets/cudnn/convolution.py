@@ -10,6 +10,7 @@ from workbench.compiler.ir.activations import Activation
 from workbench.compiler.ir.evaluate import evaluate
 from workbench.compiler.ir.expressions import UINT8, Buffer
 from workbench.compiler.ir.geometry import Geometry
+from workbench.network.shapes.extents import largest
 from workbench.precision.formats import FORMATS
 
 
@@ -83,7 +84,7 @@ class Convolution(PadsFilters):
 
     @property
     def flops(self) -> int:
-        return 2 * self.geometry.products // self.merged_groups
+        return 2 * largest(self.geometry.products) // self.merged_groups
 
     @property
     def has_finite_padding(self) -> bool:
@@ -108,7 +109,7 @@ class Convolution(PadsFilters):
         g = self.geometry
         used = g.batch * prod(g.input) * g.channels * (buffer is self.x)
         used += g.outputs * (buffer is self.residual or buffer is self.writes)
-        return min(buffer.size_bytes, used * buffer.dtype.itemsize or buffer.size_bytes)
+        return min(buffer.size_bytes, largest(used) * buffer.dtype.itemsize or buffer.size_bytes)
 
     @property
     def clamps(self) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import workbench_resources
 from workbench.compiler.ir.program import Operation
+from workbench.network.shapes.extents import largest
 from workbench.targets.cudnn.attention import Attention
 from workbench.targets.cudnn.convolution import Convolution
 from workbench.targets.cudnn.products import Product
@@ -25,6 +26,7 @@ _CORE = (
     "core/execution.cpp",
     "core/overlap.cpp",
     "core/shapes.cpp",
+    "core/sized_runs.cpp",
     "tuning/validation.cu",
     "tuning/tuner.cpp",
 )
@@ -85,7 +87,7 @@ def _for_convolution(step: Convolution, is_hopper: bool) -> set[str]:
     if dtype.itemsize > 2:
         return libraries
     suffix = _SUFFIXES.get(dtype.name) or ("Fp8" if step.is_fp8 else "Int8")
-    kinds = ["Hopper", *["HopperLarge"] * (is_hopper and step.geometry.outputs >= _LARGE_RESULT)]
+    kinds = ["Hopper", *["HopperLarge"] * (is_hopper and largest(step.geometry.outputs) >= _LARGE_RESULT)]
     # Where Hopper's own instructions are there, the kernels for any GPU would only lengthen the build.
     kinds += ["Mma"] * (not is_hopper or suffix == "Int8")
     widened = {"kQuantizedAsFp16", "kHopperFp16"} if step.requantization else set()

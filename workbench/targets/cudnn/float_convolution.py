@@ -10,6 +10,7 @@ from workbench.compiler.ir.builder import Scope
 from workbench.compiler.ir.expressions import BFLOAT16, FLOAT16, FLOATS
 from workbench.compiler.ir.operations import Contraction, Conv
 from workbench.compiler.ir.tensor import Tensor
+from workbench.network.shapes.extents import largest
 from workbench.targets.cudnn.convolution import Convolution
 from workbench.targets.cudnn.packing import Packed, fits_output, pack, pack_depthwise
 
@@ -22,7 +23,7 @@ _DEPTHWISE_KERNELS, _DEPTHWISE_STRIDES = ((3, 3), (5, 5), (7, 7)), ((1, 1), (2, 
 
 
 def is_small(rows: int, products_per_row: int) -> bool:
-    return rows <= _FEW_ROWS or rows * products_per_row <= _FEW_PRODUCTS
+    return largest(rows) <= _FEW_ROWS or largest(rows * products_per_row) <= _FEW_PRODUCTS
 
 
 def is_on_images(operation: Contraction) -> bool:
@@ -56,7 +57,7 @@ def accepts_depthwise(operation: Conv) -> bool:
         and window.kernel in _DEPTHWISE_KERNELS
         and window.strides in _DEPTHWISE_STRIDES
         and window.dilations == (1, 1)
-        and operation.output.count * prod(window.kernel) >= _FEW_DEPTHWISE_PRODUCTS
+        and largest(operation.output.count) * prod(window.kernel) >= _FEW_DEPTHWISE_PRODUCTS
         and _is_of_one_type(operation)
         and operation.has_constant_filters
         and fits_output(operation)

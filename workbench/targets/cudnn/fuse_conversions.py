@@ -20,14 +20,16 @@ from workbench.compiler.ir.expressions import (
     Buffer,
     Expression,
     Total,
+    has_extents,
     indices_in,
     kind_of,
     loads_in,
 )
 from workbench.compiler.ir.program import Loop, Operation, Program
 from workbench.compiler.ir.quantization import Quantization, quantized_in
-from workbench.compiler.ir.tensor import Tensor, weight_buffer
+from workbench.compiler.ir.tensor import Tensor, view_of, weight_buffer
 from workbench.compiler.passes.compose_gathers import constant_memory, in_rows, source_rows
+from workbench.network.shapes.extents import is_open
 from workbench.network.tensors import Array
 from workbench.targets.cudnn.attention import Attention, ByteResult
 from workbench.targets.cudnn.convolution import Convolution
@@ -57,7 +59,7 @@ def fuse_conversions(program: Program) -> None:
     for operation in program.operations:
         length, result = _row_length(operation), operation.writes
         for loop in dataflow.readers[result] if length and result not in program.parts else ():
-            if not isinstance(loop, Loop) or loop.reduction or loop.writes in program.kept:
+            if not isinstance(loop, Loop) or loop.reduction or loop.writes in program.kept or is_open(length):
                 continue
             found, is_only = _conversion(loop, result, length), dataflow.sole_reader(result) is loop
             if found and (fused := _fused(operation, found, loop.writes, is_only=is_only)):
@@ -125,6 +127,10 @@ def _conversion(loop: Loop, source: Buffer, length: int) -> _Conversion | None:
 
 def _affine(x: Tensor, value: Expression, source: Buffer) -> _Conversion | None:
     """Roundings on the way are dropped, which makes the result only more exact."""
+    if not isinstance(value, Apply) and is_open(source.count):
+        # No table can hold the rows of every size, so they must be in order.
+        is_own = value == view_of(source, x.shape).element
+        return _Conversion(np.arange(0), np.ones(x.shape[-1]), np.zeros(x.shape[-1])) if is_own else None
     if not isinstance(value, Apply):
         found = source_rows(replace(x, element=value))
         is_own = found is not None and found[0] is source and found[1].min() >= 0
@@ -142,7 +148,7 @@ def _affine(x: Tensor, value: Expression, source: Buffer) -> _Conversion | None:
 
 
 def _constant_row(x: Tensor, value: Expression) -> Array | None:
-    is_constant = all(load.buffer.data is not None for load in loads_in(value))
+    is_constant = all(load.buffer.data is not None for load in loads_in(value)) and not has_extents(value)
     if not is_constant or any(any(index.strides[:-1]) for index in indices_in(value)):
         return None
     return evaluate(value, (*(1,) * (x.rank - 1), x.shape[-1]), constant_memory).ravel().astype(np.float64)

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import workbench_resources
+from workbench.compiler.ir.dimensions import shape_at
 from workbench.compiler.ir.expressions import DType
 from workbench.compiler.ir.program import Operation, Program
 from workbench.compiler.passes.plan_memory import Placement
@@ -13,6 +14,7 @@ from workbench.compiler.render.dialect import literal
 from workbench.compiler.render.source_map import Spans
 from workbench.compiler.render.templates import Templates
 from workbench.compiler.weights import MAGIC, plan_weights, write_weights
+from workbench.network.shapes.extents import is_open, largest_shape
 from workbench.precision.formats import FLOAT_OF_NUMPY_TYPE
 from workbench.targets.cudnn.branches import edges_of
 from workbench.targets.cudnn.epilogue_source import Activations
@@ -20,6 +22,7 @@ from workbench.targets.cudnn.families import RUNTIME, families_for, runtime_sour
 from workbench.targets.cudnn.kernel_source import calls_of
 from workbench.targets.cudnn.launches import Launch, plan_launches
 from workbench.targets.cudnn.layout import ALIGNMENT, shared_arena
+from workbench.targets.cudnn.ranges import ranges_of
 from workbench.targets.cudnn.spec import CudnnOptions
 from workbench.targets.cudnn.toolchain import Capability
 from workbench_resources.cudnn.engine import DESCRIPTION_FILE, WEIGHTS_FILE, Batch, Description, Port
@@ -64,7 +67,11 @@ def generate(
     operations = [operation for program in programs.values() for operation in program.operations]
     families, activations = families_for(operations, capability), Activations(operations)
     kept = first.state and first.state.described(arena.offsets)
+    if ranges := ranges_of(first, offsets):
+        # Its plans each hold a copy of their weights, and there is a plan for each size.
+        families = [family for family in families if family != "kQuantizedAsFp16"]
     values = {
+        "ranges": ranges,
         "kept": kept,
         "name": name,
         "programs": programs,
@@ -79,6 +86,8 @@ def generate(
         "edges": {size: edges_of(program, steps[size], offsets) for size, program in programs.items()},
         "arithmetic": lambda step: arithmetic_of(step, tf32),
         "type_name": type_name,
+        "is_open": is_open,
+        "largest_shape": largest_shape,
     }
     TEMPLATES.write("network.h", folder / f"{name}.h", **values)
     text = TEMPLATES.text("network.cu", spans=(spans := Spans()), **values)
@@ -86,6 +95,9 @@ def generate(
     spans.write(text, folder / f"{name}.cu", [f"{RUNTIME.name}/{file}" for file in runtime_sources(folder)])
     batches = tuple(_described(size, program) for size, program in programs.items())
     description = Description(name, "{}.{}".format(*capability), cuda_major, options.autotune, batches, kept)
+    if ranges and first.sizes:
+        usual = [shape_at(port.shape, first.sizes.usual) for port in first.inputs]
+        description = replace(description, size_rule=ranges.source.rule, usual_shapes=usual)
     stored = {key: value for key, value in asdict(description).items() if value is not None}
     (folder / DESCRIPTION_FILE).write_text(json.dumps(stored, indent=2) + "\n", encoding="utf-8")
     return Generated(description, steps, arena, weights)
@@ -93,7 +105,7 @@ def generate(
 
 def _described(size: int, program: Program) -> Batch:
     inputs, outputs = (
-        tuple(Port(port.name, port.buffer.dtype.name, port.shape) for port in ports)
+        tuple(Port(port.name, port.buffer.dtype.name, shape_at(port.shape, None)) for port in ports)
         for ports in (program.inputs, program.outputs)
     )
     return Batch(size, inputs, outputs)

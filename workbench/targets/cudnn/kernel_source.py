@@ -5,14 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from workbench.compiler.ir.expressions import Buffer, rebased
-from workbench.compiler.ir.program import Operation
+from workbench.compiler.ir.program import Loop, Operation
 from workbench.compiler.render.cuda import CUDA
 from workbench.compiler.render.gpu_expressions import Prefetch
 from workbench.compiler.render.gpu_loops import ThreadBody, render_gpu_loop
 from workbench.compiler.schedule.gpu import WIDEST_VECTOR, ThreadMapping
+from workbench.network.shapes.extents import is_open
 from workbench.targets.cudnn import norm
 from workbench.targets.cudnn.launches import Launch
 from workbench.targets.cudnn.norm import RowNorm
+from workbench.targets.cudnn.ranges import with_sizes
 from workbench.targets.cudnn.selection import BlockKernel
 
 # A kernel's parameters take up to 4 KB.
@@ -23,18 +25,22 @@ _BLOCK_REGISTERS, _THREAD_REGISTERS, _WORKING_REGISTERS = 2**16, 224, 64
 
 @dataclass(frozen=True)
 class Call:
-    """A launch of kernel number `kernel`. One that several launches share is told its tensors' offsets."""
+    """A launch of kernel number `kernel`. One that several launches share is told its tensors' offsets.
+
+    One that depends on the sizes of a run is told those in their place, and is not shared.
+    """
 
     kernel: int
     sources: Sequence[ThreadBody]  # Empty if an earlier launch has defined the kernel.
-    places: tuple[int, ...] = ()
+    places: tuple[int | str, ...] = ()
 
 
 def calls_of(steps: Sequence[Launch | Operation], offsets: Mapping[Buffer, int]) -> dict[int, Call]:
     """For each launch, by its number among the steps, from 1."""
     launches = {number: step for number, step in enumerate(steps, 1) if isinstance(step, Launch)}
-    same_layers = Counter(launch.layers for launch in launches.values())
-    movable = {n: _movable(launch, offsets) for n, launch in launches.items() if same_layers[launch.layers] > 1}
+    fixed = {number: launch for number, launch in launches.items() if not _has_symbols(launch, offsets)}
+    same_layers = Counter(launch.layers for launch in fixed.values())
+    movable = {n: _movable(launch, offsets) for n, launch in fixed.items() if same_layers[launch.layers] > 1}
     forms = {n: repr((sources, _launch_shape(launches[n]))) for n, (sources, _) in movable.items()}
     uses, firsts = Counter(forms.values()), {form: number for number, form in reversed(forms.items())}
     calls = {}
@@ -44,7 +50,7 @@ def calls_of(steps: Sequence[Launch | Operation], offsets: Mapping[Buffer, int])
             calls[number] = Call(first, sources if first == number else (), places)
         else:
             places_of = {buffer: str(offsets[buffer]) for buffer in _buffers(launch)}
-            calls[number] = Call(number, sources_of(launch, places_of))
+            calls[number] = Call(number, *with_sizes(sources_of(launch, places_of), launch.parts[0].threads))
     return calls
 
 
@@ -67,6 +73,12 @@ def sources_of(launch: Launch, places: Mapping[Buffer, str]) -> list[ThreadBody]
         )
         registers = prefetch.free_registers
     return sources
+
+
+def _has_symbols(launch: Launch, offsets: Mapping[Buffer, int]) -> bool:
+    loops = (each.source if isinstance(each, RowNorm) else each for each in launch.operations)
+    places = (offsets[buffer] for buffer in _buffers(launch))
+    return is_open(launch.parts[0].threads, *places) or any(isinstance(x, Loop) and x.has_symbols for x in loops)
 
 
 def _launch_shape(launch: Launch) -> tuple[object, ...]:

@@ -1,5 +1,7 @@
 """The operations that the runtime has kernels for. Everything else becomes generated loops."""
 
+from typing import Any
+
 import onnx_ir as ir
 
 from workbench.compiler.ir.operations import Attention, Contraction, Conv, Feature, MatMul, Norm, Recurrent
@@ -21,25 +23,23 @@ from workbench.targets.cudnn import (
 )
 from workbench.targets.cudnn.constant_loops import fold_constant_loops
 from workbench.targets.cudnn.fuse_conversions import fuse_conversions
+from workbench.targets.cudnn.ranges import over_ranges
 from workbench.targets.cudnn.stem import fuse_stems
 
 _OF_CONVOLUTIONS: set[Feature] = {"pitched_output", "late_residual"}
-KERNELS = KernelTable(
-    (
-        Kernel(Contraction, quantized_convolution.accepts, quantized_convolution.emit, _OF_CONVOLUTIONS),
-        Kernel(Conv, quantized_convolution.accepts_depthwise, quantized_convolution.emit_depthwise),
-        Kernel(Conv, quantized_convolution.accepts_grouped, quantized_convolution.emit_grouped),
-        Kernel(Conv, float_convolution.accepts_depthwise, float_convolution.emit_depthwise, {"pitched_output"}),
-        Kernel(Contraction, float_convolution.accepts, float_convolution.emit, _OF_CONVOLUTIONS),
-        Kernel(MatMul, products.accepts, products.emit),
-        Kernel(Attention, attention.accepts, attention.emit, {"periodic_mask"}),
-        Kernel(Norm, norm.accepts, norm.emit),
-        Kernel(Recurrent, recurrence.accepts, recurrence.emit),
-        Kernel(SqueezeExcite, squeeze_excite.accepts, squeeze_excite.emit),
-        *selection.KERNELS,
-    ),
-    has_fp8=True,
+_OF_ANY_SIZE: tuple[Kernel[Any], ...] = (
+    Kernel(Contraction, quantized_convolution.accepts, quantized_convolution.emit, _OF_CONVOLUTIONS),
+    Kernel(Conv, quantized_convolution.accepts_depthwise, quantized_convolution.emit_depthwise),
+    Kernel(Conv, quantized_convolution.accepts_grouped, quantized_convolution.emit_grouped),
+    Kernel(Conv, float_convolution.accepts_depthwise, float_convolution.emit_depthwise, {"pitched_output"}),
+    Kernel(Contraction, float_convolution.accepts, float_convolution.emit, _OF_CONVOLUTIONS),
+    Kernel(MatMul, products.accepts, products.emit),
+    Kernel(Attention, attention.accepts, attention.emit, {"periodic_mask"}),
+    Kernel(Norm, norm.accepts, norm.emit),
+    Kernel(Recurrent, recurrence.accepts, recurrence.emit),
+    Kernel(SqueezeExcite, squeeze_excite.accepts, squeeze_excite.emit),
 )
+KERNELS = KernelTable((*map(over_ranges, _OF_ANY_SIZE), *selection.KERNELS), has_fp8=True)
 # Gathers come first, so that a normalization meets one loop on each side of it.
 _AFTER_SELECTION = (
     fold_constant_loops,

@@ -9,6 +9,7 @@ from workbench.compiler.ir.expressions import Buffer, size_of
 from workbench.compiler.ir.program import Loop, Operation, Program
 from workbench.compiler.passes.plan_memory import round_up
 from workbench.compiler.schedule.gpu import SUBGROUP_SIZE, ThreadMapping, map_threads, workgroup_size
+from workbench.network.shapes.extents import maximum
 from workbench.targets.cudnn.norm import RowNorm
 from workbench.targets.cudnn.selection import BlockKernel
 
@@ -55,7 +56,7 @@ def plan_launches(program: Program, has_clusters: bool) -> list[Launch | Operati
 
     def kind_of(each: Operation) -> tuple[bool, bool]:
         """State is renewed in a kernel of its own, since a chain's loops wait only for what they read."""
-        return isinstance(each, Loop) and each.work <= limit, each.writes in program.kept
+        return isinstance(each, Loop) and each.work <= limit and not each.has_symbols, each.writes in program.kept
 
     for (small, _), group in groupby(program.operations, kind_of):
         parts = [map_threads(each) if isinstance(each, Loop) else each for each in group]
@@ -85,7 +86,7 @@ def _single(part: ThreadMapping | RowNorm | BlockKernel) -> Launch:
         # A longer vector takes two stores, each of which would fill only half of its sector.
         part = replace(part, width=min(part.width, _STORE_BYTES // part.loop.writes.dtype.itemsize))
     threads = part.block_threads if isinstance(part, BlockKernel) else workgroup_size(part.threads)
-    return Launch((part,), -(-part.threads // threads), threads)
+    return Launch((part,), maximum((part.threads + threads - 1) // threads, 1), threads)
 
 
 def _chain(mappings: Sequence[ThreadMapping], readers: Mapping[Buffer, int]) -> Launch:

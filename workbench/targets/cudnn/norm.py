@@ -17,6 +17,7 @@ from workbench.compiler.render.cuda import CUDA
 from workbench.compiler.render.dialect import literal
 from workbench.compiler.render.gpu_loops import ThreadBody, render_gpu_loop
 from workbench.compiler.schedule.gpu import ENOUGH_THREADS, RowMapping, ThreadMapping, map_rows, map_threads
+from workbench.network.shapes.extents import is_open, largest
 
 # A warp holds a row in its registers.
 _LONGEST_ROW = 4096
@@ -70,7 +71,7 @@ class RowNorm(Operation):
         mapping = map_rows(rows, self.length, self.x.dtype.itemsize)
         # A row of 12, 24 or 48 vectors would leave a quarter of its threads idle, so fewer take three each.
         subgroup, rest = divmod(self.length // mapping.width, 3)
-        if not rest and subgroup in (4, 8, 16) and rows * subgroup >= ENOUGH_THREADS // 2:
+        if not rest and subgroup in (4, 8, 16) and largest(rows) * subgroup >= ENOUGH_THREADS // 2:
             return RowMapping(mapping.width, subgroup, rows * subgroup)
         return mapping
 
@@ -89,7 +90,7 @@ def accepts(operation: Norm) -> bool:
     has_one_axis = operation.is_over_rows or (operation.function == "softmax" and len(operation.axes) == 1)
     affine = filter(None, (operation.scale, operation.bias))
     has_rows = all(each.constant is not None and each.shape[-1:] == (each.count,) == (length,) for each in affine)
-    is_large = x.count >= _FEWEST_ELEMENTS and 8 <= length <= _LONGEST_ROW
+    is_large = largest(x.count) >= _FEWEST_ELEMENTS and not is_open(length) and 8 <= length <= _LONGEST_ROW
     return has_one_axis and x.dtype != FLOAT64 and is_large and has_rows
 
 

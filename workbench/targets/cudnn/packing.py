@@ -12,6 +12,7 @@ from workbench.compiler.ir.index import Shape
 from workbench.compiler.ir.operations import Contraction, Conv
 from workbench.compiler.ir.tensor import Tensor, weight_buffer
 from workbench.compiler.ir.window import Window
+from workbench.network.shapes.extents import is_open, largest, lowest
 from workbench.network.tensors import Array
 from workbench.targets.cudnn.convolution import Convolution
 
@@ -119,4 +120,5 @@ def pack_depthwise(operation: Conv, scope: Scope) -> Packed:
 def _is_symmetric(window: Window, sizes: Shape) -> bool:
     """Whether padding both sides as much as the first gives the same positions."""
     axes = zip(sizes, window.before, window.reach, window.strides, strict=True)
-    return all(0 <= size + 2 * before - reach < stride for size, before, reach, stride in axes)
+    rests = [(size + 2 * before - reach, stride) for size, before, reach, stride in axes]
+    return all(lowest(rest) >= 0 and largest(rest) < stride for rest, stride in rests) and not is_open(*window.before)

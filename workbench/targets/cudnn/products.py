@@ -9,6 +9,7 @@ from workbench.compiler.ir.index import Index, NotAffine
 from workbench.compiler.ir.operations import MatMul
 from workbench.compiler.ir.program import Operation
 from workbench.compiler.ir.tensor import Tensor
+from workbench.network.shapes.extents import always_at_most, largest, lowest
 from workbench.targets.cudnn.float_convolution import is_small
 
 # Kernels load this many bytes at a time.
@@ -29,7 +30,7 @@ def aligned_view(tensor: Tensor) -> View | None:
     if not isinstance(load, Load) or not tensor.is_view or load.buffer.data is not None:
         return None
     is_aligned = load.index.offset * tensor.dtype.itemsize % PACK_BYTES == 0
-    if load.buffer.dtype != tensor.dtype or min(load.index.strides) < 0 or not is_aligned:
+    if load.buffer.dtype != tensor.dtype or min(map(lowest, load.index.strides)) < 0 or not is_aligned:
         return None
     return View(load.buffer, load.index.offset, load.index.strides)
 
@@ -49,13 +50,13 @@ class Product(Operation):
 
     @property
     def flops(self) -> int:
-        return 2 * self.writes.count * self.depth
+        return largest(2 * self.writes.count * self.depth)
 
 
 def accepts(operation: MatMul) -> bool:
     (*leading, m, n), k, dtype = operation.output.shape, operation.depth, operation.x.dtype
     is_plain = dtype in FLOATS and dtype == operation.weights.dtype == operation.output.dtype
-    return is_plain and operation.epilogue.is_empty and min(m, n, k) > 1 and not is_small(m, prod(leading) * n * k)
+    return is_plain and operation.epilogue.is_empty and 1 not in (m, n, k) and not is_small(m, prod(leading) * n * k)
 
 
 def emit(operation: MatMul, scope: Scope) -> Tensor:
@@ -74,7 +75,9 @@ def _matrices(scope: Scope, x: Tensor, batch: int) -> View:
         view = aligned_view(x.reshaped(shape))
     except NotAffine:
         view = None
-    if view and any(view.strides[3 - axis] == 1 and view.strides[axis] >= shape[3 - axis] for axis in (1, 2)):
+    if view and any(
+        view.strides[3 - axis] == 1 and always_at_most(shape[3 - axis], view.strides[axis]) for axis in (1, 2)
+    ):
         return view
     # The copy keeps the order of the last two axes in memory, so that it reads whole lines.
     order = x.natural_order()

@@ -17,6 +17,7 @@ from workbench.compiler.ir.tensor import Tensor, constant_tensor, weight_buffer
 from workbench.compiler.lower.operators.linear import multiplied
 from workbench.compiler.lower.operators.selection import joined
 from workbench.compiler.passes.plan_memory import round_up
+from workbench.network.shapes.extents import is_open, largest, largest_shape
 from workbench.network.tensors import Array
 
 # Fewer time steps are faster unrolled, where they share a kernel with the layers around them.
@@ -46,14 +47,15 @@ class Recurrence(Operation):
 
     @property
     def flops(self) -> int:
-        return 2 * self.x.count * self.size
+        return 2 * largest(self.x.count) * self.size
 
 
 def accepts(operation: Recurrent) -> bool:
-    (directions, gates, size), (length, batch, _) = operation.recurrence.shape, operation.x.shape
+    (directions, gates, size), (length, batch, _) = operation.recurrence.shape, largest_shape(operation.x.shape)
     most_rows = next((rows for most, rows in _MOST_ROWS.items() if size <= most), 0)
     fits = batch * directions <= most_rows and (length + 1) * batch * directions * gates <= MOST_ELEMENTS
-    return operation.x.dtype in (FLOAT16, BFLOAT16, FLOAT32) and length >= _FEWEST_STEPS and fits and operation.is_plain
+    is_long = length >= _FEWEST_STEPS or is_open(operation.x.shape[0])
+    return operation.x.dtype in (FLOAT16, BFLOAT16, FLOAT32) and is_long and fits and operation.is_plain
 
 
 def emit(operation: Recurrent, scope: Scope) -> list[Tensor]:
@@ -70,7 +72,7 @@ def emit(operation: Recurrent, scope: Scope) -> list[Tensor]:
         return builder.packed(scope.claimed(state.moved(1, 0))) if state else None
 
     def at(time: int) -> Tensor:
-        return y.sliced(0, range(time, time + 1)).reshaped(y.shape[1:]).moved(1, 0)
+        return y.cut(0, time, 1).reshaped(y.shape[1:]).moved(1, 0)
 
     builder.add(
         Recurrence(
@@ -92,7 +94,7 @@ def emit(operation: Recurrent, scope: Scope) -> list[Tensor]:
     )
     ends = [0 if backwards else length - 1 for backwards in operation.backwards]
     hidden = joined(scope, [at(end).sliced(0, range(way, way + 1)) for way, end in enumerate(ends)], 0)
-    return [y.sliced(0, range(length)).moved(2, 1), hidden, *([at(length)] if gives_memory else [])]
+    return [y.cut(0, 0, length).moved(2, 1), hidden, *([at(length)] if gives_memory else [])]
 
 
 def _by_unit(recurrent: Array, biases: Array, is_lstm: bool) -> tuple[Array, Array]:

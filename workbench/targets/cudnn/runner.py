@@ -48,9 +48,12 @@ class CudnnRunner(Runner):
         with self.user_errors():
             self.engine.select_batch(size)
             draw = np.random.default_rng(0).standard_normal
+            ports = self.engine.batch.inputs
             inputs = {
-                p.name: draw(p.shape, np.float32) if "float" in p.dtype else np.zeros(p.shape)
-                for p in self.engine.batch.inputs
+                port.name: draw(shape, np.float32) if "float" in port.dtype else np.zeros(shape)
+                for port, shape in zip(
+                    ports, self.engine.description.usual_shapes or [p.shape for p in ports], strict=True
+                )
             }
             return self.engine.time(inputs, runs)
 

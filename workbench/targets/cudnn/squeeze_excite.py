@@ -10,6 +10,7 @@ from workbench.compiler.ir.builder import Scope
 from workbench.compiler.ir.expressions import BFLOAT16, FLOAT16, Buffer
 from workbench.compiler.ir.program import Operation
 from workbench.compiler.ir.tensor import Tensor, weight_buffer
+from workbench.network.shapes.extents import largest
 
 # The kernels take 32 of them at a time. With many more, dense layers of their own are faster.
 _MOST_HIDDEN_UNITS = 64
@@ -44,7 +45,7 @@ class SqueezeExcite(Operation):
 def accepts(operation: squeeze_excite.SqueezeExcite) -> bool:
     x, (hidden, channels) = operation.x, operation.first.shape
     dtypes = {x.dtype, operation.first.dtype, operation.second.dtype, operation.output.dtype}
-    fits = channels % 8 == 0 and hidden <= _MOST_HIDDEN_UNITS and x.count >= _FEWEST_ELEMENTS
+    fits = channels % 8 == 0 and hidden <= _MOST_HIDDEN_UNITS and largest(x.count) >= _FEWEST_ELEMENTS
     return dtypes in ({FLOAT16}, {BFLOAT16}) and fits
 
 

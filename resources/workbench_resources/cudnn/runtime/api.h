@@ -6,7 +6,7 @@
 namespace wb {
 
 // The generated header gives the same values to its callers.
-enum Status { kOk, kBadArgument, kBadWeights, kNoDevice, kOutOfMemory, kFailed, kBadIndex };
+enum Status { kOk, kBadArgument, kBadWeights, kNoDevice, kOutOfMemory, kFailed, kBadIndex, kBadSize };
 
 struct Options {
   const char* weights_path;
@@ -22,6 +22,8 @@ struct Engine;
 Status create(const Network& network, const Options& options, Engine** engine) noexcept;
 void destroy(Engine* engine) noexcept;
 Status select_batch(Engine* engine, int size) noexcept;
+Status set_shapes(Engine* engine, const std::int64_t* const* input_shapes) noexcept;
+Status output_shape(Engine* engine, int index, std::int64_t* shape) noexcept;
 void* input(Engine* engine, int index) noexcept;
 void* output(Engine* engine, int index) noexcept;
 Status run(Engine* engine, cudaStream_t stream) noexcept;

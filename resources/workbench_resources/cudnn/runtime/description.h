@@ -5,7 +5,10 @@
 
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
+#include <memory>
 #include <string_view>
+#include <vector>
 
 namespace wb {
 
@@ -299,12 +302,29 @@ extern const Family kCudnnConvolutions, kCudnnAttention, kCublas, kHopperFp16, k
     kMmaInt8, kMmaFp8, kMmaAttention, kHopperAttention, kMmaStem, kHopperStem, kDepthwiseFp16, kDepthwiseBf16,
     kRecurrentFp16, kRecurrentBf16, kRecurrentFp32, kSqueezeExcite, kQuantizedAsFp16, kDirect;
 
+// The values of the named sizes of a network with ranges.
+using Sizes = std::vector<int>;
+
+struct Ranges {
+  // Those of each of the network's batches, which are the ones that tuning times.
+  List<Sizes> tuned;
+  // The inputs and the state.
+  List<Port> kept;
+  // False if the network does not take inputs of these shapes.
+  bool (*read_sizes)(const std::int64_t* const* input_shapes, int* sizes);
+  void (*output_shape)(const int* sizes, int output, std::int64_t* shape);
+  std::shared_ptr<const Batch> (*describe)(const Sizes& sizes);
+  // What the user is told about the shapes that it takes.
+  const char* rule;
+};
+
 struct Network {
   size_t arena_size, weights_size;
   const char* weights_header;
   List<Batch> batches;
   // With no timing, an operation takes the first kernel of these that suits it.
   List<const Family*> families;
+  const Ranges* ranges = nullptr;
 };
 
 }  // namespace wb

@@ -7,6 +7,7 @@
 #include "api.h"
 #include "core/overlap.h"
 #include "core/shapes.h"
+#include "core/sized_runs.h"
 #include "tuning/tuner.h"
 
 namespace wb {
@@ -90,14 +91,18 @@ struct Engine {
     choices = choose_plans(network, options, context);
     tuning = tuning_text(choices, context);
     check(cudaMemsetAsync(arena.get(), 0, network.arena_size, stream), "clear the tensors");
-    for (const Batch& each : network.batches) graphs.push_back(record(each, choices, context));
+    if (network.ranges) {
+      sized = std::make_unique<SizedRuns>(network, choices, options.autotune, context);
+    } else {
+      for (const Batch& each : network.batches) graphs.push_back(record(each, choices, context));
+    }
     // Recording has run the network once, which must not count as a step of its state.
     check(cudaMemsetAsync(arena.get(), 0, network.arena_size, stream), "clear the tensors");
     check(cudaStreamSynchronize(stream), "run the network");
   }
 
-  const Batch& batch() const { return network.batches.items[selected]; }
-  const Graph& graph() const { return graphs[selected]; }
+  const Batch& batch() const { return sized ? *sized->selected().batch : network.batches.items[selected]; }
+  const Graph& graph() const { return sized ? sized->selected().graph : graphs[selected]; }
 
   void* address(const List<Port>& ports, int index) const {
     return index >= 0 && index < ports.count ? arena.get() + ports.items[index].offset : nullptr;
@@ -129,6 +134,7 @@ struct Engine {
   std::string tuning, profile;
   std::vector<Graph> graphs;  // One for each batch size.
   int selected = 0;
+  std::unique_ptr<SizedRuns> sized;  // In place of those, for a network with ranges.
   std::unique_ptr<Overlap> overlap;  // Made when it is first needed.
 };
 
@@ -169,12 +175,28 @@ Status select_batch(Engine* engine, int size) noexcept {
   });
 }
 
+Status set_shapes(Engine* engine, const std::int64_t* const* input_shapes) noexcept {
+  return guarded([&] {
+    require(engine, "The engine is null.");
+    const DeviceScope scope(engine->device);
+    engine->overlap.reset();
+    engine->sized->select(input_shapes);
+  });
+}
+
+Status output_shape(Engine* engine, int index, std::int64_t* shape) noexcept {
+  return guarded([&] {
+    require(engine && index >= 0 && index < engine->batch().outputs.count, "There is no such engine or output.");
+    engine->network.ranges->output_shape(engine->sized->selected().sizes.data(), index, shape);
+  });
+}
+
 void* input(Engine* engine, int index) noexcept {
-  return engine ? engine->address(engine->batch().inputs, index) : nullptr;
+  return engine ? engine->address(engine->network.batches.begin()->inputs, index) : nullptr;
 }
 
 void* output(Engine* engine, int index) noexcept {
-  return engine ? engine->address(engine->batch().outputs, index) : nullptr;
+  return engine ? engine->address(engine->network.batches.begin()->outputs, index) : nullptr;
 }
 
 Status run(Engine* engine, cudaStream_t stream) noexcept {
@@ -261,7 +283,8 @@ Status profile(Engine* engine, const char** text) noexcept {
   return guarded([&] {
     require(engine && text, "Profiling needs an engine, and a place to put its text.");
     const DeviceScope scope(engine->device);
-    engine->profile = profile_text(engine->batch().steps, engine->choices, engine->context);
+    const Choices& choices = engine->sized ? engine->sized->selected().choices : engine->choices;
+    engine->profile = profile_text(engine->batch().steps, choices, engine->context);
     *text = engine->profile.c_str();
   });
 }

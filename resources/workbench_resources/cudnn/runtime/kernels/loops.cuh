@@ -58,6 +58,9 @@ struct Placed : Memory {
   size_t places[Count];
 };
 
+// The `threads` of a loop that counts its own, from the sizes of the run.
+constexpr unsigned kAnyThreads = ~0u;
+
 template <class Places, class Loop>
 __global__ void __launch_bounds__(256) single(const __grid_constant__ Places memory) {
   await_inputs();

@@ -20,17 +20,22 @@ std::shared_ptr<Plan> restore_from(const Family& family, const std::string& name
   return nullptr;
 }
 
+// Rounding errors can grow with each time step, so a recurrent layer is checked on its first few.
+const Operation& checked_part(const Operation& operation, Recurrence& start) {
+  constexpr int kCheckedSteps = 8;
+  if (!operation.as<Recurrence>()) return operation;
+  start = *operation.as<Recurrence>();
+  start.steps = std::min(start.steps, kCheckedSteps);
+  return start;
+}
+
 }  // namespace
 
 Ranking rank_candidates(const Operation& operation, bool timed, float shortcut, Context& context) {
   Ranking ranking;
   std::vector<TimedChoice>& accepted = ranking.accepted;
-  // Rounding errors can grow with each time step, so a recurrent layer is checked on its first few.
-  constexpr int kCheckedSteps = 8;
-  const auto* recurrence = operation.as<Recurrence>();
-  Recurrence start = recurrence ? *recurrence : Recurrence{};
-  start.steps = std::min(start.steps, kCheckedSteps);
-  Validator validator(recurrence ? start : operation, context);
+  Recurrence start;
+  Validator validator(checked_part(operation, start), context);
   float fp16_microseconds = 0;
   for (const Family* family : context.families) {
     const bool is_hopeless = family == &kDirect && validator.is_sampled();
@@ -78,6 +83,17 @@ std::shared_ptr<Plan> restore_plan(const std::string& name, const Operation& ope
     }
   }
   return nullptr;
+}
+
+std::shared_ptr<Plan> validated_plan(const std::string& name, const Operation& operation, Context& context) {
+  const std::shared_ptr<Plan> plan = restore_plan(name, operation, context);
+  try {
+    Recurrence start;
+    return plan && Validator(checked_part(operation, start), context).accepts(*plan) ? plan : nullptr;
+  } catch (const Error&) {
+    check(cudaStreamSynchronize(context.stream()), "run " + name);
+    return nullptr;
+  }
 }
 
 }  // namespace wb

@@ -23,4 +23,7 @@ Ranking rank_candidates(const Operation& operation, bool timed, float shortcut, 
 // The plan of that name. Null if it cannot be made, as when the tuning file is damaged.
 std::shared_ptr<Plan> restore_plan(const std::string& name, const Operation& operation, Context& context);
 
+// The same for a name that was chosen at another shape. Null too if it is not accurate at this one.
+std::shared_ptr<Plan> validated_plan(const std::string& name, const Operation& operation, Context& context);
+
 }  // namespace wb

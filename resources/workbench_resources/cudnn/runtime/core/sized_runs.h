@@ -1,0 +1,45 @@
+// A network with ranges, at the sizes that it has been run at.
+//
+// Tensors are packed at their real size, so each size has its own operations, plans and graph, over the one
+// arena and the one set of weights. They are made when a size is first met. Tuning has timed a few sizes,
+// and another takes the kernels of the nearest of those, once they have been validated at its own shapes.
+#pragma once
+
+#include <list>
+
+#include "core/execution.h"
+
+namespace wb {
+
+struct SizedRun {
+  Sizes sizes;
+  std::shared_ptr<const Batch> batch;
+  Choices choices;
+  Graph graph;
+  // The workspace moves when it grows, and the graph holds its address.
+  size_t workspace_size = 0;
+};
+
+class SizedRuns {
+ public:
+  SizedRuns(const Network& network, const Choices& tuned, bool autotune, Context& context);
+
+  // The inputs and the state stay as they are. Other tensors may be overwritten.
+  void select(const Sizes& sizes);
+  void select(const std::int64_t* const* input_shapes);
+  // Throws if the last selection failed, so that no run follows with the sizes before.
+  const SizedRun& selected() const;
+
+ private:
+  void prepare(SizedRun& run);
+  Choice choose(const Sizes& sizes, int step, const Operation& operation);
+
+  const Network& network_;
+  const Choices& tuned_;
+  const bool autotune_;
+  Context& context_;
+  std::list<SizedRun> runs_;  // The one that was selected last comes first.
+  bool is_selected_ = false;
+};
+
+}  // namespace wb
