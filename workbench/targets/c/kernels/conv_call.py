@@ -11,7 +11,7 @@ from workbench.compiler.ir.quantization import Quantization
 from workbench.compiler.passes.plan_memory import round_up
 from workbench.compiler.render.c import C
 from workbench.compiler.render.cpu_expressions import render_vector_function
-from workbench.network.shapes.extents import largest
+from workbench.network.shapes.extents import largest, lowest
 from workbench.targets.c.functions import Functions, KernelCall
 from workbench.targets.c.instructions import ALIGNMENT, LEAST_PARALLEL_PRODUCTS, Cpu, Instructions
 from workbench.targets.c.kernels.candidates import Candidate, OperandType, ceil_div, fitted, runs_of
@@ -32,9 +32,11 @@ def conv_call(
         _scratch_bytes(g, candidate := fitted(candidate, g), cpu.instructions),
     )
     is_float = candidate.operand == OperandType.FP32
+    is_dense = kernel == "direct" and (g.batch, g.groups, g.kernel, g.input) == (1, 1, (1, 1), g.output)
+    may_be_one_row = is_dense and is_float and not g.is_padded and lowest(g.pixels) == 1 < largest(g.pixels)
 
     def define(functions: Functions) -> str:
-        functions.headers.add(f"{kernel}.h")
+        functions.headers.update([f"{kernel}.h", *["one_row.h"] * may_be_one_row])
         limits, activate = conv.activation.limits if conv.activation else None, "NULL"
         if conv.activation and limits is None:
             lines, head = render_vector_function(C, conv.activation.expression), "static inline WB_TARGET wb_vector"
@@ -56,6 +58,7 @@ def conv_call(
             activate=activate,
             gemm_panel=functions.instance("gemm_panel", candidate.vectors, operand) if is_general else "NULL",
             epilogue="NULL" if kernel == "matvec" else functions.instance("epilogue", *epilogue),
+            one_row=functions.instance("one_row", candidate.vectors) if may_be_one_row else "",
             candidate=candidate,
             parts=parts,
             image_weight_bytes=conv.weights.count * 4 // g.batch if isinstance(conv.weights, Buffer) else 0,
