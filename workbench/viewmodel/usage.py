@@ -8,7 +8,7 @@ from workbench.workspace.status import Engine
 __all__ = ["RESOURCES", "Limits", "Resource", "Usage", "amount_text", "limit_text", "why_not_on_microcontroller"]
 
 NOT_CYCLES = "Instructions are counted under QEMU. They are not cycles, and give no latency."
-HAS_NO_TIME = "An engine for a microcontroller is not timed. Its instructions are under Speed, in Microcontroller."
+HAS_NO_TIME = "An engine for a microcontroller is not timed. The last view under Speed has its instructions."
 
 
 def is_for_microcontroller(engine: Engine) -> bool:

@@ -94,7 +94,7 @@ class _Adviser:
     def advice(self) -> Advice:
         if not self._engines:
             return Advice(sentence="There is no engine yet.")
-        subject = self._best or self._best_counted or self._poorest
+        subject = self._best or next(iter(self._best_of_each_core), None) or self._poorest
         rival = self._rival(subject) if subject else None
         is_shipped = subject is not None and subject.grade.is_ticked and self._is_within(subject)
         is_shipped = is_shipped and subject is not None and subject.fits is not False
@@ -102,8 +102,12 @@ class _Adviser:
         reasons = [self._on_rival(rival, subject)] if rival and subject else []
         if subject and subject.latency and is_shipped and rival is None:
             reasons += self._on_runner_up(subject)
-        if subject and subject.latency and (counted := self._best_counted):
-            reasons.append(self._sentence(counted, self._rank(counted)[:3] == (False, False, False)))
+        others = (each for each in self._best_of_each_core if subject and each is not subject)
+        for each in others:
+            is_fit = not any(self._rank(each)[:3])
+            reasons.append(
+                f"{each.name} is ready too, and {self._speed(each)}." if is_fit else self._sentence(each, False)
+            )
         chosen: dict[str, tuple[Remedy, str]] = {}
         for remedy, why in (*(self._for_engine(mended) if mended else ()), *self._for_project(), *self._for_training()):
             chosen.setdefault("" if remedy.is_automatic else remedy.kind, (remedy, why))
@@ -151,9 +155,13 @@ class _Adviser:
         return next(each for each in measured if each.name == name)
 
     @cached_property
-    def _best_counted(self) -> Engine | None:
-        """Among engines for microcontrollers, which have no time to compare with the others'."""
-        return min((each for each in self._engines if each.accuracy and each.usage), key=self._rank, default=None)
+    def _best_of_each_core(self) -> list[Engine]:
+        """Engines for microcontrollers have no time, and their instructions compare only on one core."""
+        by_core: dict[str, list[Engine]] = {}
+        for each in self._engines:
+            if each.accuracy and each.usage:
+                by_core.setdefault(each.usage.core, []).append(each)
+        return sorted((min(same, key=self._rank) for same in by_core.values()), key=lambda each: self._rank(each)[:3])
 
     def _rank(self, engine: Engine) -> tuple[bool, bool, bool, float]:
         assert engine.usage is not None

@@ -4,9 +4,16 @@ import numpy as np
 import pytest
 
 from tests.compiler.networks import NETWORKS, Net, assert_close, example_of
+from tests.compiler.node_tests import node_tests
 from tests.compiler.random_graphs import random_graph
-from tests.targets.c.cortex_m.helpers import INTEGER_ONLY, OnBoard, QuantizedNet, assert_within_a_step
+from tests.targets.c.cortex_m.helpers import INTEGER_ONLY, OnBoard, QuantizedNet, assert_within_a_step, need_tools
+from tests.targets.c.helpers import PASSING_NODE_TESTS
 from workbench.targets.c.cortex_m.cores import CORES
+from workbench.targets.c.cortex_m.program import compile_for_core
+from workbench.targets.c.cortex_m.runner import EmulatedRunner
+from workbench.targets.c.cortex_m.sources import write_sources
+from workbench.targets.c.cortex_m.toolchain import compile_firmware
+from workbench.targets.c.spec import COptions
 
 # Channels, filters, groups, kernel, and the other attributes.
 LAYERS = (
@@ -142,7 +149,7 @@ def test_random_graphs_in_int8(tmp_path, seed):
 def test_a_calibrated_network_with_gates_and_branches_is_integer_only(tmp_path, core):
     net = Net()
     x = net.conv(net.Mul(net.Sub(net.input("image", [3, 13, 11]), net.normal(3, 1, 1)), 0.5), 3, 10, strides=[2, 1])
-    y = net.same(net.HardSwish(x), 10, 10, group=10)
+    y = net.Add(net.Mul(net.same(net.HardSwish(x), 10, 10, group=10), net.normal(10, 1, 1)), net.normal(10, 1, 1))
     y = net.Mul(y, net.Sigmoid(y))
     gate = net.conv(net.Relu(net.conv(net.GlobalAveragePool(y), 10, 3, (1, 1))), 3, 10, (1, 1))
     x = net.Relu(net.Add(x, net.conv(net.Mul(y, net.HardSigmoid(gate)), 10, 10, (1, 1))))
@@ -155,3 +162,18 @@ def test_a_calibrated_network_with_gates_and_branches_is_integer_only(tmp_path, 
     actual = engine.run(inputs)
     assert_close(actual, engine.expected(inputs), 0.02)
     assert_close(actual, exact, 0.05)
+
+
+@pytest.mark.pool("cortex-m")
+@pytest.mark.parametrize("part", range(8))
+def test_one_of_onnx_s_node_tests_for_each_operator(tmp_path, part):
+    need_tools()
+    passing, core = set(PASSING_NODE_TESTS.read_text().split()), list(CORES.values())[part % 2]
+    by_operator = {test.op: test for name, test in sorted(node_tests().items()) if name in passing}
+    for test in list(by_operator.values())[part::8]:
+        (folder := tmp_path / test.name).mkdir()
+        model, inputs = test.network()
+        write_sources(compile_for_core(model, core), folder, COptions(), core, {"inputs": {}, "outputs": {}})
+        compile_firmware(folder, "network", core)
+        with EmulatedRunner(folder) as runner:
+            test.check(runner.run(inputs))

@@ -167,7 +167,10 @@ class BuildPage(Page):
             if notes := [note for note in engine.build.outcome.all_notes if note not in kept]:
                 self.details.text("Notes", *notes)
         if known := TARGETS.get(engine.spec.target):
-            self.details.facts("Options", in_words(known.options, engine.spec.options))
+            options = {
+                key: each for key, each in engine.spec.options.items() if known.applies(key, engine.spec.options)
+            }
+            self.details.facts("Options", in_words(known.options, options))
         remove = button("Remove", lambda: self.document.workspace.remove_engine(engine.name))
         copy = copy_command_icon("Copy as command", lambda: self.document.command("build", **build_arguments(engine)))
         rebuild = button("Rebuild", lambda: self.start(self.document.workspace.rebuild(engine.name, force=True)))

@@ -4,6 +4,7 @@ from workbench.base import formatting
 from workbench.viewmodel import Engine, Snapshot, facts
 from workbench.viewmodel.engines import engine_caption, ran_in
 from workbench.viewmodel.profile import limit_facts, roof_facts, selection_facts
+from workbench.viewmodel.usage import HAS_NO_TIME, is_for_microcontroller
 from workbench_ui.pages.common.page import Page
 from workbench_ui.pages.common.verdicts import GradeCard, add_grade, state_cell
 from workbench_ui.widgets.controls import label
@@ -37,6 +38,8 @@ def summarize_engine(page: Page, subject: Snapshot, engine: Engine | None) -> No
 
 def describe_speed(page: Page, subject: Snapshot, engine: Engine | None) -> None:
     begin_with_engine(page, engine)
+    if engine is not None and is_for_microcontroller(engine):
+        page.details.remarks("muted", HAS_NO_TIME)
     if engine is None or engine.latency is None:
         return
     page.details.add(4)

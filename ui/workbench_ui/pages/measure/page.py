@@ -175,12 +175,16 @@ class MeasurePage(Page):
         self.table.limit_rows(max(3, (self.height() - _ROOM_FOR_DETAILS) // ROW_HEIGHT))
 
     def _offer_microcontrollers(self) -> None:
-        """Where no engine has a time, the group Speed opens on the view that has their figures."""
-        engines = self.document.workspace.engines
+        """Their view is there once they are. Where no engine has a time, the group Speed opens on it."""
+        engines, choices = self.document.workspace.engines, self.views.choices["Speed"]
+        has_any = any(map(is_for_microcontroller, engines))
+        choices.buttons["Microcontroller"].setVisible(has_any or choices.current == "Microcontroller")
         has_only = bool(engines) and all(map(is_for_microcontroller, engines))
         if has_only and not self._has_only_microcontrollers:
-            self.views.choices["Speed"].current = "Microcontroller"
+            choices.current = "Microcontroller"
         self._has_only_microcontrollers = has_only
+        # The bar has no room for both the whole word and the field of threads.
+        choices.buttons["Microcontroller"].setText("Microcontroller" if has_only else "MCU")
 
     def _show_actions(self, why_not: str | None) -> None:
         document, missing = self.document, self.document.missing_files
@@ -222,6 +226,7 @@ class MeasurePage(Page):
             if isinstance(each, Tab) and each.corner is not None:
                 each.corner.setVisible(each is tab and has_content and each.empty.isHidden())
         is_timed = isinstance(tab, Tab) and not isinstance(tab, MicrocontrollerTab)
+        is_timed = is_timed and not self._has_only_microcontrollers
         self.threads.setVisible(self.views.group == "Speed" and is_timed and has_content)
         self._source.setVisible(self.views.group == "Details" and engine is not None)
         if engine is not None:

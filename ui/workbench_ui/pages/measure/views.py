@@ -41,7 +41,7 @@ class ViewBar(QWidget):
         super().__init__()
         self.tabs = named(QTabBar(drawBase=False, expanding=False, usesScrollButtons=False), "Groups")
         self.tabs.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.tabs.setStyleSheet("QTabBar::tab { padding: 7px 2px 6px 2px; margin-right: 14px; font-weight: 600; }")
+        self.tabs.setStyleSheet("QTabBar::tab { padding: 7px 2px 6px 2px; margin-right: 9px; font-weight: 600; }")
         for name, about in _ABOUT_GROUPS.items():
             self.tabs.setTabToolTip(self.tabs.addTab(name), tooltip(about))
         self.choices = {group: Choices(views) for group, views in GROUPS.items() if len(views) > 1}
@@ -49,7 +49,7 @@ class ViewBar(QWidget):
             each.chosen.connect(self.changed)
         # What a view puts at the right end.
         self.corner = row(gap=6)
-        self.setLayout(row(self.tabs, 4, *self.choices.values(), None, self.corner, gap=0))
+        self.setLayout(row(self.tabs, 2, *self.choices.values(), None, self.corner, gap=0))
         self.setFixedHeight(32)
         self.tabs.currentChanged.connect(self._follow_group)
         self._follow_group()

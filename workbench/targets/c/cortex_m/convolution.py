@@ -214,7 +214,7 @@ def _define(functions: Functions, layers: tuple[str, ...], g: Geometry, choice: 
     }
     sizes = ", ".join(f"/* {name} */ {', '.join(map(str, values))}" for name, values in shape.items())
     fields = ", ".join(f"/* {name} */ {value}" for name, value in choice.fields.items())
-    parameters = (
+    parameters: tuple[str, ...] = (
         ("const float *x", "const float *weights", "float *y")
         if is_float
         else ("const void *x", "const int8_t *weights", "const int32_t *numbers", "void *y")

@@ -30,16 +30,9 @@ class _Int32Dialect(CpuDialect):
 
 
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "shift_right": ">>"}
-_INT32 = _Int32Dialect(
-    **vars(C)
-    | {
-        "types": {**C.types, "int64": "int32_t"},
-        "functions": {
-            INT64: {name: f"{{0}} {operator} {{1}}" for name, operator in _OPERATORS.items()}
-            | {"neg": "-{0}", MULTIPLY_HIGH: "(int32_t)((int64_t){0} * {1} >> 32)"}
-        },
-    }
-)
+_FORMS = {name: f"{{0}} {operator} {{1}}" for name, operator in _OPERATORS.items()}
+_FORMS |= {"neg": "-{0}", MULTIPLY_HIGH: "(int32_t)((int64_t){0} * {1} >> 32)"}
+_INT32 = replace(_Int32Dialect(**vars(C)), types={**C.types, "int64": "int32_t"}, functions={INT64: _FORMS})
 # The kernels' own functions take the place of the C library's.
 _OWN = {name: f"wb_{name}(wb_splat({{0}})).f" for name in (*TRANSCENDENTAL, "round", "sqrt", "abs")}
 _GENERAL = replace(C, functions={**C.functions, FLOAT32: {**C.functions[FLOAT32], **_OWN}})
@@ -64,7 +57,10 @@ def loop_call(loop: Loop, core: Core, ranges: Ranges) -> OverlappingCall:
     parts = [*walk(loop.element), *(walk(loop.reduction.term) if loop.reduction else ())]
     is_table = any(isinstance(part, Load) and part.shift is not None for part in parts) and is_narrow
     title = "Loop" if any(isinstance(part, Apply) for part in parts) else "Table" if is_table else "Rearrangement"
-    operands = [loop.writes, *(Load(buffer, Index((), start)) for buffer, start in body.operands.values())]
+    operands: list[Buffer | Load] = [
+        loop.writes,
+        *(Load(buffer, Index((), start)) for buffer, start in body.operands.values()),
+    ]
     precision = next(name for kind, name in PRECISIONS.items() if kind in map(kind_of, parts))
     title = "Reduction" if loop.reduction else title
     return OverlappingCall(title, loop.layers, loop.writes, operands, define, 1, loop.flops, precision, leads=leads)

@@ -1,6 +1,7 @@
 """From a network to the steps of a microcontroller, through the compiler's passes and then this target's own."""
 
 from functools import partial
+from typing import Any
 
 import onnx_ir as ir
 
@@ -61,7 +62,7 @@ def _kernel_table(model: ir.Model, core: Core, max_count: int) -> KernelTable:
         and {x.op_type for x in node.outputs[0].consumers()} == {"QuantizeLinear"}
         for layer in source_layers(node)
     }
-    kernels = [
+    kernels: list[Kernel[Any]] = [
         Kernel(Conv, convolution.accepts, emit),
         Kernel(MatMul, convolution.accepts, emit),
         Kernel(Norm, partial(softmax.accepts, rounded), softmax.emit),
