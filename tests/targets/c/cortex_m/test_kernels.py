@@ -149,7 +149,8 @@ def test_random_graphs_in_int8(tmp_path, seed):
 def test_a_calibrated_network_with_gates_and_branches_is_integer_only(tmp_path, core):
     net = Net()
     x = net.conv(net.Mul(net.Sub(net.input("image", [3, 13, 11]), net.normal(3, 1, 1)), 0.5), 3, 10, strides=[2, 1])
-    y = net.Add(net.Mul(net.same(net.HardSwish(x), 10, 10, group=10), net.normal(10, 1, 1)), net.normal(10, 1, 1))
+    y = net.Add(net.Mul(net.same(net.HardSwish(x), 10, 10, group=10), abs(net.normal(10, 1, 1))), net.normal(10, 1, 1))
+    y = net.Mul(net.conv(y, 10, 10, (1, 1)), net.normal(10, 1, 1))
     y = net.Mul(y, net.Sigmoid(y))
     gate = net.conv(net.Relu(net.conv(net.GlobalAveragePool(y), 10, 3, (1, 1))), 3, 10, (1, 1))
     x = net.Relu(net.Add(x, net.conv(net.Mul(y, net.HardSigmoid(gate)), 10, 10, (1, 1))))
