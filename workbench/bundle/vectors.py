@@ -34,7 +34,7 @@ from workbench.precision.retype import retype_all
 from workbench.repair.recording import Recording
 from workbench.targets.backend import MODEL_FILE
 from workbench.targets.registry import target_named
-from workbench_resources.bundle.checking import NOT_CHECKED_FILE, PICTURE_FILE, RESETS_FILE
+from workbench_resources.bundle.checking import NOT_CHECKED_FILE, PICTURE_FILE, RESETS_ALL, RESETS_FILE
 
 # At a small size, a mask of random values can hide everything, which gives NaN.
 _TRIED_AT_A_SIZE = 3
@@ -74,7 +74,7 @@ def write_vectors(bundle: Path, sources: VectorSources, facts: EngineFacts, *, t
     if chosen.not_checked:
         tries = (_choose_cases(other, sources, facts, takes_any_length) for other in makers_for_quantized(maker))
         chosen = next((each for each in tries if not each.not_checked), chosen)
-    cases, recorded, own, rows, inputs, expected, limits, not_checked, resets = chosen
+    cases, recorded, own, rows, inputs, expected, limits, not_checked, _ = chosen
     # Below fp32, an engine is meant to differ from the trained network by as much as its grade says.
     recording = sources.recording if not FORMATS[facts.precision].is_lower else None
     for number, (_, known) in enumerate(recorded if recording else ()):
@@ -82,11 +82,9 @@ def write_vectors(bundle: Path, sources: VectorSources, facts: EngineFacts, *, t
             _expect_recorded(expected[name][number, ...], limits[name], number, array)
 
     _save_cases(folder := bundle / "vectors", chosen, signature, facts.batch)
-    other_sizes = 0 if signature.state else signature.trial_count - 1
+    other_sizes = 0 if signature.state and not signature.state.cache else signature_of(model).trial_count - 1
     for trial in range(1, other_sizes + 1):
         _save_cases(folder / f"size_{trial}", _case_at(trial, maker, rows, facts), signature, facts.batch)
-    if resets is not None:
-        np.save(folder / RESETS_FILE, np.array(resets, np.int32))
     if not_checked:
         (folder / NOT_CHECKED_FILE).write_text(f"{not_checked}\n", "utf-8", errors="replace", newline="\n")
     picture_case = next((number for number, case in enumerate(cases) if case.pictures), None)
@@ -125,6 +123,8 @@ def _save_cases(folder: Path, chosen: _Chosen, signature: Signature, batch: int)
         return array if chosen.rows == batch else array[:, np.arange(batch) % chosen.rows]
 
     folder.mkdir()
+    if chosen.resets is not None:
+        np.save(folder / RESETS_FILE, np.array(chosen.resets, np.int32))
     for number, tensor in enumerate(signature.inputs):
         _save(folder / f"input_{number}.npy", whole(chosen.inputs[tensor.name]), tensor.name)
     for number, name in enumerate(tensor.name for tensor in signature.outputs):
@@ -138,9 +138,13 @@ def _case_at(trial: int, maker: CaseMaker, rows: int, facts: EngineFacts) -> _Ch
     image = _image_input(at_one_size(signature, 0), facts) if maker.image else None
     maker = replace(maker, image=image, data=maker.data and rows_at(maker.data, signature))
     cases = maker.cases({tensor.name: tensor.sized(rows) for tensor in signature.inputs}, _TRIED_AT_A_SIZE)[:1]
+    resets = [RESETS_ALL] if signature.state else None  # The case is a prompt.
+    if resets:
+        steps = [{tensor.name: cases[0].inputs[tensor.name] for tensor in signature.inputs}]
+        cases = [Case(steps[0], next(stepped(Stepper(signature, maker.evaluate), steps, resets)))]
     inputs, expected = _stacked([cases[0].inputs]), _stacked([cases[0].outputs])
-    limits = _limits(maker.model, cases, expected, facts, rows if signature.is_batched else None)
-    return _Chosen(cases, [], [], rows, inputs, expected, limits, "")
+    limits = _limits(maker.model, cases, expected, facts, rows if signature.is_batched else None, resets or ())
+    return _Chosen(cases, [], [], rows, inputs, expected, limits, "", resets)
 
 
 def _choose_cases(maker: CaseMaker, sources: VectorSources, facts: EngineFacts, takes_any_length: bool) -> _Chosen:

@@ -120,7 +120,7 @@ class Engine:
         if not self._has_cache:
             return 0
         with self._lock:
-            return int(self._function("cache_length", c_size_t, c_void_p)(self._arena.ctypes.data))
+            return int(self._function("cached_positions", c_size_t, c_void_p)(self._arena.ctypes.data))
 
     def time(self, inputs: Mapping[str, Array], runs: int) -> list[float]:
         """The milliseconds of each of `runs` runs, called from C."""

@@ -12,6 +12,7 @@ It is done after all other edits, and only to the copy that is run or built, so 
 
 import json
 import re
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -33,7 +34,7 @@ from workbench.network.graph import (
     tensor_info,
 )
 from workbench.network.passes.upgrade_opset import upgrade
-from workbench.network.ranges import range_of
+from workbench.network.ranges import SizeRange, range_of
 from workbench.network.shapes.inference import reinfer_shapes
 from workbench.network.state import PAST, Cache, State, StateTensor
 from workbench.network.tensors import Dimension
@@ -192,13 +193,14 @@ class _Rewrite:
         return Cache(limit=self._limit, input=name_of(leader), axis=int(axis)) if shape else Cache(limit=self._limit)
 
     def _bound_steps(self, own: list[ir.Value], cache: Cache) -> None:
-        """A step's open length gets a range, since the limit bounds it anyway."""
+        """A step's length gets a range within the limit, which bounds it anyway."""
         leader = next((value for value in own if value.name == cache.input), None)
         size = (shape_of(leader) or ())[cache.axis] if leader else 1
-        if isinstance(size, int) or range_of(size):
+        if isinstance(size, int):
             return
-        longest = min(self._limit, _LONGEST_STEP)
-        bounded = f"step=1:{longest}" if longest > 1 else 1
+        given = range_of(size) or SizeRange("step", 1, _LONGEST_STEP)
+        longest = max(given.low, min(given.high, self._limit))
+        bounded = str(replace(given, high=longest)) if longest > given.low else longest
         for value in own:
             axes = enumerate(shape_of(value) or ())
             shape = [
