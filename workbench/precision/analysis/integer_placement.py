@@ -14,11 +14,12 @@ from collections.abc import Callable, Collection
 
 import onnx_ir as ir
 
-from workbench.network.graph import computed_operands, constant_of, name_of
+from workbench.network.graph import computed_operands, constant_of, name_of, rank_of
 from workbench.precision.analysis.placement import Placement
-from workbench.precision.patterns import KEEPS_SCALE, result_of, with_activation
+from workbench.precision.patterns import KEEPS_SCALE, head_tensors, layer_axis, result_of, with_activation
 from workbench.precision.weights import Weights
 
+_HEADROOM = 1.25
 _MOVES = KEEPS_SCALE | {"DepthToSpace", "Expand", "Gather", "GlobalMaxPool", "Identity", "ReduceMax", "Slice"}
 _MOVES |= {"SpaceToDepth", "Split", "Tile"}
 _ARITHMETIC = {"Add", "BatchNormalization", "Clip", "Div", "Max", "Min", "Mul", "Neg", "PRelu", "Relu", "Sub", "Sum"}
@@ -51,7 +52,7 @@ def place_integer_qdq(
             running.insert(0, node)
             read.update(_data_of(node))
     placement.nodes = {each for node in running for each in _with_activation(node)}
-    unrounded = _unrounded(running, ports)
+    unrounded = _unrounded(running, placement)
     placement.tensors = {value: name_of(value) for value in ports}
     for node in running:
         operands, weights = _data_of(node), placement.layers.get(node)
@@ -59,9 +60,24 @@ def place_integer_qdq(
             placement.tensors.setdefault(value, name_of(value))
         if node.op_type in _MOVES:
             placement.tensors |= dict.fromkeys(_results_of(node), placement.tensors[operands[0]])
-        elif weights and weights.is_depthwise and not result_of(node).is_graph_output():
-            placement.tensors[result_of(node)] = name_of(result_of(node))  # Its kernel gives only bytes.
+        elif weights and weights.is_depthwise:  # Its kernel gives only bytes.
+            result = result_of([node, *(each for each in _epilogue_of(node) if each in placement.nodes)][-1])
+            placement.tensors |= {} if result.is_graph_output() else {result: name_of(result)}
     return placement
+
+
+def widths_of_ends(graph: ir.Graph) -> dict[str, float]:
+    """For a network whose ports are quantized, the factors on the extremes that its ends take as their ranges.
+
+    An output that is cut short is wrong by far more than a step, and a largest score ties with the next. So the tensors
+    that become outputs get room beyond what the calibration has seen, unless their function has bounds.
+    """
+    bounded = ("HardSigmoid", "Sigmoid", "Softmax", "Tanh")
+    return {name_of(value): 1.0 for value in graph.inputs} | {
+        name_of(value): 1.0 if producer.op_type in bounded else _HEADROOM
+        for value in head_tensors(graph)
+        if (producer := value.producer())
+    }
 
 
 def _with_activation(node: ir.Node) -> tuple[ir.Node, ...]:
@@ -83,8 +99,26 @@ def _has_integer_form(node: ir.Node) -> bool:
     return node.op_type in _MOVES | _ARITHMETIC | _FUNCTIONS | _OTHERS
 
 
-def _unrounded(running: list[ir.Node], ports: Collection[ir.Value]) -> set[ir.Value]:
+def _epilogue_of(layer: ir.Node) -> list[ir.Node]:
+    """The scales and biases of its channels that follow a weighted layer, and that its kernel takes in."""
+    nodes, rank = [layer], rank_of(layer.outputs[0]) or 0
+    place = 1 - rank if layer_axis(layer) == 1 else -1
+    while len(readers := (result := nodes[-1].outputs[0]).consumers()) == 1 and not result.is_graph_output():
+        (reader,) = readers
+        is_first = reader.inputs[0] is result or reader.op_type in ("Add", "Mul")
+        if reader.op_type not in ("Add", "Sub", "Mul", "Div") or computed_operands(reader) != [result] or not is_first:
+            break
+        shape = next(array.shape for array in map(constant_of, reader.inputs) if array is not None)
+        if len(shape) > rank or any(size > 1 and axis != place for axis, size in enumerate(shape, -len(shape))):
+            break
+        nodes.append(reader)
+    return nodes[1:]
+
+
+def _unrounded(running: list[ir.Node], placement: Placement) -> set[ir.Value]:
     """The results that are computed as a part of what reads them."""
+    epilogues = {node for layer in placement.layers for node in _epilogue_of(layer) if node in placement.nodes}
+    running, ports = [node for node in running if node not in epilogues], placement.ports
     # For each node that is a function of one tensor's elements, that tensor.
     roots: dict[ir.Node, ir.Value] = {}
     for node in (node for node in running if node.op_type in _ARITHMETIC | _FUNCTIONS):
@@ -92,7 +126,8 @@ def _unrounded(running: list[ir.Node], ports: Collection[ir.Value]) -> set[ir.Va
         is_uniform = all(array.size == 1 for array in map(constant_of, node.inputs) if array is not None)
         if len(sources) == 1 and is_uniform:
             roots |= dict.fromkeys(_with_activation(node), sources.pop())
-    found, arithmetic = set(), {node for node in running if node.op_type in _ARITHMETIC}
+    found = {value for node in epilogues for value in _data_of(node)}
+    arithmetic = {node for node in running if node.op_type in _ARITHMETIC}
     for node in running:
         readers = (result := _results_of(node)[0]).consumers()
         is_in_table = node in roots and all(roots.get(reader) is roots[node] for reader in readers)

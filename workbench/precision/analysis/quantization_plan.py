@@ -7,10 +7,10 @@ import onnx_ir as ir
 
 from workbench.network.graph import name_of, state_of
 from workbench.network.tensors import Array
-from workbench.precision.analysis.integer_placement import place_integer_qdq
+from workbench.precision.analysis.integer_placement import place_integer_qdq, widths_of_ends
 from workbench.precision.analysis.placement import Placement, place_qdq
 from workbench.precision.formats import FORMATS, NumberFormat
-from workbench.precision.patterns import WEIGHTED, Axis, head_tensors
+from workbench.precision.patterns import WEIGHTED, Axis
 from workbench.precision.quantization_parameters import QuantizationParameters
 from workbench.precision.settings import Calibration, ChannelRanges, QuantizationScheme
 from workbench.precision.trained_ranges import Site, Steps, trained_steps
@@ -55,8 +55,7 @@ class QuantizationPlan:
         return self.model.graph
 
     def load(self, calibration: Calibration) -> None:
-        # A largest score that is cut short would tie with the next.
-        whole = {value.name for value in head_tensors(self.graph)} if self.scheme.quantizes_ports else set()
+        whole = widths_of_ends(self.graph) if self.scheme.quantizes_ports else {}
         for found in calibration.ranges:
             # Cutting a range short makes only integers finer.
             is_cut = self.form.is_integer and found.tensor not in whole
