@@ -26,7 +26,7 @@ from workbench.network.graph import (
 )
 from workbench.network.isolate import isolate
 from workbench.network.operators import is_ceil_pooling
-from workbench.network.opsets import schema_of
+from workbench.network.opsets import normalize_versions, schema_of
 from workbench.network.passes.lower_sequences import lower_sequence, splits_or_stacks
 from workbench.network.passes.normalize_ceil_pooling import normalize_ceil_pooling
 from workbench.network.reference.evaluator import CannotEvaluate, Reference, unoptimized
@@ -153,6 +153,7 @@ class _Folder:
     def _run(self, node: ir.Node) -> list[Array] | None:
         if (alone := isolate(self._model, node)) is None:
             return None
+        normalize_versions(alone)  # Another layer may need a newer operator set than the runtime reads.
         try:
             results = list(Reference(alone, unoptimized()).run({}).values())
         except CannotEvaluate:
