@@ -46,6 +46,22 @@ def test_attention_as_each_exporter_writes_it(name):
     assert name != "pytorch" or found.scale == pytest.approx(0.36)
 
 
+def test_a_softmax_of_an_old_opset():
+    net = Net(opset=11)
+    model = net.finish(attention(net, net.input("x", [6, 16]), lambda net, s: net.Softmax(s, axis=3)))
+    assert only(Attention, after("match_attention", model)).q.shape == (2, 2, 6, 8)
+
+
+@pytest.mark.parametrize("is_causal", [0, 1])
+def test_the_attention_operator_with_rows_that_are_wholly_masked(is_causal):
+    net = Net(opset=23)
+    q, k, v = (net.input(name, [2, 6, 8]) for name in "qkv")
+    mask = net.Expand(net.Not(is_hidden(net)), [1, 1, 6, 6])
+    y = net.Attention(q, k, v, mask, is_causal=is_causal)
+    operations = after("match_attention", net.finish(y))
+    assert only(Attention, operations).mask and not {"MatMul", "Norm"} & set(kinds(operations))
+
+
 def test_a_mask_for_each_window_is_held_once_if_the_kernel_can_repeat_it():
     def weigh(net, scores):
         scores = net.Reshape(net.Add(scores, net.normal(2, 6, 6)), [-1, 3, 2, 6, 6])
