@@ -9,8 +9,8 @@ import java.util.List;
 final class SizeCheck {
     private SizeCheck() {}
 
-    static boolean outputsMatch(ShapedCall call, NativeSession.Signature signature, Path vectors, int sizes, double tolerance)
-            throws IOException {
+    static boolean outputsMatch(ShapedCall call, NativeSession.Signature signature, Path vectors, int sizes, double tolerance,
+            Runnable reset) throws IOException {
         boolean passes = true;
         for (int size = 1; size <= sizes; size++) {
             Path folder = vectors.resolve("size_" + size);
@@ -20,6 +20,7 @@ final class SizeCheck {
                 given[n] = new Shaped<>(stored.values(), shapeOfACase(stored));
             }
             System.out.println("At " + Arrays.toString(given[0].shape()) + ":");
+            reset.run();
             Shaped<?>[] results = call.predict(given);
             for (int n = 0; n < results.length; n++) {
                 Tensor output = signature.outputs().get(n);

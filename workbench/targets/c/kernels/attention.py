@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from workbench.compiler.decompose.attention import reads_cache
 from workbench.compiler.ir.builder import Scope
 from workbench.compiler.ir.expressions import FLOAT32, Buffer, Load, kind_for
 from workbench.compiler.ir.operations import Attention
 from workbench.compiler.ir.tensor import Tensor, view_of
 from workbench.compiler.passes.plan_memory import round_up
-from workbench.network.shapes.extents import is_open, largest, lowest
+from workbench.network.shapes.extents import largest, lowest
 from workbench.targets.c.functions import Functions, KernelCall
 from workbench.targets.c.instructions import LEAST_PARALLEL_PRODUCTS, Cpu
 from workbench.targets.c.kernels.convolution import LEAST_PACKED_PRODUCTS, packed_for
@@ -24,15 +25,8 @@ def accepts(operation: Attention) -> bool:
     return is_large and all(kind_for(x.dtype) == FLOAT32 for x in operation.operands.values())
 
 
-def accepts_cache(operation: Attention) -> bool:
-    """Keys whose number changes apart from that of the queries, of which there may be only one."""
-    keys, queries = operation.k.shape[2], operation.q.shape[2]
-    is_float = all(kind_for(x.dtype) == FLOAT32 for x in operation.operands.values())
-    return is_float and is_open(keys) and keys != queries and lowest(keys) > 0 and lowest(queries) == 1
-
-
 def emit(cpu: Cpu, operation: Attention, scope: Scope) -> Tensor:
-    is_cached = accepts_cache(operation)
+    is_cached = reads_cache(operation)
     shape, (keys, depth) = operation.output.shape, operation.k.shape[2:]
     batch, heads, queries, value_depth = shape
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from workbench.compiler.decompose.attention import reads_cache
 from workbench.compiler.decompose.table import decompose
 from workbench.compiler.ir.builder import Scope
 from workbench.compiler.ir.expressions import BFLOAT16, FLOAT16, FLOAT32
@@ -27,7 +28,7 @@ def kernel_table(cpu: Cpu, max_count: int = 0) -> KernelTable:
             Kernel(MatMul, convolution.accepts_computed_weights, with_computed_weights, _RANGES),
             Kernel(Norm, norm.accepts, partial(norm.emit, cpu), _RANGES),
             Kernel(Attention, attention.accepts, partial(attention.emit, cpu), _RANGES),
-            Kernel(Attention, attention.accepts_cache, partial(attention.emit, cpu), _RANGES | {"grouped_heads"}),
+            Kernel(Attention, reads_cache, partial(attention.emit, cpu), _RANGES | {"grouped_heads"}),
             Kernel(Recurrent, partial(recurrent.accepts, cpu), partial(recurrent.emit, cpu), _RANGES),
             Kernel(Sort, lambda _: True, partial(top_k.emit, cpu), _RANGES),
             Kernel(Scatter, lambda _: True, scatter.emit, _RANGES),
