@@ -5,9 +5,10 @@
     y = MatMul(weights, v)    ->    y = Attention(q, k, v, scale=a * b / c, mask)
 
 Exporters differ in where they scale, and in how many masks they add. PyTorch also replaces NaN weights by zero, for
-rows that are wholly masked. Casts between floats may stand anywhere. It does not apply if anything else reads the
-scores or the weights, or if the target has no kernel for it. Nor does it apply if Where replaces scores: that hides a
-NaN or an extreme score, which adding a mask does not.
+rows that are wholly masked. ONNX's Attention finds those rows in the mask, and their zeros then go into the result.
+Casts between floats may stand anywhere. It does not apply if anything else reads the scores or the weights, or if the
+target has no kernel for it. Nor does it apply if Where replaces scores: that hides a NaN or an extreme score, which
+adding a mask does not.
 """
 
 import math
@@ -30,7 +31,7 @@ from workbench.compiler.ir.expressions import (
 from workbench.compiler.ir.index import NotAffine, Shape
 from workbench.compiler.ir.operations import Attention, MatMul, Norm
 from workbench.compiler.ir.program import Loop, Operation, Program
-from workbench.compiler.ir.tensor import Tensor
+from workbench.compiler.ir.tensor import Tensor, view_of
 from workbench.compiler.kernels import KernelTable
 from workbench.network.shapes.extents import is_open
 
@@ -50,14 +51,36 @@ class _Scores:
 
 def match_attention(program: Program, table: KernelTable) -> None:
     dataflow = Dataflow(program)
-    for place, operation in enumerate(program.operations):
-        if isinstance(operation, MatMul) and kind_of(operation.x.element) == FLOAT32:
-            try:
-                attention = _attention(dataflow, operation)
-            except NotAffine:
-                continue
-            forms = (_grouped(dataflow, attention), attention) if attention else ()
-            program.operations[place] = next((each for each in forms if each and table.accepts(each)), operation)
+    program.operations = [new for old in program.operations for new in _matched(dataflow, old, table) or [old]]
+
+
+def _matched(dataflow: Dataflow, last: Operation, table: KernelTable) -> list[Operation]:
+    """What takes the place of the second product. Empty if `last` is none."""
+    if not isinstance(last, MatMul) or kind_of(last.x.element) != FLOAT32:
+        return []
+    try:
+        product, reader, after = _with_rows_zeroed_after(dataflow, last) or (last, last, [])
+        attention = _attention(dataflow, product, reader)
+    except NotAffine:
+        return []
+    forms = (_grouped(dataflow, attention), attention) if attention else ()
+    return next(([each, *after] for each in forms if each and table.accepts(each)), [])
+
+
+def _with_rows_zeroed_after(dataflow: Dataflow, last: MatMul) -> tuple[MatMul, Loop, list[Operation]] | None:
+    """The product of the weights as they were, the loop that zeroed rows of them, and one that zeroes its result."""
+    definition = dataflow.definition_of(last.x.element, last.x.shape)
+    match definition:
+        case (loop, Apply("where", (Load() as is_masked, Number(0), Load() as weights))):
+            if any(index.strides[-1] for index in indices_in(is_masked)) or dataflow.sole_reader(loop.writes) is None:
+                return None
+            output = view_of(replace(last.writes), last.output.shape)
+            rows = Tensor((*last.x.shape[:-1], 1), FLOAT32, is_masked).broadcast(output.shape)
+            element = call("where", rows.element, 0, output.element)
+            zeroed = Loop(loop.layers, output.shape, last.writes, element, is_inlinable=True)
+            outputs = (replace(last.output, element=output.element),)
+            return replace(last, x=replace(last.x, element=weights), outputs=outputs), loop, [zeroed]
+    return None
 
 
 def _grouped(dataflow: Dataflow, attention: Attention) -> Attention | None:
@@ -76,11 +99,14 @@ def _grouped(dataflow: Dataflow, attention: Attention) -> Attention | None:
     return None
 
 
-def _attention(dataflow: Dataflow, last: MatMul) -> Attention | None:
+def _attention(dataflow: Dataflow, last: MatMul, reader: Operation) -> Attention | None:
+    """`reader` is the one operation that may read the weights."""
     softmax, after, zeroes_masked_rows = _weights(dataflow, last.x.element, last.x.shape)
-    if not softmax or softmax.x.shape[-2:] != last.x.shape[-2:] or last.x.shape[:-2] != last.output.shape[:-2]:
+    if not softmax or softmax.x.shape[-1] != last.x.shape[-1] or last.x.shape[:-2] != last.output.shape[:-2]:
         return None
-    shape, element, adder = softmax.x.shape, softmax.x.element, dataflow.producer_of(softmax.x.element)
+    # Before opset 13, a softmax reads its input as a matrix.
+    rows = softmax.x if softmax.x.shape[-2:] == last.x.shape[-2:] else softmax.x.reshaped(last.x.shape)
+    shape, element, adder = rows.shape, rows.element, dataflow.producer_of(rows.element)
     axes = shape
     # Swin splits the batch into images and windows to add its mask, so the scores are followed over those axes.
     if (
@@ -89,9 +115,9 @@ def _attention(dataflow: Dataflow, last: MatMul) -> Attention | None:
         and adder.shape[2:] == shape[1:]
         and is_in_order(element, shape)
     ):
-        axes, element = adder.shape, softmax.x.reshaped(adder.shape).element
+        axes, element = adder.shape, rows.reshaped(adder.shape).element
     scores = _scores(dataflow, element, axes, _MOST_LAYERS)
-    if not scores or not dataflow.only_feed(parts := (*scores.operations, softmax, *after), last):
+    if not scores or not dataflow.only_feed(parts := (*scores.operations, softmax, *after), reader):
         return None
     first = scores.product
     (q, q_scale), (k, k_scale) = _unscaled(dataflow, first.x), _unscaled(dataflow, first.weights)
