@@ -231,6 +231,8 @@ class Engine:
         signatures = (
             _SIGNATURES | (_OF_STATE if self.state else {}) | (_OF_RANGES if self.description.size_rule else {})
         )
+        self._has_cache = bool(self.state and self.state["cache"])
+        signatures |= {"cached_positions": (c_size_t, c_void_p)} if self._has_cache else {}
         self._functions = {name: library[f"{self.description.name}_{name}"] for name in signatures}
         for name, (result, *parameters) in signatures.items():
             self._functions[name].restype, self._functions[name].argtypes = result, parameters
@@ -254,6 +256,10 @@ class Engine:
     def run(self, inputs: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         """Copy one batch to the GPU, run it, and copy the outputs back. The inputs' shapes select the batch size."""
         given, outputs = self._arrays(inputs)
+        if self.state and self._has_cache:
+            from ..state import length_after  # Only for: state
+
+            length_after(self.state, self.cache_length, inputs)
         self._check(self._functions["run_host"](self._handle, _addresses(given), _addresses(outputs)))
         return {port.name: array for port, array in zip(self.batch.outputs, outputs, strict=True)}
 
@@ -277,6 +283,11 @@ class Engine:
         call = self._functions["clear_state" if row is None else "clear_stream"]
         self._check(call(self._handle) if row is None else call(self._handle, row))
 
+    @property
+    def cache_length(self) -> int:
+        with self._lock:
+            return int(self._functions["cached_positions"](self._handle)) if self._has_cache else 0
+
     @_in_turn
     def launch(self, stream: int = 0) -> None:
         """Queue a run on a CUDA stream, on the inputs that are on the GPU already."""
@@ -288,7 +299,9 @@ class Engine:
 
     @_in_turn
     def time(self, inputs: Mapping[str, NDArray[Any]], runs: int) -> list[float]:
-        """The milliseconds of each run on the GPU, without the copies."""
+        """The milliseconds of each run on the GPU, without the copies. With a cache, those of whole calls."""
+        if self._has_cache:
+            return self.time_with_copies(inputs, runs)
         self.run(inputs)
         milliseconds = (c_float * runs)()
         self._check(self._functions["time"](self._handle, runs, milliseconds))
@@ -297,6 +310,10 @@ class Engine:
     @_in_turn
     def time_with_copies(self, inputs: Mapping[str, NDArray[Any]], runs: int) -> list[float]:
         """The milliseconds that each run takes a caller in C, from arrays on the host to arrays on the host."""
+        if self._has_cache:
+            from ..state import time_sequences  # Only for: state
+
+            return time_sequences(self, dict(inputs), runs)
         given, outputs = self._arrays(inputs)
         run, arguments, times = self._functions["run_host"], (self._handle, _addresses(given), _addresses(outputs)), []
         for _ in range(runs):
@@ -316,6 +333,8 @@ class Engine:
     @_in_turn
     def profile(self, inputs: Mapping[str, NDArray[Any]], runs: int) -> list[dict[str, Any]]:
         """Each step's kernel, layers, precision and milliseconds. The engine repeats each as often as it needs."""
+        if self._has_cache:
+            self.reset()
         self.run(inputs)
         steps = json.loads((self._folder / STEPS_FILE).read_text(encoding="utf-8"))[str(self.batch.size)]
         return [

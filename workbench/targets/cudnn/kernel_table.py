@@ -4,6 +4,7 @@ from typing import Any
 
 import onnx_ir as ir
 
+from workbench.compiler.decompose.attention import CACHED_ATTENTION
 from workbench.compiler.ir.operations import Attention, Contraction, Conv, Feature, MatMul, Norm, Recurrent
 from workbench.compiler.ir.squeeze_excite import SqueezeExcite
 from workbench.compiler.kernels import Kernel, KernelTable
@@ -39,7 +40,7 @@ _OF_ANY_SIZE: tuple[Kernel[Any], ...] = (
     Kernel(Recurrent, recurrence.accepts, recurrence.emit),
     Kernel(SqueezeExcite, squeeze_excite.accepts, squeeze_excite.emit),
 )
-KERNELS = KernelTable((*map(over_ranges, _OF_ANY_SIZE), *selection.KERNELS), has_fp8=True)
+KERNELS = KernelTable((CACHED_ATTENTION, *map(over_ranges, _OF_ANY_SIZE), *selection.KERNELS), has_fp8=True)
 # Gathers come first, so that a normalization meets one loop on each side of it.
 _AFTER_SELECTION = (
     fold_constant_loops,

@@ -25,21 +25,25 @@ class Ranges:
     tuned: list[tuple[int, ...]]
     # The offset and the bytes of what must outlast the choosing of kernels: the inputs and the state.
     kept: list[tuple[int, int]]
+    # The number of the size that is a cache's length.
+    length: int | None = None
 
 
 def ranges_of(program: Program, offsets: Mapping[Buffer, int]) -> Ranges | None:
     if program.sizes is None or (source := sizes_source(program)) is None:
         return None
     space, spans = program.sizes.space, dict[int, int]()
+    length = program.state.growth.length if program.state and program.state.growth else None
+    ends = {n: (each.low, each.low if n == length else each.high) for n, each in enumerate(space.ranges)}
     smaller = (
-        space.nearest({n: max(each.low, each.high // _TUNED_RATIO**step) for n, each in enumerate(space.ranges)})
+        space.nearest({n: max(low, high // _TUNED_RATIO**step) for n, (low, high) in ends.items()})
         for step in range(_MOST_TUNED)
     )
     for buffer in (*(port.buffer for port in program.inputs), *program.kept):
         if not is_open(offsets[buffer]):
             spans[offsets[buffer]] = max(spans.get(offsets[buffer], 0), buffer.size_bytes)
     tuned = dict.fromkeys(tuple(point.values()) for point in (program.sizes.usual, *smaller))
-    return Ranges(source, list(tuned), sorted(spans.items()))
+    return Ranges(source, list(tuned), sorted(spans.items()), length)
 
 
 def over_ranges(kernel: Kernel[Any]) -> Kernel[Any]:

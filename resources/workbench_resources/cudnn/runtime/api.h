@@ -6,7 +6,7 @@
 namespace wb {
 
 // The generated header gives the same values to its callers.
-enum Status { kOk, kBadArgument, kBadWeights, kNoDevice, kOutOfMemory, kFailed, kBadIndex, kBadSize };
+enum Status { kOk, kBadArgument, kBadWeights, kNoDevice, kOutOfMemory, kFailed, kBadIndex, kBadSize, kCacheFull };
 
 struct Options {
   const char* weights_path;
@@ -24,6 +24,7 @@ void destroy(Engine* engine) noexcept;
 Status select_batch(Engine* engine, int size) noexcept;
 Status set_shapes(Engine* engine, const std::int64_t* const* input_shapes) noexcept;
 Status output_shape(Engine* engine, int index, std::int64_t* shape) noexcept;
+size_t cached_positions(const Engine* engine) noexcept;
 void* input(Engine* engine, int index) noexcept;
 void* output(Engine* engine, int index) noexcept;
 Status run(Engine* engine, cudaStream_t stream) noexcept;

@@ -305,6 +305,14 @@ extern const Family kCudnnConvolutions, kCudnnAttention, kCublas, kHopperFp16, k
 // The values of the named sizes of a network with ranges.
 using Sizes = std::vector<int>;
 
+// A key-value cache, whose length before a run is one of the sizes.
+struct Cache {
+  int size, limit;
+  // How many positions a run adds, and whether the layers take these sizes.
+  int (*added)(const int* sizes);
+  bool (*fits)(const int* sizes);
+};
+
 struct Ranges {
   // Those of each of the network's batches, which are the ones that tuning times.
   List<Sizes> tuned;
@@ -316,6 +324,7 @@ struct Ranges {
   std::shared_ptr<const Batch> (*describe)(const Sizes& sizes);
   // What the user is told about the shapes that it takes.
   const char* rule;
+  const Cache* cache = nullptr;
 };
 
 struct Network {

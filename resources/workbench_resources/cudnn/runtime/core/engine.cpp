@@ -104,6 +104,18 @@ struct Engine {
   const Batch& batch() const { return sized ? *sized->selected().batch : network.batches.items[selected]; }
   const Graph& graph() const { return sized ? sized->selected().graph : graphs[selected]; }
 
+  bool has_cache() const { return network.ranges && network.ranges->cache; }
+
+  void launch(cudaStream_t stream) {
+    if (has_cache()) {
+      // A new length may run kernels on the engine's own stream.
+      check(cudaStreamSynchronize(stream), "run the network");
+      sized->begin_step();
+    }
+    check(cudaGraphLaunch(graph().get(), stream), "launch the network");
+    if (has_cache()) sized->count_step();
+  }
+
   void* address(const List<Port>& ports, int index) const {
     return index >= 0 && index < ports.count ? arena.get() + ports.items[index].offset : nullptr;
   }
@@ -117,6 +129,7 @@ struct Engine {
             "copy the status");
     }
     check(cudaStreamSynchronize(stream), "run the network");
+    if (failed && has_cache()) sized->take_back_step();
     check_status(failed);
   }
 
@@ -191,6 +204,8 @@ Status output_shape(Engine* engine, int index, std::int64_t* shape) noexcept {
   });
 }
 
+size_t cached_positions(const Engine* engine) noexcept { return engine ? engine->sized->cached_positions() : 0; }
+
 void* input(Engine* engine, int index) noexcept {
   return engine ? engine->address(engine->network.batches.begin()->inputs, index) : nullptr;
 }
@@ -203,7 +218,7 @@ Status run(Engine* engine, cudaStream_t stream) noexcept {
   return guarded([&] {
     require(engine, "The engine is null.");
     const DeviceScope scope(engine->device);
-    check(cudaGraphLaunch(engine->graph().get(), stream), "launch the network");
+    engine->launch(stream);
   });
 }
 
@@ -228,10 +243,10 @@ Status run_host(Engine* engine, const void* const* inputs, void* const* outputs)
           cudaMemcpyAsync(input(engine, i), inputs[i], batch.inputs.items[i].size, cudaMemcpyDefault, stream),
           "copy an input");
     }
-    check(cudaGraphLaunch(engine->graph().get(), stream), "launch the network");
-    for (int i = 0; i < batch.outputs.count; ++i) {
-      check(cudaMemcpyAsync(outputs[i], output(engine, i), batch.outputs.items[i].size, cudaMemcpyDefault,
-                            stream),
+    engine->launch(stream);
+    const List<Port>& results = engine->batch().outputs;  // A cache's length may have selected another.
+    for (int i = 0; i < results.count; ++i) {
+      check(cudaMemcpyAsync(outputs[i], output(engine, i), results.items[i].size, cudaMemcpyDefault, stream),
             "copy an output");
     }
     engine->finish(stream);
@@ -245,6 +260,7 @@ Status run_batches(Engine* engine, size_t count, const void* const* inputs, void
     const Batch& batch = engine->batch();
     require(std::count(inputs, inputs + batch.inputs.count, nullptr) == 0, "An input array is null.");
     require(std::count(outputs, outputs + batch.outputs.count, nullptr) == 0, "An output array is null.");
+    require(!engine->has_cache(), "An engine with a cache runs one step in each call.");
     const DeviceScope scope(engine->device);
     std::unique_ptr<Overlap>& overlap = engine->overlap;
     if (!overlap || !overlap->is_of(batch)) {
@@ -266,6 +282,7 @@ Status clear(Engine* engine, const List<Port>& spans, int first_row, int rows, i
             "clear the state");
     }
     check(cudaStreamSynchronize(stream), "clear the state");
+    if (engine->has_cache()) engine->sized->clear_cache();
   });
 }
 

@@ -77,6 +77,10 @@ void enqueue(const List<Step>& steps, const Choices& choices, Context& context, 
 
 Graph record(const Batch& batch, const Choices& choices, Context& context) {
   enqueue(batch.steps, choices, context);
+  return record_again(batch, choices, context);
+}
+
+Graph record_again(const Batch& batch, const Choices& choices, Context& context) {
   Branches branches(batch.edges, context.stream());
   return capture(context.stream(),
                  [&] { enqueue(batch.steps, choices, context, batch.edges.count ? &branches : nullptr); });

@@ -21,6 +21,8 @@ using Choices = std::map<std::string, Choice>;  // By `shape_of`.
 
 // Runs the steps once, and gives them as a graph.
 Graph record(const Batch& batch, const Choices& choices, Context& context);
+// The same with no run, for steps whose plans have all run before.
+Graph record_again(const Batch& batch, const Choices& choices, Context& context);
 
 // A line for each step: "MICROSECONDS <tab> TENSOR CORES <tab> KERNEL <tab> REMARK <tab> LAYERS".
 // Each is timed alone.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "tuning/candidates.h"
 #include "tuning/validation.h"
@@ -70,8 +71,31 @@ void SizedRuns::select(const std::int64_t* const* input_shapes) {
   if (!input_shapes || !network_.ranges->read_sizes(input_shapes, sizes.data())) {
     throw Error(kBadSize, network_.ranges->rule);
   }
+  if (const Cache* cache = network_.ranges->cache) {
+    // Where the step cannot follow the cache as it is, its run says so. A reset may come first.
+    const int usual = std::exchange(sizes[cache->size], length_);
+    const bool follows = length_ + cache->added(sizes.data()) <= cache->limit && cache->fits(sizes.data());
+    if (!follows) sizes[cache->size] = usual;
+    if (!cache->fits(sizes.data())) throw Error(kBadSize, network_.ranges->rule);
+  }
   select(sizes);
 }
+
+void SizedRuns::begin_step() {
+  const Cache& cache = *network_.ranges->cache;
+  Sizes sizes = selected().sizes;
+  sizes[cache.size] = length_before_ = length_;
+  const int added = cache.added(sizes.data());
+  if (length_ + added > cache.limit) {
+    throw Error(kCacheFull, "The cache holds " + std::to_string(length_) + " of at most " +
+                                std::to_string(cache.limit) + " positions, so it has no room for " +
+                                std::to_string(added) + " more.");
+  }
+  if (!cache.fits(sizes.data())) throw Error(kBadSize, network_.ranges->rule);
+  select(sizes);
+}
+
+void SizedRuns::count_step() { length_ += network_.ranges->cache->added(selected().sizes.data()); }
 
 void SizedRuns::select(const Sizes& sizes) {
   is_selected_ = false;
@@ -93,8 +117,30 @@ const SizedRun& SizedRuns::selected() const {
   return runs_.front();
 }
 
+// Whether other runs have a plan for each of its operations, as they do when only a cache's length is new.
+bool SizedRuns::reuses_plans(SizedRun& run) const {
+  const auto has_run = [&](const SizedRun& other) {
+    return other.graph && other.workspace_size == context_.workspace_size();
+  };
+  for (const Step& step : run.batch->steps) {
+    if (!step.operation) continue;
+    const std::string shape = shape_of(*step.operation);
+    const auto found = std::find_if(runs_.begin(), runs_.end(), [&](const SizedRun& other) {
+      return has_run(other) && other.choices.count(shape);
+    });
+    if (found == runs_.end()) return false;
+    run.choices.emplace(shape, found->choices.at(shape));
+  }
+  return std::any_of(runs_.begin(), runs_.end(), has_run);
+}
+
 // Validating and recording both run kernels, on whatever the arena holds.
 void SizedRuns::prepare(SizedRun& run) {
+  if (network_.ranges->cache && reuses_plans(run)) {
+    run.graph = record_again(*run.batch, run.choices, context_);
+    run.workspace_size = context_.workspace_size();
+    return;
+  }
   const Backup backup(network_.ranges->kept, context_);
   for (int step = 0; step < run.batch->steps.count; ++step) {
     const Step& own = run.batch->steps.items[step];

@@ -30,8 +30,17 @@ class SizedRuns {
   // Throws if the last selection failed, so that no run follows with the sizes before.
   const SizedRun& selected() const;
 
+  // With a cache. This selects the graph for its length, and throws if the step has no room.
+  void begin_step();
+  // A step counts once it is queued, and is taken back if it turns out to have failed.
+  void count_step();
+  void take_back_step() { length_ = length_before_; }
+  void clear_cache() { length_ = length_before_ = 0; }
+  int cached_positions() const { return length_; }
+
  private:
   void prepare(SizedRun& run);
+  bool reuses_plans(SizedRun& run) const;
   Choice choose(const Sizes& sizes, int step, const Operation& operation);
 
   const Network& network_;
@@ -40,6 +49,7 @@ class SizedRuns {
   Context& context_;
   std::list<SizedRun> runs_;  // The one that was selected last comes first.
   bool is_selected_ = false;
+  int length_ = 0, length_before_ = 0;
 };
 
 }  // namespace wb
