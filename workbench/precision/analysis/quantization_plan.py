@@ -59,7 +59,8 @@ class QuantizationPlan:
         for found in calibration.ranges:
             # Cutting a range short makes only integers finer.
             is_cut = self.form.is_integer and found.tensor not in whole
-            self.set_limits(found.tensor, *found.limits[calibration.method if is_cut else "minmax"])
+            limits = found.limits[calibration.method if is_cut else "minmax"]
+            self.set_limits(found.tensor, *(limit * whole.get(found.tensor, 1.0) for limit in limits))
         self.channels = {found.tensor: found.channels for found in calibration.ranges if found.channels}
         is_as_trained = self.form.is_integer and self.scheme.activations == "uint8"
         self.trained = trained_steps(self.model, calibration) if is_as_trained else {}
