@@ -121,6 +121,11 @@ def warm_up(engine: TimedEngine) -> WarmUp:
     return WarmUp(runs, medians[-1], not _is_falling(medians))
 
 
+def brief_median(engine: TimedEngine) -> float:
+    """The milliseconds of a run, from a warm-up and a few turns."""
+    return _short(_median(engine.runner.time(engine.inputs, warm_up(engine).runs_in(_shortened(4 * _TURN_S)))))
+
+
 def summarize_times(times_ms: Sequence[float], warm_up_runs: int, device: str, threads: int | None) -> Latency:
     """`times_ms` are in the order of their runs."""
     times = np.asarray(times_ms)

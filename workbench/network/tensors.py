@@ -11,7 +11,7 @@ from pydantic import Field
 from workbench.base.errors import InputError
 from workbench.base.limits import RANGE
 from workbench.base.records import Record
-from workbench.network.ranges import range_of
+from workbench.network.ranges import SizeRange, range_of
 
 Array = NDArray[Any]
 Arrays = dict[str, Array]
@@ -130,9 +130,21 @@ def by_channel(array: Array) -> Array:
     return array.reshape(1, -1) if axis is None else np.moveaxis(array, axis, 0).reshape(array.shape[axis], -1)
 
 
+def split_shape(text: str) -> list[str]:
+    return re.split(r"\s*[×,]\s*|\s+x\s+|(?<=\d)x|x(?=\d)", text.strip())
+
+
+def note_on_range(own: SizeRange, limits: AxisLimits) -> str:
+    """Empty unless the network's own layers take only a part of it."""
+    if (limits.low, limits.high, limits.step) == (own.low, own.high, 1):
+        return ""
+    gaps = f" Not all sizes between fit, but those from {limits.first} in steps of {limits.step} do."
+    return f"Of the range {own}, the network's layers take {limits}." + gaps * (limits.step > 1)
+
+
 def parse_shape(text: str) -> tuple[int | str, ...]:
     """Read `1x3x224x224` or `batch x 3 x 224 x 224`. A word leaves its dimension open, and `1:512` is a range."""
-    parts = re.split(r"\s*[×,]\s*|\s+x\s+|(?<=\d)x|x(?=\d)", text.strip())
+    parts = split_shape(text)
     if not all(re.fullmatch(r"0*[1-9][0-9]{0,8}|[A-Za-z_]\w*", part) or range_of(part) for part in parts):
         raise InputError(
             f"'{text}' is not a shape.",

@@ -6,7 +6,7 @@ from workbench.base.errors import InputError
 from workbench.network.findings import Finding
 from workbench.network.ranges import range_of
 from workbench.network.signature import Signature
-from workbench.network.tensors import TensorInfo, shape_text
+from workbench.network.tensors import TensorInfo, note_on_range, shape_text
 from workbench.targets.spec import Target
 
 
@@ -47,11 +47,6 @@ def check_batch(signature: Signature, batch: int) -> None:
 
 def notes_on_ranges(signature: Signature) -> list[str]:
     """A sentence for each range of which the network's own layers take only a part."""
-    notes = {}
-    for tensor in signature.inputs:
-        for axis in tensor.varying_axes:
-            own, limits = range_of((tensor.shape or ())[axis]), tensor.limits_of(axis)
-            if own and (limits.low, limits.high, limits.step) != (own.low, own.high, 1):
-                gaps = f" Not all sizes between fit, but those from {limits.first} in steps of {limits.step} do."
-                notes[own] = f"Of the range {own}, the network's layers take {limits}." + gaps * (limits.step > 1)
-    return list(notes.values())
+    axes = ((tensor, axis) for tensor in signature.inputs for axis in tensor.varying_axes)
+    limits = {own: x.limits_of(axis) for x, axis in axes if (own := range_of((x.shape or ())[axis]))}
+    return [note for each in limits.items() if (note := note_on_range(*each))]

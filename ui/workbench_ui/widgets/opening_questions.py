@@ -18,7 +18,7 @@ _RISK = (
     "Open it only if you made it, or trust whoever did."
 )
 _ONCE = "It is loaded this once, and converted to ONNX. Opening the project later loads nothing from it."
-_HOW = "Write each size, with commas between. A word, such as batch, leaves a size open."
+_HOW = "Write each size, with commas between. A word, such as batch, leaves a size open, and 1:512 is a range."
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from workbench.network.graph import (
     tensor_info,
 )
 from workbench.network.operation_counts import multiply_adds, sizes_or_ones
+from workbench.network.shapes.symbolic import at_usual_sizes
 from workbench.network.summary import Family, GraphSummary, LayerInfo, NetworkSummary, WeightInfo
 from workbench.network.tensors import TensorInfo, shape_text
 
@@ -38,8 +39,12 @@ _FAMILY = {op: family for family, ops in _OPS_BY_FAMILY.items() for op in ops.sp
 
 def summarize(model: ir.Model) -> NetworkSummary:
     parts = tuple(model.graph.meta.get("workbench.parts", ()))
+    graph = _graph(model.graph, model, ())
+    if (sized := at_usual_sizes(model)) is not None:
+        counted = zip(graph.layers, map(multiply_adds, sized.graph), strict=True)
+        graph = graph.changed(layers=tuple(layer.changed(multiply_adds=count) for layer, count in counted))
     return NetworkSummary(
-        **dict(_graph(model.graph, model, ())),
+        **dict(graph),
         opset=model.opset_imports[""],
         notes=(*notes_of(model), *_notes_on_draws(model)),
         parts=parts if len(parts) > 1 else (),

@@ -205,6 +205,12 @@ def _with_named_ranges(model: ir.Model, value: ir.Value, shape: Sequence[int | s
                 other.shape = ir.Shape(
                     [named[axis] if does else size for size, does in zip(sizes, follows, strict=True)]
                 )
+    # So do the sizes that are fixed beside a range, or the inputs would no longer agree on their batch.
+    fixed = {old: new for old, new in zip(own, named, strict=True) if isinstance(new, int) and own.count(old) == 1}
+    for other in (each for each in model.graph.inputs if each is not value and not is_pinned(each)):
+        sizes = shape_of(other) or ()
+        if set(filter(range_of, sizes)) & set(named):
+            other.shape = ir.Shape([fixed.get(size, size) if isinstance(size, str) else size for size in sizes])
     ranges = {own for size in named if (own := range_of(size))}
     if len(ranges) > len({each.name for each in ranges}):
         raise InputError(f"The shape {shape_text(named)} has two ranges of one name.", "Give each its own name.")
@@ -223,10 +229,11 @@ def _better(inferred: Dimension, declared: Dimension) -> Dimension:
 
 
 def _fix_open_sizes(model: ir.Model, shapes: Mapping[ir.Value, Sequence[Dimension]]) -> None:
-    sizes: dict[str, int] = {}
+    sizes: dict[str, Dimension] = {}
     for value, shape in shapes.items():
-        for old, new in zip(shape_of(value) or (), shape, strict=False):
-            if isinstance(old, str) and isinstance(new, int):
+        own = shape_of(value) or ()
+        for old, new in zip(own, shape, strict=False):
+            if isinstance(old, str) and (isinstance(new, int) or (range_of(new) and own.count(old) == 1)):
                 sizes[old] = new
         if is_pinned(value):
             pin_shape(value, shape)

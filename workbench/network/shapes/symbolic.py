@@ -14,7 +14,15 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from workbench.network.graph import constant_of, name_of, outer_operands, shape_of, static_shape, subgraphs_of
+from workbench.network.graph import (
+    constant_of,
+    name_of,
+    outer_operands,
+    shape_of,
+    static_shape,
+    subgraphs_of,
+    tensor_info,
+)
 from workbench.network.ranges import SizeRange, range_of
 from workbench.network.shapes.extents import Extent, OpenSize, is_open
 from workbench.network.shapes.open_layer import Narrowed, OpenLayer, Shape, UnknownShape, require_at_most
@@ -70,6 +78,18 @@ def infer_extents(model: ir.Model, inputs: InputShapes, *, allows_one_size: bool
                     refusals[node] = found.refusals[node] = str(error)
         else:
             return found
+
+
+def at_usual_sizes(model: ir.Model) -> ir.Model | None:
+    """A copy with the same layers, whose tensors have the shapes of one sample at that size. None if no size varies."""
+    tensors = list(map(tensor_info, model.graph.inputs))
+    if not any(each.varying_axes for each in tensors) or not all(each.trials for each in tensors):
+        return None
+    copy = model.clone()
+    found = infer_extents(copy, {value: x.sized() for value, x in zip(copy.graph.inputs, tensors, strict=True)})
+    for value, shape in found.shapes.items():
+        value.shape = ir.Shape(shape)
+    return copy
 
 
 def _narrowed(space: SizeSpace, condition: Condition, allows_one_size: bool) -> SizeSpace:

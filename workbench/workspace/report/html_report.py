@@ -68,7 +68,7 @@ def report_of(subject: Snapshot, title: str, estimates: Estimates | None) -> str
         speed_ups={name: facts.speed_up(timing, baseline) for name, timing in timings.items() if baseline},
         baseline=baseline,
         margin_text=facts.margin_text,
-        overview=charts("trade-off", "latency", "distribution", "trace"),
+        overview=charts("trade-off", "latency", "distribution", "trace", "size-latency", "size-error"),
         batches=charts("batch-latency", "batch-throughput", "batch-memory"),
         crossover=subject.crossover,
         crossover_chart=charts("crossover"),

@@ -15,11 +15,11 @@ from workbench_ui.pages.common.end_editors import add_constant_editor
 from workbench_ui.pages.common.layer_actions import LayerActions
 from workbench_ui.pages.common.network_details import (
     add_cut_buttons,
-    add_shape_editor,
     describe_layer,
     describe_selection,
 )
 from workbench_ui.pages.common.page import Page
+from workbench_ui.pages.common.shape_editor import add_shape_editor
 from workbench_ui.pages.common.verdicts import EvidenceCard
 from workbench_ui.pages.repair.replacement_editor import ReplacementEditor
 from workbench_ui.widgets.controls import button, label, named, set_help, term
