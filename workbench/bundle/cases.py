@@ -117,6 +117,8 @@ class CaseMaker:
         shape, preparer = shapes[image.name], image.picture
         rows = shape[0] if len(shape) > image.rank else 1
         width, height = (preparer.width or 0) * 11 // 8 + 1, (preparer.height or 0) * 9 // 8 + 1
+        if not (preparer.width and preparer.height):  # Then a picture's own size gives the input's.
+            height, width = shape[-2:] if preparer.channels_first else shape[-3:-1]
         pictures = [picture(width, height, number * rows + row) for row in range(rows)]
         fitted = [preparer.fitted(each) for each in pictures]
         inputs = {image.name: image.rows(fitted).reshape(shape)}

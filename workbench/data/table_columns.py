@@ -88,7 +88,10 @@ class Table:
             return plain
         raise self._question(wanted, roles, families)
 
-    def chosen(self, names: Sequence[str], wanted: int) -> list[int]:
+    def likely_inputs(self, outputs: Sequence[str]) -> list[int]:
+        return [index for index in self.numeric if self._role(index, outputs) == "input"]
+
+    def chosen(self, names: Sequence[str], wanted: int | None = None) -> list[int]:
         """The columns that the user has named, each by its heading, its number from 1, or a range of numbers."""
         columns: list[int] = []
         for name in names:
@@ -105,7 +108,7 @@ class Table:
             if len(found) > 1:
                 raise InputError(f"{self.path} has several columns headed '{name}'.", "Give their numbers, from 1.")
             columns += found
-        if len(columns) != wanted:
+        if wanted not in (None, len(columns)):
             raise InputError(
                 f"The network takes {wanted} values a sample, but the choice has {count(len(columns), 'column')}.",
                 f"Choose one for each value. {self._holds()}.",

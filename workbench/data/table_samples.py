@@ -18,6 +18,7 @@ from workbench.data.samples import Samples
 from workbench.data.sequences import marks_sequences, starts_marked_by
 from workbench.data.table_columns import Table
 from workbench.data.table_rows import find_rows
+from workbench.data.table_sizes import as_one_sample, shapes_in_table
 from workbench.network.signature import Signature
 from workbench.network.tensors import Array
 
@@ -28,12 +29,11 @@ class TableSamples(ArraySamples):
     def __init__(
         self, path: Path, signature: Signature, preprocessing: Preprocessing, chosen: tuple[str, ...] = ()
     ) -> None:
-        shapes = {tensor.name: signature.sample_shape(tensor) for tensor in signature.inputs}
-        sizes, outputs = (
-            {name: math.prod(shape) for name, shape in shapes.items()},
-            [each.name for each in signature.outputs],
-        )
-        table = self.table = Table(path, *find_rows(read_csv(path), list(shapes), path))
+        names, outputs = ([each.name for each in side] for side in (signature.inputs, signature.outputs))
+        table = self.table = Table(path, *find_rows(read_csv(path), names, path))
+        offered = table.chosen(chosen) if chosen else table.likely_inputs(outputs)
+        shapes, is_one_sample = shapes_in_table(signature, len(offered), len(table.lines))
+        sizes = {name: math.prod(shape) for name, shape in shapes.items()}
         self._lines = table.lines
         columns = table.chosen(chosen, sum(sizes.values())) if chosen else table.input_columns(sizes, outputs)
         self.columns = columns
@@ -41,13 +41,14 @@ class TableSamples(ArraySamples):
         self.chosen_columns = chosen
         with suppress(InputError):
             self.chosen_columns = () if chosen and table.input_columns(sizes, outputs) == columns else chosen
-        label = None if LABELS in shapes else table.label_column(columns)
+        label = None if LABELS in shapes or is_one_sample else table.label_column(columns)
         labels = [label] if label is not None and label in table.numeric else []
         numbers = numbers_in(self._lines, columns + labels, path)
         stored = {
             name: numbers[:, columns[end - size : end]].reshape(-1, *shapes[name])
             for (name, size), end in zip(sizes.items(), accumulate(sizes.values()), strict=True)
         }
+        stored = {name: as_one_sample(signature, name, x) if is_one_sample else x for name, x in stored.items()}
         super().__init__(path, signature, preprocessing, stored | ({LABELS: numbers[:, labels[0]]} if labels else {}))
         if label is not None and not labels and all(words := [line.cells[label] for line in self._lines]):
             found = numbered(words, set(words)).checked_for_spelling(words, path)

@@ -15,6 +15,7 @@ import onnx_ir as ir
 from workbench.base.errors import InputError
 from workbench.data.samples import Samples
 from workbench.jobs.reporter import Reporter
+from workbench.measure.by_size import ErrorsBySize
 from workbench.measure.confidence import interval_of
 from workbench.measure.detail import Detail
 from workbench.measure.detail_collectors import MOST_CHANGED, AnswerCollector, ValueCollector
@@ -65,18 +66,21 @@ def measure_accuracy(
     signature, reference, samples = signature_of(network), Reference(network), evaluation.samples
     stepper = Stepper(signature, reference.run)
     accumulators: list[AccuracyAccumulator] = []
+    sizes = [ErrorsBySize(signature) for _ in candidates]
     for start, chunk in samples.chunks(max(8, *(candidate.batch for candidate in candidates))):
         reporter.progress("Comparing with fp32", start, samples.count)
         expected = run_in_order(signature, stepper, samples, start, chunk, signature.fixed_batch or 1)
         if not accumulators:
             judge = evaluation.judge(network, expected[0])
             accumulators = [AccuracyAccumulator(judge, evaluation) for _ in candidates]
-        for candidate, accumulator in zip(candidates, accumulators, strict=True):
+        for candidate, accumulator, by_size in zip(candidates, accumulators, sizes, strict=True):
             actual = run_in_order(signature, candidate.runner, samples, start, chunk, candidate.batch)
+            by_size.add(chunk, expected, actual)
             for index, pair in enumerate(zip(expected, actual, strict=True), start):
                 accumulator.add(index, *pair)
     return [
-        found.result(candidate.runner.device_name) for candidate, found in zip(candidates, accumulators, strict=True)
+        found.result(candidate.runner.device_name).changed(by_size=by_size.result())
+        for candidate, found, by_size in zip(candidates, accumulators, sizes, strict=True)
     ]
 
 

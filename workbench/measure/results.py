@@ -1,5 +1,6 @@
 """The records of what is measured of an engine: its accuracy, latency, memory and profile. Projects store them."""
 
+from math import prod
 from typing import Literal
 
 from pydantic import Field
@@ -81,6 +82,20 @@ class BoxCounts(Record):
     added: int
 
 
+class AtSize(Record):
+    """A figure at one size of the input."""
+
+    sizes: tuple[int, ...]  # Along the axes that vary.
+    value: float
+
+    @property
+    def size(self) -> int:
+        return prod(self.sizes)
+
+    def __str__(self) -> str:
+        return " × ".join(map(str, self.sizes))
+
+
 class Drift(Record):
     """How the error goes along the sequences, in the output where it is largest for that output's size."""
 
@@ -123,6 +138,7 @@ class Accuracy(Record):
     # Only a project holds it. None in a result from before format version 3.
     detail: Detail | None = Field(default=None, exclude_if=lambda detail: detail is None)
     drift: Drift | None = Field(default=None, exclude_if=lambda drift: drift is None)  # Of a network with state.
+    by_size: tuple[AtSize, ...] = Field(default=(), exclude_if=lambda points: not points)  # The largest errors.
 
     @property
     def grade(self) -> Grade:
@@ -130,7 +146,7 @@ class Accuracy(Record):
 
     def for_others(self, *, with_samples: bool = False) -> "Accuracy":
         """As a bundle or a baseline has it, with nothing of the user's samples unless their names are asked for."""
-        return self.changed(detail=None, changed_samples=self.changed_samples if with_samples else ())
+        return self.changed(detail=None, by_size=(), changed_samples=self.changed_samples if with_samples else ())
 
     @property
     def largest_error(self) -> float:
@@ -170,6 +186,8 @@ class Latency(Record):
     python_ms: float | None = None
     # What each of many batches takes from host to host, where one is copied while another is computed.
     overlapped_ms: float | None = Field(default=None, exclude_if=lambda ms: ms is None)
+    # Where sizes vary, the median at each of a few. All the other times are at the usual size.
+    by_size: tuple[AtSize, ...] = Field(default=(), exclude_if=lambda points: not points)
     # The processor time that the calling thread spent on a run of 0.1 ms or more. Waiting for a core adds nothing.
     thread_ms: float | None = None
     # Both in a new process.

@@ -5,7 +5,7 @@ from typing import Literal
 
 from workbench.base.records import Record
 from workbench.network.state import Tie
-from workbench.network.tensors import TensorInfo
+from workbench.network.tensors import TensorInfo, shape_text
 
 Family = Literal["weighted", "activation", "normalization", "pooling", "arithmetic", "shape", "other"]
 Role = Literal["input", "layer", "output"]
@@ -36,7 +36,7 @@ class LayerInfo(Record):
     parameters: int
     # The branches of an If, the body of a Loop, or that of a local function, by name.
     inner: dict[str, "GraphSummary"]
-    multiply_adds: int  # For one sample, or for the batch that the network fixes.
+    multiply_adds: int  # For one sample, or for the batch that the network fixes, at the usual size.
 
 
 class Box(Record):
@@ -121,3 +121,9 @@ class NetworkSummary(GraphSummary):
     @property
     def multiply_adds(self) -> int:
         return sum(layer.multiply_adds for layer in self.layers)
+
+    @property
+    def counted_at(self) -> str:
+        """Where sizes vary, the words that follow `multiply_adds`, such as " at 1 × 256"."""
+        varying = next((each for each in self.inputs if each.varying_axes and each.trials), None)
+        return f" at {shape_text(varying.sized())}" if varying else ""

@@ -14,6 +14,7 @@ from workbench.base.limits import PIXELS, checked_size
 from workbench.data.array_samples import LABELS, ArraySamples, by_input
 from workbench.data.arrays import read_numpy_or_mat
 from workbench.data.dataset import ARRAY_SUFFIXES, IMAGE_SUFFIXES, TABLE_SUFFIXES
+from workbench.data.file_samples import ListedSamples
 from workbench.data.images import ImageInput
 from workbench.data.pixel_range import PixelStatistics, transparency_choices, with_levels
 from workbench.data.preprocessing import Preprocessing
@@ -109,6 +110,8 @@ def open_arrays(stored: Arrays, signature: Signature, steps: Preprocessing, path
     labels = {LABELS: stored[LABELS]} if LABELS in stored and LABELS not in names else {}
     if signature.state and len(stored) > len(names):  # The others may say where each sequence starts.
         return ArraySamples(path, signature, steps, stored)
+    if ListedSamples.fit(stored, signature):
+        return ListedSamples(path, stored, signature)
     arrays = by_input({name: array for name, array in stored.items() if name not in labels}, names, path)
     image, first = ImageInput.of(signature, steps), arrays[names[0]]
     if image is not None and first.dtype == np.uint8 and (is_one := image.picture.is_one(first)) | (first.ndim > 2):

@@ -162,7 +162,7 @@ def _row(layer: LayerInfo) -> list[str]:
 def _outline(terminal: Terminal, summary: NetworkSummary, workspace: Workspace) -> None:
     terminal.say(
         f"{formatting.count(len(summary.layers), 'layer')}, {formatting.scaled(summary.parameters)} parameters, "
-        f"{formatting.scaled(summary.multiply_adds)} multiply-adds."
+        f"{formatting.scaled(summary.multiply_adds)} multiply-adds{summary.counted_at}."
     )
     for role, tensors in (("Input ", summary.inputs), ("Output", summary.outputs)):
         for tensor in tensors:

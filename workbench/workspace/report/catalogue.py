@@ -14,7 +14,7 @@ from workbench.targets.engine_spec import Budget
 from workbench.training.charts import chart_of_runs
 from workbench.workspace.explanation import explanation_of
 from workbench.workspace.history import PastResult, history_of
-from workbench.workspace.report import batch_charts, layer_charts, timing_charts
+from workbench.workspace.report import batch_charts, layer_charts, size_charts, timing_charts
 from workbench.workspace.report.advice import Advice, advice_on
 from workbench.workspace.report.crossover_chart import crossover_chart
 from workbench.workspace.report.differences import Aspect, Differences
@@ -135,6 +135,8 @@ CHARTS = {
         lambda subject: batch_charts.throughput_chart(subject.engines, subject.shown), "batches"
     ),
     "batch-memory": ChartKind(lambda subject: batch_charts.memory_chart(subject.engines, subject.shown), "batches"),
+    "size-latency": ChartKind(lambda subject: size_charts.latency_chart(subject.engines, subject.shown), "bench"),
+    "size-error": ChartKind(lambda subject: size_charts.error_chart(subject.engines, subject.shown), "validate"),
     "crossover": ChartKind(lambda subject: crossover_chart(subject.crossover), "crossover"),
     "layers": ChartKind(_layers, "profile", 2),
     "roofline": ChartKind(_roofline, "explain", 1),

@@ -76,6 +76,8 @@ def read_source(
 
 def describe(reporter: Reporter, network: WorkingNetwork) -> NetworkSummary:
     model = edited(network, reporter)
+    if signature_of(model).has_varying_sizes and not state_in(network.edits):
+        model_of(network, reporter)  # It notes the sizes that the layers take.
     reporter.progress("Laying out the graph")
     summary, conversion = summarize(model), network.source.conversion
     ties = state.ties if (state := state_in(network.edits)) else ()

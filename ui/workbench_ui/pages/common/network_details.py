@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from functools import partial
 
-from PySide6.QtWidgets import QCheckBox, QLineEdit
+from PySide6.QtWidgets import QLineEdit
 
-from workbench import WorkbenchError
 from workbench.base import formatting
-from workbench.viewmodel import LayerInfo, NetworkSummary, TensorInfo, WeightInfo, parse_shape, shape_text
+from workbench.viewmodel import LayerInfo, NetworkSummary, TensorInfo, WeightInfo, shape_text
 from workbench.viewmodel.layers import cuts_at
 from workbench_ui import dialogs
 from workbench_ui.pages.common.end_editors import add_constant_editor, add_suppression_editor
 from workbench_ui.pages.common.page import Page
+from workbench_ui.pages.common.shape_editor import add_shape_editor
 from workbench_ui.pages.common.state_editors import add_state_section, add_tie_editor
 from workbench_ui.pages.common.verdicts import EvidenceCard
-from workbench_ui.widgets.controls import button, combo, enable, label, named, set_help
+from workbench_ui.widgets.controls import button, combo, enable, label, named
 from workbench_ui.widgets.details import Details
 from workbench_ui.widgets.layout import Part, row
 
@@ -70,32 +70,6 @@ def _add_name_editor(page: Page, tensor: TensorInfo) -> None:
     page.details.section("Name", row(field, button("Rename", apply), gap=6))
 
 
-def add_shape_editor(page: Page, tensor: TensorInfo) -> None:
-    field = named(QLineEdit(shape_text(tensor.shape or ()).replace("?", "open")), "Shape")
-    # Axes of one name have one size, as a transformer's tokens and its mask do.
-    is_named = any(isinstance(size, str) for size in (tensor.shape or ())[1:])
-    inputs = page.document.summary.inputs if page.document.summary and is_named else ()
-    alike = [other.name for other in inputs if other.shape == tensor.shape and other.name != tensor.name]
-    together = QCheckBox(f"Also the {formatting.count(len(alike), 'other input')} of this shape")
-    together.setChecked(True)
-    set_help(together, ", ".join(alike))
-
-    def apply() -> None:
-        names = [tensor.name, *(alike if together.isChecked() else ())]
-        try:
-            page.start(page.document.workspace.set_shapes(dict.fromkeys(names, parse_shape(field.text()))))
-        except WorkbenchError as error:
-            page.banner.show_error(error)
-
-    field.returnPressed.connect(apply)
-    advice = label(
-        "A number fixes a dimension, and a word frees it. Only the first, the batch, can stay open in an engine.",
-        "small",
-        wrap=True,
-    )
-    page.details.section("Set the shape", row(field, button("Set", apply), gap=6), *[together] * bool(alike), advice)
-
-
 def _describe_network(page: Page, summary: NetworkSummary) -> None:
     details, source = page.details, page.document.project.recipe.network.source
     details.begin(source.title, "Select a layer to see its details. Right-click it to replace, cut, pin or freeze it.")
@@ -116,7 +90,7 @@ def _describe_network(page: Page, summary: NetworkSummary) -> None:
         [
             ("Layers", f"{len(summary.layers):,}"),
             ("Parameters", formatting.scaled(summary.parameters)),
-            ("Multiply-adds", formatting.scaled(summary.multiply_adds)),
+            ("Multiply-adds", formatting.scaled(summary.multiply_adds) + summary.counted_at),
             ("ONNX opset", str(summary.opset)),
             *([("Classes", ", ".join(summary.classes))] if summary.classes else []),
         ],
