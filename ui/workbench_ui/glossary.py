@@ -15,7 +15,7 @@ GLOSSARY = {
     "Parameters": "The numbers that training has set: weights and biases.",
     "Multiply-adds": "The arithmetic of one sample, counted in multiplications that are each followed by an addition.",
     "ONNX opset": "The version of ONNX's operators that the network is written in.",
-    "Shape": "The size of each dimension. A word, such as batch, is a size that is still open.",
+    "Shape": "The size of each dimension. A word, such as batch, is a size that is open, and 1:512 is a range.",
     "Recorded outputs": "Inputs and outputs saved where the network was trained. They check the import and each edit.",
     "Cut the network": "Dropping all that comes before or after a layer, which the calling program then does itself.",
     "Blocker": "A layer or an input that keeps the network from building for a target.",

@@ -92,6 +92,9 @@ def _show_timed(terminal: Terminal, engines: Sequence[Engine]) -> None:
             [[each.name, *map(formatting.scaled, (t.per_second(each.spec.batch), rate))] for each, t, rate in rates],
             numbers_from=1,
         )
+    if points := [[each.name, str(at), _duration(at.value)] for each, t, _ in timed for at in t.by_size]:
+        terminal.say()
+        terminal.table(["Engine", "Size of the input", "p50"], points, numbers_from=1)
     terminal.say()
     terminal.table(
         ["Engine", "Files", *_MEMORY_HEADINGS, "Largest batch"],

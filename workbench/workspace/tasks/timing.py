@@ -15,6 +15,7 @@ from workbench.base.machine_label import machine_label
 from workbench.base.version import __version__
 from workbench.jobs.devices import kind_of
 from workbench.jobs.reporter import Reporter
+from workbench.measure.by_size import times_by_size
 from workbench.measure.graph_memory import plan_from_graph
 from workbench.measure.latency import TimedEngine, measure_latency, summarize_times
 from workbench.measure.machine_load import LoadMonitor
@@ -46,8 +47,11 @@ def bench(reporter: Reporter, engines: Sequence[BuiltEngine], data: Data, thread
         contenders, latencies = time_in_turns(reporter, stack, fed, threads, with_calls=True)
         plans = [contender.runner.memory() for contender in contenders]
         latencies = [
-            latency.changed(overlapped_ms=overlapped_ms(contender, latency.p50_ms))
-            for contender, latency in zip(contenders, latencies, strict=True)
+            latency.changed(
+                overlapped_ms=overlapped_ms(contender, latency.p50_ms),
+                by_size=times_by_size(contender, engine.signature, _at_each_size(engine, data), reporter),
+            )
+            for engine, contender, latency in zip(engines, contenders, latencies, strict=True)
         ]
     return [_with_memory(*each, reporter) for each in zip(engines, contenders, latencies, plans, strict=True)]
 
@@ -131,6 +135,12 @@ def first_batch(engine: BuiltEngine, data: Data, trial: int = 0) -> Arrays:
             x.name: stretched(rows[x.name], (len(rows[x.name]), *signature.sample_shape(x))) for x in signature.inputs
         }
     return signature.one_batch(rows, batch)
+
+
+def _at_each_size(engine: BuiltEngine, data: Data) -> list[Arrays]:
+    """Empty unless sizes vary. With a cache, the time of a step depends on the steps before it."""
+    count = 0 if engine.signature.state else engine.signature.trial_count
+    return [first_batch(engine, data, trial) for trial in range(count)] if count > 1 else []
 
 
 def environment_of(target: str) -> Environment:
