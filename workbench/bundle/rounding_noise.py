@@ -39,6 +39,7 @@ _USUAL_QUANTIZED = 32
 # How many numbers are drawn for a run. Each tensor reads them round and round from a place of its own. It is a prime,
 # so that no two rows of a tensor get the same.
 _POOL = 16381
+_LARGEST_NOISY = 1e30
 
 
 def _ops(names: str) -> frozenset[str]:
@@ -287,7 +288,7 @@ class _Noise:
         after: ir.Node | None = None,
     ) -> ir.Value:
         """`value * (1 + share) + offset`, with its nodes put into the graph."""
-        result = self.apply("Add", self.wide, self.apply("Mul", self.wide, share)) if share else self.wide
+        result = self.apply("Add", self.wide, self.apply("Mul", self._bounded(), share)) if share else self.wide
         result = self.apply("Add", result, offset) if offset else result
         if self._dtype != ir.DataType.FLOAT:
             result = self._cast(result, self._dtype)
@@ -297,6 +298,12 @@ class _Noise:
         elif after is not None:
             after.append(self._nodes)
         return result
+
+    def _bounded(self) -> ir.Value:
+        """Masks hold the lowest float or minus infinity, of which a share would overflow, and then give NaN."""
+        if self._editor.graph.opset_imports[""] < 11:
+            return self.apply("Clip", self.wide, min=-_LARGEST_NOISY, max=_LARGEST_NOISY)
+        return self.apply("Clip", self.wide, self.constant(-_LARGEST_NOISY), self.constant(_LARGEST_NOISY))
 
     def _cast(self, value: ir.Value, dtype: ir.DataType) -> ir.Value:
         return self.apply("Cast", value, to=int(dtype))
