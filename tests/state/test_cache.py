@@ -18,6 +18,7 @@ from workbench.compiler.ir.program import Loop
 from workbench.compiler.pipeline import compile_network
 from workbench.network.passes.simplify import fold_at_batch, simplify
 from workbench.network.shapes.extents import Extent
+from workbench.targets.blockers import find_blockers
 from workbench.targets.c.instructions import Cpu, instructions_named
 from workbench.targets.c.kernels.table import kernel_table
 from workbench.targets.registry import target_named
@@ -154,3 +155,8 @@ def test_java_passes_its_own_test_and_counts_its_cache(portable, tmp_path):
 def test_the_mex_function_passes_its_own_test(portable, tmp_path):
     portable.export(bundle := tmp_path / "bundle", form="mex", package="net")
     assert PASSED in "".join(octave(bundle, "report = evalc('build_mex')")["report"])
+
+
+def test_a_target_of_fixed_sizes_names_the_cache_as_its_blocker(tmp_path):
+    (found,) = find_blockers(tied(decoder(tmp_path), limit=10), target_named("vulkan"))
+    assert found.layer == "past_key" and "a cache that grows" in found.reason

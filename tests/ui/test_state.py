@@ -28,7 +28,7 @@ def test_an_offer_is_taken_with_one_click_and_the_try_page_steps(user, tmp_path)
         np.testing.assert_allclose(page.answer.network.output, expected[step, 0], atol=1e-6)
 
     shows(0)
-    for step, name in ((1, "Step"), (2, "Step"), (0, "Reset")):
+    for step, name in ((1, "Next step"), (2, "Next step"), (0, "Start again")):
         user.click(name)
         shows(step)
 

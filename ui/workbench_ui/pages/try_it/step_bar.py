@@ -14,7 +14,7 @@ class StepBar(QWidget):
     def __init__(self, step: Callable[[], object], reset: Callable[[], object]) -> None:
         super().__init__()
         self.place = label(tone="muted")
-        self._step, self._reset = button("Step", step), button("Reset", reset)
+        self._step, self._reset = button("Next step", step), button("Start again", reset)
         set_help(self._step, "Keep the state that this step leaves, and go on to the next.")
         self.setLayout(row(self.place, self._step, self._reset, gap=6))
 
