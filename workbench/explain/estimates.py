@@ -50,7 +50,8 @@ class Estimates(Record):
 
     @property
     def precisions(self) -> tuple[str, ...]:
-        return precisions_for(self.is_training)
+        """Those that any of its GPUs has."""
+        return tuple(each for each in precisions_for(self.is_training) if any(getattr(gpu, each) for gpu in self.gpus))
 
     def of(self, gpu: str, precision: str) -> Estimate | None:
         return next((each for each in self.estimates if (each.gpu, each.precision) == (gpu, precision)), None)

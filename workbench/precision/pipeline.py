@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 
 import onnx_ir as ir
 
-from workbench.base.errors import InputError
 from workbench.network.graph import source_layers
 from workbench.network.passes.fold_constants import fold_constants
 from workbench.network.passes.simplify import simplify
@@ -60,15 +59,8 @@ class Mix:
 
     @property
     def quantized(self) -> Precision:
-        """The one quantized format that it has."""
-        first, *others = (each for each in QUANTIZED if each in self.precisions)
-        if others:
-            layers = [layer for layer, pin in self.pins.items() if pin in QUANTIZED and pin != self.precision]
-            raise InputError(
-                f"One engine cannot have layers in both {first} and {others[0]}.",
-                f"Change or remove the pins of: {', '.join(layers)}.",
-            )
-        return first
+        """An engine has one quantized format, which a pin to the other stands for too."""
+        return self.precision if self.precision in QUANTIZED else next(x for x in QUANTIZED if x in self.precisions)
 
     def of(self, node: ir.Node) -> Precision:
         """A node that does the work of several layers takes the widest of their pins."""

@@ -72,18 +72,18 @@ class ConversionReport(Record):
             return "Its values are converted on the way in and out, and its layers gain nothing from fewer bits."
         if self.work < _TINY_WORK:
             return (
-                f"The network is so small ({scaled(self.work)} multiplications) that converting to int8 and back "
+                f"The network is so small ({scaled(self.work)} multiplications) that converting to 8 bits and back "
                 "takes longer than its layers do."
             )
         if self.int8_work < self.work / 2:
             share = self.int8_work / self.work
-            return f"Only {share:.0%} of its arithmetic is in int8, and each change of type costs time."
+            return f"Only {share:.0%} of its arithmetic is in 8 bits, and each change of type costs time."
         if (per_value := self.int8_work // max(self.rounded_values, 1)) < _LITTLE_WORK_PER_VALUE:
             return (
                 f"Its layers do only {per_value} multiplications for each value that is rounded, as depthwise and "
-                "narrow ones do, so rounding costs more than int8 saves."
+                "narrow ones do, so rounding costs more than 8 bits save."
             )
-        return "This device's int8 kernels are no faster than its float ones for layers of these shapes."
+        return "This device's 8-bit kernels are no faster than its float ones for layers of these shapes."
 
 
 class ChannelRanges(Record):

@@ -11,7 +11,7 @@ from workbench.bundle.unused import remove_unreached
 from workbench.jobs.reporter import Reporter
 from workbench.network.importers.onnx_file import read_onnx
 from workbench.network.passes.simplify import simplify
-from workbench.precision.formats import FORMATS, QUANTIZED
+from workbench.precision.formats import FORMATS, QUANTIZED, any_quantized
 from workbench.targets.build import build_engine
 from workbench.targets.cudnn.backend import CudnnBackend
 from workbench.targets.cudnn.spec import TARGET, parse_capability
@@ -39,7 +39,7 @@ class Built:
     def __init__(self, model, folder, precision="fp32", batch=1, device="cuda:0", pins=None, **options):
         self.folder, self.log = folder, Log()
         self.spec = TARGET.engine_spec(precision, batch, device, **options)
-        calibration = calibration_of(model) if precision in QUANTIZED else None
+        calibration = calibration_of(model) if any_quantized([precision, *(pins or {}).values()]) else None
         self.outcome, _ = build_engine(simplify(model), TARGET, self.spec, folder, self.log, calibration, pins)
 
     def open(self):

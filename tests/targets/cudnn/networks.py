@@ -14,7 +14,7 @@ from workbench.network.reference.evaluator import Reference, unoptimized
 from workbench.network.shapes.inference import fix_batch
 from workbench.network.tensors import random_inputs
 from workbench.precision.calibration.calibrate import calibrate
-from workbench.precision.formats import QUANTIZED
+from workbench.precision.formats import any_quantized
 from workbench.precision.pipeline import Mix, write_mix
 from workbench.precision.settings import Calibration
 from workbench.targets.cudnn.spec import TARGET
@@ -199,7 +199,7 @@ def calibration_of(model):
 
 def written(model, precision, batch, pins=None, scheme=TARGET.scheme):
     """As the backend receives it."""
-    calibration = calibration_of(model) if precision in QUANTIZED else None
+    calibration = calibration_of(model) if any_quantized([precision, *(pins or {}).values()]) else None
     model = simplify(model)
     write_mix(model, Mix(precision, pins or {}, scheme, calibration))
     fix_batch(model, batch)

@@ -65,6 +65,16 @@ def test_a_plan_builds_with_its_precision_in_the_graph(rtx, tmp_path, name, prec
     assert first.get_output(0).dtype == {"fp16": rtx.float16, "bf16": rtx.bfloat16}.get(precision, rtx.float32)
 
 
+@pytest.mark.parametrize("name", NETWORKS)
+def test_fp8_is_for_the_generations_that_have_it(rtx, tmp_path, name):
+    built = build(NETWORKS[name](tmp_path), RTX_TARGET, tmp_path / "engine", "fp8")
+    assert built.outcome.ran_in.startswith("fp8")
+    assert built.outcome.run_note.startswith("Built for compute capability 8.9, 12.0, 12.1, and not run.")
+    parsed = parse(load_library(RTX), built.folder / Settings.read(built.folder).network)
+    network = parsed.network
+    assert rtx.fp8 in [network.get_layer(index).get_output(0).dtype for index in range(network.num_layers)]
+
+
 def test_the_plan_is_for_the_generations_that_the_user_picks(tmp_path):
     model = residual_cnn(tmp_path)
     one, two = (build(model, RTX_TARGET, tmp_path / x, "fp16", compute_capabilities=x) for x in ("7.5", "8.6, 12.0"))

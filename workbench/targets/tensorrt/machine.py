@@ -1,6 +1,7 @@
 """What TensorRT, in either flavour, can do on this machine."""
 
-from workbench.targets.cuda_driver import NO_GPU, Driver, ask_driver, with_limits
+from workbench.precision.formats import Precision
+from workbench.targets.cuda_driver import NO_GPU, Driver, ask_driver, why_not_in, with_limits
 from workbench.targets.host import install_command, is_jetson
 from workbench.targets.spec import Availability, Device, Target
 from workbench.targets.tensorrt.spec import RTX_CAPABILITIES
@@ -52,7 +53,8 @@ def why_not_run(device: Device, driver: Driver, library: Library, module: str) -
     return driver.why_too_old(cuda_of_wheel(module))
 
 
-def default_capabilities(device: Device | None) -> list[str]:
+def default_capabilities(device: Device | None, precision: Precision) -> list[str]:
     """A plan that is also for Turing is slower on the others, so that generation has to be asked for."""
     is_turing = device is not None and device.compute_capability == RTX_CAPABILITIES[0]
-    return [RTX_CAPABILITIES[0]] if is_turing else list(RTX_CAPABILITIES[1:])
+    later = [text for text in RTX_CAPABILITIES[1:] if not why_not_in(precision, release(text))]
+    return [RTX_CAPABILITIES[0]] if is_turing else later

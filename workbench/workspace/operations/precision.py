@@ -12,7 +12,14 @@ from workbench.jobs.scheduler import JobContext
 from workbench.network.source import Attachment
 from workbench.network.tensors import Array
 from workbench.precision.calibration.file import CalibrationFile, KeptLayers
-from workbench.precision.formats import FORMATS, LOWER_PRECISIONS, PINS, QUANTIZED, Precision, unknown_precision
+from workbench.precision.formats import (
+    DEFAULT_LOWER,
+    LOWER_PRECISIONS,
+    PINS,
+    QUANTIZED,
+    Precision,
+    unknown_precision,
+)
 from workbench.precision.settings import METHODS, Effects, Kept
 from workbench.project.recipe import Data, Recipe
 from workbench.project.results import CalibrationResult, EffectsResult, latest
@@ -47,12 +54,15 @@ def known_calibration(state: State, job: JobContext) -> CalibrationFile | None:
     return job.ask(tasks.precision.read_file, StoredCalibration(path, recipe.calibration_method)) if path else None
 
 
-def calibration_for(state: State, job: JobContext, recipe: Recipe) -> StoredCalibration:
-    """The ranges in the cache, or new ones."""
+def calibration_for(
+    state: State, job: JobContext, recipe: Recipe, precision: Precision = DEFAULT_LOWER
+) -> StoredCalibration:
+    """The ranges in the cache, or new ones. `precision` is what they are wanted for."""
     data, key = recipe.data, recipe.calibration_key
     if key is None:
+        wanted = precision if precision in QUANTIZED else DEFAULT_LOWER
         raise InputError(
-            "int8 needs calibration data, and the project has none. Random inputs would give wrong ranges.",
+            f"{wanted} needs calibration data, and the project has none. Random inputs would give wrong ranges.",
             "Add it on the Data page, or with `workbench data PROJECT --calibration PATH`. Or load a calibration "
             "result file.",
         )
@@ -161,7 +171,7 @@ def effects(state: State, job: JobContext, precision: str, target_name: str | No
     key = recipe.effects_key(lower, target.scheme)
     if (known := latest(state.project.results.effects, key)) is not None:
         return known.effects
-    calibration = calibration_for(state, job, recipe) if FORMATS[lower].is_quantized or recipe.calibration_key else None
+    calibration = calibration_for(state, job, recipe, lower) if lower in QUANTIZED or recipe.calibration_key else None
     require_ranking_data(job, recipe)
     found = job.run(tasks.precision.layer_effects, recipe.network, recipe.data, lower, target.scheme, calibration)
     state.record(EffectsResult(key=key, effects=found))

@@ -17,7 +17,7 @@ from workbench_ui.widgets.layout import Grow, column, row
 from workbench_ui.widgets.notice import Notice, NoticeLine
 
 _ADVICE: dict[Purpose, str] = {
-    "calibration": "About a hundred typical inputs. Only int8 needs them.",
+    "calibration": "About a hundred typical inputs. Only int8 and fp8 need them.",
     "validation": "Optional. Without it, a part of the other is held out.",
 }
 _ONLY_CALIBRATION = "Engines are judged on the calibration data, which flatters int8."

@@ -172,7 +172,7 @@ class DataPage(Page):
             ["Preprocessing"] * (data.preprocessing_origin == "user" and data.preprocessing.preset == "custom")
             + ["Agreement"] * (data.judging != Judging())
         )
-        self.subtitle.setText("What engines are judged on, and int8 is fitted to. Other precisions build without it")
+        self.subtitle.setText("What engines are judged on, and int8 and fp8 are fitted to. The others build without it")
         self.set_main_to_next("Precision")
         restyle(self.main_button, look="" if self.question.is_open else "main")
 

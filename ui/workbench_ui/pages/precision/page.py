@@ -34,7 +34,7 @@ _READY = (
     "Calibrate finds the range of each layer, so that you can see what int8 keeps and pin the layers that suffer.\n"
     "You can also go straight to Build, which calibrates by itself.",
 )
-_NEEDS_DATA = "int8 needs calibration data", "No other precision does, so for those you can go on to Build."
+_NEEDS_DATA = "int8 and fp8 need calibration data", "No other precision does, so for those you can go on to Build."
 _BLOCKED = "The network cannot run yet", "Calibrating runs it, so replace its blockers on the Repair page first."
 _HEAT_SPAN_DB = 15  # A layer whose error is this far below the worst one's is drawn cold.
 
