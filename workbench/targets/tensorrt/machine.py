@@ -53,7 +53,7 @@ def why_not_run(device: Device, driver: Driver, library: Library, module: str) -
     return driver.why_too_old(cuda_of_wheel(module))
 
 
-def default_capabilities(device: Device | None, precision: Precision) -> list[str]:
+def default_capabilities(device: Device | None, precision: Precision = "fp32") -> list[str]:
     """A plan that is also for Turing is slower on the others, so that generation has to be asked for."""
     is_turing = device is not None and device.compute_capability == RTX_CAPABILITIES[0]
     later = [text for text in RTX_CAPABILITIES[1:] if not why_not_in(precision, release(text))]
