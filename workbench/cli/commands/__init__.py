@@ -40,7 +40,7 @@ GROUPS = {
     "Data and precision": {
         "data": Listing("data", "Choose the data and its preprocessing."),
         "samples": Listing("data", "List the samples, and count each class."),
-        "calibrate": Listing("precision", "Find the range of each tensor, for int8."),
+        "calibrate": Listing("precision", "Find the range of each tensor, for int8 and fp8."),
         "effects": Listing("precision", "Rank the layers by the error each makes."),
         "pin": Listing("precision", "Hold layers in a precision."),
     },
