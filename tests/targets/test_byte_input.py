@@ -129,7 +129,7 @@ def test_the_conversion_costs_no_pass_of_its_own(tmp_path, target, precision):
     assert loop.writes.dtype.name == {"fp32": "float32", "fp16": "float16", "int8": "uint8"}[precision]
 
 
-@pytest.mark.sweep(2)
+@pytest.mark.sweep(1)
 @every_precision
 def test_every_target_gives_the_networks_answer(tmp_path, target, precision):
     device, model = skip_unless_it_runs(target, precision), residual_cnn(tmp_path, "9,14")

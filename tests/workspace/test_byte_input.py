@@ -1,12 +1,13 @@
 """An engine that takes bytes, from its build to its bundles."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.bundle.helpers import PASSED, cmake, imported, run
+from tests.bundle.helpers import PASSED, cmake, imported, octave, run
 from tests.bundle.java.running import java, needs_jdk, printed_by
 from tests.support import workbench, write_network
 from workbench import InputError, WorkbenchError, Workspace
@@ -19,12 +20,13 @@ TEXT = """g (float[N,3,10,12] image) => (float[N,4] scores) {
     [stem] a = Conv<pads=[1,1,1,1]>(image, w) b = Relu(a) [body] c = Conv(b, v) d = Relu(c)
     e = GlobalMaxPool(d) f = Flatten(e) [head] scores = Gemm(f, head) }"""
 PIXELS = np.random.default_rng(1).integers(0, 256, (12, 10, 12, 3), np.uint8)
-QUICK = {"autotune": False, "instructions": "portable"}
+needs_octave = pytest.mark.skipif(not shutil.which("mkoctfile"), reason="needs GNU Octave with mkoctfile")
+BYTES = "ort-cpu-fp32-bytes-b2"
 
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    """With the engines `c-fp32-bytes-b2` and `ort-cpu-fp32`."""
+    """With the engines `ort-cpu-fp32-bytes-b2` and `ort-cpu-fp32`."""
     folder = tmp_path_factory.mktemp("bytes")
     (folder / "pictures").mkdir()
     for number, pixels in enumerate(PIXELS):
@@ -32,7 +34,7 @@ def project(tmp_path_factory):
     with Workspace() as workspace:
         workspace.set_source(write_network(folder / "net.onnx", TEXT, WEIGHTS)).result()
         workspace.set_data(calibration=folder / "pictures", preprocess="caffe").result()
-        workspace.build("c", batch=2, byte_input=True, options=QUICK).result()
+        workspace.build("ort-cpu", batch=2, byte_input=True).result()
         workspace.build("ort-cpu").result()
         workspace.save(folder / "net.wbproj")
         yield workspace, folder
@@ -41,7 +43,7 @@ def project(tmp_path_factory):
 def test_it_answers_as_the_engine_of_floats_does(project):
     workspace, folder = project
     of_bytes, of_floats = workspace.validate().result()
-    assert (of_bytes.name, of_bytes.grade.quality, of_bytes.accuracy.agreement) == ("c-fp32-bytes-b2", "good", 100)
+    assert (of_bytes.name, of_bytes.grade.quality, of_bytes.accuracy.agreement) == (BYTES, "good", 100)
     # Bytes of its own shape go in as they are, and others are resized first.
     values = (PIXELS[:3, ..., ::-1] - np.float32([104, 117, 123])).transpose(0, 3, 1, 2)
     for given, same in (PIXELS[:3], values), (PIXELS[0], values[:1]), (values, values), (PIXELS[:, :9], PIXELS[:, :9]):
@@ -50,8 +52,8 @@ def test_it_answers_as_the_engine_of_floats_does(project):
         np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-2)
     with pytest.raises(InputError, match="not those of a picture"):
         workspace.run(of_bytes.name, {"image": np.full((1, 3, 10, 12), 0.5, np.float32)}).result()
-    with pytest.raises(InputError, match=r"already has an engine named 'c-fp32-bytes-b2'.*for bytes"):
-        workspace.build("c", name=of_bytes.name, batch=2).result()
+    with pytest.raises(InputError, match=r"already has an engine named 'ort-cpu-fp32-bytes-b2'.*for bytes"):
+        workspace.build("ort-cpu", name=of_bytes.name, batch=2).result()
     stored = json.loads((folder / "net.wbproj").read_text())["recipe"]["engines"]
     assert [each.get("byte_input") for each in stored] == [True, None]
 
@@ -68,34 +70,99 @@ def test_another_normalization_makes_it_stale_and_another_resizing_does_not(proj
     assert kept(resize="letterbox") == [True, True]
 
 
-def python_package(workspace, folder, picture):
-    workspace.export("c-fp32-bytes-b2", folder, form="python", name="net").result()
-    assert "takes pictures as bytes" in (folder / "README.md").read_text()
-    network = imported(folder).Network()
+def assert_same_answer(workspace, picture, scores):
+    expected = workspace.run("ort-cpu-fp32", {"image": np.asarray(Image.open(picture))}).result()["scores"]
+    np.testing.assert_allclose(np.ravel(scores), expected[0], rtol=1e-4, atol=1e-2)
+
+
+def the_python_package_normalizes_once(workspace, folder, tmp_path):
+    workspace.export(BYTES, bundle := tmp_path / "b", form="python", name="net").result()
+    assert "takes pictures as bytes" in (bundle / "README.md").read_text()
+    network, picture = imported(bundle).Network(), folder / "pictures" / "3.png"
     assert [(x["dtype"], x["shape"]) for x in network.manifest["inputs"]] == [("uint8", [2, 10, 12, 3])]
-    return network.predict_images([picture])["scores"]
+    assert_same_answer(workspace, picture, network.predict_images([picture])["scores"])
 
 
-def java_class(workspace, folder, picture):
-    workspace.export("c-fp32-bytes-b2", folder, form="java", name="net", with_samples=True).result()
-    cmake(folder)
-    assert PASSED in run("build/self_test", cwd=folder)
+def java_normalizes_once_and_runs_several_batches(workspace, folder, tmp_path):
+    bundle, picture = tmp_path / "b", folder / "pictures" / "3.png"
+    with Workspace(shutil.copy(folder / "net.wbproj", folder / "java.wbproj")) as own:
+        engine = own.build("c", batch=2, byte_input=True, options={"autotune": False}).result()
+        own.export(engine.name, bundle, form="java", name="net", with_samples=True).result()
+    cmake(bundle)
+    assert PASSED in run("build/self_test", cwd=bundle)
     statements = f"""byte[] one = NetEngine.preprocess(NetEngine.read(Path.of({json.dumps(str(picture))})));
         byte[] five = new byte[5 * one.length];
         System.arraycopy(one, 0, five, 4 * one.length, one.length);
         System.out.println(Arrays.toString(Arrays.copyOfRange(engine.predict(five), 16, 20)));"""
-    (line,) = printed_by(folder, statements)
-    assert java(folder, "net.SelfTest").endswith(f"prepared as it was at export\n{PASSED}\n")
-    return json.loads(line)
+    assert_same_answer(workspace, picture, json.loads(*printed_by(bundle, statements)))
+    assert java(bundle, "net.SelfTest").endswith(f"prepared as it was at export\n{PASSED}\n")
+
+
+def mex_gives_a_map_with_its_channels_last(workspace, folder, tmp_path):
+    text = "g (float[N,3,10,12] image) => (float[N,16,8,10] map) { map = Conv(image, w) }"
+    with Workspace() as own:
+        own.set_source(write_network(tmp_path / "map.onnx", text, {"w": WEIGHTS["w"]})).result()
+        own.set_data(preprocess="caffe").result()
+        engine = own.build("c", byte_input=True, options={"autotune": False}).result()
+        own.export(engine.name, tmp_path / "b", form="mex", name="net").result()
+        expected = own.run(engine.name, {"image": PIXELS[:1]}).result()["map"][0]
+    actual = octave(tmp_path / "b", "build_mex; y = net(x)", x=PIXELS[0])["y"]
+    np.testing.assert_array_equal(actual, expected.transpose(1, 2, 0))
+
+
+def in_int8(folder, tmp_path):
+    """A project with the engine `e`, made by the commands."""
+    workbench("new", folder / "net.onnx", "-o", path := tmp_path / "p.wbproj")
+    workbench("data", path, "--calibration", folder / "pictures", "--preprocess", "imagenet")
+    options = "--target", "ort-cpu", "--precision", "int8", "--byte-input", "--name", "e", "--json"
+    (engine,) = workbench("build", path, *options)["engines"]
+    assert engine["byte_input"] and engine["ran_in"].startswith("int8")
+    return path
+
+
+def it_predicts_and_is_measured(workspace, folder, tmp_path):
+    path, picture = in_int8(folder, tmp_path), folder / "pictures" / "0.png"
+    actual, expected = (
+        np.array(workbench("predict", path, *engine, picture, "--json")["samples"][0]["outputs"]["scores"])
+        for engine in (["--engine", "e"], [])
+    )
+    assert 0 < np.abs(actual - expected).max() < 0.05 * np.abs(expected).max()
+    assert workbench("bench", path, "--json")["engines"][0]["memory"]["measured_bytes"] > 0
+    assert "stem" in workbench("profile", path).stdout and "stem" in workbench("explain", path).stdout
+    assert len(workbench("batches", path, "--batch", "1,3").stdout.splitlines()) >= 3
+
+
+def the_gate_builds_it_with_the_present_normalization(workspace, folder, tmp_path):
+    path, gate = in_int8(folder, tmp_path), ("--baseline", tmp_path / "baseline.json")
+    workbench("gate", path, *gate, "--save")
+    workbench("data", path, "--preprocess", "signed")
+    with Workspace(path) as own:
+        assert own.engines[0].state == "stale"
+    workbench("build", path)
+    workbench("data", path, "--preprocess", "imagenet")
+    assert "accuracy" in workbench("gate", path, *gate, "--latency-tolerance", "900").stdout.lower()
+
+
+def a_budget_is_searched(workspace, folder, tmp_path):
+    options = "--target", "c", "--byte-input", "--max-error", "1000", "--set", "autotune=false", "--json"
+    (engine,) = workbench("build", in_int8(folder, tmp_path), *options)["engines"]
+    assert (engine["name"], engine["byte_input"]) == ("c-mixed-bytes", True)
 
 
 @pytest.mark.sweep(1)
-@pytest.mark.parametrize("form", [python_package, pytest.param(java_class, marks=needs_jdk)])
-def test_a_bundle_takes_bytes_and_normalizes_them_once(project, tmp_path, form):
-    workspace, folder = project
-    picture = folder / "pictures" / "3.png"
-    expected = workspace.run("ort-cpu-fp32", {"image": np.asarray(Image.open(picture))}).result()["scores"]
-    np.testing.assert_allclose(np.ravel(form(workspace, tmp_path / "b", picture)), expected[0], rtol=1e-4, atol=1e-2)
+@pytest.mark.parametrize(
+    "journey",
+    [
+        it_predicts_and_is_measured,
+        the_gate_builds_it_with_the_present_normalization,
+        a_budget_is_searched,
+        the_python_package_normalizes_once,
+        pytest.param(java_normalizes_once_and_runs_several_batches, marks=needs_jdk),
+        pytest.param(mex_gives_a_map_with_its_channels_last, marks=needs_octave),
+    ],
+)
+def test_a_journey(project, tmp_path, journey):
+    journey(*project, tmp_path)
 
 
 def test_the_normalization_is_never_guessed_and_arrays_are_rounded_to_pixels(workspace, tmp_path):
@@ -113,25 +180,3 @@ def test_the_normalization_is_never_guessed_and_arrays_are_rounded_to_pixels(wor
     workspace.set_data(validation=tmp_path / "wider.npy").result()
     with pytest.raises(WorkbenchError, match=r"pixels go from -2.* and not from 0 to 255"):
         workspace.validate(name).result()
-
-
-@pytest.mark.sweep(1)
-@pytest.mark.parametrize(
-    "commands",
-    [
-        ["predict P --engine e pictures/0.png"],
-        ["bench P --engine e", "profile P --engine e", "explain P --engine e", "batches P --engine e --batch 1,2"],
-        ["gate P --baseline base.json --save", "gate P --baseline base.json --tolerance 900"],
-        ["build P --target c --byte-input --max-error 1000 --set autotune=false"],
-    ],
-)
-def test_the_commands_take_one_in_int8(project, tmp_path, commands):
-    folder, path = project[1], tmp_path / "p.wbproj"
-    workbench("new", folder / "net.onnx", "-o", path)
-    workbench("data", path, "--calibration", folder / "pictures", "--preprocess", "imagenet")
-    options = "--target", "ort-cpu", "--precision", "int8", "--byte-input", "--name", "e", "--json"
-    (engine,) = workbench("build", path, *options)["engines"]
-    assert engine["byte_input"] and engine["ran_in"].startswith("int8")
-    for line in commands:
-        words = (str(tmp_path / word) if word == "base.json" else word for word in line.split())
-        workbench(*(path if word == "P" else word for word in words), cwd=folder)
