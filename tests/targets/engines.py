@@ -17,6 +17,7 @@ from workbench.measure.judging import Judging
 from workbench.network.graph import signature_of
 from workbench.network.passes.simplify import simplify
 from workbench.precision.calibration.calibrate import calibrate
+from workbench.precision.formats import QUANTIZED
 from workbench.precision.settings import Calibration
 from workbench.targets.backend import load_backend
 from workbench.targets.build import build_engine
@@ -75,7 +76,7 @@ def build(model, target, folder, precision="fp32", batch=1, reporter=None, devic
     """With a Preprocessing as the option `bytes_by`, the engine takes bytes."""
     steps = options.pop("bytes_by", None)
     calibration = None
-    if precision == "int8":
+    if precision in QUANTIZED:
         ranges = calibrate(model, samples or RandomSamples(signature_of(model), 32), Reporter())
         calibration = Calibration(ranges=ranges, method="minmax")
     spec = target.engine_spec(precision, batch, device or "", **options).changed(byte_input=steps is not None)

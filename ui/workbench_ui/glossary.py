@@ -22,7 +22,7 @@ GLOSSARY = {
     "Replacement": "Standard layers that take the place of one that a target lacks.",
     "Evidence": "How the outputs compare before and after a change. Unverified means that nothing could be compared.",
     # Data and precision
-    "Calibration": "Running typical inputs to find the range of each layer's values, which int8 has to cover.",
+    "Calibration": "Running typical inputs to find the range of each layer's values, which int8 and fp8 have to cover.",
     "Validation": "The inputs on which each engine is compared with the fp32 network.",
     "Preprocessing": "How an image becomes the network's input. It has to be as it was in training.",
     "Agreement": "How often an engine gives the same class, pixel or box as the fp32 network.",

@@ -173,7 +173,7 @@ def _prepare(
         job.warn(f"{spec.target} has no {precision}, so the layers that are pinned to it run in fp32.")
     pins = pins_on(target, recipe.pins_for(spec))
     uses_ranges = any_quantized([spec.precision, *pins.values()]) or recipe.calibration_key_for(spec)
-    calibration = calibration_for(state, job, recipe) if uses_ranges else None
+    calibration = calibration_for(state, job, recipe, spec.precision) if uses_ranges else None
     samples = job.ask(tasks.data.read_samples, signature, recipe.data) if recipe.data.datasets else None
     guard = guard_of(state, job, recipe, spec, target, calibration, force=force) if is_guarded(spec) else None
     raised = {item.layer: item.precision for item in (guard.raised if guard else search.raised if search else ())}
