@@ -36,6 +36,8 @@ _PAIRS, _WIDE_RUNS, _WIDE_GAIN = 4, 8, 8.0
 _CPU_DITHER, _GPU_DITHER, _WIDE_DITHER = 0.001, 0.25, 2.5
 # An operator that rounds inside itself gets that noise on its scale, as if its values were this many units from zero.
 _USUAL_QUANTIZED = 32
+# fp8 numbers lie between a sixteenth and an eighth of their size apart.
+_FP8_UNIT = 3 / 32
 # How many numbers are drawn for a run. Each tensor reads them round and round from a place of its own. It is a prime,
 # so that no two rows of a tensor get the same.
 _POOL = 16381
@@ -247,6 +249,8 @@ class _NoisyNetwork:
         scale = constant_of(node.inputs[1]) if node.op_type == "QuantizeLinear" else None
         if scale is None or scale.size != 1:
             return noise.added(noise.drawn(self._dither, 1 / _USUAL_QUANTIZED), before=node)
+        if node.outputs[0].dtype == ir.DataType.FLOAT8E4M3FN:
+            return noise.added(noise.drawn(self._dither, _FP8_UNIT), before=node)
         # What Relu has cut to zero is zero in every engine.
         dither = noise.drawn(self._dither, abs(float(scale.item())))
         return noise.added(None, noise.apply("Mul", dither, noise.apply("Sign", noise.wide)), before=node)

@@ -182,7 +182,7 @@ class TensorRtRtxBackend(_PlanBackend):
         device = chosen_device(spec.local_device, ask_driver().devices)
         capabilities = parse_capabilities(
             spec.options_as(TensorRtRtxOptions).compute_capabilities
-        ) or default_capabilities(device)
+        ) or default_capabilities(device, spec.precision)
         for text in capabilities:
             if reason := why_not_in(spec.precision, release(text)):
                 raise InputError(f"A plan for compute capability {text} is asked for, and {reason}", "Choose fp16.")
