@@ -110,8 +110,9 @@ class Runner(ABC):
         return self._byte_input.as_bytes(inputs) if self._byte_input else inputs
 
     def run(self, inputs: Arrays) -> Arrays:
+        inputs = self.taken(inputs)
         with self.user_errors():
-            return cast(Arrays, self.engine.run(self.taken(inputs)))
+            return cast(Arrays, self.engine.run(inputs))
 
     def reset(self, stream: int | None = None) -> None:
         """Of an engine with state: start a new sequence, in every stream or in one."""
