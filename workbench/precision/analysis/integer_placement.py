@@ -108,7 +108,10 @@ def _epilogue_of(layer: ir.Node) -> list[ir.Node]:
         is_first = reader.inputs[0] is result or reader.op_type in ("Add", "Mul")
         if reader.op_type not in ("Add", "Sub", "Mul", "Div") or computed_operands(reader) != [result] or not is_first:
             break
-        shape = next(array.shape for array in map(constant_of, reader.inputs) if array is not None)
+        array = next(array for array in map(constant_of, reader.inputs) if array is not None)
+        if reader.op_type in ("Mul", "Div") and not (array > 0).all():  # The scale of a filter's sums has no sign.
+            break
+        shape = array.shape
         if len(shape) > rank or any(size > 1 and axis != place for axis, size in enumerate(shape, -len(shape))):
             break
         nodes.append(reader)

@@ -26,15 +26,15 @@ def need_tools():
 class OnBoard:
     """An engine in `folder`, as the workbench builds it."""
 
-    def __init__(self, model, folder, core, precision="fp32", batch=1, samples=None, pins=None, **options):
+    def __init__(self, model, folder, core, precision="fp32", batch=1, samples=None, plain=False, **options):
         need_tools()
         self.folder, self.core = folder, CORES[core]
-        self.spec = TARGET.engine_spec(precision, batch, instructions=core, **options)
+        self.spec = TARGET.engine_spec(precision, batch, instructions=core, **options).changed(plain=plain)
         calibration = None
         if samples:
             calibration = Calibration(ranges=calibrate(model, HeldSamples(samples), Reporter()), method="minmax")
         self.outcome, _ = build_engine(
-            simplify(model), target_of(self.spec), self.spec, folder, Reporter(), calibration, pins
+            simplify(model), target_of(self.spec), self.spec, folder, Reporter(), calibration
         )
 
     def open(self):

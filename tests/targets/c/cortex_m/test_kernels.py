@@ -158,7 +158,7 @@ def test_a_calibrated_network_with_gates_and_branches_is_integer_only(tmp_path, 
     scores = net.dense(net.ReduceMean(x, axes=[2, 3], keepdims=0), 17, 5)
     model = net.finish(net.Softmax(scores), net.Tanh(scores))
     inputs, exact = example_of(model, 4)
-    engine = OnBoard(model, tmp_path, core, "int8", batch=4, samples=inputs, int8_io=True)
+    engine = OnBoard(model, tmp_path, core, "int8", batch=4, samples=inputs, plain=True, int8_io=True)
     assert INTEGER_ONLY in engine.outcome.notes
     actual = engine.run(inputs)
     assert_close(actual, engine.expected(inputs), 0.02)

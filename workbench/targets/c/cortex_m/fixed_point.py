@@ -22,12 +22,9 @@ from workbench.compiler.ir.expressions import (
     Expression,
     Load,
     Number,
-    Position,
     Select,
-    Total,
     call,
     kind_of,
-    rewritten,
     substituted,
     walk,
 )
@@ -94,8 +91,8 @@ class FixedPoint:
             return Select(branch.bounds, *sides)
         if all(isinstance(part, Apply | Number) for part in walk(expression)):
             return Number(int(evaluate(expression, ())), INT64)
-        if byte := sole_byte(expression):
-            return self._looked_up(byte, _on_every_byte(expression, byte))
+        if table := self._tabulated(expression, sole_integer(expression.arguments[0])):
+            return self._looked_up(*table)
         return self._whole(self.linear(expression.arguments[0]))
 
     def linear(self, expression: Expression) -> Linear:
@@ -104,10 +101,10 @@ class FixedPoint:
         try:
             return self._linear(expression)
         except TooWide:
-            if (byte := sole_byte(expression)) is None:
+            if (table := self._tabulated(expression, sole_integer(expression))) is None:
                 raise
-        values, unit = _in_integers(_on_every_byte(expression, byte), bits=15)
-        return Linear(((self._looked_up(byte, values), unit),), error=unit / 2)
+        values, unit = _in_integers(table[1], bits=15)
+        return Linear(((self._looked_up(table[0], values), unit),), error=unit / 2)
 
     def single(self, x: Linear, bits: int) -> tuple[Expression, float, float]:
         """One integer of up to `bits` bits beside its sign, its unit, and the error."""
@@ -237,9 +234,24 @@ class FixedPoint:
         value = call("max", value, low) if low > least else value
         return call("min", value, high) if high < max(most, low) else value
 
-    def _looked_up(self, byte: Load, values: Array) -> Expression:
-        first = int(np.iinfo(byte.buffer.dtype).min)
-        if np.ptp(values - np.arange(256)) == 0:
+    def _tabulated(self, expression: Expression, operand: Expression | None) -> tuple[Expression, Array] | None:
+        """If the operand is a byte: its form in integers, and the expression's value for each value that it has."""
+        if operand is None:
+            return None
+        byte = self.integer(operand)
+        low, high = self._ranges.of(byte, self._total)
+        if high - low > _SMALL:
+            return None
+        every = np.arange(low, high + 1)
+        source = Load(Buffer("bytes", INT64, len(every)), Index((1,)))
+        values = evaluate(_replaced(expression, operand, source), every.shape, lambda _: every)
+        if not (np.abs(values) < 2**31).all():
+            raise TooWide
+        return byte, np.array(values)
+
+    def _looked_up(self, byte: Expression, values: Array) -> Expression:
+        first = self._ranges.of(byte, self._total)[0]
+        if np.ptp(values - np.arange(len(values))) == 0:
             return call("add", byte, int(values[0]) - first) if values[0] != first else byte
         dtype = next(x for x in (np.uint8, np.int8, np.int16, np.int32) if np.array_equal(values.astype(x), values))
         table = weight_buffer(f"{self._name}.table", values.astype(dtype))
@@ -265,25 +277,19 @@ def _in_integers(values: Array, bits: int) -> tuple[Array, float]:
     return np.rint(values.astype(np.float64) / unit).astype(np.int64), unit
 
 
-def sole_byte(expression: Expression) -> Load | None:
-    """The byte that an expression is a function of, if it depends on nothing else."""
+def sole_integer(expression: Expression) -> Expression | None:
+    """The integer that a float is a function of, if it depends on nothing else."""
     parts, waiting = set(), [expression]
     while waiting:
-        if isinstance(part := waiting.pop(), Apply):
+        if isinstance(part := waiting.pop(), Apply) and kind_of(part) != INT64:
             waiting += part.arguments
         elif not isinstance(part, Number):
             parts.add(part)
-    if len(parts) != 1 or isinstance(only := parts.pop(), Select | Position | Total):
-        return None
-    assert isinstance(only, Load)
-    return only if only.buffer.dtype.kind in "iu" and only.buffer.dtype.itemsize == 1 else None
+    return only if len(parts) == 1 and kind_of(only := parts.pop()) == INT64 else None
 
 
-def _on_every_byte(expression: Expression, byte: Load) -> Array:
-    limits = np.iinfo(byte.buffer.dtype)
-    every = np.arange(limits.min, limits.max + 1).astype(byte.buffer.dtype)
-    source = Load(Buffer("bytes", every.dtype, len(every)), Index((1,)))
-    values = evaluate(rewritten(expression, lambda part: source if part == byte else part), (256,), lambda _: every)
-    if np.abs(values).max() >= 2**31:
-        raise TooWide
-    return np.array(values)
+def _replaced(expression: Expression, old: Expression, new: Expression) -> Expression:
+    """From the root down, since `old` may hold others like it."""
+    if expression == old or not isinstance(expression, Apply):
+        return new if expression == old else expression
+    return Apply(expression.function, tuple(_replaced(each, old, new) for each in expression.arguments))

@@ -40,12 +40,13 @@ from workbench.compiler.ir.index import Index, NotAffine, Shape
 from workbench.compiler.ir.program import Loop, Operation, Program, Reduction
 from workbench.compiler.ir.tensor import Tensor
 from workbench.compiler.passes.remove_dead_code import remove_dead_code
-from workbench.targets.c.cortex_m.fixed_point import FixedPoint, sole_byte
+from workbench.targets.c.cortex_m.fixed_point import FixedPoint, sole_integer
 from workbench.targets.c.cortex_m.integer_ranges import Ranges, TooWide
 
 # A dequantization takes several parts, and a table then takes many away.
 _LARGEST = 8 * LARGEST_EXPRESSION
 _INT32 = np.dtype(np.int32)
+_STORED_TYPES = ("uint8", "int8", "int16", "int32")
 
 
 def integer_loops(program: Program, ranges: Ranges) -> None:
@@ -90,21 +91,25 @@ def _converted(loop: Loop, definitions: dict[Buffer, Tensor], ranges: Ranges) ->
 
 
 def _is_elementwise(tensor: Tensor) -> bool:
+    """Whether it reads its operands in order, and holds no quantization that each of its readers would repeat."""
     parts = walk(tensor.element)
-    return all(isinstance(part, Apply | Number) or is_in_order(part, tensor.shape) for part in parts)
+    is_cheap = not any(isinstance(part, Apply) and part.function == "to_int64" for part in parts)
+    return is_cheap and all(isinstance(part, Apply | Number) or is_in_order(part, tensor.shape) for part in parts)
 
 
 def _stored(loop: Loop, fixed_point: FixedPoint, ranges: Ranges) -> tuple[Loop, Tensor]:
     """A loop that stores a float result in integers, as it lies, and that result as a function of those."""
-    if byte := sole_byte(loop.element):
-        value: Expression = byte
-        buffer = Buffer(loop.writes.name, byte.buffer.dtype, loop.writes.count)
-        element = substituted(loop.element, byte, Load(buffer, Index.packed(loop.shape)))
+    if (source := sole_integer(loop.element)) is not None:
+        value = fixed_point.integer(source)
+        low, high = ranges.of(value)
+        dtype = next(x for x in _STORED_TYPES if np.iinfo(x).min <= low and high <= np.iinfo(x).max)
+        buffer = Buffer(loop.writes.name, np.dtype(dtype), loop.writes.count)
+        element = substituted(loop.element, source, Load(buffer, Index.packed(loop.shape)))
     else:
         value, unit = _exactly(loop.element, fixed_point, 15)
         buffer = Buffer(loop.writes.name, np.dtype(np.int16), loop.writes.count)
-        ranges.of_buffers[buffer] = ranges.of(value)
         element = call("mul", call("to_float32", Load(buffer, Index.packed(loop.shape))), Number(unit))
+    ranges.of_buffers[buffer] = ranges.of(value)
     return replace(loop, writes=buffer, element=value), Tensor(loop.shape, FLOAT32, element, loop.layers)
 
 
