@@ -106,7 +106,8 @@ def test_c_runs_it_in_its_fast_kernels(sources, tmp_path, form):
     engine = build(model, TARGETS["c"], tmp_path / "engine", batch=len(X), autotune=False)
     with engine.open() as runner:
         assert_agree(runner.run({"x": X})["y"], source)
-    assert engine.outcome.ran_in == ("fp32" if form in ("dynamic", "unsigned weights") else "int8")
+    # The one layer is the convolution with auto_pad.
+    assert engine.outcome.ran_in == {"unsigned weights": "fp32", "dynamic": "int8, 1 layer fp32"}.get(form, "int8")
 
 
 def test_integer_inputs_and_outputs_stay_as_they_are_for_tensorrt(tmp_path):
