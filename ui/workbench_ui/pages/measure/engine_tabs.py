@@ -42,7 +42,18 @@ class _Charts(Tab):
 
 class LatencyTab(_Charts):
     def __init__(self, page: Page) -> None:
-        super().__init__(page, "speedometer", "latency", "trade-off")
+        super().__init__(page, "speedometer", "latency", "trade-off", "size-latency", "size-error")
+        self.by_size = QCheckBox("Against the size of the input")
+        set_help(self.by_size, "Time and error as the input gets longer or larger. All other times are at one size.")
+        self.by_size.toggled.connect(lambda _: page.refresh())
+        self.tools.addWidget(self.by_size)
+
+    def draw(self, subject: Snapshot) -> tuple[str, str] | None:
+        measured = (each for engine in subject.engines for each in (engine.latency, engine.accuracy) if each)
+        self.by_size.setVisible(has_sizes := any(each.by_size for each in measured))
+        for name, each in self.cards.items():
+            each.setVisible(name.startswith("size-") == (has_sizes and self.by_size.isChecked()))
+        return super().draw(subject)
 
 
 class RunsTab(_Charts):
