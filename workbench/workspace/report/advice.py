@@ -20,6 +20,7 @@ from workbench.precision.formats import FORMATS, LOWER_PRECISIONS
 from workbench.precision.settings import Kept
 from workbench.project.file import Project
 from workbench.project.results import latest
+from workbench.repair.edits import state_in
 from workbench.search.best import MeasuredEngine, Recommendation, default_budget, is_within, recommend
 from workbench.search.confidence_bounds import samples_needed
 from workbench.search.report import GuardReport
@@ -86,6 +87,7 @@ def guard_can_help(project: Project, engine: Engine) -> bool:
 class _Adviser:
     def __init__(self, project: Project, engines: Sequence[Engine], last_search: Recommendation | None) -> None:
         self._project, self._last_search, self._engines = project, last_search, engines
+        self._can_train = state_in(project.recipe.network.edits) is None
         self._stale = [each for each in engines if each.state == "stale"]
         self._unmeasured = [each for each in engines if each.state == "built" and not (each.accuracy and each.has_cost)]
         self._timings = {timing.name: timing for timing in timings_of(engines)}
@@ -291,7 +293,7 @@ class _Adviser:
         elif not spec.budget and engine.state == "built" and not self._has_search_like(engine):
             why = f"A search can find which layers to keep in float for {self._budget}."
             yield Remedy(kind="search", text="Keep more layers in float", engine=engine.name), why
-        elif FORMATS[spec.precision].is_quantized:
+        elif FORMATS[spec.precision].is_quantized and self._can_train:
             yield _training(spec.precision, engine.name), ""
 
     def _has_search_like(self, engine: Engine) -> bool:
@@ -319,7 +321,7 @@ class _Adviser:
         }
         within = [pair for pair in shares.values() if self._is_within(pair[1])] or list(shares.values())
         share, engine = min(within, key=lambda pair: pair[0], default=(0.0, None))
-        if engine is not None and share >= _MUCH_IN_FLOAT:
+        if engine is not None and share >= _MUCH_IN_FLOAT and self._can_train:
             precision = engine.spec.as_requested.precision
             why = f"{engine.name} has to keep {share:.0%} of its arithmetic in float, and training can lower that."
             yield _training(precision, engine.name), why
