@@ -11,6 +11,7 @@ from tests.targets.test_contract import TOLERANCES, every_precision, probed, ski
 from workbench import InputError
 from workbench.compiler.ir.program import Loop
 from workbench.compiler.pipeline import compile_network
+from workbench.compiler.schedule.cpu import map_vectors
 from workbench.data.byte_input import ByteInput
 from workbench.data.images import ImageInput
 from workbench.data.preprocessing import PRESETS, Preprocessing
@@ -48,6 +49,7 @@ def pictures_for(model, steps, count):
         ("float[N,3,5,7]", BGR, 17, ("N", 5, 7, 3)),
         ("float[N,3,5,7]", BGR, 9, ("N", 5, 7, 3)),
         ("float[N,5,7,3]", BGR, 17, ("N", 5, 7, 3)),
+        ("float[N,5,7,3]", PRESETS["imagenet"], 17, ("N", 5, 7, 3)),
         ("float[N,5,7,3]", PRESETS["none"], 17, ("N", 5, 7, 3)),
         ("float[N,1,3,5,7]", PRESETS["imagenet"], 17, ("N", 1, 5, 7, 3)),
         ("float16[N,3,5,7]", PRESETS["caffe"], 17, ("N", 5, 7, 3)),
@@ -56,10 +58,11 @@ def pictures_for(model, steps, count):
         ("float[N,5,7]", GREY, 11, ("N", 5, 7, 1)),
     ],
 )
-def test_the_new_layers_give_what_the_preprocessing_does(tmp_path, declared, steps, opset, taken):
+@pytest.mark.parametrize("by_rows", [False, True])
+def test_the_new_layers_give_what_the_preprocessing_does(tmp_path, declared, steps, opset, taken, by_rows):
     model = network(tmp_path, f"g ({declared} x) => ({declared} y) {{ y = Identity(x) }}", opset=opset)
     (pixels, values), byte_input = pictures_for(model, steps, 2), ByteInput.of(signature_of(model), steps)
-    take_bytes(model, byte_input)
+    take_bytes(model, byte_input, by_rows=by_rows)
     (tensor,), pixels = signature_of(model).inputs, pixels.reshape(2, *taken[1:])
     assert (tensor.name, tensor.dtype, tensor.shape) == ("x", "uint8", taken)
     np.testing.assert_allclose(Reference(model).run({"x": pixels})["y"], values, atol=1e-6)
@@ -127,6 +130,13 @@ def test_the_conversion_costs_no_pass_of_its_own(tmp_path, target, precision):
     (stem,) = readers(loop.writes)
     assert isinstance(loop, Loop) and not isinstance(stem, Loop) and loop.layers == stem.layers[:1] == ("stem",)
     assert loop.writes.dtype.name == {"fp32": "float32", "fp16": "float16", "int8": "uint8"}[precision]
+
+
+def test_on_a_cpu_the_conversion_runs_on_vectors(tmp_path):
+    model = residual_cnn(tmp_path)
+    take_bytes(model, ByteInput.of(signature_of(model), PRESETS["imagenet"]), by_rows=True)
+    first = COMPILERS["c"](fold_at_batch(simplify(model, check=False), 2)).program.operations[0]
+    assert map_vectors(first, lanes=8, threads=1).uses_vectors and first.writes.count == 2 * 8 * 8 * 3
 
 
 @pytest.mark.sweep(1)

@@ -6,8 +6,12 @@ It is done after the precision is written, so the new layers stay in float32, an
 those of the engine that takes floats. The compiler inlines them all into the first change of layout or quantization.
 The Cast comes first because TensorRT takes uint8 nowhere else, and the Transpose next because ONNX Runtime is slow to
 broadcast along a last axis of 3.
+
+A CPU's vectors cannot run along such an axis either. So `by_rows` normalizes before the Transpose, with constants that
+are repeated for a whole row of pixels. That makes quantizing a picture several times as fast on `c`.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +36,7 @@ from workbench.precision.retype import derived_node
 BYTE_INPUT_FILE = "byte_input.json"
 
 
-def take_bytes(model: ir.Model, byte_input: ByteInput) -> None:
+def take_bytes(model: ir.Model, byte_input: ByteInput, *, by_rows: bool = False) -> None:
     """The input keeps its name. The new layers count as work of the first layer that reads it."""
     graph, editor, name = model.graph, GraphEditor(model.graph), byte_input.name
     place, opset = [value.name for value in graph.inputs].index(name), graph.opset_imports[""]
@@ -49,11 +53,21 @@ def take_bytes(model: ir.Model, byte_input: ByteInput) -> None:
         pin_shape(pixels, taken.shape or ())
 
     def add(op: str, *constants: Array, dtype: ir.DataType = ir.DataType.FLOAT, **attributes: Any) -> None:
-        operands = [nodes[-1].outputs[0] if nodes else pixels, *(editor.weight(f"{name}.{op}", x) for x in constants)]
-        shape = own.shape if nodes else pixels.shape
+        source = nodes[-1].outputs[0] if nodes else pixels
+        operands = [source, *(editor.weight(f"{name}.{op}", x) for x in constants)]
+        shape = own.shape if op in ("Squeeze", "Transpose") else source.shape
         nodes.append(derived_node(editor, op, f"{name}.{op}", operands, layers, shape, dtype, **attributes))
 
+    def normalize(shaped: Callable[[Array], Array]) -> None:
+        for op, numbers, neutral in (("Mul", byte_input.scales, 1), ("Add", byte_input.offsets, 0)):
+            if (numbers != neutral).any():
+                add(op, np.asarray(shaped(numbers) if len(set(numbers)) > 1 else numbers[0], np.float32))
+
     add("Cast", to=ir.DataType.FLOAT)
+    width = byte_input.axes_of_bytes(list(own.shape), 1)[-2]
+    row = (width, 1) if by_rows and isinstance(width, int) and not byte_input.is_reversed else ()
+    if row:
+        normalize(lambda numbers: np.tile(numbers, row))
     if not byte_input.has_channel_axis:
         add("Squeeze", *[np.array([rank])] * (opset >= 13), axes=None if opset >= 13 else [rank])
     elif byte_input.channels_first:
@@ -65,10 +79,8 @@ def take_bytes(model: ir.Model, byte_input: ByteInput) -> None:
             add("Slice", *np.array([[-1], [-4], [axis], [-1]]))
         else:
             add("Gather", np.array([2, 1, 0]), axis=axis)
-    for op, numbers, neutral in (("Mul", byte_input.scales, 1), ("Add", byte_input.offsets, 0)):
-        if (numbers != neutral).any():
-            shape = () if len(set(numbers)) == 1 else (-1, 1, 1) if is_first else (-1,)
-            add(op, np.reshape(numbers if shape else numbers[0], shape).astype(np.float32))
+    if not row:
+        normalize(lambda numbers: numbers[:, None, None] if is_first else numbers)
     if own.dtype != ir.DataType.FLOAT:
         add("Cast", to=own.dtype, dtype=own.dtype)
 
