@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import onnx
 import onnx_ir as ir
 
-from workbench.network.graph import OWN_DOMAIN, constant_of, operand, shape_of
+from workbench.network.graph import OWN_DOMAIN, constant_of, operand
 
 SUPPRESS, SUPPRESS_OPSET = "Suppress", 13
 # In a model's metadata: how many classes its suppression tells apart, and whether it left out a background.
@@ -45,7 +45,7 @@ class Suppression:
     scores: ir.Value
     classes: ir.Value
     overlap: ir.Value
-    boxes: int
+    most: int
 
 
 def define_suppress(model: ir.Model, classes: int, *, has_background: bool) -> None:
@@ -83,7 +83,6 @@ def inlined_suppressions(graph: ir.Graph) -> Iterator[Suppression]:
             continue
         row = value.producer() if (value := chain[4].inputs[1]) else None
         (corners, _, most, overlap, least), scores, classes = chain[3].inputs, row and row.inputs[0], chain[6].inputs[0]
-        boxes = ((scores and shape_of(scores)) or (None,))[-1]
-        is_ours = most is top.inputs[1] and constant_of(most) is not None and constant_of(least) == 0
-        if is_ours and corners and scores and classes and overlap and isinstance(boxes, int):
-            yield Suppression(top, corners, scores, classes, overlap, boxes)
+        is_ours, count = most is top.inputs[1] and constant_of(least) == 0, constant_of(most)
+        if is_ours and count is not None and corners and scores and classes and overlap:
+            yield Suppression(top, corners, scores, classes, overlap, int(count.item()))

@@ -16,8 +16,11 @@ from workbench.compiler import interpreter
 from workbench.compiler.ir.operations import TensorOperation
 from workbench.compiler.ir.tensor import view_of
 from workbench.compiler.render.cuda import CUDA
+from workbench.network.passes.simplify import fold_at_batch, simplify
+from workbench.network.reference.evaluator import Reference
+from workbench.network.tensors import parse_shape
 from workbench.repair.apply import apply_edit
-from workbench.repair.edits import AddSuppression
+from workbench.repair.edits import AddSuppression, SetShape
 from workbench.targets.cudnn.families import RUNTIME
 from workbench.targets.cudnn.kernel_table import compile_for_cudnn
 from workbench.targets.cudnn.selection import BlockKernel
@@ -124,6 +127,32 @@ def test_the_source_of_the_kernels_gives_what_onnx_runtime_does(name, tmp_path, 
     assert any(isinstance(each, BlockKernel) for each in compilation.program.operations)
     for inputs, expected in SELECTIONS[name].examples():
         assert_close(interpreter.interpret(compilation.program, inputs, meaning), expected, 0)
+
+
+def with_a_range():
+    """A detector that takes any number of boxes from 10 to 60, and some of its inputs and outputs."""
+    text = "g (float[1,7,N] a) => (float[1,7,N] table) { table = Abs(a) }"
+    edit = AddSuppression(layout=asdict(Layout("yolo", "table", end=7)), min_score=0.5, overlap=0.3, max_boxes=8)
+    model = apply_edit(Case(text).model(), SetShape(input="a", shape=(1, 7, 40)))
+    model = apply_edit(apply_edit(model, edit), SetShape(input="a", shape=parse_shape("1,7,10:60")))
+    inputs = [{"a": np.random.default_rng(boxes).random((1, 7, boxes), np.float32)} for boxes in (60, 10, 33)]
+    return model, [(each, Reference(model).run(each)) for each in inputs]
+
+
+def test_the_number_of_boxes_can_have_a_range():
+    model, examples = with_a_range()
+    compilation = compiled(fold_at_batch(simplify(model), 1))
+    assert compilation.blockers() == []
+    for inputs, expected in examples:
+        assert_close(interpreter.interpret(compilation.program, inputs), expected, 1e-6)
+
+
+@pytest.mark.gpu
+def test_the_number_of_boxes_can_have_a_range_on_the_gpu(tmp_path):
+    model, examples = with_a_range()
+    with Built(model, tmp_path).open() as runner:
+        for inputs, expected in examples:
+            assert_close(runner.run(inputs), expected, 1e-6)
 
 
 def test_a_target_with_no_kernel_suppresses_in_steps():

@@ -18,12 +18,15 @@ from workbench.compiler.lower.counts.site import CountRule, Site
 from workbench.compiler.lower.index_checks import fail_if
 from workbench.compiler.lower.layer import INTEGERS, Count
 from workbench.compiler.lower.operators.selection import gather
+from workbench.network.shapes.extents import OpenSize
 
 
 def _room(site: Site, kind: type[TensorOperation], largest: int, row: Shape = ()) -> tuple[Tensor, ...]:
     layer = site.layer
     if not layer.table.has(kind):
         raise Unsupported("The size of its output depends on the data, which only the targets c and cudnn take.")
+    if any(site.input(index).has_symbols for index in range(len(layer.node.inputs)) if layer.has(index)):
+        raise OpenSize
     shape = min(largest, layer.table.max_count or largest), *row
     return layer.builder.allocate(layer.names, shape, INT64), layer.builder.allocate(layer.names, (), INT64)
 
