@@ -80,8 +80,9 @@ def test_without_trust_or_the_framework_nothing_is_loaded_or_written(tmp_path, m
     monkeypatch.setattr(conversion, "find_spec", lambda name: True)
     assert "--trust" in workbench("new", path, "-o", project, status=2).stderr
     monkeypatch.setattr(conversion, "find_spec", lambda name: None)
-    assert '-m pip install "' in (error := workbench("new", path, "-o", project, "--trust", status=2).stderr)
-    assert ('"keras>=' in error, '"torch>=' in error) == (member.endswith("h5"), True)
+    with Workspace() as workspace, pytest.raises(InputError, match='-m pip install "') as raised:
+        workspace.set_source(path, trust=True).result()
+    assert ('"keras>=' in raised.value.fix, '"torch>=' in raised.value.fix) == (member.endswith("h5"), True)
     assert sorted(each.name for each in tmp_path.iterdir()) == ["content", "model.zip"]
 
 
