@@ -145,9 +145,9 @@ def test_the_library_refuses_a_step_past_the_limit_and_keeps_its_cache(request, 
 def test_java_passes_its_own_test_and_counts_its_cache(portable, tmp_path):
     portable.export(bundle := tmp_path / "bundle", form="java", package="net")
     cmake(bundle)
-    assert PASSED in java(bundle, "net.SelfTest")
     statements = "engine.predict(new Shaped<>(new long[] {1, 2, 3}, 1, 3)); System.out.println(engine.cacheLength());"
     assert printed_by(bundle, statements) == ["3"]
+    assert PASSED in java(bundle, "net.SelfTest")
 
 
 @pytest.mark.skipif(not shutil.which("mkoctfile"), reason="needs GNU Octave with mkoctfile")

@@ -30,7 +30,7 @@ class ReferenceOutputs:
     def replay_of(self, run: Callable[[Arrays], Arrays]) -> Replay | None:
         """For anything that runs this network with its state as inputs and outputs. None if it has no state."""
         signature = self.signature
-        return signature.state and Replay(signature, Stepper(signature, run), signature.fixed_batch or 1)
+        return Replay(signature, Stepper(signature, run), signature.fixed_batch or 1) if signature.state else None
 
     def speed_up(self, samples: Samples) -> None:
         """Let the runtime optimize the network, if that gives the same outputs for the first sample."""

@@ -82,7 +82,7 @@ class Trials:
         agreed = total = float(self._totals.sum())
         near_misses, may_give_up = NearMisses(), not to_the_end and not is_exact(ran_in)
         signature = self._outputs.signature
-        replay = signature.state and Replay(signature, candidate.runner, candidate.batch)
+        replay = Replay(signature, candidate.runner, candidate.batch) if signature.state else None
         for start in range(0, len(order), candidate.batch):
             self._reporter.progress(title, start, len(order))
             indices = order[start : start + candidate.batch].tolist()

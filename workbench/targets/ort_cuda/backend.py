@@ -132,7 +132,7 @@ def _describe(model: ir.Model, spec: EngineSpec, folder: Path) -> tuple[RuntimeM
         outputs=outputs,
         index_ranges=index_ranges(network.model),
         sources=network.sources,
-        state=state and state.model_dump(mode="json"),
+        state=state.model_dump(mode="json") if state else None,
     )
 
 

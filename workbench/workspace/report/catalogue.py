@@ -116,7 +116,7 @@ def _roofline(subject: Snapshot) -> Chart | None:
 def _of_differences(aspect: Aspect, subject: Snapshot) -> Chart | None:
     """Of the engine with the largest error, unless one is chosen."""
     validated = sorted(subject.shown, key=lambda engine: -engine.accuracy.largest_error if engine.accuracy else 0)
-    return next(filter(None, (found and found.chart_of(aspect) for found in map(subject.differences, validated))), None)
+    return next(filter(None, (found.chart_of(aspect) for found in map(subject.differences, validated) if found)), None)
 
 
 def _of_training(name: str, subject: Snapshot) -> Chart | None:

@@ -70,8 +70,8 @@ def add_tie_editor(page: Page, summary: NetworkSummary, tensor: TensorInfo, *, i
             _tie(page, [tie], field, [tensor.name] * shown.isChecked())
 
         limit = [form([("Most positions", field)])] if field else []
-        parts = row(Grow(choice), button("Tie", apply), gap=6), *limit, shown, label(_ABOUT, "small", wrap=True)
-        page.details.section("Feed it to an input at the next step", *parts)
+        chooser, about = row(Grow(choice), button("Tie", apply), gap=6), label(_ABOUT, "small", wrap=True)
+        page.details.section("Feed it to an input at the next step", chooser, *limit, shown, about)
 
 
 def _tie(page: Page, ties: Sequence[Tie], field: QLineEdit | None = None, shown: Sequence[str] = ()) -> None:
