@@ -66,7 +66,7 @@ def generate(
     offsets = arena.offsets | weights.offsets
     operations = [operation for program in programs.values() for operation in program.operations]
     families, activations = families_for(operations, capability), Activations(operations)
-    kept = first.state and first.state.described(arena.offsets)
+    kept = first.state.described(arena.offsets) if first.state else None
     if ranges := ranges_of(first, offsets):
         # Its plans each hold a copy of their weights, and there is a plan for each size.
         families = [family for family in families if family != "kQuantizedAsFp16"]
