@@ -22,10 +22,13 @@ from tests.bundle.helpers import (
     vendor_root,
 )
 from tests.bundle.java.running import java, needs_jdk, printed_by
-from tests.ranges.networks import SEGMENTER, TAGGER, ranged
+from tests.ranges.networks import SEGMENTER, TAGGER, ranged, weights_for
+from tests.support import network
 from tests.targets.engines import build
 from workbench.data.preprocessing import Preprocessing
+from workbench.network.batch_axis.row_mixing import mark_sizes_and_rows
 from workbench.network.reference.evaluator import Reference
+from workbench.network.shapes.inference import set_input_shape
 from workbench.targets.cuda_driver import ask_driver
 from workbench.targets.cudnn.toolchain import find_toolchain
 from workbench.targets.registry import target_named
@@ -203,3 +206,17 @@ def test_tensorrt_takes_its_profile_from_the_range_unless_its_options_give_one(t
     engine.export(tmp_path / "b", form="library")
     cmake(tmp_path / "b", f"-DCUDA_HOME={find_toolchain().nvcc.parents[1]}")
     assert "needs an NVIDIA GPU" in run("build/self_test", cwd=tmp_path / "b", status=3)
+
+
+@pytest.mark.sweep(1)
+@pytest.mark.parametrize("lowest", ["-3.4028235e38", "-inf"])
+def test_a_mask_of_the_lowest_float_leaves_the_outputs_compared_at_every_size(tmp_path, lowest):
+    text = """g(float[1,T,8] x) => (float[1,T,8] y) {
+        t = Transpose<perm=[0,2,1]>(x)  scores = MatMul(x, t)  size = Shape(scores)  all = Expand(lowest, size)
+        mask = Trilu(all, n_1)  masked = Add(scores, mask)  weights = Softmax(masked)  y = MatMul(weights, x) }"""
+    model = network(tmp_path, text, weights_for(text) | {"lowest": np.float32(lowest)})
+    set_input_shape(model, "x", (1, "T=2:9", 8))
+    mark_sizes_and_rows(model)
+    build(model, target_named("ort-cpu"), tmp_path / "engine").export(tmp_path / "bundle")
+    allowed = [np.load(file) for file in (tmp_path / "bundle").rglob("allowed_0.npy")]
+    assert len(allowed) > 2 and max(each.max() for each in allowed) < 0.01

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,9 @@ class AxisLimits(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.low} to {self.high}" if self.high else f"{self.low} or more"
+
+    def is_all_of(self, own: SizeRange) -> bool:
+        return (self.low, self.high, self.step) == (own.low, own.high, 1)
 
     def holds(self, size: int) -> bool:
         return self.low <= size <= (self.high or size)
@@ -130,16 +134,13 @@ def by_channel(array: Array) -> Array:
     return array.reshape(1, -1) if axis is None else np.moveaxis(array, axis, 0).reshape(array.shape[axis], -1)
 
 
+def brief_shape_text(shape: Sequence[Dimension] | None) -> str:
+    """Without the names of its ranges."""
+    return shape_text(shape and [str(replace(own, name="")) if (own := range_of(size)) else size for size in shape])
+
+
 def split_shape(text: str) -> list[str]:
     return re.split(r"\s*[×,]\s*|\s+x\s+|(?<=\d)x|x(?=\d)", text.strip())
-
-
-def note_on_range(own: SizeRange, limits: AxisLimits) -> str:
-    """Empty unless the network's own layers take only a part of it."""
-    if (limits.low, limits.high, limits.step) == (own.low, own.high, 1):
-        return ""
-    gaps = f" Not all sizes between fit, but those from {limits.first} in steps of {limits.step} do."
-    return f"Of the range {own}, the network's layers take {limits}." + gaps * (limits.step > 1)
 
 
 def parse_shape(text: str) -> tuple[int | str, ...]:

@@ -6,7 +6,7 @@ from workbench.base.errors import InputError
 from workbench.network.findings import Finding
 from workbench.network.ranges import range_of
 from workbench.network.signature import Signature
-from workbench.network.tensors import TensorInfo, note_on_range, shape_text
+from workbench.network.tensors import TensorInfo, shape_text
 from workbench.targets.spec import Target
 
 
@@ -18,12 +18,15 @@ def unsized_inputs(inputs: Sequence[TensorInfo], target: Target | None = None) -
         return []
     (first, *others), is_one = unsized, len(unsized) == 1
     shapes = " ".join(f"{each.name}=SIZExSIZE..." for each in unsized)
+    is_ranged = takes == "fixed" and any(map(range_of, first.shape or ()))
     reason = [
-        f"'{first.name}' has no fixed size: its shape is {shape_text(first.shape)}.",
+        f"'{first.name}' has a range of sizes, which this target does not take."
+        if is_ranged
+        else f"'{first.name}' has no fixed size: its shape is {shape_text(first.shape)}.",
         *[f"The same holds for {', '.join(repr(each.name) for each in others)}."] * (not is_one),
         "Set its shape" if is_one else "Set their shapes",
         f"on the Network page, or with `workbench shape PROJECT {shapes}`.",
-        "This target takes no range of sizes." if takes == "fixed" else "A size can be a range, such as 1:512.",
+        *["A size can be a range, such as 1:512."] * (takes != "fixed"),
     ]
     return [Finding(layer=first.name, op="Input", reason=" ".join(reason))]
 
@@ -49,4 +52,8 @@ def notes_on_ranges(signature: Signature) -> list[str]:
     """A sentence for each range of which the network's own layers take only a part."""
     axes = ((tensor, axis) for tensor in signature.inputs for axis in tensor.varying_axes)
     limits = {own: x.limits_of(axis) for x, axis in axes if (own := range_of((x.shape or ())[axis]))}
-    return [note for each in limits.items() if (note := note_on_range(*each))]
+    notes = []
+    for own, taken in ((own, taken) for own, taken in limits.items() if not taken.is_all_of(own)):
+        gaps = f" Not all sizes between fit, but those from {taken.first} in steps of {taken.step} do."
+        notes.append(f"Of the range {own}, the network's layers take {taken}." + gaps * (taken.step > 1))
+    return notes

@@ -1,9 +1,11 @@
 """An input's shape as a text to edit, and the axes in it that can have a range."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from workbench.network.ranges import range_of
-from workbench.network.tensors import TensorInfo, note_on_range, shape_text, split_shape
+from workbench.network.tensors import TensorInfo, brief_shape_text, split_shape
+
+__all__ = ["RangedAxis", "brief_shape_text", "editable_shape", "ranged_axes", "with_range"]
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,7 @@ class RangedAxis:
 
 def editable_shape(tensor: TensorInfo) -> str:
     """A range keeps its name when it is set again, so that is left out."""
-    sizes = [str(replace(own, name="")) if (own := range_of(size)) else size for size in tensor.shape or ()]
-    return shape_text(sizes).replace("?", "open")
+    return brief_shape_text(tensor.shape or ()).replace("?", "open")
 
 
 def ranged_axes(tensor: TensorInfo) -> list[RangedAxis]:
@@ -34,7 +35,9 @@ def ranged_axes(tensor: TensorInfo) -> list[RangedAxis]:
         size = (tensor.shape or ())[number]
         word = own.name if (own := range_of(size)) else str(size or "")
         is_known = word.isidentifier() and word.isascii() and not word.startswith("unk__")
-        note = note_on_range(own, tensor.limits_of(number)) if own else ""
+        taken = tensor.limits_of(number)
+        steps = f", in steps of {taken.step}" + f" from {taken.first}" * (taken.first != taken.low)
+        note = f"The layers take {taken}{steps * (taken.step > 1)}." if own and not taken.is_all_of(own) else ""
         axes.append(RangedAxis(number, word if is_known else f"Axis {number}", word if is_known else "open", note))
     return axes
 

@@ -12,8 +12,9 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen
 
 from workbench.base.formatting import count
-from workbench.viewmodel import Family, GraphSummary, shape_text
+from workbench.viewmodel import Family, GraphSummary
 from workbench.viewmodel.graph_picture import Key, Picture, caption_of, layers_in
+from workbench.viewmodel.shapes import brief_shape_text
 from workbench_ui import theme
 from workbench_ui.canvas.callout import REACH, Blocker, Callout
 from workbench_ui.canvas.items import (
@@ -223,7 +224,9 @@ def _looks(graph: GraphSummary, picture: Picture) -> dict[Key, BoxLook]:
         looks["layer", layer.name] = BoxLook(layer.name, subtitle, _SERIES.get(layer.family))
     for role, tensors in (("input", graph.inputs), ("output", graph.outputs)):
         for tensor in tensors:
-            looks[role, tensor.name] = BoxLook(tensor.name, f"{role.capitalize()} · {shape_text(tensor.shape)}", None)
+            looks[role, tensor.name] = BoxLook(
+                tensor.name, f"{role.capitalize()} · {brief_shape_text(tensor.shape)}", None
+            )
     for key, blocks in picture.folded.items():
         looks[key] = BoxLook(*caption_of(graph, blocks), _SERIES["weighted"], len(blocks))
     return looks

@@ -12,7 +12,7 @@ from fast_sugiyama import Layouts, from_edges
 
 from workbench.network.graph import name_of, outer_operands, shape_of
 from workbench.network.summary import Arrow, Box, Drawing, Layout, Point, Role
-from workbench.network.tensors import shape_text
+from workbench.network.tensors import brief_shape_text
 
 # The layout gives an arrow one point for each row that it crosses, and slows down with their number.
 _LONGEST_ARROW = 40
@@ -55,7 +55,7 @@ def layout_of(labels: Mapping[Edge, str], count: int) -> Layout:
 
 def _label(value: ir.Value) -> str:
     shape = shape_of(value)
-    return "" if shape is None else shape_text(shape).replace(" ", "")
+    return "" if shape is None else brief_shape_text(shape).replace(" ", "")
 
 
 def _too_long(edges: list[Edge], count: int) -> set[Edge]:

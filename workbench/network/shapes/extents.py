@@ -7,7 +7,7 @@ extent are answered exactly, for all the sizes of its `SizeSpace` at once:
     a == b    They are equal at every size. A result that is the same at every size is a plain int.
     a < b     They differ, and a is never the larger. So `tokens > 1` holds for 1 to 256 tokens, as `tokens != 1` does.
 
-Code for the general case must therefore also be right where the two happen to meet, and `always_at_most` asks the strict
+The general case must therefore also be right where the two happen to meet, and `always_at_most` asks the strict
 question. An order that changes with the size raises `OpenSize`, and so does any use as a plain number, as in `range()`
 or NumPy. Code that was written for fixed sizes thus either holds for every size, or stops. A choice that only concerns
 speed asks about `largest(extent)`.
@@ -99,10 +99,10 @@ class Extent(_Integer):
         return self.space.results[key]
 
     def __add__(self, other: int) -> int:
-        return self if other == 0 else self._combined(polynomials.added, other)  # type: ignore[no-any-return]
+        return self if other == 0 else self._combined(polynomials.added, other)
 
     def __mul__(self, other: int) -> int:
-        return self if other == 1 else self._combined(polynomials.multiplied, other)  # type: ignore[no-any-return]
+        return self if other == 1 else self._combined(polynomials.multiplied, other)
 
     __radd__, __rmul__ = __add__, __mul__
 

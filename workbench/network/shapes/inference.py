@@ -211,7 +211,7 @@ def _with_named_ranges(model: ir.Model, value: ir.Value, shape: Sequence[int | s
         sizes = shape_of(other) or ()
         if set(filter(range_of, sizes)) & set(named):
             other.shape = ir.Shape([fixed.get(size, size) if isinstance(size, str) else size for size in sizes])
-    ranges = {own for size in named if (own := range_of(size))}
+    ranges = set(filter(None, map(range_of, named)))
     if len(ranges) > len({each.name for each in ranges}):
         raise InputError(f"The shape {shape_text(named)} has two ranges of one name.", "Give each its own name.")
     others = (size for each in model.graph.inputs if each is not value for size in shape_of(each) or ())

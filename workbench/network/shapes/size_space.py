@@ -101,7 +101,7 @@ class SizeSpace:
 
     def nearest(self, wanted: Point) -> dict[int, int]:
         """The valid sizes that are closest to those wanted."""
-        point = {}
+        point: dict[int, Any] = {}
         for group in self._groups(self.free):
             own = self._listed(group)
             at = np.argmin(sum(((own[n] - wanted[n]) / max(1, wanted[n])) ** 2 for n in group))
@@ -266,7 +266,7 @@ class SizeSpace:
 
     def _sample_points(self) -> dict[int, Array]:
         """The ends of each group's list, in each pairing of up to four groups, and then seeded ones."""
-        generator, points = np.random.default_rng(0), {}
+        generator, points = np.random.default_rng(0), dict[int, Any]()
         for place, group in enumerate(self._groups(self.free)):
             own = self._listed(group)
             count = len(own[min(group)])

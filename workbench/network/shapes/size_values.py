@@ -46,7 +46,8 @@ def whole_number(extent: Extent, function: Callable[[Array], Array]) -> int:
         factor = round(slope * divisor)
         gaps = y * divisor - factor * x
         if gaps.max() - gaps.min() < divisor:
-            return (extent * factor + int(gaps.max())) // divisor
+            found: int = (extent * factor + int(gaps.max())) // divisor
+            return found
     raise OpenSize("It rounds a size in a way that no ratio of whole numbers gives over the whole range.")
 
 

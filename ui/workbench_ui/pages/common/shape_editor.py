@@ -38,8 +38,8 @@ def add_shape_editor(page: Page, tensor: TensorInfo) -> None:
 
     field.returnPressed.connect(apply)
     ranges = [part for axis in ranged_axes(tensor) for part in _range_fields(axis, field)]
-    parts = row(field, button("Set", apply), gap=6), *ranges, *[together] * bool(alike), label(_HOW, "small", wrap=True)
-    page.details.section("Set the shape", *parts)
+    parts: list[Part] = [row(field, button("Set", apply), gap=6), *ranges, *[together] * bool(alike)]
+    page.details.section("Set the shape", *parts, *[4] * bool(ranges), label(_HOW, "small", wrap=True))
 
 
 def _range_fields(axis: RangedAxis, shape: QLineEdit) -> list[Part]:

@@ -132,8 +132,8 @@ def _range(layer: Layer) -> Tensor:
         start, step = (layer.input(index).reshaped(()) for index in (0, 2))
         places = layer.combined(partial(converted, kind=layer.kind), positions(layer.shape))
         return layer.combined(lambda at, start, step: call("add", call("mul", at, step), start), places, start, step)
-    (start,), (step,) = (layer.integers(*each) or [0] for each in (("start", 0), ("delta", 2)))
-    return layer.claimed(Tensor(layer.shape, layer.dtype, Position(Index((step,), start).over(layer.shape))))
+    (first,), (delta,) = (layer.integers(*each) or [0] for each in (("start", 0), ("delta", 2)))
+    return layer.claimed(Tensor(layer.shape, layer.dtype, Position(Index((delta,), first).over(layer.shape))))
 
 
 def _tile(layer: Layer) -> Tensor:
