@@ -6,13 +6,22 @@ from workbench.base.errors import InputError
 from workbench.network.findings import Finding
 from workbench.network.ranges import range_of
 from workbench.network.signature import Signature
+from workbench.network.state import State
 from workbench.network.tensors import TensorInfo, shape_text
 from workbench.targets.spec import Target
 
 
-def unsized_inputs(inputs: Sequence[TensorInfo], target: Target | None = None) -> list[Finding]:
+def unsized_inputs(
+    inputs: Sequence[TensorInfo], target: Target | None = None, state: State | None = None
+) -> list[Finding]:
     """One finding for all of them, since one command mends them. With no target, those that none can take."""
     takes = target.takes_sizes if target else "open"
+    if takes == "fixed" and state and state.cache:
+        why = (
+            "It is a cache that grows, and this target keeps only state of a fixed size. "
+            "Build for a target that takes ranges of sizes, such as ort-cpu or cudnn."
+        )
+        return [Finding(layer=next(x.input for x in state.tensors if 0 in x.shape), op="Input", reason=why)]
     unsized = [tensor for tensor in inputs if not _is_taken(tensor, takes)]
     if not unsized:
         return []
