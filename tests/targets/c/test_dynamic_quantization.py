@@ -30,7 +30,7 @@ def dynamic_layers():
 
 
 @pytest.mark.sweep(1)
-@pytest.mark.parametrize("core", [None, "cortex-m4", "cortex-m55"])
+@pytest.mark.parametrize("core", ["cortex-m4", None, "cortex-m55"])
 def test_the_sums_are_exact_whatever_the_zero_point(tmp_path, core):
     model = dynamic_layers()
     engine = OnBoard(model, tmp_path, core) if core else Built(model, tmp_path)

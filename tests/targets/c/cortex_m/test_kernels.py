@@ -92,6 +92,7 @@ def test_int8_layers_of_odd_shapes_are_within_a_step(tmp_path, core):
     check_in_int8(int8_layers(LAYERS), tmp_path, core, batch=2)
 
 
+@pytest.mark.pool("cortex-m")
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize("core", CORES)
 def test_layers_with_no_weights_stay_in_integers(tmp_path, core):
@@ -99,6 +100,7 @@ def test_layers_with_no_weights_stay_in_integers(tmp_path, core):
 
 
 @pytest.mark.pool("cortex-m")
+@pytest.mark.sweep(1)
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("core", CORES)
 def test_int8_layers_of_random_shapes_need_no_library_and_no_fpu(tmp_path, core, seed):
@@ -107,6 +109,7 @@ def test_int8_layers_of_random_shapes_need_no_library_and_no_fpu(tmp_path, core,
 
 
 @pytest.mark.pool("cortex-m")
+@pytest.mark.sweep(1)
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("core", CORES)
 def test_float_layers_need_no_library(tmp_path, core, seed):
@@ -121,6 +124,7 @@ def test_float_layers_need_no_library(tmp_path, core, seed):
 
 
 @pytest.mark.pool("cortex-m")
+@pytest.mark.sweep(1)
 @pytest.mark.parametrize("name", NETWORKS)
 def test_networks_in_fp32(tmp_path, name):
     model, core = NETWORKS[name](), list(CORES)[len(name) % 2]
@@ -129,6 +133,7 @@ def test_networks_in_fp32(tmp_path, name):
 
 
 @pytest.mark.pool("cortex-m")
+@pytest.mark.sweep(1)
 @pytest.mark.parametrize("seed", range(30))
 def test_random_graphs_in_int8(tmp_path, seed):
     """A step of difference in one layer grows in the next, so most values have to agree and not all."""
@@ -166,6 +171,7 @@ def test_a_calibrated_network_with_gates_and_branches_is_integer_only(tmp_path, 
 
 
 @pytest.mark.pool("cortex-m")
+@pytest.mark.sweep(1)
 @pytest.mark.parametrize("part", range(8))
 def test_one_of_onnx_s_node_tests_for_each_operator(tmp_path, part):
     need_tools()

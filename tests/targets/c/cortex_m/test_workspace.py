@@ -55,6 +55,7 @@ def test_it_runs_is_counted_and_is_never_timed(tmp_path, workspace):
 
 
 @pytest.mark.pool("cortex-m")
+@pytest.mark.sweep(1)
 @pytest.mark.parametrize("core", ["cortex-m4", "cortex-m55"])
 def test_the_bundle_has_a_bare_metal_example_that_can_fail(tmp_path, workspace, core):
     need("cmake")

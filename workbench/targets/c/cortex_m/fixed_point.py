@@ -127,8 +127,8 @@ class FixedPoint:
                 load = replace(expression, buffer=weight_buffer(buffer.name, values.astype(np.int32)))
                 return Linear(((load, unit),), error=unit / 2)
             case Select(bounds, inside, Number(0)):
-                value, unit, error = self.single(self.linear(inside), 20)
-                return Linear(((Select(bounds, value, Number(0, INT64)), unit),), error=error)
+                whole, unit, error = self.single(self.linear(inside), 20)
+                return Linear(((Select(bounds, whole, Number(0, INT64)), unit),), error=error)
             case Apply("to_float32", (integer,)) if kind_of(integer) == INT64:
                 return Linear(((self.integer(integer), 1.0),))
             case Apply("sub", (Apply("to_float32", (integer,)), Number(zero))) if float(zero).is_integer():

@@ -6,7 +6,7 @@ The kernels work on uint8, so 128 is added and taken off. A convolution does the
 """
 
 from collections.abc import Collection
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import onnx_ir as ir
@@ -62,7 +62,7 @@ def _parameters(node: ir.Node | None, op: str) -> Quantization | None:
 def _as(editor: GraphEditor, value: ir.Value, dtype: ir.DataType | None, before: ir.Node) -> ir.Value:
     """A copy of some bytes that stands for the same numbers in `dtype`."""
 
-    def add(op: str, inputs: list[ir.Value], result: ir.DataType | None, **attributes: object) -> ir.Value:
+    def add(op: str, inputs: list[ir.Value], result: ir.DataType | None, **attributes: Any) -> ir.Value:
         node = editor.node(op, f"{before.name}.{op.lower()}", inputs, sources=source_layers(before), **attributes)
         before.prepend(node)
         node.outputs[0].dtype, node.outputs[0].shape = result, value.shape  # type: ignore[assignment]

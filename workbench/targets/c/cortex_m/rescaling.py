@@ -65,7 +65,7 @@ def rescaling_of(operation: Contraction) -> Rescaling:
     gain, shift = shifts
     limits = operation.epilogue.activation.limits if operation.epilogue.activation else None
     with np.errstate(over="ignore"):
-        steps = np.rint(np.float32(limits or (-inf, inf)) / np.float32(output.scale))
+        steps = np.rint(np.array(limits or (-inf, inf), np.float32) / np.float32(output.scale))
     low, high = (int(each) for each in np.clip(steps + output.zero, 0, 255))
     starts = np.rint(_biases(operation) * 2**gain).astype(np.int64) + (zero_point_shares(operation) << gain)
     boundaries = np.arange(low, high) - output.zero + 0.5
