@@ -27,10 +27,10 @@ def inputs_for_engine(
     """Prepared and checked. An engine that takes bytes gets those of its own shape as they are, as in its bundle."""
     if as_bytes and isinstance(inputs, Mapping):
         byte_input = ByteInput.of(signature, preprocessing)
-        if getattr(pixels := inputs.get(byte_input.name), "dtype", None) == np.uint8:
+        if isinstance(pixels := inputs.get(byte_input.name), np.ndarray) and pixels.dtype == np.uint8:
             signature, preprocessing = byte_input.engine_signature(signature), preprocessing.for_bytes
-            if signature.is_batched and np.shape(pixels) == signature.sample_shape(signature.inputs[0]):
-                inputs = {**inputs, byte_input.name: np.asarray(pixels)[None]}
+            if signature.is_batched and pixels.shape == signature.sample_shape(signature.inputs[0]):
+                inputs = {**inputs, byte_input.name: pixels[None]}
     return signature.checked(prepared_inputs(inputs, signature, preprocessing, are_known=are_known))
 
 

@@ -31,7 +31,7 @@ def new_spec(
     min_agreement: float | None,
     max_error: float | None,
     plain: bool,
-    byte_input: bool,
+    byte_input: bool = False,
 ) -> EngineSpec:
     target = target_named(target_name)
     chosen = "fp32" if precision is None else _checked_precision(target, precision)

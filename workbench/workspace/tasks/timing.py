@@ -48,7 +48,7 @@ def bench(reporter: Reporter, engines: Sequence[BuiltEngine], data: Data, thread
         plans = [contender.runner.memory() for contender in contenders]
         latencies = [
             latency.changed(
-                overlapped_ms=overlapped_ms(contender, latency.p50_ms),
+                overlapped_ms=None if engine.signature.has_varying_sizes else overlapped_ms(contender, latency.p50_ms),
                 by_size=times_by_size(contender, engine.signature, _at_each_size(engine, data), reporter),
             )
             for engine, contender, latency in zip(engines, contenders, latencies, strict=True)
