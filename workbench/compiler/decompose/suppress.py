@@ -1,5 +1,7 @@
 """Suppression as a fixed number of steps. Each takes the best box that is left, and drops those that it covers."""
 
+from collections.abc import Sequence
+
 from workbench.compiler.ir.builder import Scope
 from workbench.compiler.ir.expressions import FLOAT32, INT64, Expression, call
 from workbench.compiler.ir.index import Index
@@ -42,7 +44,7 @@ def _score_left(
     best_place: Expression,
     *corners: Expression,
 ) -> Expression:
-    def area(box: list[Expression]) -> Expression:
+    def area(box: Sequence[Expression]) -> Expression:
         return call("mul", *(call("max", call("sub", box[axis + 2], box[axis]), 0) for axis in range(2)))
 
     own, best = (

@@ -68,7 +68,8 @@ def _amounts(site: Site, count: int) -> Array:
         if value not in found:
             operands = {name_of(each): evaluated(each, depth + 1) for each in node.inputs if each is not None}
             evaluator = ReferenceEvaluator(ir.serde.serialize_node(node), opsets={"": layer.opset})
-            found[value] = np.asarray(evaluator.run([name_of(value)], operands)[0])
+            (result,) = evaluator.run([name_of(value)], operands)
+            found[value] = np.asarray(result)
         return found[value]
 
     found: dict[ir.Value, Array] = {}

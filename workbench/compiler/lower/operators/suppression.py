@@ -47,8 +47,8 @@ def _suppress(layer: Layer) -> list[Tensor]:
         return layer.builder.stored(x.padded([0] * x.rank, shape), range(x.rank)) if is_open(x.shape[1]) else x
 
     scores, output = layer.builder.stored(layer.input(1)), layer.builder.allocate(layer.names, layer.shape, INT64)
-    boxes = map(at_largest, (layer.input(0), scores, layer.input(2, INTEGERS)))
-    (kept,) = layer.builder.emit(Suppress(layer.names, (output,), *boxes, layer.input(3).reshaped(())))
+    operands = at_largest(layer.input(0)), at_largest(scores), at_largest(layer.input(2, INTEGERS))
+    (kept,) = layer.builder.emit(Suppress(layer.names, (output,), *operands, layer.input(3).reshaped(())))
     places = layer.combined(lambda place: call("max", place, 0), kept, dtype=INT64)
     return [layer.combined(score_or_zero, kept, gather_along(layer, scores, 1, places)), places]
 
