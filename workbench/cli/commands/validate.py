@@ -84,8 +84,8 @@ def _details(accuracy: Accuracy) -> list[str]:
     if accuracy.drift:
         lines.append(str(accuracy.drift))
     if len(points := accuracy.by_size) > 1:
-        worst = max(points, key=lambda point: point.value)
-        lines.append(f"Over sizes from {points[0]} to {points[-1]}, the error is largest at {worst}.")
+        at = max(points, key=lambda point: point.value)
+        lines.append(f"Over sizes from {points[0]} to {points[-1]}, the error is largest at {at}.")
     if boxes := accuracy.boxes:
         lines.append(
             f"Keeps {boxes.kept:,} of {formatting.count(boxes.reference, 'box', 'boxes')}, and adds {boxes.added:,}."

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QLineEdit
 from workbench.base import formatting
 from workbench.viewmodel import LayerInfo, NetworkSummary, TensorInfo, WeightInfo, shape_text
 from workbench.viewmodel.layers import cuts_at
+from workbench.viewmodel.shapes import brief_shape_text
 from workbench_ui import dialogs
 from workbench_ui.pages.common.end_editors import add_constant_editor, add_suppression_editor
 from workbench_ui.pages.common.page import Page
@@ -30,7 +31,7 @@ def describe_selection(page: Page, summary: NetworkSummary, *first: Part) -> Non
         add_cut_buttons(page, name)
     elif tensor := next((tensor for tensor in ends if tensor.name == name), None):
         page.details.begin(tensor.name, str(role).capitalize())
-        page.details.facts("Tensor", [("Type", tensor.dtype), ("Shape", shape_text(tensor.shape))])
+        page.details.facts("Tensor", [("Type", tensor.dtype), ("Shape", brief_shape_text(tensor.shape))])
         _add_name_editor(page, tensor)
         add_tie_editor(page, summary, tensor, is_output=role == "output")
         if role == "input":
@@ -133,7 +134,7 @@ def describe_layer(details: Details, layer: LayerInfo) -> None:
 
 def _tensors(details: Details, inputs: tuple[TensorInfo, ...], outputs: tuple[TensorInfo, ...]) -> None:
     for heading, tensors in (("Inputs", inputs), ("Outputs", outputs)):
-        details.facts(heading, [(tensor.name, shape_text(tensor.shape)) for tensor in tensors])
+        details.facts(heading, [(tensor.name, brief_shape_text(tensor.shape)) for tensor in tensors])
 
 
 def _weight_facts(weight: WeightInfo) -> list[tuple[str, str]]:
