@@ -51,9 +51,11 @@ class LatencyTab(_Charts):
     def draw(self, subject: Snapshot) -> tuple[str, str] | None:
         measured = (each for engine in subject.engines for each in (engine.latency, engine.accuracy) if each)
         self.by_size.setVisible(has_sizes := any(each.by_size for each in measured))
+        words = super().draw(subject)
         for name, each in self.cards.items():
-            each.setVisible(name.startswith("size-") == (has_sizes and self.by_size.isChecked()))
-        return super().draw(subject)
+            if name.startswith("size-") != (has_sizes and self.by_size.isChecked()):
+                each.hide()
+        return words
 
 
 class RunsTab(_Charts):
