@@ -11,12 +11,15 @@ from workbench.compiler.ir.quantization import Quantization
 from workbench.compiler.passes.plan_memory import round_up
 from workbench.compiler.render.c import C
 from workbench.compiler.render.cpu_expressions import render_vector_function
-from workbench.network.shapes.extents import largest, lowest
+from workbench.network.shapes.extents import is_open, largest, lowest
 from workbench.targets.c.functions import Functions, KernelCall
 from workbench.targets.c.instructions import ALIGNMENT, LEAST_PARALLEL_PRODUCTS, Cpu, Instructions
 from workbench.targets.c.kernels.candidates import Candidate, OperandType, ceil_div, fitted, runs_of
 from workbench.targets.c.kernels.convolution import Convolution
 from workbench.targets.c.kernels.packing import PackedWeights
+
+# WB_MAX_ROWS, in kernels/gemm.h.
+_MOST_TILE_ROWS = 6
 
 
 class ConvCall(KernelCall):
@@ -33,10 +36,12 @@ def conv_call(
     )
     is_float = candidate.operand == OperandType.FP32
     is_dense = kernel == "direct" and (g.batch, g.groups, g.kernel, g.input) == (1, 1, (1, 1), g.output)
-    may_be_one_row = is_dense and is_float and not g.is_padded and lowest(g.pixels) == 1 < largest(g.pixels)
+    has_open_rows = is_dense and is_float and not g.is_padded and is_open(g.pixels)
+    may_be_one_row = has_open_rows and lowest(g.pixels) == 1
+    may_be_few_rows = has_open_rows and lowest(g.pixels) <= _MOST_TILE_ROWS
 
     def define(functions: Functions) -> str:
-        functions.headers.update([f"{kernel}.h", *["one_row.h"] * may_be_one_row])
+        functions.headers.update([f"{kernel}.h", *["one_row.h"] * may_be_one_row, *["few_rows.h"] * may_be_few_rows])
         limits, activate = conv.activation.limits if conv.activation else None, "NULL"
         if conv.activation and limits is None:
             lines, head = render_vector_function(C, conv.activation.expression), "static inline WB_TARGET wb_vector"
@@ -59,6 +64,7 @@ def conv_call(
             gemm_panel=functions.instance("gemm_panel", candidate.vectors, operand) if is_general else "NULL",
             epilogue="NULL" if kernel == "matvec" else functions.instance("epilogue", *epilogue),
             one_row=functions.instance("one_row", candidate.vectors) if may_be_one_row else "",
+            few_rows=functions.instance("few_rows", candidate.vectors) if may_be_few_rows else "",
             candidate=candidate,
             parts=parts,
             image_weight_bytes=conv.weights.count * 4 // g.batch if isinstance(conv.weights, Buffer) else 0,
