@@ -37,8 +37,8 @@ WB_INLINE void wb_few_rows(const wb_conv *conv, const wb_operands *at, int part,
   const int panels = WB_CEIL_DIV(conv->geometry.filters, vectors * WB_LANES);
   const int given = conv->geometry.out_height * conv->geometry.out_width, end = WB_PART_START(panels, part + 1, conv->parts);
   for (int number = WB_PART_START(panels, part, conv->parts); number < end; ++number) {
-    WB_UNROLL for (int rows = 2; rows <= WB_TILE_ROWS(vectors); ++rows)
-      if (rows == given) wb_few_rows_panel(conv, at, number, rows, vectors);
+    WB_UNROLL for (int rows = 2; rows <= WB_MAX_ROWS; ++rows)
+      if (rows == given && rows <= WB_TILE_ROWS(vectors)) wb_few_rows_panel(conv, at, number, rows, vectors);
   }
 }
 
