@@ -53,12 +53,16 @@ def test_a_range_reaches_the_inputs_that_share_its_axis(folder, tmp_path):
     for shape, problem in [("1x9:3", "holds no size"), ("1x1:", "is not a shape"), ("1x1:99999999", "limit")]:
         assert problem in workbench("shape", project, f"ids={shape}", status=2).stderr
 
+    assert "same size as an axis" in workbench("shape", project, "ids=1x1:8", "mask=1x1:9", status=2).stderr
+
 
 def test_an_open_axis_is_kept_by_onnx_runtime_and_needs_a_range_in_generated_code(folder, workspace):
     workspace.set_source(folder / "net.onnx").result()
     assert workspace.check("ort-cpu").result() == ()
     (blocker,) = workspace.check("c").result()
     assert blocker.layer == "ids" and "can be a range" in blocker.reason
+    with pytest.raises(InputError, match="such as 1:512"):
+        workspace.set_shapes({"ids": (1, "1-64")}).result()
     name = workspace.build("ort-cpu").result().name
     assert [workspace.run(name, tokens(n)).result()["hidden"].shape for n in (5, 60)] == [(1, 5, 32), (1, 60, 32)]
 

@@ -157,7 +157,7 @@ def parse_shape(text: str) -> tuple[int | str, ...]:
 def checked_dimension(text: str) -> int | str:
     """A range whose ends meet is a size."""
     own = range_of(text)
-    if own is None and (":" in text or "=" in text):
+    if own is None and re.search(r"[:=]|^\W*\d+\W+\d+\W*$", text):
         raise InputError(f"'{text}' is not a range.", "Write the smallest size and the largest, such as 1:512.")
     if own is None:
         return text

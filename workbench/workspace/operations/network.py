@@ -15,6 +15,7 @@ from workbench.data.preprocessing import DECODING, preset_named
 from workbench.jobs.scheduler import JobContext
 from workbench.network.builtin import BUILTINS, builtin_at, is_builtin
 from workbench.network.importers.table import check_has_parts, importer_for
+from workbench.network.ranges import range_of
 from workbench.network.source import Attachment, Source
 from workbench.network.summary import NetworkSummary
 from workbench.network.tensors import checked_dimension, shape_text
@@ -67,6 +68,7 @@ def _take_source(
     if not old.stages and (old.recording is None or is_frameworks(old.recording, old)):
         old = old.changed(recording=recording)
     network = with_shapes(_with_files_on_disk(old, job).changed(source=source), shapes)
+    check_ranges_agree(job, network, shapes)
     if state.current is not None:
         is_undone = len(network.stages) < len(state.recipe.network.stages)
         data = data_at_stage(state.project, 0) if is_undone else None
@@ -84,8 +86,23 @@ def _take_source(
 
 def set_shapes(state: State, job: JobContext, shapes: Shapes) -> NetworkSummary:
     network = with_shapes(current_network(state, job), shapes)
+    check_ranges_agree(job, network, shapes)
     adopt(state, job, "Set shape", network)
     return job.ask(tasks.network.describe, network)
+
+
+def check_ranges_agree(job: JobContext, network: WorkingNetwork, shapes: Shapes) -> None:
+    """Axes of one name share a range, so of two that are given together the later would replace the earlier."""
+    asked = {(name, axis): own for name in shapes for axis, own in enumerate(map(range_of, shapes[name])) if own}
+    if len({(own.low, own.high) for own in asked.values()}) < 2 or len(shapes) < 2:
+        return
+    inputs = {each.name: each.shape or () for each in job.ask(tasks.network.describe, network).inputs}
+    for (name, axis), own in asked.items():
+        if name in inputs and (now := range_of(inputs[name][axis])) and (now.low, now.high) != (own.low, own.high):
+            raise InputError(
+                f"Axis {axis} of '{name}' is given {own.low}:{own.high}, but has the same size as an axis of {now}.",
+                "Give both the same range. If their sizes are independent, give each range its own name.",
+            )
 
 
 def shape_edits(shapes: Shapes) -> list[Edit]:
