@@ -35,16 +35,17 @@ class Steps(_Interpreter):
         return super()._memory(whole)[value_at(start, self._sizes) :]
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("fp16", 1e-2)])
-def test_only_the_two_products_read_the_cache(tmp_path, precision, tolerance):
+# In one stream, appending the values is a plain copy, which passes like to drop.
+@pytest.mark.parametrize(("precision", "batch", "tolerance"), [("fp32", 1, 1e-5), ("fp16", 2, 1e-2)])
+def test_only_the_two_products_read_the_cache(tmp_path, precision, batch, tolerance):
     write_mix(model := simplify(tied(path := decoder(tmp_path), limit=10)), Mix(precision, {}, TARGET.scheme, None))
-    compilation = compile_for_cudnn(fold_at_batch(model, 2))
-    program, expected = compilation.program, logits_of(path, TEXT)
+    compilation = compile_for_cudnn(fold_at_batch(model, batch))
+    program, expected = compilation.program, logits_of(path, TEXT[:batch])
     assert compilation.blockers() == []
     readers = [each for each in program.operations if set(each.reads) & set(program.state.held)]
     assert len(readers) == 2 and all(each.reduction for each in readers)
     steps = Steps(program, meaning_of, {})
-    found = np.concatenate([steps.step(piece) for piece in np.split(TEXT, [1, 6, 7], 1)], 1)
+    found = np.concatenate([steps.step(piece) for piece in np.split(TEXT[:batch], [1, 6, 7], 1)], 1)
     np.testing.assert_allclose(found, expected, atol=tolerance * np.abs(expected).max())
 
 

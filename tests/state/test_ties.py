@@ -1,5 +1,7 @@
 """Ties are offered and never made unasked. They are checked when made, and can be undone."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -7,8 +9,8 @@ from tests.network.importers.matlab import definitions as matlab
 from tests.network.importers.matlab.files import dlnetwork, layer, random, sequence, write
 from tests.network.importers.matlab.test_policies import agent, function, numeric
 from tests.state.networks import POSITIONS, by_hand, decoder, recurrent, steps_for
-from tests.support import network, workbench
-from workbench import InputError
+from tests.support import ROOT, network, workbench
+from workbench import InputError, Workspace
 from workbench.repair.state.suggestions import suggested_ties
 
 TIES = {"memory_next": "memory", "count_next": "count"}
@@ -100,3 +102,10 @@ def test_a_matlab_agent_starts_from_its_initial_state(workspace, tmp_path, targe
         found = workspace.run(engine.name, {"x": episode.T}).result()
         assert list(found) == ["action"]
         np.testing.assert_allclose(found["action"], expected, atol=1e-5)
+
+
+def test_a_stored_project_keeps_its_ties_and_its_drift(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/fixtures/project_v4", tmp_path / "moved")
+    with Workspace(folder / "tied.wbproj") as workspace:
+        assert workspace.signature().result().state.cache.limit == 10
+        assert workspace.engines[0].accuracy.drift.longest == 8

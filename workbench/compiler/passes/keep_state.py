@@ -29,6 +29,8 @@ def keep_state(program: Program, state: State) -> None:
         return  # It has blockers.
     held, renewed, growth = [inputs[each.input] for each in state.tensors], [], _growth(program, state)
     appends = {whole: part for part, (whole, _) in program.parts.items()}
+    written = {buffer for operation in program.operations for buffer in operation.results}
+    assert all(appends[x.buffer] in written for x in held if x.buffer in appends), "A pass has dropped an append."
     for tensor, old in zip(state.tensors, held, strict=True):
         shape, axis, new = list(old.shape), tensor.growing_axis, outputs.get(tensor.output)
         if growth and axis is not None:

@@ -44,7 +44,8 @@ def with_limit(model: ir.Model, edit: KeepState) -> KeepState:
     def fails_at(length: int) -> bool:
         past = {each.input: np.zeros(each.sized(rows, length - growth), each.dtype) for each in state.tensors}
         with suppress(CannotEvaluate):
-            return not run(inputs | past)
+            grown = state.after(run(inputs | past))  # A sliding window stops growing.
+            return any(grown[each.input].shape != each.sized(rows, length) for each in state.tensors if 0 in each.shape)
         return True
 
     if not fails_at(cache.limit) or fails_at(growth):
