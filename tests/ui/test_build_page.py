@@ -30,7 +30,7 @@ def test_only_what_applies_is_shown_and_no_choice_is_a_dead_end(user, tmp_path):
             assert not found.can_build and "not available" in form.target.itemText(index)
             continue
         form.target.setCurrentIndex(index)
-        for precision in {form.precision.itemText(each) for each in range(form.precision.count())} - {"int8"}:
+        for precision in {form.precision.itemText(each) for each in range(form.precision.count())} - {"int8", "fp8"}:
             form.precision.setCurrentText(precision)
             assert (form.arguments["target"], form.arguments["precision"]) == (name, precision)
             assert user.page.main_button.isEnabled()

@@ -200,7 +200,8 @@ def test_every_view_fits_and_earlier_builds_can_be_set_beside_the_engines(user, 
     for _ in range(7):
         user.qtbot.keyClick(user.window.focusWidget(), Qt.Key.Key_Tab)
         stops.append(user.window.focusWidget())
-    assert [each for each in stops if isinstance(each, Plot)] == [card.plot for card in page.tab.cards.values()]
+    shown = [card.plot for card in page.tab.cards.values() if card.isVisible()]
+    assert [each for each in stops if isinstance(each, Plot)] == shown and len(shown) == 2
     user.click_row(page.table, INT8)
     timing = show(user, "Runs")
     timing.alone.click()

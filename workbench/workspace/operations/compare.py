@@ -250,7 +250,18 @@ def _built(side: _Side, job: JobContext, request: CompareRequest, step: int) -> 
     device = on_machine(target.default_device, LOCAL) if job.cluster else None
     with _about(side.title):
         spec = engine_specs.new_spec(
-            state, job, target.name, request.precision, printable(side.title), None, device, {}, None, None, False
+            state,
+            job,
+            target.name,
+            request.precision,
+            printable(side.title),
+            None,
+            device,
+            {},
+            None,
+            None,
+            False,
+            False,
         )
         name = build.build(state, job, spec, force=False).name
         return build.built_engine(state, job, state.recipe, state.recipe.engine(name))
