@@ -15,3 +15,8 @@ def test_byte_input_is_offered_for_pictures_and_needs_the_preprocessing(user, tm
     user.click("Build", user.page)
     (engine,) = user.document.workspace.engines
     assert engine.name == "ort-cpu-fp32-bytes" and engine.spec.byte_input
+    sequences = "g (float[N,20,3] x) => (float[N,20,3] y) { y = Tanh(x) }"
+    user.document.workspace.set_source(write_network(tmp_path / "sequences.onnx", sequences)).result()
+    user.settle()
+    user.page.refresh()
+    assert form.isVisible() and not form.byte_input.isVisible() and not form.arguments["byte_input"]

@@ -11,7 +11,6 @@ from workbench.search.confidence_bounds import samples_needed, too_few_samples
 from workbench.targets.engine_spec import Budget
 from workbench.targets.registry import TARGETS
 from workbench.targets.spec import Target
-from workbench.viewmodel.data import takes_images
 from workbench.viewmodel.state import UNREADABLE, ViewState
 from workbench.workspace.operations.engine_specs import default_name
 from workbench.workspace.status import Engine
@@ -73,9 +72,10 @@ def fixed_batch(summary: NetworkSummary) -> int | None:
 
 
 def can_take_bytes(state: ViewState) -> bool:
-    """Whether the network takes one picture of floats."""
-    summary = state.summary
-    return summary is not None and takes_images(summary) and summary.inputs[0].dtype.startswith("float")
+    """Whether an input looks like a picture of floats. Only the build can tell for sure."""
+    has_images, inputs = state.project.recipe.data.has_images, state.summary.inputs if state.summary else ()
+    shapes = [tensor.shape or () for tensor in inputs if tensor.dtype.startswith("float")]
+    return any(has_images or (len(shape) > 3 and bool({shape[-3], shape[-1]} & {1, 3})) for shape in shapes)
 
 
 def must_defer(state: ViewState, target: Target) -> bool:
