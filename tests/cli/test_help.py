@@ -149,7 +149,7 @@ def test_a_project_is_named_after_its_network(tmp_path):
         ("build net.wbproj --precision fp32,i", "fp32,int8"),
         ("bench net.wbproj --engine ", "ort-cpu-fp32 ort-cpu-int8"),
         ("bench absent.wbproj --engine ", ""),
-        ("pin net.wbproj conv1 --to f", "fp32 fp16"),
+        ("pin net.wbproj conv1 --to f", "fp32 fp16 fp8"),
         ("cut net.wbproj --to f", ""),
         ("new sample:d", "sample:digits"),
         ("new sample : d", "digits"),
@@ -158,7 +158,7 @@ def test_a_project_is_named_after_its_network(tmp_path):
         ("calibrate net.wbproj --method m", "minmax mse"),
         ("data net.wbproj --preprocess i", "imagenet"),
         ("export net.wbproj --form m", "mex"),
-        ("effects net.wbproj --precision f", "fp16"),
+        ("effects net.wbproj --precision f", "fp16 fp8"),
         ("chart net.wbproj roo", "roofline"),
         ("bench ne", ""),  # The shell then offers files.
     ],

@@ -57,6 +57,11 @@ def test_data_is_mended_layers_are_ranked_and_pinned_and_a_budget_is_met(user, t
     heat = page.canvas.view.boxes["layer", worst].heat
     assert (heat.level, heat.text.endswith("pinned to fp32")) == (1, True)
 
+    user.document.choose_precision("fp8", "cudnn")
+    user.wait_until(lambda: page.subtitle.text() == "From ranges.json. Only int8 clips at the lines")
+    user.document.choose_precision("int8", "ort-cpu")
+    user.wait_until(lambda: "clips" not in page.subtitle.text())
+
     user.click("Next: Build in int8")
     user.click("Advanced")
     user.choose(user.page.form.budget.kind, "Largest error")

@@ -119,7 +119,8 @@ class PrecisionPage(Page):
             return f"The layers that lose most in {effects.precision} come first, as measured on {samples}"
         if self._calibration is None:
             return "Optional: see what int8 does to each layer. The precision itself is chosen on the Build page"
-        return f"From {data.calibration_file.title}" if data.calibration_file else f"Calibrated on {data.calibration}"
+        source = f"From {data.calibration_file.title}" if data.calibration_file else f"Calibrated on {data.calibration}"
+        return source if self._ranked_precision == "int8" else f"{source}. Only int8 clips at the lines"
 
     def _fetch_calibration(self) -> None:
         document, recipe = self.document, self.document.project.recipe

@@ -210,7 +210,8 @@ class QuantizedWorker : public Pipeline<S> {
     // Rounding to uint8 does a ReLU's work, and rounding to fp8 does not.
     const bool is_plain = !has_function && (kIsFp8 ? how.highest == INFINITY : !how.clamps);
     if (gives_bytes && is_plain && !problem_.residual) {
-      return action([&](Values& values, const auto&, int pixel, int column) { clamp_and_write(values, pixel, column); });
+      return action(
+          [&](Values& values, const auto&, int pixel, int column) { clamp_and_write(values, pixel, column); });
     }
     if (gives_bytes && is_plain && requantizer.adds_bytes()) {
       return action([&](Values& values, const Bytes<16>& residual, int pixel, int column) {
@@ -220,7 +221,8 @@ class QuantizedWorker : public Pipeline<S> {
     }
     if (!problem_.residual && !how.clamps) {
       if (how.y_type == Type::fp16 && !has_function) {
-        return action([&](Values& values, const auto&, int pixel, int column) { write_halves(values, pixel, filter_ + column); });
+        return action(
+            [&](Values& values, const auto&, int pixel, int column) { write_halves(values, pixel, filter_ + column); });
       }
       const auto activate = [&](auto function) {
         action([&](Values& values, const auto&, int pixel, int column) {
@@ -234,7 +236,8 @@ class QuantizedWorker : public Pipeline<S> {
           write_bytes(values, pixel, column);
         });
       };
-      if (gives_bytes && !problem_.shortcut.chunks && Functions::dispatch(problem_.activation.function, activate)) return;
+      if (gives_bytes && !problem_.shortcut.chunks && Functions::dispatch(problem_.activation.function, activate))
+        return;
     }
     action([&](Values& values, const Bytes<16>& residual, int pixel, int column) {
       const bool inside = is_inside(pixel, column);
