@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.state.networks import by_hand, recurrent, steps_for, tied
+from tests.support import write_network
 from tests.targets.cudnn.helpers import Built, needs_nvcc
 from tests.targets.engines import build
 from tests.targets.ort_cuda.test_backend import gpu  # noqa: F401
@@ -59,6 +60,18 @@ def test_streams_keep_their_own_state_and_reset_alone_or_together(request, tmp_p
         assert len(runner.time(steps[0], 3)) == 3 and runner.profile(steps[0], 1)
         runner.reset()
         np.testing.assert_allclose(run(steps), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("batch", ["2", '"N=1:3"'], ids=["as long as another axis", "a range"])
+def test_streams_are_found_whatever_the_batch_is_declared_as(request, tmp_path, batch):
+    text = f"""g (float[{batch},3] x, float[2,{batch},3] state) => (float[{batch},3] y, float[2,{batch},3] state_next) {{
+        state_next = Add(state, x)  y = ReduceMean<axes=[0], keepdims=0>(state_next)
+    }}"""
+    model, x = tied(write_network(tmp_path / "sum.onnx", text)), np.float32([[1, 2, 3], [4, 5, 6]])
+    with engine_on(request, "ort-cpu", model, tmp_path, batch=2).open() as runner:
+        runner.run({"x": x})
+        runner.reset(1)
+        np.testing.assert_array_equal(runner.run({"x": x})["y"], x * [[2], [1]])
 
 
 @needs_nvcc

@@ -75,8 +75,8 @@ def growing_axis(output: ir.Value, given: ir.Value) -> int | None:
     return later[0] if len(later) == 1 and re.search("(?i)past_key|past_value", name_of(given)) else None
 
 
-def stream_axis(given: ir.Value, growing: int | None, batch: int | None) -> int | None:
-    """The open axis that does not grow, or else one of the batch's size. `batch` is None if that is open."""
+def stream_axes(given: ir.Value, growing: int | None, batch: int | None) -> list[int]:
+    """The open axis that does not grow, or else those of the batch's size. `batch` is None if that is open."""
     shape = shape_of(given)
     axes = [axis for axis in _open_axes(shape or ()) if axis != growing]
     if shape is None or len(axes) > 1:
@@ -84,7 +84,7 @@ def stream_axis(given: ir.Value, growing: int | None, batch: int | None) -> int 
             f"The state '{given.name}' has no fixed size: its shape is {shape_text(shape)}.",
             f"Set its shape on the Network page, or with `workbench shape PROJECT {given.name}=SIZExSIZE...`.",
         )
-    return next(iter(axes), shape.index(batch) if batch is not None and batch in shape else None)
+    return axes or [axis for axis, size in enumerate(shape) if batch is not None and size == batch]
 
 
 def _open_axes(shape: tuple[Dimension, ...]) -> list[int]:

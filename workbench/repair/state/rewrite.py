@@ -12,7 +12,10 @@ It is done after all other edits, and only to the copy that is run or built, so 
 
 import json
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from itertools import islice, product
 from math import prod
 from typing import Any
 
@@ -20,7 +23,8 @@ import numpy as np
 import onnx_ir as ir
 
 from workbench.base import limits
-from workbench.base.errors import InputError
+from workbench.base.errors import InputError, WorkbenchError
+from workbench.network.batch_axis.propagation import keeps_rows_apart
 from workbench.network.editor import GraphEditor
 from workbench.network.graph import (
     INITIAL_STATE,
@@ -39,21 +43,29 @@ from workbench.network.shapes.inference import reinfer_shapes
 from workbench.network.state import PAST, Cache, State, StateTensor
 from workbench.network.tensors import Dimension
 from workbench.repair.edits import KeepState
-from workbench.repair.state.axes import appending, ends_of, growing_axis, stream_axis
+from workbench.repair.state.axes import appending, ends_of, growing_axis, stream_axes
 
 USUAL_LIMIT = 1024
 # Of a step whose length is open. Memory is laid out for it, so a longer prompt goes in pieces.
 _LONGEST_STEP = 1024
 _MASK, _POSITIONS = re.compile(r"(decoder_)?attention_mask"), re.compile(r"position_ids|cache_position")
-_RANGE_OPSET = 11
+_RANGE_OPSET, _MOST_GUESSES = 11, 8
+_Shape = tuple[Dimension, ...]
 
 
 def with_state(model: ir.Model, edit: KeepState) -> ir.Model:
     """A copy whose signature has the state. The two share their weights."""
-    model = model.clone()
-    model.metadata_props.pop(MIXES_ROWS, None)
-    _Rewrite(model, edit).apply()
-    return model
+    first = _Rewrite(model, edit, {})
+    tied, doubts = first.apply(), first.doubtful_axes
+    if not doubts:
+        return tied
+    # Two layers at a batch of two: the streams lie along whichever axis keeps the rows apart.
+    for axes in islice(product(*doubts.values()), _MOST_GUESSES):
+        guess = _Rewrite(model, edit, dict(zip(doubts, axes, strict=True))).apply()
+        with suppress(WorkbenchError):
+            if keeps_rows_apart(guess, signature_of(guess).fixed_batch):
+                return guess
+    return tied
 
 
 def is_supplied(value: ir.Value) -> bool:
@@ -64,12 +76,22 @@ def is_supplied(value: ir.Value) -> bool:
     return is_mask or (bool(_POSITIONS.fullmatch(name_of(value))) and rank in (1, 2) and is_whole)
 
 
+def _declare(value: ir.Value, shape: list[Dimension]) -> None:
+    if is_pinned(value):
+        pin_shape(value, [size or "batch" for size in shape])
+    else:
+        value.shape = ir.Shape(shape)
+
+
 class _Rewrite:
-    def __init__(self, model: ir.Model, edit: KeepState) -> None:
-        self._model, self._edit, self._limit = model, edit, edit.limit or USUAL_LIMIT
+    def __init__(self, model: ir.Model, edit: KeepState, guesses: Mapping[_Shape, int]) -> None:
+        self._model, self._edit, self._limit = model.clone(), edit, edit.limit or USUAL_LIMIT
+        self._model.metadata_props.pop(MIXES_ROWS, None)
+        # For each shape of state in which several axes could count the streams: the one to take, and all of them.
+        self._guesses, self.doubtful_axes = guesses, dict[_Shape, list[int]]()
         self._prologue: list[ir.Node] = []
 
-    def apply(self) -> None:
+    def apply(self) -> ir.Model:
         model, ties = self._model, self._edit.ties
         if twice := [tie.input for number, tie in enumerate(ties) if tie.input in (x.input for x in ties[:number])]:
             raise InputError(f"The input '{twice[0]}' is tied already.", "Tie each input to one output.")
@@ -101,6 +123,8 @@ class _Rewrite:
         for tie, (output, given), axis in zip(ties, ends, axes, strict=True):
             self._tie(output, given, axis, tie.output if output in hidden else None)
             hidden.discard(output)
+        if self._is_batched and range_of(self._streams) and MIXES_ROWS not in model.metadata_props:
+            self._open_batch()
         if cache is not None:
             self._supply(supplied, cache)
             self._bound_steps(own, cache)
@@ -110,12 +134,15 @@ class _Rewrite:
         limits.STATE.check(size, "The state would take")
         model.metadata_props[STATE] = state.model_dump_json()
         reinfer_shapes(model, keep_declared=True)
+        return model
 
     def _tie(self, output: ir.Value, given: ir.Value, growing: int | None, name: str | None) -> None:
         """`name` is the output's own, if that is free now."""
         batch = self._streams if isinstance(self._streams, int) else None
-        axis = stream_axis(given, growing, batch)
-        shape = list(shape_of(given) or ())
+        axes, shape = stream_axes(given, growing, batch), list(shape_of(given) or ())
+        axis = self._guesses.get(tuple(shape), next(iter(axes), None))
+        if len(axes) > 1 and batch != 1 and self._is_batched:
+            self.doubtful_axes[tuple(shape)] = axes
         if axis is not None and not isinstance(shape[axis], int):
             shape[axis] = self._streams if self._streams is not None else "batch"
         past = f"{PAST}=0:{max(1, self._limit - 1)}"
@@ -192,6 +219,12 @@ class _Rewrite:
         axis = next((each for each, size in enumerate(shape) if each and not isinstance(size, int)), len(shape) > 1)
         return Cache(limit=self._limit, input=name_of(leader), axis=int(axis)) if shape else Cache(limit=self._limit)
 
+    def _open_batch(self) -> None:
+        """An engine has one number of streams, which its build sets, so a range of them is only an open batch."""
+        for value in (*self._model.graph.inputs, *self._model.graph.outputs):
+            if self._streams in (shape := shape_of(value) or ()):
+                _declare(value, ["batch" if size == self._streams else size for size in shape])
+
     def _bound_steps(self, own: list[ir.Value], cache: Cache) -> None:
         """A step's length gets a range within the limit, which bounds it anyway."""
         leader = next((value for value in own if value.name == cache.input), None)
@@ -207,10 +240,8 @@ class _Rewrite:
                 bounded if (size and old == size) or (value is leader and axis == cache.axis) else old
                 for axis, old in axes
             ]
-            if bounded in shape and is_pinned(value):
-                pin_shape(value, [each or "batch" for each in shape])
-            elif bounded in shape:
-                value.shape = ir.Shape(shape)
+            if bounded in shape:
+                _declare(value, shape)
 
     def _supply(self, inputs: list[ir.Value], cache: Cache) -> None:
         if not inputs:
