@@ -16,13 +16,14 @@ from workbench.bundle.runtime_library import RUNTIMES
 from workbench.network.graph import inputs_of
 from workbench.network.reference.evaluator import Reference
 from workbench.network.tensors import random_inputs
+from workbench.precision.formats import QUANTIZED
 from workbench.targets.backend import load_backend
 from workbench.targets.blockers import find_blockers
 from workbench.targets.registry import TARGETS
 
 pytestmark = pytest.mark.usefixtures("validation_layers")
 # How far an engine may be from the network, as a share of its largest output.
-TOLERANCES = {"fp64": 1e-4, "fp32": 1e-4, "tf32": 1e-2, "fp16": 2e-2, "bf16": 8e-2, "int8": 5e-2}
+TOLERANCES = {"fp64": 1e-4, "fp32": 1e-4, "tf32": 1e-2, "fp16": 2e-2, "bf16": 8e-2, "int8": 5e-2, "fp8": 0.125}
 every_target = pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 every_precision = pytest.mark.parametrize(
     ("target", "precision"),
@@ -105,8 +106,8 @@ def test_an_engine_gives_the_networks_outputs_here_and_from_its_bundle(target, p
     is_timed = precision == "fp32"  # Timing takes two seconds, and runs the self-test first.
     command = [sys.executable, "run.py", *(("--measure", tmp_path / "results.json") if is_timed else ("--self-test",))]
     done = subprocess.run(command, cwd=tmp_path / "bundle", capture_output=True, text=True)
-    # This network's scores vary so little that the rounding of a GPU's int8 could hide wrong weights.
-    is_blind = precision == "int8" and device != "cpu" and "Self-test: not checked." in done.stdout
+    # This network's scores vary so little that the rounding of a GPU's int8 or fp8 could hide wrong weights.
+    is_blind = precision in QUANTIZED and device != "cpu" and "Self-test: not checked." in done.stdout
     assert "Self-test passed." in done.stdout or is_blind, done.stdout + done.stderr
     assert_valid(done.stdout)
     assert not is_timed or min(read_results(tmp_path / "results.json").times_ms) > 0
