@@ -18,8 +18,8 @@ from workbench.training.devices.transfers import map_tensors, tensors_in
 
 # The first steps include cuDNN's search for kernels.
 _FIRST_TIMED_STEP, DECIDING_STEP = 3, 6
-# At a gain of a fifth, this much training repays a minute of compiling.
-WORTHWHILE_S = 300.0
+# At a gain of a tenth, this much training repays a minute of compiling.
+WORTHWHILE_S = 600.0
 # Fused kernels round differently, and a deep network amplifies that. So the gradients may differ by this share, or by
 # a few times what a change of the inputs in their last bit does to them.
 _ALLOWED_DIFFERENCE, _TIMES_THE_NOISE = 0.05, 3

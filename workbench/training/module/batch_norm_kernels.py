@@ -19,8 +19,8 @@ from torch import Tensor
 _ROWS, _COLUMNS = tl.constexpr(64), tl.constexpr(64)
 _REDUCING_WARPS, _MAPPING_WARPS = 8, 4
 _PARTS_AT_ONCE, _SUMS_AT_ONCE = tl.constexpr(256), tl.constexpr(16)
-# Enough to fill the largest GPUs several times over.
-_REDUCING_PROGRAMS, _FEWEST_TILES = 1584, 2
+# Enough to fill the largest GPUs. With more, each would spend its time on adding up its own tile.
+_REDUCING_PROGRAMS, _FEWEST_TILES = 528, 2
 
 
 def normalized(

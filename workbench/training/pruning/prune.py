@@ -9,7 +9,7 @@
 
 from collections.abc import Callable, Collection
 from itertools import count
-from math import ceil
+from math import ceil, sqrt
 
 import numpy as np
 import onnx_ir as ir
@@ -19,7 +19,7 @@ from torch import Tensor
 from workbench.base.errors import InputError
 from workbench.jobs.reporter import Reporter
 from workbench.network.graph import name_of, signature_of, source_layers
-from workbench.network.tensors import Arrays
+from workbench.network.tensors import Array, Arrays
 from workbench.training.module.head import inlined
 from workbench.training.module.weights import untie_coincidences
 from workbench.training.pruning.allocation import Work, allocate
@@ -63,7 +63,7 @@ class Pruner:
             runs,
             lambda: self._reporter.progress("Ranking the channels", next(done), 2 * len(runs)),
         )
-        counts = allocate(self._work, [each.losses for each in rankings], most)
+        counts = allocate(self._work, [each.losses / sqrt(self._pixels(each.numbers)) for each in rankings], most)
         return [int(n) for each, kept in zip(rankings, counts, strict=True) for n in each.numbers[:-kept]]
 
     def without(self, removed: list[int]) -> ir.Model:
@@ -88,6 +88,16 @@ class Pruner:
             return None
         axis, numbers = self._channels.tensors.get(value) or (1, np.zeros(self._trace.shapes[value][1], int))
         return FeatureMap(name_of(value), axis, np.isin(numbers, removed, invert=True))
+
+    def _pixels(self, group: Array) -> float:
+        """How many values of one of its channels a run has. A loss counts for less where they are many.
+
+        Each pixel is an example for the layers that have to make up for a loss. So a few hundred pictures mend the
+        early layers, whose maps are large, but cannot teach the late ones again what they knew.
+        """
+        tensors = self._channels.tensors.items()
+        own = [self._trace.elements(value) / len(each.numbers) for value, each in tensors if group[0] in each.numbers]
+        return max(float(np.median(own)), 1.0)
 
     def _runs(self, work: float) -> list[list[Tensor]]:
         """As many as that work and the memory allow."""

@@ -34,11 +34,13 @@ def prepare(model: ir.Model, preparation: Preparation) -> Student:
     notes = [str(each) for each in check_network(network, samples)]
     # The layers have been refitted to these statistics. Kept as they are, they need the rate of folded ones.
     network.freeze_statistics()
-    rate = schedule.rate_for_layers("adjust", typical_weight(pruned), has_folded_batch_norm=True)
+    rate = schedule.rate_for_layers("transfer", typical_weight(pruned), has_folded_batch_norm=True)
     count = preparation.summary.training_count
-    batch = settings.batch_size or schedule.usual_batch_size("adjust", count)
+    batch = settings.batch_size or schedule.usual_batch_size("transfer", count)
     steps, steps_of_an_epoch = min(_WORK / (batch * pruner.multiply_adds_before), _MOST_STEPS), max(count // batch, 1)
-    epochs = max(schedule.usual_epochs("adjust", steps_of_an_epoch), min(int(steps / steps_of_an_epoch), _MOST_EPOCHS))
+    epochs = max(
+        schedule.usual_epochs("transfer", steps_of_an_epoch), min(int(steps / steps_of_an_epoch), _MOST_EPOCHS)
+    )
 
     def to_onnx() -> ir.Model:
         trained = network.to_onnx()
