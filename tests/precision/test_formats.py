@@ -28,4 +28,4 @@ def test_a_float_has_the_range_and_rounding_of_its_type(name):
 
 
 def test_a_search_prefers_fewer_bits_and_then_finer_rounding():
-    assert lowest_first(reversed(PRECISIONS)) == ["int8", "fp16", "bf16"]
+    assert lowest_first(reversed(PRECISIONS)) == ["int8", "fp8", "fp16", "bf16"]
