@@ -53,6 +53,8 @@ CASES = {
     "ends": rows("y = Gather<axis=1>(x, n_m1)  z = Gather<axis=1>(x, i_0_2_m2)", "y z"),
     "slices": rows("y = Slice(x, i_1, i_m1, i_1)  z = Slice(x, i_m3, i_100, i_1)", "y z", T="3:9"),
     "steps": rows("y = Slice(x, i_m1, i_m100, i_1, i_m2)  z = Slice(x, i_0, i_7, i_1, i_3)", "y z"),
+    "either end": rows(f"{LENGTH}  m = Sub(one, i_4)  y = Slice(x, m, i_100, i_1)", T="1:9"),
+    "truncated": rows(f"{LENGTH}  m = Sub(one, i_4)  d = Div(m, i_2)  y = Slice(x, d, i_100, i_1)", T="1:9"),
     "halves": rows("a, b = Split<axis=1, num_outputs=2>(x)  y = Mul(a, b)", T="2:12"),
     "pairs": rows("a = Reshape(x, i_1_m1_16)  y = MatMul(a, w_16x5)"),
     "flat": rows("a = Transpose<perm=[0,2,1]>(x)  b = Reshape(a, i_m1)  y = Exp(b)"),
@@ -244,3 +246,11 @@ def test_what_cannot_be_right_over_a_range_is_a_named_blocker(tmp_path, body, op
     text, ranges = rows(body)
     (blocker,) = compiled(tmp_path, text, **ranges).blockers()
     assert blocker.op == op and reason in blocker.reason
+
+
+def test_a_condition_outlasts_the_layers_that_it_lets_be_folded(tmp_path):
+    """Only where T is 3 or 4 do the rows fit together, and there their length is the constant 2."""
+    body = "n = Add(one, i_1)  h = Div(n, i_2)  k = Concat<axis=0>(i_1, h)  o = Expand(s_1, k)"
+    text, _ = rows(f"{LENGTH}  {body}  p = Concat<axis=0>(o, w_1x2)  q = ReduceSum(p)  y = Mul(x, q)")
+    sizes = compiled(tmp_path, text, T="1:9").program.sizes
+    assert [length for length in range(1, 10) if sizes.of([(1, length, 8)])] == [3, 4]

@@ -53,6 +53,11 @@ def interpret(program: Program, inputs: Mapping[str, Array], meaning: Meaning | 
     return {port.name: result for port, result in zip(program.outputs, results, strict=True)}
 
 
+def _empty_result(reducer: str, dtype: np.dtype[Any]) -> float:
+    low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (-np.inf, np.inf)
+    return {"add": 0, "mul": 1, "max": low, "min": high}[reducer]
+
+
 class _Interpreter:
     def __init__(self, program: Program, meaning: Meaning | None, sizes: dict[int, int]) -> None:
         self._program, self._meaning, self._placement = program, meaning, plan_arena(program, alignment=16)
@@ -126,7 +131,9 @@ class _Interpreter:
         total = None
         if reduction := loop.reduction:
             terms = self._value(reduction.term, loop.shape + reduction.extents)
-            total = _REDUCTIONS[reduction.reducer](terms, axis=tuple(range(len(loop.shape), terms.ndim)))
+            axes = tuple(range(len(loop.shape), terms.ndim))
+            of_nothing = {} if terms.size else {"initial": _empty_result(reduction.reducer, terms.dtype)}
+            total = _REDUCTIONS[reduction.reducer](terms, axis=axes, **of_nothing)
         return self._value(loop.element, loop.shape, total)
 
     def _computed(self, operation: TensorOperation) -> Sequence[Array]:

@@ -22,7 +22,7 @@ from workbench.network.shapes.size_values import are_whole_numbers, is_constant
 from workbench.network.shapes.symbolic import SymbolicShapes, infer_extents, ranged_inputs
 from workbench.network.tensors import Array
 
-_SHAPE, _VALUES = "workbench.extents", "workbench.size_values"
+_SHAPE, _VALUES, _CONDITIONS = "workbench.extents", "workbench.size_values", "workbench.size_conditions"
 
 
 def known_shape(value: ir.Value) -> Shape | None:
@@ -47,7 +47,9 @@ def settle_extents(model: ir.Model, prepare: Callable[[ir.Model], None]) -> Symb
         prepare(model)
         if (inputs := ranged_inputs(model)) is None:
             return None
-        found = infer_extents(model, inputs)
+        found = infer_extents(model, inputs, model.graph.meta.get(_CONDITIONS, ()))
+        # What is folded holds only under these, and the layers that called for them may go with it.
+        model.graph.meta[_CONDITIONS] = found.space.conditions
         if not _fold_what_is_fixed(model, found):
             break
         infer_shapes(model)

@@ -225,6 +225,11 @@ def clamped(number: int, low: int, high: int) -> int:
     return minimum(maximum(number, low), high)
 
 
+def from_start(index: int, size: int) -> int:
+    """A negative index counts from the end. Whether it is one may change with the sizes."""
+    return index + size * clamped(-index, 0, 1)
+
+
 def exact_quotient(a: int, b: int) -> int | None:
     """The whole number whose product with `b` is `a` at every size, if there is one."""
     space = next((each.space for each in (a, b) if isinstance(each, Extent)), None)

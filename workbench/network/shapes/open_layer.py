@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from workbench.network.graph import operand
-from workbench.network.shapes.extents import Extent, always_at_most, clamped, lowest, maximum
+from workbench.network.shapes.extents import Extent, always_at_most, clamped, from_start, maximum
 from workbench.network.shapes.size_space import Condition
 from workbench.network.tensors import Array
 
@@ -89,9 +89,7 @@ def slices_of(layer: OpenLayer) -> dict[int, tuple[int, int, int]]:
     def place(given: int, size: int, low: int, high: int) -> int:
         if not isinstance(given, Extent) and abs(given) >= _FAR:
             return high if given > 0 else low
-        if lowest(given) < 0:
-            require_at_most(given, -1)  # At the other sizes it would count from the other end.
-        return clamped(given + size if lowest(given) < 0 else given, low, high)
+        return clamped(from_start(given, size), low, high)
 
     found = {}
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):

@@ -59,10 +59,12 @@ def ranged_inputs(model: ir.Model) -> InputShapes | None:
     return {value: [size for size in shape if isinstance(size, int | SizeRange)] for value, shape in shapes.items()}
 
 
-def infer_extents(model: ir.Model, inputs: InputShapes, *, allows_one_size: bool = False) -> SymbolicShapes:
-    """A layer that would narrow a range to a single size is refused, unless that is allowed."""
+def infer_extents(
+    model: ir.Model, inputs: InputShapes, conditions: Sequence[Condition] = (), *, allows_one_size: bool = False
+) -> SymbolicShapes:
+    """`conditions` are known already. A layer that would narrow a range to one size is refused, unless allowed."""
     ranges = {size.name: size for shape in inputs.values() for size in shape if isinstance(size, SizeRange)}
-    space, refusals = SizeSpace(list(ranges.values())), dict[ir.Node, str]()
+    space, refusals = SizeSpace(list(ranges.values()), conditions), dict[ir.Node, str]()
     while True:
         found, sizes = SymbolicShapes(space, refusals=dict(refusals)), dict(zip(ranges, space.sizes, strict=True))
         for value, shape in inputs.items():

@@ -52,7 +52,8 @@ def set_source(
         shape_edits(shapes)
         with converted(state, job, Path(location), importer, shapes, trust=trust) as (source, recording):
             assert source.conversion is not None
-            rest = {name: shape for name, shape in shapes.items() if name not in source.conversion.shapes}
+            built_in = [name for name in source.conversion.shapes if not any(map(range_of, shapes.get(name, ())))]
+            rest = {name: shape for name, shape in shapes.items() if name not in built_in}
             return _take_source(state, job, source, recording, rest)
     return _take_source(state, job, job.ask(tasks.network.read_source, location, part, may_download=True), None, shapes)
 

@@ -16,7 +16,7 @@ from workbench.compiler.lower.layer import ALL_TYPES, INTEGERS, Layer, Rule
 from workbench.compiler.lower.operators.selection import gather, gather_along, joined, repeated, take
 from workbench.compiler.lower.ranges import known_shape, size_values
 from workbench.network.graph import operand
-from workbench.network.shapes.extents import clamped, is_open, largest, lowest
+from workbench.network.shapes.extents import clamped, from_start, is_open, largest, lowest
 
 
 def _data(layer: Layer) -> Tensor:
@@ -67,7 +67,7 @@ def _slice(layer: Layer) -> Tensor:
     for axis, start, step in zip(axes, starts, steps, strict=True):
         size = x.shape[axis]
         start = start if is_open(start) else clamped(start, -largest(size) - 1, largest(size))
-        first = clamped(start + size if lowest(start) < 0 else start, 0, size - (step < 0))
+        first = clamped(from_start(start, size), 0, size - (step < 0))
         x = x.cut(axis % x.rank, first, layer.shape[axis], step)
     return x
 

@@ -27,6 +27,7 @@ from workbench.network.importers.frameworks.exporting import Exported, explained
 from workbench.network.importers.frameworks.module_state import changed_tensors, own_numbers, own_tensors
 from workbench.network.importers.frameworks.requests import Shape
 from workbench.network.importers.frameworks.tidying import tidy
+from workbench.network.ranges import range_of
 from workbench.network.tensors import Arrays
 from workbench.network.traversal import reachable
 
@@ -134,6 +135,8 @@ def export_by_tracing(
 ) -> ir.Model:
     """With the exporter that takes TorchScript, and its branches and loops. A word in `shapes` is an open size."""
     axes = {name: {at: size for at, size in enumerate(shapes[name]) if isinstance(size, str)} for name in shapes}
+    for name, words in axes.items():  # A range is set afterwards, as it is on any network.
+        words |= {at: own.name or f"{name}_{at}" for at, size in words.items() if (own := range_of(size))}
     content = io.BytesIO()
     with explained(path, f"PyTorch cannot export {path} to ONNX", fix), warnings.catch_warnings():
         warnings.simplefilter("ignore")

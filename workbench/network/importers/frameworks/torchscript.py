@@ -27,6 +27,7 @@ from workbench.network.importers.frameworks.torch_modules import (
     export_module,
     export_one_call,
 )
+from workbench.network.ranges import range_of
 from workbench.network.tensors import shape_text
 
 # Nothing says what type an input has, so these are tried in turn.
@@ -140,7 +141,8 @@ def _in_order(
 
 
 def _sized(shape: Shape) -> torch.Size:
-    return torch.Size(size if isinstance(size, int) else _OPEN_SIZE if at else 1 for at, size in enumerate(shape))
+    sizes = (((own.high if at else own.low) if (own := range_of(size)) else size) for at, size in enumerate(shape))
+    return torch.Size(size if isinstance(size, int) else _OPEN_SIZE if at else 1 for at, size in enumerate(sizes))
 
 
 def _example(shape: Shape, dtype: torch.dtype) -> torch.Tensor:
