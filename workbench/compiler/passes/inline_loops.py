@@ -42,7 +42,9 @@ class Inliner:
     """Takes a program's operations out, so that they can be added again in order, or be defined as expressions."""
 
     def __init__(self, program: Program, builder: Builder) -> None:
-        self._builder, self._results, self._readers = builder, set(program.results), program.count_readers()
+        self._builder, self._readers = builder, program.count_readers()
+        # A part is read through the buffer that it lies in, so it has to be written.
+        self._results = {*program.results, *program.parts}
         self.operations, program.operations = program.operations, []
         self._definitions: dict[Buffer, Tensor] = {}
 
