@@ -59,7 +59,8 @@ def build_engine(
     samples = checked_samples()
     if spec.byte_input:
         assert preprocessing is not None
-        take_bytes(model, byte_input := ByteInput.of(signature, preprocessing))
+        byte_input = ByteInput.of(signature, preprocessing)
+        take_bytes(model, byte_input, by_rows=not (target.device_kind.is_gpu or target.is_emulated))
         write_byte_input(folder, byte_input)
         samples = samples and byte_input.as_bytes(byte_input.rounded(samples))
     write_onnx(model, folder / MODEL_FILE)
