@@ -10,7 +10,16 @@ import onnx_ir as ir
 
 from workbench.base.errors import InputError
 from workbench.network.findings import Finding, SlowLayer
-from workbench.network.graph import inputs_of, name_of, operand, rank_of, source_layers, static_shape, upstream_nodes
+from workbench.network.graph import (
+    inputs_of,
+    name_of,
+    operand,
+    rank_of,
+    source_layers,
+    state_of,
+    static_shape,
+    upstream_nodes,
+)
 from workbench.network.operators import MATLAB_AFFINE_LAYERS, MATLAB_DOMAIN, PLACEHOLDER, is_runtime_operator
 from workbench.network.opsets import opset_needed, schema_at, schema_of
 from workbench.network.passes.fold_constants import fold_constants
@@ -94,7 +103,7 @@ def find_blockers(network: ir.Model, target: Target, *, with_fused: bool = False
     apart, since only standard layers can be quantized, trained and read by other programs.
     """
     examined = _examined(network)
-    inputs, found = unsized_inputs(inputs_of(network), target), list(examined.common)
+    inputs, found = unsized_inputs(inputs_of(network), target, state_of(network)), list(examined.common)
     if not load_backend(target).takes_runtime_operators:
         found += examined.of_runtime
     elif with_fused:

@@ -40,7 +40,7 @@ def build_engine(
     `model` is a simplified copy, which is rewritten in place. An engine that takes bytes needs the `preprocessing`.
     """
     signature, target = signature_of(model), target.adapted(target, spec.options)
-    if unsized := unsized_inputs(signature.inputs, target):
+    if unsized := unsized_inputs(signature.inputs, target, signature.state):
         raise LayersRefused(f"The {target.name} target", unsized)
     check_batch(signature, spec.batch)
     mix = Mix(

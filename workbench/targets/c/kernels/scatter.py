@@ -19,15 +19,15 @@ def emit(operation: Scatter, scope: Scope) -> Tensor:
     place = "places[n]" if operation.places.shape[1] == 1 else f"places[n * {width} + i]"
     new = C.applied(operation.reducer, y.dtype, "*slot", "update") if operation.reducer else "update"
     size = y.count * y.dtype.itemsize
-    count, width = (f"(size_t){each}" if is_open(each) else each for each in (count, width))
+    rows, length = (f"(size_t){each}" if is_open(each) else each for each in (count, width))
     lines = [
         "(void)part;",
         f"if (y != data) memcpy(y, data, {f'(size_t){size}' if is_open(size) else f'{size}u'});",
-        f"for (size_t n = 0; n < {count}; ++n)",
-        f"  for (size_t i = 0; i < {width}; ++i)",
+        f"for (size_t n = 0; n < {rows}; ++n)",
+        f"  for (size_t i = 0; i < {length}; ++i)",
         f"    if ({place} >= 0) {{",
-        f"      const {element} update = updates[n * {width} + i];",
-        f"      {element} *const slot = y + (size_t){place} * {width} + i;",
+        f"      const {element} update = updates[n * {length} + i];",
+        f"      {element} *const slot = y + (size_t){place} * {length} + i;",
         f"      *slot = {new};",
         "    }",
     ]
