@@ -130,7 +130,7 @@ def test_a_range_is_a_named_blocker(tmp_path):
     path = write_network(tmp_path / "rows.onnx", "g (float[1,T,6] x) => (float[1,T,9] y) { y = MatMul(x, a) }", WEIGHTS)
     workbench("new", path, "-o", project := tmp_path / "rows.wbproj", "--shape", "x=1x1:8x6")
     done = workbench("build", project, "--target", "c", "--set", "instructions=cortex-m4", status=1)
-    assert "x (Input): It has a range of sizes" in done.stderr
+    assert "x (Input): 'x' has a range of sizes" in done.stderr
 
 
 @pytest.mark.pool("cortex-m")
