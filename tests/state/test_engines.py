@@ -64,7 +64,8 @@ def test_streams_keep_their_own_state_and_reset_alone_or_together(request, tmp_p
 
 @pytest.mark.parametrize("batch", ["2", '"N=1:3"'], ids=["as long as another axis", "a range"])
 def test_streams_are_found_whatever_the_batch_is_declared_as(request, tmp_path, batch):
-    text = f"""g (float[{batch},3] x, float[2,{batch},3] state) => (float[{batch},3] y, float[2,{batch},3] state_next) {{
+    text = f"""g (float[{batch},3] x, float[2,{batch},3] state)
+        => (float[{batch},3] y, float[2,{batch},3] state_next) {{
         state_next = Add(state, x)  y = ReduceMean<axes=[0], keepdims=0>(state_next)
     }}"""
     model, x = tied(write_network(tmp_path / "sum.onnx", text)), np.float32([[1, 2, 3], [4, 5, 6]])

@@ -36,6 +36,11 @@ def _table(folder):
     return path
 
 
+def _listed(folder):
+    np.savez(path := folder / "listed.npz", *STEPS)
+    return path
+
+
 def _files(folder):
     (path := folder / "steps").mkdir()
     for number, steps in enumerate(STEPS):
@@ -44,7 +49,7 @@ def _files(folder):
 
 
 def test_each_form_of_data_restarts_the_state_with_each_sequence(summing, tmp_path):
-    for form in (_array, _marked, _table, _files):
+    for form in (_array, _marked, _table, _listed, _files):
         found = [each.output for each in summing.predict(form(tmp_path)).result()]
         np.testing.assert_allclose(found, 0.997 * STEPS.cumsum(1).reshape(-1, 2), rtol=1e-5, err_msg=form.__name__)
 
@@ -59,3 +64,17 @@ def test_int8_is_calibrated_on_whole_sequences_and_its_error_is_shown_by_step(su
     assert (drift.sequences, drift.longest, drift.output, drift.steps[-1]) == (1, 50, "y", 50)
     errors = np.abs(summing.run(name, {"x": STEPS[3]}).result()["y"] - 0.997 * STEPS[3].cumsum(0))
     np.testing.assert_allclose(drift.largest, errors.max(1), atol=1e-3)
+
+
+def test_sequences_can_have_steps_of_their_own_sizes(workspace, tmp_path):
+    text = """g (float[N,T,2] x, float[N,2] state) => (float[N,2] state_next) {
+        step = ReduceMean<axes=[1], keepdims=0>(x)  state_next = Add(state, step)
+    }"""
+    workspace.set_source(write_network(tmp_path / "sum.onnx", text), {"x": ("N", "1:9", 2)}).result()
+    workspace.set_state({"state_next": "state"}).result()
+    (folder := tmp_path / "steps").mkdir()
+    for length in (2, 5, 9):
+        np.save(folder / f"{length}.npy", STEPS[:, :length])
+    workspace.set_data(validation=folder).result()
+    accuracy = workspace.validate(workspace.build("ort-cpu").result().name).result()[0].accuracy
+    assert (accuracy.samples, accuracy.drift.sequences) == (12, 3) and max(accuracy.drift.largest) < 1e-5

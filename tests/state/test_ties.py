@@ -53,7 +53,7 @@ def test_a_tie_that_cannot_hold_is_refused_and_changes_nothing(workspace, tmp_pa
         ({"memory_nxt": "memory"}, {}, "memory_next"),
         ({"count_next": "memory"}, {}, "The output is int32, and the input float32"),
         ({"y": "x"}, {}, "The output is N × 2, and the input N × 3"),
-        ([("memory_next", "memory")] * 2, {}, "is tied already"),
+        ([("memory_next", "memory"), ("y", "memory")], {}, "is tied already"),
         (TIES, {"limit": 8}, "None of the tied tensors grows"),
         (TIES, {"shown": ["y"]}, "tied output"),
         ("memory_next", {}, "not pairs of names"),
@@ -81,10 +81,14 @@ def test_a_cache_is_limited_to_the_positions_that_the_network_knows(workspace, t
     ties = workspace.suggested_ties().result()
     with pytest.raises(InputError, match=f"takes at most {POSITIONS} positions"):
         workspace.set_state(ties, limit=POSITIONS + 1).result()
+    with pytest.raises(InputError, match="also has present_value=past_value"):
+        workspace.set_state(ties[:1]).result()
     workspace.set_state(ties).result()
     signature = workspace.signature().result()
     assert signature.state.cache.limit == POSITIONS
     assert [(each.name, each.shape[1]) for each in signature.inputs] == [("input_ids", f"step=1:{POSITIONS}")]
+    workspace.set_state(ties, limit=5).result()
+    assert workspace.signature().result().state.cache.limit == 5
 
 
 @pytest.mark.parametrize("target", ["ort-cpu", pytest.param("c", marks=pytest.mark.sweep(1))])

@@ -28,7 +28,7 @@ from workbench.data.images import ImageSamples
 from workbench.data.made_up import MadeUpSamples
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.samples import BadSample, Samples, SomeSamples
-from workbench.data.sequence_files import SequenceFiles, holds_one_step
+from workbench.data.sequence_files import Sequences, holds_one_step, lists_sequences
 from workbench.data.table_samples import TableSamples
 from workbench.jobs.reporter import Reporter
 from workbench.network.signature import Signature
@@ -58,6 +58,8 @@ def open_samples(
         if path.suffix.lower() in TABLE_SUFFIXES:
             return TableSamples(path, signature, preprocessing, columns)
         stored = read_numpy_or_mat(path, signature.inputs[0].name if signature.inputs else "")
+        if lists_sequences(stored, signature):
+            return Sequences.of_arrays(path, stored, signature, preprocessing)
         if ListedSamples.fit(stored, signature):
             return ListedSamples(path, stored, signature)
         return ArraySamples(path, signature, preprocessing, stored)
@@ -70,7 +72,7 @@ def open_samples(
         stored = {file.stem: read_arrays(file, "")[""] for file in files}
         return ArraySamples(path, signature, preprocessing, stored)
     if signature.state and not all(holds_one_step(file, signature) for file in files):
-        return SequenceFiles(path, files, signature, preprocessing)
+        return Sequences.of_files(path, files, signature, preprocessing)
     return _by_folder(FileSamples(path, files, signature, crop=crop), files, signature)
 
 
@@ -126,7 +128,7 @@ def scan_dataset(
     samples = open_samples(location, signature, preprocessing, columns, crop=crop)
     title = "the made-up observations" if isinstance(samples, MadeUpSamples) else existing_path(location).name
     digests, skipped = np.zeros(samples.count, np.uint64), []
-    chunk = 1 if isinstance(samples, FileSamples) or samples.has_pictures else 256
+    chunk = 1 if isinstance(samples, FileSamples) or samples.has_pictures or samples.have_own_sizes else 256
     for start in range(0, samples.count, chunk):
         reporter.progress(f"Reading {title}", start, samples.count)
         stop = min(start + chunk, samples.count)

@@ -20,6 +20,7 @@ from workbench.data.pixel_range import PixelStatistics, transparency_choices, wi
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.questions import Question
 from workbench.data.samples import Samples
+from workbench.data.sequence_files import Sequences, lists_sequences
 from workbench.data.table_samples import TableSamples
 from workbench.network.signature import OUT_OF_RANGE, Signature, as_type_of
 from workbench.network.tensors import Array, Arrays, shape_text
@@ -108,6 +109,8 @@ def open_arrays(stored: Arrays, signature: Signature, steps: Preprocessing, path
     """They may hold a row for each sample, or be one sample."""
     names = [tensor.name for tensor in signature.inputs]
     labels = {LABELS: stored[LABELS]} if LABELS in stored and LABELS not in names else {}
+    if lists_sequences(stored, signature):
+        return Sequences.of_arrays(path, stored, signature, steps)
     if signature.state and len(stored) > len(names):  # The others may say where each sequence starts.
         return ArraySamples(path, signature, steps, stored)
     if ListedSamples.fit(stored, signature):

@@ -141,7 +141,7 @@ def state_in(edits: Iterable[Edit]) -> KeepState | None:
             new = {edit.old: edit.new}
             ties = [Tie(**{side: new.get(name, name) for side, name in tie}) for tie in ties]
             shown = [new.get(name, name) for name in shown]
-    return KeepState(ties=tuple(ties), limit=limit, shown=tuple(shown)) if ties else None
+    return KeepState(ties=tuple(dict.fromkeys(ties)), limit=limit, shown=tuple(dict.fromkeys(shown))) if ties else None
 
 
 def in_full(edit: Edit) -> str:

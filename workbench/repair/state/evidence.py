@@ -20,6 +20,7 @@ from workbench.repair.comparison import compare, unverified
 from workbench.repair.edits import Evidence, KeepState
 from workbench.repair.state.axes import ends_of, growing_axis
 from workbench.repair.state.rewrite import is_supplied, with_state
+from workbench.repair.state.suggestions import suggested_ties
 
 _STEPS, _ROUNDING = 8, 1e-5
 _LENGTHS, _TOKENS = (64, 512, 256), (1,)
@@ -35,6 +36,13 @@ def with_limit(model: ir.Model, edit: KeepState) -> KeepState:
         if edit.limit is not None:
             raise InputError("None of the tied tensors grows, so there is nothing to limit.", "Leave the limit out.")
         return edit
+    others = (tie for tie in suggested_ties(model.graph) if all(tie.input != each.input for each in edit.ties))
+    if missing := [tie for tie in others if growing_axis(*ends_of(model.graph, tie)) is not None]:
+        raise InputError(
+            f"The cache also has {missing[0]}{f' and {len(missing) - 1} more' * (len(missing) > 1)}, and all of it "
+            "has to grow together.",
+            "Tie them at once: choose Keep as state on the Network page, or run `workbench state PROJECT --suggested`.",
+        )
     state, run = signature.state, _runner(tied)
     inputs = next(_sequences(signature))[0]
     growth, rows = cache.growth_for(inputs), len(inputs[signature.inputs[0].name]) if signature.is_batched else 1
