@@ -50,7 +50,7 @@ def test_only_the_two_products_read_the_cache(tmp_path, precision, batch, tolera
 
 
 @needs_nvcc
-@pytest.mark.sweep(1)
+@pytest.mark.pool("cuda kernels")
 def test_it_compiles_and_links(tmp_path):
     built = Built(tied(decoder(tmp_path), limit=10), tmp_path / "engine", "fp16", compute_capability="9.0")
     listing = subprocess.check_output(["nm", "-D", "--defined-only", *built.folder.glob("lib*.so")], text=True)

@@ -22,6 +22,7 @@ def by_hand(path, name, frames, ties, constants):
         yield next(iter(outputs.values()))
 
 
+@pytest.mark.pool("real networks")
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize("target", ["ort-cpu", "c", pytest.param("cudnn", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize(

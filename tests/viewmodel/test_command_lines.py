@@ -15,7 +15,7 @@ WITHOUT_A_COMMAND = {
     *("close", "save", "start_saving", "subscribe", "undo", "redo", "use_cluster", "machines", "doctor", "gpus"),
     *("inspect", "check", "replacements", "preview_data", "calibration", "changed_samples", "explanation", "estimate"),
     *("thumbnails", "differing_samples", "training_samples", "preview_training", "predict", "live_predictor"),
-    *("input_limits", "list_samples", "table_columns", "count_classes", "slow_layers"),
+    *("input_limits", "list_samples", "table_columns", "count_classes", "slow_layers", "signature", "suggested_ties"),
     *("run", "reload", "unsaved", "weights", "generated_source", "machine_label"),
 }
 
@@ -72,6 +72,8 @@ CALLS = [
     ("export", ["e", FILE], {"form": "mex"}, {"output": FILE, "form": "mex"}),
     ("export", ["e", FILE], {"allow_poor": True, "with_samples": True}, {"allow_poor": True, "with_samples": True}),
     ("set_constants", [{"sr": "16000", "a b": "1, 2"}], {}, {"values": ["sr=16000", "a b=1, 2"]}),
+    ("set_state", [["hn=h0", "cn=c0"]], {"limit": 8, "shown": ["hn"]}, {"ties": ["hn=h0", "cn=c0"], "limit": 8}),
+    ("remove_state", [], {}, {"remove": True}),
     ("add_suppression", [], {"min_score": "0.7", "max_boxes": "20"}, {"min_score": 0.7, "max_boxes": 20}),
     ("verify", [FILE], {}, {"bundle": FILE}),
     ("add_gpu", ["Mine", {"fp32": "3"}], {}, {"add": "Mine"}),
