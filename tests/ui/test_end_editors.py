@@ -1,7 +1,7 @@
 """Making an input a constant, and adding suppression, in the window."""
 
 import numpy as np
-from PySide6.QtWidgets import QLineEdit
+from PySide6.QtWidgets import QLabel, QLineEdit
 
 from tests.support import write_network
 
@@ -35,3 +35,12 @@ def test_an_input_becomes_a_constant_and_a_detector_gets_its_suppression(user, t
         ["1.  Make gain the constant 2.5", "Same outputs"],
         ["2.  Add decoding and suppression (score 0.5, overlap 0.45, up to 5 boxes)", "Same outputs"],
     ]
+
+
+def test_a_cache_is_no_table_of_boxes_and_its_long_shape_leaves_room_for_its_name(user, tmp_path):
+    text = """g (float[N,4,P,8] past, float[N,4,1,8] key) => (float[N,4,Concatpresent_dim_2_as_exporters_name_it,8] now)
+        { now = Concat<axis=2>(past, key) }"""
+    user.open(write_network(tmp_path / "n.onnx", text))
+    assert "Add to the graph" not in user.text_in(user.page.details)
+    name = next(each for each in user.page.details.findChildren(QLabel) if each.text() == "now" and each.isVisible())
+    assert name.width() >= name.fontMetrics().horizontalAdvance("now")

@@ -54,9 +54,8 @@ def trained_up_to(network: GraphSummary, last: LayerInfo) -> list[str]:
 
 def may_take_suppression(network: GraphSummary) -> bool:
     """Whether its shapes are those of a detector that does not yet suppress: a picture in, and a table of boxes out."""
-    tables = [
-        sorted(size for size in shape[1:] if isinstance(size, int)) for x in network.outputs if (shape := x.shape)
-    ]
+    shapes = [x.shape[1:] for x in network.outputs if x.shape and len(x.shape) == 3]
+    tables = [sorted(size for size in shape if isinstance(size, int)) for shape in shapes]
     has_boxes = any(len(sizes) == 2 and 4 <= sizes[0] < sizes[1] for sizes in tables)
     takes_picture = any(len(tensor.shape or ()) == 4 for tensor in network.inputs)
     return has_boxes and takes_picture and {"Suppress", "NonMaxSuppression"}.isdisjoint(x.op for x in network.layers)

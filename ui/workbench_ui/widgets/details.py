@@ -59,6 +59,7 @@ class Details(ScrollArea):
             width = self.fontMetrics().horizontalAdvance(value) + 1
             shown.setMinimumWidth(min(width, 180))  # The name gives way first.
             caption = ElidedLabel(name, tone="muted", middle=True)
+            caption.setMinimumWidth(min(self.fontMetrics().horizontalAdvance(name) + 1, 80))  # But it stays legible.
             if meaning := meaning_of(name):
                 set_help(caption, f"{name}: {meaning}")
             self.add(row(caption, None, shown, gap=6))
