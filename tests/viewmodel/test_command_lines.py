@@ -48,6 +48,7 @@ CALLS = [
     ("remove_engine", ["e"], {}, {"engine": "e"}),
     ("validate", [], {}, {"cluster": "tcp://localhost:1"}),
     ("bench", [], {"threads": 2}, {"threads": 2}),
+    ("set_limits", [], {"flash": "256 KiB", "ram": None}, {"max_flash": "256 KiB", "max_ram": "none"}),
     ("bench_batches", ["e"], {"threads": 2}, {"engine": "e", "threads": 2}),
     ("find_crossover", [], {"threads": 2}, {"threads": 2, "cluster": "tcp://localhost:1"}),
     ("profile", ["e"], {}, {"engine": "e"}),
