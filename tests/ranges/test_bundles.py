@@ -60,7 +60,7 @@ def on(target, engine, folder):
     return engine if target == "c" else build(engine.model, target_named(target), folder / "engine")
 
 
-@pytest.mark.parametrize("target", ["c", "ort-cpu"])
+@pytest.mark.parametrize("target", ["c", "ort-cpu", pytest.param("cudnn", marks=pytest.mark.gpu)])
 def test_python_runs_any_size_in_range_and_refuses_the_rest(model, engine, bundle, tmp_path, target):
     if target != "c":
         on(target, engine, tmp_path).export(bundle := tmp_path / "bundle")
