@@ -49,7 +49,7 @@ def test_a_range_reaches_the_inputs_that_share_its_axis(folder, tmp_path):
     assert f"{(4 * 64 * 32 * 32 + 2 * 64 * 64 * 32) / 1000:.0f} k multiply-adds at 1 × 64" in text
     assert "mask: int64, N × T=2:32" in workbench("shape", project, "ids=batch,2:32").stdout
     assert workbench("check", project, "--target", "c").returncode == 0
-    assert "has a range of sizes, which" in workbench("check", project, "--target", "vulkan", status=1).stdout
+    assert "which the vulkan target does not take" in workbench("check", project, "--target", "vulkan", status=1).stdout
     for shape, problem in [("1x9:3", "holds no size"), ("1x1:", "is not a shape"), ("1x1:99999999", "limit")]:
         assert problem in workbench("shape", project, f"ids={shape}", status=2).stderr
 

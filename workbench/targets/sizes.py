@@ -28,8 +28,9 @@ def unsized_inputs(
     (first, *others), is_one = unsized, len(unsized) == 1
     shapes = " ".join(f"{each.name}=SIZExSIZE..." for each in unsized)
     is_ranged = takes == "fixed" and any(map(range_of, first.shape or ()))
+    subject = f"the {target.name} target" if target and not target.is_emulated else "a microcontroller"
     reason = [
-        f"'{first.name}' has a range of sizes, which this target does not take."
+        f"'{first.name}' has a range of sizes, which {subject} does not take."
         if is_ranged
         else f"'{first.name}' has no fixed size: its shape is {shape_text(first.shape)}.",
         *[f"The same holds for {', '.join(repr(each.name) for each in others)}."] * (not is_one),
