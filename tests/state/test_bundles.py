@@ -92,6 +92,7 @@ def test_the_package_runs_rows_as_steps_and_keeps_threads_apart(bundle, path):
 
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize("target", ["c", "ort-cpu", "vulkan", pytest.param("cudnn", marks=pytest.mark.gpu)])
+@pytest.mark.pool("state")
 def test_the_library_passes_its_own_test(request, path, tmp_path, target):
     options = [f"-DONNXRUNTIME_ROOT={vendor_root('ONNXRUNTIME_ROOT')}"] if target == "ort-cpu" else []
     engine_on(request, target, tied(path), tmp_path, batch=2).export(bundle := tmp_path / "bundle", form="library")
@@ -101,7 +102,7 @@ def test_the_library_passes_its_own_test(request, path, tmp_path, target):
 
 
 @needs_jdk
-@pytest.mark.sweep(1)
+@pytest.mark.pool("state")
 def test_java_steps_and_resets(engine, path, tmp_path):
     engine.export(bundle := tmp_path / "bundle", form="java", package="net")
     cmake(bundle)
@@ -121,7 +122,7 @@ def test_java_steps_and_resets(engine, path, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("mkoctfile"), reason="needs GNU Octave with mkoctfile")
-@pytest.mark.sweep(1)
+@pytest.mark.pool("state")
 def test_the_mex_function_steps_and_resets(engine, path, tmp_path):
     engine.export(bundle := tmp_path / "bundle", form="mex", package="net")
     script = """report = evalc('build_mex'); first = net(x, token); net('reset', 2); second = net(x, token);

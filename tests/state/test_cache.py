@@ -66,6 +66,7 @@ def test_a_prompt_and_single_tokens_fill_the_cache_up_to_its_limit(request, tmp_
     ],
     ids=["steps of one token", "more than an append"],
 )
+@pytest.mark.pool("state")
 def test_other_forms_of_cache_on_c(request, tmp_path, change):
     text = DECODER.replace(*change)
     model = tied(decoder(tmp_path, text), limit=10)
@@ -107,6 +108,7 @@ def test_a_bundle_tests_steps_and_prompts_and_counts_its_cache(portable, tmp_pat
 
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize("target", ["c", "ort-cpu", pytest.param("cudnn", marks=pytest.mark.gpu)])
+@pytest.mark.pool("state")
 def test_the_library_refuses_a_step_past_the_limit_and_keeps_its_cache(request, tmp_path, target):
     options = [f"-DONNXRUNTIME_ROOT={vendor_root('ONNXRUNTIME_ROOT')}"] if target == "ort-cpu" else []
     engine = engine_on(request, target, tied(path := decoder(tmp_path), limit=10), tmp_path)
@@ -141,7 +143,7 @@ def test_the_library_refuses_a_step_past_the_limit_and_keeps_its_cache(request, 
 
 
 @needs_jdk
-@pytest.mark.sweep(1)
+@pytest.mark.pool("state")
 def test_java_passes_its_own_test_and_counts_its_cache(portable, tmp_path):
     portable.export(bundle := tmp_path / "bundle", form="java", package="net")
     cmake(bundle)
@@ -151,7 +153,7 @@ def test_java_passes_its_own_test_and_counts_its_cache(portable, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("mkoctfile"), reason="needs GNU Octave with mkoctfile")
-@pytest.mark.sweep(1)
+@pytest.mark.pool("state")
 def test_the_mex_function_passes_its_own_test(portable, tmp_path):
     portable.export(bundle := tmp_path / "bundle", form="mex", package="net")
     assert PASSED in "".join(octave(bundle, "report = evalc('build_mex')")["report"])

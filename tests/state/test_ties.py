@@ -3,13 +3,15 @@
 import shutil
 
 import numpy as np
+import onnxruntime
 import pytest
 
+from tests.bundle.helpers import imported
 from tests.network.importers.matlab import definitions as matlab
 from tests.network.importers.matlab.files import dlnetwork, layer, random, sequence, write
 from tests.network.importers.matlab.test_policies import agent, function, numeric
 from tests.state.networks import POSITIONS, by_hand, decoder, recurrent, steps_for
-from tests.support import ROOT, network, workbench
+from tests.support import ROOT, network, workbench, write_network
 from workbench import InputError, Workspace
 from workbench.repair.state.suggestions import suggested_ties
 
@@ -113,3 +115,33 @@ def test_a_stored_project_keeps_its_ties_and_its_drift(tmp_path):
     with Workspace(folder / "tied.wbproj") as workspace:
         assert workspace.signature().result().state.cache.limit == 10
         assert workspace.engines[0].accuracy.drift.longest == 8
+
+
+@pytest.mark.sweep(1)
+@pytest.mark.parametrize(("shape", "rows"), [(None, 1), (("1:5", 2, 3), 2), ((5, 2, 3), 2)])
+def test_a_layer_with_time_first_goes_on_from_chunk_to_chunk(workspace, tmp_path, shape, rows):
+    text = """g (float[T,N,3] x, float[1,N,4] h0) => (float[T,1,N,4] y, float[1,N,4] hn) {
+        y, hn = GRU<hidden_size=4>(x, w, r, , , h0)
+    }"""
+    path = write_network(tmp_path / "gru.onnx", text, {"w": random(1, 12, 3), "r": random(1, 12, 4)})
+    workspace.set_source(path, {"x": shape} if shape else {}).result()
+    assert workspace.set_state({"hn": "h0"}).result().largest_difference == 0
+    workspace.export(workspace.build("ort-cpu").result().name, tmp_path / "bundle").result()
+    x, engine = np.float32(random(10, rows, 3)), imported(tmp_path / "bundle").load().network
+    given = {"x": x, "h0": np.zeros((1, rows, 4), np.float32)}
+    expected = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]).run(["y"], given)[0]
+    found = np.concatenate([engine.predict({"x": chunk})["y"] for chunk in np.split(x, 2)])
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+    assert (tmp_path / "bundle/vectors/size_1").exists() == (shape == ("1:5", 2, 3))
+
+
+def test_a_cache_that_grows_by_less_than_its_steps_needs_them_at_one_length(workspace, tmp_path):
+    text = """g (float[N,2,T] x, float[N,2,P] cache) => (float[N,2,1] y, float[N,2,Q] cache_next) {
+        k = Conv<strides=[2]>(x, w)  cache_next = Concat<axis=2>(cache, k)  y = ReduceMean<axes=[2]>(cache_next)
+    }"""
+    workspace.set_source(write_network(tmp_path / "half.onnx", text, {"w": random(2, 2, 1)})).result()
+    with pytest.raises(InputError, match="A step of 4 along 'x' adds 2"):
+        workspace.set_state({"cache_next": "cache"}).result()
+    workspace.set_shapes({"x": ("N", 2, 4)}).result()
+    workspace.set_state({"cache_next": "cache"}).result()
+    assert workspace.signature().result().state.cache.growth == 2

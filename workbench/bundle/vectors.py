@@ -23,6 +23,7 @@ from workbench.data.images import ImageInput
 from workbench.data.samples import RandomSamples, Samples
 from workbench.network.graph import is_random, signature_of
 from workbench.network.importers.onnx_file import read_onnx
+from workbench.network.ranges import range_of
 from workbench.network.reference.evaluator import CannotEvaluate, Reference
 from workbench.network.reference.exact_fourier import transform_in_double
 from workbench.network.reference.stepping import Stepper
@@ -82,7 +83,9 @@ def write_vectors(bundle: Path, sources: VectorSources, facts: EngineFacts, *, t
             _expect_recorded(expected[name][number, ...], limits[name], number, array)
 
     _save_cases(folder := bundle / "vectors", chosen, signature, facts.batch)
-    other_sizes = 0 if signature.state and not signature.state.cache else signature_of(model).trial_count - 1
+    whole = signature_of(model)  # Nothing says that state keeps its shape at every size of an open axis.
+    has_ranges = any(range_of(size) for tensor in whole.inputs for size in tensor.shape or ())
+    other_sizes = whole.trial_count - 1 if has_ranges or not whole.state else 0
     for trial in range(1, other_sizes + 1):
         _save_cases(folder / f"size_{trial}", _case_at(trial, maker, rows, facts), signature, facts.batch)
     if not_checked:
@@ -138,7 +141,7 @@ def _case_at(trial: int, maker: CaseMaker, rows: int, facts: EngineFacts) -> _Ch
     image = _image_input(at_one_size(signature, 0), facts) if maker.image else None
     maker = replace(maker, image=image, data=maker.data and rows_at(maker.data, signature))
     cases = maker.cases({tensor.name: tensor.sized(rows) for tensor in signature.inputs}, _TRIED_AT_A_SIZE)[:1]
-    resets = [RESETS_ALL] if signature.state else None  # The case is a prompt.
+    resets = [RESETS_ALL] if signature.state else None  # The case is the first step of a sequence.
     if resets:
         steps = [{tensor.name: cases[0].inputs[tensor.name] for tensor in signature.inputs}]
         cases = [Case(steps[0], next(stepped(Stepper(signature, maker.evaluate), steps, resets)))]

@@ -11,6 +11,8 @@ from workbench.network.tensors import Dimension, shape_text
 
 # These take a past and give the present themselves, as batch × heads × positions × features.
 _ATTENTION, _POSITIONS = ("Attention", "GroupQueryAttention", "MultiHeadAttention"), 2
+_RECURRENT = "LSTM", "GRU", "RNN"
+_SELECTING = "Identity", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Gather"
 
 
 def ends_of(graph: ir.Graph, tie: Tie) -> tuple[ir.Value, ir.Value]:
@@ -85,6 +87,18 @@ def stream_axes(given: ir.Value, growing: int | None, batch: int | None) -> list
             f"Set its shape on the Network page, or with `workbench shape PROJECT {given.name}=SIZExSIZE...`.",
         )
     return axes or [axis for axis, size in enumerate(shape) if batch is not None and size == batch]
+
+
+def recurrent_rows(given: ir.Value) -> Dimension:
+    """The batch of the recurrent layer that starts from this state, where that is known."""
+    values = [given]
+    for value in values:
+        for node, operand in value.uses():
+            if node.op_type in _RECURRENT and operand > 4 and node.inputs[0] is not None:
+                shape = shape_of(node.inputs[0]) or (None, None)
+                return shape[0 if node.attributes.get_int("layout") else 1]
+            values += node.outputs if node.op_type in _SELECTING and not operand else ()
+    return None
 
 
 def _open_axes(shape: tuple[Dimension, ...]) -> list[int]:

@@ -4,6 +4,7 @@ import json
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from math import prod
 
 import numpy as np
 import onnx_ir as ir
@@ -15,14 +16,14 @@ from workbench.network.reference.interpreter import NodeInterpreter
 from workbench.network.reference.stepping import Stepper
 from workbench.network.reference.synthetic_inputs import mark_settings
 from workbench.network.signature import Signature
-from workbench.network.tensors import Arrays, TensorInfo, random_inputs
+from workbench.network.tensors import Arrays, TensorInfo, random_inputs, stretched
 from workbench.repair.comparison import compare, unverified
 from workbench.repair.edits import Evidence, KeepState
 from workbench.repair.state.axes import ends_of, growing_axis
 from workbench.repair.state.rewrite import is_supplied, with_state
 from workbench.repair.state.suggestions import suggested_ties
 
-_STEPS, _ROUNDING = 8, 1e-5
+_STEPS, _LONGER, _ROUNDING = 8, 3, 1e-5
 _LENGTHS, _TOKENS = (64, 512, 256), (1,)
 
 _Run = Callable[[Arrays], Arrays]
@@ -49,6 +50,8 @@ def with_limit(model: ir.Model, edit: KeepState) -> KeepState:
     if growth > cache.limit:
         raise InputError(f"A step adds {growth:,} positions, and the limit is {cache.limit:,}.", "Give a larger limit.")
 
+    _check_growth(signature, run, inputs)
+
     def fails_at(length: int) -> bool:
         past = {each.input: np.zeros(each.sized(rows, length - growth), each.dtype) for each in state.tensors}
         with suppress(CannotEvaluate):
@@ -65,6 +68,29 @@ def with_limit(model: ir.Model, edit: KeepState) -> KeepState:
             f"Give a limit of up to {most}.",
         )
     return edit.changed(limit=most)
+
+
+def _check_growth(signature: Signature, run: _Run, inputs: Arrays) -> None:
+    """A step whose length varies must add that many positions, which a network that subsamples does not."""
+    assert signature.state is not None and signature.state.cache is not None
+    cache = signature.state.cache
+    leader = next((tensor for tensor in signature.inputs if tensor.name == cache.input), None)
+    if leader is None or cache.axis not in leader.varying_axes:
+        return
+    length = min(cache.growth_for(inputs) + _LONGER, leader.limits_of(cache.axis).high)
+    step, longer = (leader.shape or ())[cache.axis], {}
+    for tensor in signature.inputs:
+        sizes = zip(tensor.shape or (), inputs[tensor.name].shape, strict=True)
+        longer[tensor.name] = stretched(inputs[tensor.name], [length if own == step else size for own, size in sizes])
+    with suppress(CannotEvaluate):
+        outputs = run(signature.with_first_state(longer))
+        for tensor in (tensor for tensor in signature.state.tensors if tensor.growing_axis is not None):
+            if (added := outputs[tensor.output].shape[tensor.growing_axis or 0]) != length:
+                raise InputError(
+                    f"A step of {length} along '{cache.input}' adds {added} to the cache '{tensor.input}', and a step "
+                    "whose length varies has to add as many.",
+                    f"Give '{cache.input}' one length, on the Network page or with `workbench shape`.",
+                )
 
 
 def compare_sequences(model: ir.Model, edit: KeepState) -> Evidence:
@@ -118,9 +144,11 @@ def _fed_by_hand(
     first = sequence[0][signature.inputs[0].name]
     rows, cache = len(first) if first.ndim else 1, signature.state and signature.state.cache
     held, length = {}, 0
+    counts = {each.input: prod(each.sized(rows, 1)) for each in (signature.state.tensors if signature.state else ())}
     for output, given in (ends_of(model.graph, tie) for tie in edit.ties):
-        axis, sizes = growing_axis(output, given), enumerate(shape_of(given) or ())
-        shape = [0 if each == axis else size if isinstance(size, int) else rows for each, size in sizes]
+        axis, sizes = growing_axis(output, given), shape_of(given) or ()
+        own = counts[name_of(given)] // prod(size for size in sizes if isinstance(size, int))
+        shape = [0 if each == axis else size if isinstance(size, int) else own for each, size in enumerate(sizes)]
         start = json.loads(given.metadata_props.get(INITIAL_STATE, "[0]"))
         held[name_of(given)] = np.resize(np.array(start, tensor_info(given).dtype), shape)
     for inputs in sequence:

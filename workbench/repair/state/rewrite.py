@@ -32,6 +32,7 @@ from workbench.network.graph import (
     STATE,
     is_pinned,
     name_of,
+    note_trial_shapes,
     pin_shape,
     shape_of,
     signature_of,
@@ -43,7 +44,7 @@ from workbench.network.shapes.inference import reinfer_shapes
 from workbench.network.state import PAST, Cache, State, StateTensor
 from workbench.network.tensors import Dimension
 from workbench.repair.edits import KeepState
-from workbench.repair.state.axes import appending, ends_of, growing_axis, stream_axes
+from workbench.repair.state.axes import appending, ends_of, growing_axis, recurrent_rows, stream_axes
 
 USUAL_LIMIT = 1024
 # Of a step whose length is open. Memory is laid out for it, so a longer prompt goes in pieces.
@@ -87,6 +88,8 @@ class _Rewrite:
     def __init__(self, model: ir.Model, edit: KeepState, guesses: Mapping[_Shape, int]) -> None:
         self._model, self._edit, self._limit = model.clone(), edit, edit.limit or USUAL_LIMIT
         self._model.metadata_props.pop(MIXES_ROWS, None)
+        for value in self._model.graph.inputs:  # They were chosen for the network without its ties.
+            note_trial_shapes(value, ())
         # For each shape of state in which several axes could count the streams: the one to take, and all of them.
         self._guesses, self.doubtful_axes = guesses, dict[_Shape, list[int]]()
         self._prologue: list[ir.Node] = []
@@ -105,6 +108,8 @@ class _Rewrite:
         supplied = [value for value in others if grows and is_supplied(value)]
         if not (own := [value for value in others if value not in supplied]):
             raise InputError("With these ties, the network would have no input left.", "Leave one input untied.")
+        for (_, given), axis in zip(ends, axes, strict=True):
+            self._fix_inner_batch(given, axis, own)
         hidden = {output for output, _ in ends if output.name not in self._edit.shown}
         hidden = hidden if set(graph.outputs) - hidden else set()
         seen = signature_of(model).changed(
@@ -135,6 +140,23 @@ class _Rewrite:
         model.metadata_props[STATE] = state.model_dump_json()
         reinfer_shapes(model, keep_declared=True)
         return model
+
+    def _fix_inner_batch(self, given: ir.Value, growing: int | None, own: list[ir.Value]) -> None:
+        """Where time comes first, as PyTorch's layers have it, the state's open axis is the inputs' second.
+
+        Only a first axis counts streams, so this one gets the size that the inputs have there, or 1 if that is open.
+        """
+        shape, (first, *later) = list(shape_of(given) or ()), shape_of(own[0]) or (1,)
+        axes = stream_axes(given, growing, None)
+        clues = (shape[axes[0]], recurrent_rows(given)) if axes else ()
+        rows = next((size for size in clues if size is not None and size in (first, *later)), first)
+        if rows == first:
+            return
+        shape[axes[0]] = rows if isinstance(rows, int) else 1
+        _declare(given, shape)
+        for value in () if isinstance(rows, int) else (*self._model.graph.inputs, *self._model.graph.outputs):
+            if rows in (sizes := shape_of(value) or ()):
+                _declare(value, [1 if size == rows else size for size in sizes])
 
     def _tie(self, output: ir.Value, given: ir.Value, growing: int | None, name: str | None) -> None:
         """`name` is the output's own, if that is free now."""
