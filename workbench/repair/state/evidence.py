@@ -84,10 +84,10 @@ def _check_growth(signature: Signature, run: _Run, inputs: Arrays) -> None:
         longer[tensor.name] = stretched(inputs[tensor.name], [length if own == step else size for own, size in sizes])
     with suppress(CannotEvaluate):
         outputs = run(signature.with_first_state(longer))
-        for tensor in (tensor for tensor in signature.state.tensors if tensor.growing_axis is not None):
-            if (added := outputs[tensor.output].shape[tensor.growing_axis or 0]) != length:
+        for kept in (each for each in signature.state.tensors if each.growing_axis is not None):
+            if (added := outputs[kept.output].shape[kept.growing_axis or 0]) != length:
                 raise InputError(
-                    f"A step of {length} along '{cache.input}' adds {added} to the cache '{tensor.input}', and a step "
+                    f"A step of {length} along '{cache.input}' adds {added} to the cache '{kept.input}', and a step "
                     "whose length varies has to add as many.",
                     f"Give '{cache.input}' one length, on the Network page or with `workbench shape`.",
                 )
