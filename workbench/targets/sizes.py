@@ -19,7 +19,7 @@ def unsized_inputs(
     if takes == "fixed" and state and state.cache:
         why = (
             "It is a cache that grows, and this target keeps only state of a fixed size. "
-            "Build for a target that takes ranges of sizes, such as ort-cpu or cudnn."
+            "Build for a target that takes ranges of sizes, such as ort-cpu, cudnn, or c for a CPU."
         )
         return [Finding(layer=next(x.input for x in state.tensors if 0 in x.shape), op="Input", reason=why)]
     unsized = [tensor for tensor in inputs if not _is_taken(tensor, takes)]
