@@ -143,7 +143,7 @@ def test_the_library_gives_shapes_and_a_status_for_a_size_or_too_little_room(mod
 
 
 @needs_jdk
-@pytest.mark.sweep(1)
+@pytest.mark.pool("ranged forms")
 def test_java_takes_and_gives_shapes(model, engine, tmp_path):
     engine.export(bundle := tmp_path / "bundle", form="java", package="net")
     cmake(bundle)
@@ -161,7 +161,7 @@ def test_java_takes_and_gives_shapes(model, engine, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("mkoctfile"), reason="needs GNU Octave with mkoctfile")
-@pytest.mark.sweep(1)
+@pytest.mark.pool("ranged forms")
 def test_the_mex_function_takes_its_sizes_from_its_arrays(model, engine, tmp_path):
     engine.export(bundle := tmp_path / "bundle", form="mex", package="net")
     script = """report = evalc('build_mex'); y = net(cat(3, x(1:5, :), x(1:5, :)));
@@ -178,7 +178,7 @@ def test_triton_leaves_the_axis_open(engine, tmp_path):
     assert (list(config.input[0].dims), list(config.output[0].dims)) == ([-1, 6], [-1, 3])
 
 
-@pytest.mark.sweep(1)
+@pytest.mark.pool("ranged forms")
 def test_a_picture_keeps_its_size_as_far_as_the_range_and_the_layers_allow(tmp_path):
     model = ranged(tmp_path, SEGMENTER, H="16:64", W="16:64")
     engine = build(model, target_named("ort-cpu"), tmp_path / "engine")
@@ -189,7 +189,7 @@ def test_a_picture_keeps_its_size_as_far_as_the_range_and_the_layers_allow(tmp_p
     assert [each.output.shape[:0:-1] for each in found] == list(sizes.values())
 
 
-@pytest.mark.sweep(1)
+@pytest.mark.pool("ranged forms")
 @pytest.mark.skipif(bool(ask_driver().devices), reason="this machine has a GPU")
 def test_tensorrt_takes_its_profile_from_the_range_unless_its_options_give_one(tmp_path):
     pytest.importorskip("tensorrt_rtx")
