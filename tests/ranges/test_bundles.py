@@ -121,7 +121,7 @@ int main(void) {
 
 
 @pytest.mark.sweep(1)
-@pytest.mark.parametrize("target", ["c", "ort-cpu", "open", pytest.param("cudnn", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("target", [pytest.param("cudnn", marks=pytest.mark.gpu), "ort-cpu", "open", "c"])
 def test_the_library_gives_shapes_and_a_status_for_a_size_or_too_little_room(model, engine, tmp_path, target):
     options = [] if target in ("c", "cudnn") else [f"-DONNXRUNTIME_ROOT={vendor_root('ONNXRUNTIME_ROOT')}"]
     if target == "open":
