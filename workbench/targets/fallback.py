@@ -12,6 +12,7 @@ from typing import Protocol, runtime_checkable
 
 import onnx_ir as ir
 
+from workbench.base.errors import InputError
 from workbench.base.formatting import duration
 from workbench.data.preprocessing import Preprocessing
 from workbench.jobs.reporter import Reporter
@@ -58,7 +59,11 @@ def build_no_slower_than_fp16(
         other = Path(scratch, "engine")
         outcome, written = build_engine(model, target, spec.changed(precision="fp16"), other, reporter, *settings)
         reporter.progress(f"Timing {spec.precision} beside fp16")
-        own, half = backend.time_in_turns([folder, other], spec)
+        try:
+            own, half = backend.time_in_turns([folder, other], spec)
+        except InputError as error:  # A network that computes indices can refuse made-up inputs.
+            reporter.log(f"{spec.precision} was not timed beside fp16. On made-up inputs, {error.problem}")
+            return quantized
         times = f"A run took {duration(own)} in {spec.precision} and {duration(half)} in fp16"
         reporter.log(f"{times}.")
         if own <= _TIED_RATIO * half:

@@ -88,8 +88,12 @@ class CudnnBackend(Backend):
             with CudnnRunner(folder, device_index(spec.local_device), cache, reporter) as runner:
                 ran_on, tuning = runner.device_name, runner.engine.tuning
                 reporter.progress("Timing each step")
-                for size in programs:
-                    runs[size], times[size] = median(runner.rehearse(size, _REPORTED_RUNS)), runner.step_times()
+                try:
+                    for size in programs:
+                        runs[size], times[size] = median(runner.rehearse(size, _REPORTED_RUNS)), runner.step_times()
+                except InputError as error:  # A network that computes indices can refuse made-up inputs.
+                    reporter.log(f"The steps were not timed. On made-up inputs, {error.problem}")
+                    times, runs = {}, {}
             if options.autotune:
                 remember_tuning(tuning)
         (folder / TUNING_FILE).write_text(tuning, encoding="utf-8")
