@@ -1,12 +1,13 @@
 """ONNX's own operator tests, as networks that a generating target is given."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 import onnx
 import onnx_ir as ir
+from onnx.reference import ReferenceEvaluator
 
 from workbench.network.passes.fold_constants import fold_constants
 from workbench.network.passes.simplify import simplify
@@ -52,6 +53,13 @@ class NodeTest:
         model = simplify(model)
         fold_constants(model)
         return model, inputs
+
+    def unrounded(self):
+        """Expecting what ONNX's reference gives in float64. For a kernel that keeps its intermediates in float32."""
+        given = {name: x.astype(np.float64) if x.dtype == np.float16 else x for name, x in self.given.items()}
+        exact = ReferenceEvaluator(self.proto).run(list(self.expected), given)
+        pairs = zip(self.expected.items(), exact, strict=True)
+        return replace(self, expected={name: y.astype(wanted.dtype) for (name, wanted), y in pairs})
 
     def check(self, outputs):
         assert list(outputs) == list(self.expected)

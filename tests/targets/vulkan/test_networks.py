@@ -11,6 +11,8 @@ from tests.compiler.random_graphs import random_graph
 from tests.targets.c.helpers import PASSING_NODE_TESTS
 from tests.targets.vulkan.helpers import check_against_onnx_runtime, first_gpu, program_of, run_together
 
+# ONNX's expected values round each intermediate to float16, and are twice as far from exact as the fused kernel is.
+ROUNDED_TOO_OFTEN = ("test_attention_4d_gqa_with_past_and_present_fp16",)
 NODE_TEST_SHARES = 96
 # In fp16, values that differ in fp32 can tie, and unpooling then puts the largest in another place.
 CASES = [case for case in product(NETWORKS, ["fp32", "fp16"]) if case != ("segmentation", "fp16")]
@@ -37,7 +39,7 @@ def test_random_graphs(seed):
 def test_every_node_test_of_onnx_that_c_passes(share):
     names = PASSING_NODE_TESTS.read_text().split()[share::NODE_TEST_SHARES]
     tests = [node_tests()[name] for name in names if name in node_tests()]  # An older onnx lacks some.
-    tests = [test for test in tests if test.op not in ONLY_ON_C]
+    tests = [test.unrounded() if test.name in ROUNDED_TOO_OFTEN else test for test in tests if test.op not in ONLY_ON_C]
     gpu, wrong = first_gpu(), []
     cases = [(program_of(model, gpu), inputs) for model, inputs in (test.network() for test in tests)]
     for test, outputs in zip(tests, run_together(cases, gpu), strict=True):
