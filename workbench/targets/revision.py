@@ -27,7 +27,7 @@ def generator_revision(target: str | None = None) -> str:
 
 
 def shared_sources() -> list[Path]:
-    return [file for name in _SHARED for file in _files_in(_PACKAGE / name)]
+    return [*RESOURCES.glob("*.py"), *(file for name in _SHARED for file in _files_in(_PACKAGE / name))]
 
 
 def target_sources(name: str) -> list[Path]:
