@@ -4,7 +4,7 @@ import random
 from collections import defaultdict
 
 # How many tests of each pool run. A pool holds slow tests that take the same path with different networks.
-POOLS = {"real networks": 2, "cuda kernels": 1, "cortex-m": 1, "state": 2, "ranged forms": 1}
+POOLS = {"real networks": 2, "cuda kernels": 1, "cortex-m": 1, "state": 2, "ranged forms": 1, "clusters": 1}
 
 
 def left_out_of_sweeps(items):

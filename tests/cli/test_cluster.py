@@ -14,6 +14,7 @@ from workbench import WorkbenchError, Workspace
 from workbench.network.builtin import SAMPLES
 
 
+@pytest.mark.pool("clusters")
 def test_engines_are_built_and_timed_on_workers_and_survive_the_loss_of_one(tmp_path):
     files, project = shutil.copytree(SAMPLES / "digits", tmp_path / "files"), tmp_path / "digits.wbproj"
     with Workspace() as workspace:

@@ -10,6 +10,7 @@ from tests.support import real_file, workbench
 from workbench.network.builtin import SAMPLES
 
 
+@pytest.mark.pool("real networks")
 @pytest.mark.parametrize("target", ["ort-cpu", pytest.param("cudnn", marks=pytest.mark.gpu)])
 def test_a_matlab_agent_goes_from_its_file_to_its_actions(tmp_path, target):
     name, project = "yaw_ddpg_agent_scaling3.mat", tmp_path / "yaw.wbproj"

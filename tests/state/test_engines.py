@@ -75,6 +75,7 @@ def test_streams_are_found_whatever_the_batch_is_declared_as(request, tmp_path, 
         np.testing.assert_array_equal(runner.run({"x": x})["y"], x * [[2], [1]])
 
 
+@pytest.mark.pool("cuda kernels")
 @needs_nvcc
 @pytest.mark.pool("cuda kernels")
 def test_cudnn_compiles_and_links_with_its_resets(tmp_path):

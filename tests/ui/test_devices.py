@@ -16,6 +16,7 @@ from workbench import Workspace
 from workbench_ui.window import Window
 
 
+@pytest.mark.pool("clusters")
 def test_a_cluster_builds_and_times_and_a_lost_worker_fails_only_its_own_job(user, tmp_path):
     user.window.files.open("sample:digits")
     with closing(DaskCluster(tmp_path)) as cluster:

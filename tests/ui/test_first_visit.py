@@ -22,7 +22,7 @@ def test_a_c_engine_is_exported_as_a_library_under_its_own_name(user, tmp_path):
     form = user.page.form
     assert "Generated C99" in user.text_in(user.page.details)
     user.choose(form.target, "C")
-    assert "set Instructions to portable" in user.text_in(form)
+    assert "set Instructions under Advanced" in user.text_in(form)
     user.click("Advanced")
     user.choose(next(each for each in form.findChildren(QComboBox) if each.findText("portable") > 0), "portable")
     assert "set Instructions" not in user.text_in(form)

@@ -11,6 +11,7 @@ from tests.support import real_file, workbench
 from workbench.network.builtin import SAMPLES
 
 
+@pytest.mark.pool("real networks")
 def test_a_matlab_agent_becomes_a_bundle_that_gives_its_actions(user, tmp_path):
     name = "yaw_ddpg_agent_scaling3.mat"
     cases = json.loads(real_file("matlab/expected.json").read_text())[name]

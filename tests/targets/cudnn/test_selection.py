@@ -172,6 +172,7 @@ def test_an_output_whose_size_depends_on_the_data_is_a_blocker():
     assert (finding.layer, finding.op) == ("y", "Output") and "workbench suppress" in finding.reason
 
 
+@pytest.mark.pool("cuda kernels")
 @needs_nvcc
 @pytest.mark.sweep(1)
 @pytest.mark.parametrize("name", ["detector", "a whole row in scratch", "three of each class"])

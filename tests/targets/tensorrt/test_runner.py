@@ -215,7 +215,8 @@ def test_a_null_engine_is_a_plain_message(board, tmp_path):
 def test_each_device_says_what_it_cannot_run(board, tmp_path):
     board.capability = (7, 5)
     (device,) = load_backend(TARGET).probe().devices
-    assert device.cannot_run == {each: f"{each} needs compute capability 8.0 or later." for each in ("tf32", "bf16")}
+    least = {"tf32": "8.0", "bf16": "8.0", "fp8": "8.9"}
+    assert device.cannot_run == {each: f"{each} needs compute capability {least[each]} or later." for each in least}
     with pytest.raises(InputError, match="The Stand-in GPU cannot run it: bf16 needs"):
         build(residual_cnn(tmp_path), TARGET, tmp_path / "engine", "bf16")
     board.capability = (7, 0)
