@@ -77,7 +77,6 @@ def test_streams_are_found_whatever_the_batch_is_declared_as(request, tmp_path, 
 
 @pytest.mark.pool("cuda kernels")
 @needs_nvcc
-@pytest.mark.pool("cuda kernels")
 def test_cudnn_compiles_and_links_with_its_resets(tmp_path):
     built = Built(tied(recurrent(tmp_path)), tmp_path / "engine", batch=3, compute_capability="9.0")
     listing = subprocess.check_output(["nm", "-D", "--defined-only", *built.folder.glob("lib*.so")], text=True)
