@@ -83,7 +83,7 @@ def _reduced(kernel: Any, x: Tensor, *arguments: object) -> Tensor:
     rows, channels, down, across = _tiles(x)
     parts = max(min(_REDUCING_PROGRAMS // across, down // _FEWEST_TILES), 1)
     partial, sums = (x.new_empty((*more, 2, channels), dtype=torch.float32) for more in ((parts,), ()))
-    with torch.cuda.device_of(x):
+    with torch.cuda.device(x.device):
         kernel[across, parts](rows, channels, partial, x, *arguments, num_warps=_REDUCING_WARPS)
         _add_parts[(2 * channels // _SUMS_AT_ONCE.value,)](
             parts, 2 * channels, partial, sums, num_warps=_REDUCING_WARPS
@@ -93,7 +93,7 @@ def _reduced(kernel: Any, x: Tensor, *arguments: object) -> Tensor:
 
 def _mapped(kernel: Any, x: Tensor, *arguments: object) -> None:
     rows, channels, down, across = _tiles(x)
-    with torch.cuda.device_of(x):
+    with torch.cuda.device(x.device):
         kernel[(down * across,)](rows, channels, x, *arguments, num_warps=_MAPPING_WARPS)
 
 
