@@ -12,7 +12,7 @@ import onnx
 import pytest
 from PIL import Image
 
-from tests.bundle.helpers import IMAGE_NETWORK, IMAGE_WEIGHTS, engine_of, flip_a_byte, imported, run
+from tests.bundle.helpers import IMAGE_NETWORK, IMAGE_WEIGHTS, engine_of, imported, run
 from tests.support import FIXTURES, write_network
 from tests.targets.tensorrt.standin_machine import gpu_machine
 from workbench import InputError, Workspace
@@ -61,7 +61,12 @@ def test_the_same_project_gives_the_same_bytes_and_none_of_its_paths(tmp_path, t
         measured = {"manifest.json", "README.md", "report.html"}
         assert first.keys() == third.keys() and {name for name in first if first[name] != third[name]} <= measured
 
-        flip_a_byte(folder / "third.zip")
+        # Deep inside a file. Some bits of an archive, such as those of a header, change no content.
+        with zipfile.ZipFile(folder / "third.zip") as archive:
+            largest = max(archive.infolist(), key=lambda member: member.compress_size)
+        damaged = bytearray((folder / "third.zip").read_bytes())
+        damaged[largest.header_offset + largest.compress_size // 2] ^= 1
+        (folder / "third.zip").write_bytes(damaged)
         assert workspace.verify(folder / "third.zip").result().outcome == "failed"
     private = (b"secret-home", os.fsencode(tmp_path.parent), os.fsencode(sys.prefix), b"workbench_resources/")
     assert [(name, text) for name, content in first.items() for text in private if text in content] == []
